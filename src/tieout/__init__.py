@@ -1,0 +1,31 @@
+"""tieout proves that data landed: `tieout.verify(before, after, key="id")`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tieout.api import verify as verify
+    from tieout.model.errors import TieoutError as TieoutError
+    from tieout.model.options import Thresholds as Thresholds
+    from tieout.model.results import Finding as Finding
+    from tieout.model.results import RunResult as RunResult
+    from tieout.model.results import TableResult as TableResult
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `tieout --help` starts no engine.
+_HOMES = {
+    "verify": "api",
+    "TieoutError": "model.errors",
+    "Thresholds": "model.options",
+    "Finding": "model.results",
+    "RunResult": "model.results",
+    "TableResult": "model.results",
+}
+__all__ = ["Finding", "RunResult", "TableResult", "Thresholds", "TieoutError", "__version__", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tieout' has no attribute {name!r}")
+    return getattr(import_module(f"tieout.{_HOMES[name]}"), name)

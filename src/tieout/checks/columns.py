@@ -1,0 +1,114 @@
+"""What changed within each column."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from tieout.checks import intent
+from tieout.checks.grading import grade, rounded, share
+from tieout.model import exact_json
+from tieout.model.facts import Cells, ColumnFacts, Facts
+from tieout.model.options import Options
+from tieout.model.results import Finding
+from tieout.model.wording import amount, counted, listed, percent, shown, shown_key
+
+
+def changed_values(facts: Facts, options: Options) -> Iterator[Finding]:
+    limits = options.thresholds
+    for column in facts.columns:
+        if column.changed:
+            changed = share(column.changed, facts.matched_rows)
+            unexpected = share(column.unexpected if facts.keyed else 0, facts.matched_rows)
+            yield Finding(
+                "changed_values",
+                grade(unexpected, limits.changed_values_review_pct, limits.changed_values_block_pct),
+                f"'{column.name}' changed in {counted(column.changed, 'row')} "
+                f"({percent(changed)} of matched rows){_remark(column)}",
+                column.name,
+                {"count": column.changed, "pct": rounded(changed), "examples": [list(e) for e in column.examples]},
+                tuple(map(_change, column.examples)),
+            )
+        for count, how in (
+            (column.tolerated, "differ, within tolerance"),
+            (column.respelt, "are equal, but spelt differently"),
+        ):
+            if count:
+                message = f"Values of '{column.name}' in {counted(count, 'row')} {how}"
+                check = "tolerance" if how.startswith("differ") else "spelling"
+                yield Finding(check, "info", message, column.name, {"count": count})
+
+
+def _remark(column: ColumnFacts) -> str:
+    if column.null_word:
+        return f"; each is a NULL against a word that --null {column.null_word} would read as NULL"
+    if not column.expected:
+        return ""
+    return f", {column.unexpected:,} of them outside the expected rows" if column.unexpected else ", as expected"
+
+
+def _change(example: Cells) -> str:
+    *key, before, after = example
+    return f"{f'{shown_key(key)}: ' if key else ''}{shown(before, after)} -> {shown(after, before)}"
+
+
+def null_rate(facts: Facts, options: Options) -> Iterator[Finding]:
+    limits = options.thresholds
+    for column in facts.columns:
+        if not (column.nulls and facts.rows_before and facts.rows_after):
+            continue
+        damage = intent.emptied(column, facts)
+        counts = column.blanks if damage and column.blanks else column.nulls
+        before, after = share(counts[0], facts.rows_before), share(counts[1], facts.rows_after)
+        severity = grade(max(after - before, Fraction()), limits.null_rate_review_pts, limits.null_rate_block_pts)
+        if damage or severity != "info":
+            what = "NULL" if counts == column.nulls else "NULL or empty"
+            yield Finding(
+                "null_rate",
+                "block" if damage else "info" if intent.covers_column(column) else severity,
+                f"'{column.name}' is {what} in {percent(after)} of rows, up from {percent(before)}"
+                + "; the expected change does not cover that" * damage,
+                column.name,
+                {"before_pct": rounded(before), "after_pct": rounded(after)},
+            )
+
+
+def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
+    limits = options.thresholds
+    for column in facts.columns:
+        if not (bridge := column.bridge):
+            continue
+        moved = share(intent.shift(bridge), bridge.before)
+        if grade(moved, limits.sum_shift_review_pct, limits.sum_shift_block_pct) == "info":
+            continue
+        unexpected = share(intent.unexpected_shift(column, bridge, facts, options), bridge.before)
+        yield Finding(
+            "total_shift",
+            grade(unexpected, limits.sum_shift_review_pct, limits.sum_shift_block_pct),
+            f"The total of '{column.name}' moved by {percent(moved)}",
+            column.name,
+            {
+                "before": exact_json.number(bridge.before),
+                "after": exact_json.number(bridge.after),
+                "pct": rounded(moved),
+            },
+            (f"{amount(bridge.before)} -> {amount(bridge.after)}",),
+        )
+
+
+def category_values(facts: Facts, options: Options) -> Iterator[Finding]:
+    for column in facts.columns:
+        for kind, values in (("new", column.new_values), ("gone", column.gone_values)):
+            if not values:
+                continue
+            many = "over " if len(values) > options.thresholds.category_max_distinct else ""
+            count = many + counted(len(values) - bool(many), "new value" if kind == "new" else "value")
+            first = values[: options.max_examples]
+            yield Finding(
+                "category_values",
+                "review" if kind == "new" and not intent.covers_column(column) else "info",
+                f"'{column.name}' has {count}"
+                if kind == "new"
+                else f"'{column.name}' no longer has {count} that it had",
+                column.name,
+                {kind: values, "count": len(values)},
+                (listed([shown(value) for value in first], len(values)),) * bool(first),
+            )

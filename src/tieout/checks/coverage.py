@@ -1,0 +1,19 @@
+"""What was not compared. Unless the user chose that, it is never a pass."""
+
+from collections.abc import Iterator
+
+from tieout.model.facts import Facts
+from tieout.model.options import Options
+from tieout.model.results import Finding
+
+
+def coverage(facts: Facts, options: Options) -> Iterator[Finding]:
+    for note in facts.notes:
+        yield Finding("coverage", "review" if note.unchecked else "info", note.message)
+    if facts.left_out:
+        message = f"Not compared, as asked: {', '.join(facts.left_out)}"
+        yield Finding("coverage", "info", message, metrics={"columns": facts.left_out})
+    if facts.filtered and not (facts.rows_before or facts.rows_after):
+        yield Finding("coverage", "review", "The filter selects no row on either side, so nothing was compared")
+    elif facts.filtered:
+        yield Finding("coverage", "info", "Only the rows that the filter selects were compared")

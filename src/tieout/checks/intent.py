@@ -1,0 +1,116 @@
+"""Changes that the user declared: what they excuse, and the bounds that they must keep."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+
+from tieout.checks.grading import Number, exceeds, rounded, share
+from tieout.model.facts import Bridge, ColumnFacts, Facts, Group
+from tieout.model.options import ExpectedChange, ExpectedRowChange, Options
+from tieout.model.results import Finding
+from tieout.model.wording import counted, percent
+
+# Damage, which no declaration excuses unless it says so in figures.
+_DAMAGING_NULL_RISE_PTS = 50
+_DAMAGING_LOSS_PCT = 50
+
+
+def covers(group: Group, options: Options) -> bool:
+    return options.expect_row_change is not None and not group.out_of_scope
+
+
+def covers_rows(facts: Facts, options: Options) -> bool:
+    return all(covers(group, options) for group in (facts.missing, facts.lost_copies, facts.new, facts.extra_copies))
+
+
+def covers_column(column: ColumnFacts) -> bool:
+    return column.expected is not None and not column.unexpected
+
+
+def emptied(column: ColumnFacts, facts: Facts) -> bool:
+    """Whether a column that was expected to change lost more of its values than that allows."""
+    if not (column.expected and column.blanks):
+        return False
+    before, after = share(column.blanks[0], facts.rows_before), share(column.blanks[1], facts.rows_after)
+    if (limit := column.expected.max_null_rise_pts) is not None:
+        return exceeds(after - before, limit)
+    return after - before >= _DAMAGING_NULL_RISE_PTS or before < after == 100
+
+
+def shift(bridge: Bridge) -> Fraction:
+    """How far a total moved, leaving aside values that count as equal."""
+    return Fraction(bridge.after) - Fraction(bridge.before) - Fraction(bridge.tolerated)
+
+
+def unexpected_shift(column: ColumnFacts, bridge: Bridge, facts: Facts, options: Options) -> Fraction:
+    if covers_column(column):
+        return Fraction()
+    return Fraction(bridge.changed) if covers_rows(facts, options) else shift(bridge)
+
+
+def bounds(facts: Facts, options: Options) -> Iterator[Finding]:
+    for column in facts.columns:
+        if column.expected:
+            yield from _column_bounds(column, column.expected, facts)
+    if options.expect_row_change:
+        yield from _row_bounds(options.expect_row_change, facts)
+
+
+def _column_bounds(column: ColumnFacts, expected: ExpectedChange, facts: Facts) -> Iterator[Finding]:
+    name = column.name
+    if expected.required and column.changed == column.unexpected:
+        yield Finding("intent", "block", f"'{name}' was required to change, and did not", name, {"bound": "required"})
+    changed, part = (f"'{name}' changed in {counted(column.changed, 'row')}", share(column.changed, facts.matched_rows))
+    yield from _beyond(expected, "max_rows", column.changed, changed, name)
+    yield from _beyond(expected, "max_rows_pct", part, f"{changed} ({percent(part)})", name)
+    if bridge := column.bridge:
+        moved = share(shift(bridge), bridge.before)
+        for bound, measure in (("max_total_shift", abs(shift(bridge))), ("max_total_shift_pct", moved)):
+            yield from _beyond(expected, bound, measure, f"The total of '{name}' moved by {percent(moved)}", name)
+    elif (
+        not column.has_total
+        and column.changed
+        and (expected.max_total_shift, expected.max_total_shift_pct) != (None, None)
+    ):
+        yield Finding("intent", "review", f"'{name}' has no total, so the bound on it was not checked", name)
+
+
+def _row_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
+    groups = (facts.missing, facts.lost_copies, facts.new, facts.extra_copies)
+    if expected.required and not any(group.rows > group.out_of_scope for group in groups):
+        yield Finding(
+            "intent", "block", "Rows were required to come or go, and none did", metrics={"bound": "required"}
+        )
+    if outside := sum(group.out_of_scope for group in groups):
+        message = f"{counted(outside, 'row')} came or went outside the expected rows"
+        yield Finding("intent", "review", message, metrics={"bound": "where", "count": outside})
+    for verb, rows in (("removed", facts.removed_rows), ("added", facts.added_rows)):
+        part = share(rows, facts.rows_before)
+        moved = f"{counted(rows, 'row was', 'rows were')} {verb} ({percent(part)})"
+        yield from _beyond(expected, f"max_{verb}", rows, moved)
+        yield from _beyond(expected, f"max_{verb}_pct", part, moved)
+        if (
+            verb == "removed"
+            and part >= _DAMAGING_LOSS_PCT
+            and (expected.max_removed, expected.max_removed_pct) == (None, None)
+        ):
+            message = f"{moved}; expect_row_change covers that many only with max_removed or max_removed_pct"
+            yield Finding(
+                "row_count",
+                "block",
+                message,
+                metrics={"before": facts.rows_before, "after": facts.rows_after, "pct": rounded(part)},
+            )
+    for column in facts.columns:
+        if bridge := column.bridge:
+            part = share(shift(bridge) - Fraction(bridge.changed), bridge.before)
+            moved = f"Rows that came or went moved the total of '{column.name}' by {percent(part)}"
+            yield from _beyond(expected, "max_total_shift_pct", part, moved, column.name)
+
+
+def _beyond(
+    expected: ExpectedChange | ExpectedRowChange, bound: str, measure: Number, what: str, column: str | None = None
+) -> Iterator[Finding]:
+    limit: float | Decimal | None = getattr(expected, bound)
+    if exceeds(measure, limit):
+        yield Finding("intent", "block", f"{what}, beyond {bound} = {limit}", column, {"bound": bound})

@@ -1,0 +1,119 @@
+"""Rows and keys that came, went or multiplied."""
+
+from collections.abc import Iterator, Sequence
+
+from tieout.checks import intent
+from tieout.checks.grading import grade, rounded, share
+from tieout.model.facts import Copies, Facts, Group
+from tieout.model.options import Options
+from tieout.model.results import Finding, Severity
+from tieout.model.wording import counted, listed, percent, shown_key
+
+
+def row_count(facts: Facts, options: Options) -> Iterator[Finding]:
+    before, after, limits = facts.rows_before, facts.rows_after, options.thresholds
+    if before == after:
+        return
+    moved = share(after - before, before)
+    message = (
+        f"The table {'gained' if after > before else 'lost'} {counted(abs(after - before), 'row')} ({percent(moved)})"
+    )
+    severity = grade(moved, limits.row_change_review_pct, limits.row_change_block_pct)
+    if not after:
+        severity, message = "block", f"The table is empty; it had {counted(before, 'row')}"
+    elif intent.covers_rows(facts, options):
+        severity = "info"
+    yield Finding("row_count", severity, message, metrics={"before": before, "after": after, "pct": rounded(moved)})
+
+
+def missing_keys(facts: Facts, options: Options) -> Iterator[Finding]:
+    if facts.key and (group := facts.missing).keys:
+        lost, limits = share(group.keys, facts.keys_before), options.thresholds
+        severity = grade(lost, limits.missing_keys_review_pct, limits.missing_keys_block_pct)
+        message = f"{counted(group.keys, 'key is', 'keys are')} missing ({percent(lost)})"
+        yield _of_keys("missing_keys", severity, message, group, facts, options, pct=rounded(lost))
+
+
+def new_keys(facts: Facts, options: Options) -> Iterator[Finding]:
+    if facts.key and (group := facts.new).keys:
+        yield _of_keys("new_keys", "review", f"{counted(group.keys, 'key is', 'keys are')} new", group, facts, options)
+
+
+def _of_keys(
+    check: str, severity: Severity, message: str, group: Group, facts: Facts, options: Options, **more: float
+) -> Finding:
+    if not facts.keyed or intent.covers(group, options):
+        severity = "info"
+    metrics = {"count": group.keys, **more, "rows": group.rows, "examples": [list(key) for key in group.examples]}
+    named = listed([shown_key(key) for key in group.examples], group.keys)
+    return Finding(
+        check, severity, message, metrics=metrics, detail=(f"{_key_name(facts)}: {named}",) * bool(group.examples)
+    )
+
+
+def duplicate_keys(facts: Facts, options: Options) -> Iterator[Finding]:
+    repeats = facts.repeats
+
+    def finding(severity: Severity, message: str, count: int, examples: Sequence[Copies]) -> Finding:
+        metrics = {
+            "before": repeats.before,
+            "after": repeats.after,
+            "count": count,
+            "examples": [[*each.key, each.before, each.after] for each in examples],
+        }
+        named = listed([f"{shown_key(each.key)} ({_copies(each)})" for each in examples], count)
+        return Finding(
+            "duplicate_keys", severity, message, None, metrics, (f"{_key_name(facts)}: {named}",) * bool(examples)
+        )
+
+    if repeats.gained:
+        message = f"{counted(repeats.gained, 'key has', 'keys have')} more copies than before"
+        yield finding("block", message, repeats.gained, repeats.gained_examples)
+    if (lost := facts.lost_copies).keys:
+        message = f"{counted(lost.keys, 'key has', 'keys have')} fewer copies than before"
+        yield finding("info" if intent.covers(lost, options) else "review", message, lost.keys, repeats.lost_examples)
+    if repeats.before and not (repeats.gained or lost.keys or repeats.after != repeats.before):
+        message = f"{counted(repeats.before, 'key is', 'keys are')} repeated on both sides; all copies were compared"
+        yield finding("info", message, repeats.before, repeats.examples)
+
+
+def _copies(copies: Copies) -> str:
+    now = counted(copies.after, "copy", "copies")
+    return now if copies.before == copies.after else f"{now}, was {copies.before}"
+
+
+def _key_name(facts: Facts) -> str:
+    return facts.key[0] if len(facts.key) == 1 else f"({', '.join(facts.key)})"
+
+
+def changed_rows(facts: Facts, options: Options) -> Iterator[Finding]:
+    """With no key, rows are compared as a multiset."""
+    if facts.keyed:
+        return
+    how = f"; differences are described by '{facts.key[0]}', which is unique" if facts.key else ""
+    yield Finding("keys", "info", f"No key was given, so whole rows were compared{how}")
+    only_before, only_after = (rows + facts.changed_rows for rows in (facts.removed_rows, facts.added_rows))
+    if not (count := max(only_before, only_after)):
+        return
+    limits, unexpected = options.thresholds, _unexpected_rows(facts, options)
+    severity = grade(
+        share(unexpected, facts.rows_before), limits.changed_values_review_pct, limits.changed_values_block_pct
+    )
+    differing = share(count, facts.rows_before)
+    examples = {} if facts.key else {"before": facts.missing.examples, "after": facts.new.examples}
+    yield Finding(
+        "changed_rows",
+        severity,
+        f"{counted(count, 'row differs', 'rows differ')} ({percent(differing)}): "
+        f"{only_before:,} only before, {only_after:,} only after",
+        metrics={"count": count, "pct": rounded(differing), "only_before": only_before, "only_after": only_after}
+        | {f"examples_{side}": [list(row) for row in found] for side, found in examples.items()},
+        detail=tuple(f"only {side}: {shown_key(row)}" for side, found in examples.items() for row in found),
+    )
+
+
+def _unexpected_rows(facts: Facts, options: Options) -> int:
+    gone, come = (0 if intent.covers(group, options) else group.rows for group in (facts.missing, facts.new))
+    # With nothing to tell them by, a row that went and a row that came may be one row that changed.
+    perhaps_changed = 0 if facts.key else min(facts.missing.rows, facts.new.rows)
+    return facts.unexpectedly_changed_rows + max(gone, come, perhaps_changed)

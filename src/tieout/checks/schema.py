@@ -1,0 +1,51 @@
+"""Columns that came, went, or changed their name or type."""
+
+from collections.abc import Iterator
+
+from tieout.equality.names import renamed
+from tieout.model.facts import ColumnFacts, Facts
+from tieout.model.options import Options
+from tieout.model.results import Finding, Severity
+from tieout.model.types import Column, Family, Typing
+from tieout.model.wording import counted, listed
+
+
+def schema(facts: Facts, options: Options) -> Iterator[Finding]:
+    for column in facts.removed_columns:
+        severity: Severity = "info" if options.shared_columns_only else "block"
+        message = f"Column '{column.name}' was removed, so it was not compared"
+        yield Finding("schema", severity, message, column.name, {"type": column.type_name})
+    for column in facts.added_columns:
+        message = f"Column '{column.name}' was added, so it was not compared"
+        yield Finding("schema", "info", message, column.name, {"type": column.type_name})
+    # Within one kind of store these break whatever reads the table. Between kinds they are expected.
+    breaking: Severity = "review" if facts.same_store and not options.shared_columns_only else "info"
+    for pair in facts.columns:
+        if renamed(pair.before.name, pair.after.name):
+            message = f"Column '{pair.before.name}' is now called '{pair.after.name}'"
+            names = {"before": pair.before.name, "after": pair.after.name}
+            yield Finding("schema", "info" if pair.mapped else breaking, message, pair.name, names)
+        if _retyped(pair):
+            message = f"Column '{pair.name}' changed type from {pair.before.type_name} to {pair.after.type_name}"
+            types = {"before": pair.before.type_name, "after": pair.after.type_name}
+            yield Finding("schema", breaking, message, pair.name, types)
+    if read := [f"{pair.name} as {pair.compared_as}" for pair in facts.columns if _read_as_typed(pair)]:
+        yield Finding(
+            "schema", "info", f"Text in {counted(len(read), 'column')} was read by type: {listed(read[:10], len(read))}"
+        )
+
+
+def _family(column: Column) -> Family:
+    return column.type.family if column.type.family is Family.EMPTY else column.declared or column.type.family
+
+
+def _retyped(pair: ColumnFacts) -> bool:
+    families = {_family(pair.before), _family(pair.after)}
+    typed = Typing.UNTYPED not in (pair.before.typing, pair.after.typing)
+    return typed and len(families) == 2 and Family.EMPTY not in families
+
+
+def _read_as_typed(pair: ColumnFacts) -> bool:
+    sides = (pair.before, pair.after)
+    has_untyped_text = any(c.typing is Typing.UNTYPED and c.type.family is Family.TEXT for c in sides)
+    return has_untyped_text and any(c.type.family not in (Family.TEXT, Family.EMPTY, Family.MIXED) for c in sides)

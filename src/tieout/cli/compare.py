@@ -1,0 +1,143 @@
+"""tieout compare, and tieout demo."""
+
+import json
+import shlex
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tieout.cli.output import Output, output_options
+from tieout.model import arguments
+from tieout.model.errors import TieoutError
+from tieout.model.options import ExpectedChange, ExpectedRowChange, Options, Spelling
+from tieout.model.results import RunResult
+
+_SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
+
+
+@click.command()
+@click.argument("before")
+@click.argument("after")
+@click.option("-k", "--key", metavar="A,B", multiple=True, help="The columns that identify a row.")
+@click.option("--cols", metavar="A,B", multiple=True, help="Compare only these columns, and the key.")
+@click.option("-i", "--ignore", metavar="COL", multiple=True, help="Leave a column out.")
+@click.option("--map", metavar="OLD=NEW", multiple=True, help="Pair a column that was renamed.")
+@click.option("--where", metavar="SQL", help="Compare only the rows that meet this condition.")
+@click.option("-e", "--expect-change", metavar="COL", multiple=True, help="A column that is meant to change.")
+@click.option("--expect-row-change", is_flag=True, help="Rows are meant to come or go.")
+@click.option("--threshold", metavar="NAME=N", multiple=True, help="Set a threshold, such as float_tolerance=1e-9.")
+@click.option("--type", metavar="COL=TYPE", multiple=True, help=f"Read a column as: {', '.join(arguments.TYPE_NAMES)}.")
+@click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
+@click.option("--timezone", metavar="ZONE", help="The zone of times that name none.  [default: UTC]")
+@click.option("--encoding", metavar="NAME", multiple=True, help="Of a file that is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--delimiter", metavar="CHAR", multiple=True, help="The separator of a text file.")
+@click.option("--header-row", metavar="N", multiple=True, help="The line that holds the column names.")
+@click.option("--decimal-mark", metavar=".|,", multiple=True, help="For columns that do not show theirs.")
+@click.option("--date-order", metavar="dmy|mdy", multiple=True, help="For columns that do not show theirs.")
+@click.option("--name", help="What to call the table in the report.")
+@click.option("--max-examples", type=click.IntRange(0), default=10, show_default=True, metavar="N")
+@click.option(
+    "--rows-out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write every differing row (.csv or .parquet).",
+)
+@click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
+@output_options
+def compare(before: str, after: str, out: Output, **given: Any) -> int:
+    """Say whether two tables hold the same data, and which rows and columns differ.
+
+    \b
+    A table is one of:
+      orders.csv  .tsv .parquet .json .jsonl .xlsx; text also as .gz or .zst
+      book.xlsx:SHEET
+      folder/ or 'part-*.parquet'
+      sqlite:DB:TABLE, duckdb:DB:TABLE, or a SELECT in place of TABLE
+      '{"path": "orders.csv", "where": "amount > 0"}'
+
+    The five options from --encoding on apply to both sides, or to one as in --encoding before=cp932.
+    """
+    options = Options(
+        name=given["name"],
+        key=_names(given["key"]),
+        cols=_names(given["cols"]),
+        ignore=_names(given["ignore"]),
+        map=_assignments(given["map"], "--map OLD=NEW"),
+        where=given["where"],
+        types=arguments.types(_assignments(given["type"], "--type COL=TYPE")),
+        null=given["null"],
+        timezone=given["timezone"],
+        spellings=(_spelling(given, "before"), _spelling(given, "after")),
+        thresholds=arguments.thresholds(
+            {name: _literal(limit) for name, limit in _assignments(given["threshold"], "--threshold NAME=N").items()}
+        ),
+        expect_change=tuple(ExpectedChange(column=column) for column in _names(given["expect_change"])),
+        expect_row_change=ExpectedRowChange() if given["expect_row_change"] else None,
+        max_examples=given["max_examples"],
+        rows_out=given["rows_out"],
+        memory=given["memory"],
+    )
+    return compare_and_report(_source(before), _source(after), options, out)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), default="tieout-demo")
+def demo(folder: Path) -> int:
+    """Write a small example with planted faults into FOLDER, and compare it."""
+    from tieout.api.demo import write
+
+    before, after = write(folder)
+    click.echo(f"$ {shlex.join(['tieout', 'compare', before, after, '-k', 'order_id'])}\n")
+    return compare_and_report(before, after, Options(key=("order_id",)), Output(fail_on="never"))
+
+
+def compare_and_report(before: Any, after: Any, options: Options, out: Output) -> int:
+    started = time.perf_counter()
+    from tieout.api.tables import check_table
+    from tieout.cli.progress import shown_on_terminal
+
+    with shown_on_terminal() as progress:
+        table = check_table(before, after, options, progress)
+    return out.deliver(RunResult([table], time.perf_counter() - started))
+
+
+def _source(text: str) -> Any:
+    if not text.startswith("{") or Path(text[:200]).exists():
+        return text
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise TieoutError(f"a source that starts with {{ must be a JSON object: {error}") from error
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for each in given for name in arguments.names(each))
+
+
+def _assignments(given: Iterable[str], usage: str) -> dict[str, str]:
+    parts = [each.rpartition("=") for each in given]
+    if not all(name and value for name, _, value in parts):
+        raise click.UsageError(f"write {usage}")
+    return {name: value for name, _, value in parts}
+
+
+def _literal(text: str) -> Any:
+    """A number or a truth value where the text is one. Whoever takes it says what is wrong with the rest."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _spelling(given: dict[str, Any], side: str) -> Spelling:
+    chosen: dict[str, Any] = {}
+    for option in _SPELLING:
+        for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
+            if value.startswith(f"{side}=") or not value.startswith(("before=", "after=")):
+                chosen[option] = value.removeprefix(f"{side}=")
+    if "header_row" in chosen:
+        chosen["header_row"] = _literal(chosen["header_row"])
+    return Spelling(**chosen)

@@ -1,0 +1,55 @@
+"""The top of the command line, which also takes the options of the script etl-validate."""
+
+import click
+
+import tieout
+from tieout.cli.compare import compare_and_report
+from tieout.cli.output import Output
+from tieout.model import arguments
+from tieout.model.options import Options
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(tieout.__version__, prog_name="tieout", message="%(prog)s %(version)s")
+@click.option("--src", metavar="SOURCE", help="With --dst: check a copy, on the columns that both have.")
+@click.option("--dst", metavar="SOURCE", help="The copy.")
+@click.option("--cols", metavar="A,B", help="With --src: compare only these columns.")
+@click.option("--key", metavar="A,B", help="With --src: name the differing rows by these columns.")
+@click.option("--canary", is_flag=True, help="Test tieout itself on planted faults.")
+@click.pass_context
+def root(
+    context: click.Context,
+    /,
+    src: str | None,
+    dst: str | None,
+    cols: str | None,
+    key: str | None,
+    canary: bool,
+) -> int:
+    """Prove that data landed. Start with `tieout demo`.
+
+    Exit codes: 0 PASS, 1 the data differs, 2 could not run.
+    """
+    if context.invoked_subcommand:
+        if src or dst or cols or key or canary:
+            raise click.UsageError(f"the options of `{context.invoked_subcommand}` go after it")
+        return 0
+    if canary:
+        return _canary()
+    if not (src and dst):
+        raise (
+            click.UsageError("give both --src and --dst") if src or dst else click.exceptions.NoArgsIsHelpError(context)
+        )
+    options = Options(key=arguments.names(key), cols=arguments.names(cols), shared_columns_only=True, checksums=True)
+    return compare_and_report(src, dst, options, Output())
+
+
+def _canary() -> int:
+    from tieout.api.canary import trials
+
+    outcomes = []
+    for name, right in trials():
+        click.echo(f"{'ok' if right else 'WRONG':6}{name}")
+        outcomes.append(right)
+    click.echo(f"CANARY {'PASS' if all(outcomes) else 'FAIL'} {sum(outcomes)}/{len(outcomes)}")
+    return 0 if all(outcomes) else 1

@@ -1,0 +1,119 @@
+"""A user's SQL condition on one side's rows, such as --where."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import duckdb
+
+from tieout.engine import Engine, failure
+from tieout.engine.sql import commas, identifier, literal, printed
+from tieout.equality import names, numbers, survey, times
+from tieout.equality.shapes import Reading, Shape
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.options import Options
+from tieout.model.types import NUMBER_TEXT, Column, Family, Typing
+from tieout.sources.table import Spec, stored
+
+
+@dataclass(frozen=True)
+class Condition:
+    sql: str
+    columns: dict[str, str]  # each name that it uses, and the value behind that name
+    positions: set[int]
+
+    def evaluated(self, relation: str, name: str) -> str:
+        """The relation with one more column: whether the condition holds."""
+        if not self.columns:
+            return f"(select *, coalesce(({self.sql}\n), false)::boolean as {name} from {relation})"
+        named = commas(f"{value} as {identifier(used)}" for used, value in self.columns.items())
+        return (
+            f"(select * exclude ({commas(map(identifier, self.columns))}),"
+            f" coalesce(({self.sql}\n), false)::boolean as {name} from (select *, {named} from {relation}))"
+        )
+
+
+def compile_condition(
+    sql: str,
+    resolve: Callable[[str], tuple[int, Column] | None],
+    cells: Callable[[set[int]], str],
+    known: list[str],
+    spec: Spec,
+    options: Options,
+    engine: Engine,
+) -> Condition:
+    """Text that holds only numbers or times takes part as such, so `amount > 9` means what it says."""
+    used = {name.casefold(): name for name in _column_names(_parsed(sql, engine))}.values()
+    found = {name: column for name in used if (column := resolve(name))}
+    positions = {position for position, _ in found.values()}
+    relation = cells(positions)
+    as_stored = {name: _plain(position, column) for name, (position, column) in found.items()}
+    by_value = {
+        name: _by_value(position, column, relation, spec, options, engine) for name, (position, column) in found.items()
+    }
+    attempts = [by_value, *({**by_value, name: as_stored[name]} for name in found), as_stored]
+    errors = []
+    for columns in attempts:
+        condition = Condition(sql, columns, positions)
+        try:
+            engine.describe(condition.evaluated(relation, "__holds"))
+        except duckdb.Error as error:
+            errors.append(error)
+        else:
+            return condition
+    for name in used:
+        if name not in found and name in str(errors[0]):
+            raise unknown("column", name, known, place=f"a condition on {spec.label}")
+    raise failure(f"a condition does not apply to {spec.label}", errors[0])
+
+
+def _parsed(sql: str, engine: Engine) -> Any:
+    tree = json.loads(engine.value(f"select json_serialize_sql({literal(f'select {sql}')})"))
+    statements = tree.get("statements", [])
+    node = statements[0]["node"] if len(statements) == 1 else {}
+    bare = node.get("from_table", {}).get("type") == "EMPTY" and not (node["modifiers"] or node["where_clause"])
+    if not bare or len(node["select_list"]) != 1:
+        raise TieoutError("a condition must be one SQL expression", detail=tree.get("error_message", sql))
+    return node["select_list"]
+
+
+def _column_names(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and node.get("class") == "COLUMN_REF":
+        yield node["column_names"][0]
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _column_names(child)
+
+
+def _plain(position: int, column: Column) -> str:
+    return printed(stored(position), column.type) if column.type.family is Family.MIXED else stored(position)
+
+
+def _by_value(position: int, column: Column, relation: str, spec: Spec, options: Options, engine: Engine) -> str:
+    text = _plain(position, column)
+    if column.type.family is Family.EMPTY:
+        return "null"
+    told = next((family for name, family in options.types.items() if names.find(name, [column.name])), None)
+    spelt = column.type == NUMBER_TEXT or column.type.family is Family.MIXED
+    if told is Family.TEXT or not (spelt or (column.type.family is Family.TEXT and column.typing is not Typing.TYPED)):
+        return text
+    (shapes,) = survey.survey(engine, relation, [text])
+    reading, holds = Reading.of(shapes, spec.spelling), survey.holds_only(shapes)
+    if spelt:
+        reading = replace(reading, decimal_mark=".")
+    if holds is Family.TEXT or (holds is Family.DECIMAL and not spelt and column.typing is not Typing.UNTYPED):
+        return text
+    if reading.mark_is_open or reading.order_is_open:
+        raise open_reading(spec.label, column.name, reading)
+    if holds is Family.TIMESTAMP:
+        return times.of_text(text, reading, options.timezone if Shape.ZONED in shapes else None)
+    (reading,) = survey.with_digits(engine, relation, [text], [reading])
+    return f"try_cast({numbers.plain(text, reading)} as {numbers.exact_type(reading.digits) or 'DOUBLE'})"
+
+
+def open_reading(label: str, column: str, reading: Reading, example: str | None = None) -> TieoutError:
+    doubt = "which is the decimal mark; say so with --decimal-mark . or --decimal-mark ,"
+    if not reading.mark_is_open:
+        doubt = "whether day or month comes first; say so with --date-order dmy or --date-order mdy"
+    return TieoutError(f"{label}: nothing in column '{column}' shows {doubt}", detail=example)

@@ -1,0 +1,66 @@
+"""The state of one comparison, and the tables in which its differing rows are kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tieout.diff.pairing import Plan
+from tieout.diff.pairs import Pair, key_hash, valued
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model.options import Options
+from tieout.model.types import Side
+
+ROW_SCOPE = {side: f"scope_{side}" for side in Side}  # whether the expected row change covers a row
+
+
+@dataclass
+class Suspects:
+    """The rows that may differ. With a key, every row of each key that may."""
+
+    rows: dict[Side, int]  # in all
+    relations: dict[Side, str]
+    everything: bool = False  # too many to keep apart: the relations are the sides themselves
+    none: bool = False
+
+
+@dataclass
+class Diff:
+    """Where the key is known, `k` in these tables is its hash.
+
+    matched  partners of which some cell is not the same: the cells and States of the `live` pairs
+    only     each side's rows without a partner, whole; `lone` is true where the other side lacks their key
+    copies   each key that is not on exactly one row of each side: k, nb, na
+    odd      all the rows of those keys
+    """
+
+    engine: Engine
+    options: Options
+    plan: Plan
+    suspects: Suspects
+    matched: str = ""
+    live: list[Pair] = field(default_factory=list)
+    only: dict[Side, str] = field(default_factory=dict)
+    copies: str = ""
+    odd: dict[Side, str] = field(default_factory=dict)
+
+    def all_rows(self, side: Side, pairs: Sequence[Pair]) -> str:
+        """Every row of a side, with values."""
+        return valued(self.plan.inputs[side].rows(pairs), pairs, side)
+
+    def suspect_rows(self, side: Side) -> str:
+        """The suspects, with values and k."""
+        k = key_hash(self.plan.key, side) if self.plan.key else "0::ubigint"
+        return f"(select *, {k} as k from {valued(self.suspects.relations[side], self.plan.pairs, side)})"
+
+    def only_rows(self, side: Side) -> str:
+        """`only`, with values."""
+        return valued(self.only[side], self.plan.pairs, side)
+
+    def matched_rows(self, before: Sequence[Pair] = (), after: Sequence[Pair] = ()) -> str:
+        """`matched`, with values. Naming pairs that are not live costs a scan of that side."""
+        relation = valued(self.matched, self.live, *Side)
+        for side, pairs in zip(Side, (before, after), strict=True):
+            if absent := [pair for pair in pairs if pair not in self.live]:
+                fetched = f"(select k, {commas(pair.raw(side) for pair in absent)} from {self.suspect_rows(side)})"
+                relation = valued(f"(select * from {relation} join {fetched} using (k))", absent, side)
+        return relation

@@ -1,0 +1,81 @@
+"""Every differing row, as a table of its own."""
+
+from pathlib import Path
+
+import duckdb
+
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair, order_by
+from tieout.engine import failure
+from tieout.engine.sql import any_of, commas, identifier, literal, matches
+from tieout.equality.shapes import NUMBERS, patterns
+from tieout.model.errors import TieoutError
+from tieout.model.files import replacing
+from tieout.model.types import Family, Side
+from tieout.sources.table import distinct_names
+
+BEFORE, AFTER = Side
+_FORMATS = {".csv": "csv, header, compression none", ".parquet": "parquet", ".pq": "parquet"}
+_STATUSES = {BEFORE: ("missing", "lost_copy"), AFTER: ("new", "extra_copy")}
+_FORMULA_STARTS = "-=+@\t\r"
+_NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT")  # DuckDB would write them as doubles
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
+        raise TieoutError(f"the differing rows are written as .csv or .parquet, not to {path}")
+
+
+def write(diff: Diff, path: Path) -> None:
+    if path.exists() and any(map(path.samefile, diff.engine.inputs)):
+        raise TieoutError(f"will not write the differing rows over {path}, which is being compared")
+    diff.engine.stage(f"Writing {path}")
+    query = _query(diff, as_text=path.suffix.lower() == ".csv")
+    format = _FORMATS[path.suffix.lower()]
+    with replacing(path) as scratch:
+        try:
+            diff.engine.run(f"copy ({query}) to {literal(str(scratch))} (format {format}, use_tmp_file false)")
+        except duckdb.IOException as error:
+            raise failure(f"cannot write {path}", error) from error
+
+
+def _query(diff: Diff, *, as_text: bool) -> str:
+    key, pairs = diff.plan.key, diff.plan.pairs
+    others = [pair for pair in pairs if not pair.is_key]
+    names = ["diff_status", "diff_columns", *(pair.name for pair in key)]
+    names += [f"{pair.name}__{side.word}" for pair in others for side in Side]
+
+    def cell(pair: Pair, side: Side) -> str:
+        type = pair.columns[side].type
+        two_types = pair.is_key and len({column.type for column in pair.columns.values()}) > 1
+        needs_text = as_text or two_types or type.family is Family.MIXED or type.sql in _NOT_IN_PARQUET
+        return pair.printed(side) if needs_text else pair.raw(side)
+
+    def select(status: str, changed: str, sides: list[Side], relation: str) -> str:
+        values = [status, changed, *(cell(pair, sides[0]) for pair in key)]
+        values += [cell(pair, side) if side in sides else "null" for pair in others for side in Side]
+        place = f"row({order_by(key, sides[0])})" if key else "0"
+        return (
+            f"select {place} as place, {commas(f'{value} as c{n}' for n, value in enumerate(values))} from {relation}"
+        )
+
+    changed = commas(f"if({pair.changed}, {literal(pair.name)}, null)" for pair in diff.live)
+    matched = f"{diff.matched_rows(pairs, pairs)} where {any_of(pair.changed for pair in diff.live)}"
+    parts = [select("'changed'", f"concat_ws(',', {changed})", list(Side), matched)]
+    for side, (lone, copy) in _STATUSES.items():
+        parts.append(select(f"if(lone, '{lone}', '{copy}')", "null", [side], diff.only_rows(side)))
+    shown = commas(
+        f"{_inert(f'c{n}') if as_text else f'c{n}'} as {identifier(_inert_name(name) if as_text else name)}"
+        for n, name in enumerate(distinct_names(names))
+    )
+    return f"select {shown} from ({' union all '.join(parts)}) order by place, c0"
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula. Behind an apostrophe it shows it."""
+    risky = f"{matches(text, f'(?s)[{_FORMULA_STARTS}].*')} and not {matches(text, *patterns(NUMBERS), '-inf')}"
+    return f"if({risky}, '''' || {text}, {text})"
+
+
+def _inert_name(name: str) -> str:
+    return f"'{name}" if name.startswith(tuple(_FORMULA_STARTS)) else name

@@ -1,0 +1,125 @@
+"""One side of a comparison: its table, seen through the user's filter and NULL words."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tieout import sources
+from tieout.diff.conditions import Condition, compile_condition
+from tieout.engine import Engine
+from tieout.engine.sql import all_of, commas, literal
+from tieout.equality import names
+from tieout.model.errors import unknown
+from tieout.model.facts import Note
+from tieout.model.options import Options
+from tieout.model.types import EMPTY, Column, Family, Side
+from tieout.sources.table import Spec, Table, stored
+
+if TYPE_CHECKING:
+    from tieout.diff.pairs import Pair
+
+
+class Input:
+    def __init__(self, side: Side, spec: Spec, options: Options, engine: Engine) -> None:
+        self.side, self.spec, self.label = side, spec, spec.label
+        self._options, self._engine = options, engine
+        self.table: Table = sources.open_table(spec, engine)
+        self.column_count = len(self.table.columns)
+        self._columns = list(self.table.columns)
+        self._positions = {column.name: position for position, column in enumerate(self._columns)}
+        self._null_rows = 0
+        self.aliases: dict[str, str] = {}  # the other side's names for these columns
+        self.filters: list[Condition] = []
+        self.marks: dict[str, Condition] = {}  # conditions whose outcome travels with each row
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._positions)
+
+    def column(self, name: str) -> Column:
+        return self._columns[self._positions[name]]
+
+    def find(self, typed: str, option: str) -> str:
+        if (name := names.find(typed, self.names)) is None:
+            raise unknown("column", typed, self.names, place=f"{self.label}, named in {option}")
+        return name
+
+    def condition(self, sql: str) -> Condition:
+        def resolve(typed: str) -> tuple[int, Column] | None:
+            name = names.find(typed, self.names) or self.aliases.get(names.find(typed, list(self.aliases)) or "")
+            return None if name is None else (self._positions[name], self.column(name))
+
+        return compile_condition(sql, resolve, self._cells, self.names, self.spec, self._options, self._engine)
+
+    def rows(self, pairs: Sequence["Pair"], *, filtered: bool = True, table: Table | None = None) -> str:
+        """The pairs' cells and the marks. `table` stands in for this side's, with the same columns."""
+        positions = self.positions(pairs)
+        conditions = [*self.filters, *self.marks.values()] if filtered else []
+        relation = self._cells({*positions, *(p for c in conditions for p in c.positions)}, table)
+        selected = [
+            f"{stored(position)} as {pair.raw(self.side)}" for pair, position in zip(pairs, positions, strict=True)
+        ]
+        for number, condition in enumerate(conditions):
+            relation = condition.evaluated(relation, f"__holds{number}")
+        if not filtered:
+            return f"(select {commas(selected)} from {relation})"
+        selected += [f"__holds{number} as {name}" for number, name in enumerate(self.marks, len(self.filters))]
+        kept = all_of(f"__holds{number}" for number in range(len(self.filters)))
+        return f"(select {commas(selected)} from {relation} where {kept})"
+
+    def positions(self, pairs: Sequence["Pair"]) -> list[int]:
+        return [self._positions[pair.columns[self.side].name] for pair in pairs]
+
+    def _cells(self, positions: set[int], table: Table | None = None) -> str:
+        real = sorted(position for position in positions if position < self.column_count)
+        relation = (table or self.table).scan(real)
+        selected = commas(f"{self._cell(position)} as {stored(position)}" for position in sorted(positions))
+        padding = f" union all select {commas('null' for _ in positions)} from range({self._null_rows})"
+        return f"(select {selected or 'null'} from {relation}{padding if self._null_rows and positions else ''})"
+
+    def _cell(self, position: int) -> str:
+        if position >= self.column_count:
+            return "null::varchar"
+        tag = {Family.TEXT: "", Family.MIXED: "s"}.get(self._columns[position].type.family)
+        if tag is None or not self._options.null:
+            return stored(position)
+        words = commas(literal(tag + word) for word in self._options.null)
+        return f"if({stored(position)} in ({words}), null, {stored(position)})"
+
+    def supply_absent(self, other: "Input", lone: list[str]) -> list[str]:
+        """Give JSON, where an absent field is NULL, those of the other side's columns that hold only NULL."""
+        lone = [name for name in lone if name not in self._positions]
+        if not (self.table.absent_is_null and lone):
+            return []
+        if self.column_count:
+            positions = [other._positions[name] for name in lone]
+            counts = commas(f"count({stored(position)})" for position in positions)
+            filled = self._engine.row(f"select {counts} from {other._cells(set(positions))}")
+            lone = [name for name, count in zip(lone, filled, strict=True) if not count]
+        for name in lone:
+            self._positions[name] = len(self._columns)
+            self._columns.append(Column(name, EMPTY))
+        return lone
+
+    def stand_blank_rows_against(self, other: "Input", pairs: Sequence["Pair"]) -> None:
+        """A blank line may be how a typed side's row of NULLs was written."""
+        if self.table.store is not None or other.table.store is None:
+            return
+        self.table.scan()
+        if self.table.blank_rows:
+            empty = all_of(f"coalesce({pair.printed(other.side)}, '') = ''" for pair in pairs)
+            wanted, had = (
+                self._engine.value(f"select count(*) from {other.rows(pairs, filtered=False)} where {empty}"),
+                self._engine.value(
+                    f"select count(*) from {self.rows(pairs, filtered=False)}"
+                    f" where {all_of(f'{pair.raw(self.side)} is null' for pair in pairs)}"
+                ),
+            )
+            self._null_rows = max(0, min(self.table.blank_rows, wanted - had))
+
+    def notes(self) -> list[Note]:
+        notes = list(self.table.notes)
+        if self._null_rows:
+            notes.append(Note(f"{self.label}: {self._null_rows:,} blank row(s) stand for rows of NULLs"))
+        if skipped := self.table.blank_rows - self._null_rows:
+            notes.append(Note(f"{self.label}: {skipped:,} blank row(s) are not data"))
+        return notes

@@ -1,0 +1,80 @@
+"""Whether a key is unique, and finding one where none was given."""
+
+from collections.abc import Sequence
+
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair, cells, key_hash
+from tieout.engine.sql import commas
+from tieout.equality import names
+from tieout.model.facts import Copies
+from tieout.model.types import EXACT, TEMPORAL, Family, Side
+
+BEFORE, AFTER = Side
+LEAST_ROWS_FOR_BITMAP = 100_000
+_SPARSEST_BITMAP = 16  # bits for each row
+_SAMPLE_ROWS = 10_000
+_MOST_CANDIDATES = 3
+_KEY_FAMILIES = EXACT | TEMPORAL | {Family.TEXT, Family.UUID, Family.BINARY}
+
+
+def repeated_before(diff: Diff) -> tuple[int, int, list[Copies]]:
+    """How many keys there were, how many of them stood on several rows, and the first of those."""
+    key, rows = diff.plan.key, diff.suspects.rows[BEFORE]
+    if diff.plan.key_origin == "inferred" or _is_unique(diff, key, BEFORE):
+        return rows, 0, []
+    parts = commas(part for pair in key for part, _ in pair.parts(BEFORE, folded=True))
+    order = commas(f"min({part})" for pair in key for part in pair.order(BEFORE))
+    found = diff.engine.rows(
+        f"select count(*) over (), sum(count(*) - 1) over (), min({cells(key, BEFORE)}), count(*)"
+        f" from {diff.all_rows(BEFORE, key)} group by {parts} having count(*) > 1"
+        f" order by {order} limit {max(1, diff.options.max_examples)}"
+    )
+    repeated, surplus = found[0][:2] if found else (0, 0)
+    return (
+        rows - surplus,
+        repeated,
+        [Copies(tuple(row[2]), row[3], row[3]) for row in found[: diff.options.max_examples]],
+    )
+
+
+def infer(diff: Diff) -> Pair | None:
+    """A column that is unique on both sides. It serves to describe differences, and decides nothing."""
+    pairs = [
+        pair
+        for pair in diff.plan.pairs
+        if pair.rule.type.family in _KEY_FAMILIES and not (pair.rule.close or pair.expected)
+    ]
+    if len(diff.plan.pairs) == 1:
+        return None
+    for side in Side:
+        if not pairs:
+            return None
+        sample = f"(from {diff.suspect_rows(side)} limit {_SAMPLE_ROWS})"
+        tests = commas(f"count(distinct {pair.value(side)}) = count(*)" for pair in pairs)
+        pairs = [p for p, unique in zip(pairs, diff.engine.row(f"select {tests} from {sample}"), strict=True) if unique]
+    # A column of amounts may happen to be unique, but it names no row.
+    pairs = [pair for pair in pairs if names.id_like(pair.name) or not (pair.rule.type.digits or (0, 0))[1]]
+    pairs.sort(key=lambda pair: not names.id_like(pair.name))
+    diff.engine.stage("Looking for a key")
+    return next((p for p in pairs[:_MOST_CANDIDATES] if all(_is_unique(diff, [p], side) for side in Side)), None)
+
+
+def _is_unique(diff: Diff, key: Sequence[Pair], side: Side) -> bool:
+    rows, relation = diff.suspects.rows[side], diff.all_rows(side, key)
+    diff.engine.stage("Checking that the key is unique")
+    if len(key) == 1 and rows >= LEAST_ROWS_FOR_BITMAP and _fills_bitmap(diff, key[0], side, relation):
+        return True
+    return not diff.engine.rows(f"select 1 from {relation} group by {key_hash(key, side)} having count(*) > 1 limit 1")
+
+
+def _fills_bitmap(diff: Diff, pair: Pair, side: Side, relation: str) -> bool:
+    """Prove a key of serial numbers unique by setting a bit for each, which is several times faster."""
+    if pair.rule.type.family not in EXACT | {Family.TEXT}:
+        return False
+    rows, number = diff.suspects.rows[side], f"try_cast({pair.value(side)} as bigint)"
+    if diff.engine.value(f"select {number} from {relation} limit 1") is None:
+        return False
+    low, high = diff.engine.row(f"select min({number}), max({number}) from {relation}")
+    if high - low >= min(_SPARSEST_BITMAP * rows, 10**9):
+        return False
+    return bool(diff.engine.value(f"select bit_count(bitstring_agg({number}, {low}, {high})) from {relation}") == rows)

@@ -1,0 +1,81 @@
+"""Giving each suspect row its partner on the other side, and judging their cells."""
+
+from collections.abc import Sequence
+
+from tieout.diff import multiset
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair
+from tieout.engine.sql import any_of, commas
+from tieout.equality import hashing
+from tieout.model.types import Side, Type
+
+BEFORE, AFTER = Side
+_HASH = Type.of("UBIGINT")
+
+
+def match(diff: Diff) -> None:
+    engine, plan = diff.engine, diff.plan
+    engine.stage("Matching rows")
+    rows = {side: diff.suspect_rows(side) for side in Side}
+    if not diff.suspects.everything:
+        rows = {side: engine.store("keyed", f"from {relation}")[0] for side, relation in rows.items()}
+
+    # Without a key, all rows count as copies of one key.
+    diff.copies, _ = engine.store(
+        "copies",
+        f"select k, count(*) - count(a) as nb, count(a) as na from (select k, null::boolean as a from {rows[BEFORE]}"
+        f" union all select k, true from {rows[AFTER]}) group by k" + " having nb <> 1 or na <> 1" * bool(plan.key),
+    )
+    for side in Side:
+        kept = _stored_cells(diff, side, plan.pairs)
+        diff.odd[side], _ = engine.store(
+            "odd", f"select k, {kept} from {rows[side]} where k in (select k from {diff.copies})"
+        )
+    links = multiset.link(diff)
+    for side, other in ((BEFORE, AFTER), (AFTER, BEFORE)):
+        lone = f"k in (select k from {diff.copies} where n{other} = 0)" if plan.key else "true"
+        unlinked = f" where rowid not in (select {side} from {links})" if links else ""
+        diff.only[side] = f"(select *, {lone} as lone from {diff.odd[side]}{unlinked})"
+        if links:
+            diff.only[side], _ = engine.store("only", f"from {diff.only[side]}")
+
+    plain = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
+    diff.live = _differing_pairs(diff, plain) if diff.suspects.everything and plan.key and not links else plan.pairs
+    partners = [f"{plain[BEFORE]} b join {plain[AFTER]} a using (k)"] if plan.key else []
+    if links:
+        before, after = (multiset.numbered(diff, side) for side in Side)
+        partners.append(f"{links} l join {before} b on b.id = l.b join {after} a on a.id = l.a")
+    engine.stage("Comparing cells")
+    diff.matched, _ = engine.store(
+        "matched", _judged(diff, partners or [f"{plain[BEFORE]} b join {plain[AFTER]} a on false"])
+    )
+
+
+def _stored_cells(diff: Diff, side: Side, pairs: Sequence[Pair]) -> str:
+    return commas([*(pair.raw(side) for pair in pairs), *diff.plan.inputs[side].marks])
+
+
+def _judged(diff: Diff, partners: list[str]) -> str:
+    cells = commas(_stored_cells(diff, side, diff.live) for side in Side)
+    states = commas(f"{pair.judged()} as {pair.state}" for pair in diff.live)
+    judged = " union all ".join(f"select b.k, {cells}, {states} from {joined}" for joined in partners)
+    return f"from ({judged}) where {any_of(f'{pair.state} > 0' for pair in diff.live)}"
+
+
+def _differing_pairs(diff: Diff, plain: dict[Side, str]) -> list[Pair]:
+    """The key, and each pair with a cell that is not the same. Joining the others would be wasted."""
+    others = [pair for pair in diff.plan.pairs if not pair.is_key]
+    if not others:
+        return diff.plan.pairs
+    sums = []
+    for side in Side:
+        diff.engine.stage(f"Hashing each column of {diff.plan.inputs[side].label}")
+        hashes = [
+            hashing.of(
+                [("k", _HASH), *pair.parts(side), *[(pair.raw(side), pair.columns[side].type)] * bool(pair.by_value)]
+            )
+            for pair in others
+        ]
+        sums.append(diff.engine.row(f"select {commas(f'sum({each})' for each in hashes)} from {plain[side]}"))
+    same = [pair for pair, before, after in zip(others, *sums, strict=True) if before == after]
+    return [pair for pair in diff.plan.pairs if pair not in same]

@@ -1,0 +1,155 @@
+"""Counting the differences, with the first examples of each kind."""
+
+from tieout.diff import keys, profile
+from tieout.diff.differences import ROW_SCOPE, Diff
+from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
+from tieout.engine.sql import any_of, commas, matches
+from tieout.equality.shapes import PATTERNS, Shape
+from tieout.model.facts import ColumnFacts, Copies, Facts, Group, Note
+from tieout.model.types import Family, Side
+
+BEFORE, AFTER = Side
+
+
+def measure(diff: Diff) -> Facts:
+    plan, (before, after) = diff.plan, diff.plan.inputs.values()
+    columns = {
+        pair: ColumnFacts(
+            pair.name,
+            pair.columns[BEFORE],
+            pair.columns[AFTER],
+            pair.rule.type.family,
+            pair.is_key,
+            pair.mapped,
+            pair.expected,
+        )
+        for pair in plan.pairs
+    }
+    for pair, column in columns.items():
+        column.has_total = profile.has_total(diff, pair)
+    facts = Facts(
+        rows_before=diff.suspects.rows[BEFORE],
+        rows_after=diff.suspects.rows[AFTER],
+        columns_before=before.column_count,
+        columns_after=after.column_count,
+        columns=list(columns.values()),
+        removed_columns=plan.removed,
+        added_columns=plan.added,
+        left_out=plan.left_out,
+        same_store=plan.same_store,
+        filtered=bool(before.filters or after.filters),
+        notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_titles(diff))),
+        key=tuple(pair.name for pair in plan.key),
+        key_origin=plan.key_origin,
+    )
+    if plan.key:
+        facts.keys_before, facts.repeats.before, facts.repeats.examples = keys.repeated_before(diff)
+        facts.repeats.after = facts.repeats.before
+    if not diff.suspects.none:
+        diff.engine.stage("Measuring the differences")
+        facts.missing, facts.lost_copies = _unmatched(diff, BEFORE)
+        facts.new, facts.extra_copies = _unmatched(diff, AFTER)
+        if plan.key:
+            _repeats(diff, facts)
+        _changes(diff, facts, columns)
+        profile.derive(diff, facts, columns)
+    if diff.options.control_totals:
+        profile.control_totals(diff, columns)
+    if diff.options.checksums:
+        facts.checksums = (_checksum(diff, BEFORE), _checksum(diff, AFTER))
+    return facts
+
+
+def _doubtful_titles(diff: Diff) -> list[Note]:
+    before, after = (input.table.doubtful_titles for input in diff.plan.inputs.values())
+    if not (before and after) or before[0] != after[0] or before == after:
+        return []
+    advice = "if they are rows of one column, say --delimiter , and if not, name the header's line with --header-row"
+    return [Note(f"The lines taken for a title differ, and were not compared; {advice}", unchecked=True)]
+
+
+def _checksum(diff: Diff, side: Side) -> str:
+    pairs = diff.plan.pairs
+    total = diff.engine.value(f"select sum({row_hash(pairs, side)}) from {diff.all_rows(side, pairs)}")
+    return f"{(total or 0) % 2**64:016x}"
+
+
+def _unmatched(diff: Diff, side: Side) -> tuple[Group, Group]:
+    """The rows whose key the other side lacks, and those of whose key it has fewer copies."""
+    scope = ROW_SCOPE[side] if ROW_SCOPE[side] in diff.plan.inputs[side].marks else "true"
+    counted = diff.engine.rows(
+        f"select lone, count(*), count(distinct k), count_if(not {scope}) from {diff.only[side]} group by lone"
+    )
+    groups = {lone: Group(*counts) for lone, *counts in counted}
+    if lone := groups.get(True):
+        shown = diff.plan.key or diff.plan.pairs
+        distinct = "distinct on (k)" if diff.plan.key and lone.keys < lone.rows else ""
+        found = diff.engine.rows(
+            f"select {distinct} {cells(shown, side)} from {valued(diff.only[side], shown, side)} where lone"
+            f" order by {order_by(shown, side)} limit {diff.options.max_examples}"
+        )
+        lone.examples = [tuple(row[0]) for row in found]
+    return groups.get(True, Group()), groups.get(False, Group())
+
+
+def _repeats(diff: Diff, facts: Facts) -> None:
+    gained, lost = "na > 1 and na > nb", "na > 0 and na < nb"
+    before, after, facts.repeats.gained = diff.engine.row(
+        f"select count(*) filter (nb > 1), count(*) filter (na > 1), count(*) filter ({gained}) from {diff.copies}"
+    )
+    facts.repeats.after += after - before
+
+    def first(condition: str) -> list[Copies]:
+        key = diff.plan.key
+        found = diff.engine.rows(
+            f"select distinct on (k) {cells(key, AFTER)}, nb, na from {valued(diff.odd[AFTER], key, AFTER)}"
+            f" join {diff.copies} using (k) where {condition}"
+            f" order by {order_by(key, AFTER)} limit {diff.options.max_examples}"
+        )
+        return [Copies(tuple(key), before, after) for key, before, after in found]
+
+    facts.repeats.gained_examples = first(gained) if facts.repeats.gained else []
+    facts.repeats.lost_examples = first(lost) if facts.lost_copies.rows else []
+
+
+def _changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
+    def unexpected(pair: Pair) -> str:
+        if not pair.expected:
+            return pair.changed
+        return f"({pair.changed} and not {pair.scope})" if pair.expected.where else "false"
+
+    counts = [
+        f"[count_if({pair.changed}), count_if({unexpected(pair)}), count_if({pair.state} = {State.TOLERATED:d}),"
+        f" count_if({pair.state} = {State.RESPELT:d})]"
+        for pair in diff.live
+    ]
+    changed, unexpectedly, *per_column = diff.engine.row(
+        f"select count_if({any_of(pair.changed for pair in diff.live)}),"
+        f" count_if({any_of(map(unexpected, diff.live))}),"
+        f" {commas(counts)} from {diff.matched}"
+    )
+    facts.changed_rows, facts.unexpectedly_changed_rows = changed or 0, unexpectedly or 0
+    for pair, counted in zip(diff.live, per_column, strict=True):
+        column = columns[pair]
+        column.changed, column.unexpected, column.tolerated, column.respelt = (count or 0 for count in counted)
+        if column.changed:
+            _describe_change(diff, pair, column, unexpected(pair) if column.unexpected else pair.changed)
+
+
+def _describe_change(diff: Diff, pair: Pair, column: ColumnFacts, worth_showing: str) -> None:
+    key = diff.plan.key
+    shown = commas([*(part.printed(BEFORE) for part in key), pair.printed(BEFORE), pair.printed(AFTER)])
+    column.examples = diff.engine.rows(
+        f"select {shown} from {valued(diff.matched, [*key, *[pair] * (pair not in key)], *Side)} where {worth_showing}"
+        f" order by {order_by([*key, pair], BEFORE)}, {order_by([pair], AFTER)} limit {diff.options.max_examples}"
+    )
+    if pair.rule.type.family in (Family.TEXT, Family.MIXED) and all(
+        None in example[-2:] for example in column.examples
+    ):
+        before, after = (f"nullif({pair.printed(side)}, '')" for side in Side)
+        word = f"if({before} is null or {after} is null, coalesce({before}, {after}), '')"
+        low, high, is_null_word = diff.engine.row(
+            f"select min({word}), max({word}), {matches(f'min({word})', PATTERNS[Shape.NULL_WORD])}"
+            f" from {diff.matched} where {pair.changed}"
+        )
+        column.null_word = low if is_null_word and low == high else None

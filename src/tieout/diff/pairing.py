@@ -1,0 +1,163 @@
+"""Deciding which columns are compared with which, and which of them are the key."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from tieout.diff.inputs import Input
+from tieout.diff.pairs import Pair
+from tieout.engine.sql import commas
+from tieout.equality import names, tolerances
+from tieout.equality.rule import Terms
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.options import Options
+from tieout.model.types import Column, Side
+
+BEFORE, AFTER = Side
+
+
+@dataclass
+class Plan:
+    inputs: dict[Side, Input]
+    pairs: list[Pair]
+    removed: list[Column] = field(default_factory=list)
+    added: list[Column] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    key: list[Pair] = field(default_factory=list)
+    key_origin: Literal["given", "declared", "inferred"] | None = None
+
+    @property
+    def same_store(self) -> bool:
+        return self.inputs[BEFORE].table.store == self.inputs[AFTER].table.store is not None
+
+    def use_key(self, key: list[Pair], origin: Literal["given", "declared", "inferred"]) -> None:
+        self.key, self.key_origin = key, origin
+        for pair in key:
+            pair.is_key = True
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """A column's name on each side, where it has one."""
+
+    before: str | None
+    after: str | None
+
+
+class _Slots:
+    def __init__(self, inputs: dict[Side, Input], partners: dict[str, str]) -> None:
+        self._inputs = inputs
+        self.all = [_Slot(name, partners.get(name)) for name in inputs[BEFORE].names]
+        taken = set(partners.values())
+        self.all += [_Slot(None, name) for name in inputs[AFTER].names if name not in taken]
+
+    def find(self, typed: str, option: str) -> _Slot:
+        """The column that an option names, by its name on either side."""
+        by_name = {slot.after: slot for slot in self.all if slot.after is not None}
+        by_name |= {slot.before: slot for slot in self.all if slot.before is not None}
+        for known in (list(by_name), *(side.names for side in self._inputs.values())):
+            if (name := names.find(typed, known)) is not None:
+                return by_name[name]
+        raise unknown("column", typed, by_name, place=option)
+
+    def paired(self, typed: Iterable[str], option: str) -> list[_Slot]:
+        slots = []
+        for name in typed:
+            slots.append(slot := self.find(name, option))
+            if slot.before is None or slot.after is None:
+                lacking = self._inputs[BEFORE if slot.before is None else AFTER]
+                raise unknown("column", name, lacking.names, place=f"{lacking.label}, named in {option}")
+        return list(dict.fromkeys(slots))
+
+
+def plan(inputs: dict[Side, Input], options: Options) -> Plan:
+    mapped = _mapped(inputs, options)
+    partners = _partners(inputs, mapped)
+    inputs[BEFORE].aliases, inputs[AFTER].aliases = {new: old for old, new in partners.items()}, partners
+    slots = _Slots(inputs, partners)
+    key = slots.paired(options.key, "the key")
+    ignored = {slots.find(name, "ignore") for name in options.ignore}
+    chosen = set(slots.paired(options.cols, "cols")) or set(slots.all)
+    wanted = (chosen - ignored) | set(key)
+
+    result = Plan(inputs, [])
+    pairs: dict[_Slot, Pair] = {}
+    for slot in slots.all:
+        if slot not in wanted:
+            result.left_out.append(slot.before or slot.after or "")
+        elif slot.after is None:
+            result.removed.append(inputs[BEFORE].column(slot.before or ""))
+        elif slot.before is None:
+            result.added.append(inputs[AFTER].column(slot.after))
+        elif not (slot.before in inputs[BEFORE].table.unreadable or slot.after in inputs[AFTER].table.unreadable):
+            columns = {BEFORE: inputs[BEFORE].column(slot.before), AFTER: inputs[AFTER].column(slot.after)}
+            pairs[slot] = Pair(len(pairs), columns, _terms(columns, options, result), mapped=slot.before in mapped)
+    if not pairs or not pairs.keys() >= set(key):
+        raise _nothing_to_compare(inputs, result)
+    result.pairs = list(pairs.values())
+
+    _apply_column_options(pairs, slots, options)
+    if key:
+        result.use_key([pairs[slot] for slot in key], "given")
+    elif declared := _declared_key(result):
+        result.use_key(declared, "declared")
+    return result
+
+
+def _mapped(inputs: dict[Side, Input], options: Options) -> dict[str, str]:
+    mapped = {inputs[BEFORE].find(old, "map"): inputs[AFTER].find(new, "map") for old, new in options.map.items()}
+    if len(set(mapped.values())) < len(options.map):
+        raise TieoutError("map names one column twice")
+    return mapped
+
+
+def _partners(inputs: dict[Side, Input], mapped: dict[str, str]) -> dict[str, str]:
+    before, after = inputs[BEFORE], inputs[AFTER]
+    free = ([n for n in before.names if n not in mapped], [n for n in after.names if n not in mapped.values()])
+    partners = mapped | names.pair(*free)
+    lone_before = [name for name in before.names if name not in partners]
+    lone_after = [name for name in after.names if name not in partners.values()]
+    for name in after.supply_absent(before, lone_before) + before.supply_absent(after, lone_after):
+        partners[name] = name
+    return partners
+
+
+def _terms(columns: dict[Side, Column], options: Options, plan: Plan) -> Terms:
+    declared = next((column.declared for column in columns.values() if column.declared), None)
+    return Terms(declared, options.timezone, options.thresholds.float_tolerance, same_store=plan.same_store)
+
+
+def _apply_column_options(pairs: dict[_Slot, Pair], slots: _Slots, options: Options) -> None:
+    for name, family in options.types.items():
+        if pair := pairs.get(slots.find(name, "type")):
+            pair.terms = replace(pair.terms, read_as=family)
+            pair.choose_rule()
+    for name, tolerance in options.tolerances.items():
+        if pair := pairs.get(slots.find(name, "tolerances")):
+            tolerances.check_applies(tolerance, name, {pair.rule.type.family})
+            pair.terms = replace(pair.terms, tolerance=tolerance)
+            pair.choose_rule()
+    for expected in options.expect_change:
+        if pair := pairs.get(slots.find(expected.column, "expect_change")):
+            if pair.expected not in (None, expected):
+                raise TieoutError(f"expect_change names '{expected.column}' twice")
+            pair.expected = expected
+        elif expected.required:
+            raise TieoutError(f"a change of '{expected.column}' is required, but that column is not compared")
+
+
+def _declared_key(plan: Plan) -> list[Pair]:
+    for side, input in plan.inputs.items():
+        by_name = {pair.columns[side].name: pair for pair in plan.pairs}
+        if input.table.primary_key and by_name.keys() >= set(input.table.primary_key):
+            return [by_name[name] for name in input.table.primary_key]
+    return []
+
+
+def _nothing_to_compare(inputs: dict[Side, Input], plan: Plan) -> TieoutError:
+    if not (plan.removed and plan.added):
+        return TieoutError("no column is left to compare, or the key is one that cannot be compared")
+    return TieoutError(
+        "the two sides have no column in common; pair columns with --map, or see to --header-row and --delimiter",
+        detail="; ".join(f"{input.label} has {commas(input.names[:10])}" for input in inputs.values()),
+    )

@@ -1,0 +1,144 @@
+"""A pair of columns, and the names that its cells have in the engine.
+
+For pair 3, b3 and a3 are the cells as stored, vb3 and va3 their values under the pair's rule,
+rb3 and ra3 what those values could not hold, and s3 the State of the two.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+
+from tieout.engine.sql import case, commas, printed
+from tieout.equality import hashing
+from tieout.equality.rule import Form, Operand, Rule, Terms
+from tieout.equality.rules import rule_for
+from tieout.equality.shapes import Reading
+from tieout.model.options import ExpectedChange
+from tieout.model.types import NUMERIC, TEXT, Column, Family, Side, Type
+
+
+class State(IntEnum):
+    SAME = 0
+    RESPELT = 1
+    TOLERATED = 2
+    CHANGED = 3
+
+
+@dataclass(eq=False)
+class Pair:
+    index: int
+    columns: dict[Side, Column]
+    terms: Terms
+    mapped: bool = False
+    is_key: bool = False
+    expected: ExpectedChange | None = None
+    readings: dict[Side, Reading] = field(default_factory=lambda: dict.fromkeys(Side, Reading()))
+    by_value: Family | None = None  # what two columns of text were both found to hold
+    rule: Rule = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.choose_rule()
+
+    @property
+    def name(self) -> str:
+        return self.columns[Side.BEFORE].name
+
+    def choose_rule(self) -> None:
+        readings = self.readings
+        if self.by_value:
+            # What one side leaves open is open for both: identical text is then equal.
+            if any(reading.mark_is_open for reading in readings.values()):
+                readings = {side: replace(reading, decimal_mark=None) for side, reading in readings.items()}
+            if any(reading.order_is_open for reading in readings.values()):
+                readings = {side: replace(reading, date_order=None) for side, reading in readings.items()}
+        self.rule = self.rule_under(readings)
+
+    def rule_under(self, readings: dict[Side, Reading]) -> Rule:
+        before, after = (
+            Operand(self.raw(side), column.type, column.typing, column.cell_types, readings[side])
+            for side, column in self.columns.items()
+        )
+        return rule_for(before, after, replace(self.terms, read_as=self.terms.read_as or self.by_value))
+
+    def raw(self, side: Side) -> str:
+        return f"{side}{self.index}"
+
+    def value(self, side: Side) -> str:
+        return f"v{side}{self.index}"
+
+    def rest(self, side: Side) -> str:
+        return f"r{side}{self.index}"
+
+    @property
+    def state(self) -> str:
+        return f"s{self.index}"
+
+    @property
+    def changed(self) -> str:
+        return f"{self.state} = {State.CHANGED:d}"
+
+    @property
+    def scope(self) -> str:
+        """The column that tells whether a row is one that the expected change may touch."""
+        return f"scope{self.index}"
+
+    def printed(self, side: Side) -> str:
+        return printed(self.raw(side), self.columns[side].type)
+
+    def is_null(self, side: Side) -> str:
+        return f"({self.value(side)} is null" + f" and {self.rest(side)} is null" * self.rule.has_rest + ")"
+
+    def parts(self, side: Side, *, folded: bool = False) -> list[tuple[str, Type]]:
+        """What a hash must cover. With `folded`, as for a key, all equal cells give the same."""
+        value = self.rule.fold(self.value(side)) if folded and self.rule.fold else self.value(side)
+        return [(value, self.rule.type), *[(self.rest(side), TEXT)] * self.rule.has_rest]
+
+    def order(self, side: Side) -> list[str]:
+        """What to sort by for an order that is natural, and the same in every run."""
+        numeric_text = self.rule.type.sql == "VARCHAR" and self.rule.type.family in NUMERIC | {Family.MIXED}
+        by_size = [f"try_cast({self.value(side)} as double)"] * numeric_text
+        return [*by_size, *(part for part, _ in self.parts(side))]
+
+    def judged(self) -> str:
+        """The State of the two cells."""
+        before, after = (Form(self.value(side), self.rest(side) if self.rule.has_rest else None) for side in Side)
+        same = f"{State.SAME:d}"
+        if self.by_value:
+            same = f"if({self.raw(Side.BEFORE)} is distinct from {self.raw(Side.AFTER)}, {State.RESPELT:d}, {same})"
+        ways = [(self.rule.same(before, after), same)]
+        if self.rule.fold or self.rule.close:
+            near = State.TOLERATED if self.rule.tolerant else State.RESPELT
+            ways.append((self.rule.near(before.value, after.value), f"{near:d}"))
+        return f"({case(*ways, otherwise=f'{State.CHANGED:d}')})::tinyint"
+
+
+def valued(relation: str, pairs: Sequence[Pair], *sides: Side) -> str:
+    """The relation with the pairs' values and rests beside their stored cells."""
+    cells = [(pair, side) for pair in pairs for side in sides]
+    if not cells:
+        return relation
+    values = commas(f"{pair.rule.form(side).value} as {pair.value(side)}" for pair, side in cells)
+    relation = f"(select *, {values} from {relation})"
+    rests = commas(
+        f"{pair.rule.form(side).rest_given(pair.value(side))} as {pair.rest(side)}"
+        for pair, side in cells
+        if pair.rule.has_rest
+    )
+    return f"(select *, {rests} from {relation})" if rests else relation
+
+
+def row_hash(pairs: Iterable[Pair], side: Side) -> str:
+    return hashing.of(part for pair in pairs for part in pair.parts(side))
+
+
+def key_hash(key: Iterable[Pair], side: Side) -> str:
+    return hashing.of(part for pair in key for part in pair.parts(side, folded=True))
+
+
+def cells(pairs: Iterable[Pair], side: Side) -> str:
+    """A list of the pairs' cells as text."""
+    return f"[{commas(pair.printed(side) for pair in pairs)}]"
+
+
+def order_by(pairs: Iterable[Pair], side: Side) -> str:
+    return commas(part for pair in pairs for part in pair.order(side))

@@ -1,0 +1,173 @@
+"""Totals, NULL counts and categories.
+
+`after` is `before` less the rows that left plus those that came, so only `before` is scanned, and
+only for the columns in which something moved.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal, localcontext
+
+from tieout.diff.ambiguity import open_sides
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair, State, valued
+from tieout.engine.sql import commas, printed
+from tieout.equality import names, sums
+from tieout.model.facts import Bridge, ColumnFacts, ControlTotals, Facts
+from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
+
+BEFORE, AFTER = Side
+_SAMPLE_ROWS = 2048
+
+
+@dataclass
+class _Movement:
+    """How far each of a column's measures moved from before to after."""
+
+    nulls: int = 0
+    blanks: int = 0
+    total: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))  # by Bridge's steps
+
+
+def derive(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
+    rows_moved = bool(facts.removed_rows or facts.added_rows)
+    pairs = [pair for pair, column in columns.items() if rows_moved or column.changed or column.tolerated]
+    if not pairs:
+        return
+    with localcontext(sums.EXACTLY):
+        moved = _movements(diff, facts, pairs)
+        counted = [pair for pair in pairs if pair.expected or _null_rate_may_alarm(diff, moved[pair].nulls)]
+        summed = [pair for pair in pairs if any(moved[pair].total.values())]
+        if wanted := list(dict.fromkeys(counted + summed)):
+            diff.engine.stage("Measuring totals")
+            aggregates = [_null_counts(pair, BEFORE) for pair in counted]
+            aggregates += [sums.aggregate(pair.value(BEFORE), pair.rule) for pair in summed]
+            found = iter(diff.engine.row(f"select {commas(aggregates)} from {diff.all_rows(BEFORE, wanted)}"))
+            for pair in counted:
+                nulls, blanks = (count or 0 for count in next(found))
+                columns[pair].nulls = (nulls, nulls + moved[pair].nulls)
+                columns[pair].blanks = (blanks, blanks + moved[pair].blanks)
+            for pair in summed:
+                columns[pair].bridge = _bridge(pair, sums.total(next(found)), moved[pair].total)
+    _categories(diff, [pair for pair in pairs if pair.rule.type.family is Family.TEXT and not pair.is_key], columns)
+
+
+def has_total(diff: Diff, pair: Pair) -> bool:
+    if not sums.summable(pair.rule) or open_sides(pair) or (pair.is_key and diff.plan.key_origin != "inferred"):
+        return False
+    whole = pair.rule.type.family is not Family.FLOAT and not sums.places(pair.rule)
+    stored_as_float = any(column.type.family is Family.FLOAT for column in pair.columns.values())
+    return not (diff.options.thresholds.skip_id_like_totals and names.id_like(pair.name) and (whole or stored_as_float))
+
+
+def _total(diff: Diff, pair: Pair, side: Side) -> str:
+    return sums.aggregate(pair.value(side), pair.rule) if has_total(diff, pair) else "null"
+
+
+def _null_counts(pair: Pair, side: Side) -> str:
+    blank = f"{pair.is_null(side)}" + f" or trim({pair.value(side)}) = ''" * (
+        pair.rule.type.family is Family.TEXT and bool(pair.expected)
+    )
+    return f"[count_if({pair.is_null(side)}), count_if({blank})]"
+
+
+def _parts(diff: Diff, facts: Facts, pairs: list[Pair]) -> Iterator[tuple[str, list[Pair], list[Side], str]]:
+    """The tables of differing rows: each with its pairs, its sides, and what its rows are grouped by."""
+    if facts.removed_rows:
+        yield diff.only_rows(BEFORE), pairs, [BEFORE], "'removed'"
+    if facts.added_rows:
+        yield diff.only_rows(AFTER), pairs, [AFTER], "if(lone, 'added', 'duplicated')"
+    for pair in pairs:
+        column = facts.columns[pair.index]
+        if column.changed or column.tolerated:
+            step = f"if({pair.changed}, 'changed', 'tolerated')"
+            rows = f"(from {diff.matched} where {pair.state} >= {State.TOLERATED:d})"
+            yield valued(rows, [pair], *Side), [pair], list(Side), step
+
+
+def _movements(diff: Diff, facts: Facts, pairs: list[Pair]) -> dict[Pair, _Movement]:
+    moved = {pair: _Movement() for pair in pairs}
+    for relation, part, sides, step in _parts(diff, facts, pairs):
+        cells = [(pair, side) for pair in part for side in sides]
+        aggregates = commas(f"{_null_counts(pair, side)}, {_total(diff, pair, side)}" for pair, side in cells)
+        for name, *found in diff.engine.rows(f"select {step}, {aggregates} from {relation} group by 1"):
+            for (pair, side), (nulls, blanks), total in zip(cells, found[::2], found[1::2], strict=True):
+                sign = 1 if side is AFTER else -1
+                moved[pair].nulls += sign * (nulls or 0)
+                moved[pair].blanks += sign * (blanks or 0)
+                moved[pair].total[name] += sign * sums.total(total or ())
+    return moved
+
+
+def _null_rate_may_alarm(diff: Diff, more_nulls: int) -> bool:
+    """Whether the NULL share could pass a threshold, however many NULLs there were before."""
+    before, after = diff.suspects.rows.values()
+    limits = diff.options.thresholds
+    most = 100 * (more_nulls + max(0, before - after)) / after if before and after else 0
+    return most > 0 and most >= min(limits.null_rate_review_pts, limits.null_rate_block_pts)
+
+
+def _bridge(pair: Pair, before: Decimal, steps: dict[str, Decimal]) -> Bridge:
+    figures = (
+        before,
+        -steps["removed"],
+        *(steps[name] for name in ("added", "duplicated", "changed", "tolerated")),
+        before + sum(steps.values()),
+    )
+    return Bridge(*(sums.tidy(figure, pair.rule) for figure in figures))
+
+
+def _categories(diff: Diff, pairs: list[Pair], columns: dict[Pair, ColumnFacts]) -> None:
+    engine, most = diff.engine, diff.options.thresholds.category_max_distinct
+
+    def category(pair: Pair, side: Side) -> str:
+        return pair.parts(side, folded=True)[0][0]
+
+    def few(relation: str, pairs: list[Pair]) -> list[Pair]:
+        counts = commas(f"count(distinct {category(pair, BEFORE)})" for pair in pairs)
+        found = engine.row(f"select {counts} from (from {relation} limit {_SAMPLE_ROWS})") if pairs else ()
+        return [pair for pair, count in zip(pairs, found, strict=True) if count <= most]
+
+    pairs = few(valued(diff.suspects.relations[BEFORE], pairs, BEFORE), pairs) if diff.suspects.rows[BEFORE] else []
+    for pair in few(diff.all_rows(BEFORE, pairs), pairs) if pairs else ():
+        moves = [(valued(diff.only[side], [pair], side), side) for side in Side]
+        if pair in diff.live:
+            moves += [(valued(f"(from {diff.matched} where {pair.changed})", [pair], side), side) for side in Side]
+        signed = " union all ".join(
+            f"select {category(pair, side)} as v, {1 if side is AFTER else -1} as n from {rows}" for rows, side in moves
+        )
+        net = engine.rows(
+            f"select v, sum(n) from ({signed}) where v is not null group by v having sum(n) <> 0"
+            f" order by sum(n) > 0, v limit {3 * most + 1}"
+        )
+        had = f"select {category(pair, BEFORE)} as v, count(*) from {diff.all_rows(BEFORE, [pair])} where v is not null"
+        counts = dict(engine.rows(f"{had} group by v limit {most + 1}")) if net else {}
+        if len(counts) <= most:
+            columns[pair].new_values = [value for value, _ in net if value not in counts][: most + 1]
+            columns[pair].gone_values = [value for value, change in net if counts.get(value) == -change]
+
+
+def control_totals(diff: Diff, columns: dict[Pair, ColumnFacts]) -> None:
+    """Each side's own figures for each column, whether or not anything differs."""
+    pairs, sides = diff.plan.pairs, []
+    for side in Side:
+        diff.engine.stage(f"Totalling {diff.plan.inputs[side].label}")
+        aggregates = commas(_controls(diff, pair, side) for pair in pairs)
+        found = diff.engine.row(f"select {aggregates} from {diff.all_rows(side, pairs)}")
+        sides.append(
+            [
+                ControlTotals(nulls or 0, None if total is None else sums.tidy(sums.total(total), pair.rule), *ends)
+                for pair, nulls, total, ends in zip(pairs, found[::3], found[1::3], found[2::3], strict=True)
+            ]
+        )
+    for pair, before, after in zip(pairs, *sides, strict=True):
+        columns[pair].control_totals = (before, after)
+
+
+def _controls(diff: Diff, pair: Pair, side: Side) -> str:
+    ends = "[null, null]"
+    if pair.rule.type.family in NUMERIC | TEMPORAL | {Family.TIME}:
+        size, cell = pair.order(side)[0], pair.raw(side)
+        ends = f"[{commas(printed(f'arg_{end}({cell}, {size})', pair.columns[side].type) for end in ('min', 'max'))}]"
+    return f"count_if({pair.is_null(side)}), {_total(diff, pair, side)}, {ends}"

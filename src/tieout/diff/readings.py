@@ -1,0 +1,220 @@
+"""Settling how each column of text is read, with no more scanning than the outcome needs.
+
+Text that stands against a typed column is surveyed before anything is hashed. Text against text is
+first hashed as it is: if the sides are then the same, so is their evidence, and no reading matters.
+Otherwise its reading is taken from the suspect rows, and confirmed on all rows wherever a verdict
+or a total turns on it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tieout.diff.differences import Diff
+from tieout.diff.pairing import Plan
+from tieout.diff.pairs import Pair, State
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.equality import names, nested, survey
+from tieout.equality.shapes import EITHER_MARK, NO_SHAPE, NUMBERS, Reading, Shape
+from tieout.model.types import EXACT, NUMBER_TEXT, Family, Side, Typing
+
+BEFORE, AFTER = Side
+_MACHINE_NUMBERS = Reading(Shape.WHOLE | Shape.POINT | Shape.EXPONENT, decimal_mark=".")
+_NEEDS_NO_EVIDENCE = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED
+Shapes = dict[Side, dict[Pair, Shape]]
+
+
+def settle_against_types(plan: Plan, engine: Engine) -> None:
+    typed = [pair for pair in plan.pairs if pair.rule.type.family not in (Family.TEXT, Family.OTHER, Family.BINARY)]
+    if any(pair.rule.fold or pair.rule.type.family is Family.MIXED for pair in typed):
+        nested.install(engine)
+    for side, input in plan.inputs.items():
+        pairs = [pair for pair in typed if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
+        long = [pair for pair in typed if pair.columns[side].type == NUMBER_TEXT]
+        if not (pairs or long):
+            continue
+        input.table.scan()
+        engine.stage(f"Surveying {input.label}")
+        relation = input.rows(pairs + long, filtered=False)
+        found = survey.survey(engine, relation, [_text(pair, side) for pair in pairs])
+        for pair, shapes in zip(pairs, found, strict=True):
+            pair.readings[side] = Reading.of(shapes, input.spec.spelling)
+        for pair in long:
+            pair.readings[side] = _MACHINE_NUMBERS
+        texts = [pair for pair in pairs + long if pair.columns[side].type.family is not Family.MIXED]
+        _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in EXACT], side)
+    for pair in typed:
+        pair.choose_rule()
+
+
+def _text(pair: Pair, side: Side) -> str:
+    raw = pair.raw(side)
+    text = f"if({raw}[1] = 's', {raw}[2:], null)" if pair.columns[side].type.family is Family.MIXED else raw
+    against_untyped = any(column.typing is Typing.UNTYPED for column in pair.columns.values())
+    return f"nullif({text}, '')" if against_untyped and pair.columns[side].typing is not Typing.UNTYPED else text
+
+
+def _measure(engine: Engine, relation: str, pairs: Sequence[Pair], side: Side) -> None:
+    # Measured as if the mark were a point, so that the measure holds whichever it turns out to be.
+    readings = [replace(p.readings[side], decimal_mark=p.readings[side].decimal_mark or ".") for p in pairs]
+    measured = survey.with_digits(engine, relation, [pair.raw(side) for pair in pairs], readings)
+    for pair, reading in zip(pairs, measured, strict=True):
+        pair.readings[side] = replace(pair.readings[side], digits=reading.digits)
+
+
+class TextAgainstText:
+    """The pairs in which neither side has a type for numbers, or for dates."""
+
+    def __init__(self, diff: Diff) -> None:
+        self._diff, self._engine = diff, diff.engine
+        self._pairs = [
+            pair
+            for pair in diff.plan.pairs
+            if not pair.terms.read_as
+            and all(c.type.family is Family.TEXT and c.typing is not Typing.TYPED for c in pair.columns.values())
+        ]
+        self._suspect_shapes: Shapes = {}
+        self._confirmed: set[Pair] = set()
+        self._spellings_checked: set[Pair] = set()
+
+    def settle(self, *, thoroughly: bool = False) -> None:
+        self._engine.stage("Reading numbers and dates in text")
+        relations = self._diff.suspects.relations
+        sampled = {side: self._sample(relations[side], self._pairs, side) for side in Side}
+        pairs = [pair for pair in self._pairs if _could_be_by_value(pair, {s: sampled[s][0] for s in Side})]
+        self._suspect_shapes = {side: self._complete(relations[side], pairs, side, *sampled[side]) for side in Side}
+        if self._diff.suspects.everything and not any(input.filters for input in self._diff.plan.inputs.values()):
+            self._confirmed = set(pairs)
+            self._adopt(pairs, self._suspect_shapes, relations)
+        else:
+            pairs = [pair for pair in pairs if _could_be_by_value(pair, self._suspect_shapes)]
+            doubtful = [pair for pair in pairs if thoroughly or self._needs_all_rows(pair)]
+            # Rows that were not looked at may hold anything.
+            guessed = [pair for pair in pairs if pair not in doubtful]
+            self._adopt(guessed, self._suspect_shapes, relations, unseen=Shape.OTHER)
+            self._confirm(doubtful)
+        self._check_spellings([p for p in pairs if p.is_key and any(s & ~Shape.WHOLE for s in self._shapes(p))])
+
+    def identical_text_can_differ(self) -> bool:
+        """Whether one text means two things, as 03/04/2026 does in a day-first and a month-first file."""
+        for pair in self._pairs:
+            before, after = pair.readings.values()
+            shared = before.shapes & after.shapes if pair.by_value else NO_SHAPE
+            if shared & EITHER_MARK and {before.decimal_mark, after.decimal_mark} == {".", ","}:
+                return True
+            orders = {before.date_order, after.date_order}
+            if Shape.EITHER_FIRST in shared and orders == {"dmy", "mdy"}:
+                return True
+            if Shape.DOTTED in shared and len(orders) == 2 and "mdy" in orders:
+                return True
+        return False
+
+    def revise_after_matching(self) -> bool:
+        """Confirm each reading that made two spellings equal. True if one fell, and matching must be redone."""
+        pairs = [pair for pair in self._diff.live if pair.by_value]
+        if not pairs:
+            return False
+        flags = commas(f"bool_or({pair.state} in ({State.RESPELT:d}, {State.TOLERATED:d}))" for pair in pairs)
+        found = self._engine.row(f"select {flags} from {self._diff.matched}")
+        respelt = [pair for pair, flag in zip(pairs, found, strict=True) if flag]
+        self._confirm([pair for pair in respelt if pair not in self._confirmed])
+        self._check_spellings([pair for pair in respelt if not pair.terms.tolerance])
+        return not all(pair.by_value for pair in respelt)
+
+    def _needs_all_rows(self, pair: Pair) -> bool:
+        before, after = self._both(self._suspect_shapes, pair)
+        has_no_total = pair.is_key or (names.id_like(pair.name) and self._diff.options.thresholds.skip_id_like_totals)
+        return (before | after) not in _NEEDS_NO_EVIDENCE and not (before | after == Shape.WHOLE and has_no_total)
+
+    def _confirm(self, pairs: list[Pair]) -> None:
+        """Survey all rows. Those of `after` are those of `before`, less its suspects, and its own."""
+        if not pairs:
+            return
+        self._confirmed.update(pairs)
+        inputs, suspect = self._diff.plan.inputs, self._suspect_shapes
+        relations = {BEFORE: inputs[BEFORE].rows(pairs, filtered=False), AFTER: self._diff.suspects.relations[AFTER]}
+        shapes = {BEFORE: self._survey(relations[BEFORE], pairs, BEFORE, suspect[BEFORE])}
+        for pair in pairs:
+            self._demote(pair)
+        pairs = [pair for pair in pairs if _could_be_by_value(pair, shapes)]
+        alike = inputs[BEFORE].spec.spelling == inputs[AFTER].spec.spelling and not any(
+            i.filters for i in inputs.values()
+        )
+        if alike and all(_settles_nothing(suspect[BEFORE][p] & ~suspect[AFTER][p], shapes[BEFORE][p]) for p in pairs):
+            shapes[AFTER] = {pair: shapes[BEFORE][pair] | suspect[AFTER][pair] for pair in pairs}
+        elif pairs:
+            relations[AFTER] = inputs[AFTER].rows(pairs, filtered=False)
+            shapes[AFTER] = self._survey(relations[AFTER], pairs, AFTER, suspect[AFTER])
+        self._adopt(pairs, shapes, relations)
+
+    def _check_spellings(self, pairs: list[Pair]) -> None:
+        """Two spellings of one number on one side, such as versions 1.1 and 1.10, show a column of codes."""
+        pairs = [pair for pair in pairs if pair.by_value is Family.DECIMAL and pair not in self._spellings_checked]
+        self._spellings_checked.update(pairs)
+        for pair in pairs:
+            for side in Side:
+                spellings = (
+                    f"select 1 from {self._diff.all_rows(side, [pair])} where {pair.value(side)} is not null"
+                    f" group by {pair.value(side)} having min({pair.raw(side)}) <> max({pair.raw(side)}) limit 1"
+                )
+                if pair.by_value and self._engine.rows(spellings):
+                    self._demote(pair)
+
+    def _adopt(self, pairs: list[Pair], shapes: Shapes, relations: dict[Side, str], unseen: Shape = NO_SHAPE) -> None:
+        for pair in pairs:
+            before, after = self._both(shapes, pair)
+            holds = survey.holds_only(before | after)
+            pair.by_value = holds if holds is not Family.TEXT and _could_be_by_value(pair, shapes) else None
+            for side, input in self._diff.plan.inputs.items():
+                pair.readings[side] = Reading.of(shapes[side][pair] | unseen, input.spec.spelling)
+        for side in Side if pairs else ():
+            _measure(self._engine, relations[side], [pair for pair in pairs if pair.by_value is Family.DECIMAL], side)
+        for pair in pairs:
+            pair.choose_rule()
+
+    def _demote(self, pair: Pair) -> None:
+        pair.by_value = None
+        pair.choose_rule()
+
+    def _shapes(self, pair: Pair) -> list[Shape]:
+        return [reading.shapes & NUMBERS for reading in pair.readings.values()]
+
+    def _both(self, shapes: Shapes, pair: Pair) -> list[Shape]:
+        return [shapes[side][pair] for side in Side]
+
+    def _sample(self, relation: str, pairs: list[Pair], side: Side) -> tuple[dict[Pair, Shape], bool]:
+        found, complete = survey.sample(self._engine, relation, [_text(pair, side) for pair in pairs])
+        return dict(zip(pairs, found, strict=True)), complete
+
+    def _complete(
+        self, relation: str, pairs: list[Pair], side: Side, seen: dict[Pair, Shape], complete: bool
+    ) -> dict[Pair, Shape]:
+        if complete:
+            return seen
+        found = survey.scan(self._engine, relation, [_text(p, side) for p in pairs], [seen[p] for p in pairs])
+        return dict(zip(pairs, found, strict=True))
+
+    def _survey(self, relation: str, pairs: list[Pair], side: Side, seen: dict[Pair, Shape]) -> dict[Pair, Shape]:
+        sampled, complete = self._sample(relation, pairs, side)
+        sampled = {pair: shapes | seen[pair] for pair, shapes in sampled.items()}
+        open = [pair for pair in pairs if _could_be_by_value(pair, {side: sampled})]
+        return sampled | self._complete(relation, open, side, sampled, complete)
+
+
+def _could_be_by_value(pair: Pair, shapes: Shapes) -> bool:
+    """Whether nothing seen so far speaks against it. Only untyped text can be numbers, or have NULL words."""
+    every = NO_SHAPE
+    for side, found in shapes.items():
+        if pair.columns[side].typing is not Typing.UNTYPED and Shape.NULL_WORD in found[pair]:
+            return False
+        every |= found[pair]
+    holds = survey.holds_only(every)
+    if holds is Family.DECIMAL:
+        return all(column.typing is Typing.UNTYPED for column in pair.columns.values())
+    return holds is Family.TIMESTAMP or every in Shape.NULL_WORD
+
+
+def _settles_nothing(doubtful: Shape, column: Shape) -> bool:
+    """Whether a column reads the same with or without the doubtful shapes."""
+    ambiguous = EITHER_MARK | Shape.EITHER_FIRST | Shape.DOTTED
+    return not doubtful or not column & ambiguous

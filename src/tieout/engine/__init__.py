@@ -1,0 +1,190 @@
+"""The embedded engine: one DuckDB connection, its scratch folder and its progress."""
+
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import duckdb
+
+from tieout.engine.sql import literal
+from tieout.model.errors import TieoutError
+
+_LEAST_MEMORY_MB = 1200
+_MEMORY_PER_THREAD_MB = 256
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "preserve_insertion_order": False,
+    "enable_external_file_cache": False,
+    "perfect_ht_threshold": 21,  # sums per bucket go into an array, not a hash table
+    "max_expression_depth": 100_000,  # a condition can have a term for each column
+}
+
+
+class Progress:
+    """What the engine is doing, for another thread to show."""
+
+    def __init__(self) -> None:
+        self.stage = ""
+        self.fraction: Callable[[], float | None] = lambda: None
+
+
+class Engine:
+    """Use it in a `with` block: everything it made is gone afterwards.
+
+    It spills to disk beyond `memory`. Without that, the limit starts low and is raised only
+    for a step that cannot spill.
+    """
+
+    def __init__(self, memory: str | None = None, progress: Progress | None = None) -> None:
+        self._numbers = itertools.count()
+        self._progress = progress
+        self._watched: dict[Path, tuple[int, int]] = {}
+        self.inputs: list[Path] = []
+        self._functions: set[str] = set()
+        self._may_grow = memory is None
+        self._memory = memory
+        self.threads = os.cpu_count() or 1
+
+    def __enter__(self) -> Self:
+        self.folder = Path(tempfile.mkdtemp(prefix="tieout-"))
+        try:
+            self.connection = duckdb.connect(config={**_SETTINGS, "temp_directory": str(self.folder / "spill")})
+            self._configure()
+        except BaseException:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise
+        return self
+
+    def _configure(self) -> None:
+        self.threads, most = self.row(
+            "select current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
+        )
+        self._most_mb = most // 1_000_000
+        self._memory_mb = min(self._most_mb, max(_LEAST_MEMORY_MB, _MEMORY_PER_THREAD_MB * self.threads))
+        try:
+            self.run(f"set memory_limit = {literal(self._memory or f'{self._memory_mb}MB')}")
+        except duckdb.Error as error:
+            raise TieoutError(f"'{self._memory}' is not an amount of memory, such as 2GB") from error
+        self.run(
+            "set TimeZone = 'UTC'; set Calendar = 'gregorian'; set enable_progress_bar_print = false;"
+            f"set progress_bar_time = 0; set enable_progress_bar = {self._progress is not None}"
+        )
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            self.stage("", lambda: None)
+            self.connection.interrupt()
+            self.connection.close()
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
+        if isinstance(error, duckdb.Error):
+            raise failure("the comparison could not run", error) from error
+        if isinstance(error, OSError):
+            raise TieoutError(f"{error.filename or 'the comparison could not run'}: {error.strerror or error}")
+
+    def run(self, sql: str) -> duckdb.DuckDBPyConnection:
+        while True:
+            try:
+                return self.connection.execute(sql)
+            except duckdb.OutOfMemoryException:
+                if not self._may_grow or self._memory_mb >= self._most_mb:
+                    raise
+                self._memory_mb = min(self._most_mb, 2 * self._memory_mb)
+                self.connection.execute(f"set memory_limit = '{self._memory_mb}MB'")
+            except (RuntimeError, duckdb.InterruptException) as error:
+                if "interrupt" in str(error).lower():  # how DuckDB hands on Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.run(sql).fetchall()
+
+    def row(self, sql: str) -> tuple[Any, ...]:
+        return self.rows(sql)[0]
+
+    def value(self, sql: str) -> Any:
+        return self.row(sql)[0]
+
+    def describe(self, relation: str) -> list[tuple[str, str]]:
+        """The name and type of each column."""
+        return [(row[0], row[1]) for row in self.rows(f"describe select * from {relation}")]
+
+    def name(self, purpose: str) -> str:
+        return f"tieout_{purpose}_{next(self._numbers)}"
+
+    def store(self, purpose: str, query: str) -> tuple[str, int]:
+        """Keep a query's rows. Gives the new table's name and its number of rows."""
+        name = self.name(purpose)
+        return name, self.value(f"create temp table {name} as {query}")
+
+    def drop(self, *tables: str) -> None:
+        self.run(";".join(f"drop table {table}" for table in tables))
+
+    def arrow(self, table: Any) -> str:
+        """Name an Arrow table for queries, without copying it."""
+        name = self.name("arrow")
+        self.connection.register(name, _Rescannable(table))
+        return name
+
+    def text_function(self, name: str, function: Callable[..., str | None]) -> None:
+        """Let queries call a Python function from texts to text. NULL in gives NULL out."""
+        if name not in self._functions:
+            self._functions.add(name)
+            self.connection.create_function(name, function)
+
+    def scratch(self, suffix: str) -> Path:
+        return self.folder / f"{next(self._numbers)}{suffix}"
+
+    def stage(self, name: str, fraction: Callable[[], float | None] | None = None) -> None:
+        if self._progress:
+            self._progress.stage, self._progress.fraction = name, fraction or self._query_fraction
+
+    def _query_fraction(self) -> float | None:
+        try:
+            percent = self.connection.query_progress()
+        except duckdb.Error:
+            return None
+        return percent / 100 if percent >= 0 else None
+
+    def watch(self, path: Path) -> None:
+        """Remember an input file, to tell later whether it changed while it was being read."""
+        self._watched[path] = _stamp(path)
+        self.protect(path)
+
+    def protect(self, path: Path) -> None:
+        """Remember an input file, so that no output replaces it."""
+        self.inputs.append(path)
+
+    def check_inputs_unchanged(self) -> None:
+        for path, stamp in self._watched.items():
+            if _stamp(path) != stamp:
+                raise TieoutError(f"{path} changed while it was being compared; run again once it is at rest")
+
+
+class _Rescannable:
+    """Offers DuckDB the bare Arrow stream, so that it does not hand filters to pyarrow to evaluate."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._table.__arrow_c_stream__(requested_schema)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def failure(what: str, error: Exception) -> TieoutError:
+    """A library's error in our words. Its own text may quote data, so it goes into the detail."""
+    return TieoutError(what, detail=" ".join(str(error).partition("\n\nLINE")[0].split())[:500])

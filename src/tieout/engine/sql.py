@@ -1,0 +1,57 @@
+"""Quoting, and the small pieces of DuckDB SQL that several layers need."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from tieout.model.types import Family, Type
+
+
+def literal(text: str) -> str:
+    quoted = "'" + text.replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""').replace("\0", "\\0") + '"'
+
+
+def file_literal(path: Path) -> str:
+    """One file for a reading function, which would take its name for a pattern."""
+    return literal(re.sub(r"([*?\[])", r"[\1]", str(path.absolute())))
+
+
+def commas(parts: Iterable[str]) -> str:
+    return ", ".join(parts)
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    return "(" + (" and ".join(conditions) or "true") + ")"
+
+
+def any_of(conditions: Iterable[str]) -> str:
+    return "(" + (" or ".join(conditions) or "false") + ")"
+
+
+def case(*branches: tuple[str, str], otherwise: str = "null") -> str:
+    if not branches:
+        return otherwise
+    return "case " + " ".join(f"when {test} then {result}" for test, result in branches) + f" else {otherwise} end"
+
+
+def let(name: str, value: str, body: str) -> str:
+    """Evaluate `value` once, under a name that `body` can use many times."""
+    return f"list_transform([{value}], lambda {name}: {body})[1]"
+
+
+def matches(text: str, *patterns: str) -> str:
+    return f"regexp_full_match({text}, {literal('|'.join(patterns))})"
+
+
+def printed(value: str, type: Type) -> str:
+    """A value as text that loses nothing."""
+    if type.family is Family.MIXED:
+        return f"{value}[2:]"
+    if type.sql == "VARCHAR":
+        return value
+    return f"to_json({value})::varchar" if type.family is Family.NESTED else f"{value}::varchar"

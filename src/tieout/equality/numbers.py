@@ -1,0 +1,155 @@
+"""Numbers as SQL: reading them from text without loss, and when floats are equal."""
+
+from tieout.engine.sql import case, let, literal, matches
+from tieout.equality.shapes import EXPONENTS, NUMBERS, SPACES, Reading, Shape, patterns
+from tieout.model.types import Type
+
+_SURE_DIGITS = 15  # a double keeps any decimal of this many digits
+_FURTHEST_EXPONENT = 400
+# Where text stands against a float: how some languages print one. 12E3 stays a code.
+_PRINTED_FLOAT = "-?(?i:nan|inf|infinity)|[+](?i:inf|infinity)"
+_PRINTED_POWER = "-?[1-9]e(?:1[5-9]|[2-9][0-9]|[1-3][0-9]{2})"
+
+
+def plain(text: str, reading: Reading) -> str:
+    """The number that a text spells, with a point and no grouping. NULL if it spells none."""
+    ready = Shape.WHOLE | Shape.POINT | Shape.EXPONENT | Shape.POINT_EXPONENT
+    grouped = Shape.POINT_LONG | Shape.SPACED
+    comma = Shape.COMMA | Shape.COMMA_LONG | Shape.COMMA_EXPONENT
+    if reading.decimal_mark == ".":
+        ready, grouped = ready | Shape.POINT_OR_GROUP, grouped | Shape.COMMA_OR_GROUP
+    elif reading.decimal_mark == ",":
+        comma |= Shape.POINT_OR_GROUP | Shape.COMMA_OR_GROUP
+    if reading.shapes in ready:
+        return text
+    ways = (
+        (ready, text),
+        (grouped, f"regexp_replace({text}, {literal(f'[,{SPACES}]')}, '', 'g')"),
+        (comma, f"replace(regexp_replace({text}, {literal(f'[.{SPACES}]')}, '', 'g'), ',', '.')"),
+    )
+    found = [
+        (matches(text, *patterns(shapes & reading.shapes)), sql) for shapes, sql in ways if shapes & reading.shapes
+    ]
+    return case(*found, otherwise="null::varchar")
+
+
+def shortest(number: str, *, exponents: bool = True) -> str:
+    """The one spelling of a plain number: no exponent, no needless zero, no minus on zero."""
+    trimmed = case(
+        (f"strpos({number}, '.') = 0", f"if({number} = '-0', '0', {number})"),
+        (f"{number} like '.%' or {number} like '-.%' or {number} like '-0.%'", _expanded(number)),
+        otherwise=f"rtrim(rtrim({number}, '0'), '.')",
+    )
+    if not exponents:
+        return trimmed
+    return case((f"contains({number}, 'e') or contains({number}, 'E')", _expanded(number)), otherwise=trimmed)
+
+
+def _expanded(number: str) -> str:
+    parts = f"regexp_extract({number}, '^(-?)([0-9]*)[.]?([0-9]*)[eE]?(.*)$', ['sign', 'whole', 'part', 'power'])"
+    moved = (
+        "{'sign': p.sign, 'digits': trim(p.whole || p.part, '0'), 'point':"
+        " length(ltrim(p.whole || p.part, '0')) - length(p.part) + coalesce(try_cast(p.power as hugeint), 0)}"
+    )
+    spelt = case(
+        ("m.digits = ''", "'0'"),
+        (f"abs(m.point) > {_FURTHEST_EXPONENT}", "m.sign || '0.' || m.digits || 'e' || m.point"),
+        ("m.point <= 0", "m.sign || '0.' || repeat('0', -m.point::int) || m.digits"),
+        ("m.point >= length(m.digits)", "m.sign || rpad(m.digits, m.point::int, '0')"),
+        otherwise="m.sign || m.digits[:m.point::int] || '.' || m.digits[m.point::int + 1:]",
+    )
+    return let("p", parts, let("m", moved, spelt))
+
+
+def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
+    """How many digits a plain number has before and after its point, at most."""
+    number = shortest(number) if exponents else number
+    point = f"strpos({number}, '.')"
+    return (f"if({point} = 0, strlen({number}), {point} - 1)", f"if({point} = 0, 0, strlen({number}) - {point})")
+
+
+def exact_type(*digits: tuple[int, int] | None) -> str | None:
+    """The narrowest DuckDB type that holds all these numbers, if one does."""
+    known = [pair for pair in digits if pair]
+    if len(known) < len(digits):
+        return None
+    whole, places = max(pair[0] for pair in known), max(pair[1] for pair in known)
+    if whole + places > 38:
+        return None
+    if whole + places <= 18:
+        return f"DECIMAL(18,{places})" if places else "BIGINT"
+    return f"DECIMAL(38,{places})" if places else "HUGEINT"
+
+
+def double_of_exact(value: str, type: Type) -> str:
+    """The double whose shortest form is this exact number. NULL if there is none."""
+    text = f"{value}::varchar"
+    kept = f"if({_survives(text, printed=False)}, try_cast({text} as double), null)"
+    if type.digits is None:
+        return case((_is_short(text), f"try_cast({text} as double)"), otherwise=kept)
+    whole, places = type.digits
+    if whole + places <= _SURE_DIGITS:
+        return f"{value}::double"
+    if places >= _SURE_DIGITS:
+        return kept
+    bound = 10 ** (_SURE_DIGITS - places)
+    return case((f"abs({value}::double) < {bound}", f"{value}::double"), otherwise=kept)
+
+
+def double_of_text(text: str, reading: Reading) -> str:
+    """The double that a text is a print of. NULL if reading it as one would lose a digit."""
+    number = plain(text, reading)
+    short = _is_short if reading.shapes & EXPONENTS else lambda sql: f"strlen({sql}) <= {_SURE_DIGITS}"
+    unusual = []
+    if Shape.OTHER in reading.shapes:
+        unusual = [(matches(text, _PRINTED_FLOAT, _PRINTED_POWER), f"try_cast({text} as double)")]
+    if not reading.shapes & NUMBERS:
+        return case(*unusual, otherwise="null::double")
+    return case(
+        (short(number), f"try_cast({number} as double)"),
+        *unusual,
+        otherwise=let("t", number, f"if({_survives('t', printed=True)}, try_cast(t as double), null)"),
+    )
+
+
+def _is_short(number: str) -> str:
+    return f"strlen({number}) <= {_SURE_DIGITS} and not contains({number}, 'e') and not contains({number}, 'E')"
+
+
+def _survives(number: str, *, printed: bool) -> str:
+    """Whether a number is a double's shortest form or, with `printed`, that double at as many digits."""
+    double = f"try_cast({number} as double)"
+    prints = ["d::varchar"]
+    if printed:
+        prints.append(
+            "format('{:.' || least(greatest(length(ltrim(translate(s, '-.', ''), '0')) - 1, 0), 800) || 'e}', d)"
+        )
+    same = f"list_contains(list_transform([{', '.join(prints)}], lambda e: {shortest('e')}), s)"
+    return case(
+        (f"{double}::varchar = {number}", "true"),
+        otherwise=let("d", double, f"isfinite(d) and {let('s', shortest(number), same)}"),
+    )
+
+
+def double_of_single(value: str) -> str:
+    return f"{value}::varchar::double"
+
+
+def without_widening(double: str) -> str:
+    """A double that is exactly a float32 becomes that float32's shortest form."""
+    return f"if(try_cast({double} as float)::double = {double}, {double_of_single(f'{double}::float')}, {double})"
+
+
+def at_sure_digits(double: str) -> str:
+    return f"try_cast(printf('%.{_SURE_DIGITS}g', {double}) as double)"
+
+
+def floats_are_close(before: str, after: str, tolerance: float) -> str:
+    gap, size = f"abs({before} - {after})", f"greatest(abs({before}), abs({after}))"
+    return case(
+        (f"not isfinite({before}) or not isfinite({after})", "false"),
+        (f"{before} = trunc({before}) and {after} = trunc({after})", "false"),
+        (f"{gap} <= {tolerance:e} * {size}", "true"),
+        (f"{gap} <= 1e-14 * {size}", f"{at_sure_digits(before)} = {after} or {at_sure_digits(after)} = {before}"),
+        otherwise="false",
+    )

@@ -1,0 +1,296 @@
+"""Choosing the rule for two columns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+
+from tieout.engine.sql import case, matches, printed
+from tieout.equality import nested, numbers, times, tolerances
+from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
+from tieout.equality.shapes import EXPONENTS, PATTERNS, Reading, Shape
+from tieout.model.types import (
+    CELL_TYPES,
+    EXACT,
+    JSON_TEXT,
+    MIXED,
+    NUMBER_TEXT,
+    NUMERIC,
+    TEMPORAL,
+    TEXT,
+    Family,
+    Type,
+    Typing,
+)
+
+_TRUE, _FALSE = "('true', 't', 'yes', '1')", "('false', 'f', 'no', '0')"
+_UUID = "(?i:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})"
+_CLOCK = "[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
+_TEXT_DIGITS = (19, 9)  # assumed of numbers in text that was not measured; only totals depend on it
+# What converts to each kind of rule without going through its text.
+_NATIVE = {
+    Family.BOOLEAN: NUMERIC | {Family.BOOLEAN},
+    Family.INTEGER: NUMERIC,
+    Family.DECIMAL: NUMERIC,
+    Family.FLOAT: NUMERIC,
+    Family.DATE: TEMPORAL,
+    Family.TIMESTAMP: TEMPORAL,
+    Family.UUID: {Family.UUID, Family.BINARY},
+}
+
+
+def rule_for(before: Operand, after: Operand, terms: Terms) -> Rule:
+    if Typing.UNTYPED in (before.typing, after.typing):
+        before, after = _empty_as_null(before), _empty_as_null(after)
+    before, after = _typed_like(before, after), _typed_like(after, before)
+    family = terms.read_as or shared_family(before.type.family, after.type.family)
+    if family is Family.MIXED:
+        return _mixed(before, after, terms)
+    rule = _BUILDERS[family](_convertible(before, family), _convertible(after, family), terms)
+    return tolerances.loosen(rule, terms.tolerance) if terms.tolerance else rule
+
+
+def shared_family(before: Family, after: Family) -> Family:
+    """What two columns are compared as. Text is read as the type that stands against it."""
+    both = {before, after}
+    if Family.MIXED in both:
+        return Family.MIXED
+    typed = both - {Family.TEXT, Family.EMPTY}
+    if len(typed) <= 1:
+        return next(iter(typed), Family.TEXT)
+    for family in (Family.BOOLEAN, Family.FLOAT, Family.DECIMAL, Family.TIMESTAMP, Family.UUID):
+        if family in typed and typed <= _NATIVE[family]:
+            return family
+    return Family.NESTED if Family.NESTED in typed else Family.OTHER
+
+
+def _empty_as_null(cell: Operand) -> Operand:
+    """An empty field equals both NULL and empty text. An untyped source has made its own NULL already."""
+    empty = {Family.TEXT: "''", Family.MIXED: "'s'", Family.BINARY: "''::blob"}.get(cell.type.family)
+    if empty is None or cell.typing is Typing.UNTYPED:
+        return cell
+    return replace(cell, sql=f"nullif({cell.sql}, {empty})")
+
+
+def _typed_like(cell: Operand, other: Operand) -> Operand:
+    if cell.type.family is not Family.EMPTY:
+        return cell
+    type = TEXT if other.type.family in (Family.EMPTY, Family.MIXED) else other.type
+    return replace(cell, sql=f"null::{type.sql}", type=type, reading=Reading(Shape.WHOLE, digits=(1, 0)))
+
+
+def _convertible(cell: Operand, family: Family) -> Operand:
+    """The cell itself, or its text where there is no direct way to the family."""
+    if cell.type.family in _NATIVE.get(family, {family}) | {Family.TEXT}:
+        return cell
+    reading = Reading(decimal_mark=".", date_order=cell.reading.date_order)
+    return Operand(_as_text(cell), TEXT, cell.typing, reading=reading)
+
+
+def _as_text(cell: Operand) -> str:
+    if cell.type.family is Family.BINARY:
+        return f"coalesce(try(decode({cell.sql})), {cell.sql}::varchar)"
+    return printed(cell.sql, cell.type)
+
+
+def _is_text(cell: Operand) -> bool:
+    return cell.type.family is Family.TEXT
+
+
+def _trimmed(cell: Operand) -> str:
+    return f"trim({cell.sql})" if Shape.PADDED in cell.reading.shapes else cell.sql
+
+
+def _read(cell: Operand, value: str, fine: str | None = None) -> Form:
+    """A form for a conversion that can fail: the cell is then its own text, unless that is a NULL word."""
+    return Form(value, case((f"{VALUE} is null", _unless_null_word(cell)), otherwise=fine or "null"))
+
+
+def _unless_null_word(cell: Operand) -> str:
+    text = printed(cell.sql, cell.type)
+    if _is_text(cell) and Shape.NULL_WORD in cell.reading.shapes:
+        return f"if({matches(_trimmed(cell), PATTERNS[Shape.NULL_WORD])}, null, {text})"
+    return text
+
+
+def _text(before: Operand, after: Operand, terms: Terms) -> Rule:
+    return Rule(TEXT, Form(printed(before.sql, before.type)), Form(printed(after.sql, after.type)))
+
+
+def _other(before: Operand, after: Operand, terms: Terms) -> Rule:
+    return replace(_text(before, after, terms), type=Type(Family.OTHER, "VARCHAR"))
+
+
+def _boolean(before: Operand, after: Operand, terms: Terms) -> Rule:
+    def form(cell: Operand) -> Form:
+        if cell.type.family is Family.BOOLEAN:
+            return Form(cell.sql)
+        if cell.type.family in NUMERIC and cell.type.sql != "VARCHAR":
+            return _read(cell, case((f"{cell.sql} = 1", "true"), (f"{cell.sql} = 0", "false")))
+        word = f"lower(trim({cell.sql}))"
+        return _read(cell, case((f"{word} in {_TRUE}", "true"), (f"{word} in {_FALSE}", "false")))
+
+    return Rule(Type.of("BOOLEAN"), form(before), form(after))
+
+
+def _exact(before: Operand, after: Operand, terms: Terms) -> Rule:
+    digits = [cell.reading.digits if cell.type.sql == "VARCHAR" else cell.type.digits for cell in (before, after)]
+    if before.type == after.type and before.type.digits:
+        return Rule(before.type, Form(before.sql), Form(after.sql))
+    sql_type = "BIGINT" if _fit_bigint(before, after) else numbers.exact_type(*digits)
+
+    def form(cell: Operand) -> Form:
+        if cell.type.digits:
+            text = numbers.shortest(f"{cell.sql}::varchar", exponents=False)
+            return Form(f"{cell.sql}::{sql_type}" if sql_type else text)
+        number = numbers.plain(_trimmed(cell), cell.reading) if _is_text(cell) else f"{cell.sql}::varchar"
+        exponents = not _is_text(cell) or bool(cell.reading.shapes & EXPONENTS)
+        if exponents or not sql_type:
+            number = numbers.shortest(number, exponents=exponents)
+        return _read(cell, f"try_cast({number} as {sql_type})" if sql_type else number)
+
+    if sql_type:
+        return Rule(Type.of(sql_type), form(before), form(after))
+    return Rule(NUMBER_TEXT, form(before), form(after), places=max((pair or _TEXT_DIGITS)[1] for pair in digits))
+
+
+def _fit_bigint(*cells: Operand) -> bool:
+    """BIGINT has 19 digits but not every number of 19 digits, so counting digits would pass it over."""
+    digits = [cell.type.digits or cell.reading.digits for cell in cells if cell.type.sql != "BIGINT"]
+    return all(pair is not None and pair[0] <= 18 and pair[1] == 0 for pair in digits)
+
+
+def _float(before: Operand, after: Operand, terms: Terms) -> Rule:
+    cells = (before, after)
+    singles = sum(cell.type.sql == "FLOAT" for cell in cells)
+    against_exact = not terms.read_as and any(cell.type.family in EXACT for cell in cells)
+
+    def form(cell: Operand) -> Form:
+        if cell.type.sql == "FLOAT":
+            return Form(cell.sql if singles == 2 else numbers.double_of_single(cell.sql))
+        if cell.type.sql == "DOUBLE":
+            value = cell.sql
+        elif _is_text(cell):
+            value = numbers.double_of_text(_trimmed(cell), cell.reading)
+        else:
+            value = numbers.double_of_exact(cell.sql, cell.type)
+        if singles and not against_exact:
+            value = numbers.without_widening(value)
+        return Form(value) if cell.type.sql == "DOUBLE" else _read(cell, value)
+
+    rule = Rule(Type.of("FLOAT" if singles == 2 else "DOUBLE"), form(before), form(after))
+    if against_exact or not terms.float_tolerance:
+        return rule
+    return replace(
+        rule,
+        close=lambda b, a: numbers.floats_are_close(f"{b}::double", f"{a}::double", terms.float_tolerance),
+        tolerant=True,
+    )
+
+
+def _timestamp(before: Operand, after: Operand, terms: Terms) -> Rule:
+    cells = (before, after)
+    if before.type == after.type and not _is_text(before):
+        return Rule(before.type, Form(before.sql), Form(after.sql))
+    zoned = any(Shape.ZONED in cell.reading.shapes if _is_text(cell) else times.is_zoned(cell.type) for cell in cells)
+    zone = terms.zone if zoned else None
+
+    def form(cell: Operand) -> Form:
+        if _is_text(cell):
+            text = _trimmed(cell)
+            return _read(cell, times.of_text(text, cell.reading, zone), times.fine_digits_of_text(text, cell.reading))
+        value, fine = (
+            times.of_typed(cell.sql, cell.type, zone),
+            times.fine_digits_of_typed(cell.sql, cell.type),
+        )
+        return _read(cell, value, fine) if zone or cell.type.family is Family.DATE else Form(value, fine)
+
+    return Rule(Type.of("TIMESTAMP"), form(before), form(after))
+
+
+def _time(before: Operand, after: Operand, terms: Terms) -> Rule:
+    def form(cell: Operand) -> Form:
+        if not _is_text(cell):
+            return Form(f"{cell.sql}::time_ns")
+        return _read(cell, f"if({matches(_trimmed(cell), _CLOCK)}, try_cast({cell.sql} as time_ns), null)")
+
+    return Rule(Type.of("TIME_NS"), form(before), form(after))
+
+
+def _binary(before: Operand, after: Operand, terms: Terms) -> Rule:
+    forms = [Form(f"encode({cell.sql})" if _is_text(cell) else cell.sql) for cell in (before, after)]
+    return Rule(Type.of("BLOB"), forms[0], forms[1])
+
+
+def _uuid(before: Operand, after: Operand, terms: Terms) -> Rule:
+    def form(cell: Operand) -> Form:
+        if cell.type.family is Family.UUID:
+            return Form(cell.sql)
+        text = _trimmed(cell) if _is_text(cell) else f"hex({cell.sql})"
+        return _read(cell, f"if({matches(text, _UUID)}, try_cast({text} as uuid), null)")
+
+    return Rule(Type.of("UUID"), form(before), form(after))
+
+
+def _nested(before: Operand, after: Operand, terms: Terms) -> Rule:
+    return Rule(
+        JSON_TEXT,
+        Form(_unless_null_word(before)),
+        Form(_unless_null_word(after)),
+        fold=lambda document: nested.canonical(document, (before.type, after.type)),
+    )
+
+
+def _mixed(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """Each cell is judged by the rule for its own type and that of the cell it stands against."""
+    both_typed = terms.same_store and before.type.family is after.type.family
+
+    def form(cell: Operand, other: Operand) -> Form:
+        if both_typed:
+            return Form(cell.sql)
+        if cell.type.family is not Family.MIXED:
+            return Form(_as_text(cell) if cell.type.family is not Family.BINARY else f"chr(1) || {cell.sql}::varchar")
+        # Equal text proves equal cells, except for bytes, and for a point where the other side writes commas.
+        marked = "x" if other.reading.decimal_mark != "," else "xfn"
+        return Form(f"if(contains('{marked}', {cell.sql}[1]), chr(1), '') || {cell.sql}[2:]")
+
+    def equal(left: Operand, right: Operand) -> str:
+        if both_typed and left.type != right.type and not {left.type.family, right.type.family} <= NUMERIC:
+            return "false"  # within one kind of store, "1" and 1 are a change of type
+        rule = rule_for(left, right, replace(terms, same_store=False))
+        return case(
+            (rule.same(rule.before, rule.after), "true"),
+            otherwise=rule.near(rule.before.value, rule.after.value),
+        )
+
+    ways = [(f"{b} and {a}", equal(left, right)) for (b, left), (a, right) in product(_kinds(before), _kinds(after))]
+    return Rule(MIXED, form(before, after), form(after, before), close=lambda *_: case(*ways, otherwise="false"))
+
+
+def _kinds(cell: Operand) -> list[tuple[str, Operand]]:
+    """Each type that a column's cells have, and how to tell a cell of it. NULL counts as text."""
+    if cell.type.family is not Family.MIXED:
+        return [("true", cell)]
+    return [
+        (
+            f"coalesce({cell.sql}[1], 's') = '{letter}'",
+            Operand(f"try_cast({cell.sql}[2:] as {type.sql})", type, cell.typing, reading=cell.reading),
+        )
+        for letter, type in CELL_TYPES.items()
+        if letter in cell.cell_types
+    ]
+
+
+_BUILDERS: dict[Family, Callable[[Operand, Operand, Terms], Rule]] = {
+    Family.TEXT: _text,
+    Family.OTHER: _other,
+    Family.BOOLEAN: _boolean,
+    Family.INTEGER: _exact,
+    Family.DECIMAL: _exact,
+    Family.FLOAT: _float,
+    Family.DATE: _timestamp,
+    Family.TIMESTAMP: _timestamp,
+    Family.TIME: _time,
+    Family.BINARY: _binary,
+    Family.UUID: _uuid,
+    Family.NESTED: _nested,
+}

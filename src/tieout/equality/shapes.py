@@ -1,0 +1,135 @@
+"""The ways in which text can spell a number or a time, and what a column's spellings prove.
+
+No two patterns match one text, and each means the same to Python and to DuckDB.
+"""
+
+from dataclasses import dataclass
+from enum import IntFlag, auto
+
+from tieout.model.options import Spelling
+
+
+class Shape(IntFlag):
+    WHOLE = auto()  # 12
+    POINT = auto()  # 12.5
+    POINT_OR_GROUP = auto()  # 1.234
+    POINT_LONG = auto()  # 1,234.5  1,234,567
+    COMMA = auto()  # 12,5
+    COMMA_OR_GROUP = auto()  # 1,234
+    COMMA_LONG = auto()  # 1.234,5  1.234.567
+    SPACED = auto()  # 1 234
+    EXPONENT = auto()  # 1e+05
+    POINT_EXPONENT = auto()  # 1.5e3
+    COMMA_EXPONENT = auto()  # 1,5E+03
+    ISO = auto()  # 2026-03-01 12:00
+    ISO_NANOS = auto()  # with more than six places
+    ZONED = auto()  # 2026-03-01T12:00:00Z
+    SPELT_OUT = auto()  # 2026/03/01  1 Mar 2026
+    DAY_FIRST = auto()  # 25/04/2026
+    MONTH_FIRST = auto()  # 04/25/2026
+    DOTTED = auto()  # 03.04.2026, which is day first unless its column shows otherwise
+    EITHER_FIRST = auto()  # 03/04/2026
+    NULL_WORD = auto()
+    PADDED = auto()  # spaces around one of the other shapes
+    OTHER = auto()
+
+
+NO_SHAPE = Shape(0)
+SPACES = " \u00a0\u202f'’"  # what groups thousands under either decimal mark
+
+_INTEGER = "(?:0|[1-9][0-9]*)"
+_LEAD = "[1-9][0-9]{0,2}"
+_GROUP = "[0-9]{3}"
+
+
+def _plain(mark: str) -> str:
+    return f"-?(?:(?:0|[1-9][0-9]{{3,}})?{mark}[0-9]+|{_LEAD}{mark}(?:[0-9]{{1,2}}|[0-9]{{4,}}))"
+
+
+def _long(mark: str, group: str) -> str:
+    return f"-?{_LEAD}(?:(?:[{group}{SPACES}]{_GROUP})+{mark}[0-9]+|(?:[{group}]{_GROUP}){{2,}})"
+
+
+_ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_MINUTE = "[T ][0-9]{2}:[0-9]{2}"
+CLOCK = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]+))?)?(?: ?([AaPp])[Mm])?"
+ZONE = " ?(?:Z|UTC|([+-])([0-9]{2})(?::?([0-9]{2}))?)"
+_THEN_CLOCK = f"(?:,?[T ]{CLOCK})?"
+_LOW, _HIGH = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
+
+
+def _numeric(first: str, second: str, separators: str) -> str:
+    years = {"/": "(?:[0-9]{4}|[0-9]{2})", "-": "[0-9]{4}", ".": "[0-9]{4}"}
+    return "(?:" + "|".join(f"{first}[{s}]{second}[{s}]{years[s]}" for s in separators) + f"){_THEN_CLOCK}"
+
+
+PATTERNS = {
+    Shape.WHOLE: f"-?{_INTEGER}",
+    Shape.POINT: _plain("[.]"),
+    Shape.POINT_OR_GROUP: f"-?{_LEAD}[.]{_GROUP}",
+    Shape.POINT_LONG: _long("[.]", ","),
+    Shape.COMMA: _plain(","),
+    Shape.COMMA_OR_GROUP: f"-?{_LEAD},{_GROUP}",
+    Shape.COMMA_LONG: _long(",", "."),
+    Shape.SPACED: f"-?{_LEAD}(?:[{SPACES}]{_GROUP})+",
+    Shape.EXPONENT: f"-?{_INTEGER}[eE][+-][0-9]{{1,3}}",
+    Shape.POINT_EXPONENT: f"-?{_INTEGER}[.][0-9]+[eE][+-]?[0-9]{{1,3}}",
+    Shape.COMMA_EXPONENT: f"-?{_INTEGER},[0-9]+[eE][+-]?[0-9]{{1,3}}",
+    Shape.ISO: f"{_ISO_DAY}(?:{_MINUTE}(?::[0-9]{{2}}(?:[.][0-9]{{1,6}})?)?)?",
+    Shape.ISO_NANOS: f"{_ISO_DAY}{_MINUTE}:[0-9]{{2}}[.][0-9]{{7,}}",
+    Shape.ZONED: f"{_ISO_DAY}{_MINUTE}(?::[0-9]{{2}}(?:[.][0-9]+)?)?{ZONE}",
+    Shape.SPELT_OUT: (
+        "(?:(?:[0-9]{4}(?:/[0-9]{1,2}/[0-9]{1,2}|[.][0-9]{2}[.][0-9]{2}|-[0-9]-[0-9]{1,2}|-[0-9]{2}-[0-9])"
+        f"|[0-9]{{1,2}}[ -]{_MONTH}[ -](?:[0-9]{{4}}|[0-9]{{2}})|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}}){_THEN_CLOCK}"
+        f"|{_ISO_DAY} (?:[0-9]:[0-9]{{2}}(?::[0-9]{{2}})?|[0-9]{{1,2}}:[0-9]{{2}}(?::[0-9]{{2}})? ?[AaPp][Mm]))"
+    ),
+    Shape.DAY_FIRST: _numeric(_HIGH, _LOW, "/-."),
+    Shape.MONTH_FIRST: _numeric(_LOW, _HIGH, "/-."),
+    Shape.DOTTED: _numeric(_LOW, _LOW, "."),
+    Shape.EITHER_FIRST: _numeric(_LOW, _LOW, "/-"),
+    Shape.NULL_WORD: r"(?i:NA|N/A|NULL)|\\N",
+}
+
+POINT_EVIDENCE = Shape.POINT | Shape.POINT_LONG | Shape.POINT_EXPONENT
+COMMA_EVIDENCE = Shape.COMMA | Shape.COMMA_LONG | Shape.COMMA_EXPONENT
+EITHER_MARK = Shape.POINT_OR_GROUP | Shape.COMMA_OR_GROUP
+EXPONENTS = Shape.EXPONENT | Shape.POINT_EXPONENT | Shape.COMMA_EXPONENT
+NUMBERS = Shape.WHOLE | Shape.SPACED | POINT_EVIDENCE | COMMA_EVIDENCE | EITHER_MARK | EXPONENTS
+NUMERIC_DAYS = Shape.DAY_FIRST | Shape.MONTH_FIRST | Shape.DOTTED | Shape.EITHER_FIRST
+TIMES = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED | Shape.SPELT_OUT | NUMERIC_DAYS
+EVERY_SHAPE = NUMBERS | TIMES | Shape.NULL_WORD | Shape.PADDED | Shape.OTHER
+
+
+def patterns(shapes: Shape) -> list[str]:
+    return [pattern for shape, pattern in PATTERNS.items() if shape in shapes]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one side's column of text is read. Where a choice is None, cells that need it stay text."""
+
+    shapes: Shape = EVERY_SHAPE
+    decimal_mark: str | None = None
+    date_order: str | None = None
+    digits: tuple[int, int] | None = None  # the most before and after the point, once measured
+
+    @classmethod
+    def of(cls, shapes: Shape, spelling: Spelling) -> "Reading":
+        """The column's own evidence decides. What the user said decides where there is none."""
+        mark = _unanimous({".": shapes & POINT_EVIDENCE, ",": shapes & COMMA_EVIDENCE})
+        order = _unanimous({"dmy": shapes & Shape.DAY_FIRST, "mdy": shapes & Shape.MONTH_FIRST})
+        return cls(shapes, mark or spelling.decimal_mark, order or spelling.date_order)
+
+    @property
+    def mark_is_open(self) -> bool:
+        return self.decimal_mark is None and bool(self.shapes & EITHER_MARK)
+
+    @property
+    def order_is_open(self) -> bool:
+        return self.date_order is None and Shape.EITHER_FIRST in self.shapes
+
+
+def _unanimous(evidence: dict[str, Shape]) -> str | None:
+    shown = [choice for choice, shapes in evidence.items() if shapes]
+    return shown[0] if len(shown) == 1 else None

@@ -1,0 +1,58 @@
+"""Exact sums, which no order of rows and no size of number can change."""
+
+from collections.abc import Sequence
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+
+from tieout.engine.sql import case
+from tieout.equality.rule import Rule
+from tieout.model.types import NUMERIC, Family
+
+EXACTLY = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+FLOAT_PLACES = 9  # each float is rounded to this before it is added; NaN and infinity are left out
+_MOST_TEXT_PLACES = 60
+_SAFE_DIGITS = 28  # ten billion numbers of this length still add up within DuckDB's 38 digits
+
+
+def summable(rule: Rule) -> bool:
+    return rule.type.family in NUMERIC
+
+
+def places(rule: Rule) -> int:
+    if rule.type.family is Family.FLOAT:
+        return FLOAT_PLACES
+    return rule.type.digits[1] if rule.type.digits else min(rule.places or 0, _MOST_TEXT_PLACES)
+
+
+def aggregate(value: str, rule: Rule) -> str:
+    """An aggregate over the rule's values, for `total` to read."""
+    scale = places(rule)
+    if rule.type.digits and sum(rule.type.digits) <= _SAFE_DIGITS:
+        return f"[sum({value})::varchar]"
+    narrow = f"try_cast({value} as decimal({_SAFE_DIGITS},{scale}))" if scale < _SAFE_DIGITS else "null"
+    text, finite = f"{value}::varchar", "true"
+    if rule.type.family is Family.FLOAT:
+        shortest = f"try_cast({text} as decimal({_SAFE_DIGITS},{scale}))"
+        narrow = shortest
+        if rule.type.sql == "DOUBLE":
+            narrow = f"if(abs({value}) < 1e6, try_cast({value} as decimal(18,{scale})), {shortest})"
+        text, finite = f"printf('%.0f', {value})", f"isfinite({value})"
+        outsized = f"abs({value}) >= 1e{_SAFE_DIGITS - scale}"
+    else:
+        outsized = f"{narrow} is null"
+    units = f"try_cast(split_part({text}, '.', 1) || rpad(split_part({text}, '.', 2), {scale}, '0') as bignum)"
+    wide = case((f"{outsized} and {finite}", units))
+    return f"[sum({narrow})::varchar, sum({wide})::varchar || 'e-{scale}']"
+
+
+def total(parts: Sequence[str | None]) -> Decimal:
+    result = Decimal(0)
+    for part in parts:
+        result = EXACTLY.add(result, Decimal(part or 0))
+    return result
+
+
+def tidy(number: Decimal, rule: Rule) -> Decimal:
+    """A total at its column's places. Floats have none, so theirs lose the trailing zeros."""
+    if rule.type.family is Family.FLOAT:
+        return Decimal(f"{EXACTLY.normalize(number):f}")
+    return EXACTLY.quantize(number, Decimal(1).scaleb(-places(rule)))

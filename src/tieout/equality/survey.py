@@ -1,0 +1,101 @@
+"""Finding out what a column of text holds."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from tieout.engine import Engine
+from tieout.engine.sql import case, commas, matches
+from tieout.equality import numbers
+from tieout.equality.shapes import EXPONENTS, NO_SHAPE, NUMBERS, PATTERNS, TIMES, Reading, Shape, patterns
+from tieout.model.types import Family
+
+_SAMPLE_ROWS = 2048
+
+
+def sample(engine: Engine, relation: str, texts: Sequence[str]) -> tuple[list[Shape], bool]:
+    """The shapes among each text's first rows, and whether those were all the rows."""
+    if not texts:
+        return [], True
+    rows = engine.rows(f"select {commas(texts)} from {relation} limit {_SAMPLE_ROWS + 1}")
+    columns = zip(*rows, strict=True) if rows else [()] * len(texts)
+    return [_shapes(set(cells) - {None}) for cells in columns], len(rows) <= _SAMPLE_ROWS
+
+
+def scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Shape]) -> list[Shape]:
+    """Every shape of each text. A cell of a shape that was `seen` before costs a single match."""
+    if not texts:
+        return []
+    found = engine.row(f"select {commas(map(_unseen, texts, seen))} from {relation}")
+    return [shapes | Shape(more or 0) for shapes, more in zip(seen, found, strict=True)]
+
+
+def survey(engine: Engine, relation: str, texts: Sequence[str]) -> list[Shape]:
+    seen, complete = sample(engine, relation, texts)
+    return seen if complete else scan(engine, relation, texts, seen)
+
+
+def with_digits(engine: Engine, relation: str, texts: Sequence[str], readings: Sequence[Reading]) -> list[Reading]:
+    """The readings, with the length of each text's longest number."""
+    if not texts:
+        return []
+    measures = []
+    for text, reading in zip(texts, readings, strict=True):
+        number = numbers.plain(f"trim({text})" if Shape.PADDED in reading.shapes else text, reading)
+        whole, places = numbers.digits_of(number, exponents=bool(reading.shapes & EXPONENTS))
+        measures.append(f"[coalesce(max({whole}), 0), coalesce(max({places}), 0)]")
+    found = engine.row(f"select {commas(measures)} from {relation}")
+    return [replace(reading, digits=(d[0], d[1])) for reading, d in zip(readings, found, strict=True)]
+
+
+def holds_only(shapes: Shape) -> Family:
+    """Whether a column holds nothing but numbers, nothing but times, or anything else."""
+    values = shapes & ~Shape.NULL_WORD
+    if values and values in NUMBERS:
+        return Family.DECIMAL
+    return Family.TIMESTAMP if values and values in TIMES else Family.TEXT
+
+
+def _unseen(text: str, seen: Shape) -> str:
+    def shape_of(cell: str, shapes: Iterable[Shape], otherwise: str) -> str:
+        return case(*((matches(cell, PATTERNS[shape]), str(int(shape))) for shape in shapes), otherwise=otherwise)
+
+    unseen = [shape for shape in PATTERNS if shape not in seen]
+    known = [(matches(text, *patterns(seen)), "0")] if patterns(seen) else []
+    padded = f"{int(Shape.PADDED)} | {shape_of(f'trim({text})', PATTERNS, str(int(Shape.OTHER)))}"
+    return "bit_or({})".format(
+        case(
+            (f"{text} is null", "0"),
+            *known,
+            (f"{text} like ' %' or {text} like '% '", padded),
+            otherwise=shape_of(text, unseen, str(int(Shape.OTHER))),
+        )
+    )
+
+
+def _shapes(cells: Iterable[str]) -> Shape:
+    found = NO_SHAPE
+    known = _compiled(found)
+    for cell in cells:
+        if known(cell):
+            continue
+        bare = cell.strip(" ")
+        shape = Shape.OTHER
+        if _could_have_shape(bare):
+            shape = next((shape for shape in PATTERNS if _compiled(shape)(bare)), Shape.OTHER)
+        if bare != cell:
+            shape |= Shape.PADDED
+        if shape not in found:
+            found |= shape
+            known = _compiled(found)
+    return found
+
+
+# Every shape starts so. It spares most words the trial of each pattern.
+_could_have_shape = re.compile(r"[-.,0-9]|(?i:n/?a$|null$|[a-z]{3,9} [0-9])|\\N$").match
+
+
+@cache
+def _compiled(shapes: Shape) -> Callable[[str], re.Match[str] | None]:
+    return re.compile("|".join(patterns(shapes)) or "(?!)").fullmatch

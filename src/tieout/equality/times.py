@@ -1,0 +1,112 @@
+"""Times as SQL. A time is its microsecond, as a TIMESTAMP in UTC, and the digits beyond that."""
+
+from tieout.engine.sql import case, let, literal, matches
+from tieout.equality.shapes import CLOCK, NUMERIC_DAYS, ZONE, Reading, Shape, patterns
+from tieout.model.types import Type
+
+_SPELT_OUT_DAYS = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"),
+    *(f"%d{gap}{month}{gap}{year}" for gap in " -" for month in ("%b", "%B") for year in ("%y", "%Y")),
+    *(f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")),
+)
+
+
+def is_zoned(type: Type) -> bool:
+    return type.sql in ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
+
+
+def in_zone(local: str, zone: str | None) -> str:
+    """The instant of a local time. One that the zone skips, at a change of clocks, has none."""
+    if zone is None:
+        return local
+    instant = f"timezone({literal(zone)}, l)"
+    return let("l", local, f"if(timezone({literal(zone)}, {instant}) = l, {_utc(instant)}, null)")
+
+
+def _utc(instant: str) -> str:
+    return f"if(isfinite({instant}), make_timestamp(epoch_us({instant})), {instant}::varchar::timestamp)"
+
+
+def of_typed(value: str, type: Type, zone: str | None) -> str:
+    if type.sql.endswith("_NS"):
+        floor = f"make_timestamp((epoch_ns({value}) - {_nanos(value)}) // 1000)"
+        moment = f"if(isfinite({value}), {floor}, {value}::varchar::timestamp)"
+    else:
+        moment = _utc(value) if is_zoned(type) else f"try_cast({value} as timestamp)"
+    return moment if is_zoned(type) else in_zone(moment, zone)
+
+
+def _nanos(value: str) -> str:
+    return f"((epoch_ns({value}) % 1000 + 1000) % 1000)"
+
+
+def fine_digits_of_typed(value: str, type: Type) -> str | None:
+    if not type.sql.endswith("_NS"):
+        return None
+    return case((f"{_nanos(value)} <> 0", f"rtrim(lpad({_nanos(value)}::varchar, 3, '0'), '0')"))
+
+
+def fine_digits_of_text(text: str, reading: Reading) -> str | None:
+    if reading.shapes in Shape.ISO | Shape.NULL_WORD:
+        return None
+    digits = f"nullif(rtrim(regexp_extract({text}, ':[0-9]{{2}}[.,][0-9]{{6}}([0-9]+)', 1), '0'), '')"
+    return case((matches(text, ".*:[0-9]{2}[.,][0-9]{7}.*"), digits), otherwise="null::varchar")
+
+
+def of_text(text: str, reading: Reading, zone: str | None) -> str:
+    """The time that a text spells. NULL if it spells none, or the order of day and month is open."""
+    shapes, iso = reading.shapes, Shape.ISO | Shape.ISO_NANOS
+    local = in_zone(f"try_cast({text} as timestamp)", zone)
+    if shapes in iso:
+        return local
+    ways = []
+    if shapes & iso:
+        ways.append((matches(text, *patterns(iso)), local))
+    if Shape.ZONED in shapes:
+        ways.append((matches(text, *patterns(Shape.ZONED)), _zoned(text)))
+    if spelt := shapes & (NUMERIC_DAYS | Shape.SPELT_OUT):
+        ways.append((matches(text, *patterns(spelt)), in_zone(_spelt(text, reading), zone)))
+    if Shape.WHOLE in shapes:
+        ways.append((matches(text, "[12][0-9]{7}"), in_zone(f"try_strptime({text}, '%Y%m%d')", zone)))
+    if Shape.OTHER in shapes:  # infinity, and years that do not have four digits
+        ways.append((f"{text} in (try_cast({text} as timestamp)::varchar, try_cast({text} as date)::varchar)", local))
+    return case(*ways, otherwise="null::timestamp")
+
+
+def _zoned(text: str) -> str:
+    parts = f"regexp_extract({text}, {literal(f'^(.{{16}}[0-9:.]*){ZONE}$')}, ['local', 'sign', 'hours', 'minutes'])"
+    offset = "(z.sign || '1')::int * (z.hours::int * 60 + coalesce(try_cast(z.minutes as int), 0))"
+    return case(
+        (f"{text} like '%Z'", f"try_cast(rtrim({text}, 'Z ') as timestamp)"),
+        (f"{text} like '%+00:00'", f"try_cast({text}[:-7] as timestamp)"),
+        otherwise=let("z", parts, f"try_cast(z.local as timestamp) - to_minutes(if(z.sign = '', 0, {offset}))"),
+    )
+
+
+def _spelt(text: str, reading: Reading) -> str:
+    fields = "['day', 'hour', 'minute', 'second', 'part', 'half']"
+    parts = f"regexp_extract({text}, {literal(f'^(.*?)(?:,?[T ]{CLOCK})?$')}, {fields})"
+    hour = case(
+        ("c.half = ''", "c.hour"),
+        ("c.hour::int between 1 and 12", "(c.hour::int % 12 + if(c.half in ('p', 'P'), 12, 0))::varchar"),
+    )
+    clock = f"try_cast({hour} || ':' || c.minute || ':' || rpad(c.second, 2, '0') || '.' || c.part || '0' as time)"
+    day = f"({_day('c.day', reading)})::date"
+    return let("c", parts, f"if(c.hour = '', {day}::timestamp, {day} + {clock})")
+
+
+def _day(day: str, reading: Reading) -> str:
+    def read(first: str, second: str) -> str:
+        formats = [f"{first}/{second}/%y", *(f"{first}{gap}{second}{gap}%Y" for gap in "/-.")]
+        return f"try_strptime({day}, {formats})"
+
+    day_first, month_first = read("%d", "%m"), read("%m", "%d")
+    if reading.date_order == "dmy":
+        numeric = f"coalesce({day_first}, {month_first})"
+    elif reading.date_order == "mdy":
+        numeric = f"coalesce({month_first}, {day_first})"
+    else:
+        settled = f"coalesce({day_first} = {month_first}, true) or contains({day}, '.')"
+        numeric = f"if({settled}, coalesce({day_first}, {month_first}), null)"
+    spelt_out = f"try_strptime({day}, {list(_SPELT_OUT_DAYS)})"
+    return f"if({matches(day, '[0-9]{1,2}[-/.][0-9].*')}, {numeric}, {spelt_out})"

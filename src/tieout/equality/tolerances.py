@@ -1,0 +1,72 @@
+"""The differences that a user declares to be none."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tieout.engine.sql import any_of, case
+from tieout.equality.rule import Rule, decimal_literal
+from tieout.model.errors import TieoutError
+from tieout.model.options import Tolerance
+from tieout.model.types import NUMERIC, TEMPORAL, Family
+
+_WHITESPACE = "' ' || chr(9) || chr(10) || chr(13) || chr(160)"
+
+
+def loosen(rule: Rule, tolerance: Tolerance) -> Rule:
+    """The rule with each part of the tolerance that applies to its type."""
+    family = rule.type.family
+    if family is Family.TEXT and (tolerance.ignore_case or tolerance.ignore_padding):
+        return replace(rule, fold=lambda text: _folded(text, tolerance), tolerant=True)
+    if family in NUMERIC and (tolerance.absolute is not None or tolerance.relative is not None):
+        return _or_close(rule, lambda before, after: _numbers_within(before, after, tolerance))
+    if family in TEMPORAL | {Family.TIME} and tolerance.seconds is not None:
+        nanos = int(tolerance.seconds * 10**9)
+        return _or_close(rule, lambda b, a: f"abs({_nanos(b, rule)} - {_nanos(a, rule)}) <= {nanos}")
+    return rule
+
+
+def check_applies(tolerance: Tolerance, column: str, families: set[Family]) -> None:
+    """Refuse a tolerance that could never take effect on a typed column."""
+    needs = {
+        "absolute": (tolerance.absolute is not None, NUMERIC),
+        "relative": (tolerance.relative is not None, NUMERIC),
+        "time": (tolerance.seconds is not None, TEMPORAL | {Family.TIME}),
+        "ignore_case": (tolerance.ignore_case, frozenset[Family]()),
+        "ignore_padding": (tolerance.ignore_padding, frozenset[Family]()),
+    }
+    for name, (given, suitable) in needs.items():
+        if given and not families & (suitable | {Family.TEXT, Family.MIXED, Family.EMPTY}):
+            raise TieoutError(f"the tolerance '{name}' does not apply to '{column}', which is {min(families)}")
+
+
+def _or_close(rule: Rule, within: Callable[[str, str], str]) -> Rule:
+    def close(before: str, after: str) -> str:
+        already = [(rule.close(before, after), "true")] if rule.close else []
+        return case(*already, otherwise=within(before, after))
+
+    return replace(rule, close=close, tolerant=True)
+
+
+def _folded(text: str, tolerance: Tolerance) -> str:
+    if tolerance.ignore_padding:
+        text = f"trim({text}, {_WHITESPACE})"
+    return f"lower({text})" if tolerance.ignore_case else text
+
+
+def _numbers_within(before: str, after: str, tolerance: Tolerance) -> str:
+    # Through text, so that the floats 1.00 and 1.01 are 0.01 apart and no more.
+    exact = [f"try_cast({value}::varchar as decimal(38,18))" for value in (before, after)]
+    rough = [f"try_cast({value} as double)" for value in (before, after)]
+    ways = []
+    if tolerance.absolute is not None:
+        ways.append(f"try(abs({exact[0]} - {exact[1]})) <= {decimal_literal(tolerance.absolute)}")
+    if tolerance.relative:
+        allowed = f"{tolerance.relative!r}::double * (1 + 1e-12) * abs({rough[0]})"
+        ways.append(f"isfinite({rough[0]}) and isfinite({rough[1]}) and abs({rough[0]} - {rough[1]}) <= {allowed}")
+    return any_of(ways)
+
+
+def _nanos(time: str, rule: Rule) -> str:
+    if rule.type.sql.endswith("_NS"):
+        return f"epoch_ns({time})::hugeint"
+    return f"epoch_us({time})::hugeint * 1000"

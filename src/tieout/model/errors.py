@@ -1,0 +1,34 @@
+"""The one error that tieout raises, and what goes into its messages."""
+
+import re
+from collections.abc import Iterable
+
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*(@)")
+_SECRET_PARAMETER = re.compile(r"(?i)\b((?:password|passwd|pwd|token|secret|api_?key)=)[^&;\s]*")
+
+
+class TieoutError(ValueError):
+    """The job could not run. `detail` may quote the user's data; `message` never does."""
+
+    def __init__(self, message: str, *, detail: str | None = None) -> None:
+        self.message = redact(message)
+        self.detail = detail and redact(detail)
+        super().__init__(f"{self.message} ({self.detail})" if self.detail else self.message)
+
+
+def redact(text: str) -> str:
+    """Remove the passwords and tokens of any URL or connection string in the text."""
+    return _SECRET_PARAMETER.sub(r"\1***", _URL_PASSWORD.sub(r"\1***\2", text))
+
+
+def unknown(what: str, name: str, known: Iterable[str], *, place: str = "") -> TieoutError:
+    """The error for a name that does not exist, with the nearest name that does."""
+    from difflib import get_close_matches
+
+    names = {choice.casefold(): choice for choice in known}
+    if nearest := get_close_matches(name.casefold(), names, n=1):
+        hint = f"did you mean '{names[nearest[0]]}'?"
+    else:
+        listed = list(names.values())
+        hint = "there are: " + ", ".join(listed[:20]) + (", …" if listed[20:] else "") if listed else "it has none"
+    return TieoutError(f"unknown {what} '{name}'{f' in {place}' if place else ''}; {hint}")

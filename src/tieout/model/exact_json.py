@@ -1,0 +1,53 @@
+"""JSON in which no number passes through a double."""
+
+import json
+from collections import Counter
+from decimal import Decimal
+from typing import Any
+
+_FURTHEST_EXPONENT = 400
+
+
+class Number(str):
+    """A JSON number with a fraction or exponent, as it was written."""
+
+    __slots__ = ()
+
+
+def _object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(fields)
+    if len(record) < len(fields):
+        name = Counter(name for name, _ in fields).most_common(1)[0][0]
+        raise ValueError(f"an object has the field '{name}' twice")
+    return record
+
+
+DECODER = json.JSONDecoder(parse_float=Number, object_pairs_hook=_object)
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def canonical(value: Any) -> str:
+    """One text for all spellings of a value: fields sorted, null fields absent, numbers plain."""
+    if isinstance(value, dict):
+        fields = (f"{_quoted(name)}:{canonical(value[name])}" for name in sorted(value) if value[name] is not None)
+        return "{" + ",".join(fields) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(canonical, value)) + "]"
+    return _plain(value) if isinstance(value, Number) else _quoted(value)
+
+
+def _plain(written: str) -> str:
+    number = Decimal(written)
+    if not number:
+        return "0"
+    if abs(number.adjusted()) > _FURTHEST_EXPONENT:
+        return written
+    text = f"{number:f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def number(value: Decimal) -> int | float | str:
+    """A decimal for a JSON report: a number where a reader's double keeps every digit, else text."""
+    if value == value.to_integral_value():
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else f"{value:f}"

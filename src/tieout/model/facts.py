@@ -1,0 +1,139 @@
+"""What a comparison measured, before any of it is graded."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal
+
+from tieout.model.options import ExpectedChange
+from tieout.model.types import Column, Family
+
+Cells = tuple[str | None, ...]  # values as the engine prints them
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something about how a source was read. With `unchecked`, part of it was not compared."""
+
+    message: str
+    unchecked: bool = False
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """How one column's total got from before to after, in exact arithmetic."""
+
+    before: Decimal
+    removed: Decimal
+    added: Decimal
+    duplicated: Decimal
+    changed: Decimal
+    tolerated: Decimal  # the part that lies in values which count as equal
+    after: Decimal
+
+
+@dataclass(frozen=True)
+class ControlTotals:
+    """One side of one column."""
+
+    nulls: int
+    total: Decimal | None
+    minimum: str | None
+    maximum: str | None
+
+
+@dataclass
+class ColumnFacts:
+    """A pair of columns. What is None was not measured, because no check could turn on it."""
+
+    name: str
+    before: Column
+    after: Column
+    compared_as: Family
+    is_key: bool = False
+    mapped: bool = False
+    expected: ExpectedChange | None = None
+    changed: int = 0
+    unexpected: int = 0  # changed cells that no expected change covers
+    tolerated: int = 0
+    respelt: int = 0
+    examples: list[Cells] = field(default_factory=list)  # the key, then the value before and after
+    null_word: str | None = None  # the word, such as NA, that stands against NULL in every changed cell
+    nulls: tuple[int, int] | None = None
+    blanks: tuple[int, int] | None = None  # NULL or empty text
+    has_total: bool = False
+    bridge: Bridge | None = None  # where anything moved the total
+    new_values: list[str] = field(default_factory=list)
+    gone_values: list[str] = field(default_factory=list)
+    control_totals: tuple[ControlTotals, ControlTotals] | None = None
+
+
+@dataclass
+class Group:
+    """Rows without a partner on the other side."""
+
+    rows: int = 0
+    keys: int = 0
+    out_of_scope: int = 0  # rows outside the `where` of the expected row change
+    examples: list[Cells] = field(default_factory=list)  # keys, or whole rows where there is no key
+
+
+@dataclass(frozen=True)
+class Copies:
+    key: Cells
+    before: int
+    after: int
+
+
+@dataclass
+class Repeats:
+    """Keys that stand on more than one row."""
+
+    before: int = 0
+    after: int = 0
+    gained: int = 0  # keys that have more copies than they had
+    gained_examples: list[Copies] = field(default_factory=list)
+    lost_examples: list[Copies] = field(default_factory=list)
+    examples: list[Copies] = field(default_factory=list)  # keys that were repeated to begin with
+
+
+@dataclass(kw_only=True)
+class Facts:
+    rows_before: int
+    rows_after: int
+    columns_before: int
+    columns_after: int
+    columns: list[ColumnFacts]
+    removed_columns: list[Column]
+    added_columns: list[Column]
+    left_out: list[str]  # by the user's own choice
+    same_store: bool  # both sides are typed stores of one kind
+    filtered: bool
+    notes: list[Note]
+    key: tuple[str, ...] = ()
+    key_origin: Literal["given", "declared", "inferred"] | None = None
+    keys_before: int = 0
+    missing: Group = field(default_factory=Group)
+    new: Group = field(default_factory=Group)
+    lost_copies: Group = field(default_factory=Group)
+    extra_copies: Group = field(default_factory=Group)
+    repeats: Repeats = field(default_factory=Repeats)
+    changed_rows: int = 0
+    unexpectedly_changed_rows: int = 0
+    checksums: tuple[str, str] | None = None
+
+    @property
+    def keyed(self) -> bool:
+        """Whether a key decides the verdict. One that was inferred only describes."""
+        return self.key_origin in ("given", "declared")
+
+    @property
+    def removed_rows(self) -> int:
+        return self.missing.rows + self.lost_copies.rows
+
+    @property
+    def added_rows(self) -> int:
+        return self.new.rows + self.extra_copies.rows
+
+    @property
+    def matched_rows(self) -> int:
+        return self.rows_before - self.removed_rows

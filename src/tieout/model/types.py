@@ -1,0 +1,136 @@
+"""Columns and their types, as every source describes them."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Side(StrEnum):
+    """The value is the prefix of that side's columns in the engine: b0, a0, …"""
+
+    BEFORE = "b"
+    AFTER = "a"
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+class Family(StrEnum):
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    TEXT = "text"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    TIME = "time"
+    BINARY = "binary"
+    UUID = "uuid"
+    NESTED = "nested"
+    MIXED = "mixed"  # each cell has its own type: its text, behind the letter that CELL_TYPES gives
+    EMPTY = "empty"  # no value and no declared type
+    OTHER = "other"  # compared as the engine's text
+
+
+EXACT = frozenset({Family.INTEGER, Family.DECIMAL})
+NUMERIC = EXACT | {Family.FLOAT}
+TEMPORAL = frozenset({Family.DATE, Family.TIMESTAMP})
+
+_INTEGER_DIGITS = {
+    "TINYINT": 3,
+    "SMALLINT": 5,
+    "INTEGER": 10,
+    "BIGINT": 19,
+    "HUGEINT": 39,
+    "UTINYINT": 3,
+    "USMALLINT": 5,
+    "UINTEGER": 10,
+    "UBIGINT": 20,
+    "UHUGEINT": 39,
+}
+_FAMILIES = {
+    "BOOLEAN": Family.BOOLEAN,
+    "DECIMAL": Family.DECIMAL,
+    "FLOAT": Family.FLOAT,
+    "DOUBLE": Family.FLOAT,
+    "VARCHAR": Family.TEXT,
+    "ENUM": Family.TEXT,
+    "DATE": Family.DATE,
+    "TIME": Family.TIME,
+    "TIME_NS": Family.TIME,
+    "BLOB": Family.BINARY,
+    "UUID": Family.UUID,
+    '"NULL"': Family.EMPTY,
+    "BIGNUM": Family.INTEGER,
+    **dict.fromkeys(_INTEGER_DIGITS, Family.INTEGER),
+    **dict.fromkeys(("STRUCT", "TUPLE", "MAP", "UNION", "JSON"), Family.NESTED),
+}
+
+
+@dataclass(frozen=True)
+class Type:
+    """What values mean, and the DuckDB type that holds them.
+
+    An exact number too long for DuckDB, or a JSON document, is held as VARCHAR.
+    """
+
+    family: Family
+    sql: str
+
+    @classmethod
+    def of(cls, sql: str) -> "Type":
+        if sql.endswith("]"):
+            return cls(Family.NESTED, sql)
+        if sql.startswith("TIMESTAMP"):
+            return cls(Family.TIMESTAMP, sql)
+        return cls(_FAMILIES.get(sql.partition("(")[0], Family.OTHER), sql)
+
+    @property
+    def digits(self) -> tuple[int, int] | None:
+        """Digits before and after the point, where this is one of DuckDB's exact numbers."""
+        if decimal := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", self.sql):
+            return int(decimal[1]) - int(decimal[2]), int(decimal[2])
+        return (_INTEGER_DIGITS[self.sql], 0) if self.sql in _INTEGER_DIGITS else None
+
+
+TEXT = Type(Family.TEXT, "VARCHAR")
+NUMBER_TEXT = Type(Family.DECIMAL, "VARCHAR")
+JSON_TEXT = Type(Family.NESTED, "VARCHAR")
+MIXED = Type(Family.MIXED, "VARCHAR")
+EMPTY = Type(Family.EMPTY, "VARCHAR")
+
+CELL_TYPES = {
+    "s": TEXT,
+    "i": Type.of("BIGINT"),
+    "f": Type.of("DOUBLE"),
+    "n": NUMBER_TEXT,
+    "l": Type.of("BOOLEAN"),
+    "d": Type.of("DATE"),
+    "t": Type.of("TIMESTAMP"),
+    "c": Type.of("TIME"),
+    "x": Type.of("BLOB"),
+    "j": JSON_TEXT,
+}
+
+
+class Typing(StrEnum):
+    """How far a column's type can be taken at its word."""
+
+    TYPED = "typed"
+    DATELESS = "dateless"  # SQLite and JSON, whose dates are text
+    UNTYPED = "untyped"  # text files and workbooks
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: Type
+    typing: Typing = Typing.TYPED
+    cell_types: str = ""  # of a mixed column: the letters that occur
+    declared: Family | None = None  # what the store says its values stand for, such as SQLite's BOOLEAN
+
+    @property
+    def type_name(self) -> str:
+        family = self.declared or self.type.family
+        return self.type.sql if family == Type.of(self.type.sql).family else family.upper()

@@ -1,0 +1,62 @@
+"""How numbers and values are put into sentences."""
+
+import json
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+
+_LONGEST_VALUE = 80
+_NEEDS_NO_QUOTES = re.compile(r"[\w+@#/:.-]+(?: [\w+@#/:.-]+)*")
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(share: Fraction | float) -> str:
+    """Never 0% for something, nor 100% for less than all."""
+    if 0 < share < 0.005:
+        return "under 0.01%"
+    if 99.995 <= share < 100:
+        return "over 99.99%"
+    return f"{Decimal(round(share * 100)) / 100:,.2f}".rstrip("0").rstrip(".") + "%"
+
+
+def amount(number: Decimal) -> str:
+    return f"{number:,f}"
+
+
+def shown(value: str | None, against: str | None = None) -> str:
+    """A cell, such that NULL, empty text and stray spaces can be seen.
+
+    A long one is cut to the place where it departs from the cell that it stands `against`.
+    """
+    if value is None:
+        return "NULL"
+    if len(value) > _LONGEST_VALUE:
+        departs = next(
+            (n for n, (a, b) in enumerate(zip(value, against or "", strict=False)) if a != b),
+            len(against or ""),
+        )
+        start = max(0, min(departs - 20, len(value) - _LONGEST_VALUE))
+        end = start + _LONGEST_VALUE
+        value = "…" * (start > 0) + value[start:end] + "…" * (end < len(value))
+    if _NEEDS_NO_QUOTES.fullmatch(value) and value != "NULL":
+        return value
+    return json.dumps(value, ensure_ascii=False) if not value.isprintable() or '"' not in value else f"'{value}'"
+
+
+def shown_key(cells: Sequence[str | None]) -> str:
+    return shown(cells[0]) if len(cells) == 1 else f"({', '.join(map(shown, cells))})"
+
+
+def listed(items: Sequence[str], total: int) -> str:
+    return ", ".join(items) + (f" and {total - len(items):,} more" if total > len(items) else "")
+
+
+def printable(text: str) -> str:
+    """Text in which nothing can move a terminal's cursor, colour it, or pass for a line of the report."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

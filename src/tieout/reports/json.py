@@ -1,0 +1,10 @@
+"""The report for programs."""
+
+import json
+
+from tieout.model.results import RunResult
+from tieout.reports import Style
+
+
+def render(run: RunResult, style: Style) -> str:
+    return json.dumps(run.to_dict(), indent=2) + "\n"

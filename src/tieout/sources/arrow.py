@@ -1,0 +1,53 @@
+"""Arrow data, in types that the engine takes without loss."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from tieout.model.types import NUMBER_TEXT, Family, Type
+from tieout.sources.cells import duration_text
+from tieout.sources.table import Table
+
+_NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def lossless(data: pa.Table) -> pa.Table:
+    """The same values under positional names, which cannot clash."""
+    columns = {}
+    for position, column in enumerate(data.columns):
+        if pa.types.is_duration(column.type):
+            unit = _NANOS[column.type.unit]
+            counts = column.cast(pa.int64()).to_pylist()
+            column = pa.array([None if n is None else duration_text(n * unit) for n in counts], pa.string())
+        elif (plain := _plain(column.type, pa.int64())) != column.type:
+            # Inside a nested value a duration is its count of nanoseconds: DuckDB would cut it.
+            column = column.cast(_plain(column.type, pa.duration("ns"))).cast(plain)
+        columns[f"c{position}"] = column
+    return pa.table(columns)
+
+
+def restore_meanings(table: Table, schema: pa.Schema) -> None:
+    """Say what the columns that `lossless` turned into text stand for."""
+    for position, type in enumerate(schema.types):
+        if pa.types.is_duration(type):
+            table.columns[position] = replace(table.columns[position], type=Type(Family.OTHER, "VARCHAR"))
+        elif pa.types.is_decimal(type) and pa.types.is_string(_plain(type, type)):
+            table.columns[position] = replace(table.columns[position], type=NUMBER_TEXT)
+
+
+def _plain(type: pa.DataType, duration: pa.DataType) -> pa.DataType:
+    if pa.types.is_decimal(type):
+        fits = 0 <= type.scale <= type.precision <= 38
+        return pa.decimal128(type.precision, type.scale) if fits else pa.string()
+    if pa.types.is_float16(type):
+        return pa.float32()
+    if pa.types.is_duration(type):
+        return duration
+    if pa.types.is_dictionary(type):
+        return _plain(type.value_type, duration)
+    inner = [type.field(n).with_type(_plain(type.field(n).type, duration)) for n in range(type.num_fields)]
+    if all(field == type.field(n) for n, field in enumerate(inner)):
+        return type
+    if pa.types.is_map(type):
+        return pa.map_(*inner[0].type)
+    return pa.struct(inner) if pa.types.is_struct(type) else pa.large_list(inner[0])

@@ -1,0 +1,122 @@
+"""Columns in which each cell has its own type, as in SQLite, JSON and workbooks."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model import exact_json
+from tieout.model.types import CELL_TYPES, EMPTY, MIXED, Column, Type, Typing
+from tieout.sources.spool import Spool
+from tieout.sources.table import stored
+
+BATCH_CELLS = 500_000
+
+_ARROW_TYPES = {
+    "s": pa.string(),
+    "i": pa.int64(),
+    "f": pa.float64(),
+    "n": pa.string(),
+    "l": pa.bool_(),
+    "d": pa.date32(),
+    "t": pa.timestamp("us"),
+    "c": pa.time64("us"),
+    "x": pa.binary(),
+    "j": pa.string(),
+}
+
+
+def duration_text(nanos: int) -> str:
+    """As DuckDB prints an interval, but to the nanosecond."""
+    seconds, part = divmod(abs(nanos), 10**9)
+    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{part:09}"
+    return "-" * (nanos < 0) + clock.rstrip("0").rstrip(".")
+
+
+# For each Python type: its letter in CELL_TYPES, and what turns it into something Arrow takes.
+_LETTERS: dict[type, tuple[str, Callable[[Any], Any] | None]] = {
+    str: ("s", None),
+    int: ("i", None),
+    float: ("f", None),
+    bool: ("l", None),
+    bytes: ("x", None),
+    dt.date: ("d", None),
+    dt.datetime: ("t", None),
+    dt.time: ("c", None),
+    exact_json.Number: ("n", None),
+    Decimal: ("n", str),
+    UUID: ("s", str),
+    dt.timedelta: ("s", lambda span: duration_text(span // dt.timedelta(microseconds=1) * 1000)),
+    dict: ("j", exact_json.canonical),
+    list: ("j", exact_json.canonical),
+}
+READABLE = frozenset({*_LETTERS, type(None)})
+
+
+class Cells:
+    """Takes batches of Python values, and gives each column the one type that loses none of them."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._spool = Spool(engine)
+        self._letters: dict[int, set[str]] = defaultdict(set)
+        self._beyond_doubles: set[int] = set()
+
+    def add(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
+        arrays = {"row": pa.nulls(rows, pa.bool_())}  # keeps the count of rows in which all is NULL
+        for position, cells in enumerate(columns):
+            for letter, array in split(cells).items():
+                arrays[f"{letter}{position}"] = array
+                self._letters[position].add(letter)
+                if letter == "i" and max(abs(end) for end in pc.min_max(array).as_py().values()) > 2**53:
+                    self._beyond_doubles.add(position)
+        self._spool.add(pa.table(arrays))
+
+    def table(self, names: Sequence[str], typing: Typing) -> tuple[list[Column], str]:
+        """The columns, and the relation that holds them."""
+        columns, selected = [], ["null as unused"]
+        for position, name in enumerate(names):
+            letters = "".join(sorted(self._letters[position]))
+            value, type = _combined(position, letters, exact=position in self._beyond_doubles)
+            columns.append(Column(name, type, typing, letters if type is MIXED else ""))
+            selected.append(f"{value} as {stored(position)}")
+        rows = self._spool.relation() if self._spool.parts else "range(0)"
+        return columns, f"(select {commas(selected)} from {rows})"
+
+
+def split(cells: Sequence[Any]) -> dict[str, pa.Array]:
+    """An array for each type among the cells, NULL where a cell is of another."""
+    types = set(map(type, cells)) - {type(None)}
+    by_letter: dict[str, list[type]] = defaultdict(list)
+    for each in types:
+        by_letter[_LETTERS[each][0]].append(each)
+    arrays = {}
+    for letter, own in by_letter.items():
+        converters = {each: _LETTERS[each][1] for each in own}
+        values = cells
+        if any(converters.values()):
+            values = [(converters[type(c)] or str)(c) if type(c) in converters else None for c in cells]
+        elif len(own) < len(types):
+            values = [cell if type(cell) in converters else None for cell in cells]
+        try:
+            arrays[letter] = pa.array(values, _ARROW_TYPES[letter], from_pandas=False)
+        except OverflowError:
+            return split([Decimal(cell) if type(cell) is int else cell for cell in cells])
+    return arrays
+
+
+def _combined(position: int, letters: str, *, exact: bool) -> tuple[str, Type]:
+    if not letters:
+        return "null::varchar", EMPTY
+    widest = letters if len(letters) == 1 else {"in": "n", "dt": "t", "fi": None if exact else "f"}.get(letters)
+    if widest:
+        type = CELL_TYPES[widest]
+        return f"coalesce({commas(f'{letter}{position}::{type.sql}' for letter in letters)})", type
+    tagged = commas(f"'{letter}' || {letter}{position}::varchar" for letter in letters)
+    return f"coalesce({tagged})", MIXED

@@ -1,0 +1,129 @@
+"""Reading a large delimited file in blocks, on all cores.
+
+Only what is plainly well-formed is read here. Anything else raises Irregular, and is left to the
+row-by-row reader, which either makes sense of it or names the line.
+"""
+
+import codecs
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from tieout.engine import Engine
+from tieout.sources.csv_layout import LONGEST_ROW, Layout
+from tieout.sources.spool import Spool
+from tieout.sources.table import stored
+
+BLOCK_BYTES = 8 << 20
+_MOST_WORKERS = 8
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Irregular(Exception):
+    pass
+
+
+def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[tuple[int, bytes, int]]:
+    """Runs of whole rows: where each starts in the file, bytes that begin with it, and its length."""
+    if layout.spaced or not layout.delimiter.isascii():
+        raise Irregular
+    size, offset = path.stat().st_size, layout.offset
+    engine.stage(stage, lambda: offset / size)
+    with path.open("rb", buffering=0) as file:
+        length = BLOCK_BYTES
+        while offset < size:
+            file.seek(offset)
+            data = file.read(length)
+            end = len(data) if offset + length >= size else _last_row_end(data)
+            if not data or length > LONGEST_ROW or data.startswith(codecs.BOM_UTF8):
+                raise Irregular
+            if end:
+                yield offset, data, end
+            offset, length = offset + end, BLOCK_BYTES if end else 2 * length
+
+
+def _last_row_end(data: bytes) -> int:
+    """After the last line break outside quotes. A stray quote can mislead this; `check` then refuses."""
+    last = end = data.rfind(b"\n") + 1
+    quotes = data.count(b'"', 0, end) if b'"' in data else 0
+    while quotes % 2:
+        earlier = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
+        quotes -= data.count(b'"', earlier, end)
+        end = earlier
+    return end or last
+
+
+def check(data: bytes, end: int, layout: Layout) -> None:
+    """Arrow reads an unclosed quote, or text after a closing one, without a word."""
+    if data.find(b'"', 0, end) < 0:
+        return
+    ends = rf"\x{ord(layout.delimiter):02x}\r\n"
+    field = f'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?'
+    whole = pa.Array.from_buffers(
+        pa.binary(), 1, [None, pa.array([0, end], pa.int32()).buffers()[1], pa.py_buffer(data)]
+    )
+    if not pc.match_substring_regex(whole, rf"\A{field}(?:[{ends}]{field})*\z")[0].as_py():
+        raise Irregular
+
+
+def parse(data: bytes, end: int, layout: Layout, wanted: Sequence[int]) -> tuple[pa.Table, int]:
+    """The wanted columns of a block's rows, and the number of blank rows, which are left out."""
+    check(data, end, layout)
+    names = [stored(position) for position in range(len(layout.names))]
+    kept = [names[position] for position in wanted]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data)[:end],
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=end + 1),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(kept, pa.string()),
+                include_columns=kept,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise Irregular from error
+    if not all(column.null_count for column in table.columns):
+        return table, 0
+    if len(kept) < len(names):  # what is empty in these columns may be filled in the others
+        table, blank = parse(data, end, layout, range(len(names)))
+        return table.select(kept), blank
+    rows = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
+    return rows, len(table) - len(rows)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], engine: Engine) -> Iterator[Result]:
+    """Results in order, with only a few items in memory at a time."""
+    workers = min(engine.threads, _MOST_WORKERS)
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def load(path: Path, layout: Layout, wanted: Sequence[int], label: str, engine: Engine) -> tuple[str, int]:
+    """The wanted columns as a relation, and the number of blank rows, which it does not hold."""
+    spool = Spool(engine)
+
+    def work(block: tuple[int, bytes, int]) -> int:
+        table, blank = parse(block[1], block[2], layout, wanted)
+        spool.add(table)
+        return blank
+
+    blank = sum(in_parallel(work, blocks(path, layout, engine, f"Reading {label}"), engine))
+    if not spool.parts:
+        raise Irregular
+    return spool.relation(), blank

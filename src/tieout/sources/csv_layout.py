@@ -1,0 +1,122 @@
+"""How a delimited file is laid out: its separator, its header, and where its rows begin."""
+
+import _csv
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tieout.model.errors import TieoutError
+from tieout.sources import header
+from tieout.sources.table import Spec
+
+LONGEST_ROW = 64 << 20
+_HEAD_BYTES = 1 << 17
+_HEAD_ROWS = 200
+_DELIMITERS = ",;\t|"
+_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t"}
+_NUMBER = re.compile(r"[-+\d., ]*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    spaced: bool  # a space follows each separator
+    names: tuple[str, ...]
+    titles: tuple[str, ...]
+    doubtful: bool  # the titles and the header could as well be the rows of one column
+    lines: int = 0  # up to and with the header
+    offset: int = 0  # of the first row, in bytes
+
+
+def read_rows(lines: Iterable[str], delimiter: str, *, spaced: bool = False, strict: bool = True) -> "_csv.Reader":
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
+
+
+def layout_of(path: Path, spec: Spec) -> Layout:
+    lines, mark = _head(path, spec.spelling.header_row or 1)
+    delimiter = _NAMED_DELIMITERS.get(spec.spelling.delimiter or "", spec.spelling.delimiter)
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise TieoutError(f"the delimiter must be one character, not '{delimiter}'")
+    skipped = (spec.spelling.header_row or 1) - 1
+    if lines and (told := re.fullmatch(r"sep=(.)\r?\n?", lines[0])):
+        delimiter, skipped = delimiter or told[1], max(skipped, 1)
+    usual = "\t" if re.search(r"\.(tsv|tab)(\.|$)", str(spec.target), re.IGNORECASE) else ","
+    layout = _best(lines[skipped:], delimiter, usual, titled=spec.spelling.header_row is None)
+    if layout is None:
+        raise TieoutError(f"{spec.label} is empty: it has no header")
+    count = skipped + layout.lines
+    offset = mark + len("".join(lines[:count]).encode("utf-8", "surrogateescape"))
+    return replace(layout, lines=count, offset=offset)
+
+
+def _head(path: Path, least_lines: int) -> tuple[list[str], int]:
+    """The first whole lines, and the length of the byte-order mark before them."""
+    with path.open("rb") as file:
+        mark = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+        file.seek(mark)
+        text = io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape", newline="")
+        lines: list[str] = []
+        size = 0
+        while (size < _HEAD_BYTES or len(lines) < least_lines + 8) and (line := text.readline(LONGEST_ROW)):
+            if len(line) == LONGEST_ROW:
+                raise TieoutError(f"{path}, line {len(lines) + 1}: longer than the limit of {LONGEST_ROW >> 20} MB")
+            lines.append(line)
+            size += len(line)
+    return lines, mark
+
+
+def _best(lines: list[str], given: str | None, usual: str, *, titled: bool) -> Layout | None:
+    """The separator under which the most rows are as wide as the header, and the header comes first."""
+    candidates = given or usual + _DELIMITERS.replace(usual, "")
+    tried = [found for delimiter in candidates if (found := _try(lines, delimiter, usual, titled=titled))]
+    if tried:
+        return max(tried, key=lambda t: (t[0] > 0.9, -t[1].lines, t[0], t[1].delimiter == usual, len(t[1].names)))[1]
+    # One column. Where its numbers have decimal commas, those separate nothing.
+    decimal_commas = all(re.fullmatch(r"(-?[\d.]+(,\d+)?)?\s*", line) for line in lines[1:])
+    delimiter = given or (";" if decimal_commas else usual)
+    rows = list(_sample(lines, delimiter))
+    first = header.first_filled([row for row, _ in rows])
+    return None if first is None else Layout(delimiter, False, tuple(rows[first][0]), (), False, rows[first][1])
+
+
+def _try(lines: list[str], delimiter: str, usual: str, *, titled: bool) -> tuple[float, Layout] | None:
+    sample = list(_sample(lines, delimiter))
+    rows = [row for row, _ in sample]
+    index = header.find_header(rows) if titled else (0 if rows and len(rows[0]) > 1 else None)
+    if index is None:
+        return None
+    names = rows[index]
+    spaced = all(name.startswith(" ") for name in names[1:]) and not names[0].startswith(" ")
+    if spaced:
+        rows = [row for row, _ in _sample(lines, delimiter, spaced=True)]
+        names = rows[index]
+    body = [row for row in rows[index + 1 :] if header.filled(row)]
+    names = _as_wide_as_rows(names, body)
+    fitting = sum(len(row) == len(names) for row in body) / len(body) if body else 1.0
+    titles = tuple(delimiter.join(row) for row in rows[:index] if header.filled(row))
+    bare = len(titles) == index > 0 and all(len(row) == 1 for row in rows[:index])
+    if bare and (all(map(_NUMBER.fullmatch, names)) or (delimiter != usual and (fitting <= 0.5 or not body))):
+        return None
+    return fitting, Layout(delimiter, spaced, tuple(names), titles, bare and delimiter != usual, sample[index][1])
+
+
+def _as_wide_as_rows(names: list[str], body: list[list[str]]) -> list[str]:
+    """Some programs end every row with a separator but not the header, or the other way round."""
+    if len(body) > 1 and all(len(row) == len(names) + 1 and not row[-1] for row in body):
+        return [*names, ""]
+    if body and not names[-1] and all(len(row) == len(names) - 1 for row in body):
+        return names[:-1]
+    return names
+
+
+def _sample(lines: list[str], delimiter: str, *, spaced: bool = False) -> Iterator[tuple[list[str], int]]:
+    reader = read_rows(lines, delimiter, spaced=spaced, strict=False)
+    with suppress(csv.Error):
+        for _, row in zip(range(_HEAD_ROWS), reader, strict=False):
+            yield row, reader.line_num

@@ -1,0 +1,67 @@
+"""Reading a delimited file row by row. This is the reader that decides what such a file means."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas, file_literal
+from tieout.model.errors import TieoutError
+from tieout.sources.csv_layout import LONGEST_ROW, Layout, read_rows
+from tieout.sources.table import stored
+from tieout.sources.text import undecodable
+
+
+def numbered_rows(path: Path, layout: Layout, label: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row below the header, of whatever width, with the line that it starts on."""
+    with path.open("rb") as file:
+        file.seek(layout.offset)
+        reader = read_rows(io.TextIOWrapper(file, "utf-8", newline=""), layout.delimiter, spaced=layout.spaced)
+        line = layout.lines + 1
+        try:
+            for row in reader:
+                yield line, row
+                line = layout.lines + reader.line_num + 1
+        except UnicodeDecodeError as error:
+            raise undecodable(label, path) from error
+        except csv.Error as error:
+            causes = {
+                "end of data": "a quote opens here and never closes; is the file cut off?",
+                "field limit": f"a field is longer than the limit of {LONGEST_ROW >> 20} MB, or its quote never closes",
+            }
+            cause = next((ours for theirs, ours in causes.items() if theirs in str(error)), None)
+            raise TieoutError(f"{label}, line {line}: {cause or 'text follows a closing quote'}") from error
+
+
+def is_blank(row: list[str], width: int) -> bool:
+    return not any(row) or (len(row) == 1 < width and row[0].isspace())
+
+
+def load(path: Path, layout: Layout, label: str, engine: Engine) -> tuple[str, int]:
+    """The rows as a table, and the number of blank ones, which it does not hold."""
+    width, blank, longest = len(layout.names), 0, 0
+    clean = engine.scratch(".csv")
+    with clean.open("w", encoding="utf-8", newline="") as out:
+        write = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow
+        for line, row in numbered_rows(path, layout, label):
+            if is_blank(row, width):
+                blank += 1
+            elif len(row) == width:
+                longest = max(longest, write(row))
+            else:
+                hint = "; if that is not the header, name its line with --header-row" if line < 20 else ""
+                raise TieoutError(
+                    f"{label}, line {line}: {len(row)} field(s),"
+                    f" but the header on line {layout.lines} has {width}{hint}"
+                )
+    columns = commas(f"{stored(position)}: 'varchar'" for position in range(width))
+    room = 4 * longest + 4096
+    table, _ = engine.store(
+        "rows",
+        f"from read_csv({file_literal(clean)}, auto_detect = false, header = false, columns = {{{columns}}},"
+        f" delim = ',', quote = '\"', escape = '\"', new_line = '\\n', parallel = false, hive_partitioning = false,"
+        f" max_line_size = {room}, buffer_size = {max(2 * room, 1 << 20)})",
+    )
+    clean.unlink()
+    return table, blank

@@ -1,0 +1,79 @@
+"""CSV and its relatives. Every cell is text, and an empty one is NULL."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model.types import TEXT, Column, Typing
+from tieout.sources import csv_rows, header
+from tieout.sources.csv_layout import Layout, layout_of
+from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
+from tieout.sources.text import as_utf8, undecodable
+
+SETTINGS = ()
+LARGE_BYTES = 2 << 20  # below this, loading Arrow takes longer than reading the file without it
+
+
+def parse(scheme: str, rest: str) -> dict[str, Any]:
+    return {"csv": rest, "delimiter": "\t"} if scheme.lower() == "tsv" else {"csv": rest}
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    path = as_utf8(spec, engine)
+    layout = layout_of(path, spec)
+    if any("\udc80" <= character <= "\udcff" for character in "".join(layout.names)):
+        raise undecodable(spec.label, path)
+    table = DelimitedTable(path, layout, spec.label, engine)
+    nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
+    if not nameless:
+        table.notes = header.notes(spec.label, len(layout.titles), 0)
+        return table
+    # A column with neither name nor values is only a separator too many.
+    counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {table.scan()}")
+    unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
+    kept = [position for position in range(len(layout.names)) if position not in unused]
+    return Table(
+        store=None,
+        columns=[table.columns[position] for position in kept],
+        relation=keeping(kept, table.scan()),
+        notes=header.notes(spec.label, len(layout.titles), len(nameless) - len(unused)),
+        blank_rows=table.blank_rows,
+    )
+
+
+class DelimitedTable(Table):
+    """Parsed when first scanned, and then only for the columns that are wanted."""
+
+    def __init__(self, path: Path, layout: Layout, label: str, engine: Engine) -> None:
+        super().__init__(
+            store=None,
+            columns=[Column(name, TEXT, Typing.UNTYPED) for name in distinct_names(map(str.strip, layout.names))],
+            doubtful_titles=layout.titles if layout.doubtful else (),
+        )
+        self.path, self.layout, self.label = path, layout, label
+        self.is_large = path.stat().st_size >= LARGE_BYTES
+        self._engine = engine
+        self._loaded: set[int] = set()
+
+    def scan(self, wanted: Collection[int] | None = None) -> str:
+        everything = range(len(self.columns))
+        if not self._loaded or not self._loaded.issuperset(everything if wanted is None else wanted):
+            self._load(sorted(wanted) if wanted and not self._loaded else everything)
+        return self.relation
+
+    def _load(self, wanted: Sequence[int]) -> None:
+        if self.is_large:
+            from tieout.sources import csv_blocks
+
+            try:
+                self.relation, self.blank_rows = csv_blocks.load(
+                    self.path, self.layout, wanted, self.label, self._engine
+                )
+                self._loaded = set(wanted)
+                return
+            except csv_blocks.Irregular:
+                self._engine.stage(f"Reading {self.label} row by row")
+        self.relation, self.blank_rows = csv_rows.load(self.path, self.layout, self.label, self._engine)
+        self._loaded = set(range(len(self.columns)))

@@ -1,0 +1,34 @@
+"""Telling a table's header from the title lines above it, in text files and workbooks alike."""
+
+from collections.abc import Sequence
+
+from tieout.model.facts import Note
+
+_MOST_TITLE_LINES = 50
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """The first row that names several columns. The rows above it fill one cell at most."""
+    first = first_filled(rows)
+    for index, row in enumerate(rows[: (first or 0) + _MOST_TITLE_LINES]):
+        if filled(row) > 1:
+            return index
+        if index == first and len(row) == 2 and not row[0] and rows[index + 1 :] and filled(rows[index + 1]):
+            return index  # one column beside a nameless index, as pandas writes it
+    return None
+
+
+def first_filled(rows: Sequence[Sequence[str]]) -> int | None:
+    return next((index for index, row in enumerate(rows) if filled(row)), None)
+
+
+def notes(label: str, titles: int, nameless: int) -> list[Note]:
+    found = [Note(f"{label}: {titles} title line(s) above the header are not data")] if titles else []
+    if nameless:
+        hint = "if the header is further down, name its line with --header-row"
+        found.append(Note(f"{label}: {nameless} column(s) have no name and go by their place; {hint}"))
+    return found

@@ -1,0 +1,130 @@
+"""JSON Lines, or a JSON array of objects. Numbers are read exactly, and an absent field is NULL."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO, cast
+
+from tieout.engine import Engine
+from tieout.model import exact_json
+from tieout.model.errors import TieoutError
+from tieout.model.types import Family, Type, Typing
+from tieout.sources.cells import Cells
+from tieout.sources.table import Spec, Table, distinct_names
+from tieout.sources.text import as_utf8, undecodable
+
+SETTINGS = ()
+LONGEST_RECORD = 256 << 20
+MOST_FIELDS = 10_000
+_BLOCK = 1 << 20
+_BATCH_RECORDS = 20_000
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+def parse(scheme: str, rest: str) -> dict[str, Any]:
+    return {"json": rest}
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    path = as_utf8(spec, engine)
+    cells = Cells(engine)
+    names: dict[str, None] = {}
+    found = _unwrapped(records(path, spec.label), spec)
+    try:
+        while batch := list(islice(found, _BATCH_RECORDS)):
+            names |= dict.fromkeys(chain.from_iterable(batch))
+            if len(names) > MOST_FIELDS:
+                raise TieoutError(f"{spec.label}: its records have more than the limit of {MOST_FIELDS:,} fields")
+            cells.add(len(batch), ([record.get(name) for record in batch] for name in names))
+    except UnicodeDecodeError as error:
+        raise undecodable(spec.label, path) from error
+    except UnicodeEncodeError as error:
+        raise TieoutError(f"{spec.label}: a string has half of a surrogate pair, which is no character") from error
+    except RecursionError as error:
+        raise TieoutError(f"{spec.label}: a value is nested too deeply") from error
+    columns, relation = cells.table(distinct_names(names), Typing.DATELESS)
+    # JSON has one kind of number, so 1 and 1.0 are no change of type.
+    columns = [replace(c, type=Type(Family.DECIMAL, c.type.sql)) if c.type.digits else c for c in columns]
+    return Table(store="json", columns=columns, relation=relation, absent_is_null=True)
+
+
+def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec) -> Iterator[dict[str, Any]]:
+    """A document that is nothing but {"orders": [{…}, …]} stands for that list."""
+    head = list(islice(found, 2))
+    if re.search(r"\.json(\.|$)", str(spec.target), re.IGNORECASE):
+        if not head and not spec.path.stat().st_size:
+            raise TieoutError(f"{spec.label} is empty")
+        if len(head) == len(head[0] if head else ()) == 1:
+            (inner,) = head[0].values()
+            if inner and isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
+                return iter(inner)
+    return chain(head, found)
+
+
+def records(path: Path, label: str) -> Iterator[dict[str, Any]]:
+    with path.open(encoding="utf-8-sig") as file:
+        reader = _Reader(file, label)
+        if reader.peek() != "[":
+            while reader.peek():
+                yield reader.record()
+            return
+        reader.take("[")
+        while reader.peek() != "]":
+            yield reader.record()
+            if reader.peek() != "]":
+                reader.take(",")
+        reader.take("]")
+        if reader.peek():
+            raise reader.error("more follows the end of the list")
+
+
+class _Reader:
+    """Decodes one value at a time, with only a block of the file in memory."""
+
+    def __init__(self, file: TextIO, label: str) -> None:
+        self._file, self._label = file, label
+        self._text, self._at, self._lines_before = "", 0, 0
+
+    def _read_on(self) -> bool:
+        unread = len(self._text) - self._at
+        if unread > LONGEST_RECORD:
+            raise self.error(f"a record is longer than the limit of {LONGEST_RECORD >> 20} MB")
+        if more := self._file.read(max(_BLOCK, unread)):
+            self._lines_before += self._text.count("\n", 0, self._at)
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+    def peek(self) -> str:
+        """The next character that is not space, or nothing at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._read_on():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, expected: str) -> None:
+        if (found := self.peek()) != expected:
+            raise self.error(f"expected '{expected}'" if found else "the file ends early; is it cut off?")
+        self._at += 1
+
+    def record(self) -> dict[str, Any]:
+        if (found := self.peek()) != "{":
+            raise self.error("expected a JSON object for each row" if found else "the file ends early; is it cut off?")
+        while True:
+            try:
+                record, self._at = exact_json.DECODER.raw_decode(self._text, self._at)
+                return cast(dict[str, Any], record)
+            except json.JSONDecodeError as error:
+                ran_out = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if not (ran_out and self._read_on()):
+                    self._at = min(error.pos, len(self._text.rstrip()))
+                    cause = error.msg.lower().removesuffix(" at").removesuffix(" starting")
+                    raise self.error(f"this is not JSON ({cause})" + "; is the file cut off?" * ran_out) from error
+            except ValueError as error:
+                raise self.error(str(error)) from error
+
+    def error(self, cause: str) -> TieoutError:
+        line = self._lines_before + self._text.count("\n", 0, self._at) + 1
+        return TieoutError(f"{self._label}, line {line}: {cause}")

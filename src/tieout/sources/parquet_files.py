@@ -1,0 +1,81 @@
+"""The files of a Parquet data set, and the columns that its folders' names stand for."""
+
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import unquote
+
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.sources.table import Spec
+
+_TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+
+
+@dataclass(frozen=True)
+class Files:
+    paths: list[Path]
+    partitions: dict[str, list[str | None]]  # a value for each path
+    notes: list[Note]
+
+
+def find(spec: Spec) -> Files:
+    path = spec.path
+    if path.exists() and not path.is_dir():
+        if not _is_parquet(path):
+            kinds = "csv:PATH, json:PATH, xlsx:PATH, sqlite:PATH:TABLE or duckdb:PATH:TABLE"
+            raise TieoutError(f"{spec.label} is not a Parquet file; if it is another kind, say so with {kinds}")
+        return Files([path], {}, [])
+    root, listed = _listed(path, spec)
+    for marker, name in _TABLE_FORMATS.items():
+        if any(root.glob(marker)):
+            raise TieoutError(f"{spec.label} is a {name} table, whose files include deleted rows; export it first")
+    # Names that start with _ or . are the writers' bookkeeping, such as _SUCCESS and _temporary.
+    data = [p for p in listed if not any(re.match(r"[_.][^=]*$", part) for part in p.relative_to(root).parts)]
+    paths = [p for p in data if _is_parquet(p)]
+    if not paths:
+        raise TieoutError(f"there are no Parquet files in {spec.label}")
+    others = sorted(set(data) - set(paths))
+    notes = (
+        [Note(f"{spec.label}: {len(others)} file(s) are not Parquet and were not compared: {others[0].name}", True)]
+        if others
+        else []
+    )
+    return Files(paths, _partitions(paths, root), notes)
+
+
+def _listed(path: Path, spec: Spec) -> tuple[Path, list[Path]]:
+    """The folder that the user named, and the files below it that they meant."""
+    if path.is_dir():
+        return path, sorted(p for p in path.rglob("*") if p.is_file())
+    root = Path(*takewhile(lambda part: not re.search(r"[*?\[]", part), path.parts))
+    while root != path and (root / path.relative_to(root).parts[0]).is_dir():  # a folder with [ in its name
+        root /= path.relative_to(root).parts[0]
+    if root == path:
+        raise TieoutError(f"cannot read {spec.label}: there is no file {path}")
+    found = root.glob(re.sub(r"\*\*(?=[^/\\])", "**/*", str(path.relative_to(root))))
+    return root, sorted({p for match in found for p in (match, *match.rglob("*")) if p.is_file()})
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _partitions(paths: list[Path], root: Path) -> dict[str, list[str | None]]:
+    named = [
+        {
+            unquote(key): unquote(value)
+            for key, sign, value in (p.partition("=") for p in path.relative_to(root).parts[:-1])
+            if sign
+        }
+        for path in paths
+    ]
+    absent = ("", None, "__HIVE_DEFAULT_PARTITION__")
+    keys = dict.fromkeys(key for values in named for key in values)
+    return {key: [None if values.get(key) in absent else values[key] for values in named] for key in keys}

@@ -1,0 +1,78 @@
+"""A table or a SELECT in a SQLite file, opened read-only."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+from tieout.engine import Engine, failure
+from tieout.engine.sql import identifier
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.types import Column, Family, Typing
+from tieout.sources.cells import BATCH_CELLS, Cells
+from tieout.sources.table import Spec, Table, distinct_names, table_or_query
+
+SETTINGS = ("table", "query")
+parse = table_or_query
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    path = spec.existing_file()
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            database.execute("pragma query_only = on")
+            database.set_progress_handler(lambda: None, 1_000_000)  # lets Ctrl-C in during a long query
+            table = _read(database, spec, engine)
+    except sqlite3.Error as error:
+        if str(error) == "interrupted":
+            raise KeyboardInterrupt from None
+        raise failure(f"cannot read {spec.label}", error) from error
+    engine.protect(path)
+    return table
+
+
+def _read(database: sqlite3.Connection, spec: Spec, engine: Engine) -> Table:
+    declared: list[tuple[str, str, int]] = []
+    if query := spec.settings.get("query"):
+        cursor = database.execute(query)
+    else:
+        name = _table_name(database, spec)
+        declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
+        cursor = database.execute(f"select * from {identifier(name)}")
+    if cursor.description is None:
+        raise TieoutError(f"cannot read {spec.label}: the query must be a SELECT")
+    names = distinct_names(column[0] for column in cursor.description)
+    cells = Cells(engine)
+    while rows := cursor.fetchmany(BATCH_CELLS // len(names) + 1):
+        cells.add(len(rows), zip(*rows, strict=True))
+    columns, relation = cells.table(names, Typing.DATELESS)
+    types = {name: type.upper() for name, type, _ in declared}
+    return Table(
+        store="sqlite",
+        columns=[_as_declared(column, types.get(column.name, "")) for column in columns],
+        relation=relation,
+        primary_key=tuple(name for name, _, place in sorted(declared, key=lambda column: column[2]) if place),
+    )
+
+
+def _table_name(database: sqlite3.Connection, spec: Spec) -> str:
+    listed = "select name from sqlite_master where type in ('table', 'view') and name not like 'sqlite!_%' escape '!'"
+    names: list[str] = [name for (name,) in database.execute(listed)]
+    if not (wanted := spec.settings.get("table")):
+        raise TieoutError(f"name a table, as in sqlite:{spec.target}:TABLE; there are: {', '.join(names)}")
+    for name in names:
+        if wanted.casefold() in (name.casefold(), f"main.{name.casefold()}"):
+            return name
+    raise unknown("table", wanted, names, place=str(spec.target))
+
+
+def _as_declared(column: Column, declared: str) -> Column:
+    """SQLite has no booleans and no JSON, so a column that declares them is taken at its word."""
+    if declared in ("BOOL", "BOOLEAN"):
+        return replace(column, declared=Family.BOOLEAN)
+    if declared == "JSON" and column.type.family is Family.TEXT:
+        return replace(column, declared=Family.NESTED)
+    if column.type.family is Family.EMPTY and any(
+        word in declared for word in ("INT", "REAL", "FLOA", "DOUB", "DEC", "NUM")
+    ):
+        return replace(column, declared=Family.DECIMAL)
+    return column

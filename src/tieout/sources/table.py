@@ -1,0 +1,120 @@
+"""What a source is asked for, and what it gives back."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.options import Spelling
+from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, TEXT, Column, Family, Type
+
+_QUERY = re.compile(r":\s*(?=\(*\s*(?:select|with|from|values)[\s(*])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Spec:
+    kind: str
+    target: Any  # a path, or a data frame
+    label: str
+    settings: Mapping[str, Any]
+    where: str | None
+    spelling: Spelling
+    base_dir: Path | None
+
+    @property
+    def path(self) -> Path:
+        return (self.base_dir or Path()) / Path(self.target).expanduser()
+
+    def existing_file(self) -> Path:
+        path = self.path
+        if path.is_dir() or (not path.exists() and re.search(r"[*?]", str(self.target))):
+            raise TieoutError(f"cannot read {self.label}: only Parquet is read from a folder or a pattern")
+        if not path.exists():
+            raise TieoutError(f"cannot read {self.label}: there is no file {path}")
+        return path
+
+
+def stored(position: int) -> str:
+    """The name of a table's column in the engine. The user's names never reach its SQL."""
+    return f"__{position}"
+
+
+@dataclass(kw_only=True)
+class Table:
+    store: str | None  # the kind of typed store; None for text files and workbooks
+    columns: list[Column]
+    relation: str = ""
+    primary_key: tuple[str, ...] = ()
+    notes: list[Note] = field(default_factory=list)
+    blank_rows: int = 0
+    doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
+    absent_is_null: bool = False  # a column that is not there is one of NULLs
+    unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
+
+    def scan(self, wanted: Collection[int] | None = None) -> str:
+        """A relation that has at least the wanted columns, by their `stored` names."""
+        return self.relation
+
+
+def keeping(positions: Iterable[int], relation: str) -> str:
+    """Some of a relation's columns, numbered anew."""
+    return f"(select {commas(f'{stored(old)} as {stored(new)}' for new, old in enumerate(positions))} from {relation})"
+
+
+def table_or_query(scheme: str, rest: str) -> dict[str, Any]:
+    """The mapping form of DB:TABLE or DB:SELECT …, where DB may have a drive letter."""
+    if query := _QUERY.search(rest):
+        return {scheme: rest[: query.start()], "query": rest[query.end() :]}
+    path, _, table = rest.rpartition(":")
+    return {scheme: path, "table": table} if len(path) > 1 or (table[:1].isalnum() and path) else {scheme: rest}
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Column names with a nameless column named by its place, and a repeated name numbered."""
+    seen: Counter[str] = Counter()
+    result: list[str] = []
+    for place, given in enumerate(names, 1):
+        name = base = given if given.strip() else f"column{place}"
+        while seen[name]:
+            seen[base] += 1
+            name = f"{base} ({seen[base]})"
+        seen[name] += 1
+        result.append(name)
+    return result
+
+
+def typed_table(engine: Engine, store: str, relation: str, names: Sequence[str] | None = None) -> Table:
+    """A table over a relation that DuckDB reads with its own types."""
+    described = engine.describe(relation)
+    columns, selected = [], []
+    for position, name in enumerate(distinct_names(names or [name for name, _ in described])):
+        value, type = _plainly(f"#{position + 1}", Type.of(described[position][1]))
+        columns.append(Column(name, type))
+        selected.append(f"{value} as {stored(position)}")
+    return Table(store=store, columns=columns, relation=f"(select {commas(selected)} from {relation})")
+
+
+def _plainly(value: str, type: Type) -> tuple[str, Type]:
+    """A value in a type that the equality rules know."""
+    as_text = {Family.TEXT: TEXT, Family.EMPTY: EMPTY, Family.OTHER: Type(Family.OTHER, "VARCHAR")}
+    if type.sql == "VARIANT":  # its JSON rounds long numbers, and its text does not tell 1 from '1'
+        return f"if({value} is null, null, json_array({value}, {value}::varchar)::varchar)", JSON_TEXT
+    if plain := {"JSON": JSON_TEXT, "BIGNUM": NUMBER_TEXT}.get(type.sql, as_text.get(type.family)):
+        return f"{value}::varchar", plain
+    if type.family is not Family.NESTED:
+        return value, type
+    # As JSON, a float32 would print widened, and an inner document would have its numbers rounded.
+    texts = _with_leaves(type.sql, {"FLOAT": "VARCHAR", "JSON": "VARCHAR", "VARIANT": "VARCHAR"})
+    final = _with_leaves(type.sql, {"FLOAT": "DOUBLE", "JSON": "VARCHAR", "VARIANT": "VARCHAR"})
+    return (value, type) if final == type.sql else (f"{value}::{texts}::{final}", Type(Family.NESTED, final))
+
+
+def _with_leaves(sql_type: str, replacements: Mapping[str, str]) -> str:
+    token = r""""(?:[^"]|"")*"|'(?:[^']|'')*'|\w+(?=[,)\[]|$)"""
+    return re.sub(token, lambda found: replacements.get(found[0], found[0]), sql_type)

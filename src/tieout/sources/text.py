@@ -1,0 +1,68 @@
+"""From a text file as it was saved to a plain UTF-8 file that can be read more than once."""
+
+import codecs
+import io
+import shutil
+from pathlib import Path
+
+from tieout.engine import Engine
+from tieout.model.errors import TieoutError
+from tieout.sources.registry import COMPRESSIONS
+from tieout.sources.table import Spec
+
+_BLOCK = 1 << 20
+_CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+
+
+def as_utf8(spec: Spec, engine: Engine) -> Path:
+    """The file itself where it will do, else a copy. It may begin with a byte-order mark."""
+    path = spec.existing_file()
+    if path.is_file():
+        engine.watch(path)
+    if (compression := COMPRESSIONS.get(path.suffix.lower())) or not path.is_file():
+        path = _unpacked(path, compression, engine.scratch(".txt"))
+    try:
+        encoding = codecs.lookup(spec.spelling.encoding or _encoding(path)).name
+    except LookupError as error:
+        raise TieoutError(f"unknown encoding '{spec.spelling.encoding}'") from error
+    if encoding in ("utf-8", "utf-8-sig", "ascii"):
+        return path
+    copy = engine.scratch(".txt")
+    try:
+        with path.open(encoding=encoding, newline="") as text, copy.open("w", encoding="utf-8", newline="") as out:
+            shutil.copyfileobj(text, out, _BLOCK)
+    except UnicodeError as error:
+        raise undecodable(spec.label, path, encoding) from error
+    return copy
+
+
+def undecodable(label: str, path: Path, encoding: str = "utf-8") -> TieoutError:
+    with path.open(encoding=encoding, errors="replace") as text:
+        line = next((number for number, line in enumerate(text, 1) if "\ufffd" in line), 1)
+    return TieoutError(f"{label}, line {line}: this is not {encoding} text; name its encoding with --encoding")
+
+
+def _unpacked(path: Path, compression: str | None, copy: Path) -> Path:
+    with path.open("rb") as saved, copy.open("wb") as out:
+        stream: io.BufferedReader = saved
+        if compression:
+            import pyarrow as pa
+
+            stream = pa.CompressedInputStream(saved, compression)
+        shutil.copyfileobj(stream, out, _BLOCK)
+    return copy
+
+
+def _encoding(path: Path) -> str:
+    """Judged where the file first departs from ASCII, however late that is."""
+    with path.open("rb") as file:
+        block = file.read(_BLOCK)
+        while block.isascii() and b"\0" not in block[:4]:
+            if not (block := file.read(_BLOCK)):
+                return "utf-8"
+        start = file.tell() - len(block)
+        file.seek(start)
+        sample = file.read(_BLOCK + 4)
+    import chardet
+
+    return chardet.detect(sample, max_bytes=len(sample), include_encodings=_CANDIDATES)["encoding"] or "utf-8"

@@ -1,0 +1,50 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tieout import cli
+from tieout.diff import keys, narrow
+from tieout.sources import csv_blocks, delimited
+
+_STEADY = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=30, derandomize=True, **_STEADY)
+settings.register_profile("long", max_examples=2000, **_STEADY)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TIEOUT_DEBUG", "1")
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+@pytest.fixture(params=["small", "large", "everything"])
+def any_size(request, monkeypatch):
+    """Take small tables down each way that the engine has for large ones."""
+    if request.param != "small":
+        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+        monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
+        monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
+        monkeypatch.setattr(narrow, "LEAST_ROWS_FOR_BUCKETS", 0)
+        monkeypatch.setattr(narrow, "MOST_DIRTY_SHARE", 1 if request.param == "large" else 0)
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def tieout_cli(capsys):
+    """Run the command line in this process."""
+
+    def run(*arguments):
+        code = cli.run([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return run
