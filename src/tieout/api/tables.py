@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tieout import checks, sources
+from tieout import checks, explain, sources
 from tieout.diff import export
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
@@ -26,6 +26,7 @@ def check_table(before: Any, after: Any, options: Options, progress: Progress | 
     with Engine(options.memory, progress) as engine:
         diff = compare(old, new, options, engine)
         facts = measure(diff)
+        causes = explain.causes(diff, facts) if options.causes else []
         read_rows = _keep_rows(diff, facts)
         engine.check_inputs_unchanged()
     found = checks.worst_first(checks.findings(facts, options))
@@ -36,6 +37,7 @@ def check_table(before: Any, after: Any, options: Options, progress: Progress | 
         findings=found,
         checks=checks.statuses(facts, options, found),
         stats=checks.stats(facts),
+        causes=causes,
         facts=facts,
         read_rows=read_rows,
     )

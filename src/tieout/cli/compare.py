@@ -100,7 +100,7 @@ def compare_and_report(before: Any, after: Any, options: Options, out: Output) -
     from tieout.cli.progress import shown_on_terminal
 
     with shown_on_terminal() as progress:
-        table = check_table(before, after, options, progress)
+        table = check_table(before, after, out.adapt(options), progress)
     return out.deliver(RunResult([table], time.perf_counter() - started))
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import click
 
 from tieout import reports
 from tieout.model.files import replacing
+from tieout.model.options import Options
 from tieout.model.results import RANK, RunResult
 
 Command = Callable[..., int]
@@ -24,6 +25,11 @@ class Output:
     fail_on: str = "review"
     show_info: bool = False
     quiet: bool = False
+    no_causes: bool = False
+
+    def adapt(self, options: Options) -> Options:
+        """The options, set to measure what these reports show."""
+        return replace(options, causes=not self.no_causes)
 
     def deliver(self, run: RunResult) -> int:
         if self.output:
@@ -54,6 +60,7 @@ _OPTIONS = [
         help="Exit with 1 at this verdict or worse.",
     ),
     click.option("--show-info", is_flag=True, help="Show every informational finding."),
+    click.option("--no-causes", is_flag=True, help="Do not look for why rows differ."),
     click.option("--quiet", is_flag=True, help="Print only the verdict."),
 ]
 
