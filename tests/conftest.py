@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tieout import cli
-from tieout.diff import keys, narrow
+from tieout.diff import keys, prints
 from tieout.sources import csv_blocks, delimited
 
 _STEADY = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -28,8 +28,8 @@ def any_size(request, monkeypatch):
         monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
         monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
-        monkeypatch.setattr(narrow, "LEAST_ROWS_FOR_BUCKETS", 0)
-        monkeypatch.setattr(narrow, "MOST_DIRTY_SHARE", 1 if request.param == "large" else 0)
+        monkeypatch.setattr(prints, "LEAST_ROWS_FOR_BUCKETS", 0)
+        monkeypatch.setattr(prints, "MOST_DIRTY_SHARE", 1 if request.param == "large" else 0)
 
 
 @dataclass

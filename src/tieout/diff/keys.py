@@ -64,14 +64,16 @@ def _is_unique(diff: Diff, key: Sequence[Pair], side: Side) -> bool:
     diff.engine.stage("Checking that the key is unique")
     if len(key) == 1 and rows >= LEAST_ROWS_FOR_BITMAP and _fills_bitmap(diff, key[0], side, relation):
         return True
-    return not diff.engine.rows(f"select 1 from {relation} group by {key_hash(key, side)} having count(*) > 1 limit 1")
+    # Sorting the hashes takes a third of the time that grouping by them does.
+    hashes = f"(select {key_hash(key, side)} as k from {relation})"
+    return not diff.engine.rows(f"select 1 from {hashes} qualify k = lag(k) over (order by k) limit 1")
 
 
 def _fills_bitmap(diff: Diff, pair: Pair, side: Side, relation: str) -> bool:
     """Prove a key of serial numbers unique by setting a bit for each, which is several times faster."""
     if pair.rule.type.family not in EXACT | {Family.TEXT}:
         return False
-    rows, number = diff.suspects.rows[side], f"try_cast({pair.value(side)} as bigint)"
+    rows, number = diff.suspects.rows[side], f"try_cast({pair.raw(side)} as bigint)"
     if diff.engine.value(f"select {number} from {relation} limit 1") is None:
         return False
     low, high = diff.engine.row(f"select min({number}), max({number}) from {relation}")

@@ -12,10 +12,11 @@ from decimal import Decimal, localcontext
 from tieout.diff.ambiguity import open_sides
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, State, valued
+from tieout.engine import Engine
 from tieout.engine.sql import commas, printed
-from tieout.equality import names, sums
+from tieout.equality import hashing, names, sums
 from tieout.model.facts import Bridge, ColumnFacts, ControlTotals, Facts
-from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
+from tieout.model.types import NUMERIC, TEMPORAL, TEXT, Family, Side
 
 BEFORE, AFTER = Side
 _SAMPLE_ROWS = 2048
@@ -118,30 +119,54 @@ def _bridge(pair: Pair, before: Decimal, steps: dict[str, Decimal]) -> Bridge:
     return Bridge(*(sums.tidy(figure, pair.rule) for figure in figures))
 
 
+def _category(pair: Pair, side: Side) -> str:
+    return pair.parts(side, folded=True)[0][0]
+
+
+def _few_valued(engine: Engine, relation: str, pairs: list[Pair], most: int) -> list[Pair]:
+    """The pairs that the first rows of `before` do not already show to have many values."""
+    if not pairs:
+        return []
+    lists = commas(f"len(list_distinct(list({_category(pair, BEFORE)})))" for pair in pairs)
+    found = engine.row(f"select {lists} from (from {valued(relation, pairs, BEFORE)} limit {_SAMPLE_ROWS})")
+    return [pair for pair, count in zip(pairs, found, strict=True) if (count or 0) <= most]
+
+
+def may_have_other_categories(engine: Engine, suspects: dict[Side, str], pairs: list[Pair], most: int) -> list[Pair]:
+    """A value that the suspects of both sides hold can be neither new nor gone."""
+    if not (pairs := _few_valued(engine, suspects[BEFORE], pairs, most)):
+        return []
+    held = [
+        engine.row(
+            f"select {commas(f'sum(distinct {hashing.of([(_category(pair, side), TEXT)])})' for pair in pairs)}"
+            f" from {valued(suspects[side], pairs, side)}"
+        )
+        for side in Side
+    ]
+    return [pair for pair, before, after in zip(pairs, *held, strict=True) if before != after]
+
+
 def _categories(diff: Diff, pairs: list[Pair], columns: dict[Pair, ColumnFacts]) -> None:
     engine, most = diff.engine, diff.options.thresholds.category_max_distinct
-
-    def category(pair: Pair, side: Side) -> str:
-        return pair.parts(side, folded=True)[0][0]
-
-    def few(relation: str, pairs: list[Pair]) -> list[Pair]:
-        counts = commas(f"count(distinct {category(pair, BEFORE)})" for pair in pairs)
-        found = engine.row(f"select {counts} from (from {relation} limit {_SAMPLE_ROWS})") if pairs else ()
-        return [pair for pair, count in zip(pairs, found, strict=True) if count <= most]
-
-    pairs = few(valued(diff.suspects.relations[BEFORE], pairs, BEFORE), pairs) if diff.suspects.rows[BEFORE] else []
-    for pair in few(diff.all_rows(BEFORE, pairs), pairs) if pairs else ():
+    if not diff.suspects.rows[BEFORE]:
+        return
+    if not diff.suspects.everything:
+        pairs = may_have_other_categories(engine, diff.suspects.relations, pairs, most)
+    for pair in _few_valued(engine, diff.plan.inputs[BEFORE].rows(pairs), pairs, most) if pairs else ():
         moves = [(valued(diff.only[side], [pair], side), side) for side in Side]
         if pair in diff.live:
             moves += [(valued(f"(from {diff.matched} where {pair.changed})", [pair], side), side) for side in Side]
         signed = " union all ".join(
-            f"select {category(pair, side)} as v, {1 if side is AFTER else -1} as n from {rows}" for rows, side in moves
+            f"select {_category(pair, side)} as v, {1 if side is AFTER else -1} as n from {rows}"
+            for rows, side in moves
         )
         net = engine.rows(
             f"select v, sum(n) from ({signed}) where v is not null group by v having sum(n) <> 0"
             f" order by sum(n) > 0, v limit {3 * most + 1}"
         )
-        had = f"select {category(pair, BEFORE)} as v, count(*) from {diff.all_rows(BEFORE, [pair])} where v is not null"
+        had = (
+            f"select {_category(pair, BEFORE)} as v, count(*) from {diff.all_rows(BEFORE, [pair])} where v is not null"
+        )
         counts = dict(engine.rows(f"{had} group by v limit {most + 1}")) if net else {}
         if len(counts) <= most:
             columns[pair].new_values = [value for value, _ in net if value not in counts][: most + 1]

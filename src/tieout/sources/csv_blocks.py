@@ -12,16 +12,18 @@ from functools import reduce
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from tieout.engine import Engine
 from tieout.sources.csv_layout import LONGEST_ROW, Layout
 from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 _MOST_WORKERS = 8
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -61,9 +63,21 @@ def _last_row_end(data: bytes) -> int:
     return end or last
 
 
+def paired_quotes(data: bytes, end: int, layout: Layout) -> NDArray[np.intp] | None:
+    """Where the quotes are, if each opens or closes a field or doubles another. Else None."""
+    if data.find(b'"', 0, end) < 0:
+        return np.empty(0, np.intp)
+    codes = np.frombuffer(data, np.uint8, end)
+    quotes = np.flatnonzero(codes == ord('"'))
+    may_adjoin = np.zeros(256, bool)
+    may_adjoin[list(f'{layout.delimiter}"\r\n'.encode())] = True
+    outside = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]).clip(0, end - 1)
+    return quotes if len(quotes) % 2 == 0 and may_adjoin[codes[outside]].all() else None
+
+
 def check(data: bytes, end: int, layout: Layout) -> None:
     """Arrow reads an unclosed quote, or text after a closing one, without a word."""
-    if data.find(b'"', 0, end) < 0:
+    if paired_quotes(data, end, layout) is not None:
         return
     ends = rf"\x{ord(layout.delimiter):02x}\r\n"
     field = f'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?'

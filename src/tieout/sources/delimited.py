@@ -1,16 +1,16 @@
 """CSV and its relatives. Every cell is text, and an empty one is NULL."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.types import TEXT, Column, Typing
-from tieout.sources import csv_rows, header
+from tieout.sources import csv_rows, header, text
 from tieout.sources.csv_layout import Layout, layout_of
 from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
-from tieout.sources.text import as_utf8, undecodable
 
 SETTINGS = ()
 LARGE_BYTES = 2 << 20  # below this, loading Arrow takes longer than reading the file without it
@@ -21,11 +21,15 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    path = as_utf8(spec, engine)
+    path = text.unpacked(spec, engine)
+    # Reading all of a large file just for its encoding can wait until it turns out not to be UTF-8.
+    unsure = path.stat().st_size >= LARGE_BYTES and not spec.spelling.encoding and text.starts_in_ascii(path)
+    path = path if unsure else text.recoded(path, spec, engine)
     layout = layout_of(path, spec)
     if any("\udc80" <= character <= "\udcff" for character in "".join(layout.names)):
-        raise undecodable(spec.label, path)
+        raise text.undecodable(spec.label, path)
     table = DelimitedTable(path, layout, spec.label, engine)
+    table.recode = partial(text.recoded, path, spec, engine) if unsure else None
     nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
     if not nameless:
         table.notes = header.notes(spec.label, len(layout.titles), 0)
@@ -54,13 +58,21 @@ class DelimitedTable(Table):
         )
         self.path, self.layout, self.label = path, layout, label
         self.is_large = path.stat().st_size >= LARGE_BYTES
+        self.recode: Callable[[], Path] | None = None
         self._engine = engine
         self._loaded: set[int] = set()
+
+    def dialect(self) -> tuple[object, ...]:
+        """What two files share if one program wrote them: the header, and how it quotes and ends a line."""
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.layout.offset - 3))
+            ending = [byte for byte in file.read(min(3, self.layout.offset)) if byte in b'"\r\n']
+        return self.layout.names, self.layout.delimiter, self.layout.spaced, ending
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
         everything = range(len(self.columns))
         if not self._loaded or not self._loaded.issuperset(everything if wanted is None else wanted):
-            self._load(sorted(wanted) if wanted and not self._loaded else everything)
+            self._load(everything if wanted is None or self._loaded else sorted(set(wanted)) or [0])
         return self.relation
 
     def _load(self, wanted: Sequence[int]) -> None:
@@ -74,6 +86,10 @@ class DelimitedTable(Table):
                 self._loaded = set(wanted)
                 return
             except csv_blocks.Irregular:
+                if self.recode and (recoded := self.recode()) != self.path:
+                    self.path, self.recode = recoded, None
+                    self._load(wanted)
+                    return
                 self._engine.stage(f"Reading {self.label} row by row")
         self.relation, self.blank_rows = csv_rows.load(self.path, self.layout, self.label, self._engine)
         self._loaded = set(range(len(self.columns)))

@@ -20,7 +20,13 @@ class Spool:
     def add(self, table: pa.Table) -> None:
         part = self._engine.scratch(".parquet")
         pq.write_table(
-            table, part, compression="none", use_dictionary=False, write_statistics=False, store_schema=False
+            table,
+            part,
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+            store_schema=False,
+            write_batch_size=1 << 16,
         )
         self._schemas.add(tuple(table.column_names))
         self.parts.append(part)

@@ -16,11 +16,28 @@ _CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252
 
 def as_utf8(spec: Spec, engine: Engine) -> Path:
     """The file itself where it will do, else a copy. It may begin with a byte-order mark."""
+    return recoded(unpacked(spec, engine), spec, engine)
+
+
+def starts_in_ascii(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _is_ascii(file.read(_BLOCK))
+
+
+def _is_ascii(block: bytes) -> bool:
+    return block.isascii() and b"\0" not in block[:4]  # UTF-16 has ASCII's bytes, and zeros between them
+
+
+def unpacked(spec: Spec, engine: Engine) -> Path:
     path = spec.existing_file()
     if path.is_file():
         engine.watch(path)
     if (compression := COMPRESSIONS.get(path.suffix.lower())) or not path.is_file():
-        path = _unpacked(path, compression, engine.scratch(".txt"))
+        return _copied(path, compression, engine.scratch(".txt"))
+    return path
+
+
+def recoded(path: Path, spec: Spec, engine: Engine) -> Path:
     try:
         encoding = codecs.lookup(spec.spelling.encoding or _encoding(path)).name
     except LookupError as error:
@@ -42,7 +59,7 @@ def undecodable(label: str, path: Path, encoding: str = "utf-8") -> TieoutError:
     return TieoutError(f"{label}, line {line}: this is not {encoding} text; name its encoding with --encoding")
 
 
-def _unpacked(path: Path, compression: str | None, copy: Path) -> Path:
+def _copied(path: Path, compression: str | None, copy: Path) -> Path:
     with path.open("rb") as saved, copy.open("wb") as out:
         stream: io.BufferedReader = saved
         if compression:
@@ -57,7 +74,7 @@ def _encoding(path: Path) -> str:
     """Judged where the file first departs from ASCII, however late that is."""
     with path.open("rb") as file:
         block = file.read(_BLOCK)
-        while block.isascii() and b"\0" not in block[:4]:
+        while _is_ascii(block):
             if not (block := file.read(_BLOCK)):
                 return "utf-8"
         start = file.tell() - len(block)

@@ -1,0 +1,76 @@
+"""Tables of prints, and the search for the keys whose prints differ.
+
+A print is k, 32 bits of the hash of a row's key, and h, 63 bits of the hash of the whole row.
+Where there is no key, k comes from the row's hash too. Keys that share a k are fetched together.
+"""
+
+from collections.abc import Sequence
+
+from tieout.diff.pairing import Plan
+from tieout.diff.pairs import Pair, key_hash, row_hash, valued
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model.types import Side
+
+LEAST_ROWS_FOR_BUCKETS = 200_000
+MOST_DIRTY_SHARE = 0.8  # beyond this share of buckets, narrowing costs more than it saves
+_ROWS_PER_BUCKET = 32
+_MOST_BUCKETS = 1 << 20
+_SIEVE_BITS = 1 << 22
+
+
+def _short(hash: str) -> str:
+    return f"({hash} >> 32)::uinteger"
+
+
+def short_key(key: Sequence[Pair], side: Side) -> str:
+    return _short(key_hash(key, side))
+
+
+def of(hashes: str, *, keyed: bool) -> str:
+    """Prints from a query that gives h, and k where there is a key. h is never 0, so each row counts."""
+    return f"select * replace ({'k' if keyed else _short('h')} as k, greatest(h >> 1, 1)::bigint as h) from ({hashes})"
+
+
+def same(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> bool:
+    engine.stage("Comparing hashes")
+    return len(set(rows.values())) == 1 and len({engine.value(f"select sum(h) from {t}") for t in tables.values()}) == 1
+
+
+def differing(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> str | None:
+    """A table of each k whose prints add up differently. None where too many do."""
+
+    def unbalanced(group: str, among: str) -> str:
+        signed = " union all ".join(
+            f"select {group} as k, {sign}h as h from {tables[side]} where {among}"
+            for side, sign in zip(Side, "+-", strict=True)
+        )
+        return f"select k from ({signed}) group by k having sum(h) <> 0"
+
+    suspect = "true"
+    if (most := max(rows.values())) >= LEAST_ROWS_FOR_BUCKETS:
+        buckets = min(_MOST_BUCKETS, 1 << max(0, (most // _ROWS_PER_BUCKET).bit_length() - 1))
+        dirty, count = engine.store("dirty", unbalanced(f"k % {buckets}", "true"))
+        if count > MOST_DIRTY_SHARE * buckets:
+            return None
+        suspect = _sieve("k", dirty, buckets, engine)
+    return engine.store("touched", unbalanced("k", suspect))[0]
+
+
+def fetch(plan: Plan, side: Side, touched: str, engine: Engine, *, large: bool = True) -> str:
+    """A table of one side's rows with a touched k."""
+    input = plan.inputs[side]
+    relation = valued(input.rows(plan.pairs), plan.key or plan.pairs, side)
+    engine.stage(f"Fetching the rows of {input.label} that may differ")
+    k = short_key(plan.key, side) if plan.key else _short(row_hash(plan.pairs, side))
+    # A reader can apply a sieve on one column before it decodes the others, which it cannot do with a join.
+    sieved = _sieve(k, touched, _SIEVE_BITS, engine) if len(plan.key) == 1 and large else "true"
+    kept = commas([*(pair.raw(side) for pair in plan.pairs), *input.marks])
+    return engine.store("suspects", f"select {kept} from {relation} where {sieved} and {k} in (from {touched})")[0]
+
+
+def _sieve(k: str, table: str, bits: int, engine: Engine) -> str:
+    """A quick test that passes each k in the table, and any other that equals one modulo `bits`."""
+    name = engine.name("sieve")
+    engine.run(f"set variable {name} = (select bitstring_agg(k % {bits}, 0, {bits - 1}) from {table})")
+    return f"get_bit(getvariable('{name}')::bit, ({k} & {bits - 1})::int) = 1"
