@@ -2,18 +2,21 @@
 
 import os
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from functools import wraps
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tieout import reports
-from tieout.model.files import replacing
+from tieout.cli import destinations
+from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.results import RANK, RunResult
+from tieout.reports import masking
 
 Command = Callable[..., int]
 
@@ -22,36 +25,95 @@ Command = Callable[..., int]
 class Output:
     format: str = "text"
     output: Path | None = None
+    json_out: Path | None = None
+    markdown_out: Path | None = None
+    junit_out: Path | None = None
+    html_out: Path | None = None
+    summary: Path | None = None
     fail_on: str = "review"
+    mask: bool = False
     show_info: bool = False
     quiet: bool = False
     no_causes: bool = False
+    _adapted: list[Options] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        destinations.check_writable(self._paths())
+
+    def _files(self) -> list[tuple[Path, str]]:
+        """Each report file, with its format."""
+        wanted = [(self.output, self.format), (self.json_out, "json"), (self.markdown_out, "markdown")]
+        wanted += [(self.junit_out, "junit"), (self.html_out, "html")]
+        return [(path, format) for path, format in wanted if path and path != Path("-")]
+
+    def _paths(self) -> list[Path]:
+        paths = [path for path, _ in self._files()]
+        # `--markdown-out $GITHUB_STEP_SUMMARY` names the summary's file a second time, and means it once.
+        return paths + [self.summary] * self._appends_summary() if self.summary else paths
+
+    def _appends_summary(self) -> bool:
+        return (self.summary, "markdown") not in self._files()
 
     def adapt(self, options: Options) -> Options:
         """The options, set to measure what these reports show."""
-        return replace(options, causes=not self.no_causes)
+        if options.rows_out and self.mask:
+            raise TieoutError("--rows-out writes the data's values, so it cannot go with --mask")
+        if options.rows_out:
+            destinations.check_writable([*self._paths(), options.rows_out])
+        self._adapted.append(options)
+        html = self.format == "html" or self.html_out is not None
+        return replace(
+            options, causes=options.causes and not self.no_causes, control_totals=options.control_totals or html
+        )
 
     def deliver(self, run: RunResult) -> int:
-        if self.output:
-            with replacing(self.output) as path:
-                path.write_text(
-                    reports.render(run, self.format, reports.Style(show_info=self.show_info)),
-                    encoding="utf-8",
-                )
+        """Write every report. The exit code: 0 passed, 1 differs, 2 a table could not be checked."""
+        self.spare([label for table in run.tables for label in (table.before, table.after)])
+        style = reports.Style(show_info=self.show_info, mask=self.mask)
+        report = cache(lambda format: reports.render(run, format, style))
+        for path, format in self._files():
+            destinations.write(path, report(format))
+        if self.summary and self._appends_summary():
+            destinations.append(self.summary, report("markdown"))
+        in_file = self.output not in (None, Path("-"))
         if self.quiet:
             click.echo(f"Verdict: {run.verdict.upper()}")
-        elif not self.output or self.format != "text":
-            colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-            style = reports.Style(show_info=self.show_info, colour=colour)
-            click.echo(reports.render(run, "text" if self.output else self.format, style), nl=False)
+        elif self.format != "text" and not in_file:
+            click.echo(report(self.format).encode(), nl=False)  # UTF-8, whatever the terminal's encoding
+        elif self.format != "text" or not in_file:
+            colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+            click.echo(reports.render(run, "text", replace(style, colour=colour)), nl=False)
         if any(table.error for table in run.tables):
             return 2
         return int(self.fail_on != "never" and RANK[run.verdict] >= RANK[self.fail_on])
 
+    def spare(self, sources: Iterable[Any]) -> None:
+        """Refuse to go on if a report would replace one of these sources, or a source check's input."""
+        raw = [options.source.data for options in self._adapted if options.source]
+        folders = {Path(), *(options.base_dir for options in self._adapted if options.base_dir)}
+        destinations.check_spares(self._paths(), [*sources, *raw], folders)
+
+
+def _file_option(*names: str, help: str, envvar: str | None = None) -> Callable[[Command], Command]:
+    def refuse_stdout(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+        if path == Path("-") and option.name != "output":
+            raise click.BadParameter("name a file; --format chooses what goes to stdout")
+        return path
+
+    path = click.Path(path_type=Path, readable=False)
+    return click.option(*names, type=path, metavar="FILE", help=help, envvar=envvar, callback=refuse_stdout)
+
 
 _OPTIONS = [
     click.option("--format", type=click.Choice(reports.FORMATS), default="text", show_default=True),
-    click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write the report here."),
+    _file_option("-o", "--output", help="Write the report here."),
+    _file_option("--json-out", help="Also write the JSON report."),
+    _file_option("--markdown-out", help="Also write the Markdown report."),
+    _file_option("--junit-out", help="Also write the JUnit report."),
+    _file_option("--html-out", help="Also write the HTML report."),
+    _file_option(
+        "--summary", help="Append the Markdown report.  [default: $GITHUB_STEP_SUMMARY]", envvar="GITHUB_STEP_SUMMARY"
+    ),
     click.option(
         "--fail-on",
         type=click.Choice(["review", "block", "never"]),
@@ -59,6 +121,7 @@ _OPTIONS = [
         show_default=True,
         help="Exit with 1 at this verdict or worse.",
     ),
+    click.option("--mask", is_flag=True, help="Keep the data's values out of every report and error."),
     click.option("--show-info", is_flag=True, help="Show every informational finding."),
     click.option("--no-causes", is_flag=True, help="Do not look for why rows differ."),
     click.option("--quiet", is_flag=True, help="Print only the verdict."),
@@ -70,9 +133,26 @@ def output_options(command: Command) -> Command:
 
     @wraps(command)
     def gathered(**given: Any) -> int:
-        return command(out=Output(**{field.name: given.pop(field.name) for field in fields(Output)}), **given)
+        out = Output(**{field.name: given.pop(field.name) for field in fields(Output) if field.init})
+        sources = [str(given[name]) for name in ("before", "after", "source", "config") if given.get(name)]
+        out.spare(sources)
+        with _masked_errors(sources) if out.mask else nullcontext():
+            return command(out=out, **given)
 
     decorated: Command = gathered
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+@contextmanager
+def _masked_errors(labels: list[str]) -> Iterator[None]:
+    """An error's detail can quote the data, and so can the text of any error that is not ours."""
+    try:
+        yield
+    except TieoutError as error:
+        raise TieoutError(masking.sentence(error.message, labels), detail=error.detail and "detail masked") from None
+    except (click.ClickException, click.exceptions.Exit, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise TieoutError(f"a fault in tieout itself ({type(error).__name__}); without --mask it says more") from None

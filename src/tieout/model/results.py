@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
+from decimal import Decimal
 from typing import Any, Literal
 
 import tieout
+from tieout.model import exact_json
 from tieout.model.causes import Cause
 from tieout.model.errors import TieoutError
-from tieout.model.facts import Facts
+from tieout.model.facts import Bridge, ColumnFacts, ControlTotals, Facts
+from tieout.model.wording import counted
 
 Verdict = Literal["pass", "review", "block"]
 Severity = Literal["pass", "info", "review", "block"]
@@ -41,8 +44,29 @@ class CheckStatus:
     reason: str | None = None  # why it was skipped
 
 
-@dataclass(kw_only=True)
-class TableResult:
+class _Reportable:
+    """A result that lays itself out, for a terminal, a file or a notebook."""
+
+    def _as_run(self) -> "RunResult":
+        raise NotImplementedError
+
+    def render(self, format: str = "text", *, mask: bool = False, show_info: bool = False) -> str:
+        """The report as text, markdown, json, junit or html. With `mask`, it holds no value from the data."""
+        from tieout import reports
+
+        return reports.render(self._as_run(), format, reports.Style(mask=mask, show_info=show_info))
+
+    def __str__(self) -> str:
+        return self.render().rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        from tieout import reports
+
+        return reports.render(self._as_run(), "html", reports.Style(embedded=True))
+
+
+@dataclass(kw_only=True, repr=False)
+class TableResult(_Reportable):
     name: str
     before: str | None
     after: str
@@ -63,6 +87,17 @@ class TableResult:
     def verdict(self) -> Verdict:
         return worst(finding.severity for finding in self.findings)
 
+    @property
+    def columns(self) -> list[ColumnFacts]:
+        """What was measured of each compared column."""
+        return self.facts.columns if self.facts else []
+
+    def _as_run(self) -> "RunResult":
+        return RunResult([self])
+
+    def __repr__(self) -> str:
+        return f"<TableResult {self.name!r}: {self.verdict.upper()}, {counted(len(self.findings), 'finding')}>"
+
     def differing_rows(self) -> Any:
         """Every differing row as a pyarrow.Table, laid out as `rows_out` writes it."""
         if self.read_rows is None:
@@ -80,18 +115,38 @@ class TableResult:
             "findings": [finding.to_dict() for finding in self.findings],
             "checks": [asdict(check) for check in self.checks],
             "causes": [cause.to_dict() for cause in self.causes],
+            "bridges": [{"column": column.name} | _exact(column.bridge) for column in self.columns if column.bridge],
+            "control_totals": [
+                {"column": column.name, "before": _exact(sides[0]), "after": _exact(sides[1])}
+                for column in self.columns
+                if (sides := column.control_totals)
+            ],
         }
 
 
-@dataclass
-class RunResult:
+def _exact(figures: Bridge | ControlTotals) -> dict[str, Any]:
+    return {
+        name: exact_json.number(value) if isinstance(value, Decimal) else value
+        for name, value in asdict(figures).items()
+    }
+
+
+@dataclass(repr=False)
+class RunResult(_Reportable):
     tables: list[TableResult]
     seconds: float = 0.0
     explanation: str | None = None
+    masked: bool = False  # the data's values were taken out
 
     @property
     def verdict(self) -> Verdict:
         return worst(table.verdict for table in self.tables)
+
+    def _as_run(self) -> "RunResult":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<RunResult: {self.verdict.upper()}, {counted(len(self.tables), 'table')}>"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -100,5 +155,6 @@ class RunResult:
             "verdict": self.verdict,
             "seconds": round(self.seconds, 3),
             "explanation": self.explanation,
+            "masked": self.masked,
             "tables": [table.to_dict() for table in self.tables],
         }

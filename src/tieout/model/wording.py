@@ -27,6 +27,10 @@ def amount(number: Decimal) -> str:
     return f"{number:,f}"
 
 
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def shown(value: str | None, against: str | None = None) -> str:
     """A cell, such that NULL, empty text and stray spaces can be seen.
 

@@ -1,18 +1,26 @@
-"""One renderer for each format. A renderer lays out a result and computes nothing."""
+"""One renderer for each format. A renderer lays out a result and judges nothing."""
 
 from dataclasses import dataclass
 from importlib import import_module
 
+from tieout.model.errors import unknown
 from tieout.model.results import RunResult
+from tieout.reports import masking
 
-FORMATS = ("text", "json")
+FORMATS = ("text", "markdown", "json", "junit", "html")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
     show_info: bool = False
+    mask: bool = False
     colour: bool = False
+    embedded: bool = False  # HTML as a part of someone else's page, such as a notebook
 
 
 def render(run: RunResult, format: str, style: Style | None = None) -> str:
-    return str(import_module(f"tieout.reports.{format}").render(run, style or Style()))
+    if format not in FORMATS:
+        raise unknown("format", str(format), FORMATS)
+    style = style or Style()
+    renderer = import_module(f"tieout.reports.{format}")
+    return str(renderer.render(masking.masked(run) if style.mask else run, style))

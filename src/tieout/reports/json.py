@@ -1,4 +1,4 @@
-"""The report for programs."""
+"""The report for programs. docs/report.schema.json describes it."""
 
 import json
 
@@ -7,4 +7,4 @@ from tieout.reports import Style
 
 
 def render(run: RunResult, style: Style) -> str:
-    return json.dumps(run.to_dict(), indent=2) + "\n"
+    return json.dumps(run.to_dict(), indent=2, allow_nan=False) + "\n"

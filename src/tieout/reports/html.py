@@ -1,0 +1,103 @@
+"""The report for people: one file, which needs no script and fetches nothing."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from itertools import accumulate, pairwise
+from os.path import commonprefix
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import tieout
+from tieout.model import wording
+from tieout.model.facts import Bridge
+from tieout.model.results import RunResult, TableResult
+from tieout.reports import Style, outline
+
+_TILES = {
+    "rows_before": "rows before",
+    "rows_after": "rows after",
+    "matched_rows": "matched",
+    "changed_rows": "changed",
+    "rows_only_before": "only before",
+    "rows_only_after": "only after",
+    "output_rows": "rows checked",
+    "source_keys": "keys in the source",
+}
+_DIFFERENCES = ("changed_rows", "rows_only_before", "rows_only_after")
+
+
+@dataclass(frozen=True)
+class Bar:
+    step: outline.Step
+    kind: str  # level, up or down
+    start: float  # in percent of the chart's width
+    end: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    bars: list[Bar]
+    from_zero: bool
+
+
+def render(run: RunResult, style: Style) -> str:
+    template = _environment().get_template("report.html" if style.embedded else "page.html")
+    return template.render(run=run, tables=outline.worst_first(run), embedded=style.embedded)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("tieout.reports"),
+        autoescape=True,
+        finalize=_visible,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(
+        outline=outline, wording=wording, version=tieout.__version__, tiles=_tiles, chart=_chart, parts=_parts
+    )
+    return environment
+
+
+def _visible(value: Any) -> Any:
+    """Control and direction characters are spelt out. The templates' own markup is a subclass of str."""
+    return wording.printable(value) if type(value) is str else value
+
+
+def _tiles(table: TableResult) -> list[tuple[str, int, bool]]:
+    """Each figure with its label, and whether it counts differences."""
+    return [(label, table.stats[name], name in _DIFFERENCES) for name, label in _TILES.items() if name in table.stats]
+
+
+def _chart(bridge: Bridge) -> Chart:
+    """A waterfall. Where the steps would be slivers beside the totals, the axis leaves out zero."""
+    first, *moves, last = outline.steps(bridge)
+    levels = list(accumulate(Fraction(step.size) for step in (first, *moves)))
+    low, high = min(levels), max(levels)
+    margin = (high - low) / 2
+    base = max(low - margin, Fraction()) if low > 0 else min(high + margin, Fraction())
+    low, high = min(low, base), max(high, base)
+
+    def bar(step: outline.Step, kind: str, *ends: Fraction) -> Bar:
+        start, end = sorted(round(float(100 * (level - low) / (high - low or 1)), 2) for level in ends)
+        return Bar(step, kind, start, end)
+
+    between = (
+        bar(step, "up" if step.size > 0 else "down", *ends) for step, ends in zip(moves, pairwise(levels), strict=True)
+    )
+    return Chart([bar(first, "level", base, levels[0]), *between, bar(last, "level", base, levels[-1])], base == 0)
+
+
+def _parts(value: str | None, against: str | None) -> tuple[str, str, str]:
+    """A cell as shown, split around the stretch in which it departs from the other."""
+    own, other = wording.shown(value, against), wording.shown(against, value)
+    if value is None or against is None:
+        return "", own, ""
+    start = len(commonprefix([own, other]))  # noqa: RUF071 (these are not paths)
+    end = len(own) - len(commonprefix([own[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
+    return own[:start], own[start:end], own[end:]

@@ -1,0 +1,51 @@
+"""The report for CI servers: a suite for each table, and a test case for each check."""
+
+from collections import Counter
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
+from tieout.model.wording import printable
+from tieout.reports import Style, outline, text
+
+
+def render(run: RunResult, style: Style) -> str:
+    root = Element("testsuites", name="tieout", time=f"{run.seconds:.3f}")
+    root.extend([_suite(table, run.masked, style) for table in run.tables])
+    indent(_with_counts(root))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(table: TableResult, masked: bool, style: Style) -> Element:
+    # XML cannot hold most control characters, even escaped, so all text goes through `printable`.
+    suite = Element("testsuite", name=printable(table.name))
+    SubElement(SubElement(suite, "properties"), "property", name="verdict", value=table.verdict)
+    suite.extend([_case(table, check) for check in outline.checks(table)])
+    report = text.render(RunResult([table], masked=masked), Style(show_info=style.show_info))
+    SubElement(suite, "system-out").text = report
+    return _with_counts(suite)
+
+
+def _case(table: TableResult, check: CheckStatus) -> Element:
+    case = Element("testcase", classname=printable(table.name), name=check.check)
+    if check.status == "skipped":
+        SubElement(case, "skipped", message=printable(check.reason or ""))
+    elif found := [finding for finding in table.findings if finding.check == check.check and outline.fails(finding)]:
+        tag = "error" if check.check == "error" else "failure"
+        failure = SubElement(case, tag, type=found[0].severity, message=printable(found[0].message))
+        failure.text = "\n".join(printable(line) for finding in found for line in _lines(table, finding))
+    return case
+
+
+def _lines(table: TableResult, finding: Finding) -> list[str]:
+    lines = [finding.message, *(f"  {line}" for line in finding.detail)]
+    for cause in table.causes:
+        if finding.column and cause.column == finding.column:
+            lines += [f"Cause: {outline.cause_title(cause)}", *(f"  {line}" for line in outline.cause_lines(cause))]
+    return lines
+
+
+def _with_counts(parent: Element) -> Element:
+    tags = Counter(element.tag for element in parent.iter())
+    for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        parent.set(name, str(tags[tag]))
+    return parent

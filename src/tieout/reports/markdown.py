@@ -1,0 +1,115 @@
+"""The report for a pull request. It fits one comment, worst first, and says what it left out."""
+
+from collections.abc import Iterator, Sequence
+from textwrap import wrap
+
+import tieout
+from tieout.model.results import RunResult, TableResult
+from tieout.model.wording import clipped, counted, printable
+from tieout.reports import Style, outline
+from tieout.reports.markdown_text import block, code, prose, row
+
+# GitHub takes 65,536 characters. The rest is for the closing lines, and for whoever posts the comment.
+MOST_BYTES = 64_000
+_MOST_BYTES_OF_OVERVIEW = 44_000
+_LEAST_BYTES_OF_TABLE = 4_000
+_LONGEST_LINE = 400
+_LONGEST_CELL = 100
+_MOST_BRIDGES = 3
+_FEW_EXAMPLES = 3
+_MARKS = {"pass": "🟢", "info": "⚪", "review": "🟡", "block": "🔴"}
+
+
+def render(run: RunResult, style: Style) -> str:
+    tables = outline.worst_first(run)
+    report, left_out = _opening(run), []
+    if len(tables) > 1:
+        rows = _first_that_fit([_overview_row(table) for table in tables], _MOST_BYTES_OF_OVERVIEW)
+        report += row("Verdict", "Table", "Rows", "Why") + "|---|---|--:|---|\n" + "".join(rows) + "\n"
+        if unlisted := tables[len(rows) :]:
+            left_out.append(f"the overview's last {outline.verdict_tally(unlisted)}")
+        tables = [table for table in tables if table.causes or outline.shown_findings(table, style.show_info)]
+    for done, table in enumerate(tables):
+        room = MOST_BYTES - _size(report)
+        if room < _LEAST_BYTES_OF_TABLE:
+            left_out.append(f"the details of {outline.verdict_tally(tables[done:])}")
+            break
+        report += _section(table, style, max(room // (len(tables) - done), _LEAST_BYTES_OF_TABLE))
+    if left_out:
+        report += f"> **Left out to fit a comment:** {'; and '.join(left_out)}. The HTML and JSON reports have all.\n\n"
+    return report + f"<sub>tieout {tieout.__version__} · checks: {outline.check_tally(*run.tables)}</sub>\n"
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def _first_that_fit(pieces: list[str], room: int) -> list[str]:
+    for count, piece in enumerate(pieces):
+        if (room := room - _size(piece)) < 0:
+            return pieces[:count]
+    return pieces
+
+
+def _opening(run: RunResult) -> str:
+    paragraphs = [f"## {_MARKS[run.verdict]} Verdict: {run.verdict.upper()}", outline.MEANINGS[run.verdict]]
+    if len(run.tables) > 1:
+        paragraphs.append(f"**{outline.verdict_tally(run.tables)}**")
+    if run.masked:
+        paragraphs.append(f"_{outline.MASKED}_")
+    if run.explanation:
+        lines = [line for each in run.explanation.splitlines() for line in wrap(printable(each), _LONGEST_CELL) or [""]]
+        paragraphs.append(block(_lines(lines, len(_first_that_fit(lines[:100], _LEAST_BYTES_OF_TABLE)))).rstrip())
+    return "\n\n".join(paragraphs) + "\n\n"
+
+
+def _overview_row(table: TableResult) -> str:
+    return row(
+        f"{_MARKS[table.verdict]} {table.verdict.upper()}",
+        code(clipped(table.name, _LONGEST_CELL)),
+        prose(outline.rows(table)),
+        prose(clipped(outline.headline(table), _LONGEST_CELL)),
+    )
+
+
+def _section(table: TableResult, style: Style, room: int) -> str:
+    """Where room is short, examples go first, and then the last items."""
+    heading = f"### {_MARKS[table.verdict]} {code(clipped(table.name, _LONGEST_CELL))}\n\n"
+    about = [*outline.summary(table), f"checks: {outline.check_tally(table)}"]
+    heading += f"<sup>{prose(clipped('; '.join(about), _LONGEST_LINE))}</sup>\n\n"
+    for most_lines in (None, _FEW_EXAMPLES, 0):
+        items = list(_items(table, style, most_lines))
+        kept = _first_that_fit(items, room - _size(heading))
+        if len(kept) == len(items):
+            break
+    else:
+        kept.append(f"- … and {len(items) - len(kept):,} more, left out to fit a comment\n")
+    return heading + "".join(kept) + "\n"
+
+
+def _items(table: TableResult, style: Style, most_lines: int | None) -> Iterator[str]:
+    findings = outline.shown_findings(table, style.show_info)
+    causes = [_item("🔎 **Cause**", outline.cause_title(cause), outline.cause_lines(cause)) for cause in table.causes]
+    found = [
+        _item(f"{_MARKS[each.severity]} **{each.severity.upper()}**", each.message, _lines(each.detail, most_lines))
+        for each in findings
+    ]
+    # Many causes must not crowd out the findings that the verdict rests on.
+    yield from found + causes if most_lines == 0 else causes + found
+    bridges, more = outline.bridges(table, None if style.show_info else _MOST_BRIDGES)
+    for name, bridge in bridges.items():
+        yield _item("🧮 **Total**", f"of '{name}'", outline.bridge_lines(bridge))
+    if more:
+        yield f"- {counted(more, 'more total')} moved; see --show-info\n"
+    if note := outline.held_back(table, style.show_info):
+        yield f"- {note}\n"
+
+
+def _lines(lines: Sequence[str], most: int | None) -> list[str]:
+    kept = list(lines[:most])
+    return kept + [f"… {counted(len(lines) - len(kept), 'line')} left out"] * (len(kept) < len(lines))
+
+
+def _item(label: str, title: str, lines: Sequence[str]) -> str:
+    shown = [clipped(line, _LONGEST_LINE) for line in lines]
+    return f"- {label} {prose(clipped(title, _LONGEST_LINE))}\n{block(shown, '  ')}"

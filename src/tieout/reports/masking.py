@@ -1,0 +1,109 @@
+"""A copy of a result that holds no value from the data.
+
+The copy is built from what is known to be safe, so a field or metric that is added elsewhere stays out
+until it is named here.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tieout.model.causes import Cause, Segment
+from tieout.model.errors import redact
+from tieout.model.facts import ColumnFacts, ControlTotals, Facts
+from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
+
+HIDDEN = "(masked)"
+
+_STATS = {
+    *("rows_before", "rows_after", "rows_only_before", "rows_only_after", "matched_rows", "changed_rows"),
+    *("columns_before", "columns_after", "columns_compared", "key", "key_origin"),
+    *("missing_keys", "new_keys", "duplicate_keys_before", "duplicate_keys_after"),
+    *("source_keys", "output_rows", "source_checks"),
+}
+_METRICS = {"count", "rows", "pct", "before_pct", "after_pct", "only_before", "only_after", "bound", "columns"}
+_METRICS_OF_CHECK = {
+    "schema": {"type", "before", "after"},
+    "row_count": {"before", "after"},
+    "duplicate_keys": {"before", "after"},
+}
+
+_QUERY_START = r"(?:(?:select|with|from|values|table|pivot|unpivot)\b(?![.:/\\-]|$)|--|/\*)"
+_QUERY_IN_LABEL = re.compile(rf"(?:^|(?<=:))[\s(]*{_QUERY_START}.*", re.IGNORECASE | re.DOTALL)
+_QUERY_IN_SENTENCE = re.compile(rf"(?<=:)[\s(]*{_QUERY_START}.*", re.IGNORECASE | re.DOTALL)
+# Where names hold values: an ENUM's members, a URL's parameters and partition folders, and a word taken for NULL.
+_VALUES_IN_NAMES = re.compile(
+    r"(?<=ENUM\()(?:'(?:[^']|'')*'(?:, )?)+|(?P<name>[/\\?&][\w.%-]+=)[^/\\&\s]+|(?<=--null )\S+(?= would)"
+)
+
+
+def masked(run: RunResult) -> RunResult:
+    return RunResult([_table(table) for table in run.tables], run.seconds, masked=True)
+
+
+def sentence(text: str, labels: Iterable[str] = ()) -> str:
+    """A message, less what it quotes of its sources' labels. After a query of unknown length, nothing is kept."""
+    for label in sorted(labels, key=len, reverse=True):
+        if query := _QUERY_IN_LABEL.search(redact(label)):
+            text = text.replace(query[0], HIDDEN)
+    return _VALUES_IN_NAMES.sub(rf"\g<name>{HIDDEN}", _QUERY_IN_SENTENCE.sub(HIDDEN, text))
+
+
+def _table(table: TableResult) -> TableResult:
+    labels = [label for label in (table.before, table.after) if label]
+    findings = [_finding(finding, labels) for finding in table.findings]
+    errors = [finding.message for finding in findings if finding.check == "error"]
+    return TableResult(
+        name=sentence(table.name, labels),
+        before=table.before and sentence(table.before, labels),
+        after=sentence(table.after, labels),
+        findings=findings,
+        checks=[CheckStatus(c.check, c.status, c.reason and sentence(c.reason, labels)) for c in table.checks],
+        stats=_only(table.stats, _STATS),
+        error=table.error and ("; ".join(errors) or HIDDEN),
+        causes=[_cause(cause) for cause in table.causes],
+        facts=table.facts and _facts(table.facts),
+    )
+
+
+def _only(figures: Mapping[str, Any], allowed: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in figures.items() if name in allowed}
+
+
+def _finding(finding: Finding, labels: list[str]) -> Finding:
+    allowed = _only(finding.metrics, _METRICS | _METRICS_OF_CHECK.get(finding.check, set()))
+    metrics = {name: sentence(value) if isinstance(value, str) else value for name, value in allowed.items()}
+    return Finding(finding.check, finding.severity, sentence(finding.message, labels), finding.column, metrics)
+
+
+def _cause(cause: Cause) -> Cause:
+    where = cause.segment
+    segment = where and Segment(where.columns, HIDDEN, where.coverage_pct, where.purity_pct)
+    return Cause(cause.kind, cause.column, cause.rows, cause.summary, segment=segment)
+
+
+def _facts(facts: Facts) -> Facts:
+    return Facts(
+        rows_before=facts.rows_before,
+        rows_after=facts.rows_after,
+        columns_before=facts.columns_before,
+        columns_after=facts.columns_after,
+        columns=[_column(column) for column in facts.columns],
+        removed_columns=[],
+        added_columns=[],
+        left_out=facts.left_out,
+        same_store=facts.same_store,
+        filtered=facts.filtered,
+        notes=[],
+        key=facts.key,
+        key_origin=facts.key_origin,
+    )
+
+
+def _column(column: ColumnFacts) -> ColumnFacts:
+    kept = ColumnFacts(column.name, column.before, column.after, column.compared_as, column.is_key)
+    kept.changed = column.changed
+    if column.control_totals:
+        before, after = (ControlTotals(side.nulls, None, None, None) for side in column.control_totals)
+        kept.control_totals = (before, after)
+    return kept

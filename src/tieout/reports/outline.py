@@ -1,0 +1,154 @@
+"""What a report says about a result, in whichever format."""
+
+from collections import Counter
+from decimal import Decimal
+from typing import NamedTuple
+
+from tieout.model.causes import Cause, Segment
+from tieout.model.facts import Bridge
+from tieout.model.results import RANK, CheckStatus, Finding, RunResult, TableResult
+from tieout.model.wording import amount, counted, percent
+from tieout.reports.masking import HIDDEN
+
+MEANINGS = {
+    "pass": "No difference that matters was found in what was compared.",
+    "review": "Something differs, or was not compared. Look before you go on.",
+    "block": "The data is damaged, or could not be checked.",
+}
+MASKED = "Masked: this report holds names, counts and shares, and no value from the data."
+_REMARKS = ("null_rate", "total_shift", "category_values", "row_count")
+
+
+class Step(NamedTuple):
+    """One line of a bridge."""
+
+    name: str
+    size: Decimal
+    figure: str
+
+
+def worst_first(run: RunResult) -> list[TableResult]:
+    return sorted(run.tables, key=lambda table: (not table.error, -RANK[table.verdict]))
+
+
+def verdict_tally(tables: list[TableResult]) -> str:
+    counts = Counter(table.verdict for table in tables)
+    parts = [f"{counts[verdict]:,} {verdict.upper()}" for verdict in ("block", "review", "pass") if counts[verdict]]
+    errors = sum(bool(table.error) for table in tables)
+    return f"{counted(len(tables), 'table')}: {', '.join(parts)}" + f"; {errors:,} could not be checked" * bool(errors)
+
+
+def fails(finding: Finding) -> bool:
+    return RANK[finding.severity] >= RANK["review"]
+
+
+def shown_findings(table: TableResult, show_info: bool) -> list[Finding]:
+    """Differences and gaps are shown even where they fail nothing. Only remarks on them are held back."""
+    return [finding for finding in table.findings if show_info or fails(finding) or not _is_remark(finding)]
+
+
+def _is_remark(finding: Finding) -> bool:
+    return finding.check in _REMARKS or (finding.check == "schema" and "type" not in finding.metrics)
+
+
+def held_back(table: TableResult, show_info: bool) -> str | None:
+    hidden = len(table.findings) - len(shown_findings(table, show_info))
+    return f"{counted(hidden, 'more note')}; see --show-info" if hidden else None
+
+
+def checks(table: TableResult) -> list[CheckStatus]:
+    """Every check. A finding that fails the table, such as an error, counts as one too."""
+    statuses = {check.check: check for check in table.checks}
+    statuses |= {found.check: CheckStatus(found.check, "failed") for found in table.findings if fails(found)}
+    return list(statuses.values())
+
+
+def check_tally(*tables: TableResult) -> str:
+    counts = Counter(check.status for table in tables for check in checks(table))
+    return f"{counts['passed']:,} passed, {counts['failed']:,} failed, {counts['skipped']:,} skipped"
+
+
+def headline(table: TableResult) -> str:
+    """The one thing to know about a table: its worst finding, or the largest cause."""
+    failing = [finding for finding in table.findings if fails(finding)]
+    explained = [cause for cause in table.causes if cause.kind != "unexplained"]
+    if not failing:
+        return ""
+    if explained and failing[0].check not in ("error", "schema", "intent"):
+        return max(explained, key=lambda cause: cause.rows).summary
+    return failing[0].message
+
+
+def rows(table: TableResult) -> str:
+    stats = table.stats
+    if "rows_before" in stats:
+        return f"{stats['rows_before']:,} -> {stats['rows_after']:,}"
+    return f"{stats['output_rows']:,}" if "output_rows" in stats else ""
+
+
+def summary(table: TableResult) -> list[str]:
+    stats, lines = table.stats, []
+    if "rows_before" in stats:
+        key = f", by {', '.join(stats['key'])}" if stats["key_origin"] in ("given", "declared") else ""
+        lines.append(
+            f"rows {rows(table)}; {stats['matched_rows']:,} matched{key}; "
+            f"{counted(stats['columns_compared'], 'column')} compared"
+        )
+    if "source_keys" in stats:
+        lines.append(f"{counted(stats['output_rows'], 'row')} against {counted(stats['source_keys'], 'source key')}")
+    if "checksum_before" in stats:
+        lines.append(f"checksum {stats['checksum_before']} -> {stats['checksum_after']}")
+    return lines
+
+
+def cause_title(cause: Cause) -> str:
+    says_how_many = f"{cause.rows:,} " in cause.summary and " row" in cause.summary
+    return cause.summary if says_how_many else f"{cause.summary} ({counted(cause.rows, 'row')})"
+
+
+def condition(segment: Segment) -> str:
+    return f"{' and '.join(segment.columns)} {HIDDEN}" if segment.condition == HIDDEN else segment.condition
+
+
+def shares(segment: Segment) -> str:
+    if segment.coverage_pct == segment.purity_pct == 100:
+        return "all of these rows, and no others"
+    return f"{percent(segment.coverage_pct)} of these rows; {percent(segment.purity_pct)} of the rows there"
+
+
+def cause_lines(cause: Cause) -> list[str]:
+    where = cause.segment and f"where {condition(cause.segment)} ({shares(cause.segment)})"
+    return [line for line in (cause.detail, where) if line]
+
+
+def steps(bridge: Bridge) -> list[Step]:
+    """Before, what moved the total, and after."""
+    moves = {
+        "removed rows": bridge.removed.copy_negate(),
+        "added rows": bridge.added,
+        "duplicated rows": bridge.duplicated,
+        "changed values": bridge.changed,
+        "within tolerance": bridge.tolerated,
+    }
+    # All at the same places, so that the digits line up.
+    places = max(len(amount(size).partition(".")[2]) for size in (bridge.before, *moves.values(), bridge.after))
+    return [
+        Step("before", bridge.before, f"{bridge.before:,.{places}f}"),
+        *(Step(name, size, f"{size:+,.{places}f}") for name, size in moves.items() if size),
+        Step("after", bridge.after, f"{bridge.after:,.{places}f}"),
+    ]
+
+
+def bridge_lines(bridge: Bridge) -> list[str]:
+    """A sum set out in two columns."""
+    lines = steps(bridge)
+    names, figures = max(len(step.name) for step in lines), max(len(step.figure) for step in lines)
+    return [f"{step.name:{names}}  {step.figure:>{figures}}" for step in lines]
+
+
+def bridges(table: TableResult, most: int | None) -> tuple[dict[str, Bridge], int]:
+    """The first bridges, and how many more there are. One lost row moves every total, so findings lead."""
+    flagged = {found.column for found in table.findings if fails(found) and found.check in ("total_shift", "intent")}
+    columns = sorted(table.columns, key=lambda column: (column.name not in flagged, not column.changed))
+    moved = [(column.name, column.bridge) for column in columns if column.bridge]
+    return dict(moved[:most]), len(moved) - len(moved[:most])
