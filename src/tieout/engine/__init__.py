@@ -48,6 +48,7 @@ class Engine:
         self._progress = progress
         self._watched: dict[Path, tuple[int, int]] = {}
         self.inputs: list[Path] = []
+        self._arrows: list[str] = []
         self._functions: set[str] = set()
         self._may_grow = memory is None
         self._memory = memory
@@ -92,6 +93,21 @@ class Engine:
         if isinstance(error, OSError):
             raise TieoutError(f"{error.filename or 'the comparison could not run'}: {error.strerror or error}")
 
+    def reset(self) -> None:
+        """Forget every table, database and file, which is much quicker than starting another engine."""
+        made = self.rows(
+            "select 'drop table temp.' || table_name from duckdb_tables() where temporary"
+            " union all select 'detach ' || database_name from duckdb_databases() where path is not null"
+        )
+        for name in self._arrows:
+            self.connection.unregister(name)
+        if made:
+            self.run(";".join(statement for (statement,) in made))
+        for path in self.folder.iterdir():
+            if path.is_file():
+                path.unlink()
+        self._watched, self.inputs, self._arrows = {}, [], []
+
     def run(self, sql: str) -> duckdb.DuckDBPyConnection:
         while True:
             try:
@@ -134,6 +150,7 @@ class Engine:
         """Name an Arrow table for queries, without copying it."""
         name = self.name("arrow")
         self.connection.register(name, _Rescannable(table))
+        self._arrows.append(name)
         return name
 
     def text_function(self, name: str, function: Callable[..., str | None]) -> None:
