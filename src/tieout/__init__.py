@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tieout.api import run_config as run_config
     from tieout.api import verify as verify
     from tieout.model.errors import TieoutError as TieoutError
     from tieout.model.options import Thresholds as Thresholds
@@ -16,13 +17,14 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `tieout --help` starts no engine.
 _HOMES = {
     "verify": "api",
+    "run_config": "api",
     "TieoutError": "model.errors",
     "Thresholds": "model.options",
     "Finding": "model.results",
     "RunResult": "model.results",
     "TableResult": "model.results",
 }
-__all__ = ["Finding", "RunResult", "TableResult", "Thresholds", "TieoutError", "__version__", "verify"]
+__all__ = ["Finding", "RunResult", "TableResult", "Thresholds", "TieoutError", "__version__", "run_config", "verify"]
 
 
 def __getattr__(name: str) -> Any:

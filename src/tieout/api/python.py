@@ -8,8 +8,8 @@ from typing import Any, Literal
 from tieout.api.tables import check_table
 from tieout.model import arguments
 from tieout.model.arguments import Names
-from tieout.model.options import ExpectedChange, ExpectedRowChange, Options, Spelling, Thresholds
-from tieout.model.results import TableResult
+from tieout.model.options import Thresholds
+from tieout.model.results import RunResult, TableResult
 
 
 def verify(
@@ -22,12 +22,17 @@ def verify(
     ignore: Names = None,
     map: Mapping[str, str] | None = None,
     where: str | None = None,
-    expect_change: Names = None,
-    expect_row_change: bool = False,
+    expect_change: str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]] | None = None,
+    expect_row_change: bool | Mapping[str, Any] = False,
+    tolerances: Mapping[str, Mapping[str, Any]] | None = None,
+    source: Mapping[str, Any] | None = None,
     thresholds: Thresholds | Mapping[str, Any] | None = None,
     types: Mapping[str, str] | None = None,
     null: str | Iterable[str] = (),
     timezone: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
     max_examples: int = 10,
@@ -38,27 +43,30 @@ def verify(
     """Compare two tables. Raises TieoutError, a ValueError, where there can be no verdict.
 
     A table is a path, a source such as "sqlite:shop.db:orders", its mapping form, or a pandas,
-    Polars or Arrow table. The options are those of `tieout compare`.
+    Polars or Arrow table. The options are the keys of a table in tieout.yml, long forms included.
+    With `source`, `before` may be None.
     """
-    spelling = Spelling(decimal_mark=decimal_mark, date_order=date_order)
-    options = Options(
-        name=name,
-        base_dir=None if base_dir is None else Path(base_dir),
-        key=arguments.names(key),
-        cols=arguments.names(cols),
-        ignore=arguments.names(ignore),
-        map=dict(map or {}),
-        where=where,
-        spellings=(spelling, spelling),
-        types=arguments.types(types),
-        null=(null,) if isinstance(null, str) else tuple(null),
-        timezone=timezone,
-        thresholds=arguments.thresholds(thresholds),
-        expect_change=tuple(ExpectedChange(column=column) for column in arguments.names(expect_change)),
-        expect_row_change=ExpectedRowChange() if expect_row_change else None,
-        max_examples=max(0, int(max_examples)),
-        rows_out=None if rows_out is None else Path(rows_out),
-        keep_rows=True,
-        memory=memory,
-    )
-    return check_table(before, after, options)
+    given = dict(locals())
+    del given["before"], given["after"]
+    return check_table(before, after, arguments.options(**given | _declared(given), keep_rows=True))
+
+
+def _declared(given: Mapping[str, Any]) -> dict[str, Any]:
+    forms = {name: given[name] for name in ("expect_change", "expect_row_change", "tolerances", "source")}
+    columns, rows = forms["expect_change"] or (), forms["expect_row_change"]
+    just_names = isinstance(columns, str | list | tuple) and all(isinstance(each, str) for each in columns)
+    if just_names and isinstance(rows, bool) and forms["tolerances"] is None and forms["source"] is None:
+        return arguments.intent(columns, rows)
+    from tieout.config.declarations import declared  # pydantic is slow to load
+
+    return declared(forms)
+
+
+def run_config(path: str | PathLike[str] | None = None, only: Names = None) -> RunResult:
+    """Check the tables of a config, or `only` those with these names.
+
+    A table that cannot be checked has its `error` set, and blocks. A config that cannot be read raises TieoutError.
+    """
+    from tieout.api.run import run
+
+    return run(None if path is None else Path(path), arguments.words(only))

@@ -4,43 +4,61 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tieout import checks, explain, sources
-from tieout.diff import export
+from tieout import checks, explain
+from tieout.api.job import Job
+from tieout.checks import intent, source_checks
+from tieout.diff import declarations, export
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
+from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
 from tieout.engine import Engine, Progress
 from tieout.model.facts import Facts
 from tieout.model.options import Options
-from tieout.model.results import TableResult
+from tieout.model.results import Finding, TableResult
+from tieout.model.types import Side
 
 MOST_ROWS_KEPT = 100_000
 
 
 def check_table(before: Any, after: Any, options: Options, progress: Progress | None = None) -> TableResult:
     """Raises TieoutError where there can be no verdict."""
-    old = sources.parse(before, options.spellings[0], options.base_dir)
-    new = sources.parse(after, options.spellings[1], options.base_dir)
-    if options.rows_out:
-        export.check_format(options.rows_out)
+    job = Job.of(before, after, options)
     with Engine(options.memory, progress) as engine:
-        diff = compare(old, new, options, engine)
-        facts = measure(diff)
-        causes = explain.causes(diff, facts) if options.causes else []
-        read_rows = _keep_rows(diff, facts)
-        engine.check_inputs_unchanged()
-    found = checks.worst_first(checks.findings(facts, options))
-    return TableResult(
-        name=options.name or new.label,
-        before=old.label,
-        after=new.label,
-        findings=found,
-        checks=checks.statuses(facts, options, found),
-        stats=checks.stats(facts),
-        causes=causes,
-        facts=facts,
-        read_rows=read_rows,
+        return check(job, engine)
+
+
+def check(job: Job, engine: Engine) -> TableResult:
+    options = job.options
+    result = TableResult(
+        name=options.name or job.after.label, before=job.before.label if job.before else None, after=job.after.label
     )
+    # Opened first, so that no output can replace it.
+    source = job.source and Input(Side.BEFORE, job.source, options, engine)
+    diff = job.before and compare(job.before, job.after, options, engine)
+    found = _compared(diff, result) if diff else []
+    result.checks = checks.statuses(result.facts, options, found)
+    traced = None
+    if source and options.source:
+        from tieout.diff.trace import trace
+
+        traced = trace(options.source, source, diff or Input(Side.AFTER, job.after, options, engine), options, engine)
+        found += source_checks.findings(traced, options)
+        result.stats |= source_checks.stats(traced)
+    result.checks = source_checks.statuses(traced, found, result.checks)
+    result.findings = checks.worst_first(found)
+    engine.check_inputs_unchanged()
+    return result
+
+
+def _compared(diff: Diff, result: TableResult) -> list[Finding]:
+    declarations.refuse_idle(diff)
+    result.facts = facts = measure(diff)
+    result.stats = checks.stats(facts)
+    found = [*checks.findings(facts, diff.options), *intent.hidden_damage(declarations.damage(diff), facts)]
+    result.causes = explain.causes(diff, facts) if diff.options.causes else []
+    result.read_rows = _keep_rows(diff, facts)
+    return found
 
 
 def _keep_rows(diff: Diff, facts: Facts) -> Callable[[], Any] | None:

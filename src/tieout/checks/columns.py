@@ -25,7 +25,7 @@ def changed_values(facts: Facts, options: Options) -> Iterator[Finding]:
                 f"({percent(changed)} of matched rows){_remark(column)}",
                 column.name,
                 {"count": column.changed, "pct": rounded(changed), "examples": [list(e) for e in column.examples]},
-                tuple(map(_change, column.examples)),
+                tuple(map(shown_change, column.examples)),
             )
         for count, how in (
             (column.tolerated, "differ, within tolerance"),
@@ -40,12 +40,10 @@ def changed_values(facts: Facts, options: Options) -> Iterator[Finding]:
 def _remark(column: ColumnFacts) -> str:
     if column.null_word:
         return f"; each is a NULL against a word that --null {column.null_word} would read as NULL"
-    if not column.expected:
-        return ""
-    return f", {column.unexpected:,} of them outside the expected rows" if column.unexpected else ", as expected"
+    return ", as expected" if intent.covers_column(column) else ""
 
 
-def _change(example: Cells) -> str:
+def shown_change(example: Cells) -> str:
     *key, before, after = example
     return f"{f'{shown_key(key)}: ' if key else ''}{shown(before, after)} -> {shown(after, before)}"
 

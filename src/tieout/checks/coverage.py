@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
-from tieout.model.facts import Facts
+from tieout.model.facts import Facts, Note
 from tieout.model.options import Options
 from tieout.model.results import Finding
 
 
-def coverage(facts: Facts, options: Options) -> Iterator[Finding]:
-    for note in facts.notes:
+def noted(notes: list[Note]) -> Iterator[Finding]:
+    for note in notes:
         yield Finding("coverage", "review" if note.unchecked else "info", note.message)
+
+
+def coverage(facts: Facts, options: Options) -> Iterator[Finding]:
+    yield from noted(facts.notes)
     if facts.left_out:
         message = f"Not compared, as asked: {', '.join(facts.left_out)}"
         yield Finding("coverage", "info", message, metrics={"columns": facts.left_out})

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from tieout.checks.grading import Number, exceeds, rounded, share
 from tieout.model.facts import Bridge, ColumnFacts, Facts, Group
+from tieout.model.gate_facts import HiddenDamage
 from tieout.model.options import ExpectedChange, ExpectedRowChange, Options
 from tieout.model.results import Finding
 from tieout.model.wording import counted, percent
@@ -13,6 +14,7 @@ from tieout.model.wording import counted, percent
 # Damage, which no declaration excuses unless it says so in figures.
 _DAMAGING_NULL_RISE_PTS = 50
 _DAMAGING_LOSS_PCT = 50
+_AS_GOOD_AS_EMPTY = Fraction(1, 10)  # of the share of values that a sparse column had
 
 
 def covers(group: Group, options: Options) -> bool:
@@ -34,7 +36,9 @@ def emptied(column: ColumnFacts, facts: Facts) -> bool:
     before, after = share(column.blanks[0], facts.rows_before), share(column.blanks[1], facts.rows_after)
     if (limit := column.expected.max_null_rise_pts) is not None:
         return exceeds(after - before, limit)
-    return after - before >= _DAMAGING_NULL_RISE_PTS or before < after == 100
+    return after - before >= _DAMAGING_NULL_RISE_PTS or (
+        before < after and 100 - after <= _AS_GOOD_AS_EMPTY * (100 - before)
+    )
 
 
 def shift(bridge: Bridge) -> Fraction:
@@ -52,21 +56,50 @@ def bounds(facts: Facts, options: Options) -> Iterator[Finding]:
     for column in facts.columns:
         if column.expected:
             yield from _column_bounds(column, column.expected, facts)
+    for expected in options.expect_change:
+        compared = any(column.expected == expected for column in facts.columns)
+        if not compared and expected != ExpectedChange(column=expected.column):
+            message = f"'{expected.column}' was not compared, so the bounds on its change were not checked"
+            yield Finding("intent", "review", message, expected.column)
     if options.expect_row_change:
         yield from _row_bounds(options.expect_row_change, facts)
+
+
+def hidden_damage(damage: HiddenDamage, facts: Facts) -> Iterator[Finding]:
+    for name, count in damage.spoilt.items():
+        yield Finding(
+            "intent",
+            "block" if share(count, facts.rows_after) >= _DAMAGING_NULL_RISE_PTS else "review",
+            f"'{name}' became NaN, infinite or unreadable in {counted(count, 'row')}; "
+            "the expected change does not cover that",
+            name,
+            {"count": count},
+        )
+    if damage.copies:
+        message = (
+            f"{counted(damage.copies, 'added row is a copy', 'added rows are copies')} of other rows; "
+            "without a key, expect_row_change covers that only with max_added or max_added_pct"
+        )
+        yield Finding("intent", "review", message, metrics={"count": damage.copies})
 
 
 def _column_bounds(column: ColumnFacts, expected: ExpectedChange, facts: Facts) -> Iterator[Finding]:
     name = column.name
     if expected.required and column.changed == column.unexpected:
         yield Finding("intent", "block", f"'{name}' was required to change, and did not", name, {"bound": "required"})
+    if column.unexpected:
+        message = f"'{name}' changed in {counted(column.unexpected, 'row')} outside the expected rows"
+        yield Finding("intent", "review", message, name, {"bound": "where", "count": column.unexpected})
     changed, part = (f"'{name}' changed in {counted(column.changed, 'row')}", share(column.changed, facts.matched_rows))
     yield from _beyond(expected, "max_rows", column.changed, changed, name)
     yield from _beyond(expected, "max_rows_pct", part, f"{changed} ({percent(part)})", name)
     if bridge := column.bridge:
-        moved = share(shift(bridge), bridge.before)
-        for bound, measure in (("max_total_shift", abs(shift(bridge))), ("max_total_shift_pct", moved)):
-            yield from _beyond(expected, bound, measure, f"The total of '{name}' moved by {percent(moved)}", name)
+        # Rows that came or went must not offset what the changed values did.
+        whole, own = abs(shift(bridge)), abs(Fraction(bridge.changed))
+        moved = share(max(whole, own), bridge.before)
+        what = f"The total of '{name}' moved" if whole >= own else f"Changed values moved the total of '{name}'"
+        for bound, measure in (("max_total_shift", max(whole, own)), ("max_total_shift_pct", moved)):
+            yield from _beyond(expected, bound, measure, f"{what} by {percent(moved)}", name)
     elif (
         not column.has_total
         and column.changed
@@ -101,6 +134,13 @@ def _row_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
                 message,
                 metrics={"before": facts.rows_before, "after": facts.rows_after, "pct": rounded(part)},
             )
+    if expected.max_total_shift_pct is not None and (facts.removed_rows or facts.added_rows):
+        yield from _total_bounds(expected, facts)
+
+
+def _total_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
+    if not any(column.has_total for column in facts.columns):
+        yield Finding("intent", "review", "No column has a total, so max_total_shift_pct was not checked")
     for column in facts.columns:
         if bridge := column.bridge:
             part = share(shift(bridge) - Fraction(bridge.changed), bridge.before)
@@ -113,4 +153,6 @@ def _beyond(
 ) -> Iterator[Finding]:
     limit: float | Decimal | None = getattr(expected, bound)
     if exceeds(measure, limit):
-        yield Finding("intent", "block", f"{what}, beyond {bound} = {limit}", column, {"bound": bound})
+        yield Finding(
+            "intent", "block", f"{what}, beyond {bound} = {str(limit).removesuffix('.0')}", column, {"bound": bound}
+        )

@@ -45,10 +45,12 @@ def _of_keys(
     if not facts.keyed or intent.covers(group, options):
         severity = "info"
     metrics = {"count": group.keys, **more, "rows": group.rows, "examples": [list(key) for key in group.examples]}
-    named = listed([shown_key(key) for key in group.examples], group.keys)
-    return Finding(
-        check, severity, message, metrics=metrics, detail=(f"{_key_name(facts)}: {named}",) * bool(group.examples)
-    )
+    return Finding(check, severity, message, metrics=metrics, detail=named_keys(facts.key, group))
+
+
+def named_keys(key: Sequence[str], group: Group) -> tuple[str, ...]:
+    named = listed([shown_key(each) for each in group.examples], group.keys)
+    return (f"{_key_name(key)}: {named}",) * bool(group.examples)
 
 
 def duplicate_keys(facts: Facts, options: Options) -> Iterator[Finding]:
@@ -63,7 +65,7 @@ def duplicate_keys(facts: Facts, options: Options) -> Iterator[Finding]:
         }
         named = listed([f"{shown_key(each.key)} ({_copies(each)})" for each in examples], count)
         return Finding(
-            "duplicate_keys", severity, message, None, metrics, (f"{_key_name(facts)}: {named}",) * bool(examples)
+            "duplicate_keys", severity, message, None, metrics, (f"{_key_name(facts.key)}: {named}",) * bool(examples)
         )
 
     if repeats.gained:
@@ -82,8 +84,8 @@ def _copies(copies: Copies) -> str:
     return now if copies.before == copies.after else f"{now}, was {copies.before}"
 
 
-def _key_name(facts: Facts) -> str:
-    return facts.key[0] if len(facts.key) == 1 else f"({', '.join(facts.key)})"
+def _key_name(key: Sequence[str]) -> str:
+    return key[0] if len(key) == 1 else f"({', '.join(key)})"
 
 
 def changed_rows(facts: Facts, options: Options) -> Iterator[Finding]:

@@ -10,12 +10,13 @@ import click
 
 from tieout.cli.compare import compare, demo
 from tieout.cli.etl_validate import root
+from tieout.cli.gate import init, run_tables, schema
 from tieout.model.errors import TieoutError, redact
 from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
 
-for command in (compare, demo):
+for command in (compare, run_tables, init, schema, demo):
     root.add_command(command)
 
 

@@ -12,7 +12,7 @@ import click
 from tieout.cli.output import Output, output_options
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
-from tieout.model.options import ExpectedChange, ExpectedRowChange, Options, Spelling
+from tieout.model.options import SOURCE_CHECKS, Options, SourceCheck, Spelling
 from tieout.model.results import RunResult
 
 _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
@@ -28,6 +28,11 @@ _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order"
 @click.option("--where", metavar="SQL", help="Compare only the rows that meet this condition.")
 @click.option("-e", "--expect-change", metavar="COL", multiple=True, help="A column that is meant to change.")
 @click.option("--expect-row-change", is_flag=True, help="Rows are meant to come or go.")
+@click.option("--source", metavar="SOURCE", help="Check AFTER against the raw input that it was built from.")
+@click.option("--source-key", metavar="A,B", multiple=True, help="The source's names for the key.")
+@click.option("--source-column", metavar="OUT=SRC", multiple=True, help="A column to check.  [default: all shared]")
+@click.option("--source-where", metavar="SQL", help="The source rows that count.")
+@click.option("--source-check", metavar="NAME", multiple=True, help=f"Any of: {', '.join(SOURCE_CHECKS)}.")
 @click.option("--threshold", metavar="NAME=N", multiple=True, help="Set a threshold, such as float_tolerance=1e-9.")
 @click.option("--type", metavar="COL=TYPE", multiple=True, help=f"Read a column as: {', '.join(arguments.TYPE_NAMES)}.")
 @click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
@@ -58,29 +63,38 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
       sqlite:DB:TABLE, duckdb:DB:TABLE, or a SELECT in place of TABLE
       '{"path": "orders.csv", "where": "amount > 0"}'
 
-    The five options from --encoding on apply to both sides, or to one as in --encoding before=cp932.
+    With --source, BEFORE may be - to run only the source checks.
+
+    The five options from --encoding on apply to every file, or to one as in --encoding before=cp932.
     """
-    options = Options(
-        name=given["name"],
-        key=_names(given["key"]),
-        cols=_names(given["cols"]),
-        ignore=_names(given["ignore"]),
+    limits = _assignments(given["threshold"], "--threshold NAME=N")
+    options = arguments.options(
+        **{name: given[name] for name in ("name", "where", "null", "timezone", "max_examples", "rows_out", "memory")},
+        **{name: _names(given[name]) for name in ("key", "cols", "ignore")},
+        **arguments.intent(_names(given["expect_change"]), given["expect_row_change"]),
         map=_assignments(given["map"], "--map OLD=NEW"),
-        where=given["where"],
-        types=arguments.types(_assignments(given["type"], "--type COL=TYPE")),
-        null=given["null"],
-        timezone=given["timezone"],
+        types=_assignments(given["type"], "--type COL=TYPE"),
         spellings=(_spelling(given, "before"), _spelling(given, "after")),
-        thresholds=arguments.thresholds(
-            {name: _literal(limit) for name, limit in _assignments(given["threshold"], "--threshold NAME=N").items()}
-        ),
-        expect_change=tuple(ExpectedChange(column=column) for column in _names(given["expect_change"])),
-        expect_row_change=ExpectedRowChange() if given["expect_row_change"] else None,
-        max_examples=given["max_examples"],
-        rows_out=given["rows_out"],
-        memory=given["memory"],
+        thresholds={name: _literal(limit) for name, limit in limits.items()},
+        source=_source_check(given),
     )
-    return compare_and_report(_source(before), _source(after), options, out)
+    return compare_and_report(None if before == "-" else _source(before), _source(after), options, out)
+
+
+def _source_check(given: dict[str, Any]) -> SourceCheck | None:
+    if given["source"] is None:
+        if any(given[f"source_{option}"] for option in ("key", "column", "where", "check")):
+            raise click.UsageError("the options that start with --source- need --source")
+        return None
+    columns = [each if "=" in each else f"{each}={each}" for each in _names(given["source_column"])]
+    return SourceCheck(
+        data=_source(given["source"]),
+        key=_names(given["source_key"]),
+        columns=_assignments(columns, "--source-column OUT=SRC"),
+        checks=tuple(map(arguments.source_check, _names(given["source_check"]))),
+        where=given["source_where"],
+        spelling=_spelling(given, "source"),
+    )
 
 
 @click.command()
@@ -121,6 +135,8 @@ def _assignments(given: Iterable[str], usage: str) -> dict[str, str]:
     parts = [each.rpartition("=") for each in given]
     if not all(name and value for name, _, value in parts):
         raise click.UsageError(f"write {usage}")
+    if len({name for name, _, _ in parts}) < len(set(parts)):
+        raise click.UsageError(f"{usage} is given two values for one name")
     return {name: value for name, _, value in parts}
 
 
@@ -136,7 +152,7 @@ def _spelling(given: dict[str, Any], side: str) -> Spelling:
     chosen: dict[str, Any] = {}
     for option in _SPELLING:
         for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
-            if value.startswith(f"{side}=") or not value.startswith(("before=", "after=")):
+            if value.startswith(f"{side}=") or not value.startswith(("before=", "after=", "source=")):
                 chosen[option] = value.removeprefix(f"{side}=")
     if "header_row" in chosen:
         chosen["header_row"] = _literal(chosen["header_row"])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from tieout.engine.sql import case
 from tieout.equality.shapes import Reading
@@ -80,7 +79,3 @@ class Rule:
         ways = [f"{self.fold(before)} = {self.fold(after)}"] if self.fold else []
         ways += [self.close(before, after)] if self.close else []
         return case(*((way, "true") for way in ways), otherwise="false")
-
-
-def decimal_literal(number: Decimal) -> str:
-    return f"'{number:f}'::decimal(38,18)"

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tieout.engine.sql import any_of, case
-from tieout.equality.rule import Rule, decimal_literal
+from tieout.equality.rule import Rule
 from tieout.model.errors import TieoutError
 from tieout.model.options import Tolerance
 from tieout.model.types import NUMERIC, TEMPORAL, Family
 
 _WHITESPACE = "' ' || chr(9) || chr(10) || chr(13) || chr(160)"
+_PLACES = 18
 
 
 def loosen(rule: Rule, tolerance: Tolerance) -> Rule:
@@ -18,10 +19,10 @@ def loosen(rule: Rule, tolerance: Tolerance) -> Rule:
     if family is Family.TEXT and (tolerance.ignore_case or tolerance.ignore_padding):
         return replace(rule, fold=lambda text: _folded(text, tolerance), tolerant=True)
     if family in NUMERIC and (tolerance.absolute is not None or tolerance.relative is not None):
-        return _or_close(rule, lambda before, after: _numbers_within(before, after, tolerance))
+        return _or_close(rule, lambda before, after: _numbers_within(before, after, rule, tolerance))
     if family in TEMPORAL | {Family.TIME} and tolerance.seconds is not None:
         nanos = int(tolerance.seconds * 10**9)
-        return _or_close(rule, lambda b, a: f"abs({_nanos(b, rule)} - {_nanos(a, rule)}) <= {nanos}")
+        return _or_close(rule, lambda b, a: f"try(abs({_nanos(b, rule)} - {_nanos(a, rule)})) <= {nanos}")
     return rule
 
 
@@ -53,17 +54,33 @@ def _folded(text: str, tolerance: Tolerance) -> str:
     return f"lower({text})" if tolerance.ignore_case else text
 
 
-def _numbers_within(before: str, after: str, tolerance: Tolerance) -> str:
-    # Through text, so that the floats 1.00 and 1.01 are 0.01 apart and no more.
-    exact = [f"try_cast({value}::varchar as decimal(38,18))" for value in (before, after)]
+def _numbers_within(before: str, after: str, rule: Rule, tolerance: Tolerance) -> str:
     rough = [f"try_cast({value} as double)" for value in (before, after)]
+    places = rule.type.digits[1] if rule.type.digits else _PLACES
+    wide = f"decimal(38,{places})"
+    gap = f"try(abs({_exactly(before, rule, wide)} - {_exactly(after, rule, wide)}))"
+    # Floats that no decimal holds are as well apart in doubles. An exact number never passes through one.
+    float_gap = f"abs({rough[0]} - {rough[1]})" if rule.type.family is Family.FLOAT else "null"
     ways = []
     if tolerance.absolute is not None:
-        ways.append(f"try(abs({exact[0]} - {exact[1]})) <= {decimal_literal(tolerance.absolute)}")
+        whole, _, fraction = f"{tolerance.absolute:f}".partition(".")
+        allowed = f"try_cast('{whole}.{fraction[:places]}0' as {wide})"
+        ways.append(f"coalesce({gap} <= {allowed}, {float_gap} <= '{tolerance.absolute}'::double)")
     if tolerance.relative:
-        allowed = f"{tolerance.relative!r}::double * (1 + 1e-12) * abs({rough[0]})"
-        ways.append(f"isfinite({rough[0]}) and isfinite({rough[1]}) and abs({rough[0]} - {rough[1]}) <= {allowed}")
-    return any_of(ways)
+        allowed = f"'{tolerance.relative!r}'::double * (1 + 1e-15::double) * abs({rough[0]})"
+        ways.append(f"coalesce({gap}::double, {float_gap}) <= {allowed}")
+    return f"isfinite({rough[0]}) and isfinite({rough[1]}) and {any_of(ways)}"
+
+
+def _exactly(value: str, rule: Rule, wide: str) -> str:
+    """The number as a decimal, or NULL where that would round it."""
+    if rule.type.digits:
+        return f"try_cast({value} as {wide})"
+    # Through text, so that the floats 1.00 and 1.01 are 0.01 apart and no more.
+    number = f"try_cast({value}::varchar as {wide})"
+    if rule.type.family is Family.FLOAT:
+        return f"if({number}::varchar::{rule.type.sql} = {value}, {number}, null)"
+    return f"if(length(split_part({value}, '.', 2)) <= {_PLACES}, {number}, null)"
 
 
 def _nanos(time: str, rule: Rule) -> str:

@@ -1,11 +1,20 @@
 """From the short forms that users type to the fields of Options."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import Thresholds
+from tieout.model.options import (
+    SOURCE_CHECKS,
+    ExpectedChange,
+    ExpectedRowChange,
+    Options,
+    SourceCheckName,
+    Spelling,
+    Thresholds,
+)
 from tieout.model.types import Family
 
 Names = str | Iterable[str] | None
@@ -36,21 +45,82 @@ def names(given: Names) -> tuple[str, ...]:
     return tuple(map(str, listed))
 
 
+def words(given: Names) -> tuple[str, ...]:
+    """Like `names`, but a comma is part of the word."""
+    return (given,) if isinstance(given, str) else names(given)
+
+
+def type_name(given: Any) -> str:
+    if str(given).lower() not in _TYPE_NAMES:
+        raise unknown("type", str(given), _TYPE_NAMES)
+    return str(given).lower()
+
+
 def types(given: Mapping[str, str] | None) -> dict[str, Family]:
-    for name in (given or {}).values():
-        if str(name).lower() not in _TYPE_NAMES:
-            raise unknown("type", str(name), _TYPE_NAMES)
-    return {column: _TYPE_NAMES[name.lower()] for column, name in (given or {}).items()}
+    return {column: _TYPE_NAMES[type_name(name)] for column, name in _by_name(given, "types").items()}
+
+
+def source_check(given: Any) -> SourceCheckName:
+    for name in SOURCE_CHECKS:
+        if given in (name, f"source_{name}"):
+            return name
+    raise unknown("check", str(given), SOURCE_CHECKS)
 
 
 def thresholds(given: Thresholds | Mapping[str, Any] | None) -> Thresholds:
-    known = [field.name for field in fields(Thresholds)]
-    if not isinstance(given, Thresholds):
-        for name in given or {}:
-            if name not in known:
-                raise unknown("threshold", str(name), known)
-        given = Thresholds(**(given or {}))
-    for name in known:
-        if not isinstance(limit := getattr(given, name), int | float) or not 0 <= limit < float("inf"):
-            raise TieoutError(f"the threshold {name} must be a number, 0 or more, not {limit!r}")
-    return given
+    kinds = {field.name: field.type for field in fields(Thresholds)}
+    limits = vars(given) if isinstance(given, Thresholds) else _by_name(given, "thresholds")
+    for name, limit in limits.items():
+        if name not in kinds:
+            raise unknown("threshold", name, kinds)
+        if kinds[name] is bool:
+            if not isinstance(limit, bool):
+                raise TieoutError(f"the threshold {name} must be true or false, not {limit!r}")
+        else:
+            _check_number(limit, f"the threshold {name}", whole=kinds[name] is int)
+    return Thresholds(**limits)
+
+
+def _check_number(given: Any, what: str, *, whole: bool) -> None:
+    if isinstance(given, bool) or not isinstance(given, int if whole else int | float) or not 0 <= given < 10**18:
+        raise TieoutError(f"{what} must be a {'whole ' * whole}number, 0 or more, not {given!r}")
+
+
+def _by_name(given: Any, option: str) -> dict[str, Any]:
+    if not (given is None or (isinstance(given, Mapping) and all(isinstance(name, str) for name in given))):
+        raise TieoutError(f"{option} must be a mapping by name, not {given!r}")
+    return dict(given or {})
+
+
+def intent(columns: Names, rows: bool) -> dict[str, Any]:
+    """The short forms of expect_change and expect_row_change."""
+    return {
+        "expect_change": tuple(ExpectedChange(column=column) for column in names(columns)),
+        "expect_row_change": ExpectedRowChange() if rows else None,
+    }
+
+
+def options(**given: Any) -> Options:
+    """Options from the keywords of `tieout.verify`, which are also a config's keys. Long forms come ready made."""
+    given = {name: value for name, value in given.items() if value is not None}
+    spelling = Spelling(**{field.name: given.pop(field.name, None) for field in fields(Spelling)})
+    given.setdefault("spellings", (spelling, spelling))
+    if "source" in given and given["source"].spelling == Spelling():
+        given["source"] = replace(given["source"], spelling=spelling)
+    _check_number(given.get("max_examples", 0), "max_examples", whole=True)
+    return Options(**{name: _READERS.get(name, lambda same: same)(value) for name, value in given.items()})
+
+
+def _renames(given: Any) -> dict[str, str]:
+    renames = _by_name(given, "map")
+    return dict(zip(renames, names(renames.values()), strict=True))
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("key", "cols", "ignore"), names),
+    **dict.fromkeys(("base_dir", "rows_out"), Path),
+    "map": _renames,
+    "types": types,
+    "null": words,
+    "thresholds": thresholds,
+}

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from tieout.model.errors import TieoutError
 from tieout.model.types import Family
 
 SourceCheckName = Literal["conflict", "mismatch", "missing", "orphan"]
+SOURCE_CHECKS: tuple[SourceCheckName, ...] = get_args(SourceCheckName)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,17 +75,6 @@ class ExpectedRowChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SourceCheck:
-    """The raw input that a table was built from."""
-
-    data: Any
-    key: tuple[str, ...] = ()
-    columns: Mapping[str, str] = field(default_factory=dict)  # output name: source name
-    checks: tuple[SourceCheckName, ...] = ()
-    where: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Spelling:
     """How a file was written, for what the file itself does not show."""
 
@@ -101,6 +91,18 @@ class Spelling:
             raise TieoutError(f"the date order is dmy or mdy, not {self.date_order!r}")
         if self.header_row is not None and not (isinstance(self.header_row, int) and self.header_row > 0):
             raise TieoutError(f"the header row is a line number from 1 on, not {self.header_row!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceCheck:
+    """The raw input that a table was built from."""
+
+    data: Any
+    key: tuple[str, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)  # output name: source name
+    checks: tuple[SourceCheckName, ...] = ()
+    where: str | None = None
+    spelling: Spelling = Spelling()
 
 
 @dataclass(frozen=True, kw_only=True)

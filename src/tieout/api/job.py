@@ -1,0 +1,85 @@
+"""One table to check, with its sources understood but not yet opened."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tieout import sources
+from tieout.diff import export
+from tieout.model.errors import TieoutError, redact
+from tieout.model.options import Options, Spelling
+from tieout.sources import registry
+from tieout.sources.table import Spec
+
+# pipeverify's kinds of source. Each is refused in so many words until a reader registers under its name.
+_OTHER_KINDS = ("url", "snowflake", "dbt")
+_URL_SECRETS = re.compile(r"(?s)(?<=://).*(?=@)|(?<=\?)\w+=.*")  # the login, and the parameters
+
+
+@dataclass(frozen=True)
+class Job:
+    before: Spec | None
+    after: Spec
+    source: Spec | None
+    options: Options
+
+    @classmethod
+    def of(cls, before: Any, after: Any, options: Options) -> Self:
+        if before is None:
+            _check_alone(options)
+        if options.rows_out:
+            export.check_format(options.rows_out)
+        return cls(
+            None if before is None else _spec(before, options.spellings[0], options),
+            _spec(after, options.spellings[1], options),
+            _spec(options.source.data, options.source.spelling, options) if options.source else None,
+            options,
+        )
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [spec for spec in (self.before, self.after, self.source) if spec]
+
+
+def _check_alone(options: Options) -> None:
+    if not options.source:
+        raise TieoutError("there is nothing to compare with: give a table as 'before', or a source to check against")
+    for option in ("expect_change", "expect_row_change", "map", "rows_out"):
+        if getattr(options, option):
+            raise TieoutError(f"'{option}' has no effect without a table as 'before'")
+
+
+def _spec(source: Any, spelling: Spelling, options: Options) -> Spec:
+    if (kind := _other_kind(source)) and not registry.by_scheme(kind):
+        raise TieoutError(f"this version of tieout does not read '{kind}' sources; export the table to a file")
+    if isinstance(source, Mapping):
+        for key in ("path", "table", "query", "where"):
+            if not isinstance(source.get(key) or "", str) and not hasattr(source[key], "__fspath__"):
+                raise TieoutError(f"a source's '{key}' must be text")
+    return sources.parse(source, spelling, options.base_dir)
+
+
+def _other_kind(source: Any) -> str | None:
+    if isinstance(source, Mapping):
+        return next((kind for kind in _OTHER_KINDS if kind in source), None)
+    if not isinstance(source, str):
+        return None
+    scheme, colon, rest = source.partition(":")
+    if rest.startswith("//") and not registry.by_scheme(scheme):
+        return "url"
+    return scheme if colon and scheme in _OTHER_KINDS else None
+
+
+def label(source: str | Mapping[str, Any]) -> str:
+    """What to call a source as it was written, even one that cannot be read."""
+    if isinstance(source, str):
+        return redact(_URL_SECRETS.sub("***", source) if "://" in source else source)
+    if not _other_kind(source):
+        with suppress(TieoutError, TypeError):
+            return sources.parse(source, Spelling()).label
+    parts = [
+        source[key] for key in dict.fromkeys(("path", *_OTHER_KINDS, *registry.schemes(), "table")) if key in source
+    ]
+    return ":".join(label(str(part)) for part in parts) or "a source"

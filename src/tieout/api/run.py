@@ -1,0 +1,96 @@
+"""Checking the tables of a config. What goes wrong with one table is that table's result."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tieout.api.job import Job, label
+from tieout.api.workers import check_all
+from tieout.config.file import Entry, load
+from tieout.config.variables import Variables
+from tieout.engine import Progress
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.options import Options
+from tieout.model.results import RunResult, TableResult
+from tieout.sources.table import Spec
+
+
+def run(
+    path: Path | None,
+    only: Sequence[str] = (),
+    adapt: Callable[[Options], Options] = lambda options: options,
+    progress: Progress | None = None,
+) -> RunResult:
+    started = time.perf_counter()
+    tables = [_Table(entry, adapt) for entry in load(path)]
+    _protect_inputs(tables)
+    names = [table.name for table in tables]
+    for name in only:
+        if name not in names:
+            raise unknown("table", name, names, place=str(tables[0].entry.document.path))
+    tables = [table for table in tables if not only or table.name in only]
+    outcomes = iter(check_all([table.job for table in tables if isinstance(table.job, Job)], progress))
+    results = [table.result(next(outcomes) if isinstance(table.job, Job) else table.job) for table in tables]
+    return RunResult(results, time.perf_counter() - started)
+
+
+class _Table:
+    """An entry of the config, which reports show as it was written, with no variable's value."""
+
+    def __init__(self, entry: Entry, adapt: Callable[[Options], Options]) -> None:
+        self.entry, self._variables = entry, Variables()
+        self.name = entry.options.name or label(entry.after)
+        self.job: Job | TieoutError
+        try:
+            self.job = self._job(adapt(entry.options))
+        except TieoutError as error:
+            self.job = error
+
+    def _job(self, options: Options) -> Job:
+        entry, expand = self.entry, self._variables.expand
+        source, rows_out = options.source, options.rows_out
+        options = replace(
+            options,
+            name=self.name,
+            source=source and replace(source, data=expand(source.data)),
+            rows_out=rows_out and entry.document.path.parent / os.path.expanduser(expand(str(rows_out))),  # noqa: PTH111
+        )
+        job = Job.of(expand(entry.before), expand(entry.after), options)
+        return Job(
+            job.before and replace(job.before, label=label(entry.before)),
+            replace(job.after, label=label(entry.after)),
+            replace(job.source, label=label(source.data)) if job.source and source else None,
+            options,
+        )
+
+    def result(self, outcome: TableResult | TieoutError) -> TableResult:
+        hidden = self._variables.hidden
+        if isinstance(outcome, TableResult):
+            # A reader's note may name one of its files.
+            outcome.findings = [
+                replace(each, message=hidden(each.message)) if each.check == "coverage" else each
+                for each in outcome.findings
+            ]
+            return outcome
+        message = hidden(outcome.message)
+        error = TieoutError(self.entry.place_of(message) + message, detail=outcome.detail and hidden(outcome.detail))
+        return TableResult.failed(
+            self.name, self.entry.before and label(self.entry.before), label(self.entry.after), error
+        )
+
+
+def _protect_inputs(tables: list[_Table]) -> None:
+    """No table's differing rows may replace what another reads or writes, even one that is not run now."""
+    jobs = {table: table.job for table in tables if isinstance(table.job, Job)}
+    outputs = {table: job.options.rows_out.resolve() for table, job in jobs.items() if job.options.rows_out}
+    specs = [spec for job in jobs.values() for spec in job.specs] if outputs else []
+    for table, path in outputs.items():
+        if list(outputs.values()).count(path) > 1 or any(_reads(spec, path) for spec in specs):
+            table.job = TieoutError("'rows_out' names a file that this config also reads or writes")
+
+
+def _reads(spec: Spec, path: Path) -> bool:
+    own = spec.path.resolve()
+    return path.match(str(own)) or path == own or (own in path.parents and path.suffix.lower() != ".csv")

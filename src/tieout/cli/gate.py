@@ -1,0 +1,68 @@
+"""tieout run, and the commands that help to write its config."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from tieout.cli.output import Output, output_options
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options
+from tieout.model.wording import printable
+
+
+@click.command("run")
+@click.option(
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="[default: tieout.yml, or else pipeverify.yml]",
+)
+@click.option("-t", "--table", metavar="NAME", multiple=True, help="Check only this table.")
+@click.option("--max-examples", type=click.IntRange(0), metavar="N", help="For every table.  [default: 10]")
+@output_options
+def run_tables(config: Path | None, table: tuple[str, ...], max_examples: int | None, out: Output) -> int:
+    """Check every table of a config.
+
+    A table that cannot be checked does not stop the others, and makes the exit code 2.
+    """
+    from tieout.api.run import run
+    from tieout.cli.progress import shown_on_terminal
+
+    def adapt(options: Options) -> Options:
+        return out.adapt(options if max_examples is None else replace(options, max_examples=max_examples))
+
+    with shown_on_terminal() as progress:
+        result = run(config, table, adapt, progress)
+    return out.deliver(result)
+
+
+@click.command()
+@click.option("--path", type=click.Path(path_type=Path), metavar="FILE", default="tieout.yml", show_default=True)
+def init(path: Path) -> int:
+    """Write a starter config. An existing file is never replaced."""
+    from importlib.resources import files
+
+    if path == Path("tieout.yml") and not path.exists() and Path("pipeverify.yml").exists():
+        raise TieoutError("`tieout run` reads the pipeverify.yml here, which a tieout.yml would hide; see --path")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(files("tieout.config").joinpath("starter.yml").read_bytes())
+    except FileExistsError as error:
+        raise TieoutError(f"{error.filename} exists already, and was left as it is") from error
+    except OSError as error:
+        raise TieoutError(f"cannot write {path}: {error.strerror}") from error
+    click.echo(printable(f"Wrote {path}. Name your tables in it, then: tieout run -c {path}"))
+    return 0
+
+
+@click.command()
+def schema() -> int:
+    """Print the JSON Schema of tieout.yml, for editors."""
+    from tieout.config.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))
+    return 0

@@ -1,0 +1,96 @@
+"""A YAML file as plain data, with the line of each part.
+
+Every scalar stays text, and takes its type from the field that it fills. So a column called `no`
+or `010` keeps its name, and 0.1 never passes through a double.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tieout.config.strict import Location
+from tieout.model.errors import TieoutError
+
+_STANDARD = "tag:yaml.org,2002:"
+_TAKE_ANY_WORD = ("null", "delimiter")  # where NULL and ~ are what the user means, to the letter
+_MOST_PARTS = 1_000_000  # aliases can make a short file stand for a boundless one
+_DEEPEST = 20
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lines: dict[Location, int] = {}
+        self._words: list[tuple[Location, str]] = []
+        root = self._composed()
+        self.data = None if root is None else self._plain(root, (), root)
+
+    def place(self, location: Location) -> str:
+        """The start of a message about a part, or about the nearest one around it that was written."""
+        while location and location not in self._lines:
+            location = location[:-1]
+        return f"{self.path}:{self._lines.get(location, 1)}: "
+
+    def place_of(self, message: str, within: Location) -> str:
+        """The place of the name that a message quotes first, under the option that it names first."""
+        if not (quoted := re.search(r"'(.+?)'(?!\w)", message)):
+            return self.place(within)
+        name = re.compile(rf"(?<!\w){re.escape(quoted[1])}(?!\w)", re.IGNORECASE)
+        found = [(at, word) for at, word in self._words if at[: len(within)] == within and name.search(word)]
+
+        def fit(candidate: tuple[Location, str]) -> tuple[int, bool]:
+            option = str(candidate[0][len(within)])
+            return -len(message.partition(option)[0]), candidate[1] == quoted[1]
+
+        return self.place(max(found, key=fit)[0] if found else within)
+
+    def _composed(self) -> yaml.Node | None:
+        try:
+            root: yaml.Node | None = yaml.compose(self.path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except OSError as error:
+            raise TieoutError(f"cannot read {self.path}: {error.strerror}") from error
+        except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise TieoutError(f"{self.path}:{line}: not valid YAML: {error.problem}") from None
+        except (yaml.YAMLError, RecursionError):
+            raise TieoutError(f"{self.path} is not YAML in UTF-8 or UTF-16") from None
+        return root
+
+    def _plain(self, node: yaml.Node, location: Location, start: yaml.Node) -> Any:
+        self._lines[location] = start.start_mark.line + 1
+        if len(location) > _DEEPEST or len(self._lines) > _MOST_PARTS:
+            raise self._error(node, "this is nested too deeply, or holds itself")
+        if not node.tag.startswith(_STANDARD) or "python" in node.tag:
+            raise self._error(node, "YAML tags are not supported; put a value that starts with ! in quotes")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, (*location, n), item) for n, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            entries = self._entries(node)
+            self._words += [((*location, name), name) for name in entries]
+            return {name: self._plain(value, (*location, name), key) for name, (key, value) in entries.items()}
+        self._words.append((location, node.value))
+        is_a_word = location and (isinstance(location[-1], int) or location[-1] in _TAKE_ANY_WORD)
+        return None if node.tag == f"{_STANDARD}null" and not (is_a_word and node.value) else node.value
+
+    def _entries(self, node: yaml.Node, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's keys and values, with those that `<<` brings in."""
+        if not isinstance(node, yaml.MappingNode) or depth > _DEEPEST:
+            raise self._error(node, "<< takes other mappings only")
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "a key must be text")
+            if key.value in own:
+                first = own[key.value][0].start_mark.line + 1
+                raise self._error(key, f"the key '{key.value}' is repeated; it is also on line {first}")
+            own[key.value] = key, value
+        if "<<" in own:
+            _, merged = own.pop("<<")
+            for other in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
+                own = self._entries(other, depth + 1) | own
+        return own
+
+    def _error(self, node: yaml.Node, message: str) -> TieoutError:
+        return TieoutError(f"{self.path}:{node.start_mark.line + 1}: {message}")

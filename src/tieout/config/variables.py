@@ -1,0 +1,56 @@
+"""$VAR and ${VAR} in a source, and keeping their values out of what is shown."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tieout.model.errors import TieoutError, redact
+from tieout.sources.table import table_or_query
+
+_VARIABLE = re.compile(r"\$\{([^}]*)\}|\$([A-Za-z_]\w*)", re.ASCII)
+_WORD_WITH_VARIABLES = re.compile(rf"\w*(?:(?:{_VARIABLE.pattern})\w*)+", re.ASCII)
+_LEFT_AS_WRITTEN = ("query", "where", "delimiter")  # in SQL, $ has meanings of its own
+
+
+class Variables:
+    """Expands the variables of one table, and remembers what it put in."""
+
+    def __init__(self) -> None:
+        self._written: dict[str, str] = {}
+
+    def expand(self, source: Any) -> Any:
+        if isinstance(source, Mapping):
+            return {key: value if key in _LEFT_AS_WRITTEN else self.expand(value) for key, value in source.items()}
+        if not isinstance(source, str):
+            return source
+        query = table_or_query("source", source).get("query", "")
+        return _WORD_WITH_VARIABLES.sub(self._word, source.removesuffix(query)) + query
+
+    def hidden(self, text: str) -> str:
+        """The text with each value turned back into the name of its variable."""
+        if not self._written:
+            return text
+        longest_first = "|".join(map(re.escape, sorted(self._written, key=len, reverse=True)))
+        return re.sub(rf"(?:(?<!\w)|(?=\W))(?:{longest_first})(?:(?!\w)|(?<=\W))", lambda m: self._written[m[0]], text)
+
+    def _word(self, word: re.Match[str]) -> str:
+        expanded = _VARIABLE.sub(_value, word[0])
+        if expanded != word[0]:
+            # A message may quote one part of a source, and a path in its normal form.
+            for part in (expanded, redact(expanded), *re.split(":+", expanded)):
+                path = os.path.expanduser(part)  # noqa: PTH111  # Path's raises for an unknown user
+                for form in (part, str(Path(path)), *[os.path.realpath(path)] * Path(path).is_absolute()):
+                    if re.search(r"\w", form):
+                        self._written.setdefault(form, word[0])
+        return expanded
+
+
+def _value(variable: re.Match[str]) -> str:
+    name = variable[1] or variable[2] or ""
+    if name in os.environ:
+        return os.environ[name]
+    if variable[2] and variable.start():
+        return variable[0]  # the middle of a name, such as v$session
+    raise TieoutError(f"the environment variable '{name}' is not set")

@@ -1,0 +1,82 @@
+"""Holding what the user declared against the columns and rows that are there."""
+
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair, row_hash, valued
+from tieout.equality import names
+from tieout.model.errors import TieoutError
+from tieout.model.gate_facts import HiddenDamage
+from tieout.model.types import NUMERIC, TEMPORAL, Family, Side, Typing
+
+BEFORE, AFTER = Side
+
+
+def refuse_idle(diff: Diff) -> None:
+    """Raise for a declaration that could never take effect, whatever the rows held."""
+    plan, options = diff.plan, diff.options
+    declared = {"expect_change": [each.column for each in options.expect_change], "tolerances": options.tolerances}
+    for option, columns in declared.items():
+        for typed in columns:
+            if _name_before(diff, typed) in plan.left_out:
+                raise TieoutError(f"'{typed}' is named in {option}, but ignore or cols leaves it out")
+    if len({_name_before(diff, typed) for typed in options.tolerances}) < len(options.tolerances):
+        raise TieoutError("tolerances names one column twice")
+    for pair in plan.pairs:
+        is_key = pair.is_key and plan.key_origin != "inferred"
+        if is_key and pair.expected:
+            raise TieoutError(
+                f"'{pair.name}' is named in expect_change, but is part of the key: "
+                "a row whose key changes is one that went and one that came, which expect_row_change declares"
+            )
+        refuse_idle_tolerance(pair, pair.name, is_key=is_key)
+
+
+def refuse_idle_tolerance(pair: Pair, name: str, *, is_key: bool) -> None:
+    tolerance = pair.terms.tolerance
+    if not tolerance or (tolerance.absolute, tolerance.relative, tolerance.seconds) == (None, None, None):
+        return
+    if is_key:
+        raise TieoutError(f"'{name}' is part of the key, for which tolerances can only ignore case and padding")
+    # Dates may hide in any text without types; numbers only where nothing has a type.
+    fixed = {Typing.TYPED} if tolerance.seconds is not None else {Typing.TYPED, Typing.DATELESS}
+    is_text = any(column.typing in fixed and column.type.family is Family.TEXT for column in pair.columns.values())
+    if pair.rule.type.family is Family.TEXT and (is_text or pair.terms.read_as):
+        raise TieoutError(f"'{name}' is text, so its tolerances need its type to be declared in types")
+
+
+def _name_before(diff: Diff, typed: str) -> str | None:
+    before, after = diff.plan.inputs.values()
+    name_after = names.find(typed, after.names)
+    return names.find(typed, before.names) or before.aliases.get(name_after or "", name_after)
+
+
+def damage(diff: Diff) -> HiddenDamage:
+    """What a declared change would otherwise let through, as no NULL count, total or key shows it."""
+    if diff.suspects.none:
+        return HiddenDamage()
+    judged = [p for p in diff.live if p.expected and p.rule.type.family in NUMERIC | TEMPORAL]
+    return HiddenDamage({pair.name: count for pair in judged if (count := _spoilt(diff, pair))}, _copies(diff))
+
+
+def _spoilt(diff: Diff, pair: Pair) -> int:
+    def sound(side: Side) -> str:
+        finite = f"isfinite({pair.value(side)})" if pair.rule.type.family is Family.FLOAT else "true"
+        return f"({pair.value(side)} is not null and {finite})"
+
+    return int(
+        diff.engine.value(
+            f"select count(*) from {valued(diff.matched, [pair], *Side)}"
+            f" where {pair.changed} and {sound(BEFORE)} and not {sound(AFTER)} and not {pair.is_null(AFTER)}"
+        )
+    )
+
+
+def _copies(diff: Diff) -> int:
+    expected = diff.options.expect_row_change
+    if not expected or diff.plan.key or (expected.max_added, expected.max_added_pct) != (None, None):
+        return 0
+    whole = row_hash(diff.plan.pairs, AFTER)
+    added, there = (
+        f"(select {whole} as h, count(*) as n from {rows} group by h)"
+        for rows in (diff.only_rows(AFTER), diff.suspect_rows(AFTER))
+    )
+    return int(diff.engine.value(f"select sum(least(a.n, t.n - 1)) from {added} a join {there} t using (h)") or 0)

@@ -1,0 +1,44 @@
+"""What the gate measures beyond a comparison: the source checks, and damage behind a declared change."""
+
+from dataclasses import dataclass, field
+
+from tieout.model.facts import Cells, Group, Note
+from tieout.model.options import SourceCheckName
+
+
+@dataclass
+class HiddenDamage:
+    spoilt: dict[str, int] = field(default_factory=dict)  # by column: values that became NaN, infinite or unreadable
+    copies: int = 0  # added rows that repeat another, where there is no key to show it
+
+
+@dataclass(frozen=True)
+class Sent:
+    """The first few of the values that the source has for one key."""
+
+    key: Cells
+    values: Cells
+    count: int
+
+
+@dataclass
+class TracedColumn:
+    name: str  # in the output
+    conflicts: int = 0  # keys
+    conflict_examples: list[Sent] = field(default_factory=list)
+    mismatches: int = 0  # rows of the output
+    mismatch_examples: list[Cells] = field(default_factory=list)  # the key, a value that was sent, the output's
+
+
+@dataclass(kw_only=True)
+class SourceFacts:
+    checks: tuple[SourceCheckName, ...]  # those that were asked for
+    alone: bool  # there is no `before`
+    key: tuple[str, ...]
+    source_keys: int = 0
+    output_rows: int = 0
+    missing: Group = field(default_factory=Group)
+    orphans: Group = field(default_factory=Group)
+    columns: list[TracedColumn] = field(default_factory=list)
+    untraced: list[str] = field(default_factory=list)  # the output's other columns
+    notes: list[Note] = field(default_factory=list)
