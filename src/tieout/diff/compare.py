@@ -20,8 +20,7 @@ def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff
     plan = prepare(inputs, options, engine)
     diff = Diff(engine, options, plan, narrow.narrow(plan, engine))
     texts = readings.TextAgainstText(diff)
-    # The user can give the two sides opposite readings, under which even identical files differ.
-    thoroughly = options.control_totals or options.checksums or _read_differently(before, after)
+    thoroughly = options.control_totals or options.checksums or _may_read_differently(plan)
     if diff.suspects.none:
         if not (thoroughly or options.rows_out or options.keep_rows):
             return diff
@@ -56,8 +55,10 @@ def prepare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Plan
     return plan
 
 
-def _read_differently(before: Spec, after: Spec) -> bool:
-    return len({(spec.spelling.decimal_mark, spec.spelling.date_order) for spec in (before, after)}) > 1
+def _may_read_differently(plan: Plan) -> bool:
+    """Identical rows can be read in two ways: as the user says, or on the evidence of rows that a filter hides."""
+    told = {(input.spec.spelling.decimal_mark, input.spec.spelling.date_order) for input in plan.inputs.values()}
+    return len(told) > 1 or any(input.filters for input in plan.inputs.values())
 
 
 def _check_timezone(zone: str | None, engine: Engine) -> None:

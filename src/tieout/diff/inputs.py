@@ -87,7 +87,7 @@ class Input:
 
     def supply_absent(self, other: "Input", lone: list[str]) -> list[str]:
         """Give JSON, where an absent field is NULL, those of the other side's columns that hold only NULL."""
-        lone = [name for name in lone if name not in self._positions]
+        lone = [name for name in dict.fromkeys(lone) if name not in self._positions]
         if not (self.table.absent_is_null and lone):
             return []
         if self.column_count:

@@ -74,7 +74,7 @@ def _fills_bitmap(diff: Diff, pair: Pair, side: Side, relation: str) -> bool:
     if pair.rule.type.family not in EXACT | {Family.TEXT}:
         return False
     rows, number = diff.suspects.rows[side], f"try_cast({pair.raw(side)} as bigint)"
-    if diff.engine.value(f"select {number} from {relation} limit 1") is None:
+    if diff.engine.value(f"select min({number}) from (from {relation} limit 1)") is None:
         return False
     low, high = diff.engine.row(f"select min({number}), max({number}) from {relation}")
     if high - low >= min(_SPARSEST_BITMAP * rows, 10**9):

@@ -71,6 +71,8 @@ class _Slots:
 
 
 def plan(inputs: dict[Side, Input], options: Options) -> Plan:
+    if not any(input.column_count for input in inputs.values()):  # two JSON files without records
+        inputs[BEFORE].supply_absent(inputs[AFTER], [*options.key, *options.cols] or ["value"])
     mapped = _mapped(inputs, options)
     partners = _partners(inputs, mapped)
     inputs[BEFORE].aliases, inputs[AFTER].aliases = {new: old for old, new in partners.items()}, partners

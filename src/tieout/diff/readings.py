@@ -11,12 +11,12 @@ from dataclasses import replace
 
 from tieout.diff.differences import Diff
 from tieout.diff.pairing import Plan
-from tieout.diff.pairs import Pair, State
+from tieout.diff.pairs import Pair, State, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.equality import names, nested, survey
 from tieout.equality.shapes import EITHER_MARK, NO_SHAPE, NUMBERS, Reading, Shape
-from tieout.model.types import EXACT, NUMBER_TEXT, Family, Side, Typing
+from tieout.model.types import NUMBER_TEXT, NUMERIC, Family, Side, Typing
 
 BEFORE, AFTER = Side
 _MACHINE_NUMBERS = Reading(Shape.WHOLE | Shape.POINT | Shape.EXPONENT, decimal_mark=".")
@@ -42,7 +42,7 @@ def settle_against_types(plan: Plan, engine: Engine) -> None:
         for pair in long:
             pair.readings[side] = _MACHINE_NUMBERS
         texts = [pair for pair in pairs + long if pair.columns[side].type.family is not Family.MIXED]
-        _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in EXACT], side)
+        _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in NUMERIC], side)
     for pair in typed:
         pair.choose_rule()
 
@@ -153,8 +153,9 @@ class TextAgainstText:
         self._spellings_checked.update(pairs)
         for pair in pairs:
             for side in Side:
+                rows = valued(self._diff.plan.inputs[side].rows([pair], filtered=False), [pair], side)
                 spellings = (
-                    f"select 1 from {self._diff.all_rows(side, [pair])} where {pair.value(side)} is not null"
+                    f"select 1 from {rows} where {pair.value(side)} is not null"
                     f" group by {pair.value(side)} having min({pair.raw(side)}) <> max({pair.raw(side)}) limit 1"
                 )
                 if pair.by_value and self._engine.rows(spellings):

@@ -35,14 +35,14 @@ def plain(text: str, reading: Reading) -> str:
 
 def shortest(number: str, *, exponents: bool = True) -> str:
     """The one spelling of a plain number: no exponent, no needless zero, no minus on zero."""
-    trimmed = case(
-        (f"strpos({number}, '.') = 0", f"if({number} = '-0', '0', {number})"),
-        (f"{number} like '.%' or {number} like '-.%' or {number} like '-0.%'", _expanded(number)),
-        otherwise=f"rtrim(rtrim({number}, '0'), '.')",
+    unusual = f"{number} like '.%' or {number} like '-.%' or {number} like '-0%'"
+    if exponents:
+        unusual += f" or contains({number}, 'e') or contains({number}, 'E')"
+    return case(
+        (unusual, _expanded(number)),
+        (f"contains({number}, '.')", f"rtrim(rtrim({number}, '0'), '.')"),
+        otherwise=number,
     )
-    if not exponents:
-        return trimmed
-    return case((f"contains({number}, 'e') or contains({number}, 'E')", _expanded(number)), otherwise=trimmed)
 
 
 def _expanded(number: str) -> str:
@@ -63,9 +63,10 @@ def _expanded(number: str) -> str:
 
 def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
     """How many digits a plain number has before and after its point, at most."""
-    number = shortest(number) if exponents else number
-    point = f"strpos({number}, '.')"
-    return (f"if({point} = 0, strlen({number}), {point} - 1)", f"if({point} = 0, 0, strlen({number}) - {point})")
+    if exponents:  # one too far out to be written in full counts as endless
+        number = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {_FURTHEST_EXPONENT}), n)")
+    point = f"nullif(strpos({number}, '.'), 0)"
+    return f"coalesce({point} - 1, strlen({number}))", f"strlen({number}) - {point}"
 
 
 def exact_type(*digits: tuple[int, int] | None) -> str | None:
@@ -86,7 +87,8 @@ def double_of_exact(value: str, type: Type) -> str:
     text = f"{value}::varchar"
     kept = f"if({_survives(text, printed=False)}, try_cast({text} as double), null)"
     if type.digits is None:
-        return case((_is_short(text), f"try_cast({text} as double)"), otherwise=kept)
+        double = f"try_cast({text} as double)"
+        return case((f"{_is_short(text)} or {double}::varchar = {text}", double), otherwise=kept)
     whole, places = type.digits
     if whole + places <= _SURE_DIGITS:
         return f"{value}::double"
@@ -98,16 +100,16 @@ def double_of_exact(value: str, type: Type) -> str:
 
 def double_of_text(text: str, reading: Reading) -> str:
     """The double that a text is a print of. NULL if reading it as one would lose a digit."""
-    number = plain(text, reading)
-    short = _is_short if reading.shapes & EXPONENTS else lambda sql: f"strlen({sql}) <= {_SURE_DIGITS}"
-    unusual = []
+    number, exponents = plain(text, reading), bool(reading.shapes & EXPONENTS)
+    ways = []
     if Shape.OTHER in reading.shapes:
-        unusual = [(matches(text, _PRINTED_FLOAT, _PRINTED_POWER), f"try_cast({text} as double)")]
-    if not reading.shapes & NUMBERS:
-        return case(*unusual, otherwise="null::double")
+        ways.append((matches(text, _PRINTED_FLOAT, _PRINTED_POWER), f"try_cast({text} as double)"))
+    if not reading.shapes & NUMBERS or (reading.digits and sum(reading.digits) <= _SURE_DIGITS):
+        return case(*ways, otherwise=f"try_cast({number} as double)")
+    short = _is_short(number) if exponents else f"strlen({number}) <= {_SURE_DIGITS}"
     return case(
-        (short(number), f"try_cast({number} as double)"),
-        *unusual,
+        (f"{short} or try_cast({number} as double)::varchar = {number}", f"try_cast({number} as double)"),
+        *ways,
         otherwise=let("t", number, f"if({_survives('t', printed=True)}, try_cast(t as double), null)"),
     )
 
@@ -125,10 +127,7 @@ def _survives(number: str, *, printed: bool) -> str:
             "format('{:.' || least(greatest(length(ltrim(translate(s, '-.', ''), '0')) - 1, 0), 800) || 'e}', d)"
         )
     same = f"list_contains(list_transform([{', '.join(prints)}], lambda e: {shortest('e')}), s)"
-    return case(
-        (f"{double}::varchar = {number}", "true"),
-        otherwise=let("d", double, f"isfinite(d) and {let('s', shortest(number), same)}"),
-    )
+    return let("d", double, f"isfinite(d) and {let('s', shortest(number), same)}")
 
 
 def double_of_single(value: str) -> str:
@@ -137,7 +136,7 @@ def double_of_single(value: str) -> str:
 
 def without_widening(double: str) -> str:
     """A double that is exactly a float32 becomes that float32's shortest form."""
-    return f"if(try_cast({double} as float)::double = {double}, {double_of_single(f'{double}::float')}, {double})"
+    return let("w", double, f"if(try_cast(w as float)::double = w, {double_of_single('w::float')}, w)")
 
 
 def at_sure_digits(double: str) -> str:

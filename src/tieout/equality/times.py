@@ -30,7 +30,7 @@ def _utc(instant: str) -> str:
 def of_typed(value: str, type: Type, zone: str | None) -> str:
     if type.sql.endswith("_NS"):
         floor = f"make_timestamp((epoch_ns({value}) - {_nanos(value)}) // 1000)"
-        moment = f"if(isfinite({value}), {floor}, {value}::varchar::timestamp)"
+        moment = f"if(isfinite({value}::timestamp_ns), {floor}, {value}::varchar::timestamp)"
     else:
         moment = _utc(value) if is_zoned(type) else f"try_cast({value} as timestamp)"
     return moment if is_zoned(type) else in_zone(moment, zone)
