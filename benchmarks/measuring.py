@@ -1,0 +1,71 @@
+"""Timing whole processes, tieout's beside its peers', and printing the ratios."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tables import DATA
+
+TIEOUT = Path(sys.executable).with_name("tieout")
+PATIENCE_SECONDS = 600
+_ROUNDS = 5
+_ENOUGH_SECONDS = 15  # a command that has had this much time in all is not run again
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: int
+    code: int
+
+
+def peers(name, *packages):
+    """The programs of an environment of the peers' own, as their pins differ from ours."""
+    folder = DATA / name
+    if not (folder / "ready").exists():
+        subprocess.run(["uv", "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
+        subprocess.run(
+            ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, *packages], check=True
+        )
+        (folder / "ready").touch()
+    return folder / "bin"
+
+
+def run(command):
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    watchdog = threading.Timer(PATIENCE_SECONDS, process.kill)
+    watchdog.start()
+    _, status, usage = os.wait4(process.pid, 0)
+    watchdog.cancel()
+    process.returncode = os.waitstatus_to_exitcode(status)
+    kilobytes = usage.ru_maxrss // (1024 if sys.platform == "darwin" else 1)
+    return Run(time.perf_counter() - started, kilobytes // 1024, process.returncode)
+
+
+def race(commands):
+    """The best run of each command. They take turns, so that a slow minute hits them alike."""
+    runs = {name: [] for name in commands}
+    for _ in range(_ROUNDS):
+        for name, command in commands.items():
+            if sum(each.seconds for each in runs[name]) < _ENOUGH_SECONDS:
+                runs[name].append(run(command))
+    return {name: min(each, key=lambda run: run.seconds) for name, each in runs.items()}
+
+
+def report(work, results, expected_code):
+    """One line for each tool. One that gave the wrong answer, or none, gets no ratio."""
+    ours = results["tieout"]
+    for name, result in results.items():
+        ratio = "" if name == "tieout" else f"{ours.seconds / result.seconds:.2f}x"
+        if result.code != expected_code:
+            ratio = f"exit code {result.code}"
+        print(f"| {work} | {name} | {result.seconds:.2f} s | {result.megabytes:,} MB | {ratio} |", flush=True)
+
+
+def print_header():
+    print("| work | tool | time | peak memory | tieout's time as a share |\n|---|---|---|---|---|")
