@@ -55,6 +55,7 @@ def table(rows, version, shape="orders", format="parquet"):
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_stem("unfinished")
+        duckdb.execute("set enable_progress_bar = false")
         duckdb.execute(f"copy ({query(rows, version, shape)}) to ?", [str(unfinished)])
         unfinished.rename(path)
     return path

@@ -37,6 +37,7 @@ class Diff:
     options: Options
     plan: Plan
     suspects: Suspects
+    keys_were_unique: bool = False  # once proved
     matched: str = ""
     live: list[Pair] = field(default_factory=list)
     only: dict[Side, str] = field(default_factory=dict)

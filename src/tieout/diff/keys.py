@@ -17,10 +17,17 @@ _MOST_CANDIDATES = 3
 _KEY_FAMILIES = EXACT | TEMPORAL | {Family.TEXT, Family.UUID, Family.BINARY}
 
 
+def were_unique(diff: Diff) -> bool:
+    """Whether no key stood on more than one row of `before`."""
+    if not diff.keys_were_unique:
+        diff.keys_were_unique = diff.plan.key_origin == "inferred" or _is_unique(diff, diff.plan.key, BEFORE)
+    return diff.keys_were_unique
+
+
 def repeated_before(diff: Diff) -> tuple[int, int, list[Copies]]:
     """How many keys there were, how many of them stood on several rows, and the first of those."""
     key, rows = diff.plan.key, diff.suspects.rows[BEFORE]
-    if diff.plan.key_origin == "inferred" or _is_unique(diff, key, BEFORE):
+    if were_unique(diff):
         return rows, 0, []
     parts = commas(part for pair in key for part, _ in pair.parts(BEFORE, folded=True))
     order = commas(f"min({part})" for pair in key for part in pair.order(BEFORE))

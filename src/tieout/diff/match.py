@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tieout.diff import multiset
+from tieout.diff import keys, multiset, prints
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair
 from tieout.engine.sql import any_of, commas
@@ -21,10 +21,13 @@ def match(diff: Diff) -> None:
         rows = {side: engine.store("keyed", f"from {relation}")[0] for side, relation in rows.items()}
 
     # Without a key, all rows count as copies of one key.
+    uneven = _uneven_keys(diff, rows)
     diff.copies, _ = engine.store(
         "copies",
         f"select k, count(*) - count(a) as nb, count(a) as na from (select k, null::boolean as a from {rows[BEFORE]}"
-        f" union all select k, true from {rows[AFTER]}) group by k" + " having nb <> 1 or na <> 1" * bool(plan.key),
+        f" union all select k, true from {rows[AFTER]}) where {uneven} group by k"
+        + " having nb <> 1 or na <> 1"
+        * bool(plan.key),
     )
     for side in Side:
         kept = _stored_cells(diff, side, plan.pairs)
@@ -49,6 +52,19 @@ def match(diff: Diff) -> None:
     diff.matched, _ = engine.store(
         "matched", _judged(diff, partners or [f"{plain[BEFORE]} b join {plain[AFTER]} a on false"])
     )
+
+
+def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
+    """A condition that spares most keys from being counted: those of which both sides have exactly one."""
+    if not (diff.suspects.everything and diff.plan.key and keys.were_unique(diff)):
+        return "true"
+    tables = {
+        side: diff.engine.store("prints", prints.of(f"select 0 as k, r.k as h from {rows[side]} r", keyed=False))[0]
+        for side in Side
+    }
+    touched = prints.differing(tables, diff.suspects.rows, diff.engine)
+    diff.engine.drop(*tables.values())
+    return f"{prints.short('k')} in (from {touched})" if touched else "true"
 
 
 def _stored_cells(diff: Diff, side: Side, pairs: Sequence[Pair]) -> str:

@@ -19,17 +19,17 @@ _MOST_BUCKETS = 1 << 20
 _SIEVE_BITS = 1 << 22
 
 
-def _short(hash: str) -> str:
+def short(hash: str) -> str:
     return f"({hash} >> 32)::uinteger"
 
 
 def short_key(key: Sequence[Pair], side: Side) -> str:
-    return _short(key_hash(key, side))
+    return short(key_hash(key, side))
 
 
 def of(hashes: str, *, keyed: bool) -> str:
     """Prints from a query that gives h, and k where there is a key. h is never 0, so each row counts."""
-    return f"select * replace ({'k' if keyed else _short('h')} as k, greatest(h >> 1, 1)::bigint as h) from ({hashes})"
+    return f"select * replace ({'k' if keyed else short('h')} as k, greatest(h >> 1, 1)::bigint as h) from ({hashes})"
 
 
 def same(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> bool:
@@ -62,7 +62,7 @@ def fetch(plan: Plan, side: Side, touched: str, engine: Engine, *, large: bool =
     input = plan.inputs[side]
     relation = valued(input.rows(plan.pairs), plan.key or plan.pairs, side)
     engine.stage(f"Fetching the rows of {input.label} that may differ")
-    k = short_key(plan.key, side) if plan.key else _short(row_hash(plan.pairs, side))
+    k = short_key(plan.key, side) if plan.key else short(row_hash(plan.pairs, side))
     # A reader can apply a sieve on one column before it decodes the others, which it cannot do with a join.
     sieved = _sieve(k, touched, _SIEVE_BITS, engine) if len(plan.key) == 1 and large else "true"
     kept = commas([*(pair.raw(side) for pair in plan.pairs), *input.marks])
