@@ -141,6 +141,13 @@ def test_no_variables_value_is_shown(tieout_cli, monkeypatch, after, value, read
     assert "V" in json.loads(outcome.out)["tables"][0]["after"]
 
 
+def test_a_report_replaces_neither_the_config_nor_an_input(tieout_cli, monkeypatch):
+    monkeypatch.setenv("V", "b.csv")
+    text = write(TABLE.replace("b.csv", "${V}")).read_text()
+    assert [tieout_cli("run", "--json-out", name).code for name in ("tieout.yml", "b.csv")] == [2, 2]
+    assert (Path("tieout.yml").read_text(), Path("b.csv").read_text()[:2]) == (text, "id")
+
+
 def test_a_query_keeps_its_dollars():
     source = sqlite("x", (1,)).removesuffix(":t") + ":select '${HOME}' as x"
     assert (

@@ -108,8 +108,12 @@ def test_a_sparse_column_may_not_go_empty_either():
     assert finding(tieout.verify(before, after, key="id", expect_change="x"), "null_rate").severity == "block"
 
 
-def test_numbers_that_became_words_are_damage():
-    result = tieout.verify(parquet({"id": [1], "x": [5]}), text_file("id,x\n1,#REF!\n"), key="id", expect_change="x")
+@pytest.mark.parametrize("word", ["#REF!", "nan"])
+@pytest.mark.parametrize("kind", ["typed", "text", "mixed"])
+def test_numbers_that_became_words_are_damage(kind, word):
+    before = text_file("id,x\n1,5\n2,6\n") if kind == "text" else parquet({"id": [1, 2], "x": [5, 6]})
+    after = sqlite("id, x", (1, word), (2, 6)) if kind == "mixed" else text_file(f"id,x\n1,{word}\n2,6\n")
+    result = tieout.verify(before, after, key="id", expect_change="x")
     assert result.verdict == "block"
     assert "intent" in {each.check for each in result.checks if each.status == "failed"}
 
@@ -140,6 +144,9 @@ def nanos(number):
         (NOON, NOON.replace(second=5), NOON.replace(second=5, microsecond=1), {"time": "5s"}),
         (NOON, NOON.replace(minute=1), NOON.replace(minute=2), {"time": dt.timedelta(minutes=1)}),
         (nanos(0), nanos(1500), nanos(1501), {"time": "1.5us"}),
+        (dt.datetime(1970, 1, 1), nanos(1500), nanos(1501), {"time": "1.5us"}),
+        (dt.datetime(1970, 1, 1), nanos(-1500), nanos(-1501), {"time": "1.5us"}),
+        (NOON, "2026-01-01 12:00:00.0000015", "2026-01-01 12:00:00.00000151", {"time": "1.5us"}),
         (NOON.date(), dt.date(2026, 1, 2), dt.date(2026, 1, 3), {"time": "1d"}),
         (dt.time(12), dt.time(13), dt.time(13, 1), {"time": "1h"}),
         ("Köln", "KÖLN", "Köln ", {"ignore_case": True}),
@@ -147,11 +154,12 @@ def nanos(number):
     ],
 )
 def test_tolerances(before, within, beyond, tolerance):
-    def verdict(after, key):
+    def failures(after, key):
         sides = [parquet({"id": [1], "x": cell if isinstance(cell, pa.Array) else [cell]}) for cell in (before, after)]
-        return tieout.verify(*sides, key=key, tolerances={"x": tolerance}).verdict
+        return raised(tieout.verify(*sides, key=key, tolerances={"x": tolerance})) - {"schema"}
 
-    assert [verdict(within, "id"), verdict(within, None), verdict(beyond, "id")] == ["pass", "pass", "block"]
+    assert failures(within, "id") == failures(within, None) == set()
+    assert "changed_values" in failures(beyond, "id")
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,14 @@ def test_floats_nested_and_mixed_values():
     assert found == {"f": 1, "n": 1}
 
 
+def test_a_time_tolerance_applies_to_conflicts():
+    source = csv(
+        "id,at 1,2026-01-01T00:00:00 1,2026-01-01T00:00:05 2,2026-01-01T00:00:00 2,2026-01-01T00:00:05.0000001"
+    )
+    output = duck("create table t as select i as id, timestamp '2026-01-01 00:00:02' as at from range(1, 3) t(i)")
+    assert counts(check(source, output, tolerances={"at": {"time": "5s"}})) == {"source_conflict": 1}
+
+
 def test_one_key_on_very_many_rows():
     source = duck("create table t as select 1 as id, i::double as x from range(50000) t(i)")
     output = duck("create table t as select 1 as id, i + if(i % 10 = 0, 0.5, 0.1)::double as x from range(50000) t(i)")

@@ -44,11 +44,11 @@ class _Table:
         self.name = entry.options.name or label(entry.after)
         self.job: Job | TieoutError
         try:
-            self.job = self._job(adapt(entry.options))
+            self.job = self._job(entry.options, adapt)
         except TieoutError as error:
             self.job = error
 
-    def _job(self, options: Options) -> Job:
+    def _job(self, options: Options, adapt: Callable[[Options], Options]) -> Job:
         entry, expand = self.entry, self._variables.expand
         source, rows_out = options.source, options.rows_out
         options = replace(
@@ -57,6 +57,7 @@ class _Table:
             source=source and replace(source, data=expand(source.data)),
             rows_out=rows_out and entry.document.path.parent / os.path.expanduser(expand(str(rows_out))),  # noqa: PTH111
         )
+        options = adapt(options)
         job = Job.of(expand(entry.before), expand(entry.after), options)
         return Job(
             job.before and replace(job.before, label=label(entry.before)),

@@ -30,6 +30,9 @@ def run_tables(config: Path | None, table: tuple[str, ...], max_examples: int | 
     """
     from tieout.api.run import run
     from tieout.cli.progress import shown_on_terminal
+    from tieout.config.file import DEFAULT_NAMES
+
+    out.spare(DEFAULT_NAMES)
 
     def adapt(options: Options) -> Options:
         return out.adapt(options if max_examples is None else replace(options, max_examples=max_examples))

@@ -2,12 +2,14 @@
 
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, row_hash, valued
+from tieout.engine.sql import matches
 from tieout.equality import names
 from tieout.model.errors import TieoutError
 from tieout.model.gate_facts import HiddenDamage
-from tieout.model.types import NUMERIC, TEMPORAL, Family, Side, Typing
+from tieout.model.types import Family, Side, Typing
 
 BEFORE, AFTER = Side
+_NO_NUMBER = "(?i)[-+]?(?:nan|inf|infinity)|none|<na>|#[a-z/0]+[!?]|#n/a"  # as Python and spreadsheets write it
 
 
 def refuse_idle(diff: Diff) -> None:
@@ -53,20 +55,22 @@ def damage(diff: Diff) -> HiddenDamage:
     """What a declared change would otherwise let through, as no NULL count, total or key shows it."""
     if diff.suspects.none:
         return HiddenDamage()
-    judged = [p for p in diff.live if p.expected and p.rule.type.family in NUMERIC | TEMPORAL]
-    return HiddenDamage({pair.name: count for pair in judged if (count := _spoilt(diff, pair))}, _copies(diff))
+    spoilt = {pair.name: count for pair in diff.live if pair.expected and (count := _spoilt(diff, pair))}
+    return HiddenDamage(spoilt, _copies(diff))
 
 
 def _spoilt(diff: Diff, pair: Pair) -> int:
-    def sound(side: Side) -> str:
-        finite = f"isfinite({pair.value(side)})" if pair.rule.type.family is Family.FLOAT else "true"
-        return f"({pair.value(side)} is not null and {finite})"
-
+    family, (before, after) = pair.rule.type.family, map(pair.value, Side)
+    was_number, is_number = (f"coalesce(isfinite(try_cast({value} as double)), false)" for value in (before, after))
+    if family is Family.TEXT:  # may well be meant to become other text
+        lost = f"{was_number} and {matches(after, _NO_NUMBER)}"
+    elif family in (Family.FLOAT, Family.MIXED):
+        lost = f"{was_number} and not {is_number}"
+    else:
+        lost = f"{before} is not null and {after} is null"
+    rows = valued(diff.matched, [pair], *Side)
     return int(
-        diff.engine.value(
-            f"select count(*) from {valued(diff.matched, [pair], *Side)}"
-            f" where {pair.changed} and {sound(BEFORE)} and not {sound(AFTER)} and not {pair.is_null(AFTER)}"
-        )
+        diff.engine.value(f"select count(*) from {rows} where {pair.changed} and {lost} and not {pair.is_null(AFTER)}")
     )
 
 

@@ -3,6 +3,8 @@
 A key may have any number of rows on both sides, so no step joins all of one side's to all of the other's.
 """
 
+from dataclasses import replace
+
 from tieout.diff import ambiguity
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, State, cells, key_hash, order_by, valued
@@ -103,19 +105,12 @@ def _mismatches(diff: Diff, pair: Pair, sent: str, wrong: str, traced: TracedCol
 
 
 def _conflicts(diff: Diff, pair: Pair, sent: str, kept: str, traced: TracedColumn) -> None:
-    key, value = diff.plan.key, pair.value(SOURCE)
+    key = diff.plan.key
     # A NULL beside a value is only a gap in the source, unless it is what the output kept.
     counted = (
         f"(from {sent} where not {pair.is_null(SOURCE)} or k in (select k from {kept} where {pair.is_null(OUTPUT)}))"
     )
-    # Values are within tolerance of each other when the least and the greatest are.
-    close = pair.rule.near("low", "high") if pair.rule.close and pair.rule.type.family is not Family.MIXED else "false"
-    keys, traced.conflicts = diff.engine.store(
-        "conflicts",
-        f"from (select k, {_any_spelling(key, SOURCE)}, count({value}) = count(*) as readable,"
-        f" arg_min({value}, {_size(pair, SOURCE)}) as low, arg_max({value}, {_size(pair, SOURCE)}) as high"
-        f" from {counted} group by k having min(h) <> max(h)) where not (readable and {close})",
-    )
+    keys, traced.conflicts = diff.engine.store("conflicts", _with_several_values(key, pair, counted))
     first = f"select k, {cells(key, SOURCE)} from {valued(keys, key, SOURCE)} order by {order_by(key, SOURCE)}"
     for k, shown in diff.engine.rows(f"{first} limit {diff.options.max_examples}") if traced.conflicts else ():
         values = diff.engine.rows(
@@ -123,3 +118,27 @@ def _conflicts(diff: Diff, pair: Pair, sent: str, kept: str, traced: TracedColum
             f" order by {order_by([pair], SOURCE)} limit {_VALUES_SHOWN}"
         )
         traced.conflict_examples.append(Sent(tuple(shown), tuple(value for value, _ in values), values[0][1]))
+
+
+def _with_several_values(key: list[Pair], pair: Pair, sent: str) -> str:
+    several = f"from {sent} group by k having min(h) <> max(h)"
+    if not pair.rule.close:
+        return f"select k, {_any_spelling(key, SOURCE)} {several}"
+    # Values are within tolerance of each other when the least and the greatest are, judged as a pair of cells.
+    family = pair.rule.type.family
+    ends = replace(
+        pair,
+        columns=dict.fromkeys(Side, pair.columns[SOURCE]),
+        readings=dict.fromkeys(Side, pair.readings[SOURCE]),
+        terms=replace(pair.terms, read_as=None if family is Family.MIXED else family),
+    )
+    size, cell = _size(pair, SOURCE), pair.raw(SOURCE)
+    order = f"row({commas([size, *pair.order(SOURCE)])})"
+    rows = (
+        f"(select k, {_any_spelling(key, SOURCE)}, count({size}) = count(*) as ordered,"
+        f" arg_min({cell}, {order}) as {cell}, arg_max({cell}, {order}) as {pair.raw(OUTPUT)} {several})"
+    )
+    return (
+        f"select k, {commas(part.raw(SOURCE) for part in key)} from {valued(rows, [ends], *Side)}"
+        f" where not ordered or {ends.judged()} = {State.CHANGED:d}"
+    )

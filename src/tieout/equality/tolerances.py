@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tieout.engine.sql import any_of, case
-from tieout.equality.rule import Rule
+from tieout.equality.rule import Form, Rule
 from tieout.model.errors import TieoutError
 from tieout.model.options import Tolerance
 from tieout.model.types import NUMERIC, TEMPORAL, Family
@@ -22,7 +22,9 @@ def loosen(rule: Rule, tolerance: Tolerance) -> Rule:
         return _or_close(rule, lambda before, after: _numbers_within(before, after, rule, tolerance))
     if family in TEMPORAL | {Family.TIME} and tolerance.seconds is not None:
         nanos = int(tolerance.seconds * 10**9)
-        return _or_close(rule, lambda b, a: f"try(abs({_nanos(b, rule)} - {_nanos(a, rule)})) <= {nanos}")
+        return _or_close(
+            rule, lambda b, a: f"try(abs({_nanos(b, rule.before, rule)} - {_nanos(a, rule.after, rule)})) <= {nanos}"
+        )
     return rule
 
 
@@ -83,7 +85,7 @@ def _exactly(value: str, rule: Rule, wide: str) -> str:
     return f"if(length(split_part({value}, '.', 2)) <= {_PLACES}, {number}, null)"
 
 
-def _nanos(time: str, rule: Rule) -> str:
+def _nanos(time: str, form: Form, rule: Rule) -> str:
     if rule.type.sql.endswith("_NS"):
         return f"epoch_ns({time})::hugeint"
-    return f"epoch_us({time})::hugeint * 1000"
+    return f"(epoch_us({time})::hugeint * 1000 + coalesce(try_cast(rpad({form.rest_given(time)}, 3, '0') as int), 0))"
