@@ -42,6 +42,8 @@ def write(text, name="tieout.yml"):
         ("    thresholds: {row_change_block_pct: .nan}", 4, "row_change_block_pct: should be a valid number"),
         ("    source:\n      data: a.csv\n      checks:\n        - conflict\n        - orfan", 8, "mean 'orphan'?"),
         ("    expect_change:\n      - id\n      - column: no\n        max_row: 1", 7, "did you mean 'max_rows'?"),
+        ("    expect_row_change:\n      max_removed:", 5, "max_removed: should be a valid integer"),
+        ("  - before: a.csv\n    after:\n      sqlite: [x.db]", 6, "'sqlite' must be text"),
         ("    types: {id: integr}", 4, "did you mean 'integer'?"),
         ("    key: id\n    key: no", 5, "'key' is repeated; it is also on line 4"),
         ("    key: [id\n    ignore: no", 5, "not valid YAML"),

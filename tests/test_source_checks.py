@@ -187,3 +187,9 @@ def test_the_command_line(tieout_cli):
     assert tieout_cli("compare", "-", output).code == tieout_cli("compare", output, output, *flags[2:]).code == 2
     assert tieout_cli("compare", output, output, "-k", "id", *flags, "--rows-out", source).code == 2
     assert Path(source).read_text().startswith("no,amount")
+
+
+def test_a_crowded_key_is_judged_by_its_nearest_values(monkeypatch):
+    monkeypatch.setattr("tieout.diff.trace_values.FEW_VALUES", 0)
+    source, output = csv("id,x 1,10 1,20 1,30 1,"), csv("id,x 1,9 1,19 1,21 1,25 1,31 1,32 1,")
+    assert counts(check(source, output, tolerances={"x": {"absolute": 1}}))["source_mismatch"] == 2

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Self
 
 from tieout import sources
@@ -54,10 +55,10 @@ def _check_alone(options: Options) -> None:
 def _spec(source: Any, spelling: Spelling, options: Options) -> Spec:
     if (kind := _other_kind(source)) and not registry.by_scheme(kind):
         raise TieoutError(f"this version of tieout does not read '{kind}' sources; export the table to a file")
-    if isinstance(source, Mapping):
-        for key in ("path", "table", "query", "where"):
-            if not isinstance(source.get(key) or "", str) and not hasattr(source[key], "__fspath__"):
-                raise TieoutError(f"a source's '{key}' must be text")
+    for key, value in source.items() if isinstance(source, Mapping) else ():
+        is_text = value is None or isinstance(value, str | PathLike)
+        if not is_text and key in ("path", "table", "query", "where", *registry.schemes()):
+            raise TieoutError(f"a source's '{key}' must be text")
     return sources.parse(source, spelling, options.base_dir)
 
 

@@ -53,8 +53,10 @@ def verify(
 
 def _declared(given: Mapping[str, Any]) -> dict[str, Any]:
     forms = {name: given[name] for name in ("expect_change", "expect_row_change", "tolerances", "source")}
-    columns, rows = forms["expect_change"] or (), forms["expect_row_change"]
-    just_names = isinstance(columns, str | list | tuple) and all(isinstance(each, str) for each in columns)
+    columns, rows = forms["expect_change"], forms["expect_row_change"]
+    if isinstance(columns, Iterable) and not isinstance(columns, str | Mapping):
+        columns = forms["expect_change"] = list(columns)
+    just_names = columns is None or (isinstance(columns, str | list) and all(isinstance(c, str) for c in columns))
     if just_names and isinstance(rows, bool) and forms["tolerances"] is None and forms["source"] is None:
         return arguments.intent(columns, rows)
     from tieout.config.declarations import declared  # pydantic is slow to load

@@ -93,5 +93,8 @@ def _protect_inputs(tables: list[_Table]) -> None:
 
 
 def _reads(spec: Spec, path: Path) -> bool:
-    own = spec.path.resolve()
+    try:
+        own = spec.path.resolve()
+    except (OSError, RuntimeError, ValueError):
+        return False  # its table will say what is wrong with it
     return path.match(str(own)) or path == own or (own in path.parents and path.suffix.lower() != ".csv")

@@ -116,7 +116,7 @@ class SourceCheck(Strict):
 
 def _changes(given: Any) -> Any:
     listed = as_list(given)
-    if not isinstance(listed, list | tuple | set):
+    if not isinstance(listed, list | tuple):
         return listed
     return [{"column": each} if isinstance(each, str) else each for each in listed]
 

@@ -15,6 +15,7 @@ from tieout.model.errors import TieoutError
 
 _STANDARD = "tag:yaml.org,2002:"
 _TAKE_ANY_WORD = ("null", "delimiter")  # where NULL and ~ are what the user means, to the letter
+_DECLARE_BOUNDS = ("expect_change", "expect_row_change")
 _MOST_PARTS = 1_000_000  # aliases can make a short file stand for a boundless one
 _DEEPEST = 20
 
@@ -35,7 +36,7 @@ class Document:
 
     def place_of(self, message: str, within: Location) -> str:
         """The place of the name that a message quotes first, under the option that it names first."""
-        if not (quoted := re.search(r"'(.+?)'(?!\w)", message)):
+        if not (quoted := re.search(r"(?<!\w)'(.+?)'(?!\w)", message)):
             return self.place(within)
         name = re.compile(rf"(?<!\w){re.escape(quoted[1])}(?!\w)", re.IGNORECASE)
         found = [(at, word) for at, word in self._words if at[: len(within)] == within and name.search(word)]
@@ -71,6 +72,8 @@ class Document:
             self._words += [((*location, name), name) for name in entries]
             return {name: self._plain(value, (*location, name), key) for name, (key, value) in entries.items()}
         self._words.append((location, node.value))
+        if not node.value and any(step in _DECLARE_BOUNDS for step in location[:-1]):
+            return ""  # a bound left blank is a mistake, not the lack of one
         is_a_word = location and (isinstance(location[-1], int) or location[-1] in _TAKE_ANY_WORD)
         return None if node.tag == f"{_STANDARD}null" and not (is_a_word and node.value) else node.value
 

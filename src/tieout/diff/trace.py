@@ -12,7 +12,7 @@ from tieout.diff.pairing import Plan
 from tieout.diff.pairs import cells, key_hash, order_by, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.equality import hashing, names
+from tieout.equality import names
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Group, Note
 from tieout.model.gate_facts import SourceFacts
@@ -151,11 +151,8 @@ def _measure(diff: Diff, facts: SourceFacts) -> None:
     texts = readings.TextAgainstText(diff)
     texts.settle(thoroughly=True)
     engine.stage("Matching the source's keys")
-    keys, _ = engine.store(
-        "source_keys",
-        "select k, count(*) - count(a) as nb, count(a) as na, min(h) <> max(h) as varies"
-        f" from ({_hashed(diff, SOURCE, 'null::boolean')} union all {_hashed(diff, OUTPUT, 'true')}) group by k",
-    )
+    pairs = [pair for pair in diff.plan.pairs if not pair.is_key]
+    keys, _ = engine.store("keys", trace_values.by_key(pairs, {side: diff.suspect_rows(side) for side in Side}))
     facts.source_keys = engine.value(f"select count(*) from {keys} where nb > 0")
     facts.output_rows = diff.suspects.rows[OUTPUT]
     facts.missing, facts.orphans = _unmatched(diff, keys, SOURCE, OUTPUT), _unmatched(diff, keys, OUTPUT, SOURCE)
@@ -163,20 +160,12 @@ def _measure(diff: Diff, facts: SourceFacts) -> None:
     # Where all the rows of a key are alike, on both sides, there is neither conflict nor mismatch.
     doubtful, count = engine.store("doubtful", f"select k from {keys} where varies and nb > 0 and na > 0")
     rows = {side: _fetched(diff, side, doubtful) for side in Side} if count else None
-    facts.columns += [trace_values.column(diff, texts, pair, rows) for pair in diff.plan.pairs if not pair.is_key]
+    facts.columns += [trace_values.column(diff, texts, pair, rows) for pair in pairs]
 
 
 def _fetched(diff: Diff, side: Side, keys: str) -> str:
     stored = commas(pair.raw(side) for pair in diff.plan.pairs)
-    return diff.engine.store("rows", f"select {stored} from {diff.suspect_rows(side)} where k in (from {keys})")[0]
-
-
-def _hashed(diff: Diff, side: Side, is_output: str) -> str:
-    # With the spelling of text that is read by value, as that reading has yet to be confirmed.
-    pairs = [pair for pair in diff.plan.pairs if not pair.is_key]
-    parts = [part for pair in pairs for part in pair.parts(side)]
-    parts += [(pair.raw(side), pair.columns[side].type) for pair in pairs if pair.by_value]
-    return f"select k, {hashing.of(parts)} as h, {is_output} as a from {diff.suspect_rows(side)}"
+    return diff.engine.store("rows", f"select k, {stored} from {diff.suspect_rows(side)} where k in (from {keys})")[0]
 
 
 def _unmatched(diff: Diff, keys: str, side: Side, other: Side) -> Group:

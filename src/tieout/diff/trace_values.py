@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tieout.diff import ambiguity
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair, State, cells, key_hash, order_by, valued
+from tieout.diff.pairs import Pair, State, cells, order_by, valued
 from tieout.diff.readings import TextAgainstText
 from tieout.engine.sql import commas
 from tieout.equality import hashing
@@ -19,12 +19,33 @@ FEW_VALUES = 16  # up to this many for a key, each is tried; beyond it, the near
 _VALUES_SHOWN = 5
 
 
+def by_key(pairs: list[Pair], rows: dict[Side, str]) -> str:
+    """Each key k with its numbers of rows, nb and na, and whether any two of them differ in these columns."""
+
+    def hashed(side: Side) -> str:
+        parts = [part for pair in pairs for part in pair.parts(side)]
+        # With the spelling of text that is read by value, as that reading has yet to be confirmed.
+        parts += [(pair.raw(side), pair.columns[side].type) for pair in pairs if pair.by_value]
+        mark = "true" if side is OUTPUT else "null::boolean"
+        return f"select k, {hashing.of(parts)} as h, {mark} as a from {rows[side]}"
+
+    return (
+        "select k, count(*) - count(a) as nb, count(a) as na, min(h) <> max(h) as varies"
+        f" from ({' union all '.join(map(hashed, Side))}) group by k"
+    )
+
+
 def column(diff: Diff, texts: TextAgainstText, pair: Pair, rows: dict[Side, str] | None) -> TracedColumn:
     """`rows` holds each side's rows of the keys that are in doubt."""
     traced = TracedColumn(pair.columns[OUTPUT].name)
     if rows is None:
         return traced
     diff.engine.stage(f"Checking {traced.name} against the source")
+    varying = by_key([pair], {side: valued(rows[side], [pair], side) for side in Side})
+    keys, count = diff.engine.store("varying", f"select k, nb from ({varying}) where varies")
+    if not count:
+        return traced
+    rows = {side: f"(from {rows[side]} where k in (select k from {keys}))" for side in Side}
     diff.live = [pair]
     while True:
         sent, kept = (_distinct(diff, pair, side, rows[side]) for side in Side)
@@ -35,8 +56,8 @@ def column(diff: Diff, texts: TextAgainstText, pair: Pair, rows: dict[Side, str]
     candidates, diff.matched = diff.matched, f"(from {diff.matched} where {wrong})"
     ambiguity.refuse_guesses(diff)
     _mismatches(diff, pair, sent, f"(from {kept} where {wrong})", traced)
-    _conflicts(diff, pair, sent, kept, traced)
-    diff.engine.drop(sent, kept, candidates)
+    _conflicts(diff, pair, f"(from {sent} where k in (select k from {keys} where nb > 1))", kept, traced)
+    diff.engine.drop(keys, sent, kept, candidates)
     diff.live = []
     return traced
 
@@ -44,11 +65,7 @@ def column(diff: Diff, texts: TextAgainstText, pair: Pair, rows: dict[Side, str]
 def _distinct(diff: Diff, pair: Pair, side: Side, rows: str) -> str:
     """Each key's distinct cells, with their values, their number of rows n, and a hash h that equal ones share."""
     key = diff.plan.key
-    counted = (
-        f"(select {key_hash(key, side)} as k, {pair.raw(side)}, count(*) as n,"
-        f" {_any_spelling(key, side)}"
-        f" from {valued(rows, key, side)} group by 1, 2)"
-    )
+    counted = f"(select k, {pair.raw(side)}, count(*) as n, {_any_spelling(key, side)} from {rows} group by 1, 2)"
     return diff.engine.store(
         "values",
         f"select *, row_number() over () as id, {hashing.of(pair.parts(side, folded=True))} as h"
@@ -63,16 +80,20 @@ def _any_spelling(key: list[Pair], side: Side) -> str:
 def _candidates(diff: Diff, pair: Pair, sent: str, kept: str) -> str:
     """Each cell of the output, by its id, beside the source's cells that could equal it, and their State."""
     # Of a value's spellings, the first and the last are enough to show that there are several.
-    order = f"coalesce({pair.raw(SOURCE)}, '')" if pair.by_value else "id"
+    order = f"coalesce({pair.raw(SOURCE)}, '')"
     both = f"list_distinct([arg_min(id, {order}), arg_max(id, {order})])"
-    ends = f"(select k, h, unnest({both}) as id from {sent} group by k, h)"
+    chosen = f"unnest({both})" if pair.by_value else "min(id)"
+    ends = f"(select k, h, {chosen} as id from {sent} group by k, h)"
     rest = f"(from {kept} anti join {sent} using (k, h))"
-    few = f"(from {sent} where k in (select k from {sent} group by k having count(*) <= {FEW_VALUES}))"
+    crowded, any_crowded = diff.engine.store(
+        "crowded", f"select k from {sent} group by k having count(*) > {FEW_VALUES}"
+    )
+    few, many = (f"(from {sent} {how} join {crowded} using (k))" for how in ("anti", "semi"))
     joins = [f"{kept} o join {ends} s using (k, h)", f"{rest} o join {few} s using (k)"]
-    if pair.rule.close:
+    if pair.rule.close and any_crowded:
         ours, theirs = (
             f"(select k, id, {_size(pair, side)} as size from {rows} where size is not null)"
-            for side, rows in ((OUTPUT, rest), (SOURCE, sent))
+            for side, rows in ((OUTPUT, rest), (SOURCE, many))
         )
         joins += [f"{ours} o asof join {theirs} s on o.k = s.k and o.size {way} s.size" for way in (">=", "<=")]
     links = " union all ".join(f"select s.id as b, o.id as a from {join}" for join in joins)
