@@ -79,7 +79,7 @@ def _chart(bridge: Bridge) -> Chart:
     first, *moves, last = outline.steps(bridge)
     levels = list(accumulate(Fraction(step.size) for step in (first, *moves)))
     low, high = min(levels), max(levels)
-    margin = (high - low) / 2
+    margin = 2 * (high - low)
     base = max(low - margin, Fraction()) if low > 0 else min(high + margin, Fraction())
     low, high = min(low, base), max(high, base)
 

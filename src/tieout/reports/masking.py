@@ -28,7 +28,8 @@ _METRICS_OF_CHECK = {
     "duplicate_keys": {"before", "after"},
 }
 
-_QUERY_START = r"(?:(?:select|with|from|values|table|pivot|unpivot)\b(?![.:/\\-]|$)|--|/\*)"
+_KEYWORDS = "select|with|from|values|table|pivot|unpivot|describe|summarize"
+_QUERY_START = rf"(?:(?:{_KEYWORDS})\b(?!\.[a-z]|/\w|[:\\]|$)|--|/\*)"  # and not a name, such as from.db
 _QUERY_IN_LABEL = re.compile(rf"(?:^|(?<=:))[\s(]*{_QUERY_START}.*", re.IGNORECASE | re.DOTALL)
 _QUERY_IN_SENTENCE = re.compile(rf"(?<=:)[\s(]*{_QUERY_START}.*", re.IGNORECASE | re.DOTALL)
 # Where names hold values: an ENUM's members, a URL's parameters and partition folders, and a word taken for NULL.
@@ -45,7 +46,8 @@ def sentence(text: str, labels: Iterable[str] = ()) -> str:
     """A message, less what it quotes of its sources' labels. After a query of unknown length, nothing is kept."""
     for label in sorted(labels, key=len, reverse=True):
         if query := _QUERY_IN_LABEL.search(redact(label)):
-            text = text.replace(query[0], HIDDEN)
+            # Unless the sentence plainly goes on, this may be only the start of a longer query.
+            text = re.sub(rf"{re.escape(query[0])}(?:(?=: |; |, named in)|.*)", HIDDEN, text, flags=re.DOTALL)
     return _VALUES_IN_NAMES.sub(rf"\g<name>{HIDDEN}", _QUERY_IN_SENTENCE.sub(HIDDEN, text))
 
 
