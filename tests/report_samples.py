@@ -5,7 +5,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from tieout import RunResult, TableResult, TieoutError
+from tieout import RunResult, TableResult, TieoutError, verify
 from tieout.api.tables import check_table
 from tieout.model.options import Options
 
@@ -50,3 +50,10 @@ def mixed():
     same = compared({"id": [1, 2]}, {"id": [2, 1]}, name="stores")
     error = TieoutError("cannot read gone.csv: there is no file gone.csv")
     return RunResult([same, sales(), TableResult.failed("returns", "returns.csv", "gone.csv", error)], 1.25)
+
+
+@cache
+def traced():
+    """A table with no `before`, checked against its source."""
+    raw = pa.table({"id": [1, 1, 2, 4], "v": [1, 2, 3, 4]})
+    return verify(None, pa.table({"id": [1, 2, 3], "v": [1, 5, 6]}), key="id", source={"data": raw})

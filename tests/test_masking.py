@@ -34,9 +34,9 @@ def rows(numbers, changed=()):
     }
 
 
-def everything_written(tieout_cli, *arguments):
+def everything_written(tieout_cli, arguments):
     flags = [part for format in FILES for part in (f"--{format}-out", format)]
-    outcome = tieout_cli("compare", *arguments, *flags, "--summary", "summary", "--show-info")
+    outcome = tieout_cli(*arguments, *flags, "--summary", "summary", "--show-info")
     reports = {name: Path(name).read_text(encoding="utf-8") for name in (*FILES, "summary")}
     Path("summary").unlink()
     reports["html"] = re.sub(r"(?s)<style>.*?</style>", "", reports["html"])  # colours look like long numbers
@@ -73,10 +73,32 @@ def enums():
     ],
 )
 def test_no_value_reaches_any_format(tieout_cli, sources, flags):
-    arguments = [*sources(), *flags]
-    code, plain = everything_written(tieout_cli, *arguments)
-    masked_code, masked = everything_written(tieout_cli, *arguments, "--mask")
-    assert code == masked_code == 1
+    assert_masking_removes_the_markers(tieout_cli, ["compare", *sources(), *flags], exit_code=1)
+
+
+def test_no_value_of_a_run_reaches_any_format(tieout_cli):
+    before, after = differing_tables()
+    raw = {"duckdb": duck(f"create table t as from '{before}' union all from '{after}'").split(":")[1]}
+    entries = [
+        {"after": after, "key": "id", "source": {"data": before, "where": "name <> 'secret1'"}},
+        {
+            "name": "raw",
+            "after": after,
+            "key": "id",
+            "source": {"data": raw | {"query": "from t where name > 'secret'"}},
+        },
+        {"before": before, "after": raw | {"query": "select name::int from t where note = 'secret'"}},
+        {"name": "both", "before": before, "after": after, "key": "id", "source": {"data": raw | {"table": "t"}}},
+    ]
+    Path("tieout.yml").write_text(json.dumps({"tables": entries}))
+    assert_masking_removes_the_markers(tieout_cli, ["run"], exit_code=2)
+    assert [bool(table["error"]) for table in json.loads(Path("json").read_text())["tables"]] == [0, 0, 1, 0]
+
+
+def assert_masking_removes_the_markers(tieout_cli, arguments, exit_code):
+    code, plain = everything_written(tieout_cli, arguments)
+    masked_code, masked = everything_written(tieout_cli, [*arguments, "--mask"])
+    assert code == masked_code == exit_code
     assert all(MARKER.search(report) for report in plain.values())
     assert {name: MARKER.findall(report) for name, report in masked.items()} == {name: [] for name in masked}
     both = (json.loads(reports["json"])["tables"][0] for reports in (plain, masked))

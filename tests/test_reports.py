@@ -6,10 +6,11 @@ from decimal import Decimal, localcontext
 from pathlib import Path
 
 import pytest
+from helpers import text_file
 from jsonschema import Draft202012Validator
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
-from report_samples import HOSTILE, compared, hostile, mixed, sales
+from report_samples import HOSTILE, compared, hostile, mixed, sales, traced
 
 import tieout
 from tieout import Finding, RunResult
@@ -30,7 +31,7 @@ def test_a_run_looks_like_its_snapshot(format, name):
     """UPDATE_SNAPSHOTS=1 writes them anew."""
     cause = Cause("factor", "amount", 10, "amount is 100x", None, Segment(("region",), "region = West", 100, 90.9))
     same, differing, failed = mixed().tables
-    run = RunResult([same, replace(differing, causes=[cause]), failed])
+    run = RunResult([replace(same, checks=same.checks[:3]), replace(differing, checks=[], causes=[cause]), failed])
     report, snapshot = run.render(format).replace(tieout.__version__, "VERSION"), HERE / "snapshots" / name
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(report, encoding="utf-8")
@@ -45,7 +46,7 @@ def test_data_cannot_drive_a_terminal_or_pass_for_the_verdict():
 
 
 @pytest.mark.parametrize("mask", [False, True])
-@pytest.mark.parametrize("run", [mixed, hostile])
+@pytest.mark.parametrize("run", [mixed, hostile, traced])
 def test_json_follows_its_schema_and_the_schema_names_every_field(run, mask):
     closed = json.loads(
         json.dumps(SCHEMA).replace('"properties":', '"additionalProperties": false, "properties":'),
@@ -131,6 +132,15 @@ def test_every_format_says_why_and_where(format):
     assert "amount is 100x" in report
     assert "region = West" in report
     assert "152819.93" in report.replace(",", "")
+
+
+def test_the_overview_does_not_blame_a_change_that_was_expected():
+    result = tieout.verify(
+        text_file("id,v\n1,1\n2,2\n3,3\n"), text_file("id,v\n1,100\n2,200\n"), key="id", expect_change="v"
+    )
+    result.causes = [Cause("factor", "v", 2, "v is 100x")]
+    overview = next(line for line in RunResult([result] * 2).render("markdown").splitlines() if "| 3 → 2 |" in line)
+    assert "lost 1 row" in overview
 
 
 def test_a_result_shows_itself():

@@ -9,8 +9,6 @@ import pytest
 from helpers import parquet, sqlite, text_file
 
 import tieout
-from tieout.cli.output import Output
-from tieout.model.options import Options, SourceCheck
 
 STARTS = {"json": "{", "markdown": "## ", "junit": "<?xml", "html": "<!doctype html>"}
 
@@ -117,15 +115,18 @@ def test_no_report_replaces_what_is_compared(tieout_cli, flag):
         assert "will not write a report over" in outcome.err
 
 
-@pytest.mark.parametrize("name", ["after.csv", "raw.csv"])
-def test_no_report_replaces_a_file_that_a_config_names(name):
+@pytest.mark.parametrize("key", ["id", "unknown"])
+@pytest.mark.parametrize("name", ["after.csv", "raw.csv", "tieout.yml"])
+def test_no_report_replaces_a_file_that_a_config_names(tieout_cli, monkeypatch, name, key):
+    monkeypatch.setenv("RAW", "raw.csv")
+    table = {"after": "after.csv", "key": key, "source": {"data": {"path": "${RAW}"}}}
+    files = {"after.csv": "id\n1\n", "raw.csv": "id\n1\n", "tieout.yml": json.dumps({"tables": [table]})}
     Path("project").mkdir()
-    Path("project", name).write_text("id\n")
-    out = Output(json_out=Path("project", name))
-    out.adapt(Options(base_dir=Path("project"), source=SourceCheck(data={"path": "raw.csv"})))
-    failed = tieout.TableResult.failed("t", None, "after.csv", tieout.TieoutError("unreadable"))
-    with pytest.raises(tieout.TieoutError, match="will not write a report over"):
-        out.deliver(tieout.RunResult([failed]))
+    for file, content in files.items():
+        Path("project", file).write_text(content)
+    outcome = tieout_cli("run", "-c", "project/tieout.yml", "--json-out", f"project/{name}")
+    assert (outcome.code, Path("project", name).read_text()) == (2, files[name])
+    assert "will not write a report over" in outcome.err
 
 
 def test_text_and_json_load_nothing_slow():

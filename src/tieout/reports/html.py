@@ -22,7 +22,6 @@ _TILES = {
     "changed_rows": "changed",
     "rows_only_before": "only before",
     "rows_only_after": "only after",
-    "output_rows": "rows checked",
     "source_keys": "keys in the source",
 }
 _DIFFERENCES = ("changed_rows", "rows_only_before", "rows_only_after")

@@ -16,6 +16,7 @@ MEANINGS = {
     "block": "The data is damaged, or could not be checked.",
 }
 MASKED = "Masked: this report holds names, counts and shares, and no value from the data."
+_OF_VALUES = ("changed_values", "null_rate", "total_shift", "category_values")
 _REMARKS = ("null_rate", "total_shift", "category_values", "row_count")
 
 
@@ -69,14 +70,13 @@ def check_tally(*tables: TableResult) -> str:
 
 
 def headline(table: TableResult) -> str:
-    """The one thing to know about a table: its worst finding, or the largest cause."""
-    failing = [finding for finding in table.findings if fails(finding)]
-    explained = [cause for cause in table.causes if cause.kind != "unexplained"]
-    if not failing:
+    """The one thing to know about a table: its worst finding, or the main cause of that."""
+    worst = next(filter(fails, table.findings), None)
+    if worst is None:
         return ""
-    if explained and failing[0].check not in ("error", "schema", "intent"):
-        return max(explained, key=lambda cause: cause.rows).summary
-    return failing[0].message
+    causes = [cause for cause in table.causes if cause.column == worst.column and worst.check in _OF_VALUES]
+    main = max(causes, key=lambda cause: cause.rows, default=None)
+    return cause_title(main) if main and main.kind != "unexplained" else worst.message
 
 
 def rows(table: TableResult) -> str:
@@ -102,8 +102,8 @@ def summary(table: TableResult) -> list[str]:
 
 
 def cause_title(cause: Cause) -> str:
-    says_how_many = f"{cause.rows:,} " in cause.summary and " row" in cause.summary
-    return cause.summary if says_how_many else f"{cause.summary} ({counted(cause.rows, 'row')})"
+    """The summary of a cause of whole rows has its count already."""
+    return f"{cause.summary} ({counted(cause.rows, 'row')})" if cause.column else cause.summary
 
 
 def condition(segment: Segment) -> str:
