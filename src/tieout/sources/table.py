@@ -42,7 +42,7 @@ class Spec:
 
 def stored(position: int) -> str:
     """The name of a table's column in the engine. The user's names never reach its SQL."""
-    return f"__{position}"
+    return f"_tieout_{position}"
 
 
 @dataclass(kw_only=True)

@@ -1,0 +1,55 @@
+import datetime as dt
+
+import pytest
+from helpers import finding, parquet, sqlite, text_file
+
+import tieout
+
+ORDERS = "id;Order Day;amount;zip\n1;25.03.2026;9,5;02134\n2;01.04.2026;10,5;10001\n3;02.04.2026;;10001\n"
+
+
+def typed():
+    days = [dt.date(2026, 3, 25), dt.date(2026, 4, 1), dt.date(2026, 4, 2)]
+    return parquet(
+        {"id": [1, 2, 3], "order_day": days, "amount": [9.5, 10.5, None], "zip": ["02134", "10001", "10001"]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("amount > 10", 1),
+        ("amount is null", 1),
+        ("order_day >= '2026-04-01'", 2),
+        ("\"Order Day\" < date '2026-04-01' -- a remark", 1),
+        ("zip = '02134'", 1),
+        ("zip like '1%' and id in (1, 2)", 1),
+        ("true", 3),
+    ],
+)
+def test_a_filter_selects_the_same_rows_of_text_as_of_typed_columns(where, rows):
+    result = tieout.verify(text_file(ORDERS), typed(), key="id", where=where)
+    assert (result.verdict, result.stats["rows_before"], result.stats["rows_after"]) == ("pass", rows, rows)
+
+
+def test_one_side_can_have_its_own_filter():
+    live = sqlite("id, deleted", (1, 0), (2, 1)).removeprefix("sqlite:").removesuffix(":t")
+    after = {"sqlite": live, "table": "t", "where": "deleted = 0"}
+    assert tieout.verify(parquet({"id": [1]}), after, key="id").verdict == "pass"
+
+
+def test_a_filter_that_selects_nothing_is_no_pass():
+    result = tieout.verify(typed(), typed(), where="id > 9")
+    assert (result.verdict, "nothing was compared" in finding(result, "coverage").message) == ("review", True)
+
+
+@pytest.mark.parametrize("where", ["1; drop table t", "true) or (true", "id >", "id, amount", "true from t"])
+def test_a_filter_is_one_expression(where):
+    with pytest.raises(tieout.TieoutError, match="one SQL expression"):
+        tieout.verify(typed(), typed(), where=where)
+
+
+def test_a_filter_does_not_guess_the_order_of_day_and_month():
+    table = text_file("id,day\n1,03/04/2026\n")
+    with pytest.raises(tieout.TieoutError, match="--date-order"):
+        tieout.verify(table, table, where="day < '2026-04-01'")
