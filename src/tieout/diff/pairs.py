@@ -14,7 +14,7 @@ from tieout.equality.rule import Form, Operand, Rule, Terms
 from tieout.equality.rules import rule_for
 from tieout.equality.shapes import Reading
 from tieout.model.options import ExpectedChange
-from tieout.model.types import NUMERIC, TEXT, Column, Family, Side, Type
+from tieout.model.types import NUMERIC, Column, Family, Side, Type
 
 
 class State(IntEnum):
@@ -91,7 +91,7 @@ class Pair:
     def parts(self, side: Side, *, folded: bool = False) -> list[tuple[str, Type]]:
         """What a hash must cover. With `folded`, as for a key, all equal cells give the same."""
         value = self.rule.fold(self.value(side)) if folded and self.rule.fold else self.value(side)
-        return [(value, self.rule.type), *[(self.rest(side), TEXT)] * self.rule.has_rest]
+        return [(value, self.rule.type), *[(self.rest(side), hashing.RARE_TEXT)] * self.rule.has_rest]
 
     def order(self, side: Side) -> list[str]:
         """What to sort by for an order that is natural, and the same in every run."""
