@@ -143,6 +143,11 @@ def test_the_overview_does_not_blame_a_change_that_was_expected():
     assert "lost 1 row" in overview
 
 
+def test_the_largest_cause_leads_and_the_unexplained_rest_comes_last():
+    causes = [Cause(kind, "amount", rows, kind) for kind, rows in (("unexplained", 9), ("offset", 1), ("factor", 5))]
+    assert re.findall(r"CAUSE +(\w+)", str(replace(sales(), causes=causes))) == ["factor", "offset", "unexplained"]
+
+
 def test_a_result_shows_itself():
     assert str(sales()).splitlines()[-1].startswith("Verdict: BLOCK")
     assert re.fullmatch(r"<TableResult 'sales': BLOCK, \d findings>", repr(sales()))

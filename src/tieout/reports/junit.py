@@ -38,7 +38,7 @@ def _case(table: TableResult, check: CheckStatus) -> Element:
 
 def _lines(table: TableResult, finding: Finding) -> list[str]:
     lines = [finding.message, *(f"  {line}" for line in finding.detail)]
-    for cause in table.causes:
+    for cause in outline.causes(table):
         if finding.column and cause.column == finding.column:
             lines += [f"Cause: {outline.cause_title(cause)}", *(f"  {line}" for line in outline.cause_lines(cause))]
     return lines

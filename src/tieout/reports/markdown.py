@@ -89,7 +89,9 @@ def _section(table: TableResult, style: Style, room: int) -> str:
 
 def _items(table: TableResult, style: Style, most_lines: int | None) -> Iterator[str]:
     findings = outline.shown_findings(table, style.show_info)
-    causes = [_item("🔎 **Cause**", outline.cause_title(cause), outline.cause_lines(cause)) for cause in table.causes]
+    causes = [
+        _item("🔎 **Cause**", outline.cause_title(cause), outline.cause_lines(cause)) for cause in outline.causes(table)
+    ]
     found = [
         _item(f"{_MARKS[each.severity]} **{each.severity.upper()}**", each.message, _lines(each.detail, most_lines))
         for each in findings

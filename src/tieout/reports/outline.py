@@ -74,8 +74,8 @@ def headline(table: TableResult) -> str:
     worst = next(filter(fails, table.findings), None)
     if worst is None:
         return ""
-    causes = [cause for cause in table.causes if cause.column == worst.column and worst.check in _OF_VALUES]
-    main = max(causes, key=lambda cause: cause.rows, default=None)
+    own = [cause for cause in table.causes if cause.column == worst.column and worst.check in _OF_VALUES]
+    main = max(own, key=lambda cause: cause.rows, default=None)
     return cause_title(main) if main and main.kind != "unexplained" else worst.message
 
 
@@ -101,13 +101,20 @@ def summary(table: TableResult) -> list[str]:
     return lines
 
 
+def causes(table: TableResult) -> list[Cause]:
+    """The largest first, and last what has no explanation."""
+    return sorted(table.causes, key=lambda cause: (cause.kind == "unexplained", -cause.rows))
+
+
 def cause_title(cause: Cause) -> str:
     """The summary of a cause of whole rows has its count already."""
     return f"{cause.summary} ({counted(cause.rows, 'row')})" if cause.column else cause.summary
 
 
 def condition(segment: Segment) -> str:
-    return f"{' and '.join(segment.columns)} {HIDDEN}" if segment.condition == HIDDEN else segment.condition
+    if segment.condition == HIDDEN:
+        return f"a masked condition on {' and '.join(segment.columns)} holds"
+    return segment.condition
 
 
 def shares(segment: Segment) -> str:

@@ -48,7 +48,7 @@ def _table(table: TableResult, style: Style) -> Iterator[str]:
 
 
 def _reasons(table: TableResult, style: Style) -> Iterator[str]:
-    for cause in table.causes:
+    for cause in outline.causes(table):
         yield from _item("cause", outline.cause_title(cause), outline.cause_lines(cause), style)
     bridges, more = outline.bridges(table, None if style.show_info else _MOST_BRIDGES)
     for name, bridge in bridges.items():
