@@ -16,7 +16,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.equality import names, nested, survey
 from tieout.equality.shapes import EITHER_MARK, NO_SHAPE, NUMBERS, Reading, Shape
-from tieout.model.types import NUMBER_TEXT, NUMERIC, Family, Side, Typing
+from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Typing
 
 BEFORE, AFTER = Side
 _MACHINE_NUMBERS = Reading(Shape.WHOLE | Shape.POINT | Shape.EXPONENT, decimal_mark=".")
@@ -25,9 +25,9 @@ Shapes = dict[Side, dict[Pair, Shape]]
 
 
 def settle_against_types(plan: Plan, engine: Engine) -> None:
-    typed = [pair for pair in plan.pairs if pair.rule.type.family not in (Family.TEXT, Family.OTHER, Family.BINARY)]
-    if any(pair.rule.fold or pair.rule.type.family is Family.MIXED for pair in typed):
+    if any(pair.rule.type.family in (Family.NESTED, Family.MIXED) for pair in plan.pairs):
         nested.install(engine)
+    typed = [pair for pair in plan.pairs if pair.rule.type.family in NUMERIC | TEMPORAL | {Family.MIXED}]
     for side, input in plan.inputs.items():
         pairs = [pair for pair in typed if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
         long = [pair for pair in typed if pair.columns[side].type == NUMBER_TEXT]

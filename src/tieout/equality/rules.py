@@ -127,7 +127,8 @@ def _boolean(before: Operand, after: Operand, terms: Terms) -> Rule:
         if cell.type.family in NUMERIC and cell.type.sql != "VARCHAR":
             return _read(cell, case((f"{cell.sql} = 1", "true"), (f"{cell.sql} = 0", "false")))
         word = f"lower(trim({cell.sql}))"
-        return _read(cell, case((f"{word} in {_TRUE}", "true"), (f"{word} in {_FALSE}", "false")))
+        usual = (f"{cell.sql} = 'true'", "true"), (f"{cell.sql} = 'false'", "false")
+        return _read(cell, case(*usual, (f"{word} in {_TRUE}", "true"), (f"{word} in {_FALSE}", "false")))
 
     return Rule(Type.of("BOOLEAN"), form(before), form(after))
 

@@ -69,7 +69,8 @@ def _unseen(text: str, seen: Shape) -> str:
             (f"{text} is null", "0"),
             *known,
             (f"{text} like ' %' or {text} like '% '", padded),
-            otherwise=shape_of(text, unseen, str(int(Shape.OTHER))),
+            (matches(text, *PATTERNS.values()), shape_of(text, unseen, "0")),
+            otherwise=str(int(Shape.OTHER)),
         )
     )
 
