@@ -1,9 +1,29 @@
 """Why rows differ, and where, from the differing rows alone."""
 
+from collections.abc import Hashable
+from dataclasses import replace
+
 from tieout.diff.differences import Diff
-from tieout.model.causes import Cause
+from tieout.explain import columns, rows, segments
+from tieout.model.causes import Cause, Segment
 from tieout.model.facts import Facts
+
+# A search can cost a scan of the table, so a larger table gets fewer.
+_SEARCHED_CELLS = 10**9
+_LEAST_SEARCHES, _MOST_SEARCHES = 4, 32
 
 
 def causes(diff: Diff, facts: Facts) -> list[Cause]:
-    return []
+    """Those of whole rows, then each column's, largest first and the unexplained rest last."""
+    if diff.suspects.none:
+        return []
+    diff.engine.stage("Looking for causes")
+    found = [*rows.causes(diff, facts), *columns.causes(diff, facts)]
+    cells = max(1, facts.rows_before, facts.rows_after) * len(facts.columns)
+    searches = min(_MOST_SEARCHES, max(_LEAST_SEARCHES, _SEARCHED_CELLS // cells))
+    known: dict[Hashable, Segment | None] = {}
+    for cause, target in sorted(found, key=lambda each: (each[0].kind == "unexplained", -each[0].rows)):
+        everywhere = cause.column is not None and cause.rows == facts.matched_rows
+        if not everywhere and len(known) < searches and (target.same_as or target) not in known:
+            known[target.same_as or target] = segments.find(diff, target)
+    return [replace(cause, segment=known.get(target.same_as or target)) for cause, target in found]

@@ -1,0 +1,219 @@
+"""The causes among numbers: sign, rounding, offset and factor."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Context, Decimal, localcontext
+from fractions import Fraction
+from typing import NamedTuple
+
+from tieout.diff.pairs import Pair
+from tieout.explain import cells
+from tieout.explain.evidence import Hypothesis
+from tieout.explain.probes import grouped
+from tieout.model.types import Family, Side, Typing
+from tieout.model.wording import amount, counted
+
+BEFORE, AFTER = Side
+_WIDE = Context(prec=120)
+_MOST_DIGITS = 38
+_DOUBLE_ERROR, _SINGLE_ERROR = Decimal("1e-14"), Decimal("3e-7")  # relative; a double is often printed at 15 digits
+_ROUNDED_PLACES = range(-3, 13)
+_FACTOR_DIGITS = 7
+_MOST_GUESSES = 20
+_BY_CHANCE = ("offset",)
+
+
+class _Row(NamedTuple):
+    before: Decimal
+    after: Decimal
+    slack: Decimal  # how far arithmetic in floats may be out
+
+
+@dataclass(frozen=True)
+class _Column:
+    """The sampled rows that hold two numbers, and the same three figures as SQL."""
+
+    rows: dict[int, _Row]
+    before: str
+    after: str
+    slack: str
+    type: str
+    places: int | None  # that the column keeps
+
+    def number(self, value: Decimal) -> str:
+        return f"try_cast('{value:f}' as {self.type})"
+
+    def fitting(self, test: Callable[[_Row], bool]) -> frozenset[int]:
+        return frozenset(place for place, row in self.rows.items() if test(row))
+
+    def has_places(self, value: str, places: int) -> str:
+        return f"abs({value} - round({value}, {places})) <= {self.slack}"
+
+
+def hypotheses(pair: Pair, texts: Sequence[tuple[str | None, str | None]]) -> list[Hypothesis]:
+    """`texts` are the sampled cells where they are numbers."""
+    with localcontext(_WIDE):
+        parsed = {place: (_parsed(before), _parsed(after)) for place, (before, after) in enumerate(texts)}
+        numbers = {place: (b, a) for place, (b, a) in parsed.items() if b is not None and a is not None and b != a}
+        if not numbers:
+            return []
+        column = _column(pair, numbers)
+        return [_sign_flip(column), *_roundings(column), *_offsets(column), *_factors(column)]
+
+
+def _parsed(text: str | None) -> Decimal | None:
+    if text is None or len(text) > 2 * _MOST_DIGITS or len(text.partition("e")[2]) > 4:
+        return None
+    number = Decimal(text)
+    return number.normalize() if number.is_finite() and abs(number.adjusted()) < _MOST_DIGITS else None
+
+
+def _places(number: Decimal) -> int:
+    return -int(number.as_tuple().exponent) if number else _ROUNDED_PLACES[0]
+
+
+def _column(pair: Pair, numbers: dict[int, tuple[Decimal, Decimal]]) -> _Column:
+    old, new = (cells.number(pair, side) for side in Side)
+    values = [value for both in numbers.values() for value in both]
+    error = _float_error(pair, values)
+    rows = {place: _Row(b, a, error * max(abs(b), abs(a))) for place, (b, a) in numbers.items()}
+    seen = max(0, *(_places(row.before) for row in rows.values()))
+    if error:
+        old, new = (f"if(isfinite(try_cast({n} as double)), try_cast({n} as double), null)" for n in (old, new))
+        slack = f"{error:e} * greatest(abs({old}), abs({new}))"
+        return _Column(rows, old, new, slack, "DOUBLE", seen if seen <= 6 else None)
+    held = pair.rule.type.digits
+    scale = held[1] if held else min(_MOST_DIGITS, max(0, *map(_places, values)))
+    type = f"DECIMAL({_MOST_DIGITS},{scale})"
+
+    def exactly(number: str | None) -> str:
+        if not held:  # the cast would round a longer text
+            number = f"if(regexp_matches({number}, 'e|[.][0-9]{{{scale}}}0*[1-9]'), null, {number})"
+        return f"try_cast({number} as {type})"
+
+    declared = pair.columns[AFTER].type.digits
+    return _Column(rows, exactly(old), exactly(new), "0", type, declared[1] if declared else seen)
+
+
+def _float_error(pair: Pair, values: Sequence[Decimal]) -> Decimal:
+    """Zero for exact numbers. In text, a fraction of 15 to 17 digits is how a float was printed."""
+    columns = pair.columns.values()
+    if any(column.type.sql == "FLOAT" for column in columns):
+        return _SINGLE_ERROR
+    if pair.rule.type.family is Family.FLOAT:
+        return _DOUBLE_ERROR
+    if all(column.typing is Typing.TYPED for column in columns):
+        return Decimal(0)
+    longest = max((len(value.as_tuple().digits) for value in values if _places(value) > 4), default=0)
+    return _DOUBLE_ERROR if 15 <= longest <= 17 else Decimal(0)
+
+
+def _sign_flip(column: _Column) -> Hypothesis:
+    test = f"try({column.after} <> 0 and {column.after} = -{column.before})"
+    fits = column.fitting(lambda row: row.after == -row.before)
+    return Hypothesis("sign_flip", test, "had its sign flipped", fits, rivals=_BY_CHANCE)
+
+
+def _roundings(column: _Column) -> Iterator[Hypothesis]:
+    old, new, slack = column.before, column.after, column.slack
+    lost = {place: range(_places(row.after), _places(row.before)) for place, row in column.rows.items()}
+    for places in _ROUNDED_PLACES:
+        unit = Decimal(1).scaleb(-places)
+        rows = {place: row for place, row in column.rows.items() if places in lost[place]}
+        rounded = frozenset(place for place, (b, a, room) in rows.items() if abs(a - b) <= unit / 2 + room)
+        cut = frozenset(place for place, (b, a, _) in rows.items() if abs(a - b) < unit and abs(a) < abs(b))
+        shorter = f"{column.has_places(new, places)} and not {column.has_places(old, places)}"
+        gap, size = f"abs({new} - {old})", column.number(unit)
+        words = counted(places, "decimal place") if places >= 0 else f"multiples of {amount(unit)}"
+        for kind, fits, test in (
+            ("rounded", rounded, f"2 * ({gap} - {slack}) <= {size}"),
+            ("truncated", cut, f"{gap} < {size} and abs({new}) < abs({old})"),
+        ):
+            if fits:
+                test, phrase = f"try({shorter} and {test})", f"was {kind} to {words}"
+                yield Hypothesis(kind, test, phrase, fits, least_rows=2, least_values=2, rivals=_BY_CHANCE)
+
+
+def _offsets(column: _Column) -> Iterator[Hypothesis]:
+    places = list(column.rows)
+    for offset, found in grouped([_offset(row) for row in column.rows.values()]).items():
+        yield Hypothesis(
+            "offset",
+            f"try(abs({column.after} - {column.before} - {column.number(offset)}) <= {column.slack})",
+            f"{'rose' if offset > 0 else 'fell'} by a constant amount",
+            frozenset(places[number] for number in found),
+            f"{offset:+,f}",
+            least_rows=2,
+            least_values=2,
+            rivals=_BY_CHANCE,
+        )
+
+
+def _offset(row: _Row) -> Decimal | None:
+    """The shortest number that the difference can be."""
+    gap = row.after - row.before
+    if abs(gap) <= 10 * row.slack:
+        return None
+    shorter = (round(gap, digits - gap.adjusted()) for digits in range(17 if row.slack else 0))
+    return next((near for near in shorter if abs(near - gap) <= row.slack), gap).normalize()
+
+
+def _factors(column: _Column) -> Iterator[Hypothesis]:
+    half = Decimal(0) if column.places is None else Decimal(5).scaleb(-column.places - 1)
+    votes = Counter(guess for row in set(column.rows.values()) for guess in _guesses(row, float(half)))
+    likely = sorted(votes, key=lambda guess: (-votes[guess], _digits(guess[0]), guess))
+    seen = {Fraction(1), Fraction(-1)}
+    for text, divides in sorted(likely[:_MOST_GUESSES], key=lambda guess: _digits(guess[0])):
+        factor = Fraction(text) ** (-1 if divides else 1)
+        if factor not in seen:
+            seen.add(factor)
+            phrase = ("was divided by " if divides else "was multiplied x") + f"{Decimal(text).normalize():f}"
+            yield _factor(column, factor, phrase, half, votes[text, divides])
+
+
+def _digits(number: str) -> tuple[int, bool]:
+    """How plain a factor is to read: "divided by 100" comes before "x0.01"."""
+    return len(number.partition("e")[0].replace(".", "").strip("-0")), abs(float(number)) < 1
+
+
+def _guesses(row: _Row, half: float) -> Iterator[tuple[str, bool]]:
+    """Each short number that the row can have been multiplied by, or else divided by."""
+    before, after = float(row.before), float(row.after)
+    if not (before and after):
+        return
+    # Where little changed, or little is left, rounding would let nearly any factor fit.
+    rounding = half if min(abs(after), abs(after - before)) >= 20 * half else 0
+    room = rounding + abs(after) * max(1e-14, float(row.slack) / max(abs(before), abs(after)))
+    for divides in (False, True):
+        ratio = before / after if divides else after / before
+        for text in {f"{ratio:.{digits}g}" for digits in range(1, _FACTOR_DIGITS + 1)}:
+            if abs((before / float(text) if divides else before * float(text)) - after) <= room:
+                yield text, divides
+
+
+def _factor(column: _Column, factor: Fraction, phrase: str, half: Decimal, votes: int) -> Hypothesis:
+    times, per = factor.numerator, factor.denominator
+    # The slack is relative to the larger side, and the error here to the result.
+    shrink = min(Decimal(1), abs(Decimal(times) / per))
+    errors = {place: abs(a * per - b * times) / per - room * shrink for place, (b, a, room) in column.rows.items()}
+    fits = frozenset(place for place, error in errors.items() if error <= 0)
+    error_sql = f"abs({column.after} * {per} - {column.before} * {times}) - {column.slack} * {min(per, abs(times))}"
+    test = f"{error_sql} <= 0"
+    if column.places is not None:
+        kept = column.fitting(lambda row: _places(row.after) <= (column.places or 0))
+        if rounded := {place for place in kept - fits if errors[place] <= half}:
+            near = f"2 * ({error_sql}) <= {column.number(2 * half)} * {per}"
+            test = f"{test} or {near} and {column.has_places(column.after, column.places)}"
+            fits, phrase = fits | rounded, f"{phrase}, then rounded to {counted(column.places, 'decimal place')}"
+    power_of_ten = f"{abs(times)}{per}".replace("0", "") == "11"
+    least = 2 if power_of_ten else 3
+    return Hypothesis(
+        "factor",
+        f"try({test})",
+        phrase,
+        fits,
+        least_rows=least if votes >= 2 else len(column.rows) + 1,
+        least_values=2,
+        rivals=("factor", *_BY_CHANCE),
+    )

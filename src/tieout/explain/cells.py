@@ -1,0 +1,69 @@
+"""A pair's cells as SQL: as text, as numbers and as times, whatever type the rule holds them in."""
+
+from dataclasses import dataclass
+
+from tieout.diff.pairs import Pair
+from tieout.engine.sql import case, matches
+from tieout.equality import numbers, times
+from tieout.equality.shapes import PATTERNS, Shape
+from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
+
+TEXTUAL = frozenset({Family.TEXT, Family.MIXED, Family.OTHER})
+LONGEST_TEXT = 200  # what is fetched of one cell
+_NUMBER = "-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?(?:e[+-][0-9]+)?"
+
+
+@dataclass(frozen=True)
+class Moment:
+    micros: str
+    finer: str  # the digits beyond the microsecond, or NULL
+
+
+def text(pair: Pair, side: Side) -> str:
+    """The value as text, or the cell itself where it has no value. NULL only for NULL."""
+    value, type = pair.value(side), pair.rule.type
+    if type.family is Family.MIXED:
+        return f"if({value} is null, null, {pair.printed(side)})"
+    spelt = f"{value}::varchar"
+    if type.family is Family.TIMESTAMP:
+        spelt = f"replace({spelt} || '|', ' 00:00:00|', '|')[:-2]"
+    if not pair.rule.has_rest:
+        return spelt
+    return case(
+        (f"{pair.rest(side)} is null", spelt),
+        (f"{value} is null", pair.rest(side)),
+        otherwise=pair.printed(side),
+    )
+
+
+def identity(pair: Pair, side: Side) -> str:
+    """A short text that stands for the cell, and is the same for 1.5 and 1.50."""
+    spelt = text(pair, side)
+    if pair.rule.type.family in NUMERIC:
+        trimmed = f"rtrim(rtrim({spelt}, '0'), '.')"
+        spelt = f"if({matches(spelt, '-?[0-9]+[.][0-9]+')}, {trimmed}, {spelt})"
+    return f"if(length({spelt}) > {LONGEST_TEXT}, left({spelt}, {LONGEST_TEXT}) || md5({spelt}), {spelt})"
+
+
+def number(pair: Pair, side: Side) -> str | None:
+    """The cell where it is a number, in a numeric type or as text. None where no cell can be one."""
+    type, value = pair.rule.type, pair.value(side)
+    if type.family in NUMERIC:
+        return numbers.double_of_single(value) if type.sql == "FLOAT" else value
+    if type.family not in TEXTUAL:
+        return None
+    return f"if({matches(text(pair, side), _NUMBER)}, {text(pair, side)}, null)"
+
+
+def moment(pair: Pair, side: Side) -> Moment | None:
+    """The cell where it is a finite date or time. None where no cell can be one."""
+    type, value = pair.rule.type, pair.value(side)
+    if type.family in TEXTUAL:
+        iso = matches(text(pair, side), PATTERNS[Shape.ISO])
+        return Moment(f"epoch_us(try_cast(if({iso}, {text(pair, side)}, null) as timestamp))", "null")
+    if type.family not in TEMPORAL | {Family.TIME}:
+        return None
+    finer = times.fine_digits_of_typed(value, type) or (pair.rest(side) if pair.rule.has_rest else "null")
+    if type.family is Family.TIME:
+        return Moment(f"(epoch_ns({value}) // 1000)", finer)
+    return Moment(f"epoch_us({times.of_typed(value, type, None)})", finer)

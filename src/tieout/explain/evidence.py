@@ -1,0 +1,102 @@
+"""Which of the hypotheses that fit a sample are more than coincidence.
+
+Any two values differ by some offset, so a hypothesis with a fitted parameter must stand well above
+its rivals: the other parameters that fit the rows which stay unexplained.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_TIMES_ITS_RIVAL = 3
+_FEW_VALUES = 4
+_MOST_ON_FEW_VALUES = 3
+# Beyond so many parameters of one kind in one column, they are a way to spell noise.
+_MOST_OF_A_KIND = {"factor": 6, "offset": 3, "time_shift": 4, "cut": 3, "replaced": 5, "constant": 2}
+# Where two fit the same rows, the earlier is the simpler statement.
+KINDS = (
+    *("swapped", "became_null", "null_filled", "leading_zeros", "case", "whitespace", "encoding", "sign_flip"),
+    *("day_month_swapped", "truncated", "rounded", "time_shift", "cut", "replaced", "offset", "constant", "factor"),
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    """One sampled cell, by its identity on each side."""
+
+    key: int
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    kind: str
+    test: str  # SQL: whether a row bears it out
+    phrase: str  # follows the column's name, and quotes no data
+    fits: frozenset[int]  # places in the sample
+    detail: str | None = None
+    least_rows: int = 1
+    least_values: int = 1  # distinct ones on each side: one value fits both a factor and an offset
+    rivals: tuple[str, ...] = ()  # the kinds that show how often it would fit by chance
+
+
+Picks = dict[Hypothesis, frozenset[int]]
+
+
+def choose(hypotheses: Sequence[Hypothesis], sample: Sequence[Change]) -> list[Hypothesis]:
+    """Those that the sample supports, in the order in which they claim rows."""
+    pool = sorted((h for h in hypotheses if len(h.fits) >= h.least_rows), key=lambda h: KINDS.index(h.kind))
+    while True:
+        picks = _cover(pool, sample)
+        if surplus := _surplus(picks, sample):
+            pool = [h for h in pool if h not in surplus and (h in picks or not h.rivals)]
+        elif weak := _weak(picks, hypotheses):
+            pool = [h for h in pool if h not in weak]
+        else:
+            return sorted(picks, key=lambda h: h.kind != "swapped")
+
+
+def _cover(pool: Sequence[Hypothesis], sample: Sequence[Change]) -> Picks:
+    """Let the hypothesis that explains the most rows claim them, then the next."""
+    picks: Picks = {}
+    free = frozenset(range(len(sample)))
+    while pool := [h for h in pool if _is_borne_out(h, h.fits & free, sample)]:
+        best = max(pool, key=lambda h: len(h.fits & free))
+        picks[best] = best.fits & free
+        free -= best.fits
+    return picks
+
+
+def _is_borne_out(hypothesis: Hypothesis, rows: frozenset[int], sample: Sequence[Change]) -> bool:
+    if len(rows) < hypothesis.least_rows:
+        return False
+    befores = Counter(sample[row].before for row in rows)
+    if hypothesis.kind == "constant":  # with nearly one value before, it is a replacement and some noise
+        return max(befores.values()) <= 0.9 * len(rows)
+    return min(len(befores), len({sample[row].after for row in rows})) >= hypothesis.least_values
+
+
+def _surplus(picks: Picks, sample: Sequence[Change]) -> set[Hypothesis]:
+    surplus = {h for kind, most in _MOST_OF_A_KIND.items() for h in [h for h in picks if h.kind == kind][most:]}
+    # Random changes among a few values can be tiled with offsets, constants and replacements.
+    tiles = [
+        h
+        for h, rows in picks.items()
+        if h.kind in _MOST_OF_A_KIND and h.kind != "cut" and len({sample[row].before for row in rows}) < _FEW_VALUES
+    ]
+    return surplus | set(tiles[_MOST_ON_FEW_VALUES:] if len({h.kind for h in tiles}) > 1 else ())
+
+
+def _weak(picks: Picks, hypotheses: Sequence[Hypothesis]) -> set[Hypothesis]:
+    claimed = frozenset[int]().union(*picks.values())
+    chance: Counter[str] = Counter()
+    for rival in hypotheses:
+        chance[rival.kind] = max(chance[rival.kind], len(rival.fits - claimed))
+    fitted = sum(bool(h.rivals) for h in picks)
+    return {
+        h
+        for h, rows in picks.items()
+        if len(rows) <= _TIMES_ITS_RIVAL * max((chance[kind] for kind in h.rivals), default=0)
+        or (h.rivals and fitted > 1 and len(rows) < 3)  # a pair of rows counts only as the whole story
+    }

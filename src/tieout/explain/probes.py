@@ -1,0 +1,208 @@
+"""The causes that the engine can read off one row: NULLs, text, times and swapped columns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from tieout.diff.pairs import Pair
+from tieout.engine.sql import case, literal, matches
+from tieout.explain import cells
+from tieout.explain.evidence import Change, Hypothesis
+from tieout.model.types import Family, Side
+from tieout.model.wording import counted, shown
+
+BEFORE, AFTER = Side
+_SECOND = 10**6
+_HOUR, _DAY = 3600 * _SECOND, 86400 * _SECOND
+_UNITS = {"day": _DAY, "hour": _HOUR, "minute": 60 * _SECOND, "second": _SECOND, "millisecond": 1000, "microsecond": 1}
+_SPACE = r"[\s\p{Z}\x{200b}\x{feff}]+"
+_NOT_ASCII = r"[^\x00-\x7f]"
+# The first two bytes of a UTF-8 character, read as Latin-1 or Windows-1252.
+_MISREAD = r"[\x{c2}-\x{f4}][\x{80}-\x{bf}\x{152}-\x{192}\x{2c6}\x{2dc}\x{2013}-\x{2122}\x{fffd}]"
+
+
+@dataclass(frozen=True)
+class Probe:
+    """`sql` gives a row's parameter, or NULL. Rows with the same one make a hypothesis."""
+
+    sql: str
+    hypothesis: Callable[[Any, str, frozenset[int]], Hypothesis]  # from the parameter, its test and its rows
+
+    def hypotheses(self, parameters: Sequence[str | int | None]) -> Iterator[Hypothesis]:
+        for parameter, rows in grouped(parameters).items():
+            value = literal(parameter) if isinstance(parameter, str) else parameter
+            yield self.hypothesis(parameter, f"({self.sql}) = {value}", rows)
+
+
+def grouped(values: Sequence[Any]) -> dict[Any, frozenset[int]]:
+    """The places of each value but None."""
+    places = defaultdict(list)
+    for place, value in enumerate(values):
+        if value is not None:
+            places[value].append(place)
+    return {value: frozenset(rows) for value, rows in places.items()}
+
+
+def for_pair(pair: Pair, partners: Sequence[Pair]) -> list[Probe]:
+    before, after = (cells.text(pair, side) for side in Side)
+    probes = [
+        *(_swap(pair, other) for other in partners),
+        _one_of("became_null", {"became NULL": pair.is_null(AFTER)}),
+        _one_of("null_filled", {"was NULL and is now filled in": pair.is_null(BEFORE)}),
+    ]
+    if pair.rule.type.family in cells.TEXTUAL:
+        probes += [_case(before, after), _whitespace(before, after), _encoding(before, after), _cut(before, after)]
+    if cells.number(pair, BEFORE):
+        probes.append(_leading_zeros(before, after))
+    old, new = (cells.moment(pair, side) for side in Side)
+    if old and new:
+        probes += _times(old, new, of_day=pair.rule.type.family is Family.TIME)
+    return probes
+
+
+def substitutions(pair: Pair, sample: Sequence[Change]) -> Iterator[Hypothesis]:
+    """One value in the place of another, or of many."""
+    old, new = (cells.identity(pair, side) for side in Side)
+    filled = [None if None in (change.before, change.after) else (change.before, change.after) for change in sample]
+    for (before, after), rows in grouped(filled).items():
+        yield Hypothesis(
+            "replaced",
+            f"{old} = {literal(before)} and {new} = {literal(after)}",
+            "had one value replaced by another",
+            rows,
+            f"{_quoted(before, after)} -> {_quoted(after, before)}",
+            least_rows=2,
+            rivals=("replaced",),
+        )
+    for after, rows in grouped([change.after for change in sample]).items():
+        test, detail = f"{new} = {literal(after)}", f"now {_quoted(after)}"
+        yield Hypothesis("constant", test, "was set to a constant", rows, detail, least_rows=3, rivals=("constant",))
+
+
+def _quoted(identity: str, against: str | None = None) -> str:
+    return shown(identity[: cells.LONGEST_TEXT], against)
+
+
+def _one_of(kind: str, tests: dict[str, str], **evidence: Any) -> Probe:
+    """A cause without a parameter. Each test is named by its phrase, and the first that holds counts."""
+    phrases = list(tests)
+    return Probe(
+        case(*((test, str(number)) for number, test in enumerate(tests.values()))),
+        lambda number, test, rows: Hypothesis(kind, test, phrases[number], rows, **evidence),
+    )
+
+
+def _swap(pair: Pair, other: Pair) -> Probe:
+    crossed = " and ".join(
+        f"{cells.identity(one, BEFORE)} is not distinct from {cells.identity(two, AFTER)}"
+        for one, two in ((pair, other), (other, pair))
+    )
+    tests = {f"was swapped with {other.name}": f"{other.changed} and {crossed}"}
+    return _one_of("swapped", tests, rivals=("replaced",))
+
+
+def _without(pattern: str, text: str, instead: str = "") -> str:
+    return f"regexp_replace({text}, {literal(pattern)}, {literal(instead)}, 'g')"
+
+
+def _case(before: str, after: str) -> Probe:
+    old, new = (f"replace(lower(upper({text})), 'ß', 'ss')" for text in (before, after))
+    same = f"{before} <> {after} and {old} = {new}"
+    return _one_of(
+        "case",
+        {
+            "became upper case": f"{same} and {after} = upper({after})",
+            "became lower case": f"{same} and {after} = lower({after})",
+            "changed case": same,
+        },
+    )
+
+
+def _whitespace(before: str, after: str) -> Probe:
+    same = f"{before} <> {after} and {_without(_SPACE, before)} = {_without(_SPACE, after)}"
+    return _one_of(
+        "whitespace",
+        {
+            "gained whitespace": f"length({after}) > length({before}) and {same}",
+            "lost whitespace": f"length({after}) < length({before}) and {same}",
+            "changed only in whitespace": f"length({after}) = length({before}) and {same}",
+        },
+    )
+
+
+def _leading_zeros(before: str, after: str) -> Probe:
+    def padded(long: str, short: str) -> str:
+        zeros = f"repeat('0', greatest(length({long}) - length({short}), 1))"
+        return f"starts_with({long}, '0') and {long} = {zeros} || {short} and {matches(short, '[0-9].*')}"
+
+    tests = {"lost its leading zeros": padded(before, after), "gained leading zeros": padded(after, before)}
+    return _one_of("leading_zeros", tests)
+
+
+def _encoding(before: str, after: str) -> Probe:
+    def mangled(good: str, bad: str) -> str:
+        skeletons = " = ".join(_without(f"(?:{_NOT_ASCII}|[?])+", text, "?") for text in (good, bad))
+        marks = " < ".join(f"length({_without('[^?�]', text)})" for text in (good, bad))
+        misread = f"length({bad}) >= strlen({good}) and regexp_matches({bad}, {literal(_MISREAD)})"
+        return f"strlen({good}) > length({good}) and {skeletons} and ({misread} or {marks})"
+
+    wide = f"strlen({before}) > length({before})"
+    return _one_of(
+        "encoding",
+        {
+            "has a mangled encoding": mangled(before, after),
+            "had its mangled encoding repaired": mangled(after, before),
+            "changed its Unicode normal form": f"{wide} and nfc_normalize({before}) = nfc_normalize({after})",
+            "lost its accents": f"{wide} and strip_accents({before}) = {after}",
+            "lost its non-ASCII characters": f"{wide} and {after} <> '' and {_without(_NOT_ASCII, before)} = {after}",
+        },
+    )
+
+
+def _cut(before: str, after: str) -> Probe:
+    def hypothesis(length: int, test: str, rows: frozenset[int]) -> Hypothesis:
+        short = length < 5  # codes begin alike by chance
+        phrase = f"was cut at {counted(length, 'character')}"
+        return Hypothesis("cut", test, phrase, rows, least_rows=2, least_values=1 + short, rivals=("cut",))
+
+    is_cut = f"{after} <> '' and {before} <> {after} and starts_with({before}, {after})"
+    return Probe(case((is_cut, f"length({after})")), hypothesis)
+
+
+def _times(old: cells.Moment, new: cells.Moment, *, of_day: bool) -> Iterator[Probe]:
+    gap = f"try({new.micros} - {old.micros})"
+    same_finer = f"{old.finer} is not distinct from {new.finer}"
+    shortest_way = f"({_DAY // 2} - ({_DAY + _DAY // 2} - {gap}) % {_DAY})"
+    yield Probe(case((same_finer, f"nullif({shortest_way if of_day else gap}, 0)")), _shift)
+    evidence = {"least_rows": 2, "rivals": ("time_shift",)}
+    for name, unit in _UNITS.items():
+        whole = f"{new.micros} % {unit} = 0 and {new.finer} is null"
+        cut = {f"was truncated to the {name}": f"{whole} and {gap} between {1 - unit} and 0"}
+        yield _one_of("truncated", cut, **evidence)
+        if 1 < unit < _DAY:
+            near = {f"was rounded to the {name}": f"{whole} and {gap} between -{unit // 2} and {unit // 2}"}
+            yield _one_of("rounded", near, least_values=2, **evidence)
+    if not of_day:
+        was, now = (f"make_timestamp({each.micros})" for each in (old, new))
+        crossed = f"try(strftime({was}, '%Y %d %m') = strftime({now}, '%Y %m %d'))"
+        swapped = f"{gap} % {_DAY} = 0 and abs({gap}) > {20 * _DAY} and {same_finer} and {crossed}"
+        yield _one_of("day_month_swapped", {"has day and month swapped": swapped}, rivals=("time_shift",))
+
+
+def _shift(micros: int, test: str, rows: frozenset[int]) -> Hypothesis:
+    like_a_zone = micros % (_HOUR // 2) == 0 and abs(micros) <= 14 * _HOUR
+    phrase = f"was shifted by {_duration(micros)}"
+    return Hypothesis(
+        "time_shift", test, phrase, rows, least_rows=2, least_values=2 - like_a_zone, rivals=("time_shift",)
+    )
+
+
+def _duration(micros: int) -> str:
+    days, rest = divmod(abs(micros), _DAY)
+    hours, rest = divmod(rest, _HOUR)
+    minutes, rest = divmod(rest, 60 * _SECOND)
+    parts = {counted(days, "day"): days, f"{hours} h": hours, f"{minutes} min": minutes}
+    parts[f"{Decimal(rest) / _SECOND:f} s"] = rest
+    return "+-"[micros < 0] + " ".join(words for words, amount in parts.items() if amount)

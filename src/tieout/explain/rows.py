@@ -1,0 +1,106 @@
+"""Rows that are missing, new, or there more or less often than before."""
+
+from collections.abc import Iterator
+
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import cells, key_hash, valued
+from tieout.engine.sql import commas
+from tieout.explain.targets import SAMPLE_ROWS, Target, whole_rows
+from tieout.model.causes import Cause
+from tieout.model.facts import Facts
+from tieout.model.types import Side
+from tieout.model.wording import counted, listed, shown_key
+
+BEFORE, AFTER = Side
+_MOST_NAMED = 3
+
+
+def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
+    if not (facts.removed_rows or facts.added_rows):
+        return
+    copies = diff.copies if diff.plan.key else _copies_of_rows(diff)
+    for side, more in ((BEFORE, "nb > na"), (AFTER, "na > nb")):
+        recounted = f"(from {copies} where nb > 0 and na > 0 and {more})"
+        unmatched = _identified(diff, diff.only[side], side)
+        lone, surplus = (facts.missing, facts.lost_copies) if side is BEFORE else (facts.new, facts.extra_copies)
+        repeats = surplus.rows
+        if lone.rows and not diff.plan.key:
+            repeats = diff.engine.value(f"select count(*) from {unmatched} where k in (select k from {recounted})")
+        if count := lone.rows + surplus.rows - repeats:
+            rows = f"(from {unmatched} where {'lone' if diff.plan.key else f'k not in (select k from {recounted})'})"
+            yield _lone(side, count, diff.suspects.rows[side]), whole_rows(diff, side, rows, count)
+        if repeats:
+            yield _recounted(diff, side, recounted, repeats)
+
+
+def _identified(diff: Diff, relation: str, side: Side) -> str:
+    """The rows with their values. Without a key, `k` is the hash of the whole row."""
+    rows = valued(relation, diff.plan.pairs, side)
+    return rows if diff.plan.key else f"(select * replace ({key_hash(diff.plan.pairs, side)} as k) from {rows})"
+
+
+def _copies_of_rows(diff: Diff) -> str:
+    """Like `Diff.copies`, for the rows that both sides have, but not equally often."""
+    both = " union all ".join(
+        f"select k, {side is AFTER} as later from {_identified(diff, diff.odd[side], side)}" for side in Side
+    )
+    counts = "count(*) filter (not later) as nb, count(*) filter (later) as na"
+    query = f"select k, {counts} from ({both}) group by k having nb > 0 and na > 0 and nb <> na"
+    return diff.engine.store("copies", query)[0]
+
+
+def _lone(side: Side, rows: int, of: int) -> Cause:
+    kind = "missing" if side is BEFORE else "new"
+    subject = "every row is" if rows == of > 1 else f"{counted(rows, 'row')} {'is' if rows == 1 else 'are'}"
+    return Cause(kind, None, rows, f"{subject} {kind}")
+
+
+def _recounted(diff: Diff, side: Side, recounted: str, surplus: int) -> tuple[Cause, Target]:
+    """Keys that have more copies on this side than on the other. All those copies are the target."""
+    rows = f"(from {_identified(diff, diff.odd[side], side)} where k in (select k from {recounted}))"
+    keys, count, *ends = diff.engine.row(
+        f"select count(*), sum(n{side}), min(nb), max(nb), min(na), max(na) from {recounted}"
+    )
+    had, has = _span(*ends[:2]), _span(*ends[2:])
+    noun = "key" if diff.plan.key else "row"
+    subject = f"every {noun}" if count == diff.suspects.rows[side] and keys > 1 else counted(keys, noun)
+    verb = "has" if keys == 1 or subject.startswith("every") else "have"
+    summary = f"{subject} now {verb} {has} {'copy' if has == '1' else 'copies'} instead of {had}"
+    summary += f"; {_likeness(diff, side, rows, keys)}"
+    cause = Cause("fan_out" if side is AFTER else "lost_copies", None, surplus, summary, _named(diff, side, rows, keys))
+    return cause, whole_rows(diff, side, rows, count)
+
+
+def _span(least: int, most: int) -> str:
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
+def _likeness(diff: Diff, side: Side, rows: str, keys: int) -> str:
+    """Whether the copies of each key are identical, and if not, in which columns they conflict."""
+    others = [pair for pair in diff.plan.pairs if not pair.is_key] if diff.plan.key else []
+    conflicts = 0
+    if others:
+        whole = key_hash(others, side)
+        conflicting, conflicts = diff.engine.store(
+            "conflicting", f"select k from {rows} group by k having min({whole}) <> max({whole})"
+        )
+    were = "are" if side is AFTER else "were"
+    if not conflicts:
+        return f"the copies {were} identical"
+    hashes = [key_hash([pair], side) for pair in others]
+    differs = diff.engine.row(
+        f"select bool_or(columns(*)) from (select {commas(f'min({each}) <> max({each})' for each in hashes)}"
+        f" from {rows} where k in (from {conflicting} order by k limit {SAMPLE_ROWS}) group by k)"
+    )
+    names = [pair.name for pair, found in zip(others, differs, strict=True) if found]
+    some = "" if conflicts == keys else f"identical for {counted(keys - conflicts, 'key')}, and for {conflicts:,} "
+    return f"the copies {were} {some}conflicting in {listed(names[:_MOST_NAMED], len(names))}"
+
+
+def _named(diff: Diff, side: Side, rows: str, keys: int) -> str | None:
+    key, most = diff.plan.key, min(_MOST_NAMED, diff.options.max_examples)
+    if not (key and most):
+        return None
+    order = commas(f"min({part})" for pair in key for part in pair.order(side))
+    found = diff.engine.rows(f"select min({cells(key, side)}) from {rows} group by k order by {order} limit {most}")
+    return ("key " if keys == 1 else "keys ") + listed([shown_key(row[0]) for row in found], keys)

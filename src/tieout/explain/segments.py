@@ -1,0 +1,163 @@
+"""The simplest condition on one or two columns that holds a cause's rows and few others.
+
+Conditions come from the cause's own rows. On a large table most are refuted by its first rows, which
+already hold too many: that is a proof, so the order of the rows changes the cost and not the result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+from math import lgamma, log
+
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair
+from tieout.engine.sql import commas
+from tieout.explain import tally, terms
+from tieout.explain.tally import Condition, Part
+from tieout.explain.targets import SAMPLE_ROWS, Target
+from tieout.explain.terms import LEAST_COVERAGE, Range, Term
+from tieout.model.causes import Segment
+from tieout.model.types import TEMPORAL
+
+LEAST_ROWS_TO_SCREEN = 20_000
+_MOST_ROWS_SCREENED = 500_000
+_LEAST_PURITY = 2 / 3
+_NEEDS_NO_SECOND_COLUMN = 0.95
+_ODDS_AGAINST_CHANCE = log(1000)
+_MOST_COLUMNS = 24
+_LEAST_ROWS = 3
+
+
+@dataclass(frozen=True)
+class _Fit:
+    condition: Condition
+    hits: int  # the cause's rows that it holds
+    held: int  # all the rows that it holds
+
+
+def find(diff: Diff, target: Target) -> Segment | None:
+    pairs = [pair for pair in diff.plan.pairs if terms.usable(pair)]
+    if not (pairs and _LEAST_ROWS <= target.count < diff.suspects.rows[target.side]):
+        return None
+    return _Search(diff, target, pairs).segment()
+
+
+class _Search:
+    def __init__(self, diff: Diff, target: Target, pairs: list[Pair]) -> None:
+        self._diff, self._target = diff, target
+        self._total, self._rows = diff.suspects.rows[target.side], target.count
+        self._large = max(diff.suspects.rows.values()) >= LEAST_ROWS_TO_SCREEN
+        self._cause = [Part(target.rows, target.side)]
+        selected = commas(terms.fetched(pair, target.side) for pair in pairs)
+        keys, *columns = zip(*diff.engine.rows(f"select k, {selected} from {target.sample(pairs)}"), strict=True)
+        self._copies = len(keys) / len(set(keys))  # copies of one row are one piece of evidence
+        self._variety = {pair: len(set(column)) for pair, column in zip(pairs, columns, strict=True)}
+        samples = dict(zip(pairs, columns, strict=True))
+        telling = sorted(pairs, key=lambda p: (not p.is_key, p.rule.type.family not in TEMPORAL, self._variety[p]))
+        self._terms = [
+            replace(term, or_null=True) if pair is target.changed and isinstance(term, Range) else term
+            for pair in pairs
+            if pair in telling[:_MOST_COLUMNS]
+            for term in terms.proposed(pair, samples[pair])
+        ]
+
+    def segment(self) -> Segment | None:
+        singles: list[Condition] = [(term,) for term in self._terms]
+        doubles = [both for both in combinations(self._terms, 2) if both[0].pair is not both[1].pair]
+        conditions = self._screened([*singles, *doubles]) if self._large else [*singles, *doubles]
+        # One column is often enough, and then a large table need not be read for the others.
+        stages = [[c for c in conditions if len(c) == size] for size in (1, 2)] if self._large else [conditions]
+        fits: list[_Fit] = []
+        for stage in stages:
+            fits += [fit for fit in self._measured(stage) if self._is_good(fit)]
+            if enough := [f for f in fits if len(f.condition) == 1 and self._overlap(f) >= _NEEDS_NO_SECOND_COLUMN]:
+                fits = enough
+                break
+        best = self._finished(max(fits, key=self._merit)) if fits else None
+        if best is None or not self._is_good(best):
+            return None
+        ordered = sorted(best.condition, key=lambda term: isinstance(term, Range))
+        return Segment(
+            tuple(term.pair.name for term in ordered),
+            " and ".join(map(str, ordered)),
+            100 * best.hits / self._rows,
+            100 * best.hits / best.held,
+        )
+
+    @property
+    def _most_held(self) -> float:
+        """A segment has few other rows, and leaves out at least half of all the others."""
+        return min(self._rows / _LEAST_PURITY, (self._rows + self._total) / 2)
+
+    def _screened(self, conditions: list[Condition]) -> list[Condition]:
+        """Those that the first rows of the table do not refute."""
+        for times in (2, 16):
+            first = min(_MOST_ROWS_SCREENED, max(LEAST_ROWS_TO_SCREEN // 4, times * self._rows))
+            if first > self._most_held:
+                conditions = list(self._not_too_wide(conditions, first))
+        return conditions
+
+    def _not_too_wide(self, conditions: Sequence[Condition], first: int | None = None) -> dict[Condition, int]:
+        found = tally.count(self._diff, conditions, tally.table(self._diff, self._target.side, first))
+        if not found:
+            return dict.fromkeys(conditions if first else (), 0)
+        return {each: held for each, held in zip(conditions, found[0], strict=True) if held <= self._most_held}
+
+    def _measured(self, conditions: Sequence[Condition]) -> list[_Fit]:
+        if self._large:  # the cause's rows can be many, and fetching a column for them is then a join
+            narrow = self._not_too_wide(conditions)
+            conditions = list(narrow)
+            found = tally.count(self._diff, conditions, self._cause)
+            return list(map(_Fit, conditions, found[0], narrow.values())) if found else []
+        table = tally.table(self._diff, self._target.side)
+        found = tally.count(self._diff, conditions, self._cause, table)
+        return list(map(_Fit, conditions, *found)) if found else []
+
+    def _is_good(self, fit: _Fit) -> bool:
+        close = fit.hits >= max(LEAST_COVERAGE * self._rows, _LEAST_PURITY * fit.held) and fit.held <= self._most_held
+        return close and fit.hits <= fit.held and self._surprise(fit) > 0
+
+    def _overlap(self, fit: _Fit) -> float:
+        return fit.hits / (self._rows + fit.held - fit.hits)
+
+    def _surprise(self, fit: _Fit) -> float:
+        """The log of how unlikely scattered rows are to fit as well, less that of the conditions one could try."""
+
+        def ways(of: int, chosen: int) -> float:
+            n, k = of / self._copies, chosen / self._copies
+            return lgamma(n + 1) - lgamma(k + 1) - lgamma(max(0, n - k) + 1)
+
+        outside = ways(self._total - fit.held, self._rows - fit.hits)
+        gain = ways(self._total, self._rows) - ways(fit.held, fit.hits) - outside
+        choices = sum(term.parameters * log(self._total) + log(len(self._variety)) for term in fit.condition)
+        return gain - choices - _ODDS_AGAINST_CHANCE
+
+    def _merit(self, fit: _Fit) -> tuple[float, int, int]:
+        """Of equals, values read better than a range, and a range of days better than one of ids."""
+        ranges = sum(isinstance(term, Range) for term in fit.condition)
+        return round(self._surprise(fit), 6), -ranges, -sum(self._variety[term.pair] for term in fit.condition)
+
+    def _finished(self, fit: _Fit) -> _Fit | None:
+        """With the true ends of each range, less those that keep no row out."""
+        if not any(isinstance(term, Range) for term in fit.condition):
+            return fit
+        fits = self._measured(list(product(*(self._forms(term, fit.condition) for term in fit.condition))))
+        return next((each for each in fits if each.held == fits[-1].held), None)
+
+    def _forms(self, term: Term, condition: Condition) -> list[Term]:
+        if not isinstance(term, Range):
+            return [term]
+        closed = replace(term, or_null=False)
+        if self._rows > SAMPLE_ROWS:
+            closed = self._widened(closed, [other for other in condition if other is not term])
+        return [replace(closed, high=None), replace(closed, low=None), closed]
+
+    def _widened(self, term: Range, others: list[Term]) -> Range:
+        """A sample misses the outermost rows. Take in those that lie near its ends."""
+        side, value = self._target.side, term.pair.value(self._target.side)
+        kept = " and ".join([terms.near(term, side), *(other.sql(side) for other in others)])
+        rows = self._target.rows([each.pair for each in (term, *others)])
+        low, high = self._diff.engine.row(
+            f"select min({value})::varchar, max({value})::varchar from {rows} where {kept}"
+        )
+        return term if low is None else replace(term, low=low, high=high)

@@ -1,0 +1,99 @@
+"""Counting the rows that each of many conditions holds, in one scan."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
+
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair
+from tieout.engine.sql import any_of, commas
+from tieout.explain.terms import Term
+from tieout.model.types import Side
+
+BEFORE, AFTER = Side
+Condition = tuple[Term, ...]
+_WORD_BITS = 60
+_MOST_PATTERNS = 200_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows that count towards a total, or against it."""
+
+    rows: Callable[[Sequence[Pair]], str]
+    side: Side
+    sign: int = 1
+
+
+def table(diff: Diff, side: Side, first: int | None = None) -> list[Part]:
+    """A whole side. With `first`, only so many rows are read, and the counts are lower bounds."""
+
+    def scanned(side: Side) -> Part:
+        limit = f" limit {first}" if first else ""
+        return Part(lambda pairs: f"(from {diff.all_rows(side, pairs)}{limit})", side)
+
+    if side is BEFORE or diff.suspects.everything:
+        return [scanned(side)]
+    # Reading the other file again can cost a whole parse, and it differs only in the suspects.
+    gone, come = diff.suspect_rows(BEFORE), diff.suspect_rows(AFTER)
+    return [scanned(BEFORE), Part(lambda _: gone, BEFORE, -1), Part(lambda _: come, AFTER)]
+
+
+def count(diff: Diff, conditions: Sequence[Condition], *totals: Sequence[Part]) -> list[list[int]] | None:
+    """For each total, the rows that each condition holds. None where that takes too much memory.
+
+    The engine groups the rows by which terms they meet, and the conditions are put together here.
+    """
+    if not conditions:
+        return [[] for _ in totals]
+    terms = list(dict.fromkeys(term for condition in conditions for term in condition))
+    pairs, anchors = list(dict.fromkeys(term.pair for term in terms)), _anchors(conditions)
+    scans = " union all ".join(
+        f"select {number} as total, {part.sign} as sign, {_words(terms, part.side)} from {part.rows(pairs)}"
+        + (f" where {any_of(term.sql(part.side) for term in anchors)}" if len(anchors) <= 3 else "")
+        for number, parts in enumerate(totals)
+        for part in parts
+    )
+    found = diff.engine.rows(
+        f"select sum(sign)::bigint, * exclude (sign) from ({scans}) group by all limit {_MOST_PATTERNS}"
+    )
+    if len(found) == _MOST_PATTERNS:
+        return None
+    return [_counts(conditions, terms, [row for row in found if row[1] == number]) for number in range(len(totals))]
+
+
+def _anchors(conditions: Sequence[Condition]) -> list[Term]:
+    """Terms of which each condition has one. Rows that meet none of them need no closer look."""
+    anchors: list[Term] = []
+    while conditions and len(anchors) <= 3:
+        anchors.append(Counter(term for condition in conditions for term in condition).most_common(1)[0][0])
+        conditions = [condition for condition in conditions if anchors[-1] not in condition]
+    return anchors
+
+
+def _words(terms: Sequence[Term], side: Side) -> str:
+    return commas(
+        " + ".join(
+            f"if({term.sql(side)}, {1 << bit}, 0)::bigint" for bit, term in enumerate(terms[at : at + _WORD_BITS])
+        )
+        + f" as word{at}"
+        for at in range(0, len(terms), _WORD_BITS)
+    )
+
+
+def _counts(conditions: Sequence[Condition], terms: Sequence[Term], groups: Sequence[Sequence[int]]) -> list[int]:
+    """Each term, and each binary digit of the groups' sizes, is one integer with a bit for each group."""
+    groups = [group for group in groups if group[0]]
+    if not groups:
+        return [0] * len(conditions)
+    words = ["".join(f"{word:0{_WORD_BITS}b}"[::-1] for word in group[2:])[: len(terms)] for group in groups]
+    meets = {term: int("".join(bits), 2) for term, bits in zip(terms, zip(*words, strict=True), strict=True)}
+    planes = [
+        (sign << digit, int("".join("01"[max(0, sign * group[0]) >> digit & 1] for group in groups), 2))
+        for sign in (1, -1)
+        for digit in range(max(0, *(sign * group[0] for group in groups)).bit_length())
+    ]
+    held = (reduce(and_, (meets[term] for term in condition)) for condition in conditions)
+    return [sum(weight * (rows & plane).bit_count() for weight, plane in planes) for rows in held]

@@ -1,0 +1,171 @@
+"""Conditions on one column that hold a sample of rows: a few values, or a range."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import accumulate, pairwise
+
+from tieout.diff.pairs import Pair
+from tieout.engine.sql import all_of, any_of, commas, literal
+from tieout.explain import cells
+from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
+from tieout.model.wording import shown
+
+LEAST_COVERAGE = 0.9
+_MOST_VALUES = 6
+_MARGIN = 0.1  # of a range's length
+_STRAY_GAP = 3  # times the widest gap within a range: what lies further out is not part of it
+
+
+@dataclass(frozen=True)
+class Values:
+    pair: Pair
+    values: tuple[str | None, ...]
+
+    @property
+    def parameters(self) -> int:
+        return len(self.values)
+
+    def sql(self, side: Side) -> str:
+        filled = [_typed(self.pair, value) for value in self.values if value is not None]
+        ways = [f"{self.pair.value(side)} in ({commas(filled)})"] if filled else []
+        return any_of(ways + [self.pair.is_null(side)] * (None in self.values))
+
+    def __str__(self) -> str:
+        if self.values == (None,):
+            return f"{self.pair.name} is NULL"
+        words = [_shown(self.pair, value) for value in self.values]
+        return f"{self.pair.name} = {words[0]}" if len(words) == 1 else f"{self.pair.name} in ({commas(words)})"
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends belong to it."""
+
+    pair: Pair
+    low: str | None
+    high: str | None
+    or_null: bool = False  # only while searching, so that leaving out NULLs earns it nothing
+    parameters = 2
+
+    def sql(self, side: Side) -> str:
+        value, ends = self.pair.value(side), ((">=", self.low), ("<=", self.high))
+        within = all_of(f"{value} {sign} {_typed(self.pair, end)}" for sign, end in ends if end is not None)
+        return f"({within} or {value} is null)" if self.or_null else within
+
+    def __str__(self) -> str:
+        low, high = (_shown(self.pair, end) for end in (self.low, self.high))
+        if self.low is None or self.high is None:
+            return f"{self.pair.name} up to {high}" if self.low is None else f"{self.pair.name} from {low}"
+        return f"{self.pair.name} from {low} to {high}"
+
+
+Term = Values | Range
+
+
+def usable(pair: Pair) -> bool:
+    return pair.rule.type.family not in (Family.NESTED, Family.BINARY, Family.EMPTY)
+
+
+def fetched(pair: Pair, side: Side) -> str:
+    """The value as text for `proposed`, which takes one that is too long for none it could name."""
+    spelt = f"left({pair.value(side)}::varchar, {cells.LONGEST_TEXT + 1})"
+    return (
+        f"if({pair.rest(side)} is null, {spelt}, repeat('?', {cells.LONGEST_TEXT + 1}))"
+        if pair.rule.has_rest
+        else spelt
+    )
+
+
+def proposed(pair: Pair, sample: Sequence[str | None]) -> list[Term]:
+    counts = Counter(value for value in sample if value is None or len(value) <= cells.LONGEST_TEXT)
+    needed = LEAST_COVERAGE * len(sample)
+    return list(dict.fromkeys([*_values(pair, counts, needed), *_ranges(pair, counts, needed)]))
+
+
+def near(term: Range, side: Side) -> str:
+    """Whether a row lies in a range, or so little outside it that a sample could have missed it."""
+    value, (low, high) = term.pair.value(side), (_position(term.pair, end) for end in (term.low, term.high))
+    if low is None or high is None:
+        return f"length({value}) <= {cells.LONGEST_TEXT}"
+    margin = _MARGIN * (float(high) - float(low))
+    at = f"epoch({value})" if term.pair.rule.type.family in TEMPORAL else f"{value}::double"
+    return f"{at} between '{float(low) - margin}'::double and '{float(high) + margin}'::double"
+
+
+def _values(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[Values]:
+    """All the values, and all but the rare ones."""
+    common = sorted(counts, key=lambda value: (-counts[value], value or ""))[:_MOST_VALUES]
+    totals = list(accumulate(counts[value] for value in common))
+    if not totals or totals[-1] < needed:
+        return
+    fewest = next(number for number, total in enumerate(totals, 1) if total >= needed)
+    frequent = sum(4 * counts[value] >= counts[common[fewest - 1]] for value in common)
+    for number in [frequent] + [len(common)] * (len(counts) <= _MOST_VALUES):
+        natural = sorted(common[:number], key=lambda v: (v is None, _position(pair, v) or 0, v or ""))
+        yield Values(pair, tuple(natural))
+
+
+def _ranges(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[Range]:
+    """From the least value to the greatest, and the same without strays."""
+    type = pair.rule.type
+    if type.family is Family.TEXT and pair.is_key:
+        texts = [value for value in counts if value is not None]
+        if len(texts) > 2 and sum(counts[value] for value in texts) >= needed:
+            yield Range(pair, min(texts), max(texts))
+    if type.family not in NUMERIC | TEMPORAL or type.sql == "VARCHAR":
+        return
+    placed = sorted((at, value) for value in counts if value and (at := _position(pair, value)) is not None)
+    weights = [counts[value] for _, value in placed]
+    if len(placed) < 2 or sum(weights) < needed:
+        return
+    yield Range(pair, placed[0][1], placed[-1][1])
+    first, last = _core([float(at) for at, _ in placed], weights, needed)
+    if 0 < last - first < len(placed) - 1:
+        yield Range(pair, placed[first][1], placed[last][1])
+
+
+def _core(positions: list[float], weights: list[int], needed: float) -> tuple[int, int]:
+    """The ends of the shortest stretch that holds enough rows, grown for as long as no wide gap comes."""
+    totals, stretches, last = [0, *accumulate(weights)], [], 0
+    for first in range(len(positions)):
+        while last < len(positions) and totals[last + 1] - totals[first] < needed:
+            last += 1
+        if last == len(positions):
+            break
+        stretches.append((positions[last] - positions[first], first, last))
+    _, first, last = min(stretches)
+    gaps = [high - low for low, high in pairwise(positions)]
+    reach = _STRAY_GAP * max(gaps[first:last], default=0)
+    while first > 0 and gaps[first - 1] <= reach:
+        first -= 1
+    while last < len(gaps) and gaps[last] <= reach:
+        last += 1
+    return first, last
+
+
+def _position(pair: Pair, value: str | None) -> Decimal | float | None:
+    """Where a finite number or time lies on its line."""
+    try:
+        if value and pair.rule.type.family in NUMERIC:
+            return number if (number := Decimal(value)).is_finite() else None
+        if value and pair.rule.type.family in TEMPORAL:
+            return datetime.fromisoformat(value).replace(tzinfo=UTC).timestamp()
+    except (ValueError, ArithmeticError):
+        pass
+    return None
+
+
+def _typed(pair: Pair, value: str) -> str:
+    return f"{literal(value)}::{pair.rule.type.sql}"
+
+
+def _shown(pair: Pair, value: str | None) -> str:
+    if value and pair.rule.type.family is Family.TIMESTAMP:
+        value = value.removesuffix(" 00:00:00")
+    if value and pair.rule.type.family is Family.MIXED:
+        tagged = pair.rule.before.value == pair.raw(Side.BEFORE)
+        value = value[1:] if tagged else value.removeprefix("\x01")
+    return shown(value)
