@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 _FURTHEST_EXPONENT = 400
@@ -37,7 +37,10 @@ def canonical(value: Any) -> str:
 
 
 def _plain(written: str) -> str:
-    number = Decimal(written)
+    try:
+        number = Decimal(written)
+    except InvalidOperation:  # an exponent of some twenty digits
+        return written
     if not number:
         return "0"
     if abs(number.adjusted()) > _FURTHEST_EXPONENT:

@@ -3,9 +3,9 @@
 A package adds a kind by naming such a module in the entry-point group `tieout.sources`.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +27,19 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     except duckdb.Error as error:
         raise failure(f"cannot read {spec.label}", error) from error
     except OSError as error:
-        raise TieoutError(f"cannot read {spec.label}: {error.strerror or error}") from error
+        raise TieoutError(
+            f"cannot read {spec.label}: {error.strerror or error}", detail=_other_file(error, spec)
+        ) from error
+
+
+def _other_file(error: OSError, spec: Spec) -> str | None:
+    return str(error.filename) if error.filename and not str(error.filename).endswith(str(spec.target)) else None
 
 
 def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec:
     """Make sense of a source as a user names it: a string, a path, a mapping or a data frame."""
-    if isinstance(source, str | PathLike):
-        text = fspath(source)
+    if isinstance(source, str | os.PathLike):
+        text = os.fspath(source)
         settings, label = _settings_of(text), redact(text)
     elif isinstance(source, Mapping):
         settings, label = dict(source), ""
@@ -41,10 +47,7 @@ def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec
         settings, label = {"frame": source}, ""
 
     name, target = _kind_of(settings)
-    kind = registry.kind(name)
-    for key in settings:
-        if key not in (known := [*kind.SETTINGS, "where", *_SPELLING_KEYS]):
-            raise unknown("setting", str(key), known, place=f"a {name} source")
+    _check(settings, name)
     own = {key: value for key in _SPELLING_KEYS if (value := settings.pop(key, None)) is not None}
     where = settings.pop("where", None)
     label = label or _label(name, target, settings)
@@ -57,21 +60,42 @@ def _settings_of(text: str) -> dict[str, Any]:
         return registry.kind(name).parse(scheme, rest)
     if rest.startswith("//"):
         raise TieoutError(f"cannot read {text}: no source handles '{scheme}://'")
-    path, colon, part = text.rpartition(":")
-    if colon and registry.by_suffix(path) == "xlsx" and not Path(text).exists():
-        return {"path": path, "sheet": part}
+    for colon_at in (at for at, character in enumerate(text) if character == ":"):
+        name = registry.by_suffix(text[:colon_at])
+        if name in ("xlsx", "sqlite", "duckdb") and not os.path.lexists(text):
+            return registry.kind(name).parse(name, text)
     return {"path": text}
 
 
 def _kind_of(settings: dict[str, Any]) -> tuple[str, Any]:
     """Take the kind of source, and where it is, out of its settings."""
     if "path" in settings:
-        path = fspath(settings.pop("path"))
+        path = _place("path", settings.pop("path"))
         return registry.by_suffix(path), path
     for key in settings:
         if name := registry.by_scheme(str(key)):
-            return name, settings.pop(key)
+            if key == "tsv":
+                settings.setdefault("delimiter", "\t")
+            target = settings.pop(key)
+            return name, _place(key, target) if registry.reads_files(name) else target
     raise TieoutError(f"a source needs one of these settings: path, {', '.join(registry.schemes())}")
+
+
+def _place(setting: str, value: Any) -> str:
+    """An empty path, as an unset variable leaves it, would mean the working folder."""
+    if not (isinstance(value, str | os.PathLike) and value):
+        raise TieoutError(f"a source's '{setting}' must name a file")
+    return str(os.fspath(value))
+
+
+def _check(settings: Mapping[str, Any], name: str) -> None:
+    for key, value in settings.items():
+        if key not in (known := [*registry.kind(name).SETTINGS, "where", *_SPELLING_KEYS]):
+            raise unknown("setting", str(key), known, place=f"a {name} source")
+        if key in ("table", "query", "where", "encoding", "delimiter") and not isinstance(value, str | None):
+            raise TieoutError(f"a source's '{key}' must be text")
+    if settings.get("table") and settings.get("query"):
+        raise TieoutError("a source has either a table or a query, not both")
 
 
 def _label(kind: str, target: Any, settings: Mapping[str, Any]) -> str:

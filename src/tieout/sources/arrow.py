@@ -9,6 +9,7 @@ from tieout.sources.cells import duration_text
 from tieout.sources.table import Table
 
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_INTERVAL = pa.month_day_nano_interval()
 
 
 def lossless(data: pa.Table) -> pa.Table:
@@ -19,17 +20,29 @@ def lossless(data: pa.Table) -> pa.Table:
             unit = _NANOS[column.type.unit]
             counts = column.cast(pa.int64()).to_pylist()
             column = pa.array([None if n is None else duration_text(n * unit) for n in counts], pa.string())
+        elif column.type == _INTERVAL:
+            column = pa.array([span and _interval_text(*span) for span in column.to_pylist()], pa.string())
         elif (plain := _plain(column.type, pa.int64())) != column.type:
+            if "list_view<" in str(column.type):  # Arrow's cast from one drops values
+                raise pa.ArrowNotImplementedError(f"cast {column.type} to a list first")
             # Inside a nested value a duration is its count of nanoseconds: DuckDB would cut it.
             column = column.cast(_plain(column.type, pa.duration("ns"))).cast(plain)
         columns[f"c{position}"] = column
     return pa.table(columns)
 
 
+def _interval_text(months: int, days: int, nanos: int) -> str:
+    """As DuckDB prints an interval."""
+    years = int(months / 12)
+    counts = {"year": years, "month": months - 12 * years, "day": days}
+    words = [f"{count} {unit}{'s' * (abs(count) != 1)}" for unit, count in counts.items() if count]
+    return " ".join([*words, duration_text(nanos)] if nanos or not words else words)
+
+
 def restore_meanings(table: Table, schema: pa.Schema) -> None:
     """Say what the columns that `lossless` turned into text stand for."""
     for position, type in enumerate(schema.types):
-        if pa.types.is_duration(type):
+        if pa.types.is_duration(type) or type == _INTERVAL:
             table.columns[position] = replace(table.columns[position], type=Type(Family.OTHER, "VARCHAR"))
         elif pa.types.is_decimal(type) and pa.types.is_string(_plain(type, type)):
             table.columns[position] = replace(table.columns[position], type=NUMBER_TEXT)
@@ -43,7 +56,7 @@ def _plain(type: pa.DataType, duration: pa.DataType) -> pa.DataType:
         return pa.float32()
     if pa.types.is_duration(type):
         return duration
-    if pa.types.is_dictionary(type):
+    if pa.types.is_dictionary(type) and not pa.types.is_string_view(type.value_type):  # which Arrow cannot unpack
         return _plain(type.value_type, duration)
     inner = [type.field(n).with_type(_plain(type.field(n).type, duration)) for n in range(type.num_fields)]
     if all(field == type.field(n) for n, field in enumerate(inner)):

@@ -2,8 +2,9 @@
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 from uuid import UUID
 
@@ -68,21 +69,34 @@ class Cells:
         self._letters: dict[int, set[str]] = defaultdict(set)
         self._beyond_doubles: set[int] = set()
 
+    def add_rows(self, rows: Iterator[Sequence[Any]], width: int) -> None:
+        # One flat list, in which no row lives long enough to busy the garbage collector.
+        while flat := list(chain.from_iterable(islice(rows, BATCH_CELLS // width + 1))):
+            self.add(len(flat) // width, (flat[position::width] for position in range(width)))
+
     def add(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
+        self.add_split(rows, map(split, columns))
+
+    def add_split(self, rows: int, columns: Iterable[Mapping[str, pa.Array]]) -> None:
+        """Each column comes as `split` gives it."""
         arrays = {"row": pa.nulls(rows, pa.bool_())}  # keeps the count of rows in which all is NULL
-        for position, cells in enumerate(columns):
-            for letter, array in split(cells).items():
+        for position, column in enumerate(columns):
+            for letter, array in column.items():
                 arrays[f"{letter}{position}"] = array
                 self._letters[position].add(letter)
-                if letter == "i" and max(abs(end) for end in pc.min_max(array).as_py().values()) > 2**53:
+                if letter == "i" and max(abs(end or 0) for end in pc.min_max(array).as_py().values()) > 2**53:
                     self._beyond_doubles.add(position)
         self._spool.add(pa.table(arrays))
+
+    def letters(self, position: int) -> str:
+        """The types that a column has shown so far."""
+        return "".join(sorted(self._letters[position]))
 
     def table(self, names: Sequence[str], typing: Typing) -> tuple[list[Column], str]:
         """The columns, and the relation that holds them."""
         columns, selected = [], ["null as unused"]
         for position, name in enumerate(names):
-            letters = "".join(sorted(self._letters[position]))
+            letters = self.letters(position)
             value, type = _combined(position, letters, exact=position in self._beyond_doubles)
             columns.append(Column(name, type, typing, letters if type is MIXED else ""))
             selected.append(f"{value} as {stored(position)}")

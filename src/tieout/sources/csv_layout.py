@@ -19,7 +19,6 @@ _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 200
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t"}
-_NUMBER = re.compile(r"[-+\d., ]*")
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,13 @@ class Layout:
     offset: int = 0  # of the first row, in bytes
 
 
-def read_rows(lines: Iterable[str], delimiter: str, *, spaced: bool = False, strict: bool = True) -> "_csv.Reader":
+def read_rows(
+    lines: Iterable[str], delimiter: str, *, spaced: bool = False, strict: bool = True, quoted: bool = True
+) -> "_csv.Reader":
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
+    return csv.reader(
+        lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict, quotechar='"' if quoted else None
+    )
 
 
 def layout_of(path: Path, spec: Spec) -> Layout:
@@ -46,8 +49,10 @@ def layout_of(path: Path, spec: Spec) -> Layout:
     skipped = (spec.spelling.header_row or 1) - 1
     if lines and (told := re.fullmatch(r"sep=(.)\r?\n?", lines[0])):
         delimiter, skipped = delimiter or told[1], max(skipped, 1)
-    usual = "\t" if re.search(r"\.(tsv|tab)(\.|$)", str(spec.target), re.IGNORECASE) else ","
+    usual = "\t" if re.search(r"\.(tsv|tab)(\.|$)", spec.path.name, re.IGNORECASE) else ","
     layout = _best(lines[skipped:], delimiter, usual, titled=spec.spelling.header_row is None)
+    if layout is None and lines and spec.spelling.header_row:
+        raise TieoutError(f"{spec.label} has no header on line {spec.spelling.header_row}")
     if layout is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
     count = skipped + layout.lines
@@ -58,7 +63,9 @@ def layout_of(path: Path, spec: Spec) -> Layout:
 def _head(path: Path, least_lines: int) -> tuple[list[str], int]:
     """The first whole lines, and the length of the byte-order mark before them."""
     with path.open("rb") as file:
-        mark = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+        mark = 0
+        while file.read(3) == codecs.BOM_UTF8:  # a program that takes the mark for text adds another
+            mark += 3
         file.seek(mark)
         text = io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape", newline="")
         lines: list[str] = []
@@ -89,7 +96,7 @@ def _try(lines: list[str], delimiter: str, usual: str, *, titled: bool) -> tuple
     sample = list(_sample(lines, delimiter))
     rows = [row for row, _ in sample]
     index = header.find_header(rows) if titled else (0 if rows and len(rows[0]) > 1 else None)
-    if index is None:
+    if index is None or len(rows[index]) == 1:
         return None
     names = rows[index]
     spaced = all(name.startswith(" ") for name in names[1:]) and not names[0].startswith(" ")
@@ -101,9 +108,11 @@ def _try(lines: list[str], delimiter: str, usual: str, *, titled: bool) -> tuple
     fitting = sum(len(row) == len(names) for row in body) / len(body) if body else 1.0
     titles = tuple(delimiter.join(row) for row in rows[:index] if header.filled(row))
     bare = len(titles) == index > 0 and all(len(row) == 1 for row in rows[:index])
-    if bare and (all(map(_NUMBER.fullmatch, names)) or (delimiter != usual and (fitting <= 0.5 or not body))):
+    if bare and delimiter != usual and (fitting <= 0.5 or not body):
         return None
-    return fitting, Layout(delimiter, spaced, tuple(names), titles, bare and delimiter != usual, sample[index][1])
+    return fitting, Layout(
+        delimiter, spaced, tuple(names), titles, not header.stands_out(names, body), sample[index][1]
+    )
 
 
 def _as_wide_as_rows(names: list[str], body: list[list[str]]) -> list[str]:

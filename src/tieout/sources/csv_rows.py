@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,16 +13,26 @@ from tieout.sources.csv_layout import LONGEST_ROW, Layout, read_rows
 from tieout.sources.table import stored
 from tieout.sources.text import undecodable
 
+_KEPT_SPACE = "\ud800"  # no text holds this
 
-def numbered_rows(path: Path, layout: Layout, label: str) -> Iterator[tuple[int, list[str]]]:
+
+class _StrayQuote(TieoutError):
+    pass
+
+
+def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row below the header, of whatever width, with the line that it starts on."""
     with path.open("rb") as file:
         file.seek(layout.offset)
-        reader = read_rows(io.TextIOWrapper(file, "utf-8", newline=""), layout.delimiter, spaced=layout.spaced)
+        lines: Iterator[str] = io.TextIOWrapper(file, "utf-8", newline="")
+        if layout.spaced:  # only one space belongs to the separator, but the csv module would skip them all
+            padding = re.compile(f'(?:^|(?<={re.escape(layout.delimiter)} )) (?! *")')
+            lines = (padding.sub(_KEPT_SPACE, text) for text in lines)
+        reader = read_rows(lines, layout.delimiter, spaced=layout.spaced, quoted=quoted)
         line = layout.lines + 1
         try:
             for row in reader:
-                yield line, row
+                yield line, [cell.replace(_KEPT_SPACE, " ") for cell in row] if layout.spaced else row
                 line = layout.lines + reader.line_num + 1
         except UnicodeDecodeError as error:
             raise undecodable(label, path) from error
@@ -30,21 +41,31 @@ def numbered_rows(path: Path, layout: Layout, label: str) -> Iterator[tuple[int,
                 "end of data": "a quote opens here and never closes; is the file cut off?",
                 "field limit": f"a field is longer than the limit of {LONGEST_ROW >> 20} MB, or its quote never closes",
             }
-            cause = next((ours for theirs, ours in causes.items() if theirs in str(error)), None)
-            raise TieoutError(f"{label}, line {line}: {cause or 'text follows a closing quote'}") from error
+            if cause := next((ours for theirs, ours in causes.items() if theirs in str(error)), None):
+                raise TieoutError(f"{label}, line {line}: {cause}") from error
+            raise _StrayQuote(f"{label}, line {line}: text follows a closing quote") from error
 
 
 def is_blank(row: list[str], width: int) -> bool:
-    return not any(row) or (len(row) == 1 < width and row[0].isspace())
+    return not any(row) or (len(row) == 1 < width and not row[0].strip().strip("\x1a"))  # DOS ends a file so
 
 
 def load(path: Path, layout: Layout, label: str, engine: Engine) -> tuple[str, int]:
     """The rows as a table, and the number of blank ones, which it does not hold."""
+    try:
+        return _load(path, layout, label, engine, quoted=True)
+    except _StrayQuote:
+        if layout.delimiter != "\t":
+            raise
+    return _load(path, layout, label, engine, quoted=False)  # databases write tab-separated text without quoting
+
+
+def _load(path: Path, layout: Layout, label: str, engine: Engine, *, quoted: bool) -> tuple[str, int]:
     width, blank, longest = len(layout.names), 0, 0
     clean = engine.scratch(".csv")
     with clean.open("w", encoding="utf-8", newline="") as out:
         write = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow
-        for line, row in numbered_rows(path, layout, label):
+        for line, row in numbered_rows(path, layout, label, quoted=quoted):
             if is_blank(row, width):
                 blank += 1
             elif len(row) == width:

@@ -1,34 +1,60 @@
 """A table, view or SELECT in a DuckDB file, attached read-only."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
-from tieout.engine import Engine
+from tieout.engine import Engine, failure
 from tieout.engine.sql import commas, identifier, literal
 from tieout.model.errors import TieoutError, unknown
-from tieout.sources.table import Spec, Table, table_or_query, typed_table
+from tieout.sources.table import Spec, Table, not_one_select, table_or_query, typed_table
 
 SETTINGS = ("table", "query")
 parse = table_or_query
+Rows = Callable[[str], list[tuple[Any, ...]]]
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
     path = spec.existing_file().resolve()
     engine.watch(path)
-    database = _attach(path, engine)
+    try:
+        database = _attach(path, engine)
+    except duckdb.Error as error:
+        if "already attached" not in str(error):
+            raise
+        return _borrowed(spec, path, engine)
     if query := spec.settings.get("query"):
         return _uncollated(engine, _evaluated(query, database, path, engine))
-    schema, name, kind = _find(spec, database, engine)
-    qualified = f"{identifier(schema)}.{identifier(name)}"
-    if kind == "VIEW":
-        return _uncollated(engine, _evaluated(f"from {qualified}", database, path, engine))
-    table = _uncollated(engine, f"{database}.{qualified}")
-    keys = engine.rows(
-        "select constraint_column_names from duckdb_constraints() where constraint_type = 'PRIMARY KEY' and"
-        f" (database_name, schema_name, table_name) = ({commas(map(literal, (database, schema, name)))})"
-    )
-    table.primary_key = tuple(keys[0][0]) if keys else ()
+    name, is_view, key = _find(spec, database, engine.rows)
+    table = _uncollated(engine, _evaluated(f"from {name}", database, path, engine) if is_view else f"{database}.{name}")
+    table.primary_key = key
+    return table
+
+
+def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:
+    """A file that this process has open for writing cannot be attached, so its own instance copies the rows out."""
+    copy, key = engine.scratch(".duckdb"), tuple[str, ...]()
+    alias = identifier(engine.folder.name)
+    try:
+        connection = duckdb.connect(path)
+    except duckdb.Error as error:
+        advice = "close its connection, or pass a relation such as connection.table(NAME)"
+        raise failure(f"cannot read {spec.label} while this program has it open; {advice}", error) from error
+    with connection:
+        if not (query := spec.settings.get("query")):
+            database = connection.sql("select current_database()").fetchall()[0][0]
+            name, _, key = _find(spec, database, lambda sql: connection.sql(sql).fetchall())
+            query = f"from {name}"
+        select = _one_select(query, engine)
+        connection.execute(f"set TimeZone = 'UTC'; attach {literal(str(copy))} as {alias} (storage_version 'latest')")
+        try:  # a statement can write to one database only, and that is the copy
+            connection.execute(f"create table {alias}.main.t as {select}")
+        finally:
+            connection.execute(f"detach {alias}")
+    table = _uncollated(engine, f"{_attach(copy, engine)}.t")
+    table.primary_key = key
     return table
 
 
@@ -40,8 +66,9 @@ def _attach(path: Path, engine: Engine) -> str:
     return database
 
 
-def _find(spec: Spec, database: str, engine: Engine) -> tuple[str, str, str]:
-    tables = engine.rows(
+def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, ...]]:
+    """The table's quoted name within its database, whether it is a view, and its primary key."""
+    tables = rows(
         "select table_schema, table_name, table_type from information_schema.tables"
         f" where table_catalog = {literal(database)} order by all"
     )
@@ -51,8 +78,19 @@ def _find(spec: Spec, database: str, engine: Engine) -> tuple[str, str, str]:
     for short, (schema, name, kind) in zip(names, tables, strict=True):
         spellings = (short, f"{schema}.{name}", f"{spec.path.stem}.{schema}.{name}")
         if {wanted.casefold(), wanted.replace('"', "").casefold()} & set(map(str.casefold, spellings)):
-            return schema, name, kind
+            keys = rows(
+                "select constraint_column_names from duckdb_constraints() where constraint_type = 'PRIMARY KEY' and"
+                f" (database_name, schema_name, table_name) = ({commas(map(literal, (database, schema, name)))})"
+            )
+            return f"{identifier(schema)}.{identifier(name)}", kind == "VIEW", tuple(keys[0][0]) if keys else ()
     raise unknown("table", wanted, names, place=str(spec.target))
+
+
+def _one_select(query: str, engine: Engine) -> str:
+    statements = engine.connection.extract_statements(query)
+    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        raise not_one_select()
+    return statements[0].query
 
 
 def _evaluated(query: str, database: str, path: Path, engine: Engine) -> str:
@@ -60,13 +98,11 @@ def _evaluated(query: str, database: str, path: Path, engine: Engine) -> str:
 
     It has that name only meanwhile: the other side's file may well be called the same.
     """
-    statements = engine.connection.extract_statements(query)
-    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-        raise TieoutError("a source's query must be a single SELECT")
+    select = _one_select(query, engine)
     usual = path.name.partition(".")[0]
     usual = identifier(usual) if usual.lower() not in ("", "main", "memory", "system", "temp") else engine.name("file")
     engine.run(f"alter database {database} set alias to {usual}; use {usual}")
-    table, _ = engine.store("query", statements[0].query)
+    table, _ = engine.store("query", select)
     engine.run(f"use memory; alter database {usual} set alias to {database}")
     return table
 

@@ -1,7 +1,11 @@
 """A pandas or Polars frame, or anything else that offers an Arrow stream."""
 
+import re
+import sys
+from collections.abc import Sequence
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
 from tieout.engine import Engine, failure
@@ -9,10 +13,11 @@ from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import Typing
-from tieout.sources import arrow, cells
+from tieout.sources import arrow, cells, objects
 from tieout.sources.table import Spec, Table, stored, typed_table
 
 SETTINGS = ()
+_LOST_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|BIGNUM|BIT|JSON|UUID|TIME WITH TIME ZONE)(?=[,)\[]|$)")
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -21,80 +26,80 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 
 def open_table(spec: Spec, engine: Engine) -> Table:
     frame = spec.target
-    library = type(frame).__module__.partition(".")[0]
+    libraries = [each.__module__.partition(".")[0] for each in type(frame).__mro__]
     try:
-        if library == "pandas" and hasattr(frame, "columns"):
-            return _of_pandas(frame, spec.label, engine)
-        if library == "polars":
-            frame = _of_polars(frame)
+        if isinstance(frame, duckdb.DuckDBPyRelation):
+            return _of_relation(frame, engine)
+        if "pandas" in libraries and hasattr(frame, "iloc"):
+            return _of_pandas(frame.to_frame() if frame.ndim == 1 else frame, spec.label, engine)
+        if "polars" in libraries and hasattr(frame, "head"):
+            return _of_polars(frame, spec.label, engine)
+        if libraries[0] == "pyarrow" and hasattr(frame, "to_table"):  # a data set
+            frame = frame.to_table()
         if not hasattr(frame, "__arrow_c_stream__"):
             raise TieoutError(
                 f"{spec.label} is not a source: give a path, a mapping, or a pandas, Polars or Arrow table"
             )
-        return _of_arrow(pa.table(frame), library, engine)
+        data = pa.table(frame)
+        return _of_columns(data.column_names, data.columns, libraries[0], spec.label, engine)
     except (pa.ArrowException, UnicodeError) as error:
         raise failure(f"cannot read {spec.label}", error) from error
 
 
-def _of_arrow(data: pa.Table, library: str, engine: Engine) -> Table:
-    if not data.num_columns:
-        raise TieoutError("a data frame has no columns")
-    table = typed_table(engine, library, engine.arrow(arrow.lossless(data)), data.column_names)
-    arrow.restore_meanings(table, data.schema)
-    return table
+def _of_relation(relation: duckdb.DuckDBPyRelation, engine: Engine) -> Table:
+    """The types that Arrow lacks travel as their text."""
+    lost = {place: type for place, type in enumerate(map(str, relation.types)) if _LOST_IN_ARROW.search(type)}
+    places = range(len(relation.columns))
+    sent = commas(f"#{place + 1}{'::varchar' * (place in lost)} as c{place}" for place in places)
+    received = commas(f"c{place}::{lost[place]}" if place in lost else f"c{place}" for place in places)
+    rows = engine.arrow(pa.table(relation.project(sent)))
+    return typed_table(engine, "duckdb", f"(select {received} from {rows})", relation.columns)
 
 
-def _of_polars(frame: Any) -> Any:
-    frame = frame.lazy().collect()
-    wide = [name for name, type in frame.schema.items() if str(type) in ("Int128", "UInt128")]
-    return frame.cast(dict.fromkeys(wide, str))  # Arrow has no such integer; its text is read as one
+def _of_polars(frame: Any, label: str, engine: Engine) -> Table:
+    try:
+        frame = (frame.to_frame() if hasattr(frame, "to_frame") else frame).lazy().collect()
+    except sys.modules["polars"].exceptions.PolarsError as error:
+        raise failure(f"cannot read {label}", error) from error
+    beyond_arrow = ("Int128", "UInt128", "Object")
+    columns = [each.to_list() if str(each.dtype) in beyond_arrow else pa.chunked_array(each) for each in frame]
+    return _of_columns(frame.columns, columns, "polars", label, engine)
 
 
 def _of_pandas(frame: Any, label: str, engine: Engine) -> Table:
-    """NaN is pandas' NULL. The index is data unless it is a nameless count."""
-    if frame.index.names != [None] or (frame.index.dtype.kind not in "iu" and len(frame)):
+    """NaN is pandas' NULL. The index is data unless it is nameless and counts, as it does after a filter."""
+    counts = frame.index.names == [None] and (frame.index.dtype.kind in "iu" or not len(frame))
+    if not counts:
         frame = frame.reset_index(allow_duplicates=True)
-    series = [frame.iloc[:, position] for position in range(frame.shape[1])]
-    arrays = list(map(_uniform, series))
-    filled = [pa.nulls(len(frame)) if array is None else array for array in arrays]
-    table = _of_arrow(pa.Table.from_arrays(filled, [str(name) for name in frame.columns]), "pandas", engine)
+    columns = [objects.of_series(frame.iloc[:, position]) for position in range(frame.shape[1])]
+    table = _of_columns(list(map(str, frame.columns)), columns, "pandas", label, engine)
+    if len(frame) and not frame.index.equals(sys.modules["pandas"].RangeIndex(len(frame))):
+        table.notes.append(Note(f"{label}: its nameless index of integers is not data; name it to compare it"))
+    return table
 
+
+def _of_columns(names: Sequence[str], columns: Sequence[Any], library: str, label: str, engine: Engine) -> Table:
+    """Each column is an Arrow array, or a list of objects."""
+    if not columns:
+        raise TieoutError("a data frame has no columns")
+    rows = len(columns[0])
+    data = pa.Table.from_arrays([pa.nulls(rows) if isinstance(c, list) else c for c in columns], list(names))
+    table = typed_table(engine, library, engine.arrow(arrow.lossless(data)), names)
+    arrow.restore_meanings(table, data.schema)
     mixed = {}
-    for position in (position for position, array in enumerate(arrays) if array is None):
-        values = list(map(_native, series[position], series[position].isna()))
-        if odd := set(map(type, values)) - cells.READABLE:
+    for position in (position for position, column in enumerate(columns) if isinstance(column, list)):
+        try:
+            mixed[position] = list(map(objects.as_cell, columns[position]))
+        except objects.Unreadable as error:
             name = table.columns[position].name
-            table.notes.append(
-                Note(f"{label}: column '{name}' holds {odd.pop().__name__} objects and was not compared", True)
-            )
+            table.notes.append(Note(f"{label}: column '{name}' holds {error} objects and was not compared", True))
             table.unreadable.add(name)
-        else:
-            mixed[position] = values
-    return _with_mixed(table, mixed, len(frame), engine) if mixed else table
-
-
-def _native(cell: Any, absent: bool) -> Any:
-    return None if absent else cell.tolist() if type(cell).__module__ == "numpy" else cell
-
-
-def _uniform(series: Any) -> Any:
-    """The column as an Arrow array, or None where Arrow would have to force its objects into one type."""
-    if series.dtype == object:
-        types = set(map(type, series.dropna()))
-        if len(types) > 1 or types & {dict, list}:
-            return None
-    try:
-        return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        return None
+    return _with_mixed(table, mixed, rows, engine) if mixed else table
 
 
 def _with_mixed(table: Table, mixed: dict[int, list[Any]], rows: int, engine: Engine) -> Table:
     spool = cells.Cells(engine)
-    try:
-        spool.add(rows, mixed.values())
-    except (TypeError, RecursionError) as error:
-        raise failure("a data frame holds nested objects that are not JSON", error) from error
+    spool.add(rows, mixed.values())
     columns, relation = spool.table([table.columns[position].name for position in mixed], Typing.TYPED)
     swaps = []
     for place, position in enumerate(mixed):

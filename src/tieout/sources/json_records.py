@@ -1,5 +1,6 @@
 """JSON Lines, or a JSON array of objects. Numbers are read exactly, and an absent field is NULL."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -11,12 +12,14 @@ from typing import Any, TextIO, cast
 from tieout.engine import Engine
 from tieout.model import exact_json
 from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
 from tieout.model.types import Family, Type, Typing
 from tieout.sources.cells import Cells
 from tieout.sources.table import Spec, Table, distinct_names
 from tieout.sources.text import as_utf8, undecodable
 
 SETTINGS = ()
+LARGE_BYTES = 1 << 20
 LONGEST_RECORD = 256 << 20
 MOST_FIELDS = 10_000
 _BLOCK = 1 << 20
@@ -30,46 +33,87 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 
 def open_table(spec: Spec, engine: Engine) -> Table:
     path = as_utf8(spec, engine)
-    cells = Cells(engine)
-    names: dict[str, None] = {}
-    found = _unwrapped(records(path, spec.label), spec)
-    try:
-        while batch := list(islice(found, _BATCH_RECORDS)):
-            names |= dict.fromkeys(chain.from_iterable(batch))
-            if len(names) > MOST_FIELDS:
-                raise TieoutError(f"{spec.label}: its records have more than the limit of {MOST_FIELDS:,} fields")
-            cells.add(len(batch), ([record.get(name) for record in batch] for name in names))
-    except UnicodeDecodeError as error:
-        raise undecodable(spec.label, path) from error
-    except UnicodeEncodeError as error:
-        raise TieoutError(f"{spec.label}: a string has half of a surrogate pair, which is no character") from error
-    except RecursionError as error:
-        raise TieoutError(f"{spec.label}: a value is nested too deeply") from error
-    columns, relation = cells.table(distinct_names(names), Typing.DATELESS)
+    notes: list[Note] = []
+    if path.stat().st_size < LARGE_BYTES or not (fields := _in_blocks(path, spec.label, engine)):
+        fields = _Fields(spec.label, engine)
+        try:
+            fields.add(_unwrapped(records(path, spec.label), spec, notes))
+        except UnicodeDecodeError as error:
+            raise undecodable(spec.label, path) from error
+    columns, relation = fields.cells.table(distinct_names(fields.names), Typing.DATELESS)
     # JSON has one kind of number, so 1 and 1.0 are no change of type.
     columns = [replace(c, type=Type(Family.DECIMAL, c.type.sql)) if c.type.digits else c for c in columns]
-    return Table(store="json", columns=columns, relation=relation, absent_is_null=True)
+    return Table(store="json", columns=columns, relation=relation, notes=notes, absent_is_null=True)
 
 
-def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec) -> Iterator[dict[str, Any]]:
+class _Fields:
+    """Records as columns, in the order in which their names first appear."""
+
+    def __init__(self, label: str, engine: Engine) -> None:
+        self._label = label
+        self.cells = Cells(engine)
+        self.names: dict[str, None] = {}
+
+    def add(self, found: Iterator[dict[str, Any]]) -> None:
+        try:
+            while batch := list(islice(found, _BATCH_RECORDS)):
+                self.names |= dict.fromkeys(chain.from_iterable(batch))
+                if len(self.names) > MOST_FIELDS:
+                    raise TieoutError(f"{self._label}: its records have more than the limit of {MOST_FIELDS:,} fields")
+                self.cells.add(len(batch), ([record.get(name) for record in batch] for name in self.names))
+            "".join(self.names).encode()
+        except UnicodeEncodeError as error:
+            raise TieoutError(f"{self._label}: a string has half of a surrogate pair, which is no character") from error
+        except RecursionError as error:
+            raise TieoutError(f"{self._label}: a value is nested too deeply") from error
+
+    def letters(self) -> dict[str, str]:
+        return {name: self.cells.letters(position) for position, name in enumerate(self.names)}
+
+
+def _in_blocks(path: Path, label: str, engine: Engine) -> _Fields | None:
+    """Arrow reads each block that is like the lines before it. None where the file must be read as a whole."""
+    from tieout.sources import json_blocks
+    from tieout.sources.csv_blocks import in_parallel
+
+    def work(item: tuple[bytes, dict[str, str]]) -> tuple[bytes, json_blocks.Parsed | None]:
+        return item[0], json_blocks.parse(*item)
+
+    fields = _Fields(label, engine)
+    blocks = json_blocks.blocks(path, engine, f"Reading {label}")
+    try:
+        if not (first := next(blocks, b"")):
+            return None
+        fields.add(_Reader(io.StringIO(first.decode()), label).sequence())
+        for block, parsed in in_parallel(work, ((block, fields.letters()) for block in blocks), engine):
+            if parsed:
+                fields.cells.add_split(*parsed)
+            else:
+                fields.add(_Reader(io.StringIO(block.decode()), label).sequence())
+    except (TieoutError, UnicodeDecodeError):  # a record of several lines, or a fault whose line is wanted
+        return None
+    return fields
+
+
+def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec, notes: list[Note]) -> Iterator[dict[str, Any]]:
     """A document that is nothing but {"orders": [{…}, …]} stands for that list."""
     head = list(islice(found, 2))
-    if re.search(r"\.json(\.|$)", str(spec.target), re.IGNORECASE):
+    if re.search(r"\.json(\.|$)", spec.path.name, re.IGNORECASE):
         if not head and not spec.path.stat().st_size:
             raise TieoutError(f"{spec.label} is empty")
         if len(head) == len(head[0] if head else ()) == 1:
-            (inner,) = head[0].values()
+            ((name, inner),) = head[0].items()
             if inner and isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
-                return iter(inner)
-    return chain(head, found)
+                notes.append(Note(f"{spec.label}: the rows are those of its list {name!r}"))
+                head = inner
+    yield from chain(head, found)
 
 
 def records(path: Path, label: str) -> Iterator[dict[str, Any]]:
     with path.open(encoding="utf-8-sig") as file:
         reader = _Reader(file, label)
         if reader.peek() != "[":
-            while reader.peek():
-                yield reader.record()
+            yield from reader.sequence()
             return
         reader.take("[")
         while reader.peek() != "]":
@@ -108,6 +152,10 @@ class _Reader:
         if (found := self.peek()) != expected:
             raise self.error(f"expected '{expected}'" if found else "the file ends early; is it cut off?")
         self._at += 1
+
+    def sequence(self) -> Iterator[dict[str, Any]]:
+        while self.peek():
+            yield self.record()
 
     def record(self) -> dict[str, Any]:
         if (found := self.peek()) != "{":

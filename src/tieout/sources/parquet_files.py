@@ -1,6 +1,7 @@
 """The files of a Parquet data set, and the columns that its folders' names stand for."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +11,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.sources.table import Spec
 
+_SUFFIXES = (".parquet", ".pq")
 _TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
@@ -36,31 +38,43 @@ def find(spec: Spec) -> Files:
     paths = [p for p in data if _is_parquet(p)]
     if not paths:
         raise TieoutError(f"there are no Parquet files in {spec.label}")
-    others = sorted(set(data) - set(paths))
-    notes = (
-        [Note(f"{spec.label}: {len(others)} file(s) are not Parquet and were not compared: {others[0].name}", True)]
-        if others
-        else []
-    )
+    hidden = [p for p in set(listed) - set(data) if p.suffix.lower() in _SUFFIXES and _starts_as_parquet(p)]
+    left_out = {"are not Parquet": set(data) - set(paths), "are hidden by a name that starts with _ or .": hidden}
+    notes = [
+        Note(f"{spec.label}: {len(files)} file(s) {why} and were not compared: {min(files).relative_to(root)}", True)
+        for why, files in left_out.items()
+        if files
+    ]
     return Files(paths, _partitions(paths, root), notes)
 
 
 def _listed(path: Path, spec: Spec) -> tuple[Path, list[Path]]:
     """The folder that the user named, and the files below it that they meant."""
     if path.is_dir():
-        return path, sorted(p for p in path.rglob("*") if p.is_file())
+        return path, sorted(_files(path))
     root = Path(*takewhile(lambda part: not re.search(r"[*?\[]", part), path.parts))
     while root != path and (root / path.relative_to(root).parts[0]).is_dir():  # a folder with [ in its name
         root /= path.relative_to(root).parts[0]
     if root == path:
         raise TieoutError(f"cannot read {spec.label}: there is no file {path}")
     found = root.glob(re.sub(r"\*\*(?=[^/\\])", "**/*", str(path.relative_to(root))))
-    return root, sorted({p for match in found for p in (match, *match.rglob("*")) if p.is_file()})
+    return root, sorted({file for match in found for file in _files(match)})
+
+
+def _files(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Unlike rglob, this follows links, and does not pass over a folder that it may not read."""
+    if not path.is_dir():
+        yield path
+    elif (real := path.resolve()) not in above:
+        for entry in path.iterdir():
+            yield from _files(entry, (*above, real))
 
 
 def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return True
+    return path.suffix.lower() in _SUFFIXES or _starts_as_parquet(path)
+
+
+def _starts_as_parquet(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:

@@ -8,8 +8,6 @@ from typing import Any, Protocol, cast
 from tieout.engine import Engine
 from tieout.sources.table import Spec, Table
 
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-
 _MODULES = {
     "csv": "delimited",
     "parquet": "parquet",
@@ -25,7 +23,7 @@ _SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
-    **dict.fromkeys((".sqlite", ".sqlite3"), "sqlite"),
+    **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sqlite"),
     ".duckdb": "duckdb",
 }
 
@@ -47,6 +45,10 @@ def schemes() -> list[str]:
     return [name for name in (*_MODULES, *_plugins()) if name != "frame"]
 
 
+def reads_files(name: str) -> bool:
+    return name in _SUFFIXES.values()
+
+
 def by_scheme(scheme: str) -> str | None:
     name = _ALIASES.get(scheme.lower(), scheme.lower())
     could_be_one = len(name) > 1 and name.isidentifier()  # not a drive letter, nor part of a path
@@ -55,8 +57,10 @@ def by_scheme(scheme: str) -> str | None:
 
 def by_suffix(path: str) -> str:
     """A name that says nothing is left to the Parquet reader, which takes folders and names other files' kinds."""
+    if path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
+        return "csv"
     name = PurePath(path.lower())
-    if name.suffix in COMPRESSIONS:
+    if name.suffix in (".gz", ".zst"):
         name = name.with_suffix("")
     return _SUFFIXES.get(name.suffix, "parquet")
 

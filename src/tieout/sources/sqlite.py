@@ -8,8 +8,8 @@ from tieout.engine import Engine, failure
 from tieout.engine.sql import identifier
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import Column, Family, Typing
-from tieout.sources.cells import BATCH_CELLS, Cells
-from tieout.sources.table import Spec, Table, distinct_names, table_or_query
+from tieout.sources.cells import Cells
+from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_select, table_or_query
 
 SETTINGS = ("table", "query")
 parse = table_or_query
@@ -25,7 +25,9 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     except sqlite3.Error as error:
         if str(error) == "interrupted":
             raise KeyboardInterrupt from None
-        raise failure(f"cannot read {spec.label}", error) from error
+        foreign = getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB"
+        hint = " as SQLite; if it is a DuckDB file, say duckdb:PATH:TABLE" * foreign
+        raise failure(f"cannot read {spec.label}{hint}", error) from error
     engine.protect(path)
     return table
 
@@ -33,17 +35,16 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 def _read(database: sqlite3.Connection, spec: Spec, engine: Engine) -> Table:
     declared: list[tuple[str, str, int]] = []
     if query := spec.settings.get("query"):
+        if not SELECT.match(query):  # even on a read-only file, ATTACH and VACUUM INTO create others
+            raise not_one_select()
         cursor = database.execute(query)
     else:
         name = _table_name(database, spec)
         declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
         cursor = database.execute(f"select * from {identifier(name)}")
-    if cursor.description is None:
-        raise TieoutError(f"cannot read {spec.label}: the query must be a SELECT")
     names = distinct_names(column[0] for column in cursor.description)
     cells = Cells(engine)
-    while rows := cursor.fetchmany(BATCH_CELLS // len(names) + 1):
-        cells.add(len(rows), zip(*rows, strict=True))
+    cells.add_rows(cursor, len(names))
     columns, relation = cells.table(names, Typing.DATELESS)
     types = {name: type.upper() for name, type, _ in declared}
     return Table(

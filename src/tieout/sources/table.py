@@ -1,5 +1,6 @@
 """What a source is asked for, and what it gives back."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,7 +15,8 @@ from tieout.model.facts import Note
 from tieout.model.options import Spelling
 from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, TEXT, Column, Family, Type
 
-_QUERY = re.compile(r":\s*(?=\(*\s*(?:select|with|from|values)[\s(*])", re.IGNORECASE)
+SELECT = re.compile(r"(?is:(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(?:select|with|from|values)[\s(*])")  # how one begins
+_QUERY = re.compile(rf":\s*(?={SELECT.pattern})")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Spec:
 
     @property
     def path(self) -> Path:
-        return (self.base_dir or Path()) / Path(self.target).expanduser()
+        return (self.base_dir or Path()) / os.path.expanduser(str(self.target))  # noqa: PTH111 (Path's raises on ~$a.xlsx)
 
     def existing_file(self) -> Path:
         path = self.path
@@ -75,12 +77,16 @@ def table_or_query(scheme: str, rest: str) -> dict[str, Any]:
     return {scheme: path, "table": table} if len(path) > 1 or (table[:1].isalnum() and path) else {scheme: rest}
 
 
+def not_one_select() -> TieoutError:
+    return TieoutError("a source's query must be a single SELECT")
+
+
 def distinct_names(names: Iterable[str]) -> list[str]:
     """Column names with a nameless column named by its place, and a repeated name numbered."""
     seen: Counter[str] = Counter()
     result: list[str] = []
     for place, given in enumerate(names, 1):
-        name = base = given if given.strip() else f"column{place}"
+        name = base = given or f"column{place}"
         while seen[name]:
             seen[base] += 1
             name = f"{base} ({seen[base]})"

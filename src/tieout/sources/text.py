@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tieout.engine import Engine
 from tieout.model.errors import TieoutError
-from tieout.sources.registry import COMPRESSIONS
 from tieout.sources.table import Spec
 
 _BLOCK = 1 << 20
+_PACKED = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
 _CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
@@ -32,15 +32,23 @@ def unpacked(spec: Spec, engine: Engine) -> Path:
     path = spec.existing_file()
     if path.is_file():
         engine.watch(path)
-    if (compression := COMPRESSIONS.get(path.suffix.lower())) or not path.is_file():
-        return _copied(path, compression, engine.scratch(".txt"))
-    return path
+    else:  # a pipe, which gives its bytes only once
+        with path.open("rb") as pipe:
+            path = _copied(pipe, engine)
+    # The first bytes tell, not the name: a pipe has none, and a download can be unpacked and keep its own.
+    with path.open("rb") as saved:
+        if not (compression := next((name for mark, name in _PACKED.items() if saved.peek().startswith(mark)), None)):
+            return path
+        import pyarrow as pa
+
+        return _copied(pa.CompressedInputStream(saved, compression), engine)
 
 
 def recoded(path: Path, spec: Spec, engine: Engine) -> Path:
     try:
         encoding = codecs.lookup(spec.spelling.encoding or _encoding(path)).name
-    except LookupError as error:
+        "a".encode(encoding)  # some codecs, such as hex, are not for text
+    except (LookupError, UnicodeError) as error:
         raise TieoutError(f"unknown encoding '{spec.spelling.encoding}'") from error
     if encoding in ("utf-8", "utf-8-sig", "ascii"):
         return path
@@ -59,13 +67,8 @@ def undecodable(label: str, path: Path, encoding: str = "utf-8") -> TieoutError:
     return TieoutError(f"{label}, line {line}: this is not {encoding} text; name its encoding with --encoding")
 
 
-def _copied(path: Path, compression: str | None, copy: Path) -> Path:
-    with path.open("rb") as saved, copy.open("wb") as out:
-        stream: io.BufferedReader = saved
-        if compression:
-            import pyarrow as pa
-
-            stream = pa.CompressedInputStream(saved, compression)
+def _copied(stream: io.BufferedReader, engine: Engine) -> Path:
+    with (copy := engine.scratch(".txt")).open("wb") as out:
         shutil.copyfileobj(stream, out, _BLOCK)
     return copy
 

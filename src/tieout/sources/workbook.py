@@ -1,10 +1,11 @@
 """One sheet of an Excel workbook."""
 
-import re
+import datetime as dt
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -14,16 +15,13 @@ from tieout.engine import Engine, failure
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
-from tieout.model.types import Family, Typing
-from tieout.sources import header
+from tieout.model.types import Column, Family, Typing
+from tieout.sources import header, workbook_gaps
 from tieout.sources.cells import BATCH_CELLS, Cells
 from tieout.sources.table import Spec, Table, distinct_names, keeping
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
-_UNCALCULATED = re.compile(
-    rb'<(?:\w+:)?c (?![^>]*t="str")[^>]*><(?:\w+:)?f\b(?:[^>]*/>|[^<]*</[^>]*>)(?!<(?:\w+:)?v>[^<])'
-)
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -38,23 +36,25 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         with path.open("rb") as file:
             sheet, notes = _choose(CalamineWorkbook.from_filelike(file), spec)
         table = _read(sheet, spec, engine)
-        if _has_uncalculated_formulas(path, sheet.name):
-            advice = "open the workbook in a spreadsheet program and save it"
-            notes.append(Note(f"{spec.label}: formulas without a saved result were not compared; {advice}", True))
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise failure(f"cannot read {spec.label} as a workbook", error) from error
+        with zipfile.ZipFile(path) as book:
+            clocks = _columns_with_times(sheet) if any(map(_has_times, table.columns)) else set()
+            gaps = workbook_gaps.find(book, sheet.name, clocks)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError) as error:
+        raise failure(f"cannot read {spec.label} as an .xlsx workbook", error) from error
+    notes += [Note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
     table.notes += notes
     return table
 
 
 def _choose(book: CalamineWorkbook, spec: Spec) -> tuple[CalamineSheet, list[Note]]:
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted := spec.settings.get("sheet"):
         for name in names:
             if name.casefold() == str(wanted).casefold():
-                return book.get_sheet_by_name(name), []
+                return load(name), []
         raise unknown("sheet", str(wanted), names, place=str(spec.target))
-    used = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    used = [sheet for sheet in map(load, names) if sheet.height]
     if not used:
         raise TieoutError(f"{spec.label} is empty: it has no header")
     tables = [sheet for sheet in used if sheet.width > 1] or used
@@ -87,13 +87,14 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
     given = [name.strip() for name in texts[index]]
     columns, relation = cells.table(distinct_names(given), Typing.UNTYPED)
     kept = [p for p, column in enumerate(columns) if given[p] or column.type.family is not Family.EMPTY]
-    titles = sum(map(bool, map(header.filled, texts[:index])))
+    titles = tuple("".join(row) for row in texts[:index] if header.filled(row))
     return Table(
         store=None,
         columns=[columns[position] for position in kept],
         relation=keeping(kept, relation),
-        notes=header.notes(spec.label, titles, sum(not given[position] for position in kept)),
+        notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)),
         blank_rows=blank,
+        doubtful_titles=() if header.stands_out(given, texts[index + 1 :]) else titles,
     )
 
 
@@ -107,17 +108,11 @@ def _values(cells: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _has_uncalculated_formulas(path: Path, sheet: str) -> bool:
-    """A program that writes formulas need not work them out, and such a cell reads as empty."""
-    with zipfile.ZipFile(path) as book:
-        sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        link = next(v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id"))
-        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-        target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-        with book.open(target[1:] if target.startswith("/") else f"xl/{target}") as xml:
-            unread = b""
-            while block := xml.read(1 << 22):
-                whole_cells, _, unread = (unread + block).rpartition(b"row>")
-                if (b"<f" in whole_cells or b":f" in whole_cells) and _UNCALCULATED.search(whole_cells):
-                    return True
-    return False
+def _has_times(column: Column) -> bool:
+    return column.type.family is Family.TIME or "c" in column.cell_types
+
+
+def _columns_with_times(sheet: CalamineSheet) -> set[int]:
+    """By their place on the sheet, where A is 0."""
+    columns = enumerate(zip(*sheet.to_python(), strict=True), (sheet.start or (0, 0))[1])
+    return {place for place, cells in columns if dt.time.min in cells}

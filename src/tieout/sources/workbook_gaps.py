@@ -1,0 +1,50 @@
+"""The cells of a sheet that read as something they are not. Only the sheet's XML shows them."""
+
+import re
+from collections.abc import Collection, Iterator
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+_TAG = rb"<(?:\w+:)?"
+_FORMULA = _TAG + rb"f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*+"
+_NO_RESULT = re.compile(_TAG + rb'c (?![^>]*t="str")[^>]*>\s*' + _FORMULA + rb"(?!" + _TAG + rb"v>[^<])")
+_ZERO_RESULT = re.compile(_FORMULA + _TAG + rb"v>0<")
+_NEGATIVE = re.compile(rb' r="([A-Z]+)\d+"[^>]*>\s*(?:' + _FORMULA + rb")?" + _TAG + rb"v>-")
+_UNCALCULATED = (
+    "formulas without a saved result were not compared; open the workbook in a spreadsheet program and save it"
+)
+_TOO_EARLY = "dates before the workbook's calendar begins were not compared; store them as text"
+
+
+def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
+    """What was not compared. `clocks` are the columns in which a cell read as midnight, as a negative date does."""
+    contents = book.read("xl/workbook.xml")
+    # A program that writes formulas need not work them out. It leaves no result, or 0 and a request to calculate.
+    unreliable = [_NO_RESULT, *[_ZERO_RESULT] * (b'fullCalcOnLoad="1"' in contents)]
+    gaps = set()
+    for rows in _rows(book, sheet, contents):
+        if (b"<f" in rows or b":f" in rows) and any(pattern.search(rows) for pattern in unreliable):
+            gaps.add(_UNCALCULATED)
+        if clocks and any(_place(letters) in clocks for letters in set(_NEGATIVE.findall(rows))):
+            gaps.add(_TOO_EARLY)
+    return sorted(gaps)
+
+
+def _rows(book: ZipFile, sheet: str, contents: bytes) -> Iterator[bytes]:
+    """The sheet's XML, in runs of whole rows."""
+    sheets = ElementTree.fromstring(contents).iterfind(".//{*}sheet")
+    links = {each.get("name"): value for each in sheets for key, value in each.items() if key.endswith("}id")}
+    targets = {
+        each.get("Id"): each.attrib["Target"]
+        for each in ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+    }
+    target = targets[links[sheet]]
+    with book.open(target[1:] if target.startswith("/") else f"xl/{target}") as xml:
+        unread = b""
+        while block := xml.read(1 << 22):
+            rows, _, unread = (unread + block).rpartition(b"row>")
+            yield rows
+
+
+def _place(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))) - 1

@@ -1,0 +1,162 @@
+import datetime as dt
+import os
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import finding, fresh, parquet, text_file
+
+from tieout import TieoutError, verify
+
+
+def folder(files):
+    root = fresh("")
+    for name, columns in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(columns), root / name)
+    return root
+
+
+def column(value, type=None, **options):
+    return parquet({"v": pa.array([value, None], type)}, **options)
+
+
+LONG = "1" * 47
+NEIGHBOURS = [
+    (pa.timestamp("ns"), 1, 2),
+    (pa.timestamp("ns", "UTC"), 1, 2),
+    (pa.time64("ns"), 1, 2),
+    (pa.duration("ns"), 1, 2),
+    (pa.uint64(), 2**64 - 1, 2**64 - 2),
+    (pa.float16(), 1.0, 1.001),
+    (pa.decimal256(50, 2), Decimal(LONG), Decimal(f"{LONG}.01")),
+    (pa.list_(pa.decimal256(50, 2)), [Decimal(LONG)], [Decimal(f"{LONG}.01")]),
+    (pa.list_(pa.list_(pa.int8())), [[1], [2]], [[1, 2]]),
+    (pa.map_(pa.string(), pa.duration("ns")), [("a", 1)], [("a", 2)]),
+    (pa.struct({"a": pa.int8(), "A": pa.int8()}), {"a": 1, "A": 1}, {"a": 1, "A": 2}),
+]
+
+
+@pytest.mark.parametrize(("type", "value", "neighbour"), NEIGHBOURS, ids=[str(case[0]) for case in NEIGHBOURS])
+def test_the_smallest_difference_is_seen(type, value, neighbour):
+    assert verify(column(value, type), column(value, type)).verdict == "pass"
+    assert verify(column(value, type), column(neighbour, type)).verdict == "block"
+
+
+def test_a_duration_has_its_unit():
+    assert verify(column(1, pa.duration("s")), column(1000, pa.duration("ms"))).verdict == "pass"
+    assert verify(column(1, pa.duration("s")), column(1, pa.duration("ms"))).verdict == "block"
+
+
+NANOS = pa.timestamp("ns")
+
+
+@pytest.mark.parametrize(
+    ("type", "value", "neighbour"),
+    [
+        (NANOS, 1, 2),
+        (pa.timestamp("us"), dt.datetime(9999, 12, 31), dt.datetime(9999, 12, 31, microsecond=1)),
+        (pa.list_(pa.struct({"at": NANOS, "n": pa.int8()})), [{"at": 1, "n": 1}, None], [{"at": 2, "n": 1}, None]),
+        (pa.map_(pa.string(), pa.timestamp("us")), [("a", 1)], [("a", 2)]),
+    ],
+    ids=["nanoseconds", "far", "nested", "map"],
+)
+def test_int96_times(type, value, neighbour):
+    spark = column(value, type, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert verify(spark, column(value, type)).verdict == "pass"
+    assert verify(spark, column(neighbour, type)).verdict == "block"
+
+
+def test_names_that_differ_in_case_are_two_columns():
+    files = folder({"1.parquet": {"a": [1], "A": [2]}, "2.parquet": {"A": [4], "a": [3]}})
+    assert verify(files / "1.parquet", text_file("A,a\n2,1\n")).verdict == "pass"
+    assert verify(files, text_file("a,A\n1,2\n3,4\n")).verdict == "pass"
+
+
+def test_no_rows_and_no_values():
+    assert verify(parquet({"v": pa.array([], pa.int64())}), text_file("v\n")).verdict == "pass"
+    assert verify(parquet({"id": [1], "v": [None]}), text_file("id,v\n1,\n")).verdict == "pass"
+    assert verify(parquet({"id": [1], "v": [None]}), text_file("id,v\n1,0\n")).verdict == "block"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "rows"), [("", 3), ("*.parquet", 1), ("**/*.parquet", 2), ("**.parquet", 2), ("s*", 2)]
+)
+def test_folders_and_patterns(pattern, rows):
+    root = folder({"a.parquet": {"v": [1]}, "sub/b.parquet": {"v": [2]}, "sub/000000_0": {"v": [3]}})
+    (root / "_SUCCESS").touch()
+    result = verify(root / pattern, root / pattern)
+    assert (result.verdict, result.stats["rows_before"]) == ("pass", rows)
+
+
+def test_a_thousand_files():
+    root = folder({"part=0/data.parquet": {"v": [1]}})
+    for part in range(1, 1000):
+        (root / f"part={part}").mkdir()
+        os.link(root / "part=0/data.parquet", root / f"part={part}/data.parquet")
+    assert verify(root, parquet({"part": range(1000), "v": [1] * 1000})).verdict == "pass"
+
+
+@pytest.mark.parametrize("name", ["v", "file_index"])
+def test_folders_below_the_one_named_are_columns(name):
+    parts = {"city=New%20York/a.parquet": {name: [1]}, "city=__HIVE_DEFAULT_PARTITION__/a.parquet": {name: [0]}}
+    root = folder({f"run=7/{path}": columns for path, columns in parts.items()}) / "run=7"
+    result = verify(root, parquet({name: [1, 0], "city": ["New York", None]}))
+    assert (result.verdict, result.stats["columns_before"]) == ("pass", 2)
+
+
+def test_a_row_in_the_wrong_partition_is_raised():
+    assert verify(folder({"month=01/a.parquet": {"month": [1]}}), parquet({"month": [1]})).verdict == "pass"
+    assert verify(folder({"month=02/a.parquet": {"month": [1]}}), parquet({"month": [1]})).verdict == "review"
+
+
+def test_files_may_gain_columns_and_widen_types():
+    old = {"n": pa.array([1], pa.int8()), "d": [Decimal("1.5")], "t": pa.array([1], pa.timestamp("us")), "e": [None]}
+    new = {"S": ["x"], "N": [2**60], "d": [Decimal("0.125")], "t": pa.array([1], NANOS), "e": ["y"]}
+    whole = text_file(
+        f"p,n,d,t,e,s\n1,1,1.5,1970-01-01 00:00:00.000001,,\n2,{2**60},0.125,1970-01-01 00:00:00.000000001,y,x\n"
+    )
+    assert verify(folder({"p=1/a.parquet": old, "p=2/a.parquet": new}), whole).verdict == "pass"
+
+
+@pytest.mark.parametrize(("one", "other"), [(2**53 + 1, 0.5), ({"a": 2**53 + 1, "b": 0.5}, {"a": 0.5, "b": 1})])
+def test_files_whose_types_would_round_are_refused(one, other):
+    root = folder({"1.parquet": {"v": [one]}, "2.parquet": {"v": [other]}})
+    with pytest.raises(TieoutError, match="disagree on column 'v'"):
+        verify(root, root)
+
+
+@pytest.mark.parametrize("name", ["more.csv", "_more.parquet", ".staging/more.parquet"])
+def test_a_file_that_is_left_out_is_named(name):
+    root = folder({"a.parquet": {"v": [1]}, name: {"v": [2]}})
+    if name.endswith(".csv"):
+        (root / name).write_text("v\n2\n")
+    result = verify(root, parquet({"v": [1]}))
+    assert (result.verdict, Path(name).name in finding(result, "coverage").message) == ("review", True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+def test_links_are_followed():
+    root = folder({"a.parquet": {"v": [1]}})
+    (root / "more").symlink_to(folder({"b.parquet": {"v": [2]}}))
+    (root / "loop").symlink_to(root)
+    assert verify(root, parquet({"v": [1, 2]})).verdict == "pass"
+    (root / "lost.parquet").symlink_to("nowhere")
+    with pytest.raises(TieoutError, match=r"lost\.parquet"):
+        verify(root, root)
+
+
+def test_a_cut_file_is_refused_by_name():
+    root = folder({"a.parquet": {"v": [1]}})
+    (root / "cut.parquet").write_bytes((root / "a.parquet").read_bytes()[:-9])
+    with pytest.raises(TieoutError, match=r"cut\.parquet"):
+        verify(root, root)
+
+
+def test_a_table_format_is_not_taken_for_its_files():
+    root = folder({"a.parquet": {"v": [1]}})
+    (root / "_delta_log").mkdir()
+    with pytest.raises(TieoutError, match="Delta table"):
+        verify(root, root)
