@@ -47,7 +47,7 @@ def test_a_cause_is_named(before, after, phrase):
     ("before", "after"),
     [
         (ODD, "i * 1.5::double"),
-        (HUGE, "i::decimal(38,0)"),
+        (HUGE, "(i * i)::decimal(38,0)"),
         ("[i]", "[i, i]"),
         (DAY, "if(i < 2, 'infinity', v + i::int)"),
     ],
