@@ -2,6 +2,7 @@ import os
 from dataclasses import dataclass
 
 import pytest
+import servers
 from hypothesis import HealthCheck, settings
 
 from tieout import cli
@@ -30,6 +31,30 @@ def any_size(request, monkeypatch):
         monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
         monkeypatch.setattr(prints, "LEAST_ROWS_FOR_BUCKETS", 0)
         monkeypatch.setattr(prints, "MOST_DIRTY_SHARE", 1 if request.param == "large" else 0)
+
+
+def _running(server):
+    try:
+        with server:
+            yield server
+    except servers.NotInstalled as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real server: `url()` logs in to read, `run()` and `connect()` as its administrator."""
+    yield from _running(servers.Postgres())
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from _running(servers.MariaDB())
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def server(request):
+    return request.getfixturevalue(request.param)
 
 
 @dataclass

@@ -43,7 +43,7 @@ def write(text, name="tieout.yml"):
         ("    source:\n      data: a.csv\n      checks:\n        - conflict\n        - orfan", 8, "mean 'orphan'?"),
         ("    expect_change:\n      - id\n      - column: no\n        max_row: 1", 7, "did you mean 'max_rows'?"),
         ("    expect_row_change:\n      max_removed:", 5, "max_removed: should be a valid integer"),
-        ("  - before: a.csv\n    after:\n      sqlite: [x.db]", 6, "'sqlite' must be text"),
+        ("  - before: a.csv\n    after:\n      sqlite: [x.db]", 6, "'sqlite' must name a file"),
         ("    types: {id: integr}", 4, "did you mean 'integer'?"),
         ("    key: id\n    key: no", 5, "'key' is repeated; it is also on line 4"),
         ("    key: [id\n    ignore: no", 5, "not valid YAML"),
@@ -129,8 +129,8 @@ def test_rows_out_replaces_no_other_tables_input():
         ("x${V}y.csv", "hush", False),
         ("${V}", "sqlite:hush/c.csv:hush_table", False),
         ("duckdb:${V}:t", "hush/c.csv", False),
-        ("${V}", "postgresql://me:hush@hush.example/hush", False),
-        ({"url": "${V}", "table": "t"}, "postgresql://me:hush@hush.example/hush", False),
+        ("${V}", "hush://me:hush@hush.example/hush", False),
+        ({"url": "${V}", "table": "t"}, "hush://me:hush@hush.example/hush", False),
     ],
 )
 def test_no_variables_value_is_shown(tieout_cli, monkeypatch, after, value, readable):

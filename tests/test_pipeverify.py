@@ -103,9 +103,6 @@ def test_repeated_keys_are_compared(after, check):
 @pytest.mark.parametrize(
     "source",
     [
-        {"url": "postgresql://me:hush hush@db.example/shop", "table": "t"},
-        {"url": "mssql+pyodbc:///?odbc_connect=PWD%3Dhush", "query": "select 1"},
-        "postgresql://me:hush hush@db.example/shop",
         {"snowflake": "DB.S.T", "connection": "dev"},
         "snowflake:DB.S.T",
         {"dbt": "orders", "target": "prod"},

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any, Self
 
 from tieout import sources
@@ -15,7 +14,7 @@ from tieout.sources import registry
 from tieout.sources.table import Spec
 
 # pipeverify's kinds of source. Each is refused in so many words until a reader registers under its name.
-_OTHER_KINDS = ("url", "snowflake", "dbt")
+_OTHER_KINDS = ("snowflake", "dbt")
 _URL_SECRETS = re.compile(r"(?s)(?<=://).*(?=@)|(?<=\?)\w+=.*")  # the login, and the parameters
 
 
@@ -55,10 +54,6 @@ def _check_alone(options: Options) -> None:
 def _spec(source: Any, spelling: Spelling, options: Options) -> Spec:
     if (kind := _other_kind(source)) and not registry.by_scheme(kind):
         raise TieoutError(f"this version of tieout does not read '{kind}' sources; export the table to a file")
-    for key, value in source.items() if isinstance(source, Mapping) else ():
-        is_text = value is None or isinstance(value, str | PathLike)
-        if not is_text and key in ("path", "table", "query", "where", *registry.schemes()):
-            raise TieoutError(f"a source's '{key}' must be text")
     return sources.parse(source, spelling, options.base_dir)
 
 
@@ -67,15 +62,16 @@ def _other_kind(source: Any) -> str | None:
         return next((kind for kind in _OTHER_KINDS if kind in source), None)
     if not isinstance(source, str):
         return None
-    scheme, colon, rest = source.partition(":")
-    if rest.startswith("//") and not registry.by_scheme(scheme):
-        return "url"
+    scheme, colon, _ = source.partition(":")
     return scheme if colon and scheme in _OTHER_KINDS else None
 
 
 def label(source: str | Mapping[str, Any]) -> str:
     """What to call a source as it was written, even one that cannot be read."""
     if isinstance(source, str):
+        with suppress(TieoutError):
+            if "://" in source and (spec := sources.parse(source, Spelling())).kind == "url":
+                return spec.label
         return redact(_URL_SECRETS.sub("***", source) if "://" in source else source)
     if not _other_kind(source):
         with suppress(TieoutError, TypeError):

@@ -1,6 +1,7 @@
 """One side of a comparison: its table, seen through the user's filter and NULL words."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tieout import sources
@@ -23,6 +24,8 @@ class Input:
         self.side, self.spec, self.label = side, spec, spec.label
         self._options, self._engine = options, engine
         self.table: Table = sources.open_table(spec, engine)
+        if self.table.filtered:
+            self.spec = replace(spec, where=None)
         self.column_count = len(self.table.columns)
         self._columns = list(self.table.columns)
         self._positions = {column.name: position for position, column in enumerate(self._columns)}
@@ -34,6 +37,10 @@ class Input:
     @property
     def names(self) -> list[str]:
         return list(self._positions)
+
+    @property
+    def filtered(self) -> bool:
+        return bool(self.filters) or self.table.filtered
 
     def column(self, name: str) -> Column:
         return self._columns[self._positions[name]]

@@ -37,7 +37,7 @@ def measure(diff: Diff) -> Facts:
         added_columns=plan.added,
         left_out=plan.left_out,
         same_store=plan.same_store,
-        filtered=bool(before.filters or after.filters),
+        filtered=before.filtered or after.filtered,
         notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_titles(diff))),
         key=tuple(pair.name for pair in plan.key),
         key_origin=plan.key_origin,

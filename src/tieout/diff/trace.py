@@ -41,7 +41,7 @@ def trace(declared: SourceCheck, source: Input, table: Diff | Input, options: Op
     facts.notes = source.notes()
     if output.alone:
         facts.notes += output.input.notes()
-        facts.notes += [Note("Only the rows that the filter selects were checked")] * bool(output.input.filters)
+        facts.notes += [Note("Only the rows that the filter selects were checked")] * output.input.filtered
     return facts
 
 

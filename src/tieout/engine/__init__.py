@@ -4,16 +4,18 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import duckdb
 
 from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
 
+T = TypeVar("T")
 _LEAST_MEMORY_MB = 1200
 _MEMORY_PER_THREAD_MB = 256
 _SETTINGS: dict[str, Any] = {
@@ -50,6 +52,9 @@ class Engine:
         self.inputs: list[Path] = []
         self._arrows: list[str] = []
         self._functions: set[str] = set()
+        self._shared: dict[Hashable, Any] = {}
+        self._open = ExitStack()
+        self.show_sql = False  # whether to print what is sent to servers
         self._may_grow = memory is None
         self._memory = memory
         self.threads = os.cpu_count() or 1
@@ -88,6 +93,7 @@ class Engine:
             self.connection.close()
         finally:
             shutil.rmtree(self.folder, ignore_errors=True)
+            self._open.close()
         if isinstance(error, duckdb.Error):
             raise failure("the comparison could not run", error) from error
         if isinstance(error, OSError):
@@ -106,7 +112,14 @@ class Engine:
         for path in self.folder.iterdir():
             if path.is_file():
                 path.unlink()
-        self._watched, self.inputs, self._arrows = {}, [], []
+        self._open.close()
+        self._watched, self.inputs, self._arrows, self._shared = {}, [], [], {}
+
+    def shared(self, key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> T:
+        """Something, such as a connection, that is opened once and stays open until the engine ends or is reset."""
+        if key not in self._shared:
+            self._shared[key] = self._open.enter_context(opener())
+        return cast(T, self._shared[key])
 
     def run(self, sql: str) -> duckdb.DuckDBPyConnection:
         while True:

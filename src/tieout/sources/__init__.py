@@ -20,10 +20,14 @@ from tieout.sources.table import Spec, Table
 _SPELLING_KEYS = [field.name for field in fields(Spelling)]
 
 
-def open_table(spec: Spec, engine: Engine) -> Table:
+def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
+    """With `lazily`, a server's rows stay there until they are scanned, which may then raise Retyped."""
     engine.stage(f"Reading {spec.label}")
     try:
-        return registry.kind(spec.kind).open_table(spec, engine)
+        table = registry.kind(spec.kind).open_table(spec, engine)
+        if not lazily:
+            table.fetch()
+        return table
     except duckdb.Error as error:
         raise failure(f"cannot read {spec.label}", error) from error
     except OSError as error:
@@ -50,7 +54,9 @@ def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec
     _check(settings, name)
     own = {key: value for key in _SPELLING_KEYS if (value := settings.pop(key, None)) is not None}
     where = settings.pop("where", None)
-    label = label or _label(name, target, settings)
+    # A kind may name itself, as only it can tell which part of its address is secret.
+    own_label = getattr(registry.kind(name), "label", None)
+    label = own_label(target, settings) if own_label else label or _label(name, target, settings)
     return Spec(name, target, label, settings, where, replace(spelling, **own), base_dir)
 
 
@@ -59,7 +65,7 @@ def _settings_of(text: str) -> dict[str, Any]:
     if colon and (name := registry.by_scheme(scheme)):
         return registry.kind(name).parse(scheme, rest)
     if rest.startswith("//"):
-        raise TieoutError(f"cannot read {text}: no source handles '{scheme}://'")
+        return registry.kind("url").parse(scheme, rest)
     for colon_at in (at for at, character in enumerate(text) if character == ":"):
         name = registry.by_suffix(text[:colon_at])
         if name in ("xlsx", "sqlite", "duckdb") and not os.path.lexists(text):

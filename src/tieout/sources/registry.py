@@ -15,6 +15,7 @@ _MODULES = {
     "xlsx": "workbook",
     "sqlite": "sqlite",
     "duckdb": "duckdb_file",
+    "url": "databases",
     "frame": "frames",
 }
 _ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}

@@ -58,10 +58,21 @@ class Table:
     doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
     absent_is_null: bool = False  # a column that is not there is one of NULLs
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
+    filtered: bool = False  # it has applied the source's `where` itself
+
+    def fetch(self) -> None:
+        """Bring the rows here, if they are on a server. Only then are the columns' types final."""
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
         """A relation that has at least the wanted columns, by their `stored` names."""
         return self.relation
+
+
+class Retyped(TieoutError):
+    """A server's column held a value, such as NaN, that its type here cannot. It has a wider type now: start again."""
+
+    def __init__(self) -> None:
+        super().__init__("a column's type changed while it was being read")
 
 
 def keeping(positions: Iterable[int], relation: str) -> str:

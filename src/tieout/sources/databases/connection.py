@@ -1,0 +1,203 @@
+"""What every database does: one read-only connection that sees one snapshot."""
+
+import re
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Self
+from urllib.parse import quote
+
+import pyarrow as pa
+
+from tieout.engine import Engine
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.facts import Note
+from tieout.sources.databases.dialect import Dialect
+from tieout.sources.databases.fields import Field
+
+_CAUSES = {
+    "the login was refused": r"authentication failed|access denied for user \S+ \(|no password supplied|pg_hba",
+    "permission was denied": r"denied",
+    "it timed out": r"timeout|timed out|time exceeded",
+    "the server cannot be reached": r"(failed|can't|could not) (to )?connect",
+    "the connection was lost": r"lost connection|gone away|closed the connection|terminating|no connection|was killed",
+}
+_NAME_PART = re.compile(r'"((?:[^"]|"")*)"|`((?:[^`]|``)*)`|([^.]+)')
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or a view, as the server's catalog has it."""
+
+    schema: str
+    name: str
+    at_hand: bool  # its name finds it without its schema
+    is_view: bool = False
+    rows: int | None = None  # an estimate
+
+    def __str__(self) -> str:
+        parts = (self.name,) if self.at_hand else (self.schema, self.name)
+        return ".".join('"' + part.replace('"', '""') + '"' if re.search('[."`]', part) else part for part in parts)
+
+
+@dataclass
+class Description:
+    fields: list[Field]
+    primary_key: tuple[str, ...] = ()
+    key_is_enforced: bool = False  # no two rows can share the primary key
+    notes: list[Note] = field(default_factory=list)
+
+
+class Database(ABC):
+    """A subclass supplies the driver and the catalog. Its SQL is in its `dialect`."""
+
+    store: str  # between two tables of one store, a change of type needs review
+    dialect: Dialect
+    errors: tuple[type[Exception], ...] = ()  # what the driver raises
+
+    def __init__(self, secrets: Sequence[str] = ()) -> None:
+        self._secrets = sorted({form for each in secrets for form in (each, quote(each, safe=""))}, key=len)[::-1]
+        self._busy = threading.Lock()
+        self.label, self.bytes_fetched, self._show_sql = "", 0, False
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Connect, fix the settings that decide how values print, and begin a read-only snapshot."""
+
+    @abstractmethod
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """A SELECT's rows, in batches of bounded size. It raises unless every row arrived."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the running statement. Called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def relations(self, schema: str | None = None) -> list[Relation]:
+        """The tables and views of the URL's database, and of that schema if it is not among them."""
+
+    @abstractmethod
+    def describe_table(self, relation: Relation) -> Description: ...
+
+    @abstractmethod
+    def describe_query(self, source: str) -> Description:
+        """The columns of `source`, which can follow FROM."""
+
+    def attempt(self, sql: str) -> list[tuple[Any, ...]] | None:
+        """The rows of a statement that this server may not understand. None if it does not."""
+        try:
+            return self.rows(sql)
+        except Refused:
+            return None
+
+    @contextmanager
+    def opened(self, label: str, engine: Engine) -> Iterator[Self]:
+        self.label, self._show_sql = label, engine.show_sql
+        try:
+            with self.reporting(label):
+                self.begin()
+            yield self
+        finally:
+            with suppress(*self.errors):
+                self.close()
+
+    def list_tables(self) -> list[str]:
+        """The names of the tables, without views, each as a source's `table` may give it."""
+        return sorted(str(relation) for relation in self.relations() if not relation.is_view)
+
+    def find(self, typed: str) -> Relation:
+        """The table of that name, or else the only one that has it in another case."""
+        parts = [a.replace('""', '"') or b.replace("``", "`") or c for a, b, c in _NAME_PART.findall(typed)]
+        relations = self.relations(parts[0] if len(parts) == 2 else None)
+        for fold in (str, str.casefold):
+            wanted = [list(map(fold, parts)), [fold(typed)]]
+            found = [
+                each
+                for each in relations
+                if [fold(each.schema), fold(each.name)] in wanted or (each.at_hand and [fold(each.name)] in wanted)
+            ]
+            if len(found) == 1:
+                return found[0]
+        raise self.absent(typed, parts, relations)
+
+    def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
+        return unknown("table", typed, sorted(map(str, relations)), place=self.label.partition("::")[0])
+
+    def rows(self, sql: str, label: str | None = None) -> list[tuple[Any, ...]]:
+        """A small result, as Python values."""
+        return rows_at_once([(self, sql, label or self.label)])[0]
+
+    def read(self, sql: str, label: str, take: Callable[[pa.RecordBatch], None]) -> None:
+        with self._busy, self.reporting(label):
+            self.show(sql, label)
+            for batch in self.batches(sql):
+                self.bytes_fetched += batch.nbytes
+                take(batch)
+
+    def show(self, sql: str, label: str | None = None) -> None:
+        if self._show_sql:
+            sys.stderr.write(f"-- {(label or self.label).partition('::')[0]}\n{sql};\n")
+
+    @contextmanager
+    def reporting(self, label: str) -> Iterator[None]:
+        """Turn the driver's errors into ours. They are not chained, as their text may hold the password."""
+        try:
+            yield
+        except self.errors as error:
+            text = str(error)
+            for secret in self._secrets:
+                text = text.replace(secret, "***")
+            cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, str(error), re.I)), None)
+            detail = " ".join(self.reason(text).split())[:500]
+            kind = TieoutError if cause else Refused
+            raise kind(f"cannot read {label}: {cause or 'the server answered with an error'}", detail=detail) from None
+
+    def reason(self, error: str) -> str:
+        """The driver's message without what it says of itself."""
+        return error
+
+
+class Refused(TieoutError):
+    """The server would not run a statement, for a reason that lies in the statement."""
+
+
+Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None]]  # the arguments of Database.read
+
+
+def read_at_once(reads: Sequence[Read]) -> None:
+    """Each server works at the same time. An error in one, or Ctrl-C, stops them all."""
+    with ThreadPoolExecutor(len(reads)) as pool:
+        running = {pool.submit(Database.read, *read): read[0] for read in reads}
+        try:
+            for future in wait(running, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        finally:
+            while unfinished := [future for future in running if not future.done()]:
+                for future in unfinished:
+                    with suppress(Exception):
+                        running[future].cancel()
+                wait(unfinished, timeout=0.2)
+
+
+def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tuple[Any, ...]]]:
+    results: list[list[pa.RecordBatch]] = [[] for _ in queries]
+    read_at_once([(*query, batches.append) for query, batches in zip(queries, results, strict=True)])
+    return [
+        [row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)]
+        for batches in results
+    ]
+
+
+def driver(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise TieoutError(f"this database needs a driver; install it with: pip install 'tieout[{extra}]'") from error

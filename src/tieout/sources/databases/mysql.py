@@ -1,0 +1,211 @@
+"""MySQL and MariaDB, through PyMySQL with its conversions off: every cell arrives as the server's text."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Type
+from tieout.sources.databases.connection import Database, Description, Relation, driver
+from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
+from tieout.sources.databases.mysql_sql import MySqlSql
+from tieout.sources.databases.urls import Url
+
+_BATCH_BYTES = 4 << 20
+_BINARY_CHARSET, _UNSIGNED_FLAG = 63, 32
+# Of the server's modes, those stay that decide what a user's SQL means. Others pad CHAR, or make '' NULL.
+_SYNTAX_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "NO_BACKSLASH_ESCAPES", "IGNORE_SPACE", "HIGH_NOT_PRECEDENCE")
+_BEGIN = (
+    "set time_zone = '+00:00', sql_mode = '{modes}', sql_select_limit = 18446744073709551615,"
+    " sql_quote_show_create = 1, tmp_table_size = greatest(@@tmp_table_size, 67108864),"
+    " max_heap_table_size = greatest(@@max_heap_table_size, 67108864)",
+    "set session transaction isolation level repeatable read",
+    "start transaction with consistent snapshot, read only",
+)
+_PARAMETERS: dict[str, Any] = {
+    **dict.fromkeys(("user", "password", "unix_socket", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key"), str),
+    **dict.fromkeys(("connect_timeout", "read_timeout"), float),
+    **dict.fromkeys(
+        ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), lambda text: text.lower() not in ("0", "false")
+    ),
+    "charset": lambda _: "utf8mb4",
+}
+_WHOLE = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER", "int": "INTEGER", "bigint": "BIGINT"}
+_AS_TEXT = "convert({} using utf8mb4)"
+# Each type's nearest in the engine, and the SQL that gives such a value.
+_PLAIN = {
+    "year": (Type.of("SMALLINT"), "({} + 0)"),
+    "bit": (Type.of("UBIGINT"), "cast({} as unsigned)"),
+    # Left as they are, floats print with only 6 digits, or with those that their column declares.
+    "float": (Type.of("FLOAT"), "({} * 1e0)"),
+    "double": (Type.of("DOUBLE"), "({} * 1e0)"),
+    "date": (Type.of("DATE"), "{}"),
+    "datetime": (Type.of("TIMESTAMP"), "{}"),
+    "timestamp": (ZONED, "{}"),
+    "time": (Type.of("TIME"), "{}"),
+    "uuid": (Type.of("UUID"), _AS_TEXT),
+    "json": (JSON_TEXT, _AS_TEXT),
+}
+_TEXTS = re.compile(r".*char|.*text|enum|set")
+_BYTES = re.compile(r".*binary|.*blob|geom.*|.*point|.*linestring|.*polygon|vector")
+# The protocol's codes for the types of a query's columns. The rest are text or bytes.
+_CODES = {
+    0: "decimal",
+    246: "decimal",
+    1: "tinyint",
+    2: "smallint",
+    3: "int",
+    8: "bigint",
+    9: "mediumint",
+    4: "float",
+    5: "double",
+    7: "timestamp",
+    10: "date",
+    11: "time",
+    12: "datetime",
+    13: "year",
+    16: "bit",
+    245: "json",
+    6: "text",
+}
+
+
+class MySql(Database):
+    store = "mysql"
+    dialect = MySqlSql()
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url.secrets)
+        self._url = url
+        self._connection: Any = None
+        self._driver = driver("pymysql", "mysql")
+        self.errors = (self._driver.MySQLError, UnicodeError, RuntimeError)
+
+    def _connect(self) -> Any:
+        url, place = self._url, urlsplit(f"//{self._url.host}")
+        given = {"connect_timeout": 15, "user": url.user or None, "password": url.password.encode()}
+        for name, _ in url.parameters:
+            if name not in _PARAMETERS:
+                raise unknown("parameter", name, _PARAMETERS, place=self.label)
+        try:
+            given |= {name: _PARAMETERS[name](value) for name, value in url.parameters}
+            address = {"host": place.hostname, "port": place.port or 0, "database": url.database or None}
+            raw = {"conv": self._driver.converters.encoders, "use_unicode": False, "autocommit": True}
+            return self._driver.connect(**address, **{"charset": "utf8mb4", **given}, **raw)
+        except (ValueError, OSError) as error:
+            raise self._driver.InterfaceError(str(error)) from None
+
+    def begin(self) -> None:
+        self._connection = self._connect()
+        ((modes,),) = self.rows("select @@sql_mode limit 1")
+        for statement in _BEGIN:
+            self._described(statement.format(modes=",".join(set(modes.split(",")).intersection(_SYNTAX_MODES))))
+
+    def _described(self, sql: str) -> list[Any]:
+        """Run a statement that gives no rows, for the description of its columns."""
+        self.show(sql)
+        with self.reporting(self.label), self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            return list(cursor._result.fields) if cursor.description else []  # only these tell text from bytes
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        cursor = self._connection.cursor(self._driver.cursors.SSCursor)
+        cursor.execute(sql)
+        fields, size = cursor._result.fields, 64
+        try:
+            while rows := cursor.fetchmany(size):
+                columns = [_array(cells, field) for cells, field in zip(zip(*rows, strict=True), fields, strict=True)]
+                yield (batch := pa.record_batch(columns, [f"c{n}" for n in range(len(columns))]))
+                size = max(1, min(8 * size, _BATCH_BYTES * len(rows) // (batch.nbytes + 40 * len(rows) * len(columns))))
+        finally:
+            if cursor._result.unbuffered_active:  # the driver would read on to the end, however far that is
+                cursor._result.unbuffered_active = False
+                self.close()
+
+    def cancel(self) -> None:
+        with closing(self._connect()) as other:
+            other.query(f"kill query {self._connection.thread_id():d}")
+
+    def close(self) -> None:
+        if self._connection:
+            with suppress(self._driver.MySQLError):
+                self._connection.close()
+
+    def reason(self, error: str) -> str:
+        return re.sub(r"""^\(\d+, (["'])(.*)\1\)$""", r"\2", error)
+
+    def relations(self, schema: str | None = None) -> list[Relation]:
+        found = self.rows(
+            "select table_schema, table_name, table_schema = database(), table_type, table_rows"
+            " from information_schema.tables where table_type <> 'SEQUENCE'"
+            f" and table_schema = {'database()' if schema is None else self.dialect.literal(schema)}"
+        )
+        return [
+            Relation(schema, name, own == 1, "VIEW" in kind, int(rows or 0) or None)
+            for schema, name, own, kind, rows in found
+        ]
+
+    def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
+        """The catalog hides what the user may not read, so only the server can tell denied from missing."""
+        self.attempt(f"select 1 from {'.'.join(map(self.dialect.identifier, parts))} limit 0")
+        return super().absent(typed, parts, relations)
+
+    def describe_table(self, relation: Relation) -> Description:
+        table = ".".join(map(self.dialect.identifier, (relation.schema, relation.name)))
+        # Where the user may read only some columns, this fails, and the list below would leave out the others.
+        self._described(f"select * from {table} limit 0")
+        columns = self.rows(f"show columns from {table}")
+        key = [row for row in self.rows(f"show keys from {table}") if row[2] == "PRIMARY"]
+        documents = set() if relation.is_view else self._documents(table)
+        return Description(
+            [self._field(name, "json" if name in documents else type) for name, type, *_ in columns],
+            tuple(row[4] for row in key),
+            key_is_enforced=True,
+        )
+
+    def _documents(self, table: str) -> set[str]:
+        """MariaDB's JSON is text with a check."""
+        definition = self.rows(f"show create table {table}")[0][1]
+        checked = re.findall(r'(?m)^  ([`"])(.+?)\1 longtext .* CHECK \(json_valid\(\1\2\1\)\),?$', definition)
+        return {name for _, name in checked}
+
+    def describe_query(self, source: str) -> Description:
+        fields = self._described(f"select * from {source} limit 0")
+        return Description([self._field(field.name, _declaration(field)) for field in fields])
+
+    def _field(self, name: str, declared: str) -> Field:
+        kind, *sizes = re.findall(r"\w+", declared.lower().partition(" ")[0])
+        type, value = _PLAIN.get(kind, (OTHER, _AS_TEXT))
+        if kind in _WHOLE or kind == "decimal":
+            unsigned = "U" * ("unsigned" in declared)
+            type = Type.of(unsigned + _WHOLE[kind]) if kind in _WHOLE else decimal(*map(int, sizes))
+            value = "({} + 0)" if "zerofill" in declared else "{}"
+        elif _TEXTS.fullmatch(kind):
+            type = TEXT
+        elif _BYTES.fullmatch(kind):
+            type, value = Type.of("BLOB"), "cast({} as binary)" if "binary" not in kind and "blob" not in kind else "{}"
+        boolean = Family.BOOLEAN if kind in ("tinyint", "bit") and sizes == ["1"] else None
+        return Field(Column(name, type, declared=boolean), value.format(f"t.{self.dialect.identifier(name)}"))
+
+
+def _declaration(field: Any) -> str:
+    """A query's column as a table would declare it."""
+    kind = _CODES.get(field.type_code) or ("blob" if field.charsetnr == _BINARY_CHARSET else "text")
+    unsigned = bool(field.flags & _UNSIGNED_FLAG)
+    size = f"{field.length - bool(field.scale) - (not unsigned)},{field.scale}" if kind == "decimal" else field.length
+    return f"{kind}({size})" + " unsigned" * unsigned + " zerofill"
+
+
+def _array(cells: tuple[bytes | None, ...], field: Any) -> pa.Array:
+    raw, kind = pa.array(cells, pa.binary()), _CODES.get(field.type_code)
+    if kind is None and field.charsetnr == _BINARY_CHARSET:
+        return raw
+    text = raw.cast(pa.string())
+    return text.cast(pa.int64()) if kind in _WHOLE and not field.flags & _UNSIGNED_FLAG else text
+
+
+connect = MySql

@@ -1,0 +1,52 @@
+"""The SQL of MySQL and MariaDB. It counts on the settings that mysql.py makes."""
+
+import re
+from collections.abc import Sequence
+
+from tieout.engine.sql import commas
+from tieout.model.types import Family, Type
+from tieout.sources.databases.dialect import Dialect
+
+
+class MySqlSql(Dialect):
+    whole_type = "signed"
+
+    def identifier(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        # What a backslash means depends on the server's mode.
+        return f"_utf8mb4 x'{text.encode().hex()}'" if re.search(r"[\\\0]", text) else super().literal(text)
+
+    def constant(self, text: str, type: Type) -> str:
+        if type.family is Family.FLOAT:
+            return text if "e" in text else f"{text}e0"
+        return self.literal(text) if type.family is Family.UUID else super().constant(text, type)
+
+    def type_name(self, type: Type) -> str:
+        names = {Family.TIMESTAMP: "datetime(6)", Family.TIME: "time(6)", Family.BINARY: "binary"}
+        return names.get(type.family, type.sql)
+
+    def text(self, value: str) -> str:
+        return f"concat({value})"
+
+    def concat(self, *texts: str) -> str:
+        return f"concat({commas(texts)})"
+
+    def bytes_of(self, text: str) -> str:
+        return f"cast({text} as binary)"
+
+    def hash(self, text: str) -> str:
+        return f"cast(conv(left(md5({text}), 15), 16, 10) as signed)"
+
+    def joined(self, texts: Sequence[str]) -> str:
+        return "concat_ws(',', {})".format(commas(f"ifnull({text}, '')" for text in texts))
+
+    def grouped(self, select: str, by: str) -> str:
+        return f"{super().grouped(select, by)} order by null"
+
+    def wide_sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def truncated(self, double: str) -> str:
+        return f"truncate({double}, 0)"

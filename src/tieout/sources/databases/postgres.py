@@ -1,0 +1,177 @@
+"""PostgreSQL, through ADBC, which reads COPY's binary form straight into Arrow."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import pyarrow as pa
+
+from tieout.engine.sql import commas, identifier
+from tieout.model.facts import Note
+from tieout.model.types import JSON_TEXT, NUMBER_TEXT, TEXT, Column, Type
+from tieout.sources.databases.connection import Database, Description, Relation, driver
+from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
+from tieout.sources.databases.postgres_sql import PostgresSql
+from tieout.sources.databases.urls import Url
+
+_BATCH_BYTES = 8 << 20
+_BEGIN = (
+    "begin isolation level repeatable read read only; set local timezone = 'UTC'; set local datestyle = 'ISO, YMD';"
+    " set local intervalstyle = 'postgres'; set local extra_float_digits = 3; set local bytea_output = 'hex'"
+)
+# Sums per bucket should not spill to disk, and compiling their expressions takes longer than it saves.
+_TUNING = """
+select set_config(name, case name when 'jit' then 'off' else greatest(setting::int, 65536)::text end, true)
+from pg_settings where name in ('jit', 'work_mem')"""
+_RELATIONS = """
+select n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), c.relkind in ('v', 'm') or c.relispartition,
+  nullif(greatest(c.reltuples::float8, c.relpages * 40.0 * (c.reltuples <= 0)::int)::int8, 0)
+from pg_class c join pg_namespace n on n.oid = c.relnamespace
+where c.relkind in ('r', 'p', 'f', 'v', 'm') and n.nspname !~ '^pg_' and n.nspname <> 'information_schema'"""
+# The type behind each column, looking through domains.
+_TYPES = """
+with recursive typed(place, name, type, modifier) as (
+  {columns}
+  union all select place, name, typbasetype, typtypmod from typed join pg_type on oid = type and typtype = 'd')
+select name, typname::text, typcategory::text, modifier from typed join pg_type on oid = type and typtype <> 'd'
+order by place"""
+_KEY = """
+select attname::text from pg_constraint, unnest(conkey) with ordinality k(number, place), pg_attribute
+where conrelid = {table} and contype = 'p' and attrelid = conrelid and attnum = number order by place"""
+# Each type's nearest in the engine, and the SQL that gives such a value.
+_PLAIN = {
+    **{
+        name: (Type.of(sql), "{}")
+        for name, sql in {
+            "bool": "BOOLEAN",
+            "int2": "SMALLINT",
+            "int4": "INTEGER",
+            "int8": "BIGINT",
+            "float4": "FLOAT",
+            "float8": "DOUBLE",
+            "date": "DATE",
+            "timestamp": "TIMESTAMP",
+            "timestamptz": ZONED.sql,
+            "time": "TIME",
+            "uuid": "UUID",
+            "bytea": "BLOB",
+        }.items()
+    },
+    "oid": (Type.of("BIGINT"), "{}::int8"),
+    "money": (NUMBER_TEXT, "{}::numeric"),
+    "interval": (OTHER, "replace({}::text, 'mon', 'month')"),
+    **dict.fromkeys(("json", "jsonb"), (JSON_TEXT, "{}::text")),
+    "hstore": (JSON_TEXT, "to_json({})::text"),
+}
+_BY_CATEGORY = {
+    **dict.fromkeys("SE", (TEXT, "{}::text")),  # strings, of which CHAR loses its padding, and enums
+    "C": (JSON_TEXT, "to_json({})::text"),
+    # JSON has no place for the bounds of an array that does not start at 1.
+    "A": (JSON_TEXT, "(case when array_dims({0}) ~ '[[](?!1:)' then to_json({0}::text) else to_json({0}) end)::text"),
+}
+
+
+class Postgres(Database):
+    store = "postgresql"
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url.secrets)
+        self._url, self._open = url, ExitStack()
+        self._driver = driver("adbc_driver_postgresql", "postgres")
+        self._adbc = driver("adbc_driver_manager", "postgres")
+        self.errors = (self._adbc.Error, _Broken)
+
+    def begin(self) -> None:
+        database = self._open.enter_context(self._driver.connect(_uri(self._url)))
+        self._connection = self._open.enter_context(self._adbc.AdbcConnection(database))
+        self._run(_BEGIN)
+        self.attempt(_TUNING)
+        self.dialect = PostgresSql(utf8=self.rows("select current_setting('server_encoding')") == [("UTF8",)])
+
+    def _run(self, sql: str) -> None:
+        self.show(sql)
+        with self.reporting(self.label), self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_sql_query(sql)
+            statement.execute_update()
+
+    def attempt(self, sql: str) -> list[tuple[Any, ...]] | None:
+        self._run("savepoint attempt")  # an error would otherwise end the snapshot
+        if (rows := super().attempt(sql)) is None:
+            self._run("rollback to attempt")
+        return rows
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        with self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
+            statement.set_sql_query(sql)
+            try:
+                with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
+                    yield from reader
+            except (OSError, pa.ArrowException) as error:
+                raise _Broken(str(error)) from None
+
+    def cancel(self) -> None:
+        self._connection.cancel()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def reason(self, error: str) -> str:
+        said = re.split(r"\n\s*(?:LINE \d|Query was:)|\. SQLSTATE", error)[0]
+        return re.sub(r"(?s)^.*?(?:ERROR|FATAL): +|^.*\[libpq\] ", "", said)
+
+    def relations(self, schema: str | None = None) -> list[Relation]:
+        return [Relation(*row) for row in self.rows(_RELATIONS)]
+
+    def describe_table(self, relation: Relation) -> Description:
+        table = f"{self.dialect.literal(f'{identifier(relation.schema)}.{identifier(relation.name)}')}::regclass"
+        columns = (
+            "select attnum::int, attname::text, atttypid, atttypmod from pg_attribute"
+            f" where attrelid = {table} and attnum > 0 and not attisdropped"
+        )
+        ((inherited, screened),) = self.rows(
+            f"select relhassubclass and relkind = 'r', row_security_active(oid) from pg_class where oid = {table}"
+        )
+        hidden = f"{self.label}: row-level security may hide rows from this role; name a SELECT to accept that"
+        return Description(
+            self._fields(columns),
+            tuple(name for (name,) in self.rows(_KEY.format(table=table))),
+            key_is_enforced=not inherited,
+            notes=[Note(hidden, unchecked=True)] * screened,
+        )
+
+    def describe_query(self, source: str) -> Description:
+        nothing = f"(select * from {source} limit 0) t"
+        padded = f"(select) one left join {nothing} on true"
+        names = self.rows(f"select json_object_keys(row_to_json(x)) from (select t.* from {padded}) x")
+        listed = commas(
+            f"({place}, {self.dialect.literal(name)}::text, pg_typeof(t.{identifier(name)})::oid, -1)"
+            for place, (name,) in enumerate(names)
+        )
+        return Description(self._fields(f"select v.* from {padded}, lateral (values {listed}) v") if names else [])
+
+    def _fields(self, columns: str) -> list[Field]:
+        return [_field(*row) for row in self.rows(_TYPES.format(columns=columns))]
+
+
+class _Broken(Exception):
+    """A result that failed on its way. Arrow reports it as it would a full disk."""
+
+
+def _field(name: str, type_name: str, category: str, modifier: int) -> Field:
+    type, value = _PLAIN.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
+    if type_name == "numeric":
+        type, value = decimal(*divmod(modifier - 4, 1 << 16)) if modifier >= 0 else NUMBER_TEXT, "{}"
+    return Field(Column(name, type), value.format(f"t.{identifier(name)}"))
+
+
+def _uri(url: Url) -> str:
+    login = {"user": url.user, "password": url.password, "dbname": url.database}
+    parameters = {"connect_timeout": "15", "fallback_application_name": "tieout"}
+    parameters |= {name: value for name, value in login.items() if value} | dict(url.parameters)
+    return f"postgresql://{url.host}/?{urlencode(parameters | {'client_encoding': 'UTF8'}, quote_via=quote)}"
+
+
+connect = Postgres

@@ -1,0 +1,67 @@
+"""Database URLs, whose passwords may hold any character, escaped or not."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from tieout.model.errors import TieoutError
+from tieout.sources.table import SELECT
+
+_HOST = r"(?:\[[^\]@]*\]|[^/?@:,\[]*)(?::\d+)?"
+_PLACE = rf"(?P<host>{_HOST}(?:,{_HOST})*)(?:/(?P<database>[^?@]*))?(?:\?(?P<parameters>[\w.-]+=.*))?"
+# Where the login is not a proper one, it reaches to the last @.
+_FORMS = [
+    re.compile(rf"(?s)(?P<scheme>\w+)(?:\+(?P<driver>\w+))?://{login}{_PLACE}")
+    for login in (r"(?:(?P<login>[^/?]*)@)?", r"(?P<login>.*)@")
+]
+_QUERY = re.compile(rf"::\s*(?={SELECT.pattern})")
+_TABLE = re.compile(r'(?s)(.*)::((?:"[^"]*"|`[^`]*`|[^@\]"`:])+)')
+
+
+@dataclass(frozen=True)
+class Url:
+    """It prints without its password, and without its parameters, which may hold one."""
+
+    scheme: str
+    user: str
+    password: str = field(repr=False)
+    host: str  # with its port
+    database: str
+    parameters: tuple[tuple[str, str], ...] = field(repr=False)
+    driver: str = field(default="", compare=False)  # SQLAlchemy's, after the +
+
+    def __str__(self) -> str:
+        login = self.user + ":***" * bool(self.password)
+        return f"{self.scheme}://{login}{'@' * bool(login)}{self.host}/{self.database}"
+
+    @property
+    def secrets(self) -> list[str]:
+        named = [value for name, value in self.parameters if re.search(r"(?i)passw|pwd|secret|token", name)]
+        return [secret for secret in (self.password, *named) if secret]
+
+
+def settings(text: str) -> dict[str, Any]:
+    """The mapping form of URL, URL::TABLE or URL::SELECT …"""
+    if query := _QUERY.search(text):
+        return {"url": text[: query.start()], "query": text[query.end() :]}
+    if table := _TABLE.fullmatch(text):
+        return {"url": table[1], "table": table[2]}
+    return {"url": text}
+
+
+def parse(url: Any) -> Url:
+    found = next(filter(None, (form.fullmatch(url) for form in _FORMS)), None) if isinstance(url, str) else None
+    if not found:
+        raise TieoutError("a database's URL must have the form postgresql://USER@HOST:PORT/DATABASE")
+    user, _, password = (found["login"] or "").partition(":")
+    parameters = [each.partition("=") for each in (found["parameters"] or "").split("&") if each]
+    return Url(
+        found["scheme"].lower(),
+        unquote(user),
+        unquote(password),
+        found["host"],
+        unquote(found["database"] or ""),
+        tuple((name, unquote(value)) for name, _, value in parameters),
+        found["driver"] or "",
+    )

@@ -1,0 +1,94 @@
+"""Databases as sources: naming them, connecting, and what goes wrong."""
+
+import json
+import socket
+
+import pytest
+import servers
+from helpers import parquet, raised
+
+from tieout import TieoutError, sources, verify
+from tieout.engine import Engine
+from tieout.model.options import Spelling
+from tieout.sources import databases
+
+
+def name_of(source):
+    return source.rpartition("::")[2]
+
+
+def test_a_table_is_compared_with_a_file_by_its_primary_key(server):
+    table = server.table("id int primary key, amount decimal(9,2), name varchar(9)", "1, 1.50, 'a'", "2, null, 'b'")
+    assert verify(table, parquet({"id": [1, 2], "amount": [1.5, None], "name": ["a", "b"]})).verdict == "pass"
+    result = verify(table, parquet({"id": [1, 2], "amount": [1.5, None], "name": ["a", "B"]}))
+    assert (result.facts.key, result.facts.changed_rows) == (("id",), 1)
+
+
+def test_a_query_and_a_where_are_in_the_servers_own_sql(server):
+    name = name_of(server.table("id int, word varchar(9)", "1, 'a;'", "2, 'b)'", "3, 'c'"))
+    wanted = parquet({"id": [1, 2], "word": ["a;", "b)"]})
+    own = "word ~ '[;)]'" if server.scheme == "postgresql" else "word rlike '[;)]'"
+    assert verify({"url": server.url(), "table": name.upper(), "where": own}, wanted).verdict == "pass"
+    assert verify(f"{server.url()}::select * from {name} where {own}; -- two", wanted).verdict == "pass"
+    nothing = {"url": server.url(), "table": name, "where": "id > 9"}
+    assert raised(verify(nothing, nothing)) == {"coverage"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"query": "delete from {}"},
+        {"query": "select 1; delete from {}"},
+        {"query": "with gone as (delete from {} returning id) select * from gone"},
+        {"table": "{}", "where": "true); commit; delete from {}; select (1"},
+    ],
+)
+def test_nothing_is_written_even_by_an_administrator(server, settings):
+    name = name_of(table := server.table("id int", "1"))
+    with pytest.raises(TieoutError):
+        verify({"url": server.admin_url(), **{key: sql.format(name) for key, sql in settings.items()}}, table)
+    assert server.run(f"select count(*) from {name}") == [(1,)]
+
+
+def test_listed_tables_can_be_opened(postgres):
+    postgres.run("create database listed", database=None)
+    postgres.run(
+        'create schema "Other"; create table "Other"."a.b" (id int); create table plain (id int);'
+        "create view seen as select 1 as id; create table parts (id int) partition by range (id);"
+        "create table part1 partition of parts default",
+        database="listed",
+    )
+    url = postgres.admin_url("listed")
+    with Engine() as engine:
+        names = databases.list_tables(sources.parse(url, Spelling()), engine)
+    assert names == ['Other."a.b"', "parts", "plain"]
+    assert {verify(f"{url}::{name}", {"url": url, "table": name}).verdict for name in names} == {"pass"}
+
+
+def test_what_cannot_be_read_is_exit_2_with_its_cause(server, tieout_cli):
+    table = server.table("id int", "1")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        causes = {
+            f"{server.url()}::absent": "unknown table 'absent'",
+            f"{server.url()}::select nothing": "nothing",
+            server.url(): "name a table",
+            table.replace("s3cr", "wrong"): "the login was refused",
+            f"{server.url(port=deaf.getsockname()[1])}::t": "cannot be reached",
+        }
+        for source, cause in causes.items():
+            outcome = tieout_cli("compare", source, table)
+            assert (outcome.code, outcome.out) == (2, "")
+            assert cause in outcome.err
+            assert "s3cr" not in outcome.err
+            assert "w%23d" not in outcome.err
+
+
+@pytest.mark.parametrize("driver", ["", "+psycopg2"])
+def test_a_password_needs_no_escapes_and_is_never_shown(server, driver):
+    name = name_of(table := server.table("id int", "1"))
+    url = f"{server.scheme}{driver}://reader:{servers.PASSWORD}@127.0.0.1:{server.port}/one"
+    result = verify(f"{url}::{name}", {"url": url, "table": name})
+    assert result.verdict == "pass"
+    assert result.before == result.after == f"{server.scheme}://reader:***@{table.rpartition('@')[2]}"
+    assert "w#d" not in json.dumps(result.to_dict())
