@@ -77,7 +77,7 @@ class Output:
             destinations.append(self.summary, report("markdown"))
         in_file = self.output not in (None, Path("-"))
         if self.quiet:
-            click.echo(f"Verdict: {run.verdict.upper()}")
+            click.echo(f"Verdict: {run.verdict.upper()}" + " (only a sample)" * any(t.sample for t in run.tables))
         elif self.format != "text" and not in_file:
             click.echo(report(self.format).encode(), nl=False)  # UTF-8, whatever the terminal's encoding
         elif self.format != "text" or not in_file:

@@ -88,6 +88,11 @@ class TableResult(_Reportable):
         return worst(finding.severity for finding in self.findings)
 
     @property
+    def sample(self) -> str | None:
+        """Where the verdict covers only a sample: which, such as "the first 1,000 records of the API"."""
+        return self.stats.get("sample")
+
+    @property
     def columns(self) -> list[ColumnFacts]:
         """What was measured of each compared column."""
         return self.facts.columns if self.facts else []

@@ -52,7 +52,7 @@ def _first_that_fit(pieces: list[str], room: int) -> list[str]:
 
 
 def _opening(run: RunResult) -> str:
-    paragraphs = [f"## {_MARKS[run.verdict]} Verdict: {run.verdict.upper()}", outline.MEANINGS[run.verdict]]
+    paragraphs = [f"## {_MARKS[run.verdict]} Verdict: {run.verdict.upper()}", outline.meaning(run)]
     if len(run.tables) > 1:
         paragraphs.append(f"**{outline.verdict_tally(run.tables)}**")
     if run.masked:

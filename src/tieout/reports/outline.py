@@ -28,6 +28,14 @@ class Step(NamedTuple):
     figure: str
 
 
+def meaning(run: RunResult) -> str:
+    """What the verdict means, and whether it covers only a sample."""
+    if not (samples := [table.sample for table in run.tables if table.sample]):
+        return MEANINGS[run.verdict]
+    which = f": {samples[0]}" if len(run.tables) == 1 else f" of {counted(len(samples), 'table')}"
+    return f"{MEANINGS[run.verdict]} This covers only a sample{which}."
+
+
 def worst_first(run: RunResult) -> list[TableResult]:
     return sorted(run.tables, key=lambda table: (not table.error, -RANK[table.verdict]))
 
@@ -73,7 +81,7 @@ def headline(table: TableResult) -> str:
     """The one thing to know about a table: its worst finding, or the main cause of that."""
     worst = next(filter(fails, table.findings), None)
     if worst is None:
-        return ""
+        return f"Only a sample: {table.sample}" if table.sample else ""
     own = [cause for cause in table.causes if cause.column == worst.column and worst.check in _OF_VALUES]
     main = max(own, key=lambda cause: cause.rows, default=None)
     return cause_title(main) if main and main.kind != "unexplained" else worst.message
@@ -94,6 +102,8 @@ def summary(table: TableResult) -> list[str]:
             f"rows {rows(table)}; {stats['matched_rows']:,} matched{key}; "
             f"{counted(stats['columns_compared'], 'column')} compared"
         )
+    if table.sample:
+        lines.append(f"only a sample: {table.sample}")
     if "source_keys" in stats:
         lines.append(f"{counted(stats['output_rows'], 'row')} against {counted(stats['source_keys'], 'source key')}")
     if "checksum_before" in stats:

@@ -20,7 +20,7 @@ def render(run: RunResult, style: Style) -> str:
         lines.append(outline.MASKED)
     if len(run.tables) > 1:
         lines.append(outline.verdict_tally(run.tables))
-    return "\n".join([*lines, f"Verdict: {_label(run.verdict, style, 0)}  {outline.MEANINGS[run.verdict]}", ""])
+    return "\n".join([*lines, f"Verdict: {_label(run.verdict, style, 0)}  {outline.meaning(run)}", ""])
 
 
 def _label(word: str, style: Style, width: int) -> str:
