@@ -151,7 +151,7 @@ def test_long_work_shows_progress_on_a_terminal(monkeypatch):
             while b"Reading" not in shown:
                 shown += os.read(screen, 4096)
         finally:
-            process.terminate()
+            process.kill()
     os.close(screen)
     assert b"0:00:0" in shown
 

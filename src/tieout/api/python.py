@@ -36,6 +36,7 @@ def verify(
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
     max_examples: int = 10,
+    control_totals: bool = False,
     rows_out: str | PathLike[str] | None = None,
     memory: str | None = None,
     base_dir: str | PathLike[str] | None = None,

@@ -4,9 +4,6 @@ import os
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-
-import duckdb
 
 from tieout.api.job import Job
 from tieout.api.tables import check
@@ -72,8 +69,7 @@ class _Crew:
             finally:  # after Ctrl-C, leave at once
                 self._waiting.clear()
                 for engine in self._engines:
-                    with suppress(duckdb.Error):
-                        engine.connection.interrupt()
+                    engine.interrupt()
         return self._outcomes
 
     def _next(self) -> int | None:

@@ -1,13 +1,12 @@
 """The command line: a thin shell over tieout.api, which is imported only once there is work."""
 
 import os
-import signal
 import sys
 from contextlib import suppress
-from types import FrameType
 
 import click
 
+from tieout.cli import interrupts
 from tieout.cli.compare import compare, demo
 from tieout.cli.etl_validate import root
 from tieout.cli.gate import init, run_tables, schema
@@ -21,7 +20,7 @@ for command in (compare, run_tables, init, schema, demo):
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, _interrupt)
+    interrupts.listen(COULD_NOT_RUN)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -55,7 +54,3 @@ def run(arguments: list[str]) -> int:
 
 def _complain(message: str) -> None:
     click.echo(f"tieout: {printable(message)}", err=True)
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise KeyboardInterrupt

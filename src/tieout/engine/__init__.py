@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar, cast
@@ -28,6 +28,7 @@ _SETTINGS: dict[str, Any] = {
     "perfect_ht_threshold": 21,  # sums per bucket go into an array, not a hash table
     "max_expression_depth": 100_000,  # a condition can have a term for each column
 }
+running: set["Engine"] = set()  # for whoever handles Ctrl-C
 
 
 class Progress:
@@ -65,8 +66,9 @@ class Engine:
             self.connection = duckdb.connect(config={**_SETTINGS, "temp_directory": str(self.folder / "spill")})
             self._configure()
         except BaseException:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            self.remove_folder()
             raise
+        running.add(self)
         return self
 
     def _configure(self) -> None:
@@ -89,15 +91,24 @@ class Engine:
     ) -> None:
         try:
             self.stage("", lambda: None)
-            self.connection.interrupt()
+            self.interrupt()
             self.connection.close()
         finally:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            self.remove_folder()
             self._open.close()
+            running.discard(self)
         if isinstance(error, duckdb.Error):
             raise failure("the comparison could not run", error) from error
         if isinstance(error, OSError):
             raise TieoutError(f"{error.filename or 'the comparison could not run'}: {error.strerror or error}")
+
+    def interrupt(self) -> None:
+        """End the query that is running, from any thread."""
+        with suppress(duckdb.Error):
+            self.connection.interrupt()
+
+    def remove_folder(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def reset(self) -> None:
         """Forget every table, database and file, which is much quicker than starting another engine."""

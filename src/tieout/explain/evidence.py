@@ -85,7 +85,7 @@ def _surplus(picks: Picks, sample: Sequence[Change]) -> set[Hypothesis]:
         for h, rows in picks.items()
         if h.kind in _MOST_OF_A_KIND and h.kind != "cut" and len({sample[row].before for row in rows}) < _FEW_VALUES
     ]
-    return surplus | set(tiles[_MOST_ON_FEW_VALUES:] if len({h.kind for h in tiles}) > 1 else ())
+    return surplus | {h for h in tiles if h.kind != "replaced" and len(tiles) > _MOST_ON_FEW_VALUES}
 
 
 def _weak(picks: Picks, hypotheses: Sequence[Hypothesis]) -> set[Hypothesis]:
