@@ -68,4 +68,6 @@ def report(work, results, expected_code):
 
 
 def print_header():
+    if os.getloadavg()[0] > 1:
+        print("The machine is busy. Run this and its servers under `chrt -r 1`; nice is not enough.", file=sys.stderr)
     print("| work | tool | time | peak memory | tieout's time as a share |\n|---|---|---|---|---|")
