@@ -125,8 +125,8 @@ def bears_out(cause, old, new):
     if cause.kind == "swapped":
         other = re.search(r"with (\w+)", words)[1]
         return (a, new[other]) == (old[other], b)
-    if a is None or b is None:
-        return cause.kind == ("became_null" if a is None else "null_filled") or cause.kind == "constant"
+    if a is None or b is None or "null" in cause.kind:
+        return {"became_null": a is None, "null_filled": b is None}.get(cause.kind, cause.kind == "constant")
     figure = re.search(r"[-+]?[0-9][0-9.,]*", words + " " + (cause.detail or ""))
     n = Decimal(figure[0].replace(",", "")) if figure else None
     if isinstance(b, Decimal | float | int) and cause.kind not in ("replaced", "constant"):

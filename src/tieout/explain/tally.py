@@ -7,7 +7,7 @@ from functools import reduce
 from operator import and_
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair
+from tieout.diff.pairs import Pair, valued
 from tieout.engine.sql import any_of, commas
 from tieout.explain.terms import Term
 from tieout.model.types import Side
@@ -31,8 +31,11 @@ def table(diff: Diff, side: Side, first: int | None = None) -> list[Part]:
     """A whole side. With `first`, only so many rows are read, and the counts are lower bounds."""
 
     def scanned(side: Side) -> Part:
-        limit = f" limit {first}" if first else ""
-        return Part(lambda pairs: f"(from {diff.all_rows(side, pairs)}{limit})", side)
+        if not first:
+            return Part(lambda pairs: diff.all_rows(side, pairs), side)
+        input = diff.plan.inputs[side]
+        some = input.table.beginning(first)
+        return Part(lambda pairs: f"(from {valued(input.rows(pairs, table=some), pairs, side)} limit {first})", side)
 
     if side is BEFORE or diff.suspects.everything:
         return [scanned(side)]

@@ -1,12 +1,14 @@
 """CSV and its relatives. Every cell is text, and an empty one is NULL."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
+from tieout.model.errors import TieoutError
 from tieout.model.types import TEXT, Column, Typing
 from tieout.sources import csv_rows, header, text
 from tieout.sources.csv_layout import Layout, layout_of
@@ -14,6 +16,7 @@ from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
 
 SETTINGS = ()
 LARGE_BYTES = 2 << 20  # below this, loading Arrow takes longer than reading the file without it
+_MOST_PARTIAL_PARSES = 2
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -61,6 +64,7 @@ class DelimitedTable(Table):
         self.recode: Callable[[], Path] | None = None
         self._engine = engine
         self._loaded: set[int] = set()
+        self._parses = 0
 
     def dialect(self) -> tuple[object, ...]:
         """What two files share if one program wrote them: the header, and how it quotes and ends a line."""
@@ -72,8 +76,28 @@ class DelimitedTable(Table):
     def scan(self, wanted: Collection[int] | None = None) -> str:
         everything = range(len(self.columns))
         if not self._loaded or not self._loaded.issuperset(everything if wanted is None else wanted):
-            self._load(everything if wanted is None or self._loaded else sorted(set(wanted)) or [0])
+            self._parses += 1
+            sparing = wanted is not None and self._parses <= _MOST_PARTIAL_PARSES
+            self._load(sorted(self._loaded.union(wanted or ())) or [0] if sparing else everything)
         return self.relation
+
+    def beginning(self, rows: int) -> Table:
+        if not self.is_large or len(self._loaded) == len(self.columns):
+            return self
+        from tieout.sources.csv_blocks import Irregular, blocks
+
+        copy = self._engine.scratch(".csv")
+        try:
+            with copy.open("wb") as out:
+                for _, data, end in blocks(self.path, self.layout, self._engine, f"Reading {self.label}"):
+                    out.write(data[:end])
+                    if (rows := rows - data.count(b"\n", 0, end)) <= 0:
+                        break
+            table = DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
+            table.scan()
+        except (Irregular, TieoutError):
+            return self
+        return table
 
     def _load(self, wanted: Sequence[int]) -> None:
         if self.is_large:

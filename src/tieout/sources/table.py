@@ -67,6 +67,10 @@ class Table:
         """A relation that has at least the wanted columns, by their `stored` names."""
         return self.relation
 
+    def beginning(self, rows: int) -> "Table":
+        """A table of some of the rows, about so many or more, where that is cheaper to scan than all of them."""
+        return self
+
 
 class Retyped(TieoutError):
     """A server's column held a value, such as NaN, that its type here cannot. It has a wider type now: start again."""
