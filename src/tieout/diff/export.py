@@ -17,7 +17,7 @@ from tieout.sources.table import distinct_names
 BEFORE, AFTER = Side
 _FORMATS = {".csv": "csv, header, compression none", ".parquet": "parquet", ".pq": "parquet"}
 _STATUSES = {BEFORE: ("missing", "lost_copy"), AFTER: ("new", "extra_copy")}
-_FORMULA_STARTS = "-=+@\t\r"
+FORMULA_STARTS = "-=+@\t\r"
 _NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT")  # DuckDB would write them as doubles
 
 
@@ -65,17 +65,17 @@ def _query(diff: Diff, *, as_text: bool) -> str:
     for side, (lone, copy) in _STATUSES.items():
         parts.append(select(f"if(lone, '{lone}', '{copy}')", "null", [side], diff.only_rows(side)))
     shown = commas(
-        f"{_inert(f'c{n}') if as_text else f'c{n}'} as {identifier(_inert_name(name) if as_text else name)}"
+        f"{inert(f'c{n}') if as_text else f'c{n}'} as {identifier(_inert_name(name) if as_text else name)}"
         for n, name in enumerate(distinct_names(names))
     )
     return f"select {shown} from ({' union all '.join(parts)}) order by place, c0"
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet would run text that starts like a formula. Behind an apostrophe it shows it."""
-    risky = f"{matches(text, f'(?s)[{_FORMULA_STARTS}].*')} and not {matches(text, *patterns(NUMBERS), '-inf')}"
+    risky = f"{matches(text, f'(?s)[{FORMULA_STARTS}].*')} and not {matches(text, *patterns(NUMBERS), '-inf')}"
     return f"if({risky}, '''' || {text}, {text})"
 
 
 def _inert_name(name: str) -> str:
-    return f"'{name}" if name.startswith(tuple(_FORMULA_STARTS)) else name
+    return f"'{name}" if name.startswith(tuple(FORMULA_STARTS)) else name

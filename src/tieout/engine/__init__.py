@@ -17,6 +17,7 @@ from tieout.model.errors import TieoutError
 
 T = TypeVar("T")
 _LEAST_MEMORY_MB = 1200
+_FRUGAL_MEMORY_MB = 500  # for a job that holds much outside the engine
 _MEMORY_PER_THREAD_MB = 256
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -46,7 +47,8 @@ class Engine:
     for a step that cannot spill.
     """
 
-    def __init__(self, memory: str | None = None, progress: Progress | None = None) -> None:
+    def __init__(self, memory: str | None = None, progress: Progress | None = None, *, frugal: bool = False) -> None:
+        self._least_mb = _FRUGAL_MEMORY_MB if frugal else _LEAST_MEMORY_MB
         self._numbers = itertools.count()
         self._progress = progress
         self._watched: dict[Path, tuple[int, int]] = {}
@@ -76,7 +78,7 @@ class Engine:
             "select current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
         )
         self._most_mb = most // 1_000_000
-        self._memory_mb = min(self._most_mb, max(_LEAST_MEMORY_MB, _MEMORY_PER_THREAD_MB * self.threads))
+        self._memory_mb = min(self._most_mb, max(self._least_mb, _MEMORY_PER_THREAD_MB * self.threads))
         try:
             self.run(f"set memory_limit = {literal(self._memory or f'{self._memory_mb}MB')}")
         except duckdb.Error as error:

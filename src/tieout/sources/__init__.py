@@ -4,7 +4,8 @@ A package adds a kind by naming such a module in the entry-point group `tieout.s
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,20 @@ _SPELLING_KEYS = [field.name for field in fields(Spelling)]
 
 def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
     """With `lazily`, a server's rows stay there until they are scanned, which may then raise Retyped."""
-    engine.stage(f"Reading {spec.label}")
-    try:
+    if isinstance(spec.target, Table):  # a job's own rows, which are in the engine already
+        return spec.target
+    with reading(spec, engine):
         table = registry.kind(spec.kind).open_table(spec, engine)
         if not lazily:
             table.fetch()
         return table
+
+
+@contextmanager
+def reading(spec: Spec, engine: Engine) -> Iterator[None]:
+    engine.stage(f"Reading {spec.label}")
+    try:
+        yield
     except duckdb.Error as error:
         raise failure(f"cannot read {spec.label}", error) from error
     except OSError as error:

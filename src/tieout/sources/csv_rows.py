@@ -14,6 +14,7 @@ from tieout.sources.table import stored
 from tieout.sources.text import undecodable
 
 _KEPT_SPACE = "\ud800"  # no text holds this
+_STRAY_QUOTE = "text follows a closing quote"
 
 
 class _StrayQuote(TieoutError):
@@ -37,13 +38,16 @@ def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True
         except UnicodeDecodeError as error:
             raise undecodable(label, path) from error
         except csv.Error as error:
-            causes = {
-                "end of data": "a quote opens here and never closes; is the file cut off?",
-                "field limit": f"a field is longer than the limit of {LONGEST_ROW >> 20} MB, or its quote never closes",
-            }
-            if cause := next((ours for theirs, ours in causes.items() if theirs in str(error)), None):
-                raise TieoutError(f"{label}, line {line}: {cause}") from error
-            raise _StrayQuote(f"{label}, line {line}: text follows a closing quote") from error
+            kind = _StrayQuote if cause(error) == _STRAY_QUOTE else TieoutError
+            raise kind(f"{label}, line {line}: {cause(error)}") from error
+
+
+def cause(error: csv.Error) -> str:
+    causes = {
+        "end of data": "a quote opens here and never closes; is the file cut off?",
+        "field limit": f"a field is longer than the limit of {LONGEST_ROW >> 20} MB, or its quote never closes",
+    }
+    return next((ours for theirs, ours in causes.items() if theirs in str(error)), _STRAY_QUOTE)
 
 
 def is_blank(row: list[str], width: int) -> bool:

@@ -55,6 +55,7 @@ class Table:
     primary_key: tuple[str, ...] = ()
     notes: list[Note] = field(default_factory=list)
     blank_rows: int = 0
+    lines: Sequence[int] = ()  # of a sheet: the number of each row
     doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
     absent_is_null: bool = False  # a column that is not there is one of NULLs
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each

@@ -37,11 +37,15 @@ def unpacked(spec: Spec, engine: Engine) -> Path:
             path = _copied(pipe, engine)
     # The first bytes tell, not the name: a pipe has none, and a download can be unpacked and keep its own.
     with path.open("rb") as saved:
-        if not (compression := next((name for mark, name in _PACKED.items() if saved.peek().startswith(mark)), None)):
+        if not (compression := compression_of(saved.peek())):
             return path
         import pyarrow as pa
 
         return _copied(pa.CompressedInputStream(saved, compression), engine)
+
+
+def compression_of(first_bytes: bytes) -> str | None:
+    return next((name for mark, name in _PACKED.items() if first_bytes.startswith(mark)), None)
 
 
 def recoded(path: Path, spec: Spec, engine: Engine) -> Path:

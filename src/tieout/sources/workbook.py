@@ -3,6 +3,7 @@
 import datetime as dt
 import zipfile
 import zlib
+from array import array
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -77,12 +78,13 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
     if index is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
 
-    cells, blank = Cells(engine), 0
-    rows = chain(head[index + 1 :], rows)
-    while batch := list(islice(rows, BATCH_CELLS // len(head[index]) + 1)):
-        filled = [row for row in batch if row.count(None) + row.count("") < len(row)]
+    cells, blank, lines = Cells(engine), 0, array("q")
+    numbered = enumerate(chain(head[index + 1 :], rows), (spec.spelling.header_row or 1) + index + 1)
+    while batch := list(islice(numbered, BATCH_CELLS // len(head[index]) + 1)):
+        filled = {line: row for line, row in batch if row.count(None) + row.count("") < len(row)}
         blank += len(batch) - len(filled)
-        cells.add(len(filled), map(_values, zip(*filled, strict=True)))
+        lines.extend(filled)
+        cells.add(len(filled), map(_values, zip(*filled.values(), strict=True)))
 
     given = [name.strip() for name in texts[index]]
     columns, relation = cells.table(distinct_names(given), Typing.UNTYPED)
@@ -94,6 +96,7 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
         relation=keeping(kept, relation),
         notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)),
         blank_rows=blank,
+        lines=lines,
         doubtful_titles=() if header.stands_out(given, texts[index + 1 :]) else titles,
     )
 

@@ -115,7 +115,7 @@ class Database(ABC):
 
     def find(self, typed: str) -> Relation:
         """The table of that name, or else the only one that has it in another case."""
-        parts = [a.replace('""', '"') or b.replace("``", "`") or c for a, b, c in _NAME_PART.findall(typed)]
+        parts = name_parts(typed)
         relations = self.relations(parts[0] if len(parts) == 2 else None)
         for fold in (str, str.casefold):
             wanted = [list(map(fold, parts)), [fold(typed)]]
@@ -163,6 +163,11 @@ class Database(ABC):
     def reason(self, error: str) -> str:
         """The driver's message without what it says of itself."""
         return error
+
+
+def name_parts(typed: str) -> list[str]:
+    """A table's name, behind its schema's if that is given, without their quotes."""
+    return [a.replace('""', '"') or b.replace("``", "`") or c for a, b, c in _NAME_PART.findall(typed)]
 
 
 class Refused(TieoutError):

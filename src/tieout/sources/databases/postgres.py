@@ -84,7 +84,7 @@ class Postgres(Database):
         self.errors = (self._adbc.Error, _Broken)
 
     def begin(self) -> None:
-        database = self._open.enter_context(self._driver.connect(_uri(self._url)))
+        database = self._open.enter_context(self._driver.connect(uri(self._url)))
         self._connection = self._open.enter_context(self._adbc.AdbcConnection(database))
         self._run(_BEGIN)
         self.attempt(_TUNING)
@@ -118,7 +118,8 @@ class Postgres(Database):
     def close(self) -> None:
         self._open.close()
 
-    def reason(self, error: str) -> str:
+    @staticmethod
+    def reason(error: str) -> str:
         said = re.split(r"\n\s*(?:LINE \d|Query was:)|\. SQLSTATE", error)[0]
         return re.sub(r"(?s)^.*?(?:ERROR|FATAL): +|^.*\[libpq\] ", "", said)
 
@@ -167,7 +168,7 @@ def _field(name: str, type_name: str, category: str, modifier: int) -> Field:
     return Field(Column(name, type), value.format(f"t.{identifier(name)}"))
 
 
-def _uri(url: Url) -> str:
+def uri(url: Url) -> str:
     login = {"user": url.user, "password": url.password, "dbname": url.database}
     parameters = {"connect_timeout": "15", "fallback_application_name": "tieout"}
     parameters |= {name: value for name, value in login.items() if value} | dict(url.parameters)

@@ -1,0 +1,217 @@
+"""A delimited file with each row's line number, and its ragged or badly quoted rows handed over, not raised."""
+
+import csv
+import io
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model.types import TEXT, Column, Typing
+from tieout.model.wording import counted
+from tieout.sources import csv_blocks, csv_rows, header, text
+from tieout.sources.csv_layout import Layout, layout_of, read_rows
+from tieout.sources.numbered import Numbered
+from tieout.sources.spool import Spool
+from tieout.sources.table import Spec, Table, distinct_names, stored
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
+Part = tuple[pa.Table, int]  # rows, and the number of blank ones that were left out
+
+
+@dataclass(frozen=True, slots=True)
+class _Record:
+    line: int
+    lines: list[str]
+    cells: list[str]
+    fault: str | None = None
+
+
+def open_numbered(spec: Spec, engine: Engine) -> Numbered:
+    path = text.as_utf8(spec, engine)
+    layout = layout_of(path, spec)
+    if _UNDECODED.search("".join(layout.names)):
+        raise text.undecodable(spec.label, path)
+    spool = Spool(engine)
+
+    def keep(work: Callable[[], Part]) -> tuple[int, int]:
+        part, blank = work()
+        spool.add(part)
+        return len(part), blank
+
+    spool.add(_table([], layout)[0])
+    counts = list(csv_blocks.in_parallel(keep, _parts(path, layout, spec.label, engine), engine))
+    # A column with neither name nor values is only a separator too many.
+    nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
+    unused = [p for p in nameless if not engine.value(f"select count({stored(p)}) from {spool.relation()}")]
+    kept = [position for position in range(len(layout.names)) if position not in unused]
+    names = distinct_names(map(str.strip, layout.names))
+    cells = commas(f"{stored(old)} as {stored(new)}" for new, old in enumerate(kept))
+    table = Table(
+        store=None,
+        columns=[Column(names[position], TEXT, Typing.UNTYPED) for position in kept],
+        relation=f"(select line, fault, pieces, {cells} from {spool.relation()})",
+        notes=header.notes(spec.label, len(layout.titles), len(nameless) - len(unused)),
+        blank_rows=sum(blank for _, blank in counts),
+    )
+    return Numbered(table, sum(rows for rows, _ in counts), partial(_originals, path, layout))
+
+
+def _parts(path: Path, layout: Layout, label: str, engine: Engine) -> Iterator[Callable[[], Part]]:
+    """Work that can be done on any core. Arrow gets the regular blocks; the rest goes row by row."""
+    size = path.stat().st_size
+    while layout.offset < size:
+        try:
+            for _, data, end in csv_blocks.blocks(path, layout, engine, f"Reading {label}"):
+                starts, count = _row_starts(data, end, layout)
+                yield partial(_block, data, end, starts, layout)
+                layout = replace(layout, offset=layout.offset + end, lines=layout.lines + count)
+        except csv_blocks.Irregular:
+            pass
+        records, length = [], 0
+        with _lines(path, layout) as lines:
+            for record in _records(lines, layout, layout.lines + 1):
+                records.append(record)
+                length += len("".join(record.lines).encode("utf-8", "surrogateescape"))
+                if length >= csv_blocks.BLOCK_BYTES:
+                    break
+        if not records:
+            return
+        yield partial(_table, records, layout)
+        layout = replace(layout, offset=layout.offset + length, lines=records[-1].line + len(records[-1].lines) - 1)
+
+
+def _lines(path: Path, layout: Layout) -> io.TextIOWrapper:
+    file = path.open("rb")
+    file.seek(layout.offset)
+    return io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
+
+
+def _records(lines: Iterator[str], layout: Layout, line: int) -> Iterator[_Record]:
+    """A bad quote costs the line that it is on. The lines that it would swallow are read again."""
+    taken: list[str] = []
+    again: deque[str] = deque()
+
+    def feed() -> Iterator[str]:
+        while each := again.popleft() if again else next(lines, ""):
+            taken.append(each)
+            yield each
+
+    while True:
+        try:
+            for cells in read_rows(feed(), layout.delimiter, spaced=layout.spaced):
+                yield _Record(line, taken.copy(), cells)
+                line += len(taken)
+                taken.clear()
+            return
+        except csv.Error as error:
+            fault = csv_rows.cause(error) if len(taken) == 1 else "a quote opens here and does not close properly"
+            # Whole in one cell, it stays ragged in a rejects file.
+            yield _Record(line, taken[:1], [taken[0].rstrip("\r\n"), *[""] * (len(layout.names) == 1)], fault)
+            again.extendleft(reversed(taken[1:]))
+            line += 1
+            taken.clear()
+
+
+def _table(records: Sequence[_Record], layout: Layout) -> Part:
+    width = len(layout.names)
+    rows: list[list[object]] = []
+    for record in records:
+        cells, fault = record.cells, record.fault
+        if csv_rows.is_blank(cells, width):
+            continue
+        if _UNDECODED.search("".join(record.lines)):
+            cells = [_UNDECODED.sub("\ufffd", cell) for cell in cells] + [""] * (len(cells) == width)
+            fault = "the line has bytes that are not UTF-8 text"
+        if fault or len(cells) != width:
+            fault = fault or f"the line has {counted(len(cells), 'field')}, but the header has {width}"
+            rows.append([record.line, fault, cells, *[None] * width])
+        else:
+            rows.append([record.line, None, None, *(cell or None for cell in cells)])
+    own = {"line": pa.int64(), "fault": pa.string(), "pieces": pa.list_(pa.string())}
+    schema = pa.schema(own | {stored(position): pa.string() for position in range(width)})
+    # Given a list or a NumPy array, Arrow loads pandas, which takes longer than the rest of a small load.
+    columns = list(map(list, zip(*rows, strict=True))) or [pa.nulls(0, field.type) for field in schema]
+    return pa.table(columns, schema=schema), len(records) - len(rows)
+
+
+def _row_starts(data: bytes, end: int, layout: Layout) -> tuple[NDArray[np.int64], int]:
+    """The line that each row of a block starts on, and how many lines the block has."""
+    quotes = csv_blocks.paired_quotes(data, end, layout)
+    if quotes is None or (b"\r" in data and data.count(b"\r", 0, end) != data.count(b"\r\n", 0, end)):
+        raise csv_blocks.Irregular
+    breaks = np.flatnonzero(np.frombuffer(data, np.uint8, end - 1) == ord("\n"))
+    outside = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
+    return np.concatenate([[0], outside + 1]).astype(np.int64) + layout.lines + 1, len(breaks) + 1
+
+
+def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> Part:
+    names = [stored(position) for position in range(len(layout.names))]
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    try:
+        data[:end].decode()
+        cells = pyarrow.csv.read_csv(
+            pa.py_buffer(data)[:end],
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=end + 1),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        cells = None
+    if cells is None or len(cells) + len(ragged) != len(starts):
+        lines = io.StringIO(data[:end].decode("utf-8", "surrogateescape"), newline="")
+        return _table(list(_records(lines, layout, layout.lines + 1)), layout)
+    records = [next(_records(iter([row]), layout, int(starts[place]))) for place, row in ragged.items()]
+    odd, blank = _table(records, layout)
+    numbers = pa.Array.from_buffers(pa.int64(), len(cells), [None, pa.py_buffer(np.delete(starts, list(ragged)))])
+    own = [numbers, *(pa.nulls(len(cells), odd[name].type) for name in ("fault", "pieces"))]
+    rows = pa.table([*own, *cells.columns], schema=odd.schema)
+    if all(column.null_count for column in cells.columns):
+        rows = rows.filter(reduce(pc.or_, map(pc.is_valid, cells.columns)))
+    return pa.concat_tables([rows, odd]), blank + len(cells) - len(rows)
+
+
+def _originals(path: Path, layout: Layout, wanted: Sequence[int]) -> dict[int, str]:
+    found = {}
+    with _lines(path, layout) as file:
+        ahead: deque[str] = deque()  # the lines from `at` on that were looked at already
+        at = layout.lines + 1
+
+        def onwards() -> Iterator[str]:
+            yield from list(ahead)
+            for each in file:
+                ahead.append(each)
+                yield each
+
+        for line in wanted:
+            known = min(line - at, len(ahead))
+            for _ in range(known):
+                ahead.popleft()
+            deque(islice(file, line - at - known), maxlen=0)
+            at = line
+            record = next(_records(onwards(), layout, line), _Record(line, [], []))  # the file may be shorter by now
+            found[line] = _UNDECODED.sub("\ufffd", "".join(record.lines).rstrip("\r\n"))
+    return found

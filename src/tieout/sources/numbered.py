@@ -1,0 +1,72 @@
+"""A source's rows with their own line numbers, for a job that must account for each one."""
+
+import csv
+import io
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tieout import sources
+from tieout.engine import Engine
+from tieout.engine.sql import commas, printed
+from tieout.sources import text
+from tieout.sources.table import Spec, Table, stored
+
+
+@dataclass
+class Numbered:
+    """The table's relation has three more columns.
+
+    line    where the row starts in a text file or sheet; elsewhere its place, from 1
+    fault   why the row could not be cut into the table's cells, which are NULL then
+    pieces  what it was cut into instead
+    """
+
+    table: Table
+    rows: int  # as the reader counted them
+    originals: Callable[[Sequence[int]], dict[int, str]]  # the text of the rows at these lines, given in order
+
+
+def open_numbered(spec: Spec, engine: Engine) -> Numbered:
+    if spec.kind == "csv":
+        from tieout.sources import csv_numbered
+
+        with sources.reading(spec, engine):
+            return csv_numbered.open_numbered(spec, engine)
+    table = sources.open_table(spec, engine)
+    cells = [stored(position) for position in range(len(table.columns))]
+    engine.run("set preserve_insertion_order = true")
+    kept, count = engine.store(
+        "numbered", f"select {commas(['row_number() over () as line', *cells])} from {table.scan()}"
+    )
+    engine.run("set preserve_insertion_order = false")
+    lines = _record_lines(spec, engine) if spec.kind == "json" and spec.path.is_file() else table.lines
+    if count and len(lines) == count != lines[-1]:
+        numbers = engine.arrow(pa.table({"place": np.arange(1, count + 1), "own": np.asarray(lines)}))
+        kept, _ = engine.store(
+            "numbered", f"select own as line, {commas(cells)} from {kept} join {numbers} on line = place"
+        )
+
+    def originals(lines: Sequence[int]) -> dict[int, str]:
+        texts = commas(printed(cell, column.type) for cell, column in zip(cells, table.columns, strict=True))
+        found = engine.rows(f"select line, [{texts}] from {kept} where line in (select unnest({list(lines)}))")
+        return {line: _joined(row) for line, row in found}
+
+    relation = f"(select *, null::varchar as fault, null::varchar[] as pieces from {kept})"
+    plain: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)}
+    return Numbered(replace(Table(**plain), relation=relation), count, originals)
+
+
+def _record_lines(spec: Spec, engine: Engine) -> Sequence[int]:
+    """The lines that open an object. Where there are as many as records, those are the records' own."""
+    with text.as_utf8(spec, engine).open(encoding="utf-8-sig") as file:
+        return array("q", (number for number, line in enumerate(file, 1) if line.lstrip("[, \t").startswith("{")))
+
+
+def _joined(cells: Sequence[str | None]) -> str:
+    csv.writer(out := io.StringIO(), lineterminator="").writerow(cells)
+    return out.getvalue()
