@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tieout.api import run_config as run_config
     from tieout.api import verify as verify
+    from tieout.api.loads import load as load
+    from tieout.api.loads import runs as runs
     from tieout.model.errors import TieoutError as TieoutError
+    from tieout.model.loads import LoadResult as LoadResult
     from tieout.model.options import Thresholds as Thresholds
     from tieout.model.results import Finding as Finding
     from tieout.model.results import RunResult as RunResult
@@ -18,6 +21,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "verify": "api",
     "run_config": "api",
+    "load": "api.loads",
+    "runs": "api.loads",
+    "LoadResult": "model.loads",
     "TieoutError": "model.errors",
     "Thresholds": "model.options",
     "Finding": "model.results",
@@ -25,6 +31,7 @@ _HOMES = {
     "TableResult": "model.results",
 }
 __all__ = ["Finding", "RunResult", "TableResult", "Thresholds", "TieoutError", "__version__", "run_config", "verify"]
+__all__ += ["LoadResult", "load", "runs"]
 
 
 def __getattr__(name: str) -> Any:

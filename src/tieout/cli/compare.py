@@ -78,7 +78,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
         thresholds={name: _literal(limit) for name, limit in limits.items()},
         source=_source_check(given),
     )
-    return compare_and_report(None if before == "-" else _source(before), _source(after), options, out)
+    return compare_and_report(None if before == "-" else source_of(before), source_of(after), options, out)
 
 
 def _source_check(given: dict[str, Any]) -> SourceCheck | None:
@@ -88,7 +88,7 @@ def _source_check(given: dict[str, Any]) -> SourceCheck | None:
         return None
     columns = [each if "=" in each else f"{each}={each}" for each in _names(given["source_column"])]
     return SourceCheck(
-        data=_source(given["source"]),
+        data=source_of(given["source"]),
         key=_names(given["source_key"]),
         columns=_assignments(columns, "--source-column OUT=SRC"),
         checks=tuple(map(arguments.source_check, _names(given["source_check"]))),
@@ -118,7 +118,7 @@ def compare_and_report(before: Any, after: Any, options: Options, out: Output) -
     return out.deliver(RunResult([table], time.perf_counter() - started))
 
 
-def _source(text: str) -> Any:
+def source_of(text: str) -> Any:
     if not text.startswith("{") or Path(text[:200]).exists():
         return text
     try:

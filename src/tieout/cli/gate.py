@@ -1,13 +1,14 @@
 """tieout run, and the commands that help to write its config."""
 
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from tieout.cli.output import Output, output_options
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, redact
 from tieout.model.options import Options
 from tieout.model.wording import printable
 
@@ -43,23 +44,39 @@ def run_tables(config: Path | None, table: tuple[str, ...], max_examples: int | 
 
 
 @click.command()
-@click.option("--path", type=click.Path(path_type=Path), metavar="FILE", default="tieout.yml", show_default=True)
-def init(path: Path) -> int:
-    """Write a starter config. An existing file is never replaced."""
+@click.option("--contract", metavar="FILE", help="Draft a contract for `tieout load` from this file's rows.")
+@click.option(
+    "--path", type=click.Path(path_type=Path), metavar="FILE", help="[default: tieout.yml; for orders.csv, orders.yml]"
+)
+def init(path: Path | None, contract: str | None) -> int:
+    """Write a starter config, or a contract. An existing file is never replaced."""
     from importlib.resources import files
 
+    if contract is not None:
+        from tieout.api.loads import draft_contract
+
+        path = path or Path(f"{Path(contract).name.partition('.')[0] or 'contract'}.yml")
+        _create(path, draft_contract(contract).encode())
+        command = shlex.join(["tieout", "load", redact(contract), "sqlite:DB:TABLE", "--contract", str(path)])
+        click.echo(printable(f"Wrote {path}. Check its key and types, then: {command} --dry-run"))
+        return 0
+    path = path or Path("tieout.yml")
     if path == Path("tieout.yml") and not path.exists() and Path("pipeverify.yml").exists():
         raise TieoutError("`tieout run` reads the pipeverify.yml here, which a tieout.yml would hide; see --path")
+    _create(path, files("tieout.config").joinpath("starter.yml").read_bytes())
+    click.echo(printable(f"Wrote {path}. Name your tables in it, then: tieout run -c {path}"))
+    return 0
+
+
+def _create(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
-            file.write(files("tieout.config").joinpath("starter.yml").read_bytes())
+            file.write(content)
     except FileExistsError as error:
         raise TieoutError(f"{error.filename} exists already, and was left as it is") from error
     except OSError as error:
         raise TieoutError(f"cannot write {path}: {error.strerror}") from error
-    click.echo(printable(f"Wrote {path}. Name your tables in it, then: tieout run -c {path}"))
-    return 0
 
 
 @click.command()

@@ -81,8 +81,7 @@ class Output:
         elif self.format != "text" and not in_file:
             click.echo(report(self.format).encode(), nl=False)  # UTF-8, whatever the terminal's encoding
         elif self.format != "text" or not in_file:
-            colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-            click.echo(reports.render(run, "text", replace(style, colour=colour)), nl=False)
+            click.echo(reports.render(run, "text", replace(style, colour=wants_colour())), nl=False)
         if any(table.error for table in run.tables):
             return 2
         return int(self.fail_on != "never" and RANK[run.verdict] >= RANK[self.fail_on])
@@ -92,6 +91,10 @@ class Output:
         raw = [options.source.data for options in self._adapted if options.source]
         folders = {Path(), *(options.base_dir for options in self._adapted if options.base_dir)}
         destinations.check_spares(self._paths(), [*sources, *raw], folders)
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def _file_option(*names: str, help: str, envvar: str | None = None) -> Callable[[Command], Command]:

@@ -7,7 +7,7 @@ from tieout.model.wording import counted, printable
 from tieout.reports import Style, outline
 
 _COLOURS = {"pass": "1;32", "info": "2", "review": "1;33", "block": "1;31", "cause": "1;36", "total": "1;36"}
-_INDENT = " " * 8
+INDENT = " " * 8
 _LABEL_WIDTH = 7
 _MOST_BRIDGES = 3
 
@@ -15,33 +15,33 @@ _MOST_BRIDGES = 3
 def render(run: RunResult, style: Style) -> str:
     lines = [line for table in run.tables for line in (*_table(table, style), "")]
     if run.explanation:
-        lines += ["Explanation", *(_INDENT + printable(line) for line in run.explanation.splitlines()), ""]
+        lines += ["Explanation", *(INDENT + printable(line) for line in run.explanation.splitlines()), ""]
     if run.masked:
         lines.append(outline.MASKED)
     if len(run.tables) > 1:
         lines.append(outline.verdict_tally(run.tables))
-    return "\n".join([*lines, f"Verdict: {_label(run.verdict, style, 0)}  {outline.meaning(run)}", ""])
+    return "\n".join([*lines, f"Verdict: {label(run.verdict, style, 0)}  {outline.meaning(run)}", ""])
 
 
-def _label(word: str, style: Style, width: int) -> str:
-    label = word.upper().ljust(width)
-    return f"\x1b[{_COLOURS[word]}m{label}\x1b[0m" if style.colour else label
+def label(word: str, style: Style, width: int) -> str:
+    padded = word.upper().ljust(width)
+    return f"\x1b[{_COLOURS[word]}m{padded}\x1b[0m" if style.colour else padded
 
 
-def _item(word: str, title: str, lines: Iterable[str], style: Style) -> Iterator[str]:
-    yield _INDENT + _label(word, style, _LABEL_WIDTH) + printable(title)
-    yield from (_INDENT + " " * _LABEL_WIDTH + printable(line) for line in lines)
+def item(word: str, title: str, lines: Iterable[str], style: Style) -> Iterator[str]:
+    yield INDENT + label(word, style, _LABEL_WIDTH) + printable(title)
+    yield from (INDENT + " " * _LABEL_WIDTH + printable(line) for line in lines)
 
 
 def _table(table: TableResult, style: Style) -> Iterator[str]:
-    yield _label(table.verdict, style, len(_INDENT)) + printable(table.name)
-    yield from (_INDENT + printable(line) for line in outline.summary(table))
+    yield label(table.verdict, style, len(INDENT)) + printable(table.name)
+    yield from (INDENT + printable(line) for line in outline.summary(table))
     if table.checks:
-        yield f"{_INDENT}checks: {outline.check_tally(table)}"
+        yield f"{INDENT}checks: {outline.check_tally(table)}"
     for finding in outline.shown_findings(table, style.show_info):
-        yield from _item(finding.severity, finding.message, finding.detail, style)
+        yield from item(finding.severity, finding.message, finding.detail, style)
     if note := outline.held_back(table, style.show_info):
-        yield _INDENT + note
+        yield INDENT + note
     # Last, so that in a terminal the reasons are still on the screen with the verdict.
     if reasons := list(_reasons(table, style)):
         yield from ("", *reasons)
@@ -49,9 +49,9 @@ def _table(table: TableResult, style: Style) -> Iterator[str]:
 
 def _reasons(table: TableResult, style: Style) -> Iterator[str]:
     for cause in outline.causes(table):
-        yield from _item("cause", outline.cause_title(cause), outline.cause_lines(cause), style)
+        yield from item("cause", outline.cause_title(cause), outline.cause_lines(cause), style)
     bridges, more = outline.bridges(table, None if style.show_info else _MOST_BRIDGES)
     for name, bridge in bridges.items():
-        yield from _item("total", f"of '{name}'", outline.bridge_lines(bridge), style)
+        yield from item("total", f"of '{name}'", outline.bridge_lines(bridge), style)
     if more:
-        yield f"{_INDENT}{counted(more, 'more total')} moved; see --show-info"
+        yield f"{INDENT}{counted(more, 'more total')} moved; see --show-info"

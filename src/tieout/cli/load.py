@@ -1,0 +1,95 @@
+"""tieout load, tieout runs and tieout serve."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tieout.cli import destinations
+from tieout.cli.compare import source_of
+from tieout.cli.output import wants_colour
+from tieout.model.errors import TieoutError
+from tieout.reports import Style
+
+_PATH = click.Path(path_type=Path, readable=False)
+_format_option = click.option("--format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+
+
+@click.command()
+@click.argument("file")
+@click.argument("target")
+@click.option("--contract", type=_PATH, metavar="FILE", required=True, help="`tieout init --contract FILE` drafts one.")
+@click.option("--dry-run", is_flag=True, help="Account for every row, and write nothing to the database.")
+@click.option("--rejects", type=_PATH, metavar="FILE", help="Write the rejected rows as CSV, to fix and load again.")
+@click.option(
+    "--max-rows", type=click.IntRange(0), metavar="N", help="Of each outcome, to list.  [default: 10; in JSON 100]"
+)
+@click.option("--batch-rows", type=click.IntRange(1), default=100_000, show_default=True, metavar="N")
+@click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
+@_format_option
+def load(file: str, target: str, format: str, max_rows: int | None, **given: Any) -> int:
+    """Load a file into a table, with every row accounted for.
+
+    Rows in = loaded + rejected + duplicate, and the loaded rows are read back from the database.
+
+    \b
+    FILE is anything that `tieout compare` reads. TARGET is created if it is absent, and is one of:
+      sqlite:DB:TABLE
+      duckdb:DB:TABLE
+      postgresql://USER@HOST/DATABASE::TABLE
+
+    Exit codes: 0 all rows are in the table, 1 rejects, conflicts or not balancing, 2 could not run.
+    """
+    from tieout.api import loads
+    from tieout.cli.progress import shown_on_terminal
+    from tieout.reports.loads import text
+
+    if given["rejects"]:
+        destinations.check_writable([given["rejects"]])
+    most = {"text": 10, "json": 100}[format] if max_rows is None else max_rows
+    with shown_on_terminal() as progress:
+        result = loads.load(source_of(file), target, max_rows=most, progress=progress, **given)
+    if format == "json":
+        click.echo(json.dumps(result.to_dict(), indent=2))
+    else:
+        click.echo(text(result, Style(colour=wants_colour())), nl=False)
+    return int(not result.passed)
+
+
+@click.command()
+@click.argument("target")
+@click.option("-n", "--limit", type=click.IntRange(1, 10**9), default=20, show_default=True, metavar="N")
+@_format_option
+def runs(target: str, limit: int, format: str) -> int:
+    """List the latest loads into a table or, if TARGET names none, into a database."""
+    from tieout.api import loads
+    from tieout.reports.loads import runs
+
+    found = loads.runs(target, limit=limit)
+    click.echo(json.dumps([run.to_dict() for run in found], indent=2) if format == "json" else runs(found).rstrip())
+    return 0
+
+
+@click.command()
+@click.argument("target", required=False)
+@click.option("--contract", type=_PATH, metavar="FILE", help="What uploads into TARGET must meet.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
+@click.option(
+    "--token", envvar="TIEOUT_TOKEN", help="What clients must send as a bearer token.  [default: $TIEOUT_TOKEN]"
+)
+@click.option("--max-upload", type=click.IntRange(1), default=200, show_default=True, metavar="MB")
+def serve(target: str | None, contract: Path | None, host: str, port: int, token: str | None, max_upload: int) -> int:
+    """Serve a page and a JSON API that load files into TARGET.
+
+    Without TARGET it serves a demo, on a database that lasts until the server stops.
+    """
+    if (target is None) != (contract is None):
+        raise click.UsageError("give both TARGET and --contract, or neither for the demo")
+    try:
+        from tieout.web.server import serve
+    except ImportError as error:
+        raise TieoutError("the page needs an extra; install it with: pip install 'tieout[serve]'") from error
+    serve(target, contract, host=host, port=port, token=token or None, max_upload_mb=max_upload, say=click.echo)
+    return 0

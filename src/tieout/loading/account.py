@@ -1,0 +1,71 @@
+"""The account of one file: which rows are rejected, which repeat a key, and which are to be loaded."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from tieout.engine import Engine
+from tieout.engine.sql import all_of, any_of, commas
+from tieout.loading.contract import Contract
+
+_KEYS_AT_A_TIME = 4_000_000
+
+
+class Account:
+    """Its relations, of which each row of the file is in exactly one:
+
+    rejected    line, reasons
+    duplicates  line, first_line, conflict
+    wanted      line, and the values of each key's first valid row
+    """
+
+    def __init__(self, rows: str, count: int, contract: Contract, engine: Engine) -> None:
+        self.rows, self._contract, self._engine = rows, contract, engine
+        self.rejected, _ = engine.store("rejected", f"select line, reasons from {self.rows} where reasons is not null")
+        self._refused, _ = engine.store("refused", "select 0::bigint as line limit 0")
+        self._any_refused = False
+        engine.stage("Looking for repeated keys")
+        # A shared hash only makes a row a suspect; the keys themselves decide.
+        hash = f"hash({commas(contract.key_values)})"
+        shares = count // _KEYS_AT_A_TIME + 1
+        repeated, _ = engine.store("repeated", "select 0::ubigint as h limit 0")
+        for share in range(shares):
+            hashes = f"(select {hash} as h from {self.rows} where reasons is null)"
+            among = f"h % {shares} = {share}"
+            engine.run(f"insert into {repeated} select h from {hashes} where {among} group by h having count(*) > 1")
+        self._suspects, _ = engine.store("suspects", f"from {self._valid} where {hash} in (from {repeated})")
+        self._find_duplicates()
+
+    @property
+    def _valid(self) -> str:
+        refused = f" and line not in (from {self._refused})" * self._any_refused
+        return f"(select * exclude (reasons) from {self.rows} where reasons is null{refused})"
+
+    @property
+    def wanted(self) -> str:
+        return f"(from {self._valid} anti join {self.duplicates} using (line))"
+
+    def count(self, relation: str) -> int:
+        return int(self._engine.value(f"select count(*) from {relation}"))
+
+    def _find_duplicates(self) -> None:
+        key, values = self._contract.key_values, self._contract.values
+        valid = f"(from {self._suspects} anti join {self._refused} using (line))"
+        firsts = f"(from {valid} where line in (select min(line) from {valid} group by {commas(key)}))"
+        conflict = any_of(f"d.{v} is distinct from f.{v}" for v in values)
+        self.duplicates, _ = self._engine.store(
+            "duplicates",
+            f"select d.line, f.line as first_line, {conflict} as conflict"
+            f" from {valid} d join {firsts} f on {all_of(f'd.{k} = f.{k}' for k in key)} where d.line <> f.line",
+        )
+
+    def refuse(self, reasons: Mapping[int, str]) -> str:
+        """Reject rows that the database would not take. Gives the rows to which their keys now fall."""
+        engine, earlier = self._engine, self.duplicates
+        refused = engine.arrow(pa.table({"line": list(reasons), "reason": list(reasons.values())}))
+        engine.run(f"insert into {self._refused} select line from {refused}")
+        engine.run(f"insert into {self.rejected} select line, ['the database refused it: ' || reason] from {refused}")
+        self._any_refused = True
+        self._find_duplicates()
+        heirs = f"select line from {earlier} except select line from {self.duplicates}"
+        return engine.store("heirs", f"from {self._suspects} where line in ({heirs})")[0]

@@ -1,0 +1,58 @@
+"""Numbers as people type them: the signs, brackets and currencies around what `equality.numbers` reads."""
+
+import re
+
+from tieout.engine.sql import case, let, literal, matches
+from tieout.equality.shapes import SPACES
+
+_DOLLARS = "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP UYU DOP BRL BSD BBD BMD BZD FJD GYD JMD KYD NAD TTD XCD"
+_CODES = "EUR GBP JPY CNY CHF SEK NOK DKK PLN CZK HUF RON INR KRW ZAR TRY ILS AED SAR THB IDR MYR PHP VND NGN UAH RUB"
+# The currencies that each sign can stand for.
+CURRENCIES = {
+    "$": _DOLLARS,
+    "€": "EUR",
+    "£": "GBP EGP GIP FKP SHP",
+    "¥": "JPY CNY",
+    **dict(zip("₹₩₽₺₪฿₫₴₦₱", ("INR", "KRW", "RUB", "TRY", "ILS", "THB", "VND", "UAH", "NGN", "PHP"), strict=True)),
+    "US$": "USD",
+    "C$": "CAD",
+    "CA$": "CAD",
+    "A$": "AUD",
+    "AU$": "AUD",
+    "NZ$": "NZD",
+    "HK$": "HKD",
+    "R$": "BRL",
+    **{code: code for code in f"{_DOLLARS} {_CODES}".split()},
+}
+BARE = "-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?"
+SIGN = "(?:" + "|".join(map(re.escape, sorted(CURRENCIES, key=len, reverse=True))) + ")"
+_GAP = "[ \u00a0\u202f]*"
+_DIGITS = f"[.,]?[0-9](?:[0-9.,{SPACES}]*[0-9])?(?:[eE][-+]?[0-9]+)?"
+_AMOUNT = f"(?:{SIGN}{_GAP}{_DIGITS}|{_DIGITS}(?:{_GAP}{SIGN})?)"
+
+
+def _around(before: str, after: str) -> list[str]:
+    """A mark of the sign may stand inside or outside the currency's."""
+    inner = f"{before}{_GAP}{_DIGITS}{_GAP}{after}"
+    return [f"{before}{_GAP}{_AMOUNT}{_GAP}{after}", f"{SIGN}{_GAP}{inner}", f"{inner}{_GAP}{SIGN}"]
+
+
+_POSITIVE = [_AMOUNT, *_around("[+]", "")]
+_NEGATIVE = [*_around("[-−]", ""), *_around("", "[-−]"), *_around("[(]", "[)]")]
+
+
+def undressed(text: str) -> str:
+    """The digits and their marks, behind a minus if the amount is negative. NULL if the text is no amount."""
+    digits = f"regexp_replace(regexp_extract({text}, {literal(_DIGITS)}), '^0+([0-9]+(?:[.,][0-9]*)?)$', '\\1')"
+    # Zeros in front show that a mark groups nothing, and a further zero behind keeps that known.
+    padded = matches(text, "[^0-9]*0+[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*")
+    sign = case((matches(text, *_POSITIVE), "''"), (matches(text, *_NEGATIVE), "'-'"))
+    return case((matches(text, BARE), text), otherwise=f"{sign} || {digits} || if({padded}, '0', '')")
+
+
+def contradicts(text: str, currency: str) -> str:
+    """Whether an amount has a currency sign that cannot stand for this currency."""
+    meanings = ", ".join(f"{literal(sign)}: {literal(f'{sign} {codes}')}" for sign, codes in CURRENCIES.items())
+    fits = f"list_contains(string_split(map {{{meanings}}}[s], ' '), upper({currency}))"
+    differs = let("s", f"regexp_extract({text}, {literal(SIGN)})", f"s <> '' and not {fits}")
+    return case((f"{currency} is null or {matches(text, BARE)}", "false"), otherwise=differs)

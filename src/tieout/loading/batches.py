@@ -1,0 +1,101 @@
+"""Writing rows in batches, each committed with its entry in the ledger."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.loading.contract import Contract
+from tieout.loading.ledger import Batch, Ledger
+from tieout.loading.targets.target import Refused, Target
+
+_PARTS = 4  # into which a refused batch is cut
+
+
+def _digest(contract: Contract) -> str:
+    """Of one row. It only decides whether a run is resumed: the proof is the read-back.
+
+    So the engine's quick hash will do, although a new version of the engine may change it.
+    """
+    return f"hash(hash(line, {commas(contract.values)}))"
+
+
+def _checksum(total: int) -> str:
+    return f"{total % (1 << 64):016x}"
+
+
+def still_hold(batches: Sequence[Batch], wanted: str, contract: Contract, engine: Engine) -> bool:
+    """Whether the lines that an earlier run committed read today as they did then."""
+    if not (first := [batch for batch in batches if batch.round == 0]):
+        return True
+    ranges = engine.arrow(pa.table({"low": [b.first_line for b in first], "high": [b.last_line for b in first]}))
+    found = engine.rows(
+        f"select sum(digest) from (select line, {_digest(contract)} as digest from {wanted})"
+        f" join {ranges} on line between low and high group by low order by low"
+    )
+    return [_checksum(total) for (total,) in found] == [batch.checksum for batch in first]
+
+
+class Writer:
+    def __init__(self, target: Target, run: str, done: Sequence[Batch], contract: Contract, engine: Engine) -> None:
+        self._target, self._ledger, self._run = target, Ledger(target), run
+        self._contract, self._engine = contract, engine
+        self.batches = list(done)
+
+    def write(self, round: int, rows: str, size: int) -> dict[int, str]:
+        """Write the rows past the watermark, by their `state`. Gives the lines that the database refused, and why."""
+        watermark = max((batch.last_line for batch in self.batches if batch.round == round), default=0)
+        # The engine prepares the next batch while the database takes this one.
+        with ThreadPoolExecutor(1) as pool:
+            batches = self._cut(rows, watermark, size)
+            coming = pool.submit(next, batches, None)
+            while (batch := coming.result()) is not None:
+                coming = pool.submit(next, batches, None)
+                self._commit(round, batch)
+        return {b.last_line: b.refusal for b in self.batches if b.round == round and b.refusal is not None}
+
+    def _cut(self, rows: str, watermark: int, size: int) -> Iterator[pa.Table]:
+        contract, engine = self._contract, self._engine
+        due = engine.rows(f"select distinct line // {size} from {rows} where line > {watermark} and state is not null")
+        sent = commas(f"{self._target.sent(name)} as {contract.value(name)}" for name in contract.columns)
+        for place, (number,) in enumerate(sorted(due)):
+            engine.stage(f"Writing {self._target.label}", (place / len(due)).__float__)
+            yield engine.connection.sql(
+                f"select line, state = 'missing' as is_new, {_digest(contract)} as digest, {sent} from {rows}"
+                f" where line between {max(watermark + 1, number * size)} and {(number + 1) * size - 1} order by line"
+            ).to_arrow_table()
+
+    def _commit(self, round: int, rows: pa.Table) -> None:
+        """A batch that the database refuses is cut down until the rows at fault stand alone.
+
+        That needs no savepoint, and also finds a row that is refused only at the commit.
+        """
+        values = rows.select(self._contract.values)
+        new, changed = values, values[:0]
+        if not pc.all(rows["is_new"], skip_nulls=False).as_py():
+            new, changed = values.filter(rows["is_new"]), values.filter(pc.invert(rows["is_new"]))
+        if not len(new) + len(changed):
+            return
+        lines, checksum = rows["line"], _checksum(pc.sum(rows["digest"]).as_py())
+        batch = Batch(round, lines[0].as_py(), lines[-1].as_py(), checksum, len(new), len(changed))
+        try:
+            with self._target.refusing(), self._target.transaction():
+                if len(changed):
+                    self._target.update(changed)
+                if len(new):
+                    self._target.insert(new)
+                self._ledger.record(self._run, batch)
+        except Refused as refusal:
+            if len(rows) > 1:
+                step = -(-len(rows) // _PARTS)
+                for start in range(0, len(rows), step):
+                    self._commit(round, rows.slice(start, step))
+                return
+            batch = replace(batch, inserted=0, updated=0, refusal=str(refusal))
+            with self._target.transaction():
+                self._ledger.record(self._run, batch)
+        self.batches.append(batch)

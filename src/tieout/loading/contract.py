@@ -1,0 +1,162 @@
+"""The contract: a table's key, and each column's type and rules."""
+
+import datetime as dt
+import hashlib
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from tieout.config.document import Document
+from tieout.config.strict import Count, Location, Names, Strict, Text, or_short, validated
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.options import Spelling
+
+TypeName = Literal["text", "integer", "decimal", "date", "timestamp", "boolean", "email"]
+TEXTS, NUMBERS, TIMES = ("text", "email"), ("integer", "decimal"), ("date", "timestamp")
+MOST_DIGITS = 38
+_RULES_FOR = {
+    **dict.fromkeys(("places", "currency_column"), NUMBERS),
+    **dict.fromkeys(("min", "max"), NUMBERS + TIMES),
+    **dict.fromkeys(("min_length", "max_length", "pattern"), TEXTS),
+    "places": ("decimal",),
+    "allowed": TEXTS + NUMBERS + TIMES,
+    "decimal_mark": NUMBERS,
+    "date_order": TIMES,
+    "timezone": ("timestamp",),
+}
+_SQL_TYPES = {"integer": "BIGINT", "date": "DATE", "timestamp": "TIMESTAMP", "boolean": "BOOLEAN"}
+
+Word = Annotated[
+    str, BeforeValidator(lambda given: str(given) if isinstance(given, int | float | Decimal | dt.date) else given)
+]
+Words = Annotated[
+    tuple[Word, ...], or_short(lambda given: [given] if isinstance(given, str) else given, list[str] | str)
+]
+
+
+class Rules(Strict):
+    """One column."""
+
+    type: TypeName = "text"
+    header: Text | None = None
+    required: bool = False
+    places: Annotated[Count, Field(le=MOST_DIGITS - 1)] = 9
+    allowed: Annotated[Words, Field(min_length=1)] | None = None
+    min: Word | None = None
+    max: Word | None = None
+    min_length: Count | None = None
+    max_length: Count | None = None
+    pattern: Text | None = None
+    currency_column: Text | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    timezone: Text | None = None
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _known_type(cls, given: Any) -> Any:
+        if given not in get_args(TypeName):
+            raise unknown("type", str(given), get_args(TypeName))
+        return given
+
+    @model_validator(mode="after")
+    def _rules_fit_type(self) -> Self:
+        for rule, types in _RULES_FOR.items():
+            if rule in self.model_fields_set and self.type not in types:
+                raise ValueError(f"'{rule}' is not a rule for a column of type {self.type}")
+        for word in self.allowed or ():
+            self.constant(word)
+        low, high = (None if word is None else self.constant(word) for word in (self.min, self.max))
+        for name, least, most in (("min", low, high), ("min_length", self.min_length, self.max_length)):
+            if least is not None and most is not None and least > most:
+                raise ValueError(f"'{name}' is above its maximum, so no value could pass")
+        return self
+
+    def constant(self, word: str) -> Any:
+        """A value that the contract itself names. It is written plainly, and must fit the column."""
+        try:
+            if self.type in NUMBERS:
+                whole, _, part = f"{Decimal(word):f}".lstrip("-").partition(".")
+                whole_digits, places = self.digits
+                if not whole.isdigit() or len(whole) > whole_digits or len(part.rstrip("0")) > places:
+                    raise ValueError
+                return Decimal(word)
+            if self.type == "timestamp":
+                moment = dt.datetime.fromisoformat(word)
+                return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+            return dt.date.fromisoformat(word) if self.type == "date" else word
+        except (ValueError, ArithmeticError):
+            raise ValueError(f"'{word}' is not a plain value that this {self.type} column can hold") from None
+
+    @property
+    def digits(self) -> tuple[int, int]:
+        """The most before and after the point."""
+        return (MOST_DIGITS - self.places, self.places) if self.type == "decimal" else (19, 0)
+
+    @property
+    def sql_type(self) -> str:
+        if self.type == "decimal":
+            return f"DECIMAL({MOST_DIGITS},{self.places})"
+        return _SQL_TYPES.get(self.type, "VARCHAR")
+
+
+def _short_rules(given: Any) -> Any:
+    return {"type": given} if isinstance(given, str) else {} if given is None else given
+
+
+class Contract(Strict):
+    key: Annotated[Names, Field(min_length=1)]
+    columns: Annotated[dict[Text, Annotated[Rules, or_short(_short_rules, Rules | str)]], Field(min_length=1)]
+    null: Words = ()
+    encoding: Text | None = None
+    delimiter: str | None = None
+    header_row: Annotated[Count, Field(ge=1)] | None = None
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(encoding=self.encoding, delimiter=self.delimiter, header_row=self.header_row)
+
+    @property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+
+    def value(self, name: str) -> str:
+        """What a column is called in the engine. The user's names never reach its SQL."""
+        return f"v{list(self.columns).index(name)}"
+
+    @property
+    def values(self) -> list[str]:
+        return [f"v{position}" for position in range(len(self.columns))]
+
+    @property
+    def key_values(self) -> list[str]:
+        return [self.value(name) for name in self.key]
+
+    def requires(self, name: str) -> bool:
+        return self.columns[name].required or name in self.key
+
+
+def read(given: str | PathLike[str] | Mapping[str, Any]) -> Contract:
+    if isinstance(given, Mapping):
+        return _checked(given, lambda _: "the contract: ")
+    document = Document(Path(given))
+    if not isinstance(document.data, dict):
+        raise TieoutError(f"{document.place(())}a contract is a mapping with a 'key' and 'columns'")
+    return _checked(document.data, document.place)
+
+
+def _checked(given: Mapping[str, Any], place: Callable[[Location], str]) -> Contract:
+    contract = validated(Contract, given, place)
+    named: list[tuple[Location, str | None]] = [(("key",), name) for name in contract.key]
+    named += [(("columns", name, "currency_column"), rules.currency_column) for name, rules in contract.columns.items()]
+    for location, name in named:
+        if name is not None and name not in contract.columns:
+            raise TieoutError(place(location) + unknown("column", name, contract.columns).message)
+    for location, names in ((("key",), contract.key), (("columns",), list(contract.columns))):
+        if len({name.casefold() for name in names}) < len(names):
+            raise TieoutError(f"{place(location)}'{location[0]}' names one column twice")
+    return contract

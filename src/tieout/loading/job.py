@@ -1,0 +1,157 @@
+"""One load, from a file's rows to their account."""
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from tieout.engine import Engine
+from tieout.loading import batches, incoming, listing, rejects, rules
+from tieout.loading.account import Account
+from tieout.loading.contract import Contract
+from tieout.loading.ledger import Batch, Ledger
+from tieout.loading.readback import Held
+from tieout.loading.targets.target import Target
+from tieout.model.loads import LoadResult
+from tieout.model.wording import counted
+from tieout.sources.table import Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    dry_run: bool
+    rejects: Path | None
+    batch_rows: int
+    max_rows: int
+    include_loaded: bool
+
+
+class Load:
+    def __init__(self, spec: Spec, target: Target, contract: Contract, settings: Settings, engine: Engine) -> None:
+        """Reads and judges the file. The database is not touched yet."""
+        self._target, self._contract, self._settings, self._engine = target, contract, settings, engine
+        rules.check(contract, engine)
+        self._incoming = incoming.read(spec, contract, engine)
+        if settings.rejects:
+            rejects.check_path(settings.rejects, [*engine.inputs, *target.files])
+        self._checksum = incoming.checksum(engine)
+        self._settled = rules.settle(self._incoming, contract, engine)
+        judged = rules.judge(self._incoming, contract, self._settled, engine)
+        self._account = Account(judged, self._incoming.source.rows, contract, engine)
+        self._result = LoadResult(
+            file=spec.label,
+            target=target.label,
+            key=contract.key,
+            columns=tuple(contract.columns),
+            dry_run=settings.dry_run,
+            rows_in=self._incoming.source.rows,
+            notes=self._incoming.notes + [f"{spec.label} has no rows"] * (not self._incoming.source.rows),
+        )
+        engine.check_inputs_unchanged()
+
+    def run(self) -> LoadResult:
+        target, result = self._target, self._result
+        self._engine.stage(f"Waiting for {target.label}")
+        with target.opened(writing=not result.dry_run):
+            failed = self._rehearse() if result.dry_run else self._write()
+            self._count(failed)
+            if not result.dry_run:
+                with target.transaction():
+                    target.make_durable()
+                    Ledger(target).finish(result)
+        self._report(failed)
+        return result
+
+    def _rehearse(self) -> str:
+        target, result, wanted = self._target, self._result, self._account.wanted
+        Ledger(target).exists()
+        target.bind(self._contract)
+        held = Held(target, wanted, self._contract, self._engine)
+        differences = held.differences(wanted)
+        result.inserted, result.updated = self._engine.row(
+            f"select count(*) filter (state = 'missing'), count(*) filter (state <> 'missing') from {differences}"
+        )
+        result.table_rows = held.table_rows
+        return f"(from {differences} limit 0)"
+
+    def _write(self) -> str:
+        """Gives the rows that were written, and are not there as written."""
+        target, account, result = self._target, self._account, self._result
+        result.run, done = self._begin()
+        writer = batches.Writer(target, result.run, done, self._contract, self._engine)
+        held = Held(target, f"(from {account.wanted})", self._contract, self._engine)
+        rows = account.wanted
+        for round in count():
+            differences = held.differences(rows)
+            if held.table_rows:
+                stated = f"(select w.*, state from {rows} w left join {differences} using (line))"
+            else:
+                stated = f"(select *, 'missing' as state from {rows})"
+            if not (refused := writer.write(round, stated, self._settings.batch_rows)):
+                break
+            rows = account.refuse(refused)
+        result.batches, result.skipped_batches = len(writer.batches), len(done)
+        result.inserted = sum(batch.inserted for batch in writer.batches)
+        result.updated = sum(batch.updated for batch in writer.batches)
+        if writer.batches:  # else nothing was written, and the first reading stands
+            held = Held(target, account.wanted, self._contract, self._engine)
+            differences = held.differences(account.wanted)
+        result.table_rows = held.table_rows
+        return differences
+
+    def _begin(self) -> tuple[str, list[Batch]]:
+        """The run to go on with or a new one, and the batches that it has committed."""
+        target, ledger = self._target, Ledger(self._target)
+        with target.transaction():
+            target.lock_ledger()
+            if not ledger.exists():
+                ledger.create()
+            target.bind(self._contract)
+            if not target.exists:
+                target.create()
+            for last in ledger.runs(target.name, 1):
+                if last.finished_at:
+                    continue
+                done = ledger.batches(last.run)
+                if change := self._change(last.file_checksum, last.contract_checksum, done):
+                    self._result.notes.append(f"an unfinished run was not resumed, as {change}")
+                else:
+                    skipped = counted(len(done), "finished batch", "finished batches")
+                    self._result.notes.append(f"resumed an unfinished run, and skipped {skipped}")
+                    return last.run, done
+            return ledger.start(self._result.file, self._checksum, self._contract.checksum), []
+
+    def _change(self, file_checksum: str, contract_checksum: str, done: list[Batch]) -> str | None:
+        if contract_checksum != self._contract.checksum:
+            return "the contract has changed"
+        if file_checksum != self._checksum:
+            return "the file has changed"
+        if not batches.still_hold(done, self._account.wanted, self._contract, self._engine):
+            return "the rows do not match its checksums"
+        if self._target.count() < sum(batch.inserted + batch.updated for batch in done):
+            return "the table has fewer rows than it wrote"
+        return None
+
+    def _count(self, failed: str) -> None:
+        account, result = self._account, self._result
+        wanted = account.count(account.wanted)
+        result.missing, result.altered = self._engine.row(
+            f"select count(*) filter (state = 'missing'), count(*) filter (state <> 'missing') from {failed}"
+        )
+        result.loaded = wanted - result.missing - result.altered
+        result.unchanged = wanted - result.inserted - result.updated
+        result.rejected, result.duplicate = account.count(account.rejected), account.count(account.duplicates)
+        result.conflicts = account.count(f"{account.duplicates} where conflict")
+
+    def _report(self, failed: str) -> None:
+        settings, given, account, engine = self._settings, self._incoming, self._account, self._engine
+        self._result.rows = listing.first_rows(
+            account,
+            failed,
+            given.source,
+            self._contract,
+            engine,
+            most=settings.max_rows,
+            loaded=settings.include_loaded,
+        )
+        if settings.rejects:
+            rejects.write(settings.rejects, given.relation, account.rejected, given.texts, self._settled, engine)

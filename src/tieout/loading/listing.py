@@ -1,0 +1,46 @@
+"""The first rows of each outcome, for a report."""
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.loading.account import Account
+from tieout.loading.contract import Contract
+from tieout.model.loads import LoadedRow
+from tieout.sources.numbered import Numbered
+
+
+def first_rows(
+    account: Account, failed: str, source: Numbered, contract: Contract, engine: Engine, *, most: int, loaded: bool
+) -> list[LoadedRow]:
+    repeats = "['repeats the key of line ' || first_line || if(conflict, ', with other values', '')]"
+    kinds = [
+        f"select line, 'rejected' as outcome, reasons from {account.rejected}",
+        *(
+            f"select *, 'duplicate' as outcome, {repeats} as reasons from {account.duplicates} where {which}"
+            for which in ("conflict", "not conflict")
+        ),
+        f"select line, 'missing' as outcome, reasons from {failed} where state = 'missing'",
+        f"select line, 'altered' as outcome, reasons from {failed} where state <> 'missing'",
+        *[f"select line, 'loaded' as outcome from {account.wanted} anti join {failed} using (line)"] * loaded,
+    ]
+    chosen = " union all by name ".join(f"({kind} order by line limit {most})" for kind in kinds)
+    found = engine.rows(
+        f"select line, outcome, c.reasons, first_line, conflict, [{commas(f'{v}::varchar' for v in contract.values)}]"
+        f" from {account.rows} join ({chosen}) c using (line) order by line"
+    )
+    texts = source.originals([line for line, *_ in found]) if found else {}
+    rows = []
+    for line, outcome, reasons, first_line, conflict, cells in found:
+        values = dict(zip(contract.columns, cells, strict=True))
+        rows.append(
+            LoadedRow(
+                line=line,
+                outcome=outcome,
+                reasons=tuple(reasons or ()),
+                text=texts[line],
+                key=tuple(values[name] for name in contract.key),
+                values=values,
+                first_line=first_line,
+                conflict=bool(conflict),
+            )
+        )
+    return rows

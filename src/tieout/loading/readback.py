@@ -1,0 +1,100 @@
+"""What the database holds under the file's keys, compared with the file's rows by the compare engine."""
+
+from dataclasses import replace
+
+from tieout.diff.compare import compare
+from tieout.diff.differences import Diff
+from tieout.engine import Engine
+from tieout.engine.sql import all_of, any_of, commas, literal
+from tieout.loading.contract import TEXTS, Contract
+from tieout.loading.targets.target import Target
+from tieout.model.options import Options, Spelling, Thresholds
+from tieout.model.types import Column, Family, Side, Type
+from tieout.sources.table import Spec, Table, stored
+
+BEFORE, AFTER = Side
+# Asking for keys by name pays where the table is this many times the file, and the list is not huge.
+LEAST_EXCESS = 4
+_MOST_KEYS_NAMED = 500_000
+_NO_DIFFERENCES = "(select 0::bigint as line, '' as state, ['']::varchar[] as reasons limit 0)"
+
+
+class Held:
+    """One reading of the target. Rows under other keys neither count nor hide a loss."""
+
+    def __init__(self, target: Target, wanted: str, contract: Contract, engine: Engine) -> None:
+        self._contract, self._engine = contract, engine
+        engine.stage(f"Reading {target.label}")
+        self.table_rows = target.count()
+        self._table = None
+        if self.table_rows and (count := engine.value(f"select count(*) from {wanted}")):
+            few = count <= _MOST_KEYS_NAMED and count * LEAST_EXCESS <= self.table_rows
+            table = target.read(self._naming(target, wanted) if few else "1 = 1", engine)
+            columns = [replace(column, name=name) for column, name in zip(table.columns, contract.columns, strict=True)]
+            self._table = Table(store=table.store, columns=columns, relation=table.scan())
+
+    def _naming(self, target: Target, wanted: str) -> str:
+        """A condition that holds for at least the wanted keys."""
+        conditions = []
+        for name in filter(target.finds_by_text, self._contract.key):
+            found = self._engine.rows(f"select distinct {self._contract.value(name)}::varchar from {wanted}")
+            is_integer = self._contract.columns[name].type == "integer"
+            if not any("\0" in text for (text,) in found):
+                listed = commas(text if is_integer else target.literal(text) for (text,) in found)
+                conditions.append(f"{target.column(name)} in ({listed})")
+        return " and ".join(conditions) or "1 = 1"
+
+    def differences(self, wanted: str) -> str:
+        """The wanted rows that are not held as they are: line, reasons, and a state of missing, changed or copied."""
+        gone = "'missing' as state, ['the database has no row with this key'] as reasons"
+        if self._table is None:
+            return f"(select line, {gone} from {wanted})"
+        diff = self._compared(wanted, self._table)
+        if diff.suspects.none:
+            return _NO_DIFFERENCES
+        key = [pair.raw(BEFORE) for pair in diff.plan.key]
+        changes = commas(
+            f"if({pair.changed}, {literal(f'{pair.name}: written as ')} || {_shown(pair.printed(BEFORE))}"
+            f" || ', but the database holds ' || {_shown(pair.printed(AFTER))}, null)"
+            for pair in diff.live
+        )
+        found = (
+            f"select {commas(key)}, {gone} from {diff.only[BEFORE]}"
+            f" union all select {commas(key)}, 'changed', list_filter([{changes}], lambda c: c is not null)"
+            f" from {diff.matched_rows()} where {any_of(pair.changed for pair in diff.live)}"
+            f" union all select {commas(key)}, 'copied', ['the database has ' || na || ' rows with this key']"
+            f" from {diff.odd[BEFORE]} join {diff.copies} using (k) where na > 1"
+        )
+        same_key = all_of(f"w.{self._contract.value(pair.name)} = f.{pair.raw(BEFORE)}" for pair in diff.plan.key)
+        return self._engine.store(
+            "differences",
+            f"select line, state, reasons from {wanted} w join ({found}) f on {same_key}"
+            " qualify row_number() over (partition by line order by state) = 1",
+        )[0]
+
+    def _compared(self, wanted: str, held: Table) -> Diff:
+        contract = self._contract
+        written = Table(
+            store="load",
+            columns=[Column(name, Type.of(rules.sql_type)) for name, rules in contract.columns.items()],
+            relation=f"(select {commas(f'{v} as {stored(n)}' for n, v in enumerate(contract.values))} from {wanted})",
+        )
+        families = {**dict.fromkeys(TEXTS, Family.TEXT), "boolean": Family.BOOLEAN}
+        # These hold a text's meaning and not its spelling, as their own rules of equality know.
+        respelt = {column.name for column in held.columns if column.type.family in (Family.UUID, Family.NESTED)}
+        declared = {name: rules.type for name, rules in contract.columns.items() if name not in respelt}
+        options = Options(
+            key=contract.key,
+            types={name: families[type] for name, type in declared.items() if type in families},
+            thresholds=Thresholds(float_tolerance=0),
+        )
+        spelling = Spelling(decimal_mark=".", date_order="dmy")  # for a column of text that holds what was written
+        before, after = (
+            Spec("opened", table, label, {}, None, spelling, None)
+            for table, label in ((written, "the file"), (held, "the table"))
+        )
+        return compare(before, after, options, self._engine)
+
+
+def _shown(text: str) -> str:
+    return f"coalesce('''' || {text} || '''', 'NULL')"

@@ -1,0 +1,55 @@
+"""The rejects file: rows that can be fixed in a spreadsheet, and loaded again."""
+
+import csv
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from tieout.diff.export import FORMULA_STARTS, inert
+from tieout.engine import Engine
+from tieout.engine.sql import commas, matches
+from tieout.model.errors import TieoutError
+from tieout.model.files import replacing
+
+SETTLED = "tieout_settled"
+OWN_COLUMNS = ("tieout_line", "tieout_reasons", SETTLED)
+# Text that looks guarded already gets one more apostrophe, so that taking one off is always right.
+_GUARDED = f"(?s)'+[{FORMULA_STARTS}].*"
+_ROWS_AT_A_TIME = 10_000
+
+
+def _guarded(text: str) -> str:
+    return f"if({matches(text, _GUARDED)}, '''' || {text}, {inert(text)})"
+
+
+def bare(text: str) -> str:
+    return f"if({matches(text, _GUARDED)}, ({text})[2:], {text})"
+
+
+def bare_name(name: str) -> str:
+    return name[1:] if re.fullmatch(_GUARDED, name) else name
+
+
+def check_path(path: Path, spared: list[Path]) -> None:
+    if path.exists() and any(other.exists() and path.samefile(other) for other in spared):
+        raise TieoutError(f"will not write the rejects over {path}, which this load needs")
+    if path.suffix.lower() != ".csv":
+        raise TieoutError(f"the rejects are written as .csv, not to {path}")
+
+
+def write(
+    path: Path, rows: str, rejected: str, texts: Mapping[str, str], settled: Mapping[str, str], engine: Engine
+) -> None:
+    """tieout's own columns come first, so that a ragged row stays ragged until someone mends it."""
+    engine.stage(f"Writing {path}")
+    header = [*OWN_COLUMNS, *(f"'{name}" if re.fullmatch(_GUARDED, f"'{name}") else name for name in texts)]
+    cells = f"list_transform(coalesce(pieces, [{commas(texts.values())}]), lambda c: {_guarded('c')})"
+    reasons = _guarded("array_to_string(reasons, '; ')")
+    found = engine.run(f"select line, {reasons}, {cells} from {rows} join {rejected} using (line) order by line")
+    how = json.dumps(settled, ensure_ascii=False) if settled else ""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        while some := found.fetchmany(_ROWS_AT_A_TIME):
+            writer.writerows([line, said, how, *row] for line, said, row in some)

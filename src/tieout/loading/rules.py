@@ -1,0 +1,178 @@
+"""Judging every row against the contract, in the engine. No database is involved."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import duckdb
+
+from tieout.engine import Engine, failure
+from tieout.engine.sql import all_of, case, commas, literal, matches
+from tieout.equality.shapes import COMMA_EVIDENCE, EITHER_MARK, POINT_EVIDENCE, Reading, Shape, patterns
+from tieout.loading import amounts, values
+from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
+from tieout.loading.incoming import Incoming
+from tieout.loading.values import Branch
+from tieout.model.options import Spelling
+from tieout.model.wording import listed
+
+_LONGEST_QUOTE = 60
+_MOST_LISTED = 10
+
+
+def check(contract: Contract, engine: Engine) -> None:
+    """Refuse what only the engine can tell is wrong with a contract."""
+    for name, rules in contract.columns.items():
+        probes = {
+            "pattern": rules.pattern and matches("''", rules.pattern),
+            "timezone": rules.timezone and f"timezone({literal(rules.timezone)}, timestamp '2000-01-01')::varchar",
+        }
+        for rule, probe in probes.items():
+            try:
+                if probe:
+                    engine.value(f"select {probe}")
+            except duckdb.Error as error:
+                raise failure(f"the contract's {rule} for '{name}' is not valid", error) from error
+
+
+def settle(incoming: Incoming, contract: Contract, engine: Engine) -> dict[str, str]:
+    """Each column's decimal mark, or order of day and month: the contract's, else the one that its values agree on."""
+    stated = {
+        name: choice for name, rules in contract.columns.items() if (choice := rules.decimal_mark or rules.date_order)
+    }
+    if incoming.settled is not None:
+        return incoming.settled | stated
+    open = {
+        name: rules for name, rules in contract.columns.items() if name not in stated and rules.type in NUMBERS + TIMES
+    }
+    found = agreed([(incoming.typed_in[name], rules) for name, rules in open.items()], incoming.relation, engine)
+    return stated | {name: choice for name, choice in zip(open, found, strict=True) if choice}
+
+
+def agreed(columns: Sequence[tuple[str, Rules]], relation: str, engine: Engine) -> list[str | None]:
+    """For each text, the mark or order that all of its values which show one agree on."""
+    if not columns:
+        return []
+    found = engine.row(f"select {commas(f'bit_or({_evidence(*column)})' for column in columns)} from {relation}")
+    readings = [Reading.of(Shape(shapes or 0), Spelling()) for shapes in found]
+    return [reading.decimal_mark or reading.date_order for reading in readings]
+
+
+def _evidence(text: str, rules: Rules) -> str:
+    """A shape that stands for what a cell shows. The first branches spare most cells the full reading."""
+
+    def shown(cell: str, *kinds: Shape) -> list[Branch]:
+        return [(matches(cell, *patterns(kind)), str(int(kind))) for kind in kinds]
+
+    bare = values.trimmed(text)
+    if rules.type in TIMES:
+        return case((f"{text} like '20__-%'", "null"), *shown(bare, Shape.DAY_FIRST, Shape.MONTH_FIRST))
+    return case(
+        (f"{text} is null or not (contains({text}, '.') or contains({text}, ','))", "null"),
+        (matches(text, *patterns(EITHER_MARK)), "null"),
+        *shown(text, Shape.POINT, Shape.COMMA),
+        *shown(amounts.undressed(bare), POINT_EVIDENCE, COMMA_EVIDENCE),
+    )
+
+
+def judge(incoming: Incoming, contract: Contract, settled: Mapping[str, str], engine: Engine) -> str:
+    """A relation of each row's line, its values, and the reasons against it, which are NULL if there are none.
+
+    Most rows are written plainly and break no rule. The others are gathered first, as the thorough
+    reading costs the engine nearly as much for one row among thousands as for all of them.
+    """
+    engine.stage("Checking the rows")
+    sifted, _ = engine.store("sifted", _sifted(incoming, contract, settled))
+    plain = f"select line, {commas(contract.values)}, null::varchar[] as reasons from {sifted} where is_plain"
+    others, count = engine.store("others", f"select line, fault, cells from {sifted} where not is_plain")
+    if not count:
+        return f"({plain})"
+    judged, _ = engine.store("judged", _judged(others, contract, settled))
+    engine.drop(others)
+    return f"({plain} union all from {judged})"
+
+
+def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str]) -> str:
+    texts, parsed, tests = [], [], ["fault is null"]
+    for name, rules in contract.columns.items():
+        text, value = _text(name, contract), contract.value(name)
+        texts.append(f"{values.unless_among(incoming.cells[name], contract.null)} as {text}")
+        parsed.append(f"{values.parse(text, rules, settled.get(name)).quick} as {value}")
+        fits = all_of([f"{value} is not null", *(f"not ({test})" for test, _ in _broken(name, contract))])
+        tests.append(fits if contract.requires(name) else f"({text} is null or {fits})")
+    relation = f"(select *, {commas(parsed)} from (select line, fault, {commas(texts)} from {incoming.relation}))"
+    cells = commas(_text(name, contract) for name in contract.columns)
+    return (
+        f"select line, {commas(contract.values)}, is_plain, fault, if(is_plain, null, [{cells}]) as cells"
+        f" from (select *, if({all_of(tests)}, true, false) as is_plain from {relation})"
+    )
+
+
+def _judged(rows: str, contract: Contract, settled: Mapping[str, str]) -> str:
+    texts, parsed, problems = [], [], []
+    for place, (name, rules) in enumerate(contract.columns.items(), 1):
+        text, value = _text(name, contract), contract.value(name)
+        parse = values.parse(text, rules, settled.get(name))
+        texts.append(f"{values.trimmed(f'cells[{place}]', contract.null)} as {text}")
+        parsed.append(f"{_as_listed(parse.value, rules)} as {value}")
+        if contract.requires(name):
+            problems.append(case((f"{text} is null", literal(f"{name}: is required, and is empty"))))
+        said = [(test, literal(fault)) for test, fault in parse.faults]
+        unread = (f"{value} is null and {text} is not null", case(*said, otherwise=literal(parse.otherwise)))
+        broken = [(f"{value} is not null and {test}", literal(fault)) for test, fault in _broken(name, contract)]
+        if other := rules.currency_column:  # a plain amount has no sign
+            contradicts = f"{value} is not null and {amounts.contradicts(text, _text(other, contract))}"
+            broken.append((contradicts, literal(f"is in another currency than the column '{other}' says")))
+        problems += [
+            case((test, f"{literal(f'{name}: ')} || {_quoted(text)} || ' ' || {fault}"))
+            for test, fault in (unread, *broken)
+        ]
+    names = [f"p{number}" for number in range(len(problems))]
+    reasons = case(
+        ("fault is not null", "[fault]"),
+        (all_of(f"{name} is null" for name in names), "null"),
+        otherwise=f"list_filter([{commas(names)}], lambda p: p is not null)",
+    )
+    relation = f"(select *, {commas(parsed)} from (select line, fault, {commas(texts)} from {rows}))"
+    named = commas(f"{problem} as {name}" for problem, name in zip(problems, names, strict=True))
+    return f"select line, {commas(contract.values)}, {reasons} as reasons from (select *, {named} from {relation})"
+
+
+def _text(name: str, contract: Contract) -> str:
+    return f"t{contract.value(name)}"
+
+
+def _quoted(text: str) -> str:
+    return f"'''' || if(length({text}) > {_LONGEST_QUOTE}, left({text}, {_LONGEST_QUOTE}) || '…', {text}) || ''''"
+
+
+def _as_listed(value: str, rules: Rules) -> str:
+    """Text takes the spelling of the one allowed value from which it differs only in case."""
+    if not rules.allowed or rules.type not in TEXTS:
+        return value
+    allowed = f"[{commas(map(literal, rules.allowed))}]"
+    folded = [word.lower() for word in rules.allowed]
+    sole = commas(literal(word) if folded.count(word) == 1 else "null::varchar" for word in folded)
+    respelt = f"coalesce({allowed}[list_position([{sole}], lower({value}))], {value})"
+    return f"if(list_contains({allowed}, {value}), {value}, {respelt})"
+
+
+def _broken(name: str, contract: Contract) -> Iterator[Branch]:
+    """The rules that a value can break although it was read."""
+    rules, value = contract.columns[name], contract.value(name)
+
+    def constant(word: str) -> str:
+        plain = rules.constant(word)
+        return f"{literal(f'{plain:f}' if rules.type in NUMBERS else str(plain))}::{rules.sql_type}"
+
+    if rules.allowed:
+        choices = listed(rules.allowed[:_MOST_LISTED], len(rules.allowed))
+        yield f"not list_contains([{commas(map(constant, rules.allowed))}], {value})", f"is not on the list: {choices}"
+    if rules.min is not None:
+        yield f"{value} < {constant(rules.min)}", f"is below the minimum of {rules.min}"
+    if rules.max is not None:
+        yield f"{value} > {constant(rules.max)}", f"is above the maximum of {rules.max}"
+    if rules.min_length is not None:
+        yield f"length({value}) < {rules.min_length}", f"is shorter than {rules.min_length} characters"
+    if rules.max_length is not None:
+        yield f"length({value}) > {rules.max_length}", f"is longer than {rules.max_length} characters"
+    if rules.pattern:
+        yield f"not {matches(value, rules.pattern)}", f"does not match {rules.pattern}"

@@ -1,0 +1,125 @@
+"""A table in a DuckDB file."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas, file_literal, identifier, literal
+from tieout.loading.targets import files
+from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
+from tieout.model.errors import TieoutError
+from tieout.sources.table import Table, typed_table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tieout.loading.contract import Rules
+
+_IN_USE = ("Could not set lock", "different configuration", "already open", "being used by another process")
+_NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT", "BIGNUM")
+
+
+class DuckDB(Target):
+    """It has a connection of its own, apart from the engine's, so that its macros and views work as they always do."""
+
+    example = "duckdb:shop.duckdb:payments"
+    errors = (duckdb.Error,)
+
+    def __init__(self, text: str) -> None:
+        self._path, table = files.path_and_table(text)
+        schema, _, name = table.rpartition(".")
+        super().__init__(text, schema or "main", name)
+        self.files = [self._path]
+
+    def connect(self, stack: ExitStack, *, writing: bool) -> None:
+        if writing:
+            stack.enter_context(files.turn(self._path))
+            self._create_file()
+        self._connection = stack.enter_context(closing(self._patiently(writing=writing)))
+        self.run("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        ((self._catalog,),) = self.rows("select current_database()")
+        if found := self.rows(f"select table_name from duckdb_tables() where {self._is(self.name)}"):
+            ((self.name,),) = found
+
+    def _create_file(self) -> None:
+        """Whole or not at all: DuckDB cannot open a file whose header a crash cut short."""
+        if not self._path.exists():
+            scratch = self._path.with_name(f".{self._path.name}.part")
+            scratch.unlink(missing_ok=True)
+            duckdb.connect(scratch).close()
+            scratch.replace(self._path.resolve())
+        with self._path.open("rb") as file:
+            if file.read(12)[8:] != b"DUCK":  # DuckDB would take a CSV file's name, and keep the table in memory
+                raise TieoutError(f"{self._path} is not a DuckDB database")
+
+    def _patiently(self, *, writing: bool) -> duckdb.DuckDBPyConnection:
+        if not self._path.exists():
+            return duckdb.connect()
+        deadline, read_only = time.monotonic() + files.PATIENCE_SECONDS, not writing
+        while True:
+            try:
+                return duckdb.connect(self._path.resolve(), read_only=read_only)
+            except duckdb.Error as error:
+                if time.monotonic() > deadline or not any(words in str(error) for words in _IN_USE):
+                    raise
+                # Within one process, all connections to a file must be of one kind.
+                read_only = not (writing or (read_only and isinstance(error, duckdb.ConnectionException)))
+                time.sleep(PAUSE_SECONDS)
+
+    def qualified(self, table: str) -> str:
+        return f"{identifier(self._catalog)}.{super().qualified(table)}"
+
+    def run(self, sql: str) -> None:
+        self._connection.execute(sql)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql).fetchall()
+
+    def _is(self, table: str) -> str:
+        wanted = commas(f"lower({literal(name)})" for name in (self.schema or "", table))
+        return f"database_name = current_database() and (lower(schema_name), lower(table_name)) = ({wanted})"
+
+    def describe(self, table: str) -> list[tuple[str, str, bool]]:
+        return self.rows(
+            "select column_name, data_type, not is_nullable and column_default is null from duckdb_columns()"
+            f" where {self._is(table)} order by column_index"
+        )
+
+    def is_refusal(self, error: Exception) -> bool:
+        return isinstance(error, duckdb.IntegrityError | duckdb.DataError)
+
+    def reason(self, error: Exception) -> str:
+        return str(error).partition("\n\nLINE")[0]
+
+    def type_for(self, rules: "Rules") -> str:
+        return rules.sql_type
+
+    def staged(self, name: str) -> str:
+        return f"{super().staged(name)}::{self.types[name]}"
+
+    def insert(self, rows: "pa.Table") -> None:
+        self._from_stage(rows, self.insert_staged)
+
+    def update(self, rows: "pa.Table") -> None:
+        self._from_stage(rows, self.update_staged)
+
+    def _from_stage(self, rows: "pa.Table", write: Callable[[], None]) -> None:
+        self._connection.register(STAGE, rows)
+        write()
+
+    def read(self, condition: str, engine: Engine) -> Table:
+        cells = commas(
+            f"{self.column(name)}{'::varchar' * (self.types[name] in _NOT_IN_PARQUET)} as {self.contract.value(name)}"
+            for name in self.contract.columns
+        )
+        copy = engine.scratch(".parquet")
+        query = f"select {cells} from {self.table} where {condition}"
+        self.run(f"copy ({query}) to {literal(str(copy))} (format parquet, compression uncompressed)")
+        return typed_table(engine, "duckdb", f"read_parquet({file_literal(copy)}, hive_partitioning = false)")
+
+
+target = DuckDB

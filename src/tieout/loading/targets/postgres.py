@@ -1,0 +1,183 @@
+"""A table on a PostgreSQL server, written with COPY through ADBC."""
+
+import hashlib
+import re
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import pyarrow as pa
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas, literal
+from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
+from tieout.model.errors import TieoutError
+from tieout.model.options import Spelling
+from tieout.sources.databases import postgres, urls
+from tieout.sources.databases.connection import driver, name_parts
+from tieout.sources.databases.postgres_sql import PostgresSql
+from tieout.sources.databases.table import DatabaseTable
+from tieout.sources.table import Retyped, Spec, Table, keeping
+
+# A batch that a crash of the server loses goes with its entry in the ledger, so only the last commit is waited for.
+_SESSION = (
+    "set timezone = 'UTC'; set datestyle = 'ISO, YMD'; set standard_conforming_strings = on; set jit = off;"
+    " set default_transaction_isolation = 'read committed'; set synchronous_commit = off;"
+    " set client_min_messages = error"
+)
+# Bad data, a broken constraint or view's check, a value too long to index, and a trigger's RAISE.
+_REFUSALS = ("22", "23", "44", "54000", "P0001", "P0004")
+_ROWS_AT_A_TIME = 4096  # the server takes one part while the driver encodes the next
+_TYPES = {"text": "text", "email": "text", "integer": "bigint", "decimal": "numeric", "timestamp": "timestamp"}
+# The types that COPY fills from each binary form, and those to which a value is assigned without going through text.
+_COPIED = {
+    "text": ("text", "character varying"),
+    "timestamp": ("timestamp without time zone", "timestamp with time zone"),
+}
+_NUMBERS = ("smallint", "integer", "bigint", "numeric", "real", "double precision", "money")
+_ASSIGNED = {
+    "bigint": _NUMBERS,
+    "numeric": _NUMBERS,
+    **dict.fromkeys(("date", "timestamp"), ("date", *_COPIED["timestamp"])),
+}
+_FIND = """
+select nspname::text, relname::text from pg_class c join pg_namespace n on n.oid = relnamespace
+where relkind in ('r', 'p', 'f', 'v') and lower(relname) = lower({name}) and {place} order by relname <> {name}"""
+# A cast to a domain over text could cut a value short, so every kind of text is given as text.
+_DESCRIBE = """
+select attname::text, case typcategory when 'S' then 'text' else format_type(atttypid, -1) end,
+  attnotnull and not atthasdef and attidentity = '' and typdefault is null
+from pg_attribute join pg_type t on t.oid = atttypid
+where attrelid = to_regclass({table}) and attnum > 0 and not attisdropped order by attnum"""
+# COPY passes rules by, and is not allowed into a view or under row-level security.
+_TAKES_COPY = """
+select relkind in ('r', 'p') and not relhasrules and not relrowsecurity from pg_class where oid = {table}::regclass"""
+
+
+class Postgres(Target):
+    example = "postgresql://USER@HOST/DATABASE::payments"
+    binary = '"C"'
+
+    def __init__(self, text: str) -> None:
+        settings = urls.settings(text)
+        self._url = urls.parse(settings["url"])
+        *schema, name = name_parts(settings.get("table", "")) or [""]
+        if "query" in settings or len(schema) > 1:
+            raise TieoutError(f"a target is a table, as in {self.example}")
+        label = f"{self._url}::{settings['table']}" if name else str(self._url)
+        super().__init__(label, next(iter(schema), None), name)
+        self._driver = driver("adbc_driver_postgresql", "postgres")
+        self._adbc = driver("adbc_driver_manager", "postgres")
+        self.errors = (self._adbc.Error,)
+
+    def connect(self, stack: ExitStack, *, writing: bool) -> None:
+        database = stack.enter_context(self._driver.connect(postgres.uri(self._url)))
+        self._connection = stack.enter_context(self._adbc.AdbcConnection(database))
+        ((self._commit_waits,),) = self.rows("select current_setting('synchronous_commit')")
+        self.run(_SESSION + "; set default_transaction_read_only = on" * (not writing))
+        self._takes_copy: bool | None = None
+        self._find()
+        if writing:
+            while not self.rows(f"select pg_try_advisory_lock({_lock(self.table.lower())})")[0][0]:
+                time.sleep(PAUSE_SECONDS)
+            self._find()  # whoever held the lock may have created it
+
+    def _find(self) -> None:
+        place = f"lower(nspname) = lower({literal(self.schema)})" if self.schema else "pg_table_is_visible(c.oid)"
+        if found := self.rows(_FIND.format(name=literal(self.name), place=place)):
+            self.schema, self.name = found[0]
+        elif not self.schema:
+            ((self.schema,),) = self.rows("select current_schema()::text")
+
+    def run(self, sql: str) -> None:
+        with self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_sql_query(sql)
+            statement.execute_update()
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_options(**{"adbc.postgresql.use_copy": "false"})
+            statement.set_sql_query(sql)
+            found = pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
+        return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
+
+    def describe(self, table: str) -> list[tuple[str, str, bool]]:
+        return self.rows(_DESCRIBE.format(table=literal(self.qualified(table))))
+
+    def is_refusal(self, error: Exception) -> bool:
+        return (getattr(error, "sqlstate", None) or "").startswith(_REFUSALS)
+
+    def reason(self, error: Exception) -> str:
+        said = re.split(r"\s*(?:CONTEXT:|DETAIL: +Failing row)", postgres.Postgres.reason(str(error)))[0]
+        for secret in self._url.secrets:
+            said = said.replace(secret, "***")
+        return said
+
+    def literal(self, text: str) -> str:
+        return PostgresSql(utf8=True).literal(text)
+
+    def lock_ledger(self) -> None:
+        self.run(f"select pg_advisory_xact_lock({_lock(self.schema or '')})")
+
+    def make_durable(self) -> None:
+        self.run(f"set local synchronous_commit = {literal(self._commit_waits)}")
+
+    def finds_by_text(self, name: str) -> bool:
+        own = self._type_sent(name)
+        return own == self.types[name] in ("text", "date") or (own == "bigint" and self.types[name] in _NUMBERS[:4])
+
+    def _type_sent(self, name: str) -> str:
+        return _TYPES.get(self.contract.columns[name].type, self.contract.columns[name].type)
+
+    def staged(self, name: str) -> str:
+        value, sent, held = super().staged(name), self._type_sent(name), self.types[name]
+        return value if held in _ASSIGNED.get(sent, (sent,)) else f"{value}::text::{held}"
+
+    def insert(self, rows: pa.Table) -> None:
+        if self._takes_copy is None:
+            fits = all(
+                self.types[name] in _COPIED.get(self._type_sent(name), [self._type_sent(name)]) for name in self.types
+            )
+            self._takes_copy = fits and self.rows(_TAKES_COPY.format(table=literal(self.table)))[0][0]
+        if self._takes_copy:
+            names = [self.names[name] for name in self.contract.columns]
+            self._copy(rows.rename_columns(names), self.schema or "", self.name)
+        else:
+            self._stage(rows)
+            self.insert_staged()
+
+    def update(self, rows: pa.Table) -> None:
+        self._stage(rows)
+        self.run(f"analyze {STAGE} ({commas(self.contract.key_values)})")
+        self.update_staged()
+
+    def _stage(self, rows: pa.Table) -> None:
+        columns = commas(f"{self.contract.value(name)} {self._type_sent(name)}" for name in self.contract.columns)
+        self.run(f"create temp table if not exists {STAGE} ({columns}); truncate {STAGE}")
+        self._copy(rows, "pg_temp", STAGE)
+
+    def _copy(self, rows: pa.Table, schema: str, table: str) -> None:
+        options = {"target_db_schema": schema, "target_table": table, "mode": "adbc.ingest.mode.append"}
+        with self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_options(**{f"adbc.ingest.{name}": value for name, value in options.items()})
+            statement.bind_stream(rows.to_reader(_ROWS_AT_A_TIME).__arrow_c_stream__())
+            statement.execute_update()
+
+    def read(self, condition: str, engine: Engine) -> Table:
+        """Over a connection of its own, which sees only what was committed."""
+        spec = Spec("url", None, self.label, {"table": self.table}, condition, Spelling(), None)
+        with postgres.Postgres(self._url).opened(self.label, engine) as database:
+            table = DatabaseTable(database, spec, engine)
+            places = {column.name: place for place, column in enumerate(table.columns)}
+            wanted = [places[self.names[name]] for name in self.contract.columns]
+            with suppress(Retyped):  # the rows are kept all the same
+                table.scan(wanted)
+            relation = keeping(wanted, table.scan(wanted))
+        return Table(store=table.store, columns=[table.columns[place] for place in wanted], relation=relation)
+
+
+def _lock(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"tieout {name}".encode()).digest()[:7])
+
+
+target = Postgres

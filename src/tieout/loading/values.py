@@ -1,0 +1,149 @@
+"""How a cell's text becomes a value of its column's type, as SQL. Nothing is guessed, rounded or cut."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tieout.engine.sql import any_of, case, commas, let, literal, matches
+from tieout.equality import numbers, shapes, times
+from tieout.equality.shapes import Reading, Shape, patterns
+from tieout.loading import amounts
+from tieout.loading.contract import Rules
+
+TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
+_WORD = r"[^\s\pZ\pC@<>()\[\],;:\\\x22.]+"
+_LABEL = r"[\pL\pN](?:[\pL\pN\pM-]*[\pL\pN\pM])?"
+_PLAIN_EMAIL = r"[a-zA-Z0-9_+-]+(?:[.][a-zA-Z0-9_+-]+)*@(?:[a-z0-9]+[.])+[a-z]{2,}"
+_EMAIL = rf"{_WORD}(?:[.]{_WORD})*@(?:{_LABEL}[.])+\pL[\pL\pN\pM-]*[\pL\pN\pM]"
+_PADDING = " \t\r\n\u00a0"
+_DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
+_LIKE_A_DAY = "[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"
+_NOT_IN_ORDER = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST}
+
+Branch = tuple[str, str]  # a condition, and what to say where it holds
+
+
+@dataclass(frozen=True)
+class Parse:
+    quick: str  # the value of a cell that is written plainly, with no space around it; NULL for any other
+    thorough: str  # NULL where the text cannot be read
+    otherwise: str = ""  # what is wrong then
+    faults: list[Branch] = field(default_factory=list)  # or the first of these that holds
+
+    @property
+    def value(self) -> str:
+        return f"coalesce({self.quick}, {self.thorough})"
+
+
+def trimmed(text: str, null_words: tuple[str, ...] = ()) -> str:
+    """Without the space around it, and NULL if that leaves nothing."""
+    bare = f"if({_is_padded(text)}, nullif(trim({text}, {literal(_PADDING)}), ''), {text})"
+    return unless_among(bare, null_words)
+
+
+def unless_among(text: str, words: tuple[str, ...]) -> str:
+    return f"if(list_contains([{commas(map(literal, words))}], {text}), null, {text})" if words else text
+
+
+def _is_padded(text: str) -> str:
+    """Or empty."""
+    return any_of([f"{text} < '!'", f"prefix({text}, '\u00a0')", *(f"suffix({text}, '{space}')" for space in _PADDING)])
+
+
+def parse(text: str, rules: Rules, settled: str | None) -> Parse:
+    """`settled` is the column's decimal mark or its order of day and month, if it has one."""
+    return _PARSERS[rules.type](text, rules, settled)
+
+
+def _text(text: str, rules: Rules, settled: str | None) -> Parse:
+    return Parse(f"if({_is_padded(text)}, null, {text})", text)
+
+
+def _email(text: str, rules: Rules, settled: str | None) -> Parse:
+    return Parse(
+        case((matches(text, _PLAIN_EMAIL), text)), case((matches(text, _EMAIL), text)), "is not an e-mail address"
+    )
+
+
+def _boolean(text: str, rules: Rules, settled: str | None) -> Parse:
+    ways = ((f"list_contains({list(words)}, lower({text}))", str(words is TRUE)) for words in (TRUE, FALSE))
+    usual = (f"{text} = 'true'", "true"), (f"{text} = 'false'", "false")
+    return Parse(case(*usual, *ways), "null", "is neither true nor false")
+
+
+def _number(text: str, rules: Rules, mark: str | None) -> Parse:
+    whole, places = rules.digits
+    # In a whole number, an exponent is how a spreadsheet shows that it has dropped digits.
+    known = shapes.NUMBERS & ~shapes.EXPONENTS if rules.type == "integer" else shapes.NUMBERS
+    bare = amounts.undressed(text)
+    plain = let("b", bare, numbers.plain("b", Reading(known | Shape.OTHER, mark)))
+    number = let("x", plain, numbers.shortest("x"))
+
+    def fitting(most_whole: int, most_places: int, point: str = ".") -> str:
+        return f"-?(?:0|[1-9][0-9]{{0,{most_whole - 1}}})" + f"(?:[{point}][0-9]{{1,{most_places}}})?" * bool(
+            most_places
+        )
+
+    exact = let("n", number, f"if({matches('n', fitting(whole, places))}, try_cast(n as {rules.sql_type}), null)")
+    ways = []
+    for point, number_text in ((".", text), (",", f"replace({text}, ',', '.')"))[: 2 if places else 1]:
+        # Three places could be a group of thousands, unless this is the column's mark.
+        sure = fitting(min(whole, 18 - min(places, 9)), places if mark == point else min(places, 2), point)
+        ways.append((matches(text, sure), f"try_cast({number_text} as {rules.sql_type})"))
+    too_fine = f"has more than {places} decimal places" if places else "is not a whole number"
+    faults = [
+        (matches(number, f".*[.][0-9]{{{places + 1},}}", ".*e-.*"), too_fine),
+        (f"{number} is not null", "is too large"),
+        (matches(bare, *patterns(shapes.EITHER_MARK)), "is ambiguous: state the column's decimal_mark in the contract"),
+        (matches(bare, *patterns(shapes.EXPONENTS)), "has an exponent, so its last digits may be lost"),
+    ]
+    return Parse(case(*ways), exact, "is not a number", faults)
+
+
+def _time(text: str, rules: Rules, order: str | None) -> Parse:
+    reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order)
+    moment = times.of_text(text, reading, rules.timezone)
+    # Each of these would be read, but as something other than it says.
+    refused = [(matches(text, ".*[T ]24:.*", ".*[-+](?:1[5-9]|[2-9][0-9]):[0-9]{2}"), "is no such time")]
+    if rules.type == "date":
+        refused.append((matches(text, ".*[T ](?:0*[1-9][0-9]*:|[0-9]+:[0-9:.,]*[1-9]).*"), "has a time of day"))
+        moment = let("w", moment, "if(w::time = time '00:00', w, null)")
+    else:
+        refused.append((f"{times.fine_digits_of_text(text, reading)} is not null", "is finer than a microsecond"))
+    if rules.date_order:
+        other_way = matches(text, *patterns(_NOT_IN_ORDER[rules.date_order]))
+        refused.append((other_way, f"is no such day in the order {rules.date_order}"))
+    value = case(
+        *((test, "null") for test, _ in refused),
+        otherwise=let("y", moment, f"if(year(y) between 1 and 9999, y::{rules.sql_type}, null)"),
+    )
+    ambiguous = matches(text, *patterns(Shape.EITHER_FIRST)) if order is None else "false"
+    faults = [
+        *refused,
+        (ambiguous, "is ambiguous: state the column's date_order in the contract"),
+        (f"{matches(text, *patterns(shapes.TIMES))} and contains({text}, ':')", "is no such day or time"),
+        (matches(text, _LIKE_A_DAY, *patterns(shapes.TIMES)), "is no such day"),
+    ]
+    return Parse(_plain_time(text, rules, order), value, f"is not a {rules.type}", faults)
+
+
+def _plain_time(text: str, rules: Rules, order: str | None) -> str:
+    if rules.timezone:
+        return f"null::{rules.sql_type}"
+    clock = "(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:[.][0-9]{1,6})?Z?)?" * (rules.type == "timestamp")
+    ways = [(matches(text, _DAY + clock), f"try_cast({text} as {rules.sql_type})")]
+    for gap in "/." if order else "":
+        format = gap.join(("%d", "%m", "%Y") if order == "dmy" else ("%m", "%d", "%Y"))
+        pattern = f"[0-9]{{1,2}}[{gap}][0-9]{{1,2}}[{gap}][1-9][0-9]{{3}}"
+        ways.append((matches(text, pattern), f"try_strptime({text}, '{format}')::{rules.sql_type}"))
+    return case(*ways)
+
+
+_PARSERS: dict[str, Callable[[str, Rules, str | None], Parse]] = {
+    "text": _text,
+    "email": _email,
+    "boolean": _boolean,
+    "integer": _number,
+    "decimal": _number,
+    "date": _time,
+    "timestamp": _time,
+}

@@ -1,0 +1,1 @@
+"""The page and the JSON API of `tieout serve`: a thin shell over tieout.api.loads."""

@@ -1,0 +1,41 @@
+"""An uploaded file. Its name chooses a reader, and nothing else."""
+
+import re
+import shutil
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+from fastapi import HTTPException
+
+from tieout.sources import registry
+from tieout.sources.text import compression_of
+
+_KINDS = ("csv", "json", "parquet", "xlsx")
+_SUFFIX = re.compile(r"(?i)\.[a-z]{1,7}(\.gz|\.zst)?$")
+_MOST_GROWTH = 20  # what a file may unpack to, in upload limits
+_BLOCK = 1 << 20
+
+
+def save(stream: BinaryIO, name: str, folder: Path, limit_mb: int) -> Path:
+    suffix = found[0].lower() if (found := _SUFFIX.search(name)) else ".csv"
+    path = folder / f"upload{suffix}"
+    if registry.by_suffix(path.name) not in _KINDS:
+        raise HTTPException(415, "upload a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file")
+    with path.open("wb") as file:
+        shutil.copyfileobj(stream, file, _BLOCK)
+    if _unpacks_beyond(path, _MOST_GROWTH * limit_mb * _BLOCK):
+        raise HTTPException(413, f"the file unpacks to more than the limit of {_MOST_GROWTH * limit_mb:,} MB")
+    return path
+
+
+def _unpacks_beyond(path: Path, limit: int) -> bool:
+    with path.open("rb") as file, suppress(OSError, zipfile.BadZipFile):  # the reader says what is wrong then
+        if compression := compression_of(file.peek()):
+            stream = pa.CompressedInputStream(file, compression)
+            return all(stream.read(_BLOCK) for _ in range(limit // _BLOCK + 1))
+        with zipfile.ZipFile(file) as book:
+            return sum(part.file_size for part in book.infolist()) > limit
+    return False

@@ -1,0 +1,15 @@
+BEGIN TRANSACTION;
+CREATE TABLE "t" ("reference" TEXT not null, "email" TEXT, "amount" TEXT not null, "currency" TEXT, "paid_on" TEXT, primary key ("reference"));
+INSERT INTO "t" VALUES('PAY-1001','billing@example.com','120.00','USD','2026-01-05');
+INSERT INTO "t" VALUES('PAY-1002','refunds@example.com','-250.00','USD','2026-01-09');
+INSERT INTO "t" VALUES('PAY-1003','kasse@example.org','1234.56','EUR','2026-01-12');
+INSERT INTO "t" VALUES('PAY-1004','orders@example.net','980.00','USD','2026-01-15');
+INSERT INTO "t" VALUES('PAY-1008',NULL,'2400.00','GBP','2026-02-03');
+INSERT INTO "t" VALUES('PAY-1009','ledger@example.com','19.99','EUR','2026-02-11');
+CREATE TABLE "tieout_batches" (run text, round bigint, first_line bigint, last_line bigint, checksum text, inserted bigint, updated bigint, refusal text);
+INSERT INTO "tieout_batches" VALUES('710f79607f0b41ce',0,2,11,'1ab39c189a30fe1a',6,0,NULL);
+CREATE TABLE "tieout_ledger" (version bigint not null);
+INSERT INTO "tieout_ledger" VALUES(1);
+CREATE TABLE "tieout_runs" (run text, table_name text, file text, file_checksum text, contract_checksum text, started_at text, finished_at text, verdict text, rows_in bigint, loaded bigint, rejected bigint, duplicate bigint, inserted bigint, updated bigint, unchanged bigint, table_rows bigint);
+INSERT INTO "tieout_runs" VALUES('710f79607f0b41ce','t','payments.csv','ad98b68a42a46e5be7e3717846279d965a3223211e23a648cf3eb60df8b5fb85','ea555243ddfd8898007c96ad84188d210983fcd9d696a10952eb07298bae5ade','2027-01-04T01:08:23.934515+00:00','2027-01-04T01:08:24.789422+00:00','review',10,6,3,1,6,0,0,6);
+COMMIT;
