@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from tieout.api import verify as verify
     from tieout.api.loads import load as load
     from tieout.api.loads import runs as runs
+    from tieout.api.snapshots import snapshot as snapshot
     from tieout.model.errors import TieoutError as TieoutError
     from tieout.model.loads import LoadResult as LoadResult
     from tieout.model.options import Thresholds as Thresholds
@@ -24,6 +25,7 @@ _HOMES = {
     "load": "api.loads",
     "runs": "api.loads",
     "LoadResult": "model.loads",
+    "snapshot": "api.snapshots",
     "TieoutError": "model.errors",
     "Thresholds": "model.options",
     "Finding": "model.results",
@@ -32,6 +34,7 @@ _HOMES = {
 }
 __all__ = ["Finding", "RunResult", "TableResult", "Thresholds", "TieoutError", "__version__", "run_config", "verify"]
 __all__ += ["LoadResult", "load", "runs"]
+__all__ += ["snapshot"]
 
 
 def __getattr__(name: str) -> Any:

@@ -32,9 +32,9 @@ class Job:
         if options.rows_out:
             export.check_format(options.rows_out)
         return cls(
-            None if before is None else _spec(before, options.spellings[0], options),
-            _spec(after, options.spellings[1], options),
-            _spec(options.source.data, options.source.spelling, options) if options.source else None,
+            None if before is None else spec_of(before, options.spellings[0], options),
+            spec_of(after, options.spellings[1], options),
+            spec_of(options.source.data, options.source.spelling, options) if options.source else None,
             options,
         )
 
@@ -51,7 +51,7 @@ def _check_alone(options: Options) -> None:
             raise TieoutError(f"'{option}' has no effect without a table as 'before'")
 
 
-def _spec(source: Any, spelling: Spelling, options: Options) -> Spec:
+def spec_of(source: Any, spelling: Spelling, options: Options) -> Spec:
     if (kind := _other_kind(source)) and not registry.by_scheme(kind):
         raise TieoutError(f"this version of tieout does not read '{kind}' sources; export the table to a file")
     return sources.parse(source, spelling, options.base_dir)

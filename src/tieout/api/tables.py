@@ -17,6 +17,7 @@ from tieout.model.facts import Facts
 from tieout.model.options import Options
 from tieout.model.results import Finding, TableResult
 from tieout.model.types import Side
+from tieout.sources.table import Spec
 
 MOST_ROWS_KEPT = 100_000
 
@@ -35,8 +36,11 @@ def check(job: Job, engine: Engine) -> TableResult:
     )
     # Opened first, so that no output can replace it.
     source = job.source and Input(Side.BEFORE, job.source, options, engine)
-    diff = job.before and compare(job.before, job.after, options, engine)
-    found = _compared(diff, result) if diff else []
+    if job.before and "snapshot" in (job.before.kind, job.after.kind):
+        diff, found = None, _compared_with_snapshot(job.before, job, engine, result)
+    else:
+        diff = job.before and compare(job.before, job.after, options, engine)
+        found = _compared(diff, result) if diff else []
     result.checks = checks.statuses(result.facts, options, found)
     traced = None
     if source and options.source:
@@ -59,6 +63,15 @@ def _compared(diff: Diff, result: TableResult) -> list[Finding]:
     result.causes = explain.causes(diff, facts) if diff.options.causes else []
     result.read_rows = _keep_rows(diff, facts)
     return found
+
+
+def _compared_with_snapshot(before: Spec, job: Job, engine: Engine, result: TableResult) -> list[Finding]:
+    from tieout.controls.snapshots.baseline import Baseline
+
+    baseline = Baseline(before, job.after, job.options, engine)
+    facts, result.causes = baseline.measure()
+    result.facts, result.stats, result.read_rows = facts, checks.stats(facts), _keep_rows(baseline.diff, facts)
+    return [*checks.findings(facts, job.options), *intent.hidden_damage(declarations.damage(baseline.diff), facts)]
 
 
 def _keep_rows(diff: Diff, facts: Facts) -> Callable[[], Any] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tieout.checks import columns, coverage, intent, rows, schema
+from tieout.checks import columns, coverage, intent, rows, schema, snapshots
 from tieout.model.facts import Facts
 from tieout.model.options import Options
 from tieout.model.results import RANK, CheckStatus, Finding
@@ -26,7 +26,7 @@ _NEED_A_KEY = ("missing_keys", "new_keys", "duplicate_keys", "changed_values")
 
 
 def findings(facts: Facts, options: Options) -> list[Finding]:
-    return [finding for check in _CHECKS.values() for finding in check(facts, options)]
+    return [finding for check in (*_CHECKS.values(), snapshots.findings) for finding in check(facts, options)]
 
 
 def worst_first(found: Iterable[Finding]) -> list[Finding]:
@@ -52,7 +52,7 @@ def _skipped_because(check: str, facts: Facts | None, options: Options) -> str |
         return "rows are matched by key instead"
     if check == "intent" and not (options.expect_change or options.expect_row_change):
         return "no change was declared"
-    return None
+    return snapshots.skipped_because(check, facts)
 
 
 def stats(facts: Facts) -> dict[str, Any]:

@@ -59,6 +59,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
     A table is one of:
       orders.csv  .tsv .parquet .json .jsonl .xlsx; text also as .gz or .zst
       book.xlsx:SHEET
+      orders.tieout, written by `tieout snapshot`
       folder/ or 'part-*.parquet'
       sqlite:DB:TABLE, duckdb:DB:TABLE, or a SELECT in place of TABLE
       '{"path": "orders.csv", "where": "amount > 0"}'

@@ -39,7 +39,7 @@ def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff
 
 def prepare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Plan:
     """Pair the columns, apply the filters, and settle how text is read against typed columns."""
-    _check_timezone(options.timezone, engine)
+    check_timezone(options.timezone, engine)
     plan = pairing.plan(inputs, options)
     before, after = inputs.values()
     before.stand_blank_rows_against(after, plan.pairs)
@@ -61,7 +61,7 @@ def _may_read_differently(plan: Plan) -> bool:
     return len(told) > 1 or any(input.filters for input in plan.inputs.values())
 
 
-def _check_timezone(zone: str | None, engine: Engine) -> None:
+def check_timezone(zone: str | None, engine: Engine) -> None:
     try:
         if zone is not None:
             engine.value(f"select timezone({literal(zone)}, timestamp '2000-01-01')::varchar")

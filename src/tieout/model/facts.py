@@ -120,6 +120,7 @@ class Facts:
     changed_rows: int = 0
     unexpectedly_changed_rows: int = 0
     checksums: tuple[str, str] | None = None
+    changed_hashes: Group | None = None  # against a snapshot: the changed rows, whose cells are not known
 
     @property
     def keyed(self) -> bool:

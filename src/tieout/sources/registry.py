@@ -15,6 +15,7 @@ _MODULES = {
     "xlsx": "workbook",
     "sqlite": "sqlite",
     "duckdb": "duckdb_file",
+    "snapshot": "snapshot",
     "url": "databases",
     "frame": "frames",
 }
@@ -26,6 +27,7 @@ _SUFFIXES = {
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
     **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sqlite"),
     ".duckdb": "duckdb",
+    ".tieout": "snapshot",
 }
 
 

@@ -1,0 +1,57 @@
+"""What a snapshot's hashes and control totals show."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from tieout.checks import intent
+from tieout.checks.grading import grade, rounded, share
+from tieout.checks.rows import named_keys
+from tieout.model import exact_json
+from tieout.model.facts import Facts
+from tieout.model.options import Options
+from tieout.model.results import Finding
+from tieout.model.wording import amount, counted, listed, percent
+
+
+def findings(facts: Facts, options: Options) -> Iterator[Finding]:
+    if facts.changed_hashes is None:
+        return
+    limits, changed = options.thresholds, facts.changed_hashes
+    sides = {column.name: column.control_totals for column in facts.columns if column.control_totals}
+    if changed.rows:
+        part = share(changed.rows, facts.matched_rows)
+        comparable = {column.name for column in facts.columns if column.nulls}
+        moved = [name for name, (before, after) in sides.items() if before != after and name in comparable]
+        hint = f"; the total or the NULLs moved in {listed(moved[:10], len(moved))}"
+        yield Finding(
+            "changed_values",
+            grade(part, limits.changed_values_review_pct, limits.changed_values_block_pct),
+            f"{counted(changed.rows, 'row')} changed ({percent(part)} of matched rows)"
+            + hint * bool(moved and not (facts.removed_rows or facts.added_rows)),
+            metrics={"count": changed.rows, "pct": rounded(part), "examples": [list(key) for key in changed.examples]},
+            detail=named_keys(facts.key, changed),
+        )
+    excused = intent.covers_rows(facts, options) and not changed.rows
+    for name, (before, after) in sides.items():
+        if before.total is None or after.total is None or before.total == after.total:
+            continue
+        shift = share(Fraction(after.total) - Fraction(before.total), before.total)
+        yield Finding(
+            "total_shift",
+            "info" if excused else grade(shift, limits.sum_shift_review_pct, limits.sum_shift_block_pct),
+            f"The total of '{name}' moved by {percent(shift)}",
+            name,
+            {"before": exact_json.number(before.total), "after": exact_json.number(after.total), "pct": rounded(shift)},
+            (f"{amount(before.total)} -> {amount(after.total)}",),
+        )
+
+
+def skipped_because(check: str, facts: Facts) -> str | None:
+    if facts.changed_hashes is None:
+        return None
+    if check == "changed_values" and all(column.is_key for column in facts.columns):
+        return "no column but the key was compared"
+    differs = facts.changed_rows or facts.removed_rows or facts.added_rows
+    if check in ("null_rate", "total_shift") and differs and not any(c.control_totals for c in facts.columns):
+        return "the snapshot's totals cover other rows or columns"
+    return "a snapshot holds no values" if check == "category_values" else None

@@ -1,0 +1,40 @@
+"""tieout snapshot."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tieout.cli import destinations
+from tieout.cli.compare import _names, _source
+from tieout.cli.reading import reading, reading_options
+from tieout.model import arguments
+from tieout.model.wording import counted, printable
+
+
+@click.command()
+@click.argument("source")
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), required=True, metavar="FILE.tieout", help="Write it here."
+)
+@click.option("-k", "--key", metavar="A,B", multiple=True, help="What identifies a row.  [default: the primary key]")
+@click.option("--cols", metavar="A,B", multiple=True, help="Cover only these columns, and the key.")
+@click.option("-i", "--ignore", metavar="COL", multiple=True, help="Leave a column out.")
+@reading_options
+def snapshot(source: str, output: Path, **given: Any) -> int:
+    """Store a table's keys, row hashes and totals, to compare with later.
+
+    `tieout compare FILE.tieout TABLE` then names the keys that are missing, new or changed.
+    """
+    from tieout.api.snapshots import write_snapshot
+    from tieout.cli.progress import shown_on_terminal
+
+    destinations.check_writable([output])
+    options = arguments.options(**reading(given), **{name: _names(given[name]) for name in ("key", "cols", "ignore")})
+    with shown_on_terminal() as progress:
+        taken = write_snapshot(_source(source), output, options, progress)
+    by = f"by {', '.join(taken.key)}" if taken.key else "with no key, so it can count differing rows but not name them"
+    summary = f"Wrote {output}: {counted(taken.rows, 'row')} of {counted(len(taken.columns), 'column')}, {by}"
+    for line in (*taken.notes, summary):
+        click.echo(printable(line))
+    return 0

@@ -1,0 +1,193 @@
+"""Reading one table by the equality rules, when no other table stands against it.
+
+Each column is paired with a stand-in of the type that it is to be read as.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tieout.diff.compare import check_timezone
+from tieout.diff.inputs import Input
+from tieout.diff.pairs import Pair, valued
+from tieout.engine import Engine
+from tieout.engine.sql import case
+from tieout.equality import names, nested, numbers, survey, times
+from tieout.equality.rule import Terms
+from tieout.equality.shapes import NUMBERS, Reading, Shape
+from tieout.model.options import Options
+from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
+from tieout.sources.table import Spec
+
+ZONED = Type.of("TIMESTAMP WITH TIME ZONE")
+# The families that a column can be read as.
+STAND_INS = {
+    Family.TEXT: TEXT,
+    Family.NESTED: JSON_TEXT,
+    **{
+        Family.DECIMAL if sql == "TINYINT" else Type.of(sql).family: Type.of(sql)
+        for sql in ("BOOLEAN", "TINYINT", "DOUBLE", "TIMESTAMP", "TIME", "BLOB", "UUID")
+    },
+}
+_WIDER = {Family.INTEGER: Family.DECIMAL, Family.DATE: Family.TIMESTAMP}
+_MACHINE_NUMBERS = Reading(Shape.WHOLE | Shape.POINT | Shape.EXPONENT, decimal_mark=".")
+
+
+@dataclass(frozen=True)
+class Value:
+    """A cell in the type that it is read as, and as text whatever of it that type could not hold."""
+
+    sql: str
+    type: Type
+    rest: str | None = None
+
+    @property
+    def is_null(self) -> str:
+        return f"{self.sql} is null" + f" and {self.rest} is null" * bool(self.rest)
+
+
+def opened(spec: Spec, options: Options, engine: Engine) -> Input:
+    return filtered(Input(Side.BEFORE, spec, options, engine), options.where, options.timezone, engine)
+
+
+def filtered(input: Input, where: str | None, zone: str | None, engine: Engine) -> Input:
+    check_timezone(zone, engine)
+    input.filters = [input.condition(sql) for sql in (where, input.spec.where) if sql]
+    return input
+
+
+def family_of(column: Column) -> Family:
+    """What a column's type says that it holds."""
+    family = column.declared or column.type.family
+    return family if (family := _WIDER.get(family, family)) in STAND_INS else Family.TEXT
+
+
+def number_text(value: Value) -> str:
+    """An exact number without needless zeros."""
+    text = f"{value.sql}::varchar"
+    if not (value.type.digits and value.type.digits[1]):
+        return text
+    return case((f"ends_with({text}, '0')", numbers.shortest(text, exponents=False)), otherwise=text)
+
+
+class Reader:
+    """Some columns of one input. `read_as` settles each of them; then `rows` has their values."""
+
+    def __init__(self, input: Input, wanted: Sequence[tuple[str, Typing]], engine: Engine) -> None:
+        """Each name comes with the typing of its stand-in. Against an untyped one, empty text is NULL."""
+        self.input, self._engine, self.side = input, engine, input.side
+        self._other = Side.AFTER if input.side is Side.BEFORE else Side.BEFORE
+        self.pairs = [
+            Pair(place, self._columns(input.column(name), Column(name, TEXT, typing)), Terms(Family.TEXT))
+            for place, (name, typing) in enumerate(wanted)
+        ]
+        self._cells = input.rows(self.pairs, filtered=False) if wanted else ""
+        self._surveyed: set[Pair] = set()
+
+    def _columns(self, own: Column, stand_in: Column) -> dict[Side, Column]:
+        return {side: own if side is self.side else stand_in for side in Side}
+
+    def column(self, pair: Pair) -> Column:
+        return pair.columns[self.side]
+
+    def reading(self, pair: Pair) -> Reading:
+        return pair.readings[self.side]
+
+    def is_text(self, pair: Pair) -> bool:
+        return self.column(pair).type.family in (Family.TEXT, Family.MIXED)
+
+    def text(self, pair: Pair) -> str:
+        untyped = pair.columns[self._other].typing is Typing.UNTYPED and self.column(pair).typing is not Typing.UNTYPED
+        return f"nullif({pair.printed(self.side)}, '')" if untyped else pair.printed(self.side)
+
+    def survey(self, pairs: Sequence[Pair], *, unless_text: bool = False) -> None:
+        """Find the shapes of columns of text. With `unless_text`, stop at a column's first word."""
+        pairs = [pair for pair in pairs if self.is_text(pair) and pair not in self._surveyed]
+        seen, complete = survey.sample(self._engine, self._cells, list(map(self.text, pairs)))
+        found = dict(zip(pairs, seen, strict=True))
+        open = [pair for pair in pairs if not (unless_text and Shape.OTHER in found[pair])]
+        if not complete:
+            self._engine.stage(f"Surveying {self.input.label}")
+            shapes = survey.scan(self._engine, self._cells, list(map(self.text, open)), [found[p] for p in open])
+            found |= zip(open, shapes, strict=True)
+        self._surveyed.update(open)
+        for pair, each in found.items():
+            reading = Reading.of(each, self.input.spec.spelling)
+            is_mixed = self.column(pair).type.family is Family.MIXED  # its numbers were printed here
+            pair.readings[self.side] = replace(reading, decimal_mark=".") if is_mixed else reading
+
+    def inferred(self, pairs: Sequence[Pair], types: Mapping[str, Family]) -> list[Family]:
+        """What the user says, or the type, or else what all the cells of a column without one read as."""
+        told = {self.input.find(name, "type"): family for name, family in types.items()}
+        open = [
+            pair
+            for pair in pairs
+            if (column := self.column(pair)).name not in told
+            and (column.type.family, column.declared) == (Family.TEXT, None)
+            and column.typing is not Typing.TYPED
+        ]
+        self.survey(open, unless_text=True)
+        return [
+            told.get(self.column(pair).name) or (self._held(pair) if pair in open else family_of(self.column(pair)))
+            for pair in pairs
+        ]
+
+    def _held(self, pair: Pair) -> Family:
+        shapes = self.reading(pair).shapes
+        held = survey.holds_only(shapes)
+        only_dates = self.column(pair).typing is Typing.DATELESS
+        return Family.TEXT if only_dates and (held is Family.DECIMAL or Shape.NULL_WORD in shapes) else held
+
+    def is_open(self, pair: Pair, family: Family) -> bool:
+        """Whether some cells could be read in two ways, such as 03/04/2026."""
+        reading = self.reading(pair)
+        undecided = reading.mark_is_open if family in NUMERIC else reading.order_is_open and family is Family.TIMESTAMP
+        return pair in self._surveyed and undecided
+
+    def is_zoned(self, pair: Pair) -> bool:
+        spelt = pair in self._surveyed and Shape.ZONED in self.reading(pair).shapes
+        return spelt or times.is_zoned(self.column(pair).type)
+
+    def read_as(self, stand_ins: Mapping[Pair, Type], zone: str | None = None) -> None:
+        families = {pair: _WIDER.get(type.family, type.family) for pair, type in stand_ins.items()}
+        self.survey([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
+        numeric = [pair for pair, family in families.items() if family in NUMERIC]
+        for pair in numeric:
+            if self.column(pair).type == NUMBER_TEXT:
+                pair.readings[self.side] = _MACHINE_NUMBERS
+        texts = [pair for pair in numeric if self.column(pair).type in (TEXT, NUMBER_TEXT)]
+        measured = survey.with_digits(
+            self._engine, self._cells, [pair.raw(self.side) for pair in texts], list(map(self.reading, texts))
+        )
+        for pair, reading in zip(texts, measured, strict=True):
+            pair.readings[self.side] = reading
+        if Family.NESTED in families.values():
+            nested.install(self._engine)
+        for pair, family in families.items():
+            own = self.column(pair).type
+            type = own if family is Family.DECIMAL and own.digits else stand_ins[pair]
+            pair.columns[self._other] = replace(pair.columns[self._other], type=type)
+            pair.terms = Terms(family, zone)
+            pair.choose_rule()
+
+    def demote_codes(self, pairs: Sequence[Pair]) -> None:
+        """Two spellings of one number, such as versions 1.1 and 1.10, show a column of codes: it is text."""
+        for pair in pairs:
+            if pair.terms.read_as is not Family.DECIMAL or pair not in self._surveyed:
+                continue
+            raw, value = pair.raw(self.side), pair.value(self.side)
+            spellings = (
+                f"select 1 from {valued(self._cells, [pair], self.side)} where {value} is not null"
+                f" group by {value} having min({raw}) <> max({raw}) limit 1"
+            )
+            if self.reading(pair).shapes & NUMBERS != Shape.WHOLE and self._engine.rows(spellings):
+                self.read_as({pair: TEXT})
+
+    def untold(self, types: Mapping[str, Family]) -> list[Pair]:
+        return [pair for pair in self.pairs if not any(names.find(name, [self.column(pair).name]) for name in types)]
+
+    def value(self, pair: Pair) -> Value:
+        rest = pair.rest(self.side) if pair.rule.form(self.side).rest else None
+        return Value(pair.value(self.side), pair.rule.type, rest)
+
+    def rows(self) -> str:
+        return valued(self.input.rows(self.pairs), self.pairs, self.side)

@@ -1,0 +1,146 @@
+"""Comparing with a snapshot.
+
+The other side is reduced to keys and hashes too. Those two tables go through the usual comparison,
+whose facts are then restated in terms of the real columns.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tieout import explain
+from tieout.controls.reading import Reader, family_of, filtered
+from tieout.controls.snapshots import hashes, take
+from tieout.controls.snapshots.sides import Sides
+from tieout.diff.compare import compare
+from tieout.diff.conditions import open_reading
+from tieout.diff.inputs import Input
+from tieout.diff.measure import measure
+from tieout.diff.pairs import Pair
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.equality import names
+from tieout.model.causes import Cause
+from tieout.model.facts import ColumnFacts, ControlTotals, Facts, Group, Note
+from tieout.model.options import Options
+from tieout.model.types import Column, Family, Side, Type
+from tieout.model.wording import listed
+from tieout.sources.snapshot import as_stored, scanned
+from tieout.sources.table import Spec, Table, distinct_names, stored
+
+BEFORE, AFTER = Side
+
+
+class Baseline:
+    def __init__(self, before: Spec, after: Spec, options: Options, engine: Engine) -> None:
+        self._sides = sides = Sides(before, after, options, engine)
+        self._engine, self._plan = engine, sides.plan
+        self._options = options = replace(options, timezone=options.timezone or sides.first.header.timezone)
+        self._typed = all(input.table.store for input in sides.inputs.values())
+        self._reader: Reader | None = None
+        self._hash = distinct_names([*(name for input in sides.inputs.values() for name in input.names), "row hash"])[
+            -1
+        ]
+        key = {pair.name: pair.columns[AFTER].name for pair in sides.plan.key}
+        types = {name: family for name, family in options.types.items() if names.find(name, list(key))}
+        narrowed = replace(options, key=tuple(key), map=key, cols=(), ignore=(), types=types, control_totals=False)
+        self.diff = compare(self._reduced(BEFORE), self._reduced(AFTER), narrowed, engine)
+
+    def _reduced(self, side: Side) -> Spec:
+        input, key = self._sides.inputs[side], self._plan.key
+        if table := self._sides.snapshots.get(side):
+            rows, titles, spec = table.rows, table.header.titles, replace(input.spec, spelling=table.header.spelling)
+            cells = [f"key{table.header.key.index(pair.columns[side].name)}" for pair in key]
+        else:
+            rows, titles, spec = self._hashed(input), take.titles(input.table), replace(input.spec, where=None)
+            cells = [f"key{place}" for place in range(len(key))]
+        types = dict(self._engine.describe(rows))
+        columns = [as_stored(pair.columns[side], types[cell]) for pair, cell in zip(key, cells, strict=True)]
+        cells.append("0::ubigint" if self._sides.gap else "coalesce(fine_hash, hash)" if self._typed else "hash")
+        reduced = Table(
+            store=input.table.store,
+            columns=[*columns, Column(self._hash, Type.of("UBIGINT"))],
+            relation=f"(select {commas(f'{cell} as {stored(n)}' for n, cell in enumerate(cells))} from {rows})",
+            notes=input.notes(),
+            doubtful_titles=tuple(titles),
+        )
+        return replace(spec, kind="derived", target=reduced)
+
+    def _hashed(self, input: Input) -> str:
+        pairs, zone = self._plan.pairs, self._options.timezone
+        recorded = list(map(self._sides.recorded, pairs))
+        wanted = [
+            (pair.columns[input.side].name, each.column.typing) for pair, each in zip(pairs, recorded, strict=True)
+        ]
+        self._reader = reader = Reader(filtered(input, None, zone, self._engine), wanted, self._engine)
+        read = dict(zip(reader.pairs, recorded, strict=True))
+        reader.read_as({pair: hashes.stand_in(each) for pair, each in read.items()}, zone)
+        for pair, each in read.items():
+            if reader.is_open(pair, each.read_as):
+                raise open_reading(input.label, reader.column(pair).name, reader.reading(pair))
+        key = [reader.pairs[pair.index] for pair in self._plan.key]
+        return scanned(hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)[0])
+
+    def measure(self) -> tuple[Facts, list[Cause]]:
+        facts, plan, inputs = measure(self.diff), self._plan, self._sides.inputs
+        hashed = facts.columns[-1]
+        changed = Group(facts.changed_rows, facts.changed_rows, examples=[example[:-2] for example in hashed.examples])
+        hashed.changed = 0  # no cause is to be found in a hash
+        causes = [
+            replace(cause, segment=None) if cause.segment and self._hash in cause.segment.columns else cause
+            for cause in (explain.causes(self.diff, facts) if self._options.causes else ())
+            if cause.column is None
+        ]
+        if not plan.key:
+            facts.missing.examples = facts.new.examples = []
+        restated = replace(
+            facts,
+            columns=self._columns(),
+            columns_before=inputs[BEFORE].column_count,
+            columns_after=inputs[AFTER].column_count,
+            removed_columns=plan.removed,
+            added_columns=plan.added,
+            left_out=plan.left_out,
+            filtered=facts.filtered or any(input.filtered for input in inputs.values()),
+            notes=[*facts.notes, *self._remarks()],
+            key_origin="given" if self._options.key else "declared" if plan.key else None,
+            changed_hashes=changed,
+        )
+        return restated, causes
+
+    def _columns(self) -> list[ColumnFacts]:
+        sides, options = self._sides, self._options
+        if sides.gap:
+            return list(map(self._column, self._plan.key))
+        columns = list(map(self._column, self._plan.pairs))
+        cover_the_rows = not (options.where or any(sides.inputs[side].spec.where for side in sides.snapshots))
+        if cover_the_rows and (options.control_totals or not self.diff.suspects.none):
+            for column, before, after in zip(columns, self._totals(BEFORE), self._totals(AFTER), strict=True):
+                column.control_totals = (before, after)
+                if self._typed or column.compared_as is not Family.TEXT:  # a text file counts '' as NULL
+                    column.nulls = (before.nulls, after.nulls)
+        return columns
+
+    def _column(self, pair: Pair) -> ColumnFacts:
+        sides = self._sides
+        before, after = (sides.recorded(pair, s).column if s in sides.snapshots else pair.columns[s] for s in Side)
+        return ColumnFacts(pair.name, before, after, sides.recorded(pair).read_as, pair in self._plan.key, pair.mapped)
+
+    def _totals(self, side: Side) -> list[ControlTotals]:
+        found = [(each.nulls, each.total) for each in (self._sides.recorded(pair, side) for pair in self._plan.pairs)]
+        if self._reader and side not in self._sides.snapshots:
+            found = hashes.totals(self._reader, [total is not None for _, total in found], self._engine)
+        return [ControlTotals(nulls, total, None, None) for nulls, total in found]
+
+    def _remarks(self) -> Iterator[Note]:
+        for table in self._sides.snapshots.values():
+            part = "the rows that a filter selected" if table.header.filtered else "all rows"
+            yield Note(f"{table.label} is a snapshot of {part}, taken at {table.header.taken}")
+        if self._sides.gap:
+            yield Note(f"No value was compared, only which rows there are: {self._sides.gap}", unchecked=True)
+        elif (reader := self._reader) and not self.diff.suspects.none:
+            as_text = [reader.column(pair) for pair in reader.pairs if pair.terms.read_as is Family.TEXT]
+            if typed := [column.name for column in as_text if family_of(column) is not Family.TEXT]:
+                yield Note(
+                    f"Compared as text, which is how the snapshot has them: {listed(typed[:10], len(typed))}; "
+                    "--type, when taking a snapshot, records a column as something else"
+                )

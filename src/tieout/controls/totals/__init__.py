@@ -1,0 +1,1 @@
+"""Grouped row counts and sums that come out the same in every engine."""

@@ -1,0 +1,170 @@
+"""A snapshot: a ZIP file with a table's description as JSON, and its keys and row hashes as Parquet.
+
+docs/snapshots.md defines the format. Whatever changes the meaning of a stored file needs a new VERSION.
+"""
+
+import json
+import shutil
+import zipfile
+import zlib
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas, file_literal
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.files import replacing
+from tieout.model.options import Spelling
+from tieout.model.types import CELL_TYPES, NUMBER_TEXT, Column, Family, Type, Typing
+from tieout.sources.table import Spec, Table, stored
+
+SETTINGS = ()
+VERSION = 1
+_FORMAT, _HEADER, _ROWS = "tieout snapshot", "snapshot.json", "rows.parquet"
+_MOST_HEADER_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A column as it was when the snapshot was taken."""
+
+    column: Column
+    read_as: Family
+    zoned: bool  # its times were instants
+    nulls: int
+    total: Decimal | None
+
+
+@dataclass(frozen=True)
+class Header:
+    taken: str
+    source: str
+    store: str | None
+    rows: int
+    key: list[str]
+    columns: list[Recorded]
+    left_out: list[str]
+    filtered: bool
+    timezone: str | None
+    spelling: Spelling
+    titles: list[str]  # hashes of the lines that were taken for a title, where they could have been rows
+    notes: list[Note]
+
+
+class SnapshotTable(Table):
+    """It has every column that was recorded, but can give the values only of the key."""
+
+    def __init__(self, header: Header, file: Path, label: str, engine: Engine) -> None:
+        self.header, self.label = header, label
+        self.rows = scanned(file)
+        types = dict(engine.describe(self.rows))
+        columns, known = [each.column for each in header.columns], {}
+        for position, each in enumerate(header.columns):
+            if each.column.name in header.key:
+                known[position] = f"key{header.key.index(each.column.name)}"
+                columns[position] = as_stored(each.column, types[known[position]])
+            elif each.nulls == header.rows:
+                known[position] = "null::varchar"
+        self._known = set(known)
+        cells = [f"{cell} as {stored(position)}" for position, cell in known.items()]
+        super().__init__(
+            store=header.store,
+            columns=columns,
+            relation=f"(select {commas(['*', *cells])} from {self.rows})",
+            primary_key=tuple(header.key),
+            notes=list(header.notes),
+        )
+
+    def scan(self, wanted: Collection[int] | None = None) -> str:
+        for position in range(len(self.columns)) if wanted is None else wanted:
+            if position not in self._known:
+                name = self.columns[position].name
+                raise TieoutError(f"{self.label} is a snapshot, which holds keys but not the values of '{name}'")
+        return self.relation
+
+
+def scanned(rows: Path) -> str:
+    return f"read_parquet({file_literal(rows)}, hive_partitioning = false)"
+
+
+def as_stored(column: Column, sql_type: str) -> Column:
+    """A column of the key, as it comes back from Parquet. What Parquet could not hold is there as text."""
+    if sql_type != "VARCHAR":
+        return replace(column, type=Type.of(sql_type))
+    family = column.type.family
+    return replace(column, type=NUMBER_TEXT if family is Family.INTEGER else Type(family, "VARCHAR"))
+
+
+def parse(scheme: str, rest: str) -> dict[str, Any]:
+    return {"snapshot": rest}
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    path, rows = spec.existing_file(), engine.scratch(".parquet")
+    engine.watch(path)
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:  # reading a member to its end checks its CRC
+                with archive.open(_HEADER) as member:
+                    header = _header(json.loads(member.read(_MOST_HEADER_BYTES)), spec.label)
+                if archive.getinfo(_ROWS).compress_type != zipfile.ZIP_STORED:
+                    raise ValueError("its rows were packed again")
+                with archive.open(_ROWS) as member, rows.open("wb") as copy:
+                    shutil.copyfileobj(member, copy, 1 << 20)
+            table = SnapshotTable(header, rows, spec.label, engine)
+            if engine.value(f"select count(*) from {table.rows}") != header.rows:
+                raise ValueError("it has another number of rows than it records")
+        except TieoutError:
+            raise
+        except _DAMAGE as error:
+            raise TieoutError(f"{spec.label} is damaged, or is not a snapshot", detail=str(error)) from error
+    return table
+
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError, ArithmeticError)
+
+
+def _header(written: Any, label: str) -> Header:
+    if written["format"] != _FORMAT or written["version"] < 1:
+        raise ValueError("it names another format")
+    if written["version"] > VERSION:
+        raise TieoutError(
+            f"{label} is a snapshot of version {written['version']}, and this tieout reads up to {VERSION}; upgrade it"
+        )
+    plain = {name: value for name, value in written.items() if name not in ("format", "version")}
+    plain["columns"] = list(map(_recorded, plain["columns"]))
+    plain["spelling"], plain["notes"] = Spelling(**plain["spelling"]), [Note(**note) for note in plain["notes"]]
+    header = Header(**plain)
+    if not set(header.key) <= {each.column.name for each in header.columns}:
+        raise ValueError("its key is not among its columns")
+    return header
+
+
+def _recorded(written: dict[str, Any]) -> Recorded:
+    column = Column(
+        written["name"],
+        Type(Family(written["family"]), written["type"]),
+        Typing(written["typing"]),
+        "".join(letter for letter in CELL_TYPES if letter in written["cell_types"]),
+        written["declared"] and Family(written["declared"]),
+    )
+    total = None if written["total"] is None else Decimal(written["total"])
+    return Recorded(column, Family(written["read_as"]), written["zoned"], int(written["nulls"]), total)
+
+
+def write(path: Path, header: Header, rows: Path) -> None:
+    columns = [
+        asdict(each.column)
+        | {"type": each.column.type.sql, "family": each.column.type.family, "read_as": each.read_as}
+        | {"zoned": each.zoned, "nulls": each.nulls, "total": None if each.total is None else f"{each.total:f}"}
+        for each in header.columns
+    ]
+    written = {"format": _FORMAT, "version": VERSION} | asdict(header) | {"columns": columns}
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(_HEADER, json.dumps(written, indent=1))
+        with rows.open("rb") as source, archive.open(_ROWS, "w", force_zip64=True) as member:
+            shutil.copyfileobj(source, member, 1 << 20)
