@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tieout.cli import destinations
-from tieout.cli.compare import _names, _source
+from tieout.cli.compare import _names, source_of
 from tieout.cli.reading import reading, reading_options
 from tieout.model import arguments
 from tieout.model.wording import counted, printable
@@ -32,7 +32,7 @@ def snapshot(source: str, output: Path, **given: Any) -> int:
     destinations.check_writable([output])
     options = arguments.options(**reading(given), **{name: _names(given[name]) for name in ("key", "cols", "ignore")})
     with shown_on_terminal() as progress:
-        taken = write_snapshot(_source(source), output, options, progress)
+        taken = write_snapshot(source_of(source), output, options, progress)
     by = f"by {', '.join(taken.key)}" if taken.key else "with no key, so it can count differing rows but not name them"
     summary = f"Wrote {output}: {counted(taken.rows, 'row')} of {counted(len(taken.columns), 'column')}, {by}"
     for line in (*taken.notes, summary):
