@@ -57,6 +57,16 @@ def server(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture
+def api(monkeypatch):
+    """A real HTTP server, reached with no proxy."""
+    from api_server import Api
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Api() as server:
+        yield server
+
+
 @dataclass
 class Outcome:
     code: int

@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from tieout.api import verify as verify
     from tieout.api.loads import load as load
     from tieout.api.loads import runs as runs
+    from tieout.api.profiles import normalize_record_keys as normalize_record_keys
+    from tieout.api.profiles import profile_records as profile_records
+    from tieout.api.reconciliation import reconcile as reconcile
+    from tieout.api.reconciliation import render_validation as render_validation
     from tieout.api.snapshots import snapshot as snapshot
     from tieout.model.errors import TieoutError as TieoutError
     from tieout.model.loads import LoadResult as LoadResult
@@ -25,6 +29,10 @@ _HOMES = {
     "load": "api.loads",
     "runs": "api.loads",
     "LoadResult": "model.loads",
+    "profile_records": "api.profiles",
+    "normalize_record_keys": "api.profiles",
+    "reconcile": "api.reconciliation",
+    "render_validation": "api.reconciliation",
     "snapshot": "api.snapshots",
     "TieoutError": "model.errors",
     "Thresholds": "model.options",
@@ -34,6 +42,7 @@ _HOMES = {
 }
 __all__ = ["Finding", "RunResult", "TableResult", "Thresholds", "TieoutError", "__version__", "run_config", "verify"]
 __all__ += ["LoadResult", "load", "runs"]
+__all__ += ["normalize_record_keys", "profile_records", "reconcile", "render_validation"]
 __all__ += ["snapshot"]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from tieout import sources
@@ -31,9 +31,11 @@ class Job:
             _check_alone(options)
         if options.rows_out:
             export.check_format(options.rows_out)
+        sides = [] if before is None else [spec_of(before, options.spellings[0], options)]
+        sides = limited([*sides, spec_of(after, options.spellings[1], options)], options.limit)
         return cls(
-            None if before is None else spec_of(before, options.spellings[0], options),
-            spec_of(after, options.spellings[1], options),
+            None if before is None else sides[0],
+            sides[-1],
             spec_of(options.source.data, options.source.spelling, options) if options.source else None,
             options,
         )
@@ -41,6 +43,15 @@ class Job:
     @property
     def specs(self) -> list[Spec]:
         return [spec for spec in (self.before, self.after, self.source) if spec]
+
+
+def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
+    """The sources, of which the one API gives only so many records."""
+    if limit is None:
+        return specs
+    if [spec.kind for spec in specs].count("api") != 1:
+        raise TieoutError("a limit applies where one side, and only one, is an API")
+    return [replace(spec, settings={**spec.settings, "limit": limit}) if spec.kind == "api" else spec for spec in specs]
 
 
 def _check_alone(options: Options) -> None:

@@ -22,6 +22,7 @@ def verify(
     ignore: Names = None,
     map: Mapping[str, str] | None = None,
     where: str | None = None,
+    limit: int | None = None,
     expect_change: str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]] | None = None,
     expect_row_change: bool | Mapping[str, Any] = False,
     tolerances: Mapping[str, Mapping[str, Any]] | None = None,

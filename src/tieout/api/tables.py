@@ -36,10 +36,15 @@ def check(job: Job, engine: Engine) -> TableResult:
     )
     # Opened first, so that no output can replace it.
     source = job.source and Input(Side.BEFORE, job.source, options, engine)
+    diff: Diff | None
     if job.before and "snapshot" in (job.before.kind, job.after.kind):
         diff, found = None, _compared_with_snapshot(job.before, job, engine, result)
+    elif job.before and (job.before.kind == "api") != (job.after.kind == "api"):
+        from tieout.api.rest import check_load
+
+        diff, found = check_load(job, engine, result, _compared)
     else:
-        diff = job.before and compare(job.before, job.after, options, engine)
+        diff = compare(job.before, job.after, options, engine) if job.before else None
         found = _compared(diff, result) if diff else []
     result.checks = checks.statuses(result.facts, options, found)
     traced = None

@@ -36,8 +36,9 @@ def _is_small(job: Job) -> bool:
 
 def _is_small_file(spec: Spec) -> bool:
     try:
-        # A query can take any time, however small its file.
-        return "query" not in spec.settings and spec.path.is_file() and spec.path.stat().st_size < SMALL_BYTES
+        # A query or an API can take any time, however small its file.
+        bounded = "query" not in spec.settings and spec.kind != "api"
+        return bounded and spec.path.is_file() and spec.path.stat().st_size < SMALL_BYTES
     except (OSError, RuntimeError, TypeError, ValueError):
         return False
 

@@ -52,7 +52,7 @@ def _skipped_because(check: str, facts: Facts | None, options: Options) -> str |
         return "rows are matched by key instead"
     if check == "intent" and not (options.expect_change or options.expect_row_change):
         return "no change was declared"
-    return snapshots.skipped_because(check, facts)
+    return facts.skipped.get(check) or snapshots.skipped_because(check, facts)
 
 
 def stats(facts: Facts) -> dict[str, Any]:

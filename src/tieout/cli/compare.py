@@ -26,6 +26,7 @@ _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order"
 @click.option("-i", "--ignore", metavar="COL", multiple=True, help="Leave a column out.")
 @click.option("--map", metavar="OLD=NEW", multiple=True, help="Pair a column that was renamed.")
 @click.option("--where", metavar="SQL", help="Compare only the rows that meet this condition.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Check only an API's first N records.")
 @click.option("-e", "--expect-change", metavar="COL", multiple=True, help="A column that is meant to change.")
 @click.option("--expect-row-change", is_flag=True, help="Rows are meant to come or go.")
 @click.option("--source", metavar="SOURCE", help="Check AFTER against the raw input that it was built from.")
@@ -62,6 +63,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
       orders.tieout, written by `tieout snapshot`
       folder/ or 'part-*.parquet'
       sqlite:DB:TABLE, duckdb:DB:TABLE, or a SELECT in place of TABLE
+      api:endpoints.json:RESOURCE
       '{"path": "orders.csv", "where": "amount > 0"}'
 
     With --source, BEFORE may be - to run only the source checks.
@@ -73,6 +75,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
         **{name: given[name] for name in ("name", "where", "null", "timezone", "max_examples", "rows_out", "memory")},
         **{name: _names(given[name]) for name in ("key", "cols", "ignore")},
         **arguments.intent(_names(given["expect_change"]), given["expect_row_change"]),
+        limit=given["limit"],
         map=_assignments(given["map"], "--map OLD=NEW"),
         types=_assignments(given["type"], "--type COL=TYPE"),
         spellings=(_spelling(given, "before"), _spelling(given, "after")),

@@ -68,6 +68,8 @@ class Table(_Spelling, declarations.Declarations):
     """Renamed columns, as name before: name after."""
     where: Text | None = None
     """Compare only the rows that meet this SQL condition."""
+    limit: Annotated[Count, Field(ge=1)] | None = None
+    """Read only an API's first records, and look their keys up in the table."""
     source: SourceBlock | None = None
     thresholds: Thresholds = Field(default_factory=Thresholds)
     types: dict[str, TypeName] = {}

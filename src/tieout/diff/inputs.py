@@ -73,6 +73,16 @@ class Input:
         kept = all_of(f"__holds{number}" for number in range(len(self.filters)))
         return f"(select {commas(selected)} from {relation} where {kept})"
 
+    def beside(self, pairs: Sequence["Pair"], *, filtered: bool) -> str:
+        """The table's own relation, with the pairs' cells beside its columns."""
+        relation, filters = self.table.scan(), self.filters if filtered else []
+        if read := {position for each in filters for position in each.positions if position < self.column_count}:
+            relation = f"(select * replace ({commas(f'{self._cell(n)} as {stored(n)}' for n in read)}) from {relation})"
+        for number, condition in enumerate(filters):
+            relation = f"(from {condition.evaluated(relation, f'__holds{number}')} where __holds{number})"
+        cells = zip(pairs, self.positions(pairs), strict=True)
+        return f"(select *, {commas(f'{self._cell(n)} as {pair.raw(self.side)}' for pair, n in cells)} from {relation})"
+
     def positions(self, pairs: Sequence["Pair"]) -> list[int]:
         return [self._positions[pair.columns[self.side].name] for pair in pairs]
 

@@ -112,6 +112,12 @@ class Engine:
     def remove_folder(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def start_with_memory(self, megabytes: int) -> None:
+        """Spill sooner than usual, unless the user has set a limit. It still grows for a step that cannot spill."""
+        if self._may_grow:
+            self._memory_mb = min(self._memory_mb, megabytes * max(1, self.threads // 2))
+            self.run(f"set memory_limit = '{self._memory_mb}MB'")
+
     def reset(self) -> None:
         """Forget every table, database and file, which is much quicker than starting another engine."""
         made = self.rows(

@@ -65,6 +65,7 @@ class ColumnFacts:
     new_values: list[str] = field(default_factory=list)
     gone_values: list[str] = field(default_factory=list)
     control_totals: tuple[ControlTotals, ControlTotals] | None = None
+    key: tuple[str, ...] = ()  # of a column of a child table, whose examples have another key than the table's
 
 
 @dataclass
@@ -121,6 +122,7 @@ class Facts:
     unexpectedly_changed_rows: int = 0
     checksums: tuple[str, str] | None = None
     changed_hashes: Group | None = None  # against a snapshot: the changed rows, whose cells are not known
+    skipped: dict[str, str] = field(default_factory=dict)  # checks that could not be made in full, and why
 
     @property
     def keyed(self) -> bool:

@@ -117,6 +117,7 @@ class Options:
     map: Mapping[str, str] = field(default_factory=dict)  # name before: name after
     where: str | None = None
     source: SourceCheck | None = None
+    limit: int | None = None  # of the records to read from an API
 
     # What counts as equal
     spellings: tuple[Spelling, Spelling] = (Spelling(), Spelling())  # before, after

@@ -13,7 +13,7 @@ from tieout.engine import Engine
 from tieout.model import exact_json
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
-from tieout.model.types import Family, Type, Typing
+from tieout.model.types import Column, Family, Type, Typing
 from tieout.sources.cells import Cells
 from tieout.sources.table import Spec, Table, distinct_names
 from tieout.sources.text import as_utf8, undecodable
@@ -40,10 +40,15 @@ def open_table(spec: Spec, engine: Engine) -> Table:
             fields.add(_unwrapped(records(path, spec.label), spec, notes))
         except UnicodeDecodeError as error:
             raise undecodable(spec.label, path) from error
-    columns, relation = fields.cells.table(distinct_names(fields.names), Typing.DATELESS)
-    # JSON has one kind of number, so 1 and 1.0 are no change of type.
-    columns = [replace(c, type=Type(Family.DECIMAL, c.type.sql)) if c.type.digits else c for c in columns]
+    columns, relation = typed(fields.cells, distinct_names(fields.names))
     return Table(store="json", columns=columns, relation=relation, notes=notes, absent_is_null=True)
+
+
+def typed(cells: Cells, names: list[str]) -> tuple[list[Column], str]:
+    """The columns of JSON values, and the relation that holds them."""
+    columns, relation = cells.table(names, Typing.DATELESS)
+    # JSON has one kind of number, so 1 and 1.0 are no change of type.
+    return [replace(c, type=Type(Family.DECIMAL, c.type.sql)) if c.type.digits else c for c in columns], relation
 
 
 class _Fields:

@@ -17,6 +17,7 @@ _MODULES = {
     "duckdb": "duckdb_file",
     "snapshot": "snapshot",
     "url": "databases",
+    "api": "rest",
     "frame": "frames",
 }
 _ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}

@@ -1,0 +1,29 @@
+"""A resource of a REST API, as an endpoints.json describes it."""
+
+from typing import Any
+
+from tieout.engine import Engine
+from tieout.model.facts import Note
+from tieout.sources.table import Spec, Table
+
+SETTINGS = ("resource", "limit")
+
+
+def parse(scheme: str, rest: str) -> dict[str, Any]:
+    path, _, resource = rest.rpartition(":")
+    return {"api": path, "resource": resource} if len(path) > 1 else {"api": rest}
+
+
+def label(path: Any, settings: dict[str, Any]) -> str:
+    return ":".join(str(part) for part in ("api", path, settings.get("resource")) if part)
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    """The records as the API names and nests them. `tieout.api.rest` lays them out like a table loaded from them."""
+    from tieout.sources.rest.read import Read
+    from tieout.sources.rest.records import Layout
+
+    read = Read(spec, Layout(), engine)
+    if read.sample:
+        read.table.notes.append(Note(f"{spec.label}: only {read.sample} were read", unchecked=True))
+    return read.table

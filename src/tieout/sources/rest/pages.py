@@ -1,0 +1,152 @@
+"""What one response holds: its records, its total, and where the next page is."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tieout.model import exact_json
+from tieout.sources.rest.client import Client
+from tieout.sources.rest.transport import Response
+
+ABSENT: Any = object()
+LINK_HEADER = "the Link header"
+_RECORDS = ("data", "results", "items", "records", "value")
+_NEXT_LINKS = (
+    *("links.next", "pagination.next_url", "next", "_links.next", "paging.next", "pagination.next", "meta.next"),
+    *("next_url", "next_page_url", "next_page", "nextLink", "@odata.nextLink", "nextRecordsUrl"),
+)
+_TOTALS = [
+    f"{holder}{name}"
+    for holder in ("", "meta.", "pagination.", "meta.pagination.", "paging.", "page.")
+    for name in ("total", "total_count", "totalCount", "total_items", "totalItems", "total_results", "totalResults")
+] + ["totalSize", "page.totalElements", "totalElements", "@odata.count"]
+_TOTAL_HEADERS = ("X-Total-Count", "X-Total", "Total-Count", "X-WP-Total")
+_HAS_MORE = re.compile(r"(?i)has_?(?:more|next)(?:_?page)?")
+_NAMES_NEXT = re.compile(r"(?i)(?:@odata\.)?next_?(?:page)?_?(?:url|link|cursor|token)?")
+_LINK = re.compile(r'<([^>]*)>((?:[^<"]|"[^"]*")*)')
+_REL_NEXT = re.compile(r'(?i);\s*rel\s*=\s*(?:next\b|"(?:[^"]*\s)?next[\s"])')
+_STEP = re.compile(r"\.?(?:\[(-?\d+)\]|([^.\[]+))")
+_MARKED_RECORDS = 20
+
+
+def at(value: Any, path: str) -> Any:
+    """What stands at a path such as links.next or data[-1].id, or ABSENT."""
+    path = path.removeprefix("$").removesuffix("[*]")
+    while path and value is not None:
+        if isinstance(value, dict) and (whole := path.lstrip(".")) in value:  # a name may hold a dot
+            return value[whole]
+        if not (step := _STEP.match(path)):
+            return ABSENT
+        index: Any = step[2] or int(step[1])
+        try:
+            value = value[index] if isinstance(value, dict | list) else ABSENT
+        except (LookupError, TypeError):
+            return ABSENT
+        path = path[step.end() :]
+    return value
+
+
+class Page:
+    """The `first` page of a resource shows where the others have their records."""
+
+    def __init__(self, response: Response, client: Client, name: str, path: str | None, first: "Page | None") -> None:
+        self.response, self._client = response, client
+        self.body = self._decoded()
+        self._fields = self.body if isinstance(self.body, dict) else {}
+        self._refuse_errors()
+        self.path: str = first.path if first else path or self._find_records(name)
+        found = at(self.body, self.path)
+        if found is None or found is ABSENT:
+            # An API may leave out an empty list. One that says something else in its place has failed.
+            news = self._fields.keys() - (first._fields if first else ())
+            strange = news if found is ABSENT else any(self._fields[each] for each in news & {"message", "detail"})
+            found = ABSENT if strange or (found is ABSENT and not first) else []
+        if not isinstance(found, list):
+            raise client.error(response, f"has no list of records{f' at {self.path!r}' * (self.path != '$')}")
+        if set(map(type, found)) - {dict}:
+            raise client.error(response, "has a record that is not a JSON object")
+        self.records: list[dict[str, Any]] = found
+
+    def _decoded(self) -> Any:
+        if self.response.status == 204:
+            return None
+        body = self.response.body
+        try:
+            return exact_json.DECODER.decode(body.decode(json.detect_encoding(body)))
+        except RecursionError:
+            raise self._client.error(self.response, "sent JSON that is nested too deeply") from None
+        except ValueError as error:
+            if re.match(rb"(?is)\W*<(?:!doctype html|html|head|body|form|.*<html)", body[:4096]):
+                what = "answered with an HTML page, not JSON; if it is a sign-in page, see to 'auth'"
+                title = re.search(rb"(?is)<title>(.*?)<", body)
+                raise self._client.error(self.response, what, title and title[1].decode(errors="replace")) from None
+            raise self._client.error(self.response, "did not answer with valid JSON", str(error)) from None
+
+    def _refuse_errors(self) -> None:
+        fields = self._fields
+        said = fields.get("error") or fields.get("errors")
+        denied = fields.get("ok") is False or fields.get("success") is False
+        if said or denied or fields.get("status") in ("error", "fail", "failed"):
+            told = exact_json.canonical({name: fields.get(name) for name in ("error", "errors", "message", "status")})
+            raise self._client.error(self.response, f"answered {self.response.status} with an error", told)
+
+    def _find_records(self, name: str) -> str:
+        if not isinstance(self.body, dict):
+            return "$"
+        usual = [*(f"{holder}{each}" for holder in ("", "data.", "_embedded.") for each in (name, *_RECORDS))]
+        for kind in (list, type(None)):
+            for path in usual:
+                if isinstance(at(self.body, path), kind):
+                    return path
+        raise self._client.error(self.response, "has no list of records where one is usual; name it in 'data_selector'")
+
+    def mark(self) -> int:
+        """The same for pages with the same records."""
+        spread = self.records[:: len(self.records) // _MARKED_RECORDS + 1]
+        return hash((len(self.records), repr(spread), repr(self.records[-1])))
+
+    def count_at(self, place: str) -> int | None:
+        """The number at a path, or in a header if the place ends with a colon."""
+        value = self.response.headers.get(place[:-1]) if place.endswith(":") else at(self.body, place)
+        return int(found[1]) if (found := re.fullmatch(r"([0-9]{1,18})(?:\.0+)?", str(value).strip())) else None
+
+    def total_place(self) -> str | None:
+        # Only beside `next` and `previous` does `count` surely count all the records, and not this page's.
+        counts = ["count"] * (self._fields.keys() >= {"next", "previous"})
+        places = [*_TOTALS, *counts, *(f"{name}:" for name in _TOTAL_HEADERS)]
+        return next((place for place in places if self.count_at(place) is not None), None)
+
+    def link_at(self, place: str) -> Any:
+        if place == LINK_HEADER:
+            links = _LINK.findall(self.response.headers.get("Link", ""))
+            return next((url for url, rest in links if _REL_NEXT.search(rest)), ABSENT)
+        link = at(self.body, place)
+        return link.get("href", link.get("url", link)) if isinstance(link, dict) else link
+
+    def link_place(self) -> str | None:
+        """Where this page has a next link, or else says that there is none."""
+        links = {place: self.link_at(place) for place in (*_NEXT_LINKS, LINK_HEADER)}
+        for place, link in links.items():
+            if isinstance(link, str) and (place == LINK_HEADER or re.match(r"https?://|[/?]|[\w./-]+\?", link)):
+                return place
+        return next((place for place, link in links.items() if link is None), None)
+
+    def has_more(self) -> bool | None:
+        """What a flag such as has_more says."""
+        flags = (value for name, value in _leaves(self._fields) if _HAS_MORE.fullmatch(name))
+        return next((flag for flag in flags if isinstance(flag, bool)), None)
+
+    def shows_more(self) -> bool:
+        """Whether anything at all speaks of a next page."""
+        if (flag := self.has_more()) is not None:
+            return flag
+        named = any(value for name, value in _leaves(self._fields) if _NAMES_NEXT.fullmatch(name))
+        return named or self.link_at(LINK_HEADER) is not ABSENT
+
+
+def _leaves(fields: dict[str, Any], depth: int = 3) -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        yield name, value
+        if isinstance(value, dict) and depth:
+            yield from _leaves(value, depth - 1)

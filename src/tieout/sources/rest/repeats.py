@@ -1,0 +1,43 @@
+"""Records that an API gave more than once."""
+
+from dataclasses import dataclass
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.sources.rest.records import ID, PAGE
+from tieout.sources.table import Table, stored
+
+
+@dataclass(frozen=True)
+class Repeats:
+    keys: int = 0
+    surplus: int = 0  # copies beyond the first
+    across_pages: int = 0  # keys that came on several pages
+    changed: int = 0  # keys whose copies differ
+
+
+def take_out(table: Table, engine: Engine) -> Repeats:
+    """Leave one copy of each key, and none where it is in doubt which is right.
+
+    With no key, only a record that is on several pages counts as repeated, and how many of it exist is in doubt.
+    """
+    if not table.columns:
+        return Repeats()
+    cells = {column.name: stored(position) for position, column in enumerate(table.columns)}
+    key, whole = commas(cells[name] for name in table.primary_key or cells), f"row({commas(cells.values())})"
+    suspects, count = engine.store(
+        "repeats", f"select hash({key}) h from {table.relation} group by h having count(*) > 1"
+    )
+    if not count:
+        return Repeats()
+    found, count = engine.store(
+        "repeats",
+        f"select list({ID} order by {ID} desc) ids, min({PAGE}) < max({PAGE}) across,"
+        f" count(distinct {whole}) > 1 changed from {table.relation} where hash({key}) in (from {suspects})"
+        f" group by {key} having {'count(*) > 1' if table.primary_key else 'across'}",
+    )
+    if not count:
+        return Repeats()
+    dropped = "if(changed, ids, ids[2:])" if table.primary_key else "ids"
+    table.relation = f"(from {table.relation} where {ID} not in (select unnest({dropped}) from {found}))"
+    return Repeats(count, *engine.row(f"select sum(len(ids) - 1), count_if(across), count_if(changed) from {found}"))

@@ -1,0 +1,130 @@
+"""One HTTP exchange, tried again within bounds."""
+
+import logging
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import quote, quote_plus, unquote
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
+
+import tieout
+from tieout.model.errors import TieoutError
+from tieout.sources.rest import urls
+
+RETRY = urllib3.Retry(
+    total=6, connect=2, other=0, backoff_factor=0.5, status_forcelist={408, 429, *range(500, 600)}, allowed_methods=None
+)
+LONGEST_WAIT_SECONDS = 300
+LARGEST_BODY = 256 << 20
+_TIMEOUT = urllib3.Timeout(connect=15, read=120)
+_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"tieout/{tieout.__version__}"}
+_LOGS_URLS = ("urllib3.connectionpool", "urllib3.connection")
+
+
+@dataclass(frozen=True)
+class Response:
+    url: str
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    attempts: int
+
+
+class Transport(logging.Filter):
+    """Use it in a `with` block. Meanwhile it keeps the secrets that it was told out of urllib3's log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pools: dict[str, urllib3.PoolManager] = {}
+        self._secrets: set[str] = set()
+        self.retries = 0
+
+    def __enter__(self) -> Self:
+        for name in _LOGS_URLS:
+            logging.getLogger(name).addFilter(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for name in _LOGS_URLS:
+            logging.getLogger(name).removeFilter(self)
+        for pool in self._pools.values():
+            pool.clear()
+
+    def secret(self, text: str) -> str:
+        self._secrets |= {text, quote(text), quote(text, safe=""), quote_plus(text)} - {""}
+        return text
+
+    def scrubbed(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self.scrubbed(record.getMessage()), ()
+        return True
+
+    def send(self, url: str, headers: Mapping[str, str], form: str | None = None, *, once: bool = False) -> Response:
+        """A GET, or the POST of a form. Gives the last response, whatever its status."""
+        retry, method = RETRY.new(total=0) if once else RETRY, "GET" if form is None else "POST"
+        while True:
+            try:
+                response, body = self._exchange(method, url, headers, form)
+            except HTTPError as error:
+                try:
+                    retry = retry.increment(method, error=error)
+                except MaxRetryError:
+                    cause = re.sub(r"^(?:<[^>]*>|\w+\(host=[^)]*\))[:,] ", "", str(error))
+                    raise TieoutError(f"no answer from {urls.origin(url)}", detail=self.scrubbed(cause)) from None
+                retry.sleep()
+            else:
+                if not (retry.total and retry.is_retry(method, response.status)):
+                    return Response(url, response.status, response.headers, body, len(retry.history) + 1)
+                retry = retry.increment(method, response=response)
+                time.sleep(_wait(retry, response))
+            self.retries += 1
+
+    def _exchange(
+        self, method: str, url: str, headers: Mapping[str, str], form: str | None
+    ) -> tuple[urllib3.BaseHTTPResponse, bytes]:
+        sent = urllib3.HTTPHeaderDict(_HEADERS)
+        sent.update(headers)
+        if not all(re.fullmatch(r"[\w-]+:[ -~]*", f"{name}:{value}", re.ASCII) for name, value in sent.items()):
+            raise TieoutError("a header or a credential holds a character that HTTP cannot carry")
+        response = self._pool(urls.origin(url)).urlopen(
+            method, url, False, body=form, headers=sent, retries=False, timeout=_TIMEOUT, preload_content=False
+        )
+        body = bytearray()
+        for block in response.stream(1 << 20):
+            body += block
+            if len(body) > LARGEST_BODY:
+                response.close()
+                raise TieoutError(f"a page is larger than the limit of {LARGEST_BODY >> 20} MB; ask for smaller ones")
+        return response, bytes(body)
+
+    def _pool(self, origin: str) -> urllib3.PoolManager:
+        if origin not in self._pools:
+            scheme, _, host = origin.partition("://")
+            if (proxy := getproxies().get(scheme)) and not proxy_bypass(host):
+                parts = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+                login = urllib3.make_headers(proxy_basic_auth=parts.auth and unquote(parts.auth))
+                self._pools[origin] = urllib3.ProxyManager(parts._replace(auth=None).url, proxy_headers=login)
+            else:
+                self._pools[origin] = urllib3.PoolManager()
+        return self._pools[origin]
+
+
+def _wait(retry: urllib3.Retry, response: urllib3.BaseHTTPResponse) -> float:
+    try:
+        asked = retry.get_retry_after(response)
+    except InvalidHeader:
+        asked = float(found[0]) if (found := re.fullmatch(r"\d+\.\d+", response.headers["Retry-After"])) else None
+    if asked and asked > LONGEST_WAIT_SECONDS:
+        raise TieoutError(
+            f"the API answered {response.status}, and asks for a wait beyond the limit of {LONGEST_WAIT_SECONDS} s"
+        )
+    return asked or retry.get_backoff_time()
