@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tieout.api import run_config as run_config
     from tieout.api import verify as verify
+    from tieout.api import verify_all as verify_all
     from tieout.api.loads import load as load
     from tieout.api.loads import runs as runs
     from tieout.api.profiles import normalize_record_keys as normalize_record_keys
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `tieout --help` starts no engine.
 _HOMES = {
     "verify": "api",
+    "verify_all": "api",
     "run_config": "api",
     "load": "api.loads",
     "runs": "api.loads",
@@ -40,10 +42,7 @@ _HOMES = {
     "RunResult": "model.results",
     "TableResult": "model.results",
 }
-__all__ = ["Finding", "RunResult", "TableResult", "Thresholds", "TieoutError", "__version__", "run_config", "verify"]
-__all__ += ["LoadResult", "load", "runs"]
-__all__ += ["normalize_record_keys", "profile_records", "reconcile", "render_validation"]
-__all__ += ["snapshot"]
+__all__ = ["__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

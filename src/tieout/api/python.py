@@ -1,14 +1,17 @@
 """The Python API."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from inspect import signature
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from tieout.api.tables import check_table
+from tieout.api.workers import Batch
 from tieout.model import arguments
 from tieout.model.arguments import Names
-from tieout.model.options import Thresholds
+from tieout.model.options import Options, Thresholds
 from tieout.model.results import RunResult, TableResult
 
 
@@ -50,7 +53,11 @@ def verify(
     """
     given = dict(locals())
     del given["before"], given["after"]
-    return check_table(before, after, arguments.options(**given | _declared(given), keep_rows=True))
+    return check_table(before, after, replace(_options(given), keep_rows=True))
+
+
+def _options(given: dict[str, Any]) -> Options:
+    return arguments.options(**given | _declared(given))
 
 
 def _declared(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,11 +73,28 @@ def _declared(given: Mapping[str, Any]) -> dict[str, Any]:
     return declared(forms)
 
 
-def run_config(path: str | PathLike[str] | None = None, only: Names = None) -> RunResult:
+def verify_all(before: Any, after: Any, *, jobs: int | None = None, resume: bool = False, **options: Any) -> RunResult:
+    """Compare every table of one database, workbook or folder with its namesake in another.
+
+    The options are those of `verify`. With `resume`, a call that ended early goes on where it was.
+    """
+    from tieout.api import migration
+
+    given = signature(verify).bind(before, after, **options)
+    given.apply_defaults()
+    batch = Batch(jobs, resumable=resume, resume=resume)
+    return migration.check_any(before, after, _options(given.kwargs), batch)
+
+
+def run_config(
+    path: str | PathLike[str] | None = None, only: Names = None, *, jobs: int | None = None, resume: bool = False
+) -> RunResult:
     """Check the tables of a config, or `only` those with these names.
 
     A table that cannot be checked has its `error` set, and blocks. A config that cannot be read raises TieoutError.
     """
     from tieout.api.run import run
 
-    return run(None if path is None else Path(path), arguments.words(only))
+    return run(
+        None if path is None else Path(path), arguments.words(only), batch=Batch(jobs, resumable=resume, resume=resume)
+    )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tieout.api.job import Job, label
-from tieout.api.workers import check_all
+from tieout.api.workers import Batch, check_all
 from tieout.config.file import Entry, load
 from tieout.config.variables import Variables
 from tieout.engine import Progress
@@ -22,6 +22,7 @@ def run(
     only: Sequence[str] = (),
     adapt: Callable[[Options], Options] = lambda options: options,
     progress: Progress | None = None,
+    batch: Batch | None = None,
 ) -> RunResult:
     started = time.perf_counter()
     tables = [_Table(entry, adapt) for entry in load(path)]
@@ -31,7 +32,7 @@ def run(
         if name not in names:
             raise unknown("table", name, names, place=str(tables[0].entry.document.path))
     tables = [table for table in tables if not only or table.name in only]
-    outcomes = iter(check_all([table.job for table in tables if isinstance(table.job, Job)], progress))
+    outcomes = iter(check_all([table.job for table in tables if isinstance(table.job, Job)], progress, batch))
     results = [table.result(next(outcomes) if isinstance(table.job, Job) else table.job) for table in tables]
     return RunResult(results, time.perf_counter() - started)
 

@@ -1,9 +1,10 @@
-"""Checking many tables. Small ones share a few engines and run side by side; a large one gets the machine."""
+"""Checking many tables. Small ones, and those on servers, run side by side; a large file gets the machine."""
 
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from tieout.api.job import Job
 from tieout.api.tables import check
@@ -17,21 +18,61 @@ SMALL_BYTES = 2 << 20
 _MOST_WORKERS = 4  # beyond that they wait for the interpreter
 
 
-def check_all(jobs: Sequence[Job], progress: Progress | None = None) -> list[Outcome]:
-    small = [number for number, job in enumerate(jobs) if _is_small(job)]
-    outcomes = _Crew(jobs, small, progress).finish() if len(small) > 1 else {}
+@dataclass(frozen=True)
+class Batch:
+    """How the tables of one run are worked through."""
+
+    jobs: int | None = None  # tables at a time
+    resumable: bool = False  # keep the results until the run is complete
+    resume: bool = False
+    masked: bool = False  # keep no value from the data
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs > 0):
+            raise TieoutError(f"'jobs' is a number of tables from 1 on, not {self.jobs!r}")
+
+
+def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batch | None = None) -> list[Outcome]:
+    batch, journal = batch or Batch(), None
+    outcomes: dict[int, Outcome] = {}
+    if batch.resumable and len(jobs) > 1:
+        from tieout.api.journal import Journal
+
+        journal = Journal(jobs, masked=batch.masked)
+        if batch.resume:
+            outcomes |= journal.earlier()
+        else:
+            journal.clear()
+
+    def finished(number: int, outcome: Outcome) -> None:
+        outcomes[number] = outcome
+        if journal and isinstance(outcome, TableResult):
+            journal.keep(number, outcome)
+
+    together = [n for n, job in enumerate(jobs) if n not in outcomes and (batch.jobs or _is_light(job))]
+    workers = min(len(together), batch.jobs or min(_MOST_WORKERS, os.cpu_count() or 1))
+    if workers > 1:
+        _Crew(jobs, together, finished, progress).finish(workers)
     for number, job in enumerate(jobs):
         if number not in outcomes:
-            try:
-                with Engine(job.options.memory, progress) as engine:
-                    outcomes[number] = check(job, engine)
-            except Exception as error:
-                outcomes[number] = _as_outcome(error)
+            finished(number, _alone(job, progress))
+    if journal and all(isinstance(outcome, TableResult) for outcome in outcomes.values()):
+        journal.clear()
     return [outcomes[number] for number in range(len(jobs))]
 
 
-def _is_small(job: Job) -> bool:
-    return not (job.options.memory or job.options.rows_out) and all(map(_is_small_file, job.specs))
+def _alone(job: Job, progress: Progress | None) -> Outcome:
+    try:
+        with Engine(job.options.memory, progress) as engine:
+            return check(job, engine)
+    except Exception as error:
+        return _as_outcome(error)
+
+
+def _is_light(job: Job) -> bool:
+    """Whether it leaves this machine's cores free for another table."""
+    on_servers = all(spec.kind == "url" for spec in job.specs)
+    return not job.options.rows_out and (on_servers or all(map(_is_small_file, job.specs)))
 
 
 def _is_small_file(spec: Spec) -> bool:
@@ -52,26 +93,28 @@ def _as_outcome(error: Exception) -> TieoutError:
 
 
 class _Crew:
-    def __init__(self, jobs: Sequence[Job], numbers: list[int], progress: Progress | None) -> None:
-        self._jobs, self._waiting, self._progress = jobs, deque(numbers), progress
-        self._outcomes: dict[int, Outcome] = {}
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        numbers: list[int],
+        finished: Callable[[int, Outcome], None],
+        progress: Progress | None,
+    ) -> None:
+        self._jobs, self._waiting, self._finished = jobs, deque(numbers), finished
         self._engines: list[Engine] = []
+        if progress:
+            progress.stage = f"Checking {len(numbers)} tables"
+            progress.fraction = lambda: 1 - len(self._waiting) / len(numbers)
 
-    def finish(self) -> dict[int, Outcome]:
-        total = len(self._waiting)
-        if self._progress:
-            self._progress.stage = f"Checking {total} tables"
-            self._progress.fraction = lambda: len(self._outcomes) / total
-        workers = min(_MOST_WORKERS, os.cpu_count() or 1, total)
+    def finish(self, workers: int) -> None:
         with ThreadPoolExecutor(workers) as pool:
             try:
-                for worker in [pool.submit(self._work) for _ in range(workers)]:
+                for worker in [pool.submit(self._work, workers) for _ in range(workers)]:
                     worker.result()
             finally:  # after Ctrl-C, leave at once
                 self._waiting.clear()
                 for engine in self._engines:
                     engine.interrupt()
-        return self._outcomes
 
     def _next(self) -> int | None:
         try:
@@ -79,18 +122,22 @@ class _Crew:
         except IndexError:
             return None
 
-    def _work(self) -> None:
-        while (number := self._next()) is not None:
+    def _work(self, workers: int) -> None:
+        """An engine serves table after table, until one fails or needs another memory limit."""
+        number = self._next()
+        while number is not None:
+            memory = self._jobs[number].options.memory
             try:
-                # An engine that met an error is not used again.
-                with Engine() as engine:
+                with Engine(memory) as engine:
                     self._engines.append(engine)
-                    engine.run("set threads = 1")
-                    while number is not None:
+                    while number is not None and (job := self._jobs[number]).options.memory == memory:
                         engine.reset()
-                        self._outcomes[number] = check(self._jobs[number], engine)
+                        small = all(map(_is_small_file, job.specs))
+                        engine.run(f"set threads = {1 if small else max(2, engine.threads // workers)}")
+                        self._finished(number, check(job, engine))
                         number = self._next()
             except Exception as error:
                 if number is None:
                     raise
-                self._outcomes[number] = _as_outcome(error)
+                self._finished(number, _as_outcome(error))
+                number = self._next()

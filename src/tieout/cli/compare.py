@@ -2,18 +2,16 @@
 
 import json
 import shlex
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tieout.cli.output import Output, output_options
+from tieout.cli.output import Output, batch_options, output_options
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.options import SOURCE_CHECKS, Options, SourceCheck, Spelling
-from tieout.model.results import RunResult
 
 _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
 
@@ -52,6 +50,7 @@ _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order"
     help="Write every differing row (.csv or .parquet).",
 )
 @click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
+@batch_options
 @output_options
 def compare(before: str, after: str, out: Output, **given: Any) -> int:
     """Say whether two tables hold the same data, and which rows and columns differ.
@@ -65,6 +64,8 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
       sqlite:DB:TABLE, duckdb:DB:TABLE, or a SELECT in place of TABLE
       api:endpoints.json:RESOURCE
       '{"path": "orders.csv", "where": "amount > 0"}'
+
+    Two databases, workbooks or folders, with no table named, are compared table by table.
 
     With --source, BEFORE may be - to run only the source checks.
 
@@ -82,7 +83,8 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
         thresholds={name: _literal(limit) for name, limit in limits.items()},
         source=_source_check(given),
     )
-    return compare_and_report(None if before == "-" else source_of(before), source_of(after), options, out)
+    sides = None if before == "-" else source_of(before), source_of(after)
+    return compare_and_report(*sides, options, out, jobs=given["jobs"], resume=given["resume"])
 
 
 def _source_check(given: dict[str, Any]) -> SourceCheck | None:
@@ -112,14 +114,17 @@ def demo(folder: Path) -> int:
     return compare_and_report(before, after, Options(key=("order_id",)), Output(fail_on="never"))
 
 
-def compare_and_report(before: Any, after: Any, options: Options, out: Output) -> int:
-    started = time.perf_counter()
-    from tieout.api.tables import check_table
+def compare_and_report(
+    before: Any, after: Any, options: Options, out: Output, *, jobs: int | None = None, resume: bool = False
+) -> int:
+    from tieout.api.migration import check_any
+    from tieout.api.workers import Batch
     from tieout.cli.progress import shown_on_terminal
 
+    batch = Batch(jobs, resumable=True, resume=resume, masked=out.mask)
     with shown_on_terminal() as progress:
-        table = check_table(before, after, out.adapt(options), progress)
-    return out.deliver(RunResult([table], time.perf_counter() - started))
+        run = check_any(before, after, out.adapt(options), batch, progress)
+    return out.deliver(run)
 
 
 def source_of(text: str) -> Any:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from tieout.cli.output import Output, output_options
+from tieout.cli.compare import source_of
+from tieout.cli.output import Output, batch_options, output_options
 from tieout.model.errors import TieoutError, redact
 from tieout.model.options import Options
 from tieout.model.wording import printable
@@ -23,13 +24,17 @@ from tieout.model.wording import printable
 )
 @click.option("-t", "--table", metavar="NAME", multiple=True, help="Check only this table.")
 @click.option("--max-examples", type=click.IntRange(0), metavar="N", help="For every table.  [default: 10]")
+@batch_options
 @output_options
-def run_tables(config: Path | None, table: tuple[str, ...], max_examples: int | None, out: Output) -> int:
+def run_tables(
+    config: Path | None, table: tuple[str, ...], max_examples: int | None, jobs: int | None, resume: bool, out: Output
+) -> int:
     """Check every table of a config.
 
     A table that cannot be checked does not stop the others, and makes the exit code 2.
     """
     from tieout.api.run import run
+    from tieout.api.workers import Batch
     from tieout.cli.progress import shown_on_terminal
     from tieout.config.file import DEFAULT_NAMES
 
@@ -39,19 +44,26 @@ def run_tables(config: Path | None, table: tuple[str, ...], max_examples: int | 
         return out.adapt(options if max_examples is None else replace(options, max_examples=max_examples))
 
     with shown_on_terminal() as progress:
-        result = run(config, table, adapt, progress)
+        result = run(config, table, adapt, progress, Batch(jobs, resumable=True, resume=resume, masked=out.mask))
     return out.deliver(result)
 
 
 @click.command()
+@click.argument("before", required=False)
+@click.argument("after", required=False)
 @click.option("--contract", metavar="FILE", help="Draft a contract for `tieout load` from this file's rows.")
 @click.option(
     "--path", type=click.Path(path_type=Path), metavar="FILE", help="[default: tieout.yml; for orders.csv, orders.yml]"
 )
-def init(path: Path | None, contract: str | None) -> int:
-    """Write a starter config, or a contract. An existing file is never replaced."""
+def init(before: str | None, after: str | None, path: Path | None, contract: str | None) -> int:
+    """Write a starter config, or a contract. An existing file is never replaced.
+
+    Given two databases, workbooks or folders, the config pairs all their tables.
+    """
     from importlib.resources import files
 
+    if before is not None and (after is None or contract is not None):
+        raise click.UsageError("give both BEFORE and AFTER, or --contract, or neither")
     if contract is not None:
         from tieout.api.loads import draft_contract
 
@@ -63,6 +75,14 @@ def init(path: Path | None, contract: str | None) -> int:
     path = path or Path("tieout.yml")
     if path == Path("tieout.yml") and not path.exists() and Path("pipeverify.yml").exists():
         raise TieoutError("`tieout run` reads the pipeverify.yml here, which a tieout.yml would hide; see --path")
+    if before is not None and after is not None:
+        from tieout.api.migration_config import draft
+
+        text, variables = draft(source_of(before), source_of(after), path.parent)
+        _create(path, text.encode())
+        first = f" It holds no password: set {' and '.join(variables)} to the address you gave." * bool(variables)
+        click.echo(printable(f"Wrote {path}.{first} To check its tables: tieout run -c {path}"))
+        return 0
     _create(path, files("tieout.config").joinpath("starter.yml").read_bytes())
     click.echo(printable(f"Wrote {path}. Name your tables in it, then: tieout run -c {path}"))
     return 0

@@ -131,6 +131,13 @@ _OPTIONS = [
 ]
 
 
+def batch_options(command: Command) -> Command:
+    """For a command that can check many tables."""
+    jobs = click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Check so many tables at a time.")
+    resume = click.option("--resume", is_flag=True, help="Keep the tables that an interrupted run had finished.")
+    return jobs(resume(command))
+
+
 def output_options(command: Command) -> Command:
     """Add the report options to a command, which gets them as one argument, `out`."""
 

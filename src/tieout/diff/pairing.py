@@ -73,6 +73,7 @@ class _Slots:
 def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     if not any(input.column_count for input in inputs.values()):  # two JSON files without records
         inputs[BEFORE].supply_absent(inputs[AFTER], [*options.key, *options.cols] or ["value"])
+    options = _applicable(options, inputs) if options.for_many_tables else options
     mapped = _mapped(inputs, options)
     partners = _partners(inputs, mapped)
     inputs[BEFORE].aliases, inputs[AFTER].aliases = {new: old for old, new in partners.items()}, partners
@@ -104,6 +105,19 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     elif declared := _declared_key(result):
         result.use_key(declared, "declared")
     return result
+
+
+def _applicable(options: Options, inputs: dict[Side, Input]) -> Options:
+    def has(name: str, *sides: Side) -> bool:
+        return any(names.find(name, inputs[side].names) for side in sides or Side)
+
+    return replace(
+        options,
+        key=options.key if all(map(has, options.key)) else (),
+        ignore=tuple(filter(has, options.ignore)),
+        map={old: new for old, new in options.map.items() if has(old, BEFORE) and has(new, AFTER)},
+        types={name: family for name, family in options.types.items() if has(name)},
+    )
 
 
 def _mapped(inputs: dict[Side, Input], options: Options) -> dict[str, str]:

@@ -118,6 +118,7 @@ class Options:
     where: str | None = None
     source: SourceCheck | None = None
     limit: int | None = None  # of the records to read from an API
+    for_many_tables: bool = False  # key, ignore, map and types apply only where a table has those columns
 
     # What counts as equal
     spellings: tuple[Spelling, Spelling] = (Spelling(), Spelling())  # before, after

@@ -19,7 +19,7 @@ _STATS = {
     *("rows_before", "rows_after", "rows_only_before", "rows_only_after", "matched_rows", "changed_rows"),
     *("columns_before", "columns_after", "columns_compared", "key", "key_origin"),
     *("missing_keys", "new_keys", "duplicate_keys_before", "duplicate_keys_after"),
-    *("source_keys", "output_rows", "source_checks", "sample"),
+    *("source_keys", "output_rows", "source_checks", "from_earlier_run", "sample"),
 }
 _METRICS = {"count", "rows", "pct", "before_pct", "after_pct", "only_before", "only_after", "bound", "columns"}
 _METRICS_OF_CHECK = {

@@ -29,11 +29,14 @@ class Step(NamedTuple):
 
 
 def meaning(run: RunResult) -> str:
-    """What the verdict means, and whether it covers only a sample."""
-    if not (samples := [table.sample for table in run.tables if table.sample]):
-        return MEANINGS[run.verdict]
-    which = f": {samples[0]}" if len(run.tables) == 1 else f" of {counted(len(samples), 'table')}"
-    return f"{MEANINGS[run.verdict]} This covers only a sample{which}."
+    """What the verdict means, and whether it covers only a sample, or results from before."""
+    sentences = [MEANINGS[run.verdict]]
+    if samples := [table.sample for table in run.tables if table.sample]:
+        which = f": {samples[0]}" if len(run.tables) == 1 else f" of {counted(len(samples), 'table')}"
+        sentences.append(f"This covers only a sample{which}.")
+    if earlier := sum("from_earlier_run" in table.stats for table in run.tables):
+        sentences.append(f"An earlier run checked {earlier:,} of the tables.")
+    return " ".join(sentences)
 
 
 def worst_first(run: RunResult) -> list[TableResult]:

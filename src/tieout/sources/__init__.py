@@ -51,14 +51,8 @@ def _other_file(error: OSError, spec: Spec) -> str | None:
 
 def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec:
     """Make sense of a source as a user names it: a string, a path, a mapping or a data frame."""
-    if isinstance(source, str | os.PathLike):
-        text = os.fspath(source)
-        settings, label = _settings_of(text), redact(text)
-    elif isinstance(source, Mapping):
-        settings, label = dict(source), ""
-    else:
-        settings, label = {"frame": source}, ""
-
+    settings = mapping_form(source)
+    label = redact(os.fspath(source)) if isinstance(source, str | os.PathLike) else ""
     name, target = _kind_of(settings)
     _check(settings, name)
     own = {key: value for key in _SPELLING_KEYS if (value := settings.pop(key, None)) is not None}
@@ -67,6 +61,12 @@ def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec
     own_label = getattr(registry.kind(name), "label", None)
     label = own_label(target, settings) if own_label else label or _label(name, target, settings)
     return Spec(name, target, label, settings, where, replace(spelling, **own), base_dir)
+
+
+def mapping_form(source: Any) -> dict[str, Any]:
+    if isinstance(source, str | os.PathLike):
+        return _settings_of(os.fspath(source))
+    return dict(source) if isinstance(source, Mapping) else {"frame": source}
 
 
 def _settings_of(text: str) -> dict[str, Any]:

@@ -33,6 +33,18 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     return table
 
 
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    path = spec.existing_file().resolve()
+    try:
+        tables = _tables(_attach(path, engine), engine.rows)
+    except duckdb.Error as error:
+        if "already attached" not in str(error):
+            raise
+        with duckdb.connect(path) as own:
+            tables = _tables(own.sql("select current_database()").fetchall()[0][0], lambda sql: own.sql(sql).fetchall())
+    return [short for short, (_, _, kind) in tables.items() if kind != "VIEW"]
+
+
 def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:
     """A file that this process has open for writing cannot be attached, so its own instance copies the rows out."""
     copy, key = engine.scratch(".duckdb"), tuple[str, ...]()
@@ -66,16 +78,21 @@ def _attach(path: Path, engine: Engine) -> str:
     return database
 
 
-def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, ...]]:
-    """The table's quoted name within its database, whether it is a view, and its primary key."""
+def _tables(database: str, rows: Rows) -> dict[str, tuple[str, str, str]]:
+    """The schema, name and kind of each, by what users call it."""
     tables = rows(
         "select table_schema, table_name, table_type from information_schema.tables"
         f" where table_catalog = {literal(database)} order by all"
     )
-    names = [name if schema == "main" else f"{schema}.{name}" for schema, name, _ in tables]
+    return {name if schema == "main" else f"{schema}.{name}": (schema, name, kind) for schema, name, kind in tables}
+
+
+def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, ...]]:
+    """The table's quoted name within its database, whether it is a view, and its primary key."""
+    tables = _tables(database, rows)
     if not (wanted := spec.settings.get("table")):
-        raise TieoutError(f"name a table, as in duckdb:{spec.target}:TABLE; there are: {', '.join(names)}")
-    for short, (schema, name, kind) in zip(names, tables, strict=True):
+        raise TieoutError(f"name a table, as in duckdb:{spec.target}:TABLE; there are: {', '.join(tables)}")
+    for short, (schema, name, kind) in tables.items():
         spellings = (short, f"{schema}.{name}", f"{spec.path.stem}.{schema}.{name}")
         if {wanted.casefold(), wanted.replace('"', "").casefold()} & set(map(str.casefold, spellings)):
             keys = rows(
@@ -83,7 +100,7 @@ def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, 
                 f" (database_name, schema_name, table_name) = ({commas(map(literal, (database, schema, name)))})"
             )
             return f"{identifier(schema)}.{identifier(name)}", kind == "VIEW", tuple(keys[0][0]) if keys else ()
-    raise unknown("table", wanted, names, place=str(spec.target))
+    raise unknown("table", wanted, tables, place=str(spec.target))
 
 
 def _one_select(query: str, engine: Engine) -> str:

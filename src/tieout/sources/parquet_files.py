@@ -25,7 +25,7 @@ class Files:
 def find(spec: Spec) -> Files:
     path = spec.path
     if path.exists() and not path.is_dir():
-        if not _is_parquet(path):
+        if not is_parquet(path):
             kinds = "csv:PATH, json:PATH, xlsx:PATH, sqlite:PATH:TABLE or duckdb:PATH:TABLE"
             raise TieoutError(f"{spec.label} is not a Parquet file; if it is another kind, say so with {kinds}")
         return Files([path], {}, [])
@@ -35,7 +35,7 @@ def find(spec: Spec) -> Files:
             raise TieoutError(f"{spec.label} is a {name} table, whose files include deleted rows; export it first")
     # Names that start with _ or . are the writers' bookkeeping, such as _SUCCESS and _temporary.
     data = [p for p in listed if not any(re.match(r"[_.][^=]*$", part) for part in p.relative_to(root).parts)]
-    paths = [p for p in data if _is_parquet(p)]
+    paths = [p for p in data if is_parquet(p)]
     if not paths:
         raise TieoutError(f"there are no Parquet files in {spec.label}")
     hidden = [p for p in set(listed) - set(data) if p.suffix.lower() in _SUFFIXES and _starts_as_parquet(p)]
@@ -51,26 +51,26 @@ def find(spec: Spec) -> Files:
 def _listed(path: Path, spec: Spec) -> tuple[Path, list[Path]]:
     """The folder that the user named, and the files below it that they meant."""
     if path.is_dir():
-        return path, sorted(_files(path))
+        return path, sorted(below(path))
     root = Path(*takewhile(lambda part: not re.search(r"[*?\[]", part), path.parts))
     while root != path and (root / path.relative_to(root).parts[0]).is_dir():  # a folder with [ in its name
         root /= path.relative_to(root).parts[0]
     if root == path:
         raise TieoutError(f"cannot read {spec.label}: there is no file {path}")
     found = root.glob(re.sub(r"\*\*(?=[^/\\])", "**/*", str(path.relative_to(root))))
-    return root, sorted({file for match in found for file in _files(match)})
+    return root, sorted({file for match in found for file in below(match)})
 
 
-def _files(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def below(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Unlike rglob, this follows links, and does not pass over a folder that it may not read."""
     if not path.is_dir():
         yield path
     elif (real := path.resolve()) not in above:
         for entry in path.iterdir():
-            yield from _files(entry, (*above, real))
+            yield from below(entry, (*above, real))
 
 
-def _is_parquet(path: Path) -> bool:
+def is_parquet(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES or _starts_as_parquet(path)
 
 

@@ -63,10 +63,16 @@ def by_suffix(path: str) -> str:
     """A name that says nothing is left to the Parquet reader, which takes folders and names other files' kinds."""
     if path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
         return "csv"
+    return _SUFFIXES.get(_suffix(path), "parquet")
+
+
+def knows_suffix(path: str) -> bool:
+    return _suffix(path) in _SUFFIXES
+
+
+def _suffix(path: str) -> str:
     name = PurePath(path.lower())
-    if name.suffix in (".gz", ".zst"):
-        name = name.with_suffix("")
-    return _SUFFIXES.get(name.suffix, "parquet")
+    return (name.with_suffix("") if name.suffix in (".gz", ".zst") else name).suffix
 
 
 @cache

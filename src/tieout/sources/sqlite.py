@@ -1,7 +1,8 @@
 """A table or a SELECT in a SQLite file, opened read-only."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from tieout.engine import Engine, failure
@@ -16,12 +17,25 @@ parse = table_or_query
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    with _opened(spec, engine) as database:
+        return _read(database, spec, engine)
+
+
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    """Not views, nor the tables in which a virtual one keeps its index."""
+    listed = "select name from pragma_table_list where schema = 'main' and type in ('table', 'virtual') order by name"
+    with _opened(spec, engine) as database:
+        return [name for (name,) in database.execute(listed) if not name.startswith("sqlite_")]
+
+
+@contextmanager
+def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     path = spec.existing_file()
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             database.execute("pragma query_only = on")
             database.set_progress_handler(lambda: None, 1_000_000)  # lets Ctrl-C in during a long query
-            table = _read(database, spec, engine)
+            yield database
     except sqlite3.Error as error:
         if str(error) == "interrupted":
             raise KeyboardInterrupt from None
@@ -29,7 +43,6 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         hint = " as SQLite; if it is a DuckDB file, say duckdb:PATH:TABLE" * foreign
         raise failure(f"cannot read {spec.label}{hint}", error) from error
     engine.protect(path)
-    return table
 
 
 def _read(database: sqlite3.Connection, spec: Spec, engine: Engine) -> Table:

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -33,23 +34,44 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 def open_table(spec: Spec, engine: Engine) -> Table:
     path = spec.existing_file()
     engine.watch(path)
-    try:
-        with path.open("rb") as file:
-            sheet, notes = _choose(CalamineWorkbook.from_filelike(file), spec)
+    with _opened(spec) as workbook:
+        sheet, notes = _choose(workbook, spec)
         table = _read(sheet, spec, engine)
         with zipfile.ZipFile(path) as book:
             clocks = _columns_with_times(sheet) if any(map(_has_times, table.columns)) else set()
             gaps = workbook_gaps.find(book, sheet.name, clocks)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError) as error:
-        raise failure(f"cannot read {spec.label} as an .xlsx workbook", error) from error
     notes += [Note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
     table.notes += notes
     return table
 
 
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    """The sheets that hold anything. To tell costs a parse, which the usual workbook, of one sheet, is spared."""
+    with _opened(spec) as book:
+        names = _sheet_names(book)
+        later = [name for name in names[1:] if _sheet(book, name).height]
+        return later if later and not _sheet(book, names[0]).height else names[:1] + later
+
+
+@contextmanager
+def _opened(spec: Spec) -> Iterator[CalamineWorkbook]:
+    try:
+        with spec.existing_file().open("rb") as file:
+            yield CalamineWorkbook.from_filelike(file)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError) as error:
+        raise failure(f"cannot read {spec.label} as an .xlsx workbook", error) from error
+
+
+def _sheet_names(book: CalamineWorkbook) -> list[str]:
+    return [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _choose(book: CalamineWorkbook, spec: Spec) -> tuple[CalamineSheet, list[Note]]:
-    names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    names, load = _sheet_names(book), partial(_sheet, book)
     if wanted := spec.settings.get("sheet"):
         for name in names:
             if name.casefold() == str(wanted).casefold():

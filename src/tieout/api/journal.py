@@ -1,0 +1,94 @@
+"""The results of a run that is not complete yet, kept so that it can be resumed."""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from pydantic import TypeAdapter
+
+import tieout
+from tieout.api.job import Job
+from tieout.model.errors import TieoutError, redact
+from tieout.model.files import replacing
+from tieout.model.results import Finding, RunResult, TableResult
+from tieout.reports import masking
+from tieout.sources.table import Spec
+
+_KEPT_SECONDS = 7 * 86400
+
+
+@dataclass
+class _Record:
+    finished: str
+    stamps: list[tuple[int, int]]
+    result: TableResult
+
+
+@cache
+def _records() -> TypeAdapter[_Record]:
+    return TypeAdapter(_Record)
+
+
+class Journal:
+    """A file for each finished table, named by a hash of tieout's version, the sources and the options.
+
+    It only saves work, so a file that cannot be written or read is done without.
+    """
+
+    def __init__(self, jobs: Sequence[Job], *, masked: bool) -> None:
+        self._folder, self._masked = user_cache_path("tieout", appauthor=False) / "unfinished", masked
+        self._paths = [self._folder / f"{_fingerprint(job, masked)}.json" for job in jobs]
+        self._stamps = [[stamp for spec in job.specs for stamp in _stamps(spec)] for job in jobs]
+
+    def earlier(self) -> dict[int, TableResult]:
+        """The results that an earlier run left, of tables whose files have not changed since."""
+        found = {}
+        for number, path in enumerate(self._paths):
+            with suppress(OSError, ValueError):
+                record = _records().validate_json(path.read_bytes())
+                if record.stamps == self._stamps[number]:
+                    found[number] = result = record.result
+                    result.stats["from_earlier_run"] = record.finished
+                    note = f"This result is from an earlier run, at {record.finished}"
+                    result.findings.append(Finding("coverage", "info", note))
+        return found
+
+    def keep(self, number: int, result: TableResult) -> None:
+        kept = masking.masked(RunResult([result])).tables[0] if self._masked else replace(result, read_rows=None)
+        record = _Record(datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC"), self._stamps[number], kept)
+        with suppress(OSError, TieoutError):
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            with replacing(self._paths[number]) as scratch:
+                scratch.write_bytes(_records().dump_json(record))
+
+    def clear(self) -> None:
+        """Remove this run's files, and any that are too old to resume from."""
+        own, oldest = set(self._paths), time.time() - _KEPT_SECONDS
+        with suppress(OSError):
+            for path in self._folder.iterdir():
+                if path in own or path.stat().st_mtime < oldest:
+                    path.unlink(missing_ok=True)
+
+
+def _fingerprint(job: Job, masked: bool) -> str:
+    # A password may be mended between the runs, and is not hashed into a file's name.
+    specs = [replace(spec, target=redact(str(spec.target))) for spec in job.specs]
+    facts = (tieout.__version__, str(Path.cwd()), masked, specs, job.options)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _stamps(spec: Spec) -> list[tuple[int, int]]:
+    """The size and time of each file that a source names. Of a server there is none."""
+    stamps = []
+    with suppress(OSError, ValueError):
+        inner = sorted(spec.path.rglob("*")) if spec.path.is_dir() else [f"{spec.path}-wal"]
+        for status in map(os.stat, (spec.path, *inner)):
+            stamps += [(status.st_size, status.st_mtime_ns)] * bool(status.st_size)
+    return stamps

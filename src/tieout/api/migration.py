@@ -1,0 +1,138 @@
+"""Comparing every table of one database, workbook or folder with its namesake in another."""
+
+import filecmp
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tieout import sources
+from tieout.api.job import Job
+from tieout.api.tables import check_table
+from tieout.api.workers import Batch, check_all
+from tieout.engine import Engine, Progress
+from tieout.equality import names
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options
+from tieout.model.results import Finding, RunResult, Severity, TableResult
+from tieout.sources import catalog, folders
+from tieout.sources.catalog import Catalog
+from tieout.sources.table import Spec
+
+_OF_ONE_TABLE = ("name", "cols", "expect_change", "tolerances", "source", "rows_out")
+
+
+@dataclass(frozen=True)
+class Migration:
+    specs: tuple[Spec, Spec]
+    before: Catalog
+    after: Catalog
+    partners: dict[str, str]
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in self.before.tables if name not in self.partners]
+
+    @property
+    def new(self) -> list[str]:
+        taken = set(self.partners.values())
+        return [name for name in self.after.tables if name not in taken]
+
+    @property
+    def unread(self) -> list[str]:
+        """Files of no known kind, unless both sides have them byte for byte."""
+        old, new = self.before.other_files, self.after.other_files
+        same = {name for name in old.keys() & new.keys() if filecmp.cmp(old[name], new[name], shallow=False)}
+        return sorted((old.keys() | new.keys()) - same)
+
+
+def plan(before: Any, after: Any, options: Options) -> Migration | None:
+    """The tables of two sources, paired. None where the sources are one table each."""
+    if before is None:
+        return None
+    old, new = (sources.parse(*each, options.base_dir) for each in zip((before, after), options.spellings, strict=True))
+    if not (catalog.holds_tables(before, old) and catalog.holds_tables(after, new)):
+        return None
+    with Engine() as engine:
+        engine.show_sql = getattr(options, "show_sql", False)
+        if _are_parquet_tables(old, new, engine, keyed=bool(options.key)):
+            return None
+        first, second = catalog.read(before, old, engine), catalog.read(after, new, engine)
+    partners = _partners(list(first.tables), list(second.tables))
+    if "xlsx" in (old.kind, new.kind):
+        lone_sheets = old.kind == new.kind and len(first.tables) == len(second.tables) == 1
+        if lone_sheets or not partners:
+            return None
+    if not (first.tables or second.tables):
+        raise TieoutError(f"there is no table in {old.label}, nor in {new.label}")
+    return Migration((old, new), first, second, partners)
+
+
+def _are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
+    paths = [spec.path for spec in (old, new) if catalog.is_folder(spec)]
+    if len(paths) == 2:
+        return folders.are_one_table_each(paths[0], paths[1], engine, keyed=keyed)
+    return any(map(folders.has_parts, paths))
+
+
+def _partners(before: list[str], after: list[str]) -> dict[str, str]:
+    """As columns are paired. If one side has no schemas, then also by the name without its schema."""
+    partners = names.pair(before, after)
+    if all(any("." in name for name in side) for side in (before, after)):
+        return partners
+    old, new = (
+        _unqualified([name for name in side if name not in taken])
+        for side, taken in ((before, set(partners)), (after, set(partners.values())))
+    )
+    return partners | {old[left]: new[right] for left, right in names.pair(old, new).items()}
+
+
+def _unqualified(qualified: list[str]) -> dict[str, str]:
+    bare = [name.rpartition(".")[2].strip('"`') for name in qualified]
+    counts = Counter(bare)
+    return {short: name for short, name in zip(bare, qualified, strict=True) if counts[short] == 1}
+
+
+def check_any(before: Any, after: Any, options: Options, batch: Batch, progress: Progress | None = None) -> RunResult:
+    """All tables of two sources, or the one that each is."""
+    started = time.perf_counter()
+    if migration := plan(before, after, options):
+        tables = [*_compared(migration, options, batch, progress), *_uncompared(migration)]
+    else:
+        tables = [check_table(before, after, options, progress)]
+    return RunResult(tables, time.perf_counter() - started)
+
+
+def _compared(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:
+    for option in _OF_ONE_TABLE:
+        if getattr(options, option):
+            advice = "name a table, or write a config with `tieout init BEFORE AFTER`"
+            raise TieoutError(f"'{option}' is for one table, and these sources hold several; {advice}")
+    jobs = [
+        Job.of(source, migration.after.tables[partner], replace(options, name=name, for_many_tables=True))
+        for name, source in migration.before.tables.items()
+        if (partner := migration.partners.get(name))
+    ]
+    return [
+        outcome if isinstance(outcome, TableResult) else _failed(job, outcome)
+        for job, outcome in zip(jobs, check_all(jobs, progress, batch), strict=True)
+    ]
+
+
+def _failed(job: Job, error: TieoutError) -> TableResult:
+    before, after = (spec.label for spec in job.specs)
+    return TableResult.failed(job.options.name or after, before, after, error)
+
+
+def _uncompared(migration: Migration) -> list[TableResult]:
+    before, after = (spec.label for spec in migration.specs)
+    kinds: list[tuple[list[str], str, Severity, str]] = [
+        (migration.missing, "schema", "block", f"The table is missing: it is only in {before}"),
+        (migration.new, "coverage", "review", f"The table was not compared: it is only in {after}"),
+        (migration.unread, "coverage", "review", "The file is of no kind that is read, and has no identical copy"),
+    ]
+    return [
+        TableResult(name=name, before=before, after=after, findings=[Finding(check, severity, message)])
+        for found, check, severity, message in kinds
+        for name in found
+    ]

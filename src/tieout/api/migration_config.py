@@ -1,0 +1,71 @@
+"""A migration's pairs of tables, written as a config."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tieout import sources
+from tieout.api import migration
+from tieout.model.errors import TieoutError, redact
+from tieout.model.options import Options, Spelling
+from tieout.model.wording import printable
+from tieout.sources import registry
+from tieout.sources.table import Spec
+
+_SIDES = ("before", "after")
+_HEAD = """\
+# Each table is matched by its primary key, unless you give it a `key`. Paths start at this file's folder.
+"""
+
+
+def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
+    """The config for a file in `folder`, and the variables that stand in it for addresses with a password."""
+    found = migration.plan(before, after, Options())
+    if found is None:
+        specs = sources.parse(before, Spelling()), sources.parse(after, Spelling())
+        pairs = {specs[1].label: (sources.mapping_form(before), sources.mapping_form(after))}
+    else:
+        specs, pairs = found.specs, _pairs(found)
+    if not pairs:
+        raise TieoutError(f"there is no table in {specs[0].label}")
+    variables = {side: f"{side.upper()}_URL" for side, spec in zip(_SIDES, specs, strict=True) if _has_secret(spec)}
+    tables = [
+        {"name": name}
+        | {side: _written(source, variables.get(side), folder) for side, source in zip(_SIDES, both, strict=True)}
+        for name, both in pairs.items()
+    ]
+    left_out = [*found.new, *found.unread] if found else []
+    notes = "".join(f"# Not compared, as it has no partner: {printable(name)}\n" for name in left_out)
+    text = yaml.safe_dump({"tables": tables}, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000)
+    return _HEAD + notes + text, list(variables.values())
+
+
+def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
+    """A missing table stays in the plan, so that no run passes without it."""
+    after = found.specs[1]
+
+    def partner(name: str, source: Mapping[str, Any]) -> dict[str, Any]:
+        if name in found.partners:
+            return found.after.tables[found.partners[name]]
+        if after.kind == "parquet":
+            return {"path": str(Path(after.target) / name) + Path(source.get("path", ".csv")).suffix}
+        return {after.kind: after.target, **after.settings, "sheet" if after.kind == "xlsx" else "table": name}
+
+    return {name: (source, partner(name, source)) for name, source in found.before.tables.items()}
+
+
+def _has_secret(spec: Spec) -> bool:
+    return not registry.reads_files(spec.kind) and ("***" in spec.label or redact(str(spec.target)) != spec.target)
+
+
+def _written(source: Mapping[str, Any], variable: str | None, folder: Path) -> dict[str, Any]:
+    spec = sources.parse(source, Spelling())
+    place = next(key for key in source if key == "path" or registry.by_scheme(key))
+    if variable:
+        return {**source, place: f"${{{variable}}}"}
+    if registry.reads_files(spec.kind) and not spec.path.is_absolute():
+        return {**source, place: os.path.relpath(spec.path, folder)}
+    return dict(source)
