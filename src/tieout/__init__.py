@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from tieout.api.reconciliation import reconcile as reconcile
     from tieout.api.reconciliation import render_validation as render_validation
     from tieout.api.snapshots import snapshot as snapshot
+    from tieout.api.totals import Totals as Totals
+    from tieout.api.totals import config_totals as config_totals
+    from tieout.api.totals import totals as totals
+    from tieout.api.totals import totals_sql as totals_sql
     from tieout.model.errors import TieoutError as TieoutError
     from tieout.model.loads import LoadResult as LoadResult
     from tieout.model.options import Thresholds as Thresholds
@@ -36,6 +40,7 @@ _HOMES = {
     "reconcile": "api.reconciliation",
     "render_validation": "api.reconciliation",
     "snapshot": "api.snapshots",
+    **dict.fromkeys(("totals", "totals_sql", "config_totals", "Totals"), "api.totals"),
     "TieoutError": "model.errors",
     "Thresholds": "model.options",
     "Finding": "model.results",

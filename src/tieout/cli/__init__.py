@@ -13,12 +13,13 @@ from tieout.cli.gate import init, run_tables, schema
 from tieout.cli.load import load, runs, serve
 from tieout.cli.profile import profile
 from tieout.cli.snapshot import snapshot
+from tieout.cli.totals import totals
 from tieout.model.errors import TieoutError, redact
 from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
 
-for command in (compare, snapshot, profile, run_tables, init, schema, demo):
+for command in (compare, totals, snapshot, profile, run_tables, init, schema, demo):
     root.add_command(command)
 for command in (load, runs, serve):
     root.add_command(command)

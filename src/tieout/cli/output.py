@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
@@ -107,9 +107,10 @@ def _file_option(*names: str, help: str, envvar: str | None = None) -> Callable[
     return click.option(*names, type=path, metavar="FILE", help=help, envvar=envvar, callback=refuse_stdout)
 
 
+_OUTPUT = _file_option("-o", "--output", help="Write the report here.")
 _OPTIONS = [
     click.option("--format", type=click.Choice(reports.FORMATS), default="text", show_default=True),
-    _file_option("-o", "--output", help="Write the report here."),
+    _OUTPUT,
     _file_option("--json-out", help="Also write the JSON report."),
     _file_option("--markdown-out", help="Also write the Markdown report."),
     _file_option("--junit-out", help="Also write the JUnit report."),
@@ -138,19 +139,24 @@ def batch_options(command: Command) -> Command:
     return jobs(resume(command))
 
 
-def output_options(command: Command) -> Command:
+def report_options(command: Command) -> Command:
+    """Like `output_options`, for a command whose -o is its own."""
+    return output_options(command, [option for option in _OPTIONS if option is not _OUTPUT])
+
+
+def output_options(command: Command, options: Sequence[Callable[[Command], Command]] = _OPTIONS) -> Command:
     """Add the report options to a command, which gets them as one argument, `out`."""
 
     @wraps(command)
     def gathered(**given: Any) -> int:
-        out = Output(**{field.name: given.pop(field.name) for field in fields(Output) if field.init})
+        out = Output(**{field.name: given.pop(field.name, None) for field in fields(Output) if field.init})
         sources = [str(given[name]) for name in ("before", "after", "source", "config") if given.get(name)]
         out.spare(sources)
         with _masked_errors(sources) if out.mask else nullcontext():
             return command(out=out, **given)
 
     decorated: Command = gathered
-    for option in reversed(_OPTIONS):
+    for option in reversed(options):
         decorated = option(decorated)
     return decorated
 

@@ -12,7 +12,8 @@ from tieout.diff.pairs import Pair, valued
 from tieout.engine import Engine
 from tieout.engine.sql import case
 from tieout.equality import names, nested, numbers, survey, times
-from tieout.equality.rule import Terms
+from tieout.equality.rule import Operand, Terms
+from tieout.equality.rules import rule_for
 from tieout.equality.shapes import NUMBERS, Reading, Shape
 from tieout.model.options import Options
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
@@ -61,6 +62,14 @@ def family_of(column: Column) -> Family:
     return family if (family := _WIDER.get(family, family)) in STAND_INS else Family.TEXT
 
 
+def of_type(sql: str, type: Type) -> Value:
+    """The result of an expression, as a column of its type would be read."""
+    family = family_of(Column("", type))
+    stand_in = type if type.digits else STAND_INS[family]
+    rule = rule_for(Operand(sql, type), Operand("null", stand_in), Terms(family))
+    return Value(rule.before.value, rule.type, rule.before.rest and rule.before.rest_given(rule.before.value))
+
+
 def number_text(value: Value) -> str:
     """An exact number without needless zeros."""
     text = f"{value.sql}::varchar"
@@ -80,7 +89,9 @@ class Reader:
             Pair(place, self._columns(input.column(name), Column(name, TEXT, typing)), Terms(Family.TEXT))
             for place, (name, typing) in enumerate(wanted)
         ]
-        self._cells = input.rows(self.pairs, filtered=False) if wanted else ""
+        # Even to count rows takes a column.
+        self._read = self.pairs or Reader(input, [(input.names[0], Typing.TYPED)], engine).pairs
+        self._cells = input.rows(self._read, filtered=False)
         self._surveyed: set[Pair] = set()
 
     def _columns(self, own: Column, stand_in: Column) -> dict[Side, Column]:
@@ -137,6 +148,11 @@ class Reader:
         only_dates = self.column(pair).typing is Typing.DATELESS
         return Family.TEXT if only_dates and (held is Family.DECIMAL or Shape.NULL_WORD in shapes) else held
 
+    def spells_truth(self, pair: Pair) -> bool:
+        """Whether a column of text holds nothing but true and false."""
+        other = f"lower({self.text(pair)}) not in ('true', 'false')"
+        return not self._engine.rows(f"select 1 from {self._cells} where {other} limit 1")
+
     def is_open(self, pair: Pair, family: Family) -> bool:
         """Whether some cells could be read in two ways, such as 03/04/2026."""
         reading = self.reading(pair)
@@ -190,4 +206,4 @@ class Reader:
         return Value(pair.value(self.side), pair.rule.type, rest)
 
     def rows(self) -> str:
-        return valued(self.input.rows(self.pairs), self.pairs, self.side)
+        return valued(self.input.rows(self._read), self.pairs, self.side)

@@ -44,7 +44,7 @@ def compile_condition(
     engine: Engine,
 ) -> Condition:
     """Text that holds only numbers or times takes part as such, so `amount > 9` means what it says."""
-    used = {name.casefold(): name for name in _column_names(_parsed(sql, engine))}.values()
+    used = {name.casefold(): name for name in column_names(sql, engine)}.values()
     found = {name: column for name in used if (column := resolve(name))}
     positions = {position for position, _ in found.values()}
     relation = cells(positions)
@@ -68,13 +68,18 @@ def compile_condition(
     raise failure(f"a condition does not apply to {spec.label}", errors[0])
 
 
-def _parsed(sql: str, engine: Engine) -> Any:
+def column_names(sql: str, engine: Engine, what: str = "a condition") -> list[str]:
+    """The columns that an expression uses. Raises unless it is one expression."""
+    return list(_column_names(_parsed(sql, engine, what)))
+
+
+def _parsed(sql: str, engine: Engine, what: str) -> Any:
     tree = json.loads(engine.value(f"select json_serialize_sql({literal(f'select {sql}')})"))
     statements = tree.get("statements", [])
     node = statements[0]["node"] if len(statements) == 1 else {}
     bare = node.get("from_table", {}).get("type") == "EMPTY" and not (node["modifiers"] or node["where_clause"])
     if not bare or len(node["select_list"]) != 1:
-        raise TieoutError("a condition must be one SQL expression", detail=tree.get("error_message", sql))
+        raise TieoutError(f"{what} must be one SQL expression", detail=tree.get("error_message", sql))
     return node["select_list"]
 
 

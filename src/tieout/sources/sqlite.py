@@ -1,7 +1,8 @@
 """A table or a SELECT in a SQLite file, opened read-only."""
 
+import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -14,11 +15,13 @@ from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_se
 
 SETTINGS = ("table", "query")
 parse = table_or_query
+_LAST_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n']*\s*)*$")
 
 
-def open_table(spec: Spec, engine: Engine) -> Table:
+def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None = None) -> Table:
+    """`around` makes a query of the table, given what to put behind FROM. Its rows are then read instead."""
     with _opened(spec, engine) as database:
-        return _read(database, spec, engine)
+        return _read(database, spec, engine, around)
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
@@ -45,16 +48,16 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     engine.protect(path)
 
 
-def _read(database: sqlite3.Connection, spec: Spec, engine: Engine) -> Table:
+def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Callable[[str], str] | None) -> Table:
     declared: list[tuple[str, str, int]] = []
     if query := spec.settings.get("query"):
         if not SELECT.match(query):  # even on a read-only file, ATTACH and VACUUM INTO create others
             raise not_one_select()
-        cursor = database.execute(query)
+        cursor = database.execute(around(f"({_LAST_SEMICOLON.sub('', query)}\n)") if around else query)
     else:
         name = _table_name(database, spec)
         declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
-        cursor = database.execute(f"select * from {identifier(name)}")
+        cursor = database.execute(around(identifier(name)) if around else f"select * from {identifier(name)}")
     names = distinct_names(column[0] for column in cursor.description)
     cells = Cells(engine)
     cells.add_rows(cursor, len(names))

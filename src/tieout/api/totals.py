@@ -1,0 +1,247 @@
+"""Control totals: computing them, printing their query, and holding them against another system's."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from tieout.api.job import spec_of
+from tieout.checks.totals import graded
+from tieout.controls.totals import printed, sheet
+from tieout.controls.totals.against import answer
+from tieout.controls.totals.functions import Functions
+from tieout.controls.totals.summing import tally
+from tieout.engine import Engine, Progress
+from tieout.model import arguments
+from tieout.model import totals as asked
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.files import replacing
+from tieout.model.options import Options, Spelling
+from tieout.model.results import TableResult
+from tieout.model.totals import Request, Settings
+from tieout.sources import catalog, folders, registry
+from tieout.sources.table import Spec
+
+File = str | PathLike[str]
+
+
+class Totals:
+    """A row for each group: its labels, its number of rows, and its sums."""
+
+    def __init__(self, found: sheet.Sheet, inputs: Sequence[Path]) -> None:
+        self._sheet, self._inputs = found, inputs
+        self.name, self.columns = found.name, found.columns
+        self.notes = [note.message for note in found.notes]
+
+    def __repr__(self) -> str:
+        return f"<Totals {self.name!r}: {len(self._sheet.groups):,} by {len(self.columns)}>"
+
+    @property
+    def rows(self) -> list[tuple[str | int | Decimal | None, ...]]:
+        return [(*(label or None for label in group), *figures) for group, figures in self._sheet.groups.items()]
+
+    def to_csv(self) -> str:
+        return self._sheet.to_csv()
+
+    def check_spares(self, path: Path) -> None:
+        if path.exists() and any(each.exists() and path.samefile(each) for each in self._inputs):
+            raise TieoutError(f"will not write totals over {path}, which they were read from")
+
+    def write(self, path: File) -> None:
+        self.check_spares(Path(path))
+        with replacing(Path(path)) as scratch:
+            scratch.write_bytes(self.to_csv().encode())
+
+    def against(self, theirs: Any, *, max_examples: int = 10) -> TableResult:
+        """Compare with the other system's totals: a file, or any other table."""
+        spec = spec_of(theirs, Spelling(), Options())
+        with Engine() as engine:
+            return graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
+
+
+@dataclass(frozen=True)
+class Task:
+    """One output."""
+
+    name: str
+    specs: list[Spec]
+    tables: list[str]  # their names in the other system
+    request: Request
+    place: str = ""
+
+    @classmethod
+    def of(cls, source: Any, request: Request, options: Options, table: str | None = None) -> "Task":
+        spec = spec_of(source, options.spellings[0], options)
+        own = spec.settings.get("table") or spec.settings.get("sheet")
+        if not own and registry.reads_files(spec.kind) and not spec.settings.get("query"):
+            own = re.sub(r"\..*", "", spec.path.name)
+        return cls(spec.label, [spec], list(filter(None, [table or own])), request)
+
+
+@contextmanager
+def _placed(task: Task) -> Iterator[None]:
+    try:
+        yield
+    except TieoutError as error:
+        raise TieoutError(task.place + error.message, detail=error.detail) from error.__cause__
+
+
+def compute(tasks: Sequence[Task], options: Options, progress: Progress | None = None) -> list[Totals]:
+    """In one engine, so that a database's tables are all seen at one moment."""
+    with Engine(options.memory, progress) as engine:
+        functions, sheets = Functions(tasks[0].request.settings, engine), []
+        for task in tasks:
+            with _placed(task):
+                found = tally(task.specs, task.request, options, functions, engine)
+                sheets.append(sheet.finished(task.name, found, functions, engine))
+        return [Totals(each, engine.inputs) for each in sheets]
+
+
+def queries(tasks: Sequence[Task], dialect: str, options: Options) -> list[str]:
+    found = []
+    with Engine(options.memory) as engine:
+        functions = Functions(tasks[0].request.settings, engine)
+        for task in tasks:
+            with _placed(task):
+                if not task.tables:
+                    raise TieoutError("name the other system's table with --table")
+                query = printed.Query(task.specs[0], task.request, dialect, options, functions, engine)
+                found.append(query.sql(task.tables))
+    return found
+
+
+def configured(
+    config: Path, source: Any, options: Options, *, parameters: Path | None = None, only: Sequence[str] = ()
+) -> tuple[list[Task], Path]:
+    """The entries of a dbSum.yaml, and the folder for their files."""
+    from tieout.config import dbsum
+    from tieout.config.variables import Variables
+
+    read = dbsum.load(config, parameters)
+    if source is None:
+        source = Variables().expand(read.source) if read.source else "."
+        options = replace(options, base_dir=config.parent)
+    for name in only:
+        if name not in (known := [entry.name for entry in read.entries]):
+            raise unknown("output", name, known, place=str(config))
+    tasks = [Task(e.name, [], list(e.tables), e.request, e.place) for e in read.entries if not only or e.name in only]
+    for task in tasks:
+        with _placed(task):
+            task.specs.extend(_table_in(source, table, options) for table in task.tables)
+    return tasks, read.folder
+
+
+def _table_in(source: Any, table: str, options: Options) -> Spec:
+    """A table of a database or a workbook, or a file or folder within a folder."""
+    spec = spec_of(source, options.spellings[0], options)
+    if catalog.is_folder(spec) and catalog.holds_tables(source, spec):
+        members = [
+            each for each in folders.members(spec.path) if each[1].is_dir() or registry.knows_suffix(each[1].name)
+        ]
+        found = [path for name, path in members if table.casefold() in (name.casefold(), path.name.casefold())]
+        if found[1:]:
+            raise TieoutError(f"the table '{table}' could be {' or '.join(map(str, found))}; name one with tableName")
+        if not found:
+            raise unknown("table", table, [name for name, _ in members], place=f"the folder {spec.path}")
+        return spec_of({"path": str(found[0]), "where": spec.where}, spec.spelling, Options())
+    settings = registry.kind(spec.kind).SETTINGS
+    part = next((name for name in ("table", "sheet", "resource") if name in settings), None)
+    if part is None or spec.settings.get(part) or spec.settings.get("query"):
+        return spec  # one table, which stands for whichever the entry names
+    separator = "::" if spec.kind == "url" else ":"
+    return replace(spec, settings={**spec.settings, part: table}, label=f"{spec.label}{separator}{table}")
+
+
+def request(
+    by: arguments.Names = None,
+    sum: arguments.Names = None,
+    window: str | None = None,
+    deleted: str | None = None,
+    libraries: File | Iterable[File] = (),
+    **given: Any,
+) -> Request:
+    readers = {"epoch": asked.epoch, "unit": asked.unit, "float_places": asked.places, "shown_places": asked.places}
+    settings: dict[str, Any] = {
+        name: readers[name](str(given[name])) for name in readers if given.get(name) is not None
+    }
+    files = [libraries] if isinstance(libraries, str | PathLike) else libraries
+    return Request(
+        groups=asked.clauses(by),
+        sums=asked.clauses(sum),
+        window=asked.window(window) if window else None,
+        deleted=asked.clause(deleted) if deleted else None,
+        settings=Settings(
+            **settings,
+            delimiter=asked.delimiter(given.get("output_delimiter") or ","),
+            libraries=tuple(map(Path, files)),
+        ),
+    )
+
+
+_ASKED = (
+    "by",
+    "sum",
+    "window",
+    "deleted",
+    "libraries",
+    "epoch",
+    "unit",
+    "float_places",
+    "shown_places",
+    "output_delimiter",
+)
+
+
+def _divided(given: dict[str, Any]) -> tuple[Request, Options]:
+    own = {name: given.pop(name) for name in _ASKED if name in given}
+    return request(**own), arguments.options(**given)
+
+
+def totals(
+    source: Any,
+    *,
+    by: arguments.Names = None,
+    sum: arguments.Names = None,
+    window: str | None = None,
+    deleted: str | None = None,
+    where: str | None = None,
+    libraries: File | Iterable[File] = (),
+    epoch: str | None = None,
+    unit: str | None = None,
+    float_places: int | None = None,
+    shown_places: int | None = None,
+    output_delimiter: str | None = None,
+    types: Mapping[str, str] | None = None,
+    null: str | Iterable[str] = (),
+    timezone: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    decimal_mark: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    memory: str | None = None,
+) -> Totals:
+    """A table's row counts and exact sums, by group. The options are those of `tieout totals`."""
+    given = dict(locals())
+    del given["source"]
+    wanted, options = _divided(given)
+    return compute([Task.of(source, wanted, options)], options)[0]
+
+
+def totals_sql(source: Any, dialect: str, *, table: str | None = None, **given: Any) -> str:
+    """The query that gives the same totals of `table` in another system. It takes the options of `totals`."""
+    wanted, options = _divided(given)
+    return queries([Task.of(source, wanted, options, table)], dialect, options)[0]
+
+
+def config_totals(
+    config: File, source: Any = None, *, parameters: File | None = None, **given: Any
+) -> dict[str, Totals]:
+    """The totals of each entry of a dbSum.yaml, by the name of its output. `given` says how tables are read."""
+    options = arguments.options(**given)
+    tasks, _ = configured(Path(config), source, options, parameters=Path(parameters) if parameters else None)
+    return {each.name: each for each in compute(tasks, options)}

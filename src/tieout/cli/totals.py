@@ -1,0 +1,136 @@
+"""tieout totals."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tieout.cli import destinations
+from tieout.cli.compare import source_of
+from tieout.cli.output import Output, report_options
+from tieout.cli.reading import reading, reading_options
+from tieout.model import arguments
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options
+from tieout.model.results import RunResult, TableResult
+from tieout.model.totals import DIALECTS, UNITS
+from tieout.model.wording import printable
+
+if TYPE_CHECKING:
+    from tieout.api.totals import Task, Totals
+
+_PATH = click.Path(path_type=Path)
+_IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_places output_delimiter"
+
+
+@click.command()
+@click.argument("source", required=False)
+@click.option("--by", metavar="A,B", multiple=True, help="The columns to group by.")
+@click.option("--sum", metavar="A,B", multiple=True, help="The numbers and times to add up.")
+@click.option("-o", "--output", "target", type=_PATH, metavar="FILE", help="Write here. With -c, a folder.")
+@click.option("-c", "--config", type=_PATH, metavar="FILE", help="A dbSum.yaml. SOURCE is then a database or folder.")
+@click.option("--params", type=_PATH, metavar="FILE", help="[default: the dbSumParams.yaml next to the config]")
+@click.option("--sql", metavar="DIALECT", help=f"Print the query for another system: {', '.join(DIALECTS)}.")
+@click.option("--against", metavar="THEIRS", help="Compare with that system's answer. With -c, a folder of them.")
+@click.option(
+    "-t", "--table", metavar="NAME", multiple=True, help="Its name for the table. With -c, the outputs to do."
+)
+@click.option("--window", metavar="'COL START END'", help="Only these times; the end is excluded.")
+@click.option("--deleted", metavar="COL", help="Leave out the rows that have this flag set.")
+@click.option("--library", "libraries", type=_PATH, metavar="FILE", multiple=True, help="A file of SQL macros.")
+@click.option("--epoch", metavar="TIME", help="Times are summed as time since this.  [default: 2010-01-01]")
+@click.option("--unit", metavar="UNIT", help=f"Of that time: {', '.join(UNITS)}.  [default: seconds]")
+@click.option("--float-places", metavar="N", help="Each number is rounded to these first.  [default: 6]")
+@click.option("--shown-places", metavar="N", help="The most places that are written.  [default: 6]")
+@click.option("--output-delimiter", metavar="CHAR", help="[default: ,]")
+@click.option("--max-examples", type=click.IntRange(0), default=10, show_default=True, metavar="N")
+@reading_options
+@report_options
+def totals(source: str | None, target: Path | None, against: str | None, out: Output, **given: Any) -> int:
+    """Write a table's row counts and exact sums by group, as CSV that is the same from every engine.
+
+    \b
+    A column is NAME, or THEIRS:OURS where the names differ, and may have
+    functions for before and after the sum: 'flags{(_ & 4) <> 0}', 'cents{;_ / 100}'.
+    """
+    started = time.perf_counter()
+    from tieout.api.totals import compute, queries
+    from tieout.cli.progress import shown_on_terminal
+
+    if given["sql"] and against:
+        raise click.UsageError("--sql prints the question and --against reads the answer; give one at a time")
+    if not against and out != Output(summary=out.summary, mask=out.mask, quiet=out.quiet):
+        raise click.UsageError("the options for reports need --against")
+    options = arguments.options(**reading(given))
+    tasks, folder = _tasks(source, given, options)
+    target = None if target == Path("-") else target
+    paths = [target] if target else []
+    if folder and not given["sql"] and not (target and target.suffix == ".csv" and len(tasks) == 1):
+        paths = [(target or folder) / f"{task.name}.csv" for task in tasks if target or not against]
+    answers = _answers(against, tasks, configured=bool(folder)) if against else []
+    out.spare([*answers, *(spec.label for task in tasks for spec in task.specs)])
+    destinations.check_writable([*paths, *filter(None, (out.json_out, out.markdown_out, out.junit_out, out.html_out))])
+    inputs = [source, given["config"], given["params"], *answers, *tasks[0].request.settings.libraries]
+    destinations.check_spares(paths, inputs, [Path()])
+
+    if given["sql"]:
+        texts = queries(tasks, given["sql"], options)
+        text = "\n".join(
+            f"-- {printable(task.name)}.csv\n" * bool(folder) + sql for task, sql in zip(tasks, texts, strict=True)
+        )
+        destinations.write(target, text) if target else click.echo(text, nl=False)
+        return 0
+    with shown_on_terminal() as progress:
+        found = compute(tasks, options, progress)
+    _write(found, paths, silently=bool(against) or out.quiet)
+    if against:
+        results = [
+            _compared(each, answer, given["max_examples"], alone=not folder)
+            for each, answer in zip(found, answers, strict=True)
+        ]
+        return out.deliver(RunResult(results, time.perf_counter() - started))
+    if not paths:
+        click.echo(found[0].to_csv().encode(), nl=False)
+    return 0
+
+
+def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple[list["Task"], Path | None]:
+    from tieout.api.totals import Task, configured, request
+
+    asked = {name: given[name] for name in _IN_A_CONFIG.split() if given[name]}
+    if given["config"]:
+        if asked:
+            raise click.UsageError(f"with a config, '{next(iter(asked))}' is set there")
+        whole = source and source_of(source)
+        return configured(given["config"], whole, options, parameters=given["params"], only=given["table"])
+    if source is None or given["params"] or given["table"][1:]:
+        raise click.UsageError("give one table as SOURCE, or a config with -c")
+    wanted = request(**asked | {name: ";".join(given[name]) for name in ("by", "sum")})
+    return [Task.of(source_of(source), wanted, options, *given["table"])], None
+
+
+def _answers(against: str, tasks: list["Task"], *, configured: bool) -> list[Any]:
+    if configured and Path(against).is_dir():
+        return [str(Path(against) / f"{task.name}.csv") for task in tasks]
+    if tasks[1:]:
+        raise TieoutError("with several outputs, --against names a folder with a file for each; -t picks one output")
+    return [source_of(against)]
+
+
+def _write(found: list["Totals"], paths: list[Path], *, silently: bool) -> None:
+    for path in paths:
+        found[0].check_spares(path)
+    for each, path in zip(found, paths, strict=False):
+        each.write(path)
+    for line in () if silently else (*(note for each in found for note in each.notes), *(f"Wrote {p}" for p in paths)):
+        click.echo(printable(line), err=True)
+
+
+def _compared(ours: "Totals", theirs: Any, most: int, *, alone: bool) -> TableResult:
+    try:
+        return ours.against(theirs, max_examples=most)
+    except TieoutError as error:
+        if alone:
+            raise
+        return TableResult.failed(ours.name, str(theirs), ours.name, error)

@@ -1,0 +1,147 @@
+"""dbSum.yaml and dbSumParams.yaml."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tieout.config.document import Document
+from tieout.config.strict import Location
+from tieout.model import totals
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.totals import Request, Settings
+
+_SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "epoch": ("epoch", totals.epoch),
+    "tsUnit": ("unit", totals.unit),
+    "outputDelim": ("delimiter", totals.delimiter),
+    "floatPoint": ("float_places", totals.places),
+    "decimalDisp": ("shown_places", totals.places),
+}
+_PARAMETERS = (*_SETTINGS, "libraries", "outputDir", "source")
+_FIELDS = ("tableName", "groupCols", "aggCols", "temporalConstraintCol", "deletedCol", "outputTableName")
+_REMARKS = ("type", "description")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One output, and the tables that are summed into it."""
+
+    name: str
+    tables: tuple[str, ...]
+    request: Request
+    place: str  # the start of a message about it
+
+
+@dataclass(frozen=True)
+class DbSum:
+    entries: list[Entry]
+    source: str | None
+    folder: Path  # for the outputs
+
+
+def load(path: Path, parameters: Path | None = None) -> DbSum:
+    """The parameters are those named, or those in the same file, or those in the file next to it."""
+    document = Document(path)
+    beside = [each for end in ("yaml", "yml") if (each := path.with_name(f"dbSumParams.{end}")).exists()]
+    if not parameters and isinstance(document.data, dict) and "dbSumParams" in document.data:
+        parameters = path
+    parameters = parameters or next(iter(beside), None)
+    given = _parameters(Document(parameters)) if parameters else {}
+    home = (parameters or path).parent
+    settings = Settings(
+        **{field: given[name] for name, (field, _) in _SETTINGS.items() if name in given},
+        libraries=tuple(home / name for name in given.get("libraries", ())),
+    )
+    entries: dict[str, Entry] = {}
+    for key, written in _values(document, "dbSum").items():
+        for entry in _entries(document, key, written, settings):
+            if entries.setdefault(entry.name.casefold(), entry) is not entry:
+                raise TieoutError(f"{entry.place}two entries would write {entry.name}.csv; see outputTableName")
+    if not entries:
+        raise TieoutError(f"{path} has no entry")
+    return DbSum(list(entries.values()), given.get("source"), home / given.get("outputDir", "totals"))
+
+
+@contextmanager
+def _at(document: Document, *location: str) -> Iterator[None]:
+    try:
+        yield
+    except TieoutError as error:
+        raise TieoutError(f"{document.place(location)}{error.message}") from None
+
+
+def _values(document: Document, top: str) -> dict[str, Any]:
+    section = document.data.get(top) if isinstance(document.data, dict) else None
+    if not (isinstance(section, dict) and "values" in section and isinstance(section["values"] or {}, dict)):
+        raise TieoutError(f"{document.place((top,))}expected '{top}:', and under it 'values:' with a mapping")
+    return dict(section["values"] or {})
+
+
+def _texts(written: Any, name: str, separators: str) -> list[str]:
+    items = re.split(f"[{separators}]", written) if isinstance(written, str) else written
+    if not (isinstance(items, list) and all(isinstance(item, str) for item in items)):
+        raise TieoutError(f"{name} should be text, or a list")
+    return [item.strip() for item in items if item.strip()]
+
+
+def _text(written: Any, name: str) -> str:
+    if not isinstance(written, str):
+        raise TieoutError(f"{name} should be text; put it in quotes")
+    return written
+
+
+def _parameters(document: Document) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for name, written in _values(document, "dbSumParams").items():
+        with _at(document, "dbSumParams", "values", name):
+            if name not in _PARAMETERS:
+                raise unknown("setting", name, _PARAMETERS)
+            for key in written if isinstance(written, dict) else ():
+                if key not in ("value", *_REMARKS):
+                    raise unknown("key", key, ("value", *_REMARKS), place=name)
+            if not (value := written.get("value") if isinstance(written, dict) else written):
+                continue
+            if name == "libraries":
+                given[name] = _texts(value, name, ";,")
+            else:
+                given[name] = _SETTINGS[name][1](_text(value, name)) if name in _SETTINGS else _text(value, name)
+    return given
+
+
+def _entries(document: Document, key: str, written: Any, settings: Settings) -> list[Entry]:
+    location: Location = ("dbSum", "values", key)
+    if not isinstance(written := written or {}, dict):
+        raise TieoutError(f"{document.place(location)}'{key}' should be a mapping")
+    read: dict[str, Any] = {}
+    for name, value in written.items():
+        with _at(document, "dbSum", "values", key, name):
+            if name not in _FIELDS + _REMARKS:
+                raise unknown("key", name, _FIELDS)
+            if value and name in _FIELDS:
+                read[name] = _field(name, value)
+    request = Request(
+        groups=read.get("groupCols", ()),
+        sums=read.get("aggCols", ()),
+        window=read.get("temporalConstraintCol"),
+        deleted=read.get("deletedCol"),
+        settings=settings,
+    )
+    tables = read.get("tableName") or _texts(key, "a table's name", ";,")
+    outputs = [(read["outputTableName"], tables)] if "outputTableName" in read else [(t, [t]) for t in tables]
+    for name, _ in outputs:
+        if re.search(r"[/\\:\0]|^\.*$", name):
+            raise TieoutError(f"{document.place(location)}'{name}' cannot name a file; see outputTableName")
+    return [Entry(name.removesuffix(".csv"), tuple(own), request, document.place(location)) for name, own in outputs]
+
+
+def _field(name: str, value: Any) -> Any:
+    if name in ("groupCols", "aggCols"):
+        return totals.clauses(value if isinstance(value, list) else _text(value, name), ";")
+    if name == "tableName":
+        return list(dict.fromkeys(_texts(value, name, ";,")))
+    if name == "temporalConstraintCol":
+        return totals.window(value if isinstance(value, str) else " ".join(_texts(value, name, " ")))
+    return totals.clause(_text(value, name)) if name == "deletedCol" else _text(value, name).strip()

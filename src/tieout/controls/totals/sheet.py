@@ -1,0 +1,87 @@
+"""Totals as they are handed over: in order, at their places, and as CSV."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass, field
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from tieout.controls.reading import Value
+from tieout.controls.totals import exact
+from tieout.controls.totals.functions import Functions
+from tieout.controls.totals.summing import Group, Tally
+from tieout.engine import Engine
+from tieout.engine.sql import literal
+from tieout.equality.sums import EXACTLY
+from tieout.model.facts import Note
+from tieout.model.totals import FORMAT, Request
+from tieout.model.types import NUMERIC, Family, Type
+from tieout.sources.table import distinct_names
+
+COUNT = "row_count"
+Figure = int | Decimal | str | None  # text only from a function after the sum
+is_number = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
+_FORMULA = re.compile(r"'*[-=+@\t\r]")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    request: Request
+    families: list[Family]  # of the groups' columns
+    groups: dict[Group, list[Figure]] = field(repr=False)  # the number of rows, then the sums before any rounding
+    notes: list[Note]
+    filtered: bool
+
+    @property
+    def columns(self) -> list[str]:
+        return header(self.request)
+
+    def written(self, figure: Figure, place: int) -> str:
+        """The figure in that place of a group's list."""
+        if not isinstance(figure, Decimal):
+            return "" if figure is None else str(figure)
+        rounded = figure.quantize(exact.last_place(self.request.settings.shown_places), ROUND_HALF_UP, EXACTLY)
+        text = f"{rounded if rounded else abs(rounded):f}"
+        return text if "." not in text or self.request.sums[place - 1].after == FORMAT else text.rstrip("0").rstrip(".")
+
+    def to_csv(self) -> str:
+        file = io.StringIO()
+        writer = csv.writer(file, delimiter=self.request.settings.delimiter, lineterminator="\r\n")
+        lines = []
+        rows = ([*group, *map(self.written, figures, range(len(figures)))] for group, figures in self.groups.items())
+        for row in (self.columns, *rows):
+            writer.writerow(map(inert, row))
+            lines.append(file.getvalue()[:-2])  # only a writer that ends its lines so quotes both \r and \n
+            file.truncate(file.seek(0))
+        return "\n".join([*lines, ""])
+
+
+def header(request: Request) -> list[str]:
+    return distinct_names([*(each.source for each in request.groups), COUNT, *(each.source for each in request.sums)])
+
+
+def inert(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula. Behind an apostrophe it shows it."""
+    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
+
+
+def order(group: Group) -> list[tuple[Any, ...]]:
+    """By the labels alone, as the types differ between engines: empty, numbers by size, then by code point."""
+    return [(1, Decimal(label), label) if is_number(label) else (2 * bool(label), 0, label) for label in group]
+
+
+def finished(name: str, tally: Tally, functions: Functions, engine: Engine) -> Sheet:
+    groups = {group: tally.groups[group] for group in sorted(tally.groups, key=order)}
+    type = Type.of(f"DECIMAL(38,{tally.request.settings.float_places})")
+    for place, clause in enumerate(tally.request.sums, 1):
+        if clause.after in (None, FORMAT):
+            continue
+        listed = literal(",".join("" if row[place] is None else f"{row[place]:f}" for row in groups.values()))
+        sums = f"unnest(string_split({listed}, ',')) with ordinality s(total, place)"
+        value = functions.applied(clause.after, Value(f"nullif(total, '')::{type.sql}", type), sums, clause.source)
+        found = engine.rows(f"select {exact.label(value)} from {sums} order by place")
+        for row, (text,) in zip(groups.values(), found, strict=False):
+            row[place] = Decimal(text) if value.type.family in NUMERIC and is_number(text) else text or None
+    return Sheet(name, tally.request, tally.families, groups, list(dict.fromkeys(tally.notes)), tally.filtered)

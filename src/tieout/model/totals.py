@@ -1,0 +1,160 @@
+"""What control totals are asked for, and the short forms in which users say it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from tieout.model.errors import TieoutError, unknown
+
+SECOND = 10**9  # times are nanoseconds since 1970, in UTC
+DIALECTS = ("oracle", "sqlserver", "postgres", "mysql", "snowflake", "spark", "sqlite")
+FORMAT = "fmt"  # the built-in function that writes all places
+UNITS = {
+    "nanoseconds": 1,
+    "microseconds": 10**3,
+    "milliseconds": 10**6,
+    "seconds": SECOND,
+    "minutes": 60 * SECOND,
+    "hours": 3600 * SECOND,
+    "days": 86400 * SECOND,
+}
+_SHORT_UNITS = dict(zip(("ns", "us", "ms", "s", "min", "h", "d"), UNITS, strict=True))
+_MOST_PLACES = 18
+_1970 = datetime(1970, 1, 1, tzinfo=UTC)
+_MOMENT = re.compile(
+    r"(?<![\w.-])(\d{4})[-.](\d\d)[-.](\d\d)"
+    r"(?:[DT ](\d\d?)(?::(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?)?(Z|[+-]\d\d(?::?\d\d)?)?|D)?(?![\w.:-])"
+)
+
+
+@dataclass(frozen=True)
+class Clause:
+    """Source:Target[before;after]: a column's two names, and the functions around its sum."""
+
+    written: str
+    source: str
+    target: str
+    before: str | None = None
+    after: str | None = None
+
+    @classmethod
+    def plain(cls, name: str) -> "Clause":
+        return cls(name, name, name)
+
+
+@dataclass(frozen=True)
+class Window:
+    column: Clause | None
+    start: int
+    end: int  # excluded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    epoch: int = 1262304000 * SECOND
+    unit: int = SECOND
+    float_places: int = 6
+    shown_places: int = 6
+    delimiter: str = ","
+    libraries: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    groups: tuple[Clause, ...] = ()
+    sums: tuple[Clause, ...] = ()
+    window: Window | None = None
+    deleted: Clause | None = None
+    settings: Settings = Settings()
+
+    @property
+    def clauses(self) -> list[Clause]:
+        others = (self.window.column if self.window else None, self.deleted)
+        return [*self.groups, *self.sums, *filter(None, others)]
+
+
+def clauses(given: str | Iterable[str] | None, separators: str = ";,") -> tuple[Clause, ...]:
+    """From one text, or from a list with a clause in each item."""
+    written = _split(given, separators) if isinstance(given, str) else given or ()
+    return tuple(clause(each) for each in written if not isinstance(each, str) or each.strip())
+
+
+def clause(written: str) -> Clause:
+    if not isinstance(written, str):
+        raise TieoutError(f"expected a column's name, not {written!r}")
+    found = re.fullmatch(r"(?s)([^\[{]*)(?:\[(.*)\]|\{(.*)\})?", written := written.strip())
+    functions = [each.strip() or None for each in _split(found[2] or found[3] or "", ";")] if found else []
+    source, _, target = (part.strip() for part in (found[1] if found else "").partition(":"))
+    if not (source or target) or len(functions) > 2:
+        raise TieoutError(f"'{written}' is not of the form Source:Target[before;after]")
+    return Clause(written, source or target, target or source, *functions)
+
+
+def _split(text: str, separators: str) -> Iterator[str]:
+    """A separator ends nothing within brackets, or within a function's quotes."""
+    depth = start = 0
+    for token in re.finditer(r"(?<!\w)'[^']*'|.", text, re.DOTALL):
+        depth += (token[0] in "[{(") - (token[0] in "]})")
+        if token[0] in separators and depth <= 0:
+            yield text[start : token.start()]
+            start = token.end()
+    yield text[start:]
+
+
+def window(written: str) -> Window:
+    """[COLUMN] START END."""
+    moments = list(_MOMENT.finditer(written))
+    if len(moments) != 2 or (written[moments[0].end() : moments[1].start()] + written[moments[1].end() :]).strip(" ,;"):
+        raise TieoutError(
+            f"a window is written 'COLUMN START END', such as 'at 2026-01-01 2026-02-01', not '{written}'"
+        )
+    name, (start, end) = written[: moments[0].start()].strip(" ,;"), (moment(each[0]) for each in moments)
+    if start >= end:
+        raise TieoutError(f"the window '{written}' is empty: its end, which is excluded, must lie after its start")
+    return Window(clause(name) if name else None, start, end)
+
+
+def moment(written: str) -> int:
+    """In ISO's spelling or in q's, such as 2018.10.01D00:00:00.000000000."""
+    try:
+        if not (found := _MOMENT.fullmatch(written.strip())):
+            raise ValueError
+        year, month, day, hour, minute, second, part, zone = found.groups("")
+        time = datetime.fromisoformat(f"{year}-{month}-{day}T{hour:0>2}:{minute:0>2}:{second:0>2}{zone or 'Z'}")
+        return (time.astimezone(UTC) - _1970) // timedelta(seconds=1) * SECOND + int(part.ljust(9, "0"))
+    except (ValueError, OverflowError):
+        raise TieoutError(f"'{written}' is not a time, such as 2026-01-31T09:00:00 or 2026.01.31D09:00") from None
+
+
+def spelt(time: int) -> str:
+    seconds, part = divmod(time, SECOND)
+    return (_1970 + timedelta(seconds=seconds)).isoformat(" ")[:19] + f".{part:09}".rstrip("0").rstrip(".")
+
+
+def epoch(written: str) -> int:
+    if (time := moment(written)) % SECOND:
+        raise TieoutError(f"the epoch must be a whole second, not '{written}'")
+    return time
+
+
+def unit(written: str) -> int:
+    word = written.strip().lower()
+    for name in (_SHORT_UNITS.get(word, word), f"{word}s", f"{word.removesuffix('s')}seconds"):
+        if name in UNITS:
+            return UNITS[name]
+    raise unknown("unit of time", written, UNITS)
+
+
+def places(written: str) -> int:
+    if not (re.fullmatch("[0-9]{1,2}", written) and int(written) <= _MOST_PLACES):
+        raise TieoutError(f"decimal places are a whole number from 0 to {_MOST_PLACES}, not '{written}'")
+    return int(written)
+
+
+def delimiter(written: str) -> str:
+    character = "\t" if written.lower() in ("\\t", "tab") else written
+    if len(character) != 1 or character.isalnum() or character in '"\r\n.-':
+        raise TieoutError(f"the output's delimiter is one character, such as , or | and not '{written}'")
+    return character
