@@ -151,6 +151,8 @@ def linked(records, link):
         (OFFSET, [{"data": posts(1, 2), "total": 4}, {"data": []}], "counts 4 records, and gave 2"),
         (OFFSET, [{"data": posts(1, 2), "total": 2}, {"data": posts(3)}, {"data": []}], "counts 2 records, but gave 3"),
         (OFFSET, [{"data": posts(1, 2), "total": 4}, {"data": posts(4), "total": 3}], "total went from 4 to 3"),
+        (OFFSET, [{"data": posts(1, 2)}, {"data": [], "has_more": True}], "speaks of a next one"),
+        (None, [{"data": posts(1, 2), "total": 2, "has_more": True}], "speaks of a next one"),
         (OFFSET, [posts(1, 2)], "page 2 repeats page 1"),
         (OFFSET, [posts(1, 2), Reply(status=404)], "page 2 was not found"),
         ("json_link", [linked(posts(1), "?a"), linked(posts(2), "?b"), linked(posts(3), "?a")], "loop"),
@@ -195,6 +197,7 @@ def test_empty_pages_do_not_go_on_for_ever(api, monkeypatch):
 def test_an_api_without_records(api):
     api.sends([])
     assert verify(api.source("single_page"), table()).verdict == "pass"
+    assert verify(api.source("single_page"), text_file("[]", ".json")).verdict == "pass"
     assert "new_keys" in raised(verify(api.source("single_page"), table(1)))
 
 
@@ -250,6 +253,12 @@ def test_a_pass_with_a_limit_says_that_it_covers_a_sample(api, tieout_cli, forma
     assert "sample" in outcome.out
     assert "the first 10 records of the API" in outcome.out
     assert ("it gives no total of the records" in outcome.out) == (format in ("json", "junit", "html"))
+
+
+def test_records_past_a_limit_that_met_the_total_make_it_a_sample(api):
+    api.sends({"data": posts(1, 2), "n": 2}, {"data": posts(3), "n": 2})
+    result = verify(api.source({"type": "page_number", "total_path": "n"}), table(1, 2, 3), limit=2)
+    assert (result.verdict, result.sample) == ("pass", "the first 2 records of the API")
 
 
 def test_a_limit_needs_an_api_and_a_key(api):

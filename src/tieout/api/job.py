@@ -49,8 +49,9 @@ def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
     """The sources, of which the one API gives only so many records."""
     if limit is None:
         return specs
-    if [spec.kind for spec in specs].count("api") != 1:
-        raise TieoutError("a limit applies where one side, and only one, is an API")
+    kinds = [spec.kind for spec in specs]
+    if kinds.count("api") != 1 or "snapshot" in kinds:
+        raise TieoutError("a limit applies where one side is an API, and the other a table")
     return [replace(spec, settings={**spec.settings, "limit": limit}) if spec.kind == "api" else spec for spec in specs]
 
 

@@ -17,7 +17,6 @@ from tieout.model.wording import amount, counted, printable, shown
 @click.option("--where", metavar="SQL", help="Profile only the rows that meet this condition.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Read only an API's first N records.")
 @click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
-@click.option("--timezone", metavar="ZONE", help="The zone of text times that name none.  [default: UTC]")
 @click.option("--encoding", metavar="NAME", help="Of a file that is not UTF-8, UTF-16 or Windows-1252.")
 @click.option("--delimiter", metavar="CHAR", help="The separator of a text file.")
 @click.option("--header-row", type=int, metavar="N", help="The line that holds the column names.")

@@ -26,10 +26,7 @@ def summary(input: Input, options: Options, engine: Engine) -> dict[str, Any]:
     """Figures are exact: sums, minima and maxima of numbers are Decimals."""
     input.filters = [input.condition(sql) for sql in (options.where, input.spec.where) if sql]
     names = [name for name in input.names if name not in input.table.unreadable]
-    pairs = [
-        Pair(number, dict.fromkeys(Side, input.column(name)), Terms(zone=options.timezone))
-        for number, name in enumerate(names)
-    ]
+    pairs = [Pair(number, dict.fromkeys(Side, input.column(name)), Terms()) for number, name in enumerate(names)]
     if not pairs:
         return {"row_count": engine.value(f"select count(*) from {input.table.scan()}"), "columns": {}}
     _read_by_value(pairs, input, engine)
@@ -63,7 +60,7 @@ def _read_by_value(pairs: list[Pair], input: Input, engine: Engine) -> None:
         if column.type == NUMBER_TEXT or (column.cell_types and set(column.cell_types) <= set("ifn")):
             family, reading = Family.DECIMAL, replace(reading, decimal_mark=".")
         elif holds is Family.TIMESTAMP and (untyped or shapes in _ISO):
-            family, reading = holds, replace(reading, shapes=shapes | Shape.ZONED)
+            family = holds
         elif holds is Family.DECIMAL and untyped:
             family = holds
         if family is not Family.TEXT and (reading.mark_is_open or reading.order_is_open):

@@ -123,7 +123,7 @@ class Loaded(Layout):
         return Table(
             store=table.store,
             columns=columns,
-            relation=f"(select {commas(selected)} from {relation})",
+            relation=f"(select {commas(selected) or 0} from {relation})",
             primary_key=table.primary_key,
             notes=table.notes,
             blank_rows=table.blank_rows,

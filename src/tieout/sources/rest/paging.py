@@ -163,12 +163,10 @@ class Walk:
     def _judge_last(self, page: Page) -> None:
         if self._page_totals and self._sizes[0] and self.pages < len(self._sizes):
             self.doubts.append(f"the API counts {len(self._sizes):,} pages, of which {self.pages:,} had records")
-        if self._counts or self.total == self.received:
-            return
-        if page.shows_more():
+        if page.has_more() if self._counts else page.shows_more():
             advice = _NAME_IT if self._how.type == "auto" else "see to the paginator"
             self.doubts.append(f"the last page that was read speaks of a next one; {advice}")
-        elif self._link_place is None and page.has_more() is None:
+        elif self._link_place is None and page.has_more() is None and self.total != self.received:
             self.doubts.append(f"one page was read, and nothing shows that it is the only one; {_NAME_IT}")
 
     def learned(self) -> str:

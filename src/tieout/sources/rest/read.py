@@ -75,7 +75,7 @@ class Read:
             room = self._limit and self._limit - self.records.rows - len(records)
             records += fresh[:room]
             pages += [number] * (len(records) - len(pages))
-            if room and (len(fresh) > room or (len(fresh) == room and not walk.ended)):
+            if room is not None and (len(fresh) > room or (len(fresh) == room and not walk.ended)):
                 self.sample = f"the first {counted(self._limit or 0, 'record')} of the API"
                 break
             if len(records) >= BATCH_RECORDS or (size := size + len(page.response.body)) >= _BATCH_BYTES:

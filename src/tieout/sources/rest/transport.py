@@ -56,7 +56,8 @@ class Transport(logging.Filter):
             pool.clear()
 
     def secret(self, text: str) -> str:
-        self._secrets |= {text, quote(text), quote(text, safe=""), quote_plus(text)} - {""}
+        if len(text) > 3:  # not a placeholder, such as the password X beside a key
+            self._secrets |= {text, quote(text), quote(text, safe=""), quote_plus(text)}
         return text
 
     def scrubbed(self, text: str) -> str:
