@@ -80,6 +80,8 @@ class Load:
         orders = {"primary_key": "orderId", "write_disposition": "merge"}
         single = {"paginator": PAGINATORS["single_page"]}
         resources = [{"name": name, "path": name, "paginator": how, **orders} for name, how in PAGINATORS.items()]
+        for each in resources[::2]:
+            each["write_disposition"] = "append"
         resources += [{"name": name, "path": name, **single} for name in DATA]
         resources += [{"name": "shallow", "path": "shallow", "max_table_nesting": 1, **single, **orders}]
         self.spec.write_text(json.dumps({"base_url": api.url, "resources": resources}))
@@ -214,7 +216,19 @@ def test_a_filter_may_choose_one_of_dlts_loads(load, damaged):
         assert verify(f"api:{load.spec}:offset", table).verdict == "pass"
 
 
-@pytest.mark.parametrize("emptied", [{"tags": []}, {"tags": None}, {"customer": None}, {"customer": {}}])
+def test_a_list_that_the_api_no_longer_has_is_still_compared(check, load):
+    orders = copy.deepcopy(ORDERS)
+    for each in orders:
+        del each["tags"]
+        for item in each["lineItems"]:
+            del item["taxes"]
+    load.serve(orders)
+    report = str(check())
+    assert "In the list 'tags': 24 keys are new" in report
+    assert "In the list 'line_items__taxes': 24 keys are new" in report
+
+
+@pytest.mark.parametrize("emptied", [{"tags": []}, {"customer": None}, {"customer": {}}])
 def test_what_the_api_has_emptied_is_still_compared(damaged, load, emptied):
     load.serve([each | emptied for each in ORDERS])
     assert raised(damaged("")) & {"new_keys", "changed_values"}

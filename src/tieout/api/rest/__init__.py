@@ -35,6 +35,7 @@ def check_load(job: Job, engine: Engine, result: TableResult, judge: Judge) -> t
     assert loaded.stored
     key = job.options.key or loaded.stored.primary_key
     read = Read(specs[api], loaded, engine, lambda columns: _found(key, columns))
+    loaded.add_absent_lists(read.records)
 
     columns = list(loaded.parts(read.records))
     routing = Routing(job.options, read.records, [*(column.name for column in read.table.columns), *columns])

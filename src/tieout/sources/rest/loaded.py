@@ -6,12 +6,14 @@ whether an object was flattened.
 
 import re
 from dataclasses import replace
+from functools import cached_property
 
 from tieout import sources
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
 from tieout.model.errors import TieoutError
 from tieout.model.types import MIXED, NUMBER_TEXT, NUMERIC, Column, Family
+from tieout.sources import registry
 from tieout.sources.rest import dlt_names
 from tieout.sources.rest.records import ID, Layout, Level, Path
 from tieout.sources.table import Spec, Table, stored
@@ -78,12 +80,33 @@ class Loaded(Layout):
         child = Loaded(self._spec, self._engine, self._root, trail)
         return None if child.stored is None and self._holds_whole(self.name(path)) else child
 
+    def add_absent_lists(self, level: Level) -> None:
+        """A child table is compared even if no record has its list: it must then hold nothing of theirs."""
+        if not (self._own_name and self.stored and self.by_dlt):
+            return
+        start = f"{self._own_name}__"
+        # A name of full length may have been shortened, and then no longer shows whose child it is.
+        for name in sorted(
+            each for each in self._root._tables if each.startswith(start) and len(each) != self._longest
+        ):
+            field = name.removeprefix(start)
+            if not any(f"{field}__".startswith(f"{known.lower()}__") for known in level.lists):
+                level.list_at(tuple(field.split("__")))
+        for items in level.lists.values():
+            assert isinstance(items.layout, Loaded)
+            items.layout.add_absent_lists(items)
+
+    @property
+    def _own_name(self) -> str | None:
+        return self.child_name or _last_name(self._spec.settings.get("table") or "")
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        listing = getattr(registry.kind(self._spec.kind), "list_tables", None)
+        return set(map(_last_name, listing(self._spec, self._engine))) if listing else set()
+
     def expected(self, level: Level) -> list[str]:
         """What lies within a field that the API has is compared, even if that field is always null or empty."""
-        if self.by_dlt:
-            for name, paths in level.paths.items():
-                if level.is_null(name) and name.lower() not in self._columns:
-                    level.list_at(next(iter(paths)))
         nulls = (name for name in level.paths if level.is_null(name))
         within = tuple(f"{name}__" for name in (*level.branches, *nulls))
         return [
@@ -131,6 +154,10 @@ class Loaded(Layout):
             unreadable=table.unreadable,
             filtered=table.filtered,
         )
+
+
+def _last_name(table: str) -> str:
+    return parts[3].lower() if (parts := _LAST_NAME.fullmatch(table)) else ""
 
 
 def _bare(name: str) -> str:
