@@ -59,9 +59,7 @@ def _read_by_value(pairs: list[Pair], input: Input, engine: Engine) -> None:
         family = Family.TEXT
         if column.type == NUMBER_TEXT or (column.cell_types and set(column.cell_types) <= set("ifn")):
             family, reading = Family.DECIMAL, replace(reading, decimal_mark=".")
-        elif holds is Family.TIMESTAMP and (untyped or shapes in _ISO):
-            family = holds
-        elif holds is Family.DECIMAL and untyped:
+        elif untyped or shapes in _ISO:
             family = holds
         if family is not Family.TEXT and (reading.mark_is_open or reading.order_is_open):
             raise open_reading(input.label, pair.name, reading)
