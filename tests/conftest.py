@@ -9,6 +9,7 @@ from tieout import cli
 from tieout.diff import keys, prints
 from tieout.sources import csv_blocks, delimited
 
+pytest.register_assert_rewrite("conformance")
 _STEADY = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=30, derandomize=True, **_STEADY)
 settings.register_profile("long", max_examples=2000, **_STEADY)

@@ -11,7 +11,7 @@ from tieout.api.tables import check_table
 from tieout.api.workers import Batch
 from tieout.model import arguments
 from tieout.model.arguments import Names
-from tieout.model.options import Options, Thresholds
+from tieout.model.options import Options, Strategy, Thresholds
 from tieout.model.results import RunResult, TableResult
 
 
@@ -39,6 +39,9 @@ def verify(
     header_row: int | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
+    sample: str | None = None,
+    strategy: Strategy = "auto",
+    show_sql: bool = False,
     max_examples: int = 10,
     control_totals: bool = False,
     rows_out: str | PathLike[str] | None = None,

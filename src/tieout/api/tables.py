@@ -13,6 +13,7 @@ from tieout.diff.differences import Diff
 from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
 from tieout.engine import Engine, Progress
+from tieout.model.errors import TieoutError
 from tieout.model.facts import Facts
 from tieout.model.options import Options
 from tieout.model.results import Finding, TableResult
@@ -31,9 +32,12 @@ def check_table(before: Any, after: Any, options: Options, progress: Progress | 
 
 def check(job: Job, engine: Engine) -> TableResult:
     options = job.options
+    engine.show_sql = options.show_sql
     result = TableResult(
         name=options.name or job.after.label, before=job.before.label if job.before else None, after=job.after.label
     )
+    if options.sample and {"snapshot", "api"} & {spec.kind for spec in job.specs}:
+        raise TieoutError("a sample cannot be picked from a snapshot or an API")
     # Opened first, so that no output can replace it.
     source = job.source and Input(Side.BEFORE, job.source, options, engine)
     diff: Diff | None

@@ -78,4 +78,5 @@ def stats(facts: Facts) -> dict[str, Any]:
         }
     if facts.checksums:
         figures["checksum_before"], figures["checksum_after"] = facts.checksums
-    return figures
+    named = {"sample": facts.sample, "strategy": facts.strategy, "strategy_reason": facts.strategy_reason}
+    return figures | {name: text for name, text in named.items() if text}

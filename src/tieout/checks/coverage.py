@@ -17,6 +17,10 @@ def coverage(facts: Facts, options: Options) -> Iterator[Finding]:
     if facts.left_out:
         message = f"Not compared, as asked: {', '.join(facts.left_out)}"
         yield Finding("coverage", "info", message, metrics={"columns": facts.left_out})
+    if facts.sample and not (facts.rows_before or facts.rows_after):
+        yield Finding("coverage", "review", "The sample holds no row on either side, so nothing was compared")
+    elif facts.sample:
+        yield Finding("coverage", "info", f"Only a sample was compared, as asked: {facts.sample}")
     if facts.filtered and not (facts.rows_before or facts.rows_after):
         yield Finding("coverage", "review", "The filter selects no row on either side, so nothing was compared")
     elif facts.filtered:

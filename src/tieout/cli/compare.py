@@ -11,7 +11,7 @@ import click
 from tieout.cli.output import Output, batch_options, output_options
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
-from tieout.model.options import SOURCE_CHECKS, Options, SourceCheck, Spelling
+from tieout.model.options import SOURCE_CHECKS, STRATEGIES, Options, SourceCheck, Spelling
 
 _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
 
@@ -41,6 +41,9 @@ _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order"
 @click.option("--header-row", metavar="N", multiple=True, help="The line that holds the column names.")
 @click.option("--decimal-mark", metavar=".|,", multiple=True, help="For columns that do not show theirs.")
 @click.option("--date-order", metavar="dmy|mdy", multiple=True, help="For columns that do not show theirs.")
+@click.option("--sample", metavar="N%", help="Compare only this share of the keys, picked by hash.")
+@click.option("--strategy", type=click.Choice(STRATEGIES), help="How to compare servers' tables.  [default: auto]")
+@click.option("--show-sql", is_flag=True, help="Print what is sent to servers, on stderr.")
 @click.option("--name", help="What to call the table in the report.")
 @click.option("--max-examples", type=click.IntRange(0), default=10, show_default=True, metavar="N")
 @click.option(
@@ -63,6 +66,8 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
       folder/ or 'part-*.parquet'
       sqlite:DB:TABLE, duckdb:DB:TABLE, or a SELECT in place of TABLE
       api:endpoints.json:RESOURCE
+      postgresql://USER@HOST/DB::TABLE, or ::SELECT …; also mysql:// and SQLAlchemy's URLs
+      snowflake:DB.SCHEMA.TABLE, spark:TABLE
       '{"path": "orders.csv", "where": "amount > 0"}'
 
     Two databases, workbooks or folders, with no table named, are compared table by table.
@@ -74,6 +79,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
     limits = _assignments(given["threshold"], "--threshold NAME=N")
     options = arguments.options(
         **{name: given[name] for name in ("name", "where", "null", "timezone", "max_examples", "rows_out", "memory")},
+        **{name: given[name] for name in ("sample", "strategy", "show_sql")},
         **{name: _names(given[name]) for name in ("key", "cols", "ignore")},
         **arguments.intent(_names(given["expect_change"]), given["expect_row_change"]),
         limit=given["limit"],

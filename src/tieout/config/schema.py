@@ -47,6 +47,11 @@ Source = Annotated[Any, or_short(_source, str | SourceMapping)]
 TypeName = Annotated[str, AfterValidator(arguments.type_name), Field(examples=list(arguments.TYPE_NAMES))]
 
 
+def _sample(given: str) -> str:
+    arguments.sample(given)
+    return given
+
+
 class SourceBlock(declarations.SourceCheck):
     """The raw input that the table was built from."""
 
@@ -78,6 +83,10 @@ class Table(_Spelling, declarations.Declarations):
     """Text that stands for NULL, such as NA."""
     timezone: Text | None = None
     """The zone of times that name none. By default UTC."""
+    sample: Annotated[str, AfterValidator(_sample)] | None = None
+    """Compare only this share of the keys, such as 1%."""
+    strategy: options.Strategy = "auto"
+    """How to compare tables that are on servers."""
     max_examples: Count = options.Options.max_examples
     rows_out: Text | None = None
     """Write every differing row here (.csv or .parquet)."""

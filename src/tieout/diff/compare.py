@@ -1,9 +1,12 @@
 """One comparison, from two sources to their differing rows."""
 
+from contextlib import suppress
+
 import duckdb
 
-from tieout.diff import ambiguity, keys, narrow, pairing, readings
-from tieout.diff.differences import ROW_SCOPE, Diff
+from tieout import sources
+from tieout.diff import ambiguity, keys, narrow, pairing, readings, sampling
+from tieout.diff.differences import ROW_SCOPE, Diff, Route, impossible
 from tieout.diff.inputs import Input
 from tieout.diff.match import match
 from tieout.diff.pairing import Plan
@@ -12,19 +15,59 @@ from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.types import Side
-from tieout.sources.table import Spec
+from tieout.sources.table import Retyped, Spec
 
 
 def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff:
-    inputs = {side: Input(side, spec, options, engine) for side, spec in zip(Side, (before, after), strict=True)}
-    plan = prepare(inputs, options, engine)
-    diff = Diff(engine, options, plan, narrow.narrow(plan, engine))
+    specs = dict(zip(Side, (before, after), strict=True))
+    tables = {side: sources.open_table(spec, engine, lazily=True) for side, spec in specs.items()}
+    while True:
+        with suppress(Retyped):
+            inputs = {side: Input(side, specs[side], options, engine, tables[side]) for side in Side}
+            return _compare(inputs, options, engine)
+
+
+def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Diff:
+    check_timezone(options.timezone, engine)
+    plan = pairing.plan(inputs, options)
+    if options.sample:
+        sampling.check(plan, options)
+    route = _route(plan, options, engine)
+    # Between servers, how long the numbers are matters only to totals.
+    _settle(plan, options, engine, measured=bool(options.control_totals or (route and route.suspects)))
+    if options.sample:
+        sampling.restrict(plan, options.sample, options, engine)
+    diff = Diff(engine, options, plan, narrow.of_route(plan, route, engine) or narrow.narrow(plan, engine), route)
+    _match(diff)
+    for input in inputs.values():
+        if input.server:
+            if plan.key and input.side is Side.BEFORE:
+                keys.were_unique(diff)
+            input.server.keep_types()
+    return diff
+
+
+def _route(plan: Plan, options: Options, engine: Engine) -> Route | None:
+    if any(input.table.on_server for input in plan.inputs.values()):
+        from tieout.diff import servers  # it loads Arrow
+
+        return servers.route(plan, options, engine)
+    if options.strategy not in ("auto", "stream"):
+        raise impossible(options)
+    return None
+
+
+def _match(diff: Diff) -> None:
+    plan, options = diff.plan, diff.options
     texts = readings.TextAgainstText(diff)
     thoroughly = options.control_totals or options.checksums or _may_read_differently(plan)
     if diff.suspects.none:
         if not (thoroughly or options.rows_out or options.keep_rows):
-            return diff
-        diff.suspects.relations = {side: f"(from {input.rows(plan.pairs)} limit 0)" for side, input in inputs.items()}
+            return
+        diff.suspects.relations = {
+            side: f"(from {input.rows(plan.pairs, table=input.server.no_rows() if input.server else None)} limit 0)"
+            for side, input in plan.inputs.items()
+        }
     texts.settle(thoroughly=thoroughly)
     if texts.identical_text_can_differ():
         diff.suspects = narrow.everything(plan, diff.suspects.rows)
@@ -34,25 +77,29 @@ def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff
     if texts.revise_after_matching():
         match(diff)
     ambiguity.refuse_guesses(diff)
-    return diff
 
 
 def prepare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Plan:
     """Pair the columns, apply the filters, and settle how text is read against typed columns."""
     check_timezone(options.timezone, engine)
     plan = pairing.plan(inputs, options)
-    before, after = inputs.values()
+    _settle(plan, options, engine, measured=True)
+    return plan
+
+
+def _settle(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> None:
+    before, after = plan.inputs.values()
     before.stand_blank_rows_against(after, plan.pairs)
     after.stand_blank_rows_against(before, plan.pairs)
-    for side, input in inputs.items():
-        input.filters = [input.condition(sql) for sql in (options.where, input.spec.where) if sql]
+    for side, input in plan.inputs.items():
+        where = None if input.where_applied else options.where
+        input.filters = [input.condition(sql) for sql in (where, input.spec.where) if sql]
         if options.expect_row_change and options.expect_row_change.where:
             input.marks[ROW_SCOPE[side]] = input.condition(options.expect_row_change.where)
     for pair in plan.pairs:
         if pair.expected and pair.expected.where:
             before.marks[pair.scope] = before.condition(pair.expected.where)
-    readings.settle_against_types(plan, engine)
-    return plan
+    readings.settle_against_types(plan, engine, on_servers=measured)
 
 
 def _may_read_differently(plan: Plan) -> bool:

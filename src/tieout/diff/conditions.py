@@ -70,10 +70,10 @@ def compile_condition(
 
 def column_names(sql: str, engine: Engine, what: str = "a condition") -> list[str]:
     """The columns that an expression uses. Raises unless it is one expression."""
-    return list(_column_names(_parsed(sql, engine, what)))
+    return list(_column_names(parsed(sql, engine, what)))
 
 
-def _parsed(sql: str, engine: Engine, what: str) -> Any:
+def parsed(sql: str, engine: Engine, what: str = "a condition") -> Any:
     tree = json.loads(engine.value(f"select json_serialize_sql({literal(f'select {sql}')})"))
     statements = tree.get("statements", [])
     node = statements[0]["node"] if len(statements) == 1 else {}

@@ -7,10 +7,27 @@ from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, key_hash, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.model.options import Options
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options, Strategy
 from tieout.model.types import Side
+from tieout.sources.table import Table
 
 ROW_SCOPE = {side: f"scope_{side}" for side in Side}  # whether the expected row change covers a row
+
+
+@dataclass(frozen=True)
+class Route:
+    """How the rows of servers were compared. Unless they were streamed, it has what was found there."""
+
+    strategy: Strategy
+    reason: str | None = None  # why they were streamed
+    rows: dict[Side, int] | None = None
+    suspects: dict[Side, Table] | None = None
+
+
+def impossible(options: Options) -> TieoutError:
+    place = "in one database, under one URL" if options.strategy == "in-database" else "on servers that can hash"
+    return TieoutError(f"the strategy '{options.strategy}' needs both tables to be {place}")
 
 
 @dataclass
@@ -37,6 +54,7 @@ class Diff:
     options: Options
     plan: Plan
     suspects: Suspects
+    route: Route | None = None
     keys_were_unique: bool = False  # once proved
     matched: str = ""
     live: list[Pair] = field(default_factory=list)

@@ -5,25 +5,26 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tieout import sources
-from tieout.diff.conditions import Condition, compile_condition
+from tieout.diff.conditions import Condition, column_names, compile_condition
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas, literal
 from tieout.equality import names
 from tieout.model.errors import unknown
 from tieout.model.facts import Note
 from tieout.model.options import Options
-from tieout.model.types import EMPTY, Column, Family, Side
+from tieout.model.types import EMPTY, NUMBER_TEXT, Column, Family, Side
 from tieout.sources.table import Spec, Table, stored
 
 if TYPE_CHECKING:
     from tieout.diff.pairs import Pair
+    from tieout.diff.servers.measures import Server
 
 
 class Input:
-    def __init__(self, side: Side, spec: Spec, options: Options, engine: Engine) -> None:
+    def __init__(self, side: Side, spec: Spec, options: Options, engine: Engine, table: Table | None = None) -> None:
         self.side, self.spec, self.label = side, spec, spec.label
         self._options, self._engine = options, engine
-        self.table: Table = sources.open_table(spec, engine)
+        self.table: Table = table or sources.open_table(spec, engine)
         if self.table.filtered:
             self.spec = replace(spec, where=None)
         self.column_count = len(self.table.columns)
@@ -33,6 +34,9 @@ class Input:
         self.aliases: dict[str, str] = {}  # the other side's names for these columns
         self.filters: list[Condition] = []
         self.marks: dict[str, Condition] = {}  # conditions whose outcome travels with each row
+        self.sample: Condition | None = None  # one of the filters
+        self.where_applied = self.sample_applied = False  # by its server
+        self.server: Server | None = None  # while its rows are not here
 
     @property
     def names(self) -> list[str]:
@@ -40,7 +44,7 @@ class Input:
 
     @property
     def filtered(self) -> bool:
-        return bool(self.filters) or self.table.filtered
+        return self.table.filtered or self.where_applied or any(each is not self.sample for each in self.filters)
 
     def column(self, name: str) -> Column:
         return self._columns[self._positions[name]]
@@ -51,11 +55,26 @@ class Input:
         return name
 
     def condition(self, sql: str) -> Condition:
-        def resolve(typed: str) -> tuple[int, Column] | None:
-            name = names.find(typed, self.names) or self.aliases.get(names.find(typed, list(self.aliases)) or "")
-            return None if name is None else (self._positions[name], self.column(name))
+        def cells(positions: set[int]) -> str:
+            needs_rows = any(self._columns[position].type == NUMBER_TEXT for position in positions)
+            return self._cells(positions, self.server.no_rows() if self.server and not needs_rows else None)
 
-        return compile_condition(sql, resolve, self._cells, self.names, self.spec, self._options, self._engine)
+        return compile_condition(sql, self._resolve, cells, self.names, self.spec, self._options, self._engine)
+
+    def named_in(self, condition: str) -> dict[str, int]:
+        """The position of each column that a condition names."""
+        found = {name: self._resolve(name) for name in column_names(condition, self._engine)}
+        return {name: each[0] for name, each in found.items() if each}
+
+    def _resolve(self, typed: str) -> tuple[int, Column] | None:
+        name = names.find(typed, self.names) or self.aliases.get(names.find(typed, list(self.aliases)) or "")
+        return None if name is None else (self._positions[name], self.column(name))
+
+    def first(self, pairs: Sequence["Pair"], count: int) -> str:
+        """Up to so many of `rows`."""
+        if self.server:
+            return self.server.first(pairs, count)
+        return f"(from {self.rows(pairs, table=self.table.beginning(count))} limit {count})"
 
     def rows(self, pairs: Sequence["Pair"], *, filtered: bool = True, table: Table | None = None) -> str:
         """The pairs' cells and the marks. `table` stands in for this side's, with the same columns."""

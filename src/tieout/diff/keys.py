@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair, cells, key_hash
+from tieout.diff.pairs import Pair, cells, key_hash, valued
 from tieout.engine.sql import commas
 from tieout.equality import names
 from tieout.model.facts import Copies
@@ -29,11 +29,12 @@ def repeated_before(diff: Diff) -> tuple[int, int, list[Copies]]:
     key, rows = diff.plan.key, diff.suspects.rows[BEFORE]
     if were_unique(diff):
         return rows, 0, []
+    relation = _repeated_on_server(diff, key, BEFORE) or diff.all_rows(BEFORE, key)
     parts = commas(part for pair in key for part, _ in pair.parts(BEFORE, folded=True))
     order = commas(f"min({part})" for pair in key for part in pair.order(BEFORE))
     found = diff.engine.rows(
         f"select count(*) over (), sum(count(*) - 1) over (), min({cells(key, BEFORE)}), count(*)"
-        f" from {diff.all_rows(BEFORE, key)} group by {parts} having count(*) > 1"
+        f" from {relation} group by {parts} having count(*) > 1"
         f" order by {order} limit {max(1, diff.options.max_examples)}"
     )
     repeated, surplus = found[0][:2] if found else (0, 0)
@@ -66,9 +67,16 @@ def infer(diff: Diff) -> Pair | None:
     return next((p for p in pairs[:_MOST_CANDIDATES] if all(_is_unique(diff, [p], side) for side in Side)), None)
 
 
+def _repeated_on_server(diff: Diff, key: Sequence[Pair], side: Side) -> str | None:
+    server = diff.plan.inputs[side].server
+    return valued(rows, key, side) if server and (rows := server.repeated(key)) else None
+
+
 def _is_unique(diff: Diff, key: Sequence[Pair], side: Side) -> bool:
-    rows, relation = diff.suspects.rows[side], diff.all_rows(side, key)
     diff.engine.stage("Checking that the key is unique")
+    if repeated := _repeated_on_server(diff, key, side):
+        return not diff.engine.rows(f"select 1 from {repeated} limit 1")
+    rows, relation = diff.suspects.rows[side], diff.all_rows(side, key)
     if len(key) == 1 and rows >= LEAST_ROWS_FOR_BITMAP and _fills_bitmap(diff, key[0], side, relation):
         return True
     # Sorting the hashes takes a third of the time that grouping by them does.

@@ -41,6 +41,9 @@ def measure(diff: Diff) -> Facts:
         notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_titles(diff))),
         key=tuple(pair.name for pair in plan.key),
         key_origin=plan.key_origin,
+        sample=f"{diff.options.sample:g}% of the keys" if diff.options.sample else None,
+        strategy=diff.route.strategy if diff.route else None,
+        strategy_reason=diff.route.reason if diff.route else None,
     )
     if plan.key:
         facts.keys_before, facts.repeats.before, facts.repeats.examples = keys.repeated_before(diff)

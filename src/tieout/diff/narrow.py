@@ -6,7 +6,7 @@ show which keys to fetch in a second scan. Sums, unlike XOR, notice a row that c
 """
 
 from tieout.diff import prints, twins
-from tieout.diff.differences import Suspects
+from tieout.diff.differences import Route, Suspects
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import row_hash, valued
 from tieout.engine import Engine
@@ -31,6 +31,17 @@ def narrow(plan: Plan, engine: Engine) -> Suspects:
         return everything(plan, rows)
     large = max(rows.values()) >= prints.LEAST_ROWS_FOR_BUCKETS
     return Suspects(rows, {side: prints.fetch(plan, side, touched, engine, large=large) for side in Side})
+
+
+def of_route(plan: Plan, route: Route | None, engine: Engine) -> Suspects | None:
+    """What servers have found, if they did the search."""
+    if not (route and route.rows):
+        return None
+    kept = {
+        side: engine.store("suspects", f"from {plan.inputs[side].rows(plan.pairs, table=table)}")[0]
+        for side, table in (route.suspects or {}).items()
+    }
+    return Suspects(route.rows, kept, none=not kept)
 
 
 def everything(plan: Plan, rows: dict[Side, int]) -> Suspects:

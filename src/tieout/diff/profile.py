@@ -6,7 +6,7 @@ only for the columns in which something moved.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal, localcontext
 
 from tieout.diff.ambiguity import open_sides
@@ -16,10 +16,11 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas, printed
 from tieout.equality import hashing, names, sums
 from tieout.model.facts import Bridge, ColumnFacts, ControlTotals, Facts
-from tieout.model.types import NUMERIC, TEMPORAL, TEXT, Family, Side
+from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, TEXT, Family, Side
 
 BEFORE, AFTER = Side
 _SAMPLE_ROWS = 2048
+_ORDERED = NUMERIC | TEMPORAL | {Family.TIME}
 
 
 @dataclass
@@ -40,18 +41,31 @@ def derive(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
         moved = _movements(diff, facts, pairs)
         counted = [pair for pair in pairs if pair.expected or _null_rate_may_alarm(diff, moved[pair].nulls)]
         summed = [pair for pair in pairs if any(moved[pair].total.values())]
-        if wanted := list(dict.fromkeys(counted + summed)):
-            diff.engine.stage("Measuring totals")
-            aggregates = [_null_counts(pair, BEFORE) for pair in counted]
-            aggregates += [sums.aggregate(pair.value(BEFORE), pair.rule) for pair in summed]
-            found = iter(diff.engine.row(f"select {commas(aggregates)} from {diff.all_rows(BEFORE, wanted)}"))
-            for pair in counted:
-                nulls, blanks = (count or 0 for count in next(found))
+        for pair, (nulls, blanks, total) in _before(diff, counted, summed).items():
+            if pair in counted:
                 columns[pair].nulls = (nulls, nulls + moved[pair].nulls)
                 columns[pair].blanks = (blanks, blanks + moved[pair].blanks)
-            for pair in summed:
-                columns[pair].bridge = _bridge(pair, sums.total(next(found)), moved[pair].total)
+            if pair in summed:
+                columns[pair].bridge = _bridge(pair, total, moved[pair].total)
     _categories(diff, [pair for pair in pairs if pair.rule.type.family is Family.TEXT and not pair.is_key], columns)
+
+
+def _before(diff: Diff, counted: list[Pair], summed: list[Pair]) -> dict[Pair, tuple[int, int, Decimal]]:
+    """The NULLs and blanks of some columns of `before`, and the total of some."""
+    diff.engine.stage("Measuring totals")
+    wanted, server = list(dict.fromkeys(counted + summed)), diff.plan.inputs[BEFORE].server
+    known = server.totals([pair for pair in wanted if not _counts_blanks(pair)], summed) if server else {}
+    figures = {pair: (each.nulls, each.nulls, each.total or Decimal(0)) for pair, each in known.items()}
+    if rest := [pair for pair in wanted if pair not in known]:
+        aggregates = commas(
+            f"{_null_counts(pair, BEFORE) if pair in counted else '[0, 0]'},"
+            f" {_total(diff, pair, BEFORE) if pair in summed else 'null'}"
+            for pair in rest
+        )
+        found = diff.engine.row(f"select {aggregates} from {diff.all_rows(BEFORE, rest)}")
+        for pair, (nulls, blanks), total in zip(rest, found[::2], found[1::2], strict=True):
+            figures[pair] = (nulls or 0, blanks or 0, sums.total(total or ()))
+    return figures
 
 
 def has_total(diff: Diff, pair: Pair) -> bool:
@@ -66,10 +80,12 @@ def _total(diff: Diff, pair: Pair, side: Side) -> str:
     return sums.aggregate(pair.value(side), pair.rule) if has_total(diff, pair) else "null"
 
 
+def _counts_blanks(pair: Pair) -> bool:
+    return pair.rule.type.family is Family.TEXT and bool(pair.expected)
+
+
 def _null_counts(pair: Pair, side: Side) -> str:
-    blank = f"{pair.is_null(side)}" + f" or trim({pair.value(side)}) = ''" * (
-        pair.rule.type.family is Family.TEXT and bool(pair.expected)
-    )
+    blank = f"{pair.is_null(side)}" + f" or trim({pair.value(side)}) = ''" * _counts_blanks(pair)
     return f"[count_if({pair.is_null(side)}), count_if({blank})]"
 
 
@@ -152,7 +168,7 @@ def _categories(diff: Diff, pairs: list[Pair], columns: dict[Pair, ColumnFacts])
         return
     if not diff.suspects.everything:
         pairs = may_have_other_categories(engine, diff.suspects.relations, pairs, most)
-    for pair in _few_valued(engine, diff.plan.inputs[BEFORE].rows(pairs), pairs, most) if pairs else ():
+    for pair in _few_valued(engine, diff.plan.inputs[BEFORE].first(pairs, _SAMPLE_ROWS), pairs, most) if pairs else ():
         moves = [(valued(diff.only[side], [pair], side), side) for side in Side]
         if pair in diff.live:
             moves += [(valued(f"(from {diff.matched} where {pair.changed})", [pair], side), side) for side in Side]
@@ -164,35 +180,48 @@ def _categories(diff: Diff, pairs: list[Pair], columns: dict[Pair, ColumnFacts])
             f"select v, sum(n) from ({signed}) where v is not null group by v having sum(n) <> 0"
             f" order by sum(n) > 0, v limit {3 * most + 1}"
         )
-        had = (
-            f"select {_category(pair, BEFORE)} as v, count(*) from {diff.all_rows(BEFORE, [pair])} where v is not null"
-        )
-        counts = dict(engine.rows(f"{had} group by v limit {most + 1}")) if net else {}
+        counts = _counts_before(diff, pair, most + 1) if net else {}
         if len(counts) <= most:
             columns[pair].new_values = [value for value, _ in net if value not in counts][: most + 1]
             columns[pair].gone_values = [value for value, change in net if counts.get(value) == -change]
 
 
+def _counts_before(diff: Diff, pair: Pair, most: int) -> dict[str, int]:
+    server = diff.plan.inputs[BEFORE].server
+    if server and (counts := server.counts(pair, most)) is not None:
+        return counts
+    had = f"select {_category(pair, BEFORE)} as v, count(*) from {diff.all_rows(BEFORE, [pair])} where v is not null"
+    return dict(diff.engine.rows(f"{had} group by v limit {most}"))
+
+
 def control_totals(diff: Diff, columns: dict[Pair, ColumnFacts]) -> None:
     """Each side's own figures for each column, whether or not anything differs."""
-    pairs, sides = diff.plan.pairs, []
-    for side in Side:
-        diff.engine.stage(f"Totalling {diff.plan.inputs[side].label}")
-        aggregates = commas(_controls(diff, pair, side) for pair in pairs)
-        found = diff.engine.row(f"select {aggregates} from {diff.all_rows(side, pairs)}")
-        sides.append(
-            [
-                ControlTotals(nulls or 0, None if total is None else sums.tidy(sums.total(total), pair.rule), *ends)
-                for pair, nulls, total, ends in zip(pairs, found[::3], found[1::3], found[2::3], strict=True)
-            ]
-        )
-    for pair, before, after in zip(pairs, *sides, strict=True):
-        columns[pair].control_totals = (before, after)
+    before, after = (_control_totals(diff, side) for side in Side)
+    for pair in diff.plan.pairs:
+        columns[pair].control_totals = (before[pair], after[pair])
+
+
+def _control_totals(diff: Diff, side: Side) -> dict[Pair, ControlTotals]:
+    pairs, input = diff.plan.pairs, diff.plan.inputs[side]
+    diff.engine.stage(f"Totalling {input.label}")
+    summed, ranged = [p for p in pairs if has_total(diff, p)], [p for p in pairs if p.rule.type.family in _ORDERED]
+    figures = input.server.totals(pairs, summed, ranged) if input.server else {}
+    if rest := [pair for pair in pairs if pair not in figures]:
+        aggregates = commas(_controls(diff, pair, side) for pair in rest)
+        found = diff.engine.row(f"select {aggregates} from {diff.all_rows(side, rest)}")
+        for pair, nulls, total, ends in zip(rest, found[::3], found[1::3], found[2::3], strict=True):
+            figures[pair] = ControlTotals(nulls or 0, None if total is None else sums.total(total), *ends)
+    return {
+        pair: each if each.total is None else replace(each, total=sums.tidy(each.total, pair.rule))
+        for pair, each in figures.items()
+    }
 
 
 def _controls(diff: Diff, pair: Pair, side: Side) -> str:
     ends = "[null, null]"
-    if pair.rule.type.family in NUMERIC | TEMPORAL | {Family.TIME}:
+    if pair.rule.type.family in _ORDERED:
         size, cell = pair.order(side)[0], pair.raw(side)
+        if pair.rule.type == NUMBER_TEXT:
+            size = f"if(isfinite({size}), {size}, null)"
         ends = f"[{commas(printed(f'arg_{end}({cell}, {size})', pair.columns[side].type) for end in ('min', 'max'))}]"
     return f"count_if({pair.is_null(side)}), {_total(diff, pair, side)}, {ends}"

@@ -24,23 +24,30 @@ _NEEDS_NO_EVIDENCE = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED
 Shapes = dict[Side, dict[Pair, Shape]]
 
 
-def settle_against_types(plan: Plan, engine: Engine) -> None:
+def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True) -> None:
+    """Without `on_servers`, the numbers that stay on a server are not measured."""
     if any(pair.rule.type.family in (Family.NESTED, Family.MIXED) for pair in plan.pairs):
         nested.install(engine)
     typed = [pair for pair in plan.pairs if pair.rule.type.family in NUMERIC | TEMPORAL | {Family.MIXED}]
     for side, input in plan.inputs.items():
         pairs = [pair for pair in typed if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
         long = [pair for pair in typed if pair.columns[side].type == NUMBER_TEXT]
+        for pair in long:
+            pair.readings[side] = replace(_MACHINE_NUMBERS, digits=pair.columns[side].digits)
+        long = [pair for pair in long if not pair.columns[side].digits]
+        if input.server and long:
+            for pair, digits in zip(long, input.server.digits(long), strict=True) if on_servers else ():
+                pair.readings[side] = replace(_MACHINE_NUMBERS, digits=digits)
+            long = []
         if not (pairs or long):
             continue
-        input.table.scan()
+        if not input.table.on_server:
+            input.table.scan()
         engine.stage(f"Surveying {input.label}")
         relation = input.rows(pairs + long, filtered=False)
         found = survey.survey(engine, relation, [_text(pair, side) for pair in pairs])
         for pair, shapes in zip(pairs, found, strict=True):
             pair.readings[side] = Reading.of(shapes, input.spec.spelling)
-        for pair in long:
-            pair.readings[side] = _MACHINE_NUMBERS
         texts = [pair for pair in pairs + long if pair.columns[side].type.family is not Family.MIXED]
         _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in NUMERIC], side)
     for pair in typed:

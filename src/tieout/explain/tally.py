@@ -25,17 +25,16 @@ class Part:
     rows: Callable[[Sequence[Pair]], str]
     side: Side
     sign: int = 1
+    whole: bool = False  # they are all of that side's
 
 
 def table(diff: Diff, side: Side, first: int | None = None) -> list[Part]:
     """A whole side. With `first`, only so many rows are read, and the counts are lower bounds."""
 
     def scanned(side: Side) -> Part:
-        if not first:
-            return Part(lambda pairs: diff.all_rows(side, pairs), side)
-        input = diff.plan.inputs[side]
-        some = input.table.beginning(first)
-        return Part(lambda pairs: f"(from {valued(input.rows(pairs, table=some), pairs, side)} limit {first})", side)
+        if first:
+            return Part(lambda pairs: valued(diff.plan.inputs[side].first(pairs, first), pairs, side), side)
+        return Part(lambda pairs: diff.all_rows(side, pairs), side, whole=True)
 
     if side is BEFORE or diff.suspects.everything:
         return [scanned(side)]
@@ -52,10 +51,9 @@ def count(diff: Diff, conditions: Sequence[Condition], *totals: Sequence[Part]) 
     if not conditions:
         return [[] for _ in totals]
     terms = list(dict.fromkeys(term for condition in conditions for term in condition))
-    pairs, anchors = list(dict.fromkeys(term.pair for term in terms)), _anchors(conditions)
+    anchors = _anchors(conditions)
     scans = " union all ".join(
-        f"select {number} as total, {part.sign} as sign, {_words(terms, part.side)} from {part.rows(pairs)}"
-        + (f" where {any_of(term.sql(part.side) for term in anchors)}" if len(anchors) <= 3 else "")
+        f"select {number} as total, {_scan(diff, part, terms, anchors)}"
         for number, parts in enumerate(totals)
         for part in parts
     )
@@ -67,6 +65,15 @@ def count(diff: Diff, conditions: Sequence[Condition], *totals: Sequence[Part]) 
     return [_counts(conditions, terms, [row for row in found if row[1] == number]) for number in range(len(totals))]
 
 
+def _scan(diff: Diff, part: Part, terms: Sequence[Term], anchors: Sequence[Term]) -> str:
+    pairs, tests = list(dict.fromkeys(term.pair for term in terms)), [term.sql(part.side) for term in terms]
+    server = diff.plan.inputs[part.side].server
+    if part.whole and server and (counted := server.patterns(pairs, tests, _MOST_PATTERNS)):
+        return f"n as sign, {_words([f'm{number} = 1' for number in range(len(terms))])} from {counted}"
+    where = f" where {any_of(term.sql(part.side) for term in anchors)}" if len(anchors) <= 3 else ""
+    return f"{part.sign} as sign, {_words(tests)} from {part.rows(pairs)}{where}"
+
+
 def _anchors(conditions: Sequence[Condition]) -> list[Term]:
     """Terms of which each condition has one. Rows that meet none of them need no closer look."""
     anchors: list[Term] = []
@@ -76,13 +83,11 @@ def _anchors(conditions: Sequence[Condition]) -> list[Term]:
     return anchors
 
 
-def _words(terms: Sequence[Term], side: Side) -> str:
+def _words(tests: Sequence[str]) -> str:
     return commas(
-        " + ".join(
-            f"if({term.sql(side)}, {1 << bit}, 0)::bigint" for bit, term in enumerate(terms[at : at + _WORD_BITS])
-        )
+        " + ".join(f"if({test}, {1 << bit}, 0)::bigint" for bit, test in enumerate(tests[at : at + _WORD_BITS]))
         + f" as word{at}"
-        for at in range(0, len(terms), _WORD_BITS)
+        for at in range(0, len(tests), _WORD_BITS)
     )
 
 

@@ -1,5 +1,6 @@
 """From the short forms that users type to the fields of Options."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import (
     SOURCE_CHECKS,
+    STRATEGIES,
     ExpectedChange,
     ExpectedRowChange,
     Options,
@@ -67,6 +69,19 @@ def source_check(given: Any) -> SourceCheckName:
     raise unknown("check", str(given), SOURCE_CHECKS)
 
 
+def strategy(given: Any) -> str:
+    if given not in STRATEGIES:
+        raise unknown("strategy", str(given), STRATEGIES)
+    return str(given)
+
+
+def sample(given: Any) -> float | None:
+    """A bare number is refused, as 0.5 could be a half or half a percent."""
+    if not (spelt := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%", str(given))) or not 0 < float(spelt[1]) <= 100:
+        raise TieoutError(f"a sample is a percentage above 0 and up to 100, such as 1%, not {given!r}")
+    return float(spelt[1]) if float(spelt[1]) < 100 else None
+
+
 def thresholds(given: Thresholds | Mapping[str, Any] | None) -> Thresholds:
     kinds = {field.name: field.type for field in fields(Thresholds)}
     limits = vars(given) if isinstance(given, Thresholds) else _by_name(given, "thresholds")
@@ -122,5 +137,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "map": _renames,
     "types": types,
     "null": words,
+    "sample": sample,
+    "strategy": strategy,
     "thresholds": thresholds,
 }

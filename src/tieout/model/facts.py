@@ -123,6 +123,9 @@ class Facts:
     checksums: tuple[str, str] | None = None
     changed_hashes: Group | None = None  # against a snapshot: the changed rows, whose cells are not known
     skipped: dict[str, str] = field(default_factory=dict)  # checks that could not be made in full, and why
+    sample: str | None = None  # which keys, where not all were compared
+    strategy: str | None = None  # how the rows of servers were compared
+    strategy_reason: str | None = None
 
     @property
     def keyed(self) -> bool:

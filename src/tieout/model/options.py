@@ -11,6 +11,8 @@ from tieout.model.types import Family
 
 SourceCheckName = Literal["conflict", "mismatch", "missing", "orphan"]
 SOURCE_CHECKS: tuple[SourceCheckName, ...] = get_args(SourceCheckName)
+Strategy = Literal["auto", "in-database", "checksum", "stream"]
+STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +121,7 @@ class Options:
     source: SourceCheck | None = None
     limit: int | None = None  # of the records to read from an API
     for_many_tables: bool = False  # key, ignore, map and types apply only where a table has those columns
+    sample: float | None = None  # the percentage of keys
 
     # What counts as equal
     spellings: tuple[Spelling, Spelling] = (Spelling(), Spelling())  # before, after
@@ -132,6 +135,10 @@ class Options:
     expect_change: tuple[ExpectedChange, ...] = ()
     expect_row_change: ExpectedRowChange | None = None
     shared_columns_only: bool = False  # a column that one side lacks is listed, and fails nothing
+
+    # How servers are asked
+    strategy: Strategy = "auto"
+    show_sql: bool = False
 
     # What is produced
     max_examples: int = 10

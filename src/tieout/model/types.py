@@ -129,6 +129,7 @@ class Column:
     typing: Typing = Typing.TYPED
     cell_types: str = ""  # of a mixed column: the letters that occur
     declared: Family | None = None  # what the store says its values stand for, such as SQLite's BOOLEAN
+    digits: tuple[int, int] | None = None  # before and after the point, where a store limits numbers held as text
 
     @property
     def type_name(self) -> str:

@@ -107,6 +107,8 @@ def summary(table: TableResult) -> list[str]:
         )
     if table.sample:
         lines.append(f"only a sample: {table.sample}")
+    if "strategy" in stats:
+        lines.append(f"strategy: {stats['strategy']}" + (f" ({why})" if (why := stats.get("strategy_reason")) else ""))
     if "source_keys" in stats:
         lines.append(f"{counted(stats['output_rows'], 'row')} against {counted(stats['source_keys'], 'source key')}")
     if "checksum_before" in stats:

@@ -59,6 +59,7 @@ class Table:
     doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
     absent_is_null: bool = False  # a column that is not there is one of NULLs
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
+    on_server: bool = False
     filtered: bool = False  # it has applied the source's `where` itself
 
     def fetch(self) -> None:

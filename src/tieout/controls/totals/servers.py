@@ -58,7 +58,7 @@ class ServerSummer(Summer):
         if not (ways and (texts := _PROBES.get(type.family))):
             return True
         if type.family is Family.DECIMAL:
-            ways = sums.ways("t.v", Type.of("DECIMAL(18,2)"), settings)
+            ways = sums.ways("t.v", type := Type.of("DECIMAL(18,2)"), settings)
         dialect = self._table.dialect
         rows = " union all ".join(f"select {dialect.constant(text, type)} as v" for text in texts)
         asked = commas(dialect.text(sql) for way in ways for sql, _ in way.terms)

@@ -64,6 +64,7 @@ class Database(ABC):
         self._secrets = sorted({form for each in secrets for form in (each, quote(each, safe=""))}, key=len)[::-1]
         self._busy = threading.Lock()
         self.label, self.bytes_fetched, self._show_sql = "", 0, False
+        self.probed: dict[str, list[Any] | None] = {}
 
     @abstractmethod
     def begin(self) -> None:
@@ -93,10 +94,18 @@ class Database(ABC):
 
     def attempt(self, sql: str) -> list[tuple[Any, ...]] | None:
         """The rows of a statement that this server may not understand. None if it does not."""
-        try:
+        with suppress(Refused), self.trying():
             return self.rows(sql)
-        except Refused:
-            return None
+        return None
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """Statements after which the snapshot goes on, even if one is refused."""
+        yield
+
+    def source(self, relation: Relation) -> str:
+        """What follows FROM to read a table."""
+        return ".".join(map(self.dialect.identifier, filter(None, (relation.schema, relation.name))))
 
     @contextmanager
     def opened(self, label: str, engine: Engine) -> Iterator[Self]:

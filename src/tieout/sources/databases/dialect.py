@@ -12,6 +12,9 @@ from tieout.engine.sql import commas, identifier
 from tieout.model.types import EXACT, Family, Type
 from tieout.sources.databases.fields import Field
 
+MODULUS = (1 << 61) - 1  # of checksums, so that one fits in 64 bits
+_RUN = 32  # so many places in a row share a bucket, as rows that differ are often neighbours
+
 
 class Form(Enum):
     """What both columns of a pair are written as."""
@@ -44,8 +47,7 @@ def own_form(type: Type) -> Form:
 
 
 class Dialect:
-    can_hash = True  # without it, only `identifier` and `fetched` are used, and every table is streamed
-    text_type, whole_type = "varchar", "bigint"
+    text_type, whole_type, small_type = "varchar", "bigint", "integer"
 
     # Names and constants
 
@@ -57,9 +59,11 @@ class Dialect:
 
     def constant(self, text: str, type: Type) -> str:
         """A value of one of the engine's types, from the engine's text for it."""
-        if type.family in EXACT | {Family.BOOLEAN}:
-            return text
-        return self.literal(text) if type.sql == "VARCHAR" else f"cast({self.literal(text)} as {self.type_name(type)})"
+        if type.family in (Family.INTEGER, Family.BOOLEAN):
+            return f"({text})"
+        if type.sql == "VARCHAR":
+            return self.literal(text)
+        return f"cast({self.literal(text.removesuffix('+00'))} as {self.type_name(type)})"
 
     def type_name(self, type: Type) -> str:
         return type.sql
@@ -69,7 +73,7 @@ class Dialect:
     def canonical(self, field: Field, form: Form) -> str:
         value, family = field.value, field.type.family
         if family is Family.BOOLEAN:
-            return self.text(f"cast({value} as integer)")
+            return self.text(f"cast({value} as {self.small_type})")
         if form is Form.NUMBER and family is Family.DECIMAL:
             return self.number_text(field)
         if form is Form.TIMESTAMP and family is Family.DATE:
@@ -135,7 +139,8 @@ class Dialect:
         pieces = []
         for field, form in cells:
             text = self.canonical(field, form)
-            pieces += [self.text(self.byte_length(text)), text] if form is Form.TEXT else [text]
+            is_free = form is Form.TEXT or field.type.family is Family.TEXT
+            pieces += [self.text(self.byte_length(text)), text] if is_free else [text]
         return self.joined(pieces)
 
     def joined(self, texts: Sequence[str]) -> str:
@@ -166,6 +171,23 @@ class Dialect:
         form = own_form(field.type)
         return field.value if form is Form.BINARY else self.canonical(field, form)
 
+    def whole(self, number: str) -> str:
+        return f"cast({number} as {self.whole_type})"
+
+    def quotient(self, whole: str, by: int) -> str:
+        """Rounded towards zero."""
+        return f"{whole} div {by}"
+
+    def bucket(self, place: str, buckets: int) -> str:
+        return f"cast(abs(mod({self.quotient(place, _RUN)}, {buckets})) as {self.small_type})"
+
+    def checksum(self, hash: str) -> str:
+        return self.whole(f"mod({self.wide_sum(hash)}, {MODULUS})")
+
+    def once(self, select: str) -> str:
+        """A subquery whose values are worked out once, however often they are used."""
+        return f"({select})"
+
     def among(self, whole: str, numbers: Sequence[int]) -> str:
         return f"{whole} in ({commas(map(str, numbers))})"
 
@@ -178,7 +200,7 @@ class Dialect:
         return f"sum(cast({whole} as decimal(38, 0)))"
 
     def finite(self, field: Field) -> str:
-        """An exact number, or NULL in place of NaN and infinity."""
+        """A value, or NULL in place of one that the engine's type lacks, such as a decimal NaN."""
         return field.value
 
     def truncated(self, double: str) -> str:

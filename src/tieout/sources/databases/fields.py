@@ -28,13 +28,15 @@ class Field:
     def widened(self) -> "Field":
         """The same column held as text, which is read as its type wherever it can be."""
         if self.type.family is Family.DECIMAL:
-            return Field(replace(self.column, type=NUMBER_TEXT), self.value, self.type)
+            return Field(replace(self.column, type=NUMBER_TEXT, digits=self.type.digits), self.value, self.type)
         return Field(replace(self.column, type=TEXT, declared=self.type.family), self.value, self.type)
 
     def parsed(self, cell: str) -> str:
         """The engine's SQL for a cell as it arrived: in its own type, or as its canonical text."""
         if self.stored == ZONED:
             return f"if(try_cast({cell} as timestamp) is null, {cell}, {cell} || '+00:00')"
+        if self.column.type.family in (Family.TIMESTAMP, Family.TIME):  # nanoseconds do not fit
+            cell = f"if({cell} like '%._______%' and {cell} not like '% BC', null, {cell})"
         if self.column.type.family in TEMPORAL:
             cell = rf"if({cell} like '% BC', regexp_replace({cell}, '^(\S+)(.*) BC$', '\1 (BC)\2'), {cell})"
         if self.column.type == ZONED:

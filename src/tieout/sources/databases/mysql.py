@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Type
+from tieout.sources.databases import probes
 from tieout.sources.databases.connection import Database, Description, Relation, driver
 from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
 from tieout.sources.databases.mysql_sql import MySqlSql
@@ -104,6 +105,7 @@ class MySql(Database):
         ((modes,),) = self.rows("select @@sql_mode limit 1")
         for statement in _BEGIN:
             self._described(statement.format(modes=",".join(set(modes.split(",")).intersection(_SYNTAX_MODES))))
+        probes.check_reading(self)
 
     def _described(self, sql: str) -> list[Any]:
         """Run a statement that gives no rows, for the description of its columns."""
@@ -187,7 +189,7 @@ class MySql(Database):
         elif _TEXTS.fullmatch(kind):
             type = TEXT
         elif _BYTES.fullmatch(kind):
-            type, value = Type.of("BLOB"), "cast({} as binary)" if "binary" not in kind and "blob" not in kind else "{}"
+            type, value = Type.of("BLOB"), "{}"
         boolean = Family.BOOLEAN if kind in ("tinyint", "bit") and sizes == ["1"] else None
         return Field(Column(name, type, declared=boolean), value.format(f"t.{self.dialect.identifier(name)}"))
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 
 from tieout.engine.sql import commas
-from tieout.model.types import Family, Type
+from tieout.model.types import TEMPORAL, Family, Type
 from tieout.sources.databases.dialect import Dialect
+from tieout.sources.databases.fields import Field
 
 
 class MySqlSql(Dialect):
-    whole_type = "signed"
+    whole_type = small_type = "signed"
 
     def identifier(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -32,6 +33,15 @@ class MySqlSql(Dialect):
 
     def concat(self, *texts: str) -> str:
         return f"concat({commas(texts)})"
+
+    def midnight_text(self, date: str) -> str:
+        return f"concat({date}, if(to_days({date}) is null, '', ' 00:00:00'))"
+
+    def finite(self, field: Field) -> str:
+        value = field.value
+        if field.type.family is Family.TIME:
+            return f"if({value} between time'00:00:00' and time'24:00:00', {value}, null)"
+        return f"if(to_days({value}) is null, null, {value})" if field.type.family in TEMPORAL else value
 
     def bytes_of(self, text: str) -> str:
         return f"cast({text} as binary)"

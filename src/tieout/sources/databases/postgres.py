@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, contextmanager
 from urllib.parse import quote, urlencode
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow as pa
 from tieout.engine.sql import commas, identifier
 from tieout.model.facts import Note
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, TEXT, Column, Type
-from tieout.sources.databases.connection import Database, Description, Relation, driver
+from tieout.sources.databases.connection import Database, Description, Refused, Relation, driver
 from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
 from tieout.sources.databases.postgres_sql import PostgresSql
 from tieout.sources.databases.urls import Url
@@ -96,11 +95,14 @@ class Postgres(Database):
             statement.set_sql_query(sql)
             statement.execute_update()
 
-    def attempt(self, sql: str) -> list[tuple[Any, ...]] | None:
-        self._run("savepoint attempt")  # an error would otherwise end the snapshot
-        if (rows := super().attempt(sql)) is None:
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        self._run("savepoint attempt")
+        try:
+            yield
+        except Refused:
             self._run("rollback to attempt")
-        return rows
+            raise
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         with self._adbc.AdbcStatement(self._connection) as statement:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tieout.engine.sql import commas
-from tieout.model.types import Family, Type
+from tieout.model.types import NUMBER_TEXT, Family, Type
 from tieout.sources.databases.dialect import Dialect, Form
 from tieout.sources.databases.fields import ZONED, Field
 
@@ -21,10 +21,12 @@ class PostgresSql(Dialect):
         return "E" + super().literal(text).replace("\\", "\\\\") if "\\" in text else super().literal(text)
 
     def constant(self, text: str, type: Type) -> str:
-        return f"decode('{text.encode().hex()}', 'hex')" if type.sql == "BLOB" else super().constant(text, type)
+        if type.sql == "BLOB":
+            return f"decode('{text.encode().hex()}', 'hex')"
+        return self.text(self.literal(text)) if type.sql == "VARCHAR" else super().constant(text, type)
 
     def type_name(self, type: Type) -> str:
-        return {"DOUBLE": "float8", "FLOAT": "float4"}.get(type.sql, type.sql)
+        return {"DOUBLE": "float8", "FLOAT": "float4", "BLOB": "bytea"}.get(type.sql, type.sql)
 
     def number_text(self, field: Field) -> str:
         return f"trim_scale({field.value})::text"
@@ -62,14 +64,27 @@ class PostgresSql(Dialect):
 
     def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
         """SHA-256 of the row's binary form, which spares printing it. The weaker hash only shortens the digest."""
-        row = commas(self.canonical(field, form) if form else field.value for field, form in cells)
+        row = commas(self._sent(field, form) for field, form in cells)
         return f"hashtextextended(encode(sha256(record_send(row({row}))), 'hex'), 0)" if self._utf8 else None
+
+    def _sent(self, field: Field, form: Form | None) -> str:
+        if form or field.type == NUMBER_TEXT:
+            return self.canonical(field, form or Form.NUMBER)
+        # The binary form names the type, and a domain has another name in each database.
+        return field.value if field.type.sql == "VARCHAR" else f"({field.value})::{self.type_name(field.type)}"
 
     def fetched(self, field: Field) -> str:
         return field.value if field.type.family in _SENT_AS_THEY_ARE else super().fetched(field)
 
     def among(self, whole: str, numbers: Sequence[int]) -> str:
-        return f"({whole})::int8 = any('{{{','.join(map(str, numbers))}}}'::int8[])"
+        return f"{whole} in (select unnest('{{{','.join(map(str, numbers))}}}'::int8[]))"
+
+    def quotient(self, whole: str, by: int) -> str:
+        return f"{whole} / {by}"
+
+    def once(self, select: str) -> str:
+        # It also hides how many groups there may be, for fear of which the planner would sort.
+        return f"({select} offset 0)"
 
     def wide_sum(self, whole: str) -> str:
         return f"sum({whole})"
@@ -77,4 +92,6 @@ class PostgresSql(Dialect):
     def finite(self, field: Field) -> str:
         # Times zero, an infinity is NaN too.
         value = field.value
-        return f"case when {value} * 0 = 0 then {value} end" if field.type.family is Family.DECIMAL else value
+        if field.type.family is not Family.DECIMAL:
+            return value
+        return f"case when {value} * 0 = 0 then {value} end" if field.type == NUMBER_TEXT else f"nullif({value}, 'NaN')"

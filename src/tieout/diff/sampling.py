@@ -1,0 +1,61 @@
+"""Comparing only some keys, which a hash picks alike on both sides. Dialect.key_hash is its twin on servers."""
+
+from dataclasses import replace
+
+from tieout.diff import narrow, readings
+from tieout.diff.conditions import Condition
+from tieout.diff.differences import Diff
+from tieout.diff.pairing import Plan
+from tieout.diff.pairs import Pair
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.equality import numbers
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options
+from tieout.model.types import EXACT, TEMPORAL, Family, Side
+from tieout.sources.table import stored
+
+
+def bound(percent: float) -> int:
+    """The keys whose hash is below this are in the sample."""
+    return round(percent / 100 * 2**60)
+
+
+def check(plan: Plan, options: Options) -> None:
+    if not plan.key:
+        raise TieoutError("a sample is picked by key, and there is none; name it with --key")
+    if options.source:
+        raise TieoutError("a sample cannot go with source checks")
+    if mixed := [pair.name for pair in plan.key if pair.rule.type.family is Family.MIXED]:
+        raise TieoutError(f"a sample cannot be picked by '{mixed[0]}', whose cells have several types")
+
+
+def restrict(plan: Plan, percent: float, options: Options, engine: Engine) -> None:
+    """Filter each side that its server has not."""
+    inputs = {side: input for side, input in plan.inputs.items() if not input.sample_applied}
+    if len(inputs) == 2:  # 1.0 and 1 may be one key, and must then be picked together
+        keys = replace(plan, pairs=plan.key)
+        readings.TextAgainstText(Diff(engine, options, keys, narrow.everything(keys, {}))).settle(thoroughly=True)
+    for side, input in inputs.items():
+        texts = commas(f"coalesce({_text(pair, side)}, '')" for pair in plan.key)
+        positions = input.positions(plan.key)
+        input.sample = Condition(
+            f"('0x' || left(md5(concat_ws(',', {texts})), 15))::bigint < {bound(percent)}",
+            {pair.raw(side): stored(position) for pair, position in zip(plan.key, positions, strict=True)},
+            set(positions),
+        )
+        input.filters.append(input.sample)
+
+
+def _text(pair: Pair, side: Side) -> str:
+    rule, form = pair.rule, pair.rule.form(side)
+    value, family = rule.fold(form.value) if rule.fold else form.value, rule.type.family
+    text = f"({value})::varchar"
+    if family in EXACT:
+        text = numbers.shortest(text, exponents=False)
+    elif family in (Family.BOOLEAN, Family.FLOAT):
+        text = f"({value})::int::varchar" if family is Family.BOOLEAN else f"(({value}) + 0)::varchar"
+    text = f"coalesce({text}, {form.rest_given(form.value)})"
+    if family in TEMPORAL:
+        return f"left(replace({text}, ' (BC)', '') || ' 00:00:00', 19)"
+    return f"replace(trim(lower({text})), '-', '')" if family is Family.UUID else text
