@@ -58,7 +58,7 @@ def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
 def _check_alone(options: Options) -> None:
     if not options.source:
         raise TieoutError("there is nothing to compare with: give a table as 'before', or a source to check against")
-    for option in ("expect_change", "expect_row_change", "map", "rows_out", "sample"):
+    for option in ("expect_change", "expect_row_change", "map", "rows_out", "recheck", "sample"):
         if getattr(options, option):
             raise TieoutError(f"'{option}' has no effect without a table as 'before'")
 

@@ -54,7 +54,7 @@ def plan(before: Any, after: Any, options: Options) -> Migration | None:
     if not (catalog.holds_tables(before, old) and catalog.holds_tables(after, new)):
         return None
     with Engine() as engine:
-        engine.show_sql = getattr(options, "show_sql", False)
+        engine.show_sql = options.show_sql
         if _are_parquet_tables(old, new, engine, keyed=bool(options.key)):
             return None
         first, second = catalog.read(before, old, engine), catalog.read(after, new, engine)

@@ -42,6 +42,7 @@ def verify(
     sample: str | None = None,
     strategy: Strategy = "auto",
     show_sql: bool = False,
+    recheck: float | None = None,
     max_examples: int = 10,
     control_totals: bool = False,
     rows_out: str | PathLike[str] | None = None,

@@ -7,7 +7,7 @@ from typing import Any
 from tieout import checks, explain
 from tieout.api.job import Job
 from tieout.checks import intent, source_checks
-from tieout.diff import declarations, export
+from tieout.diff import declarations, export, recheck
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.diff.inputs import Input
@@ -33,6 +33,8 @@ def check_table(before: Any, after: Any, options: Options, progress: Progress | 
 def check(job: Job, engine: Engine) -> TableResult:
     options = job.options
     engine.show_sql = options.show_sql
+    if options.recheck is not None:
+        recheck.refuse_unrepeatable(job.specs)
     result = TableResult(
         name=options.name or job.after.label, before=job.before.label if job.before else None, after=job.after.label
     )
@@ -49,6 +51,8 @@ def check(job: Job, engine: Engine) -> TableResult:
         diff, found = check_load(job, engine, result, _compared)
     else:
         diff = compare(job.before, job.after, options, engine) if job.before else None
+        if diff and options.recheck is not None:
+            recheck.recheck(diff, options.recheck)
         found = _compared(diff, result) if diff else []
     result.checks = checks.statuses(result.facts, options, found)
     traced = None

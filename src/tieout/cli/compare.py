@@ -43,6 +43,7 @@ _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order"
 @click.option("--date-order", metavar="dmy|mdy", multiple=True, help="For columns that do not show theirs.")
 @click.option("--sample", metavar="N%", help="Compare only this share of the keys, picked by hash.")
 @click.option("--strategy", type=click.Choice(STRATEGIES), help="How to compare servers' tables.  [default: auto]")
+@click.option("--recheck", type=float, metavar="SECONDS", help="Read differing keys again after this wait.")
 @click.option("--show-sql", is_flag=True, help="Print what is sent to servers, on stderr.")
 @click.option("--name", help="What to call the table in the report.")
 @click.option("--max-examples", type=click.IntRange(0), default=10, show_default=True, metavar="N")
@@ -79,7 +80,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
     limits = _assignments(given["threshold"], "--threshold NAME=N")
     options = arguments.options(
         **{name: given[name] for name in ("name", "where", "null", "timezone", "max_examples", "rows_out", "memory")},
-        **{name: given[name] for name in ("sample", "strategy", "show_sql")},
+        **{name: given[name] for name in ("sample", "strategy", "show_sql", "recheck")},
         **{name: _names(given[name]) for name in ("key", "cols", "ignore")},
         **arguments.intent(_names(given["expect_change"]), given["expect_row_change"]),
         limit=given["limit"],

@@ -24,6 +24,7 @@ from tieout.model.wording import printable
 )
 @click.option("-t", "--table", metavar="NAME", multiple=True, help="Check only this table.")
 @click.option("--max-examples", type=click.IntRange(0), metavar="N", help="For every table.  [default: 10]")
+@click.option("--recheck", type=click.FloatRange(0, 86400), metavar="SECONDS", help="For every table.")
 @click.option("--show-sql", is_flag=True, help="Print what is sent to servers, on stderr.")
 @batch_options
 @output_options
@@ -31,6 +32,7 @@ def run_tables(
     config: Path | None,
     table: tuple[str, ...],
     max_examples: int | None,
+    recheck: float | None,
     show_sql: bool,
     jobs: int | None,
     resume: bool,
@@ -48,7 +50,7 @@ def run_tables(
     out.spare(DEFAULT_NAMES)
 
     def adapt(options: Options) -> Options:
-        options = replace(options, show_sql=show_sql)
+        options = replace(options, show_sql=show_sql, recheck=options.recheck if recheck is None else recheck)
         return out.adapt(options if max_examples is None else replace(options, max_examples=max_examples))
 
     with shown_on_terminal() as progress:

@@ -126,6 +126,13 @@ def options(**given: Any) -> Options:
     return Options(**{name: _READERS.get(name, lambda same: same)(value) for name, value in given.items()})
 
 
+def _wait(seconds: Any) -> float:
+    _check_number(seconds, "recheck", whole=False)
+    if seconds > 86400:
+        raise TieoutError("recheck waits for a day at most")
+    return float(seconds)
+
+
 def _renames(given: Any) -> dict[str, str]:
     renames = _by_name(given, "map")
     return dict(zip(renames, names(renames.values()), strict=True))
@@ -139,5 +146,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "null": words,
     "sample": sample,
     "strategy": strategy,
+    "recheck": _wait,
     "thresholds": thresholds,
 }

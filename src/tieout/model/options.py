@@ -139,6 +139,7 @@ class Options:
     # How servers are asked
     strategy: Strategy = "auto"
     show_sql: bool = False
+    recheck: float | None = None  # seconds to wait before differing keys are read again
 
     # What is produced
     max_examples: int = 10
