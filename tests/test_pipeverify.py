@@ -105,8 +105,6 @@ def test_repeated_keys_are_compared(after, check):
     [
         {"snowflake": "DB.S.T", "connection": "dev"},
         "snowflake:DB.S.T",
-        {"dbt": "orders", "target": "prod"},
-        "dbt:orders",
     ],
 )
 def test_a_source_that_cannot_be_read_is_its_tables_error_and_shows_no_password(source):

@@ -85,6 +85,10 @@ def label(source: str | Mapping[str, Any]) -> str:
             if "://" in source and (spec := sources.parse(source, Spelling())).kind == "url":
                 return spec.label
         return redact(_URL_SECRETS.sub("***", source) if "://" in source else source)
+    if "dbt" in source:
+        from tieout.sources import dbt
+
+        return dbt.label(source["dbt"], source)
     if not _other_kind(source):
         with suppress(TieoutError, TypeError):
             return sources.parse(source, Spelling()).label

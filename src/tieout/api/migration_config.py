@@ -58,7 +58,9 @@ def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[s
 
 
 def _has_secret(spec: Spec) -> bool:
-    return not registry.reads_files(spec.kind) and ("***" in spec.label or redact(str(spec.target)) != spec.target)
+    if registry.reads_files(spec.kind) or spec.label.startswith("dbt:"):
+        return False
+    return "***" in spec.label or redact(str(spec.target)) != spec.target
 
 
 def _written(source: Mapping[str, Any], variable: str | None, folder: Path) -> dict[str, Any]:

@@ -24,13 +24,23 @@ def run(
     progress: Progress | None = None,
     batch: Batch | None = None,
 ) -> RunResult:
+    return run_entries(load(path), only, adapt, progress, batch)
+
+
+def run_entries(
+    entries: Sequence[Entry],
+    only: Sequence[str] = (),
+    adapt: Callable[[Options], Options] = lambda options: options,
+    progress: Progress | None = None,
+    batch: Batch | None = None,
+) -> RunResult:
     started = time.perf_counter()
-    tables = [_Table(entry, adapt) for entry in load(path)]
+    tables = [_Table(entry, adapt) for entry in entries]
     _protect_inputs(tables)
     names = [table.name for table in tables]
     for name in only:
         if name not in names:
-            raise unknown("table", name, names, place=str(tables[0].entry.document.path))
+            raise unknown("table", name, names, place=str(entries[0].document.path) if entries[0].document else "")
     tables = [table for table in tables if not only or table.name in only]
     outcomes = iter(check_all([table.job for table in tables if isinstance(table.job, Job)], progress, batch))
     results = [table.result(next(outcomes) if isinstance(table.job, Job) else table.job) for table in tables]
@@ -52,11 +62,12 @@ class _Table:
     def _job(self, options: Options, adapt: Callable[[Options], Options]) -> Job:
         entry, expand = self.entry, self._variables.expand
         source, rows_out = options.source, options.rows_out
+        folder = entry.document.path.parent if entry.document else options.base_dir or Path()
         options = replace(
             options,
             name=self.name,
             source=source and replace(source, data=expand(source.data)),
-            rows_out=rows_out and entry.document.path.parent / os.path.expanduser(expand(str(rows_out))),  # noqa: PTH111
+            rows_out=rows_out and folder / os.path.expanduser(expand(str(rows_out))),  # noqa: PTH111
         )
         options = adapt(options)
         job = Job.of(expand(entry.before), expand(entry.after), options)

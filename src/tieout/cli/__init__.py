@@ -8,6 +8,7 @@ import click
 
 from tieout.cli import interrupts
 from tieout.cli.compare import compare, demo
+from tieout.cli.dbt import dbt
 from tieout.cli.etl_validate import root
 from tieout.cli.gate import init, run_tables, schema
 from tieout.cli.load import load, runs, serve
@@ -22,6 +23,8 @@ COULD_NOT_RUN = 2
 for command in (compare, totals, snapshot, profile, run_tables, init, schema, demo):
     root.add_command(command)
 for command in (load, runs, serve):
+    root.add_command(command)
+for command in (dbt,):
     root.add_command(command)
 
 

@@ -67,6 +67,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
       folder/ or 'part-*.parquet'
       sqlite:DB:TABLE, duckdb:DB:TABLE, or a SELECT in place of TABLE
       api:endpoints.json:RESOURCE
+      dbt:MODEL
       postgresql://USER@HOST/DB::TABLE, or ::SELECT …; also mysql:// and SQLAlchemy's URLs
       snowflake:DB.SCHEMA.TABLE, spark:TABLE
       '{"path": "orders.csv", "where": "amount > 0"}'

@@ -22,11 +22,11 @@ class Entry:
     before: Any
     after: Any
     options: Options
-    document: Document
-    number: int
+    document: Document | None = None
+    number: int = 0
 
     def place_of(self, message: str) -> str:
-        return self.document.place_of(message, ("tables", self.number))
+        return self.document.place_of(message, ("tables", self.number)) if self.document else ""
 
 
 def load(path: Path | None) -> list[Entry]:
@@ -39,6 +39,12 @@ def load(path: Path | None) -> list[Entry]:
         Entry(table.before, table.after, _options(table, config, document.path.parent), document, number)
         for number, table in enumerate(config.tables)
     ]
+
+
+def entry_of(written: dict[str, Any], place: str = "") -> Entry:
+    """A table with a config's keys that was written elsewhere, at `place`."""
+    table = validated(Table, written, lambda _: place)
+    return Entry(table.before, table.after, _options(table, Config(tables=[table]), Path()))
 
 
 def _found() -> Path:

@@ -60,6 +60,9 @@ def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec
     # A kind may name itself, as only it can tell which part of its address is secret.
     own_label = getattr(registry.kind(name), "label", None)
     label = own_label(target, settings) if own_label else label or _label(name, target, settings)
+    if resolve := getattr(registry.kind(name), "resolve", None):  # it only names a source of another kind
+        settings = resolve(target, settings, base_dir)
+        name, target = _kind_of(settings)
     return Spec(name, target, label, settings, where, replace(spelling, **own), base_dir)
 
 

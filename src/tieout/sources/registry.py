@@ -18,6 +18,7 @@ _MODULES = {
     "snapshot": "snapshot",
     "url": "databases",
     "api": "rest",
+    "dbt": "dbt",
     "frame": "frames",
 }
 _ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}

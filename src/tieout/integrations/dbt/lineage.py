@@ -1,0 +1,44 @@
+"""The order of a project's models, and where in it a difference first appears."""
+
+from graphlib import TopologicalSorter
+
+from tieout.model.results import Finding, TableResult
+from tieout.model.wording import listed
+from tieout.sources.dbt.manifest import Manifest, parents
+
+_MOST_NAMED = 5
+
+
+def in_order(known: Manifest) -> list[str]:
+    """What is built, parents first."""
+    graph = {id: parents(node) for id, node in sorted(known.built.items())}
+    return [id for id in TopologicalSorter(graph).static_order() if id in known.built]
+
+
+def with_descendants(ids: set[str], known: Manifest) -> set[str]:
+    found = set(ids)
+    for id in in_order(known):
+        if found.intersection(parents(known.built[id])):
+            found.add(id)
+    return found
+
+
+def mark_origins(results: dict[str, TableResult], known: Manifest) -> None:
+    """Tell each model that differs whether it is the first on its path, or which ones upstream are."""
+    origins: dict[str, set[str]] = {}
+    for id in in_order(known):
+        origins[id] = upstream = {name for parent in parents(known.built[id]) for name in origins.get(parent, ())}
+        if (result := results.get(id)) is None or not _differs(result):
+            continue
+        if upstream:
+            message = f"Downstream of {listed(sorted(upstream)[:_MOST_NAMED], len(upstream))}, which differed first"
+        else:
+            origins[id] = {result.name}
+            message = "The difference first appears here: no model upstream was found to differ"
+        result.findings.append(Finding("lineage", "info", message, metrics={"first": sorted(origins[id])}))
+
+
+def _differs(result: TableResult) -> bool:
+    """Also by a change that was expected, which the models downstream inherit."""
+    facts = result.facts
+    return bool(facts and (facts.changed_rows or facts.removed_rows or facts.added_rows or result.verdict != "pass"))

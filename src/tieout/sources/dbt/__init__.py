@@ -1,0 +1,50 @@
+"""A dbt model, seed, snapshot or source: a name for a table of another kind. dbt itself is not run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tieout.model.errors import TieoutError
+from tieout.sources.dbt import adapters, manifest
+from tieout.sources.dbt.profiles import Profile, Target
+
+SETTINGS = ("target", "manifest", "project_dir", "profiles_dir")
+
+
+def parse(scheme: str, rest: str) -> dict[str, Any]:
+    return {"dbt": rest}
+
+
+def label(name: Any, settings: Mapping[str, Any]) -> str:
+    return f"dbt:{name}" + (f"@{settings['target']}" if settings.get("target") else "")
+
+
+def resolve(name: Any, settings: Mapping[str, Any], base_dir: Path | None) -> dict[str, Any]:
+    """The source that the name stands for, in its mapping form."""
+
+    def path(setting: str) -> Path | None:
+        return (base_dir or Path()) / Path(settings[setting]).expanduser() if settings.get(setting) else None
+
+    for setting, value in {"dbt": name, **settings}.items():
+        if not isinstance(value, str | Path | None):
+            raise TieoutError(f"a source's '{setting}' must be text")
+    project = path("project_dir") or base_dir or Path()
+    profile = Profile(project, path("profiles_dir"))
+    target = profile.target(settings.get("target"))
+    known = manifest.read(path("manifest") or project / "target")
+    node = known.find(str(name))
+    if settings.get("target") and not settings.get("manifest") and node["resource_type"] != "source":
+        _check_written_for(target, known, profile)
+    return adapters.source(target, manifest.relation(node), project.absolute())
+
+
+def _check_written_for(target: Target, known: manifest.Manifest, profile: Profile) -> None:
+    """Another target's manifest names that target's tables, which would then be compared with themselves."""
+    built = known.default_places()
+    if not adapters.builds(target, built) and (
+        other := next((each for each in profile.usable_targets() if adapters.builds(each, built)), None)
+    ):
+        raise TieoutError(
+            f"{known.path} names the tables of the target '{other.name}', not those of '{target.name}'; give"
+            f" 'manifest' one from: dbt parse --target {target.name} --target-path {target.name}-state"
+        )

@@ -1,0 +1,90 @@
+"""For each type of dbt target, the source that reads one of its tables."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from tieout.engine.sql import identifier
+from tieout.model.errors import TieoutError
+from tieout.sources.dbt.manifest import Relation
+from tieout.sources.dbt.profiles import Target
+
+Source = dict[str, Any]
+
+
+def source(target: Target, relation: Relation, project: Path) -> Source:
+    if (type := target.get("type")) not in _ADAPTERS:
+        raise TieoutError(f"the dbt target '{target.name}' is of type '{type}'; tieout reads: {', '.join(_ADAPTERS)}")
+    return _ADAPTERS[type](target, relation, project)
+
+
+def builds(target: Target, places: set[tuple[str, str]]) -> bool:
+    """Whether the target builds into one of these databases and schemas."""
+    database = _database(target).casefold()
+    schema = (target.get("schema") or "main").casefold()
+    return any(each == schema and (not database or within in ("", database)) for within, each in places)
+
+
+def _database(target: Target) -> str:
+    return target.get("dbname", "database") or Path(target.get("path")).stem
+
+
+def _table(relation: Relation) -> str:
+    return f"{identifier(relation.schema)}.{identifier(relation.name)}"
+
+
+def _url(scheme: str, target: Target, host: str, database: str, parameters: dict[str, str]) -> str:
+    login = ":".join(quote(target.get(*names), safe="") for names in (("user", "username"), ("password", "pass")))
+    query = urlencode({name: value for name, value in parameters.items() if value}, quote_via=quote)
+    return f"{scheme}://{login}@{host}/{quote(database, safe='')}{'?' * bool(query)}{query}"
+
+
+def _address(target: Target) -> str:
+    host, port = target.get("host", "server"), target.get("port")
+    return (f"[{host}]" if ":" in host else quote(host, safe=",")) + f":{port}" * bool(port)
+
+
+def _duckdb(target: Target, relation: Relation, project: Path) -> Source:
+    files = {each.get("alias") or Path(each["path"]).stem: each["path"] for each in target.settings.get("attach") or []}
+    files[_database(target)] = path = target.get("path")
+    if path in ("", ":memory:") or path.startswith(("md:", "motherduck:", "ducklake:")):
+        raise TieoutError(f"the dbt target '{target.name}' keeps its tables in no DuckDB file")
+    if relation.database not in files:
+        raise TieoutError(
+            f"the manifest has '{relation.name}' in the database '{relation.database}', which the target"
+            f" '{target.name}' does not open; was it written for another target?"
+        )
+    return {"duckdb": project / Path(files[relation.database]).expanduser(), "table": _table(relation)}
+
+
+def _sqlite(target: Target, relation: Relation, project: Path) -> Source:
+    path = (target.settings.get("schemas_and_paths") or {}).get(relation.schema)
+    return {
+        "sqlite": project / (path or f"{target.get('schema_directory')}/{relation.schema}.db"),
+        "table": relation.name,
+    }
+
+
+def _postgres(target: Target, relation: Relation, project: Path) -> Source:
+    parameters = {name: target.get(name) for name in ("sslmode", "sslcert", "sslkey", "sslrootcert", "connect_timeout")}
+    if role := target.get("role"):
+        parameters["options"] = "-c role=" + role.replace("\\", "\\\\").replace(" ", "\\ ")
+    url = _url("postgresql", target, _address(target), relation.database or _database(target), parameters)
+    return {"url": url, "table": _table(relation)}
+
+
+def _mysql(target: Target, relation: Relation, project: Path) -> Source:
+    parameters = {name: target.get(name) for name in ("unix_socket", "ssl_disabled")}
+    return {
+        "url": _url("mysql", target, _address(target), relation.schema, parameters),
+        "table": identifier(relation.name),
+    }
+
+
+_ADAPTERS: dict[str, Callable[[Target, Relation, Path], Source]] = {
+    "duckdb": _duckdb,
+    "sqlite": _sqlite,
+    "postgres": _postgres,
+    **dict.fromkeys(("mysql", "mysql5", "mariadb"), _mysql),
+}

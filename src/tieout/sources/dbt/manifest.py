@@ -1,0 +1,95 @@
+"""dbt's manifest.json: what a project builds, and where."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from tieout.model.errors import TieoutError, unknown
+
+Node = dict[str, Any]
+_BUILT = ("model", "seed", "snapshot")
+
+
+@dataclass(frozen=True)
+class Relation:
+    database: str | None
+    schema: str
+    name: str
+
+
+class Manifest:
+    def __init__(self, path: Path, written: dict[str, Any]) -> None:
+        self.path, self.project = path, written["metadata"].get("project_name") or "dbt"
+        self.macros: dict[str, Node] = written["macros"]
+        self.tests = [node for node in written["nodes"].values() if node["resource_type"] == "test"]
+        self.built: dict[str, Node] = {
+            id: node for id, node in written["nodes"].items() if node["resource_type"] in _BUILT
+        }
+        self.nodes: dict[str, Node] = self.built | written["sources"]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Node]]:
+        found: dict[str, list[Node]] = {}
+        for id, node in self.nodes.items():
+            names = {id, name(node), f"{node['package_name']}.{name(node)}"}
+            if node.get("version") is not None and str(node["version"]) == str(node.get("latest_version")):
+                names.add(node["name"])
+            for each in names:
+                found.setdefault(each, []).append(node)
+        return found
+
+    def find(self, typed: str) -> Node:
+        if not (found := self._by_name.get(typed)):
+            raise unknown("dbt model", typed, map(name, self.nodes.values()), place=str(self.path))
+        if len(found) > 1:
+            raise TieoutError(f"'{typed}' is ambiguous; name one of: {', '.join(n['unique_id'] for n in found)}")
+        if is_ephemeral(found[0]):
+            raise TieoutError(f"the dbt model '{typed}' is ephemeral, so it has no table")
+        return found[0]
+
+    def default_places(self) -> set[tuple[str, str]]:
+        """The database and schema of the target that it was written for, as far as its tables show them."""
+        return {
+            (
+                (node["database"] or "").casefold(),
+                node["schema"].removesuffix(f"_{node['config'].get('schema')}").casefold(),
+            )
+            for node in self.built.values()
+        }
+
+
+def name(node: Node) -> str:
+    if node["resource_type"] == "source":
+        return f"{node['source_name']}.{node['name']}"
+    return str(node["name"]) + (f".v{node['version']}" if node.get("version") is not None else "")
+
+
+def is_ephemeral(node: Node) -> bool:
+    return bool(node["config"].get("materialized") == "ephemeral")
+
+
+def parents(node: Node) -> list[str]:
+    return list(node.get("depends_on", {}).get("nodes", []))
+
+
+def relation(node: Node) -> Relation:
+    return Relation(node["database"], node["schema"], node.get("identifier") or node["alias"])
+
+
+def read(path: Path) -> Manifest:
+    """From a file, or from the folder that holds it."""
+    path = path / "manifest.json" if path.suffix != ".json" and not path.is_file() else path
+    try:
+        status = path.stat()
+        return _parsed(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
+    except OSError as error:
+        raise TieoutError(f"cannot read {path}: {error.strerror}; `dbt build` or `dbt parse` writes it") from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise TieoutError(f"{path} is not a dbt manifest") from error
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, stamp: tuple[int, ...]) -> Manifest:
+    return Manifest(path, json.loads(path.read_bytes()))

@@ -1,0 +1,111 @@
+"""dbt's profiles.yml: how to connect for each target."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tieout.model.errors import TieoutError, unknown
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    settings: dict[str, Any] = field(repr=False)
+
+    def get(self, *names: str) -> str:
+        """The first of a setting's names that has a value."""
+        return next((str(self.settings[name]) for name in names if self.settings.get(name) not in (None, "")), "")
+
+
+class Profile:
+    def __init__(self, project: Path, profiles_dir: Path | None) -> None:
+        name = _rendered(_mapping(project / "dbt_project.yml").get("profile"), project / "dbt_project.yml")
+        self.path = _found(project, profiles_dir)
+        profiles = _mapping(self.path)
+        if not isinstance(name, str) or name not in profiles:
+            raise unknown("profile", str(name), map(str, profiles), place=str(self.path))
+        self.written = profiles[name]
+        if not (isinstance(self.written, dict) and isinstance(self.written.get("outputs"), dict)):
+            raise TieoutError(f"the profile '{name}' in {self.path} has no 'outputs'")
+        self._outputs = {str(name): output for name, output in self.written["outputs"].items()}
+
+    def target(self, name: str | None) -> Target:
+        name = name or os.environ.get("DBT_TARGET") or str(_rendered(self.written.get("target", "default"), self.path))
+        if not isinstance(self._outputs.get(name), dict):
+            raise unknown("target", name, self._outputs, place=str(self.path))
+        return Target(name, _rendered(self._outputs[name], self.path))
+
+    def usable_targets(self) -> Iterator[Target]:
+        for name in self._outputs:
+            with suppress(TieoutError):
+                yield self.target(name)
+
+
+def _found(project: Path, profiles_dir: Path | None) -> Path:
+    named = profiles_dir or os.environ.get("DBT_PROFILES_DIR")
+    places = [Path(folder) / "profiles.yml" for folder in ([named] if named else [project, Path.home() / ".dbt"])]
+    for path in places:
+        if path.is_file():
+            return path
+    raise TieoutError(f"there is no {', nor '.join(map(str, places))}")
+
+
+def _mapping(path: Path) -> dict[Any, Any]:
+    try:
+        written = _loaded(path.read_bytes())
+    except OSError as error:
+        raise TieoutError(f"cannot read {path}: {error.strerror}; is this a dbt project's folder?") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:  # its own text may quote a password
+        mark = getattr(error, "problem_mark", None)
+        raise TieoutError(f"{path}:{mark.line + 1 if mark else 1}: not valid YAML") from None
+    if not isinstance(written, dict):
+        raise TieoutError(f"{path} should hold a mapping")
+    return written
+
+
+@lru_cache(maxsize=8)
+def _loaded(text: bytes) -> Any:
+    return yaml.safe_load(text)
+
+
+def _rendered(value: Any, path: Path) -> Any:
+    if isinstance(value, dict):
+        return {name: _rendered(each, path) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_rendered(each, path) for each in value]
+    if not (isinstance(value, str) and ("{{" in value or "{%" in value)):
+        return value
+    try:
+        return _template(value).render(env_var=_env_var, var=_var)
+    except TieoutError as error:
+        raise TieoutError(f"{path}: {error.message}") from None
+    except Exception as error:  # a template can raise anything, and quote a secret
+        raise TieoutError(f"{path}: a template cannot be filled in ({type(error).__name__})") from None
+
+
+@lru_cache(maxsize=256)
+def _template(text: str) -> Any:
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import SandboxedEnvironment
+
+    environment = SandboxedEnvironment(undefined=StrictUndefined)
+    environment.filters |= dict.fromkeys(("as_number", "as_bool", "as_native", "as_text"), str)
+    return environment.from_string(text)
+
+
+def _env_var(name: str, default: Any = None) -> Any:
+    if name not in os.environ and default is None:
+        raise TieoutError(f"the environment variable '{name}' is not set")
+    return os.environ.get(name, default)
+
+
+def _var(name: str, default: Any = None) -> Any:
+    if default is None:
+        raise TieoutError(f"var('{name}') has no default; use env_var")
+    return default

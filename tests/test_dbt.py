@@ -1,0 +1,212 @@
+"""examples/dbt_pr, built by dbt itself."""
+
+import json
+import shutil
+from pathlib import Path
+
+import duckdb
+import pytest
+import yaml
+from environments import DBT, ROOT, environment, once, succeed
+from helpers import sqlite
+from servers import PASSWORD, READER
+
+import tieout
+from tieout.integrations.dbt import changes
+from tieout.integrations.dbt.keys import Keys
+from tieout.sources.dbt import manifest
+
+COMMAND = ("dbt", "--state", "prod-state", "--target", "ci", "--against", "prod")
+ORDERS, REVENUE, STAGED = (f"model.shop.{name}" for name in ("orders", "revenue_by_region", "stg_orders"))
+# One process for both builds, as dbt takes seconds to start.
+BUILD = """
+import shutil, sys
+from dbt.cli.main import dbtRunner
+
+def build(*options):
+    built = dbtRunner().invoke(["build", *options])
+    assert built.success, built.exception
+    assert [each.status for each in built.result if each.node.resource_type == "test"] == ["pass"] * 6
+
+build("--target", sys.argv[1], "--target-path", "prod-state")
+shutil.copy("pull_request/orders.sql", "models")
+build("--target", sys.argv[2])
+"""
+
+
+def build(folder, *targets, **variables):
+    shutil.copytree(ROOT / "examples/dbt_pr", folder, dirs_exist_ok=True)
+    succeed([environment("dbt", *DBT) / "python", "-c", BUILD, *targets], folder, DO_NOT_TRACK="1", **variables)
+
+
+@pytest.fixture
+def project(tmp_path, tmp_path_factory, worker_id, monkeypatch):
+    monkeypatch.delenv("DBT_PROFILES_DIR", raising=False)
+    base = tmp_path_factory.getbasetemp()
+    built = (base if worker_id == "master" else base.parent) / "dbt_pr"
+    with once(built) as missing:
+        if missing:
+            build(built, "prod", "ci")
+    shutil.copytree(built, tmp_path, dirs_exist_ok=True)
+
+
+def edit(change, path="target/manifest.json"):
+    written = json.loads(Path(path).read_text())
+    change(written)
+    Path(path).write_text(json.dumps(written))
+
+
+def tables(outcome):
+    return {table["name"]: table for table in json.loads(outcome.out)["tables"]}
+
+
+def assert_fan_out_found(outcome):
+    found = tables(outcome)
+    assert outcome.code == 1
+    assert {name: (table["verdict"], table["stats"]["key"]) for name, table in found.items()} == {
+        "orders": ("block", ["order_id"]),
+        "first_orders": ("pass", ["customer_id"]),
+        "revenue_by_region": ("block", ["region"]),
+    }
+    assert found["orders"]["stats"]["duplicate_keys_after"] == 4
+    assert found["orders"]["stats"]["changed_rows"] == 0  # built_at is ignored, as its meta says
+    lineage = {name: [f["message"] for f in t["findings"] if f["check"] == "lineage"] for name, t in found.items()}
+    assert "first appears here" in lineage["orders"][0]
+    assert lineage["revenue_by_region"] == ["Downstream of orders, which differed first"]
+    assert lineage["first_orders"] == []
+
+
+def test_a_fan_out_that_dbts_tests_miss_is_found_in_duckdb(project, tieout_cli):
+    assert_fan_out_found(tieout_cli(*COMMAND, "--format", "json"))
+
+
+def test_a_fan_out_that_dbts_tests_miss_is_found_in_postgres(postgres, tieout_cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("DBT_PROFILES_DIR", raising=False)
+    for name, value in {"HOST": "127.0.0.1", "PORT": postgres.port, "DATABASE": "two"}.items():
+        monkeypatch.setenv(f"PG{name}", str(value))
+    command = ("dbt", "--state", "prod-state", "--target", "postgres_ci", "--against", "postgres_prod")
+    try:
+        build(tmp_path, "postgres_prod", "postgres_ci", PGUSER="admin", PGPASSWORD="none")
+        monkeypatch.setenv("PGUSER", READER)
+        monkeypatch.setenv("PGPASSWORD", PASSWORD)
+        assert_fan_out_found(tieout_cli(*command, "--format", "json"))
+        with pytest.raises(tieout.TieoutError, match="names the tables of the target 'postgres_ci'"):
+            tieout.verify({"dbt": "orders", "target": "postgres_prod"}, {"dbt": "orders", "target": "postgres_ci"})
+        monkeypatch.setenv("PGPASSWORD", "not-the-password")
+        refused = tieout_cli(*command)
+        assert (refused.code, "login was refused" in refused.out) == (2, True)
+        assert "not-the-password" not in refused.out + refused.err
+    finally:
+        postgres.run("drop schema if exists prod, ci cascade", database="two")
+
+
+def test_a_model_is_a_source_like_any_other(project, tieout_cli, monkeypatch):
+    assert tieout_cli("compare", "seeds/raw_orders.csv", "dbt:raw_orders").code == 0
+    before = {"dbt": "orders", "target": "prod", "manifest": "../prod-state", "project_dir": ".."}
+    after = {"dbt": "orders", "project_dir": "..", "where": "customer_id <> 7"}
+    table = {"before": before, "after": after, "key": "order_id", "ignore": "built_at"}
+    Path("models/gate.yml").write_text(yaml.safe_dump({"tables": [table]}))
+    (result,) = tieout.run_config("models/gate.yml").tables
+    assert (result.before, result.after, result.stats["missing_keys"]) == ("dbt:orders@prod", "dbt:orders", 4)
+
+
+def test_mysql_is_reached_as_its_profile_says(project, mariadb):
+    table = mariadb.table("id int", "1", "2")
+    login = {"server": "127.0.0.1", "port": mariadb.port, "username": READER, "password": PASSWORD}
+    outputs = {"default": {"type": "mariadb", "schema": "one", **login}}
+    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"outputs": outputs}}))
+    edit(lambda m: m["nodes"][ORDERS].update(database=None, schema="one", alias=table.rpartition("::")[2]))
+    assert tieout.verify(table, "dbt:orders").stats["matched_rows"] == 2
+
+
+def namesake(written):
+    written["nodes"]["model.lib.orders"] = written["nodes"][ORDERS] | {"unique_id": "model.lib.orders"}
+
+
+@pytest.mark.parametrize(
+    ("source", "change", "cause"),
+    [
+        ("dbt:order", None, "did you mean 'orders'"),
+        ("dbt:orders", namesake, "ambiguous; name one of: model.shop.orders, model.lib.orders"),
+        ("dbt:orders", lambda m: m["nodes"][ORDERS]["config"].update(materialized="ephemeral"), "is ephemeral"),
+        ("dbt:orders", dict.clear, "not a dbt manifest"),
+        ({"dbt": "orders", "target": "prd"}, None, "did you mean 'prod'"),
+        ({"dbt": "orders", "target": "prod"}, None, "names the tables of the target 'ci'"),
+        ({"dbt": "orders", "manifest": "prod-state"}, None, "written for another target"),
+        ({"dbt": "orders", "manifest": "nowhere"}, None, "dbt parse"),
+        ({"dbt": "orders", "target": "postgres_ci"}, None, "variable 'PGUSER' is not set"),
+        ({"dbt": "orders", "project_dir": "models"}, None, "dbt project's folder"),
+        ({"dbt": "orders", "profiles_dir": "models"}, None, "there is no models/profiles.yml"),
+    ],
+)
+def test_what_cannot_be_found_is_named(project, monkeypatch, source, change, cause):
+    monkeypatch.delenv("PGUSER", raising=False)
+    if change:
+        edit(change)
+    with pytest.raises(tieout.TieoutError, match=cause):
+        tieout.verify("seeds/raw_orders.csv", source)
+
+
+def test_a_table_is_never_compared_with_itself(project, tieout_cli):
+    assert "own manifest" in tieout_cli("dbt", "--state", "target").err
+    shutil.copytree("target", "copy")
+    same = tieout_cli("dbt", "--state", "copy", "-s", "orders")
+    assert (same.code, "the same table" in same.out) == (2, True)
+    unchanged = tieout_cli("dbt", "--state", "copy")
+    assert (unchanged.code, "No model has changed" in unchanged.out) == (0, True)
+
+
+def test_what_was_not_compared_is_said(project, tieout_cli):
+    edit(
+        lambda m: m["nodes"].update({"model.shop.old": m["nodes"].pop(REVENUE) | {"name": "old"}}),
+        "prod-state/manifest.json",
+    )
+    with duckdb.connect("ci.duckdb") as database:
+        database.execute("drop view first_orders")
+    outcome = tieout_cli(*COMMAND, "--exclude", "ord*", "--format", "json")
+    assert outcome.code == 2
+    verdicts = {name: table["verdict"] for name, table in tables(outcome).items()}
+    assert verdicts == {"orders": "pass", "first_orders": "block", "revenue_by_region": "review", "old": "review"}
+
+
+def test_meta_is_checked_like_a_config(project, tieout_cli):
+    edit(lambda m: m["nodes"][ORDERS]["config"]["meta"].update(tieout={"ignor": "built_at"}))
+    outcome = tieout_cli(*COMMAND, "-s", "stg_orders+", "--format", "json")
+    assert "meta.tieout of orders: unknown key 'ignor'" in tables(outcome)["orders"]["error"]
+    assert tables(outcome)["stg_orders"]["verdict"] == "pass"
+
+
+def calls_a_changed_macro(written):
+    written["macros"]["macro.shop.inner"] = {"macro_sql": "new"}
+    written["macros"]["macro.dbt.concat"]["depends_on"]["macros"].append("macro.shop.inner")
+    written["nodes"][STAGED]["depends_on"]["macros"].append("macro.dbt.concat")
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        (calls_a_changed_macro, True),
+        (lambda m: m["nodes"][STAGED]["unrendered_config"].update(post_hook="delete from x"), True),
+        (lambda m: m["nodes"][STAGED].update(compiled_code="select 'another value of a var'"), True),
+        (lambda m: m["nodes"]["seed.shop.raw_orders"]["checksum"].update(checksum="0"), True),
+        (lambda m: m["nodes"][STAGED]["unrendered_config"].update(tags=["daily"]), False),
+    ],
+)
+def test_what_counts_as_a_change(project, change, counts):
+    edit(change)
+    assert (STAGED in changes.affected(manifest.read(Path("prod-state")), manifest.read(Path("target")))) is counts
+
+
+def test_a_key_that_is_an_expression_gives_way_to_the_next(project):
+    known = manifest.read(Path("target"))
+    node = known.built[REVENUE]
+    assert Keys(known).of(node | {"config": {"unique_key": "region || orders"}}) == ["region"]
+    assert Keys(known).of(node | {"config": {"unique_key": ["region", '"orders"']}}) == ["region", "orders"]
+
+
+def test_sqlite_is_reached_as_its_profile_says(project):
+    table = sqlite("id int", (1,), (2,))
+    outputs = {"default": {"type": "sqlite", "schemas_and_paths": {"main": table.split(":")[1]}}}
+    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"outputs": outputs}}))
+    edit(lambda m: m["nodes"][ORDERS].update(alias="t"))
+    assert tieout.verify(table, "dbt:orders").stats["matched_rows"] == 2
