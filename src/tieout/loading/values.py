@@ -44,6 +44,10 @@ def unless_among(text: str, words: tuple[str, ...]) -> str:
     return f"if(list_contains([{commas(map(literal, words))}], {text}), null, {text})" if words else text
 
 
+def with_plain_spaces(text: str) -> str:
+    return f"replace(replace({text}, '\u00a0', ' '), '\u202f', ' ')"
+
+
 def _is_padded(text: str) -> str:
     """Or empty."""
     return any_of([f"{text} < '!'", f"prefix({text}, '\u00a0')", *(f"suffix({text}, '{space}')" for space in _PADDING)])
@@ -100,6 +104,7 @@ def _number(text: str, rules: Rules, mark: str | None) -> Parse:
 
 
 def _time(text: str, rules: Rules, order: str | None) -> Parse:
+    quick, text = _plain_time(text, rules, order), with_plain_spaces(text)
     reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order)
     moment = times.of_text(text, reading, rules.timezone)
     # Each of these would be read, but as something other than it says.
@@ -122,8 +127,9 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
         (ambiguous, "is ambiguous: state the column's date_order in the contract"),
         (f"{matches(text, *patterns(shapes.TIMES))} and contains({text}, ':')", "is no such day or time"),
         (matches(text, _LIKE_A_DAY, *patterns(shapes.TIMES)), "is no such day"),
+        (matches(text, "[0-9]{5}(?:[.,][0-9]+)?"), "looks like a spreadsheet's day number: format the column as dates"),
     ]
-    return Parse(_plain_time(text, rules, order), value, f"is not a {rules.type}", faults)
+    return Parse(quick, value, f"is not a {rules.type}", faults)
 
 
 def _plain_time(text: str, rules: Rules, order: str | None) -> str:
