@@ -318,3 +318,11 @@ def test_a_ledger_of_version_1_opens_and_a_newer_one_is_refused(lite):
     for attempt in (lambda: tieout.runs(lite.target), lambda: load("1,1", lite)):
         with pytest.raises(tieout.TieoutError, match="has version 2"):
             attempt()
+
+
+def test_values_that_only_postgres_can_hold_are_replaced(pg):
+    pg.run("create table t (id int, day date, at timestamp, n numeric(5, 2))")
+    pg.run("insert into t values (1, 'infinity', null, 1), (2, null, '-infinity', 1), (3, null, null, 'NaN')")
+    contract = {"key": "id", "columns": {"id": "integer", "day": "date", "at": "timestamp", "n": "decimal"}}
+    result = tieout.load(text_file("id,day,at,n\n1,,,1\n2,,,1\n3,,,\n"), pg.target, contract=contract)
+    assert (result.verdict, written(result)) == ("pass", (0, 3, 0, 3))

@@ -64,7 +64,10 @@ def _evidence(text: str, rules: Rules) -> str:
 
     bare = values.trimmed(text)
     if rules.type in TIMES:
-        return case((f"{text} like '20__-%'", "null"), *shown(values.with_plain_spaces(bare), Shape.DAY_FIRST, Shape.MONTH_FIRST))
+        return case(
+            (f"{text} like '20__-%'", "null"),
+            *shown(values.with_plain_spaces(bare), Shape.DAY_FIRST, Shape.MONTH_FIRST),
+        )
     return case(
         (f"{text} is null or not (contains({text}, '.') or contains({text}, ','))", "null"),
         (matches(text, *patterns(EITHER_MARK)), "null"),

@@ -3,21 +3,21 @@
 import hashlib
 import re
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
+from tieout.loading.targets import postgres_rows
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model.errors import TieoutError
 from tieout.model.options import Spelling
 from tieout.sources.databases import postgres, urls
 from tieout.sources.databases.connection import driver, name_parts
 from tieout.sources.databases.postgres_sql import PostgresSql
-from tieout.sources.databases.table import DatabaseTable
-from tieout.sources.table import Retyped, Spec, Table, keeping
+from tieout.sources.table import Spec, Table
 
 # A batch that a crash of the server loses goes with its entry in the ledger, so only the last commit is waited for.
 _SESSION = (
@@ -164,16 +164,8 @@ class Postgres(Target):
             statement.execute_update()
 
     def read(self, condition: str, engine: Engine) -> Table:
-        """Over a connection of its own, which sees only what was committed."""
         spec = Spec("url", None, self.label, {"table": self.table}, condition, Spelling(), None)
-        with postgres.Postgres(self._url).opened(self.label, engine) as database:
-            table = DatabaseTable(database, spec, engine)
-            places = {column.name: place for place, column in enumerate(table.columns)}
-            wanted = [places[self.names[name]] for name in self.contract.columns]
-            with suppress(Retyped):  # the rows are kept all the same
-                table.scan(wanted)
-            relation = keeping(wanted, table.scan(wanted))
-        return Table(store=table.store, columns=[table.columns[place] for place in wanted], relation=relation)
+        return postgres_rows.read(self._url, spec, [self.names[name] for name in self.contract.columns], engine)
 
 
 def _lock(name: str) -> int:
