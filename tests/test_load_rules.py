@@ -26,7 +26,7 @@ def engine():
 def account_of(file, columns, engine, **more):
     terms = contract.read({"key": ["id"], "columns": {"id": "text", **columns}, **more})
     given = incoming.read(sources.parse(file, terms.spelling), terms, engine)
-    judged = rules.judge(given, terms, rules.settle(given, terms, engine), engine)
+    judged, _ = rules.judge(given, terms, engine)
     return Account(judged, given.source.rows, terms, engine), given.source
 
 

@@ -1,7 +1,7 @@
 """Writing rows in batches, each committed with its entry in the ledger."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
+from tieout.loading.prefetch import ahead
 from tieout.loading.targets.target import Refused, Target
 
 _PARTS = 4  # into which a refused batch is cut
@@ -49,12 +50,8 @@ class Writer:
     def write(self, round: int, rows: str, size: int) -> dict[int, str]:
         """Write the rows past the watermark, by their `state`. Gives the lines that the database refused, and why."""
         watermark = max((batch.last_line for batch in self.batches if batch.round == round), default=0)
-        # The engine prepares the next batch while the database takes this one.
-        with ThreadPoolExecutor(1) as pool:
-            batches = self._cut(rows, watermark, size)
-            coming = pool.submit(next, batches, None)
-            while (batch := coming.result()) is not None:
-                coming = pool.submit(next, batches, None)
+        with closing(ahead(self._cut(rows, watermark, size))) as batches:
+            for batch in batches:
                 self._commit(round, batch)
         return {b.last_line: b.refusal for b in self.batches if b.round == round and b.refusal is not None}
 

@@ -9,7 +9,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas, matches
 from tieout.equality import names, numbers, shapes
 from tieout.equality.shapes import Reading, Shape, patterns
-from tieout.loading import amounts, incoming, rejects, rules, values
+from tieout.loading import amounts, evidence, incoming, rejects, values
 from tieout.loading.contract import NUMBERS, Rules, TypeName
 from tieout.model.errors import TieoutError
 from tieout.model.wording import counted, printable
@@ -95,7 +95,7 @@ def _profiled(name: str, cell: str, relation: str, engine: Engine) -> _Column:
 
 def _measure(column: _Column, spelt: str, engine: Engine) -> None:
     """Its places, and how many of its values a load would take."""
-    (choice,) = rules.agreed([("t", Rules(type=column.type))], spelt, engine)
+    (choice,) = evidence.agreed([("t", Rules(type=column.type))], spelt, engine)
     if column.type == "decimal":
         number = numbers.plain("bare", Reading(shapes.NUMBERS | Shape.OTHER, choice or "."))
         places = numbers.digits_of("x", exponents=True)[1]

@@ -1,5 +1,6 @@
 """One load, from a file's rows to their account."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -33,9 +34,10 @@ class Load:
         self._incoming = incoming.read(spec, contract, engine)
         if settings.rejects:
             rejects.check_path(settings.rejects, [*engine.inputs, *target.files])
-        self._checksum = incoming.checksum(engine)
-        self._settled = rules.settle(self._incoming, contract, engine)
-        judged = rules.judge(self._incoming, contract, self._settled, engine)
+        with ThreadPoolExecutor(1) as pool:
+            checksum = pool.submit(incoming.checksum, engine)
+            judged, self._settled = rules.judge(self._incoming, contract, engine)
+        self._checksum = checksum.result()
         self._account = Account(judged, self._incoming.source.rows, contract, engine)
         self._result = LoadResult(
             file=spec.label,
@@ -65,7 +67,7 @@ class Load:
         target, result, wanted = self._target, self._result, self._account.wanted
         Ledger(target).exists()
         target.bind(self._contract)
-        held = Held(target, wanted, self._contract, self._engine)
+        held = Held(target, wanted, self._contract, self._engine, target.count())
         differences = held.differences(wanted)
         result.inserted, result.updated = self._engine.row(
             f"select count(*) filter (state = 'missing'), count(*) filter (state <> 'missing') from {differences}"
@@ -78,7 +80,7 @@ class Load:
         target, account, result = self._target, self._account, self._result
         result.run, done = self._begin()
         writer = batches.Writer(target, result.run, done, self._contract, self._engine)
-        held = Held(target, f"(from {account.wanted})", self._contract, self._engine)
+        held = Held(target, account.wanted, self._contract, self._engine, target.count())
         rows = account.wanted
         for round in count():
             differences = held.differences(rows)
@@ -93,7 +95,7 @@ class Load:
         result.inserted = sum(batch.inserted for batch in writer.batches)
         result.updated = sum(batch.updated for batch in writer.batches)
         if writer.batches:  # else nothing was written, and the first reading stands
-            held = Held(target, account.wanted, self._contract, self._engine)
+            held = Held(target, account.wanted, self._contract, self._engine, max(1, held.table_rows + result.inserted))
             differences = held.differences(account.wanted)
         result.table_rows = held.table_rows
         return differences

@@ -14,24 +14,28 @@ from tieout.sources.table import Spec, Table, stored
 
 BEFORE, AFTER = Side
 # Asking for keys by name pays where the table is this many times the file, and the list is not huge.
-LEAST_EXCESS = 4
+_LEAST_EXCESS = 4
 _MOST_KEYS_NAMED = 500_000
+_ALL = "1 = 1"
 _NO_DIFFERENCES = "(select 0::bigint as line, '' as state, ['']::varchar[] as reasons limit 0)"
 
 
 class Held:
     """One reading of the target. Rows under other keys neither count nor hide a loss."""
 
-    def __init__(self, target: Target, wanted: str, contract: Contract, engine: Engine) -> None:
+    def __init__(self, target: Target, wanted: str, contract: Contract, engine: Engine, expected_rows: int) -> None:
+        """The rows that the table is expected to have only decide how it is read."""
         self._contract, self._engine = contract, engine
         engine.stage(f"Reading {target.label}")
-        self.table_rows = target.count()
-        self._table = None
-        if self.table_rows and (count := engine.value(f"select count(*) from {wanted}")):
-            few = count <= _MOST_KEYS_NAMED and count * LEAST_EXCESS <= self.table_rows
-            table = target.read(self._naming(target, wanted) if few else "1 = 1", engine)
+        self._table, condition = None, None
+        if expected_rows and (count := engine.value(f"select count(*) from {wanted}")):
+            few = count <= _MOST_KEYS_NAMED and count * _LEAST_EXCESS <= expected_rows
+            condition = self._naming(target, wanted) if few else _ALL
+            table = target.read(condition, engine)
             columns = [replace(column, name=name) for column, name in zip(table.columns, contract.columns, strict=True)]
             self._table = Table(store=table.store, columns=columns, relation=table.scan())
+        whole = self._table and condition == _ALL
+        self.table_rows: int = engine.value(f"select count(*) from {table.scan()}") if whole else target.count()
 
     def _naming(self, target: Target, wanted: str) -> str:
         """A condition that holds for at least the wanted keys."""
@@ -42,7 +46,7 @@ class Held:
             if not any("\0" in text for (text,) in found):
                 listed = commas(text if is_integer else target.literal(text) for (text,) in found)
                 conditions.append(f"{target.column(name)} in ({listed})")
-        return " and ".join(conditions) or "1 = 1"
+        return " and ".join(conditions) or _ALL
 
     def differences(self, wanted: str) -> str:
         """The wanted rows that are not held as they are: line, reasons, and a state of missing, changed or copied."""

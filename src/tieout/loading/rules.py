@@ -1,21 +1,20 @@
 """Judging every row against the contract, in the engine. No database is involved."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 import duckdb
 
 from tieout.engine import Engine, failure
 from tieout.engine.sql import all_of, case, commas, literal, matches
-from tieout.equality.shapes import COMMA_EVIDENCE, EITHER_MARK, POINT_EVIDENCE, Reading, Shape, patterns
-from tieout.loading import amounts, values
+from tieout.loading import amounts, evidence, values
 from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
 from tieout.loading.values import Branch
-from tieout.model.options import Spelling
 from tieout.model.wording import listed
 
 _LONGEST_QUOTE = 60
 _MOST_LISTED = 10
+_THREE_DIGITS_LAST = "(?s).*[.,][0-9]{3}[^0-9]*"
 
 
 def check(contract: Contract, engine: Engine) -> None:
@@ -33,64 +32,38 @@ def check(contract: Contract, engine: Engine) -> None:
                 raise failure(f"the contract's {rule} for '{name}' is not valid", error) from error
 
 
-def settle(incoming: Incoming, contract: Contract, engine: Engine) -> dict[str, str]:
-    """Each column's decimal mark, or order of day and month: the contract's, else the one that its values agree on."""
-    stated = {
-        name: choice for name, rules in contract.columns.items() if (choice := rules.decimal_mark or rules.date_order)
-    }
-    if incoming.settled is not None:
-        return incoming.settled | stated
-    open = {
-        name: rules for name, rules in contract.columns.items() if name not in stated and rules.type in NUMBERS + TIMES
-    }
-    found = agreed([(incoming.typed_in[name], rules) for name, rules in open.items()], incoming.relation, engine)
-    return stated | {name: choice for name, choice in zip(open, found, strict=True) if choice}
-
-
-def agreed(columns: Sequence[tuple[str, Rules]], relation: str, engine: Engine) -> list[str | None]:
-    """For each text, the mark or order that all of its values which show one agree on."""
-    if not columns:
-        return []
-    found = engine.row(f"select {commas(f'bit_or({_evidence(*column)})' for column in columns)} from {relation}")
-    readings = [Reading.of(Shape(shapes or 0), Spelling()) for shapes in found]
-    return [reading.decimal_mark or reading.date_order for reading in readings]
-
-
-def _evidence(text: str, rules: Rules) -> str:
-    """A shape that stands for what a cell shows. The first branches spare most cells the full reading."""
-
-    def shown(cell: str, *kinds: Shape) -> list[Branch]:
-        return [(matches(cell, *patterns(kind)), str(int(kind))) for kind in kinds]
-
-    bare = values.trimmed(text)
-    if rules.type in TIMES:
-        return case(
-            (f"{text} like '20__-%'", "null"),
-            *shown(values.with_plain_spaces(bare), Shape.DAY_FIRST, Shape.MONTH_FIRST),
-        )
-    return case(
-        (f"{text} is null or not (contains({text}, '.') or contains({text}, ','))", "null"),
-        (matches(text, *patterns(EITHER_MARK)), "null"),
-        *shown(text, Shape.POINT, Shape.COMMA),
-        *shown(amounts.undressed(bare), POINT_EVIDENCE, COMMA_EVIDENCE),
-    )
-
-
-def judge(incoming: Incoming, contract: Contract, settled: Mapping[str, str], engine: Engine) -> str:
-    """A relation of each row's line, its values, and the reasons against it, which are NULL if there are none.
+def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, dict[str, str]]:
+    """A relation of each row's line, values and reasons against it (NULL if none), and what was settled for them.
 
     Most rows are written plainly and break no rule. The others are gathered first, as the thorough
     reading costs the engine nearly as much for one row among thousands as for all of them.
     """
     engine.stage("Checking the rows")
+    # In the other columns no plain cell needs evidence, so it is gathered only if another cell does.
+    early = [name for name, rules in contract.columns.items() if rules.type in TIMES or rules.digits[1] > 2]
+    settled = evidence.settle(early, incoming, contract, engine)
     sifted, _ = engine.store("sifted", _sifted(incoming, contract, settled))
     plain = f"select line, {commas(contract.values)}, null::varchar[] as reasons from {sifted} where is_plain"
     others, count = engine.store("others", f"select line, fault, cells from {sifted} where not is_plain")
     if not count:
-        return f"({plain})"
-    judged, _ = engine.store("judged", _judged(others, contract, settled))
+        return f"({plain})", settled
+    odd = _odd_columns(others, contract, settled, engine)
+    settled |= evidence.settle([name for name in odd if odd[name] and name not in early], incoming, contract, engine)
+    judged, _ = engine.store("judged", _judged(others, odd, contract, settled))
     engine.drop(others)
-    return f"({plain} union all from {judged})"
+    return f"({plain} union all from {judged})", settled
+
+
+def _odd_columns(rows: str, contract: Contract, settled: Mapping[str, str], engine: Engine) -> dict[str, bool]:
+    """The columns in which some cell is not plain, and whether one such could be an ambiguous number."""
+    cells = {name: f"cells[{place}]" for place, name in enumerate(contract.columns, 1)}
+    found = commas(
+        f"bool_or({matches(cell, _THREE_DIGITS_LAST)})"
+        f" filter (({values.parse(cell, contract.columns[name], settled.get(name)).quick}) is null)"
+        for name, cell in cells.items()
+    )
+    doubts = engine.row(f"select {found} from {rows}")
+    return {name: doubt for name, doubt in zip(contract.columns, doubts, strict=True) if doubt is not None}
 
 
 def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str]) -> str:
@@ -109,11 +82,13 @@ def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str]) 
     )
 
 
-def _judged(rows: str, contract: Contract, settled: Mapping[str, str]) -> str:
+def _judged(rows: str, odd: Collection[str], contract: Contract, settled: Mapping[str, str]) -> str:
     texts, parsed, problems = [], [], []
     for place, (name, rules) in enumerate(contract.columns.items(), 1):
         text, value = _text(name, contract), contract.value(name)
         parse = values.parse(text, rules, settled.get(name))
+        if name not in odd:  # which spares the engine planning a long expression
+            parse = values.Parse(parse.quick, "null")
         texts.append(f"{values.trimmed(f'cells[{place}]', contract.null)} as {text}")
         parsed.append(f"{_as_listed(parse.value, rules)} as {value}")
         if contract.requires(name):

@@ -1,9 +1,12 @@
 """Reading a PostgreSQL table back with the comparison's reader, and with its times in their quicker binary form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import pyarrow as pa
+
 from tieout.engine import Engine
+from tieout.loading.prefetch import ahead
 from tieout.model.types import TEMPORAL
 from tieout.sources.databases.fields import Field
 from tieout.sources.databases.postgres import Postgres
@@ -31,9 +34,14 @@ class _Sql(PostgresSql):
         return f"case when {time} > {_LATEST} then {_LATEST} when {time} < {_EARLIEST} then {_EARLIEST} else {time} end"
 
 
+class _Reader(Postgres):
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        return ahead(super().batches(sql))
+
+
 def read(url: Url, spec: Spec, names: Sequence[str], engine: Engine) -> Table:
     """Over a connection of its own, which sees only what was committed."""
-    with Postgres(url).opened(spec.label, engine) as database:
+    with _Reader(url).opened(spec.label, engine) as database:
         table = DatabaseTable(database, spec, engine)
         table.dialect = _Sql(utf8=False)
         table.fields = [_Time(f.column, f.value) if f.type.family in TEMPORAL else f for f in table.fields]
