@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from tieout import sources
+from tieout.config import connections
 from tieout.diff import export
 from tieout.model.errors import TieoutError, redact
 from tieout.model.options import Options, Spelling
@@ -85,6 +86,8 @@ def label(source: str | Mapping[str, Any]) -> str:
             if "://" in source and (spec := sources.parse(source, Spelling())).kind == "url":
                 return spec.label
         return redact(_URL_SECRETS.sub("***", source) if "://" in source else source)
+    if connection := connections.name_in(source):
+        return f"{connection}:{source.get('table') or ' '.join(str(source.get('query', '')).split())}"
     if "dbt" in source:
         from tieout.sources import dbt
 

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tieout.api.job import Job, label
 from tieout.api.workers import Batch, check_all
+from tieout.config.connections import connected
 from tieout.config.file import Entry, load
 from tieout.config.variables import Variables
 from tieout.engine import Progress
@@ -15,6 +17,9 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
 from tieout.model.results import RunResult, TableResult
 from tieout.sources.table import Spec
+
+# Sees each source as it was written, with the folder that its paths start at. It may refuse it, or give another.
+Admit = Callable[[Any, Path | None], Any]
 
 
 def run(
@@ -33,9 +38,10 @@ def run_entries(
     adapt: Callable[[Options], Options] = lambda options: options,
     progress: Progress | None = None,
     batch: Batch | None = None,
+    admit: Admit = lambda source, folder: source,
 ) -> RunResult:
     started = time.perf_counter()
-    tables = [_Table(entry, adapt) for entry in entries]
+    tables = [_Table(entry, adapt, admit) for entry in entries]
     _protect_inputs(tables)
     names = [table.name for table in tables]
     for name in only:
@@ -50,8 +56,8 @@ def run_entries(
 class _Table:
     """An entry of the config, which reports show as it was written, with no variable's value."""
 
-    def __init__(self, entry: Entry, adapt: Callable[[Options], Options]) -> None:
-        self.entry, self._variables = entry, Variables()
+    def __init__(self, entry: Entry, adapt: Callable[[Options], Options], admit: Admit) -> None:
+        self.entry, self._variables, self._admit = entry, Variables(), admit
         self.name = entry.options.name or label(entry.after)
         self.job: Job | TieoutError
         try:
@@ -66,17 +72,21 @@ class _Table:
         options = replace(
             options,
             name=self.name,
-            source=source and replace(source, data=expand(source.data)),
+            source=source and replace(source, data=self._source(source.data)),
             rows_out=rows_out and folder / os.path.expanduser(expand(str(rows_out))),  # noqa: PTH111
         )
         options = adapt(options)
-        job = Job.of(expand(entry.before), expand(entry.after), options)
+        job = Job.of(self._source(entry.before), self._source(entry.after), options)
         return Job(
             job.before and replace(job.before, label=label(entry.before)),
             replace(job.after, label=label(entry.after)),
             replace(job.source, label=label(source.data)) if job.source and source else None,
             options,
         )
+
+    def _source(self, written: Any) -> Any:
+        admitted = written and self._admit(written, self.entry.options.base_dir)
+        return self._variables.expand(connected(admitted, self.entry.connections))
 
     def result(self, outcome: TableResult | TieoutError) -> TableResult:
         hidden = self._variables.hidden

@@ -12,7 +12,7 @@ from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
-from tieout.engine import Engine, Progress
+from tieout.engine import Engine, Progress, confinement
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Facts
 from tieout.model.options import Options
@@ -33,6 +33,8 @@ def check_table(before: Any, after: Any, options: Options, progress: Progress | 
 def check(job: Job, engine: Engine) -> TableResult:
     options = job.options
     engine.show_sql = options.show_sql
+    for spec in job.specs:
+        confinement.check_kind(spec.kind)
     if options.recheck is not None:
         recheck.refuse_unrepeatable(job.specs)
     result = TableResult(

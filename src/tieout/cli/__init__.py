@@ -12,6 +12,7 @@ from tieout.cli.dbt import dbt
 from tieout.cli.etl_validate import root
 from tieout.cli.gate import init, run_tables, schema
 from tieout.cli.load import load, runs, serve
+from tieout.cli.mcp import mcp
 from tieout.cli.profile import profile
 from tieout.cli.snapshot import snapshot
 from tieout.cli.totals import totals
@@ -24,7 +25,7 @@ for command in (compare, totals, snapshot, profile, run_tables, init, schema, de
     root.add_command(command)
 for command in (load, runs, serve):
     root.add_command(command)
-for command in (dbt,):
+for command in (dbt, mcp):
     root.add_command(command)
 
 

@@ -1,6 +1,6 @@
 """Reading tieout.yml into the tables to check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,19 +24,32 @@ class Entry:
     options: Options
     document: Document | None = None
     number: int = 0
+    connections: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def sources(self) -> list[Any]:
+        return [each for each in (self.before, self.after, self.options.source and self.options.source.data) if each]
 
     def place_of(self, message: str) -> str:
         return self.document.place_of(message, ("tables", self.number)) if self.document else ""
 
 
 def load(path: Path | None) -> list[Entry]:
-    document = Document(path or _found())
+    path = path or found()
+    if not (entries := read(path)[1]):
+        raise TieoutError(f"{path} has no 'tables'")
+    return entries
+
+
+def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
+    """A config's connections and its tables."""
+    document = Document(path)
     if not isinstance(document.data, dict):
         raise TieoutError(f"{document.place(())}a config is a mapping with a list of 'tables'")
     # Keys that start with x- hold anchors, as in Compose files.
     config = validated(Config, {k: v for k, v in document.data.items() if not k.startswith("x-")}, document.place)
-    return [
-        Entry(table.before, table.after, _options(table, config, document.path.parent), document, number)
+    return config.connections, [
+        Entry(table.before, table.after, _options(table, config, path.parent), document, number, config.connections)
         for number, table in enumerate(config.tables)
     ]
 
@@ -47,7 +60,7 @@ def entry_of(written: dict[str, Any], place: str = "") -> Entry:
     return Entry(table.before, table.after, _options(table, Config(tables=[table]), Path()))
 
 
-def _found() -> Path:
+def found() -> Path:
     for path in map(Path, DEFAULT_NAMES):
         if path.exists():
             return path

@@ -108,7 +108,15 @@ class Config(Strict):
     model_config = ConfigDict(title="tieout.yml", json_schema_extra={"patternProperties": {"^x-": {}}})
     thresholds: Thresholds = Field(default_factory=Thresholds)
     """For every table. A table's own override these, key by key."""
-    tables: Annotated[list[Table], Field(min_length=1)]
+    connections: dict[str, Source] = {}
+    """A URL, or a mapping without its table, for sources such as {connection: NAME, table: orders}."""
+    tables: Annotated[list[Table], Field(min_length=1)] = []
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if not (self.tables or self.connections):
+            raise ValueError("tables: is required")
+        return self
 
 
 def json_schema() -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar, cast
 
 import duckdb
 
+from tieout.engine import confinement
 from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
 
@@ -58,6 +59,7 @@ class Engine:
         self._shared: dict[Hashable, Any] = {}
         self._open = ExitStack()
         self.show_sql = False  # whether to print what is sent to servers
+        self.interrupted = False  # for work that goes on outside DuckDB
         self._may_grow = memory is None
         self._memory = memory
         self.threads = os.cpu_count() or 1
@@ -85,7 +87,8 @@ class Engine:
             raise TieoutError(f"'{self._memory}' is not an amount of memory, such as 2GB") from error
         self.run(
             "set TimeZone = 'UTC'; set Calendar = 'gregorian'; set enable_progress_bar_print = false;"
-            f"set progress_bar_time = 0; set enable_progress_bar = {self._progress is not None}"
+            f"set progress_bar_time = 0; set enable_progress_bar = {self._progress is not None};"
+            + confinement.duckdb_settings(self.folder)
         )
 
     def __exit__(
@@ -106,6 +109,7 @@ class Engine:
 
     def interrupt(self) -> None:
         """End the query that is running, from any thread."""
+        self.interrupted = True
         with suppress(duckdb.Error):
             self.connection.interrupt()
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import duckdb
 
-from tieout.engine import Engine, failure
+from tieout.engine import Engine, confinement, failure
 from tieout.engine.sql import commas, identifier, literal
 from tieout.model.errors import TieoutError, unknown
 from tieout.sources.table import Spec, Table, not_one_select, table_or_query, typed_table
@@ -22,7 +22,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     try:
         database = _attach(path, engine)
     except duckdb.Error as error:
-        if "already attached" not in str(error):
+        if "already attached" not in str(error) or confinement.is_active():
             raise
         return _borrowed(spec, path, engine)
     if query := spec.settings.get("query"):

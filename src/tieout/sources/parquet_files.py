@@ -7,6 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
+from tieout.engine import confinement
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.sources.table import Spec
@@ -63,7 +64,7 @@ def _listed(path: Path, spec: Spec) -> tuple[Path, list[Path]]:
 
 def below(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Unlike rglob, this follows links, and does not pass over a folder that it may not read."""
-    if not path.is_dir():
+    if not confinement.checked(path).is_dir():
         yield path
     elif (real := path.resolve()) not in above:
         for entry in path.iterdir():

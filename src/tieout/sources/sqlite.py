@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from tieout.engine import Engine, failure
+from tieout.engine import Engine, confinement, failure
 from tieout.engine.sql import identifier
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import Column, Family, Typing
@@ -37,7 +37,8 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             database.execute("pragma query_only = on")
-            database.set_progress_handler(lambda: None, 1_000_000)  # lets Ctrl-C in during a long query
+            database.set_authorizer(_only_reading if confinement.is_active() else None)
+            database.set_progress_handler(lambda: engine.interrupted, 1_000_000)  # lets Ctrl-C in during a long query
             yield database
     except sqlite3.Error as error:
         if str(error) == "interrupted":
@@ -93,3 +94,13 @@ def _as_declared(column: Column, declared: str) -> Column:
     ):
         return replace(column, declared=Family.DECIMAL)
     return column
+
+
+def _only_reading(action: int, first: str | None, second: str | None, *_: str | None) -> int:
+    reads = (
+        action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
+        or (action == sqlite3.SQLITE_FUNCTION and second not in ("load_extension", "fts3_tokenizer"))
+        or (action == sqlite3.SQLITE_PRAGMA and first in ("table_xinfo", "table_list", "data_version"))
+        or (action == sqlite3.SQLITE_UPDATE and first == "sqlite_master")  # asked, not done, to declare a virtual table
+    )
+    return sqlite3.SQLITE_OK if reads else sqlite3.SQLITE_DENY

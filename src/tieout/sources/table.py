@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tieout.engine import Engine
+from tieout.engine import Engine, confinement
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
@@ -31,7 +31,8 @@ class Spec:
 
     @property
     def path(self) -> Path:
-        return (self.base_dir or Path()) / os.path.expanduser(str(self.target))  # noqa: PTH111 (Path's raises on ~$a.xlsx)
+        named = os.path.expanduser(str(self.target))  # noqa: PTH111 (Path's raises on ~$a.xlsx)
+        return confinement.checked((self.base_dir or Path()) / named)
 
     def existing_file(self) -> Path:
         path = self.path

@@ -1,5 +1,6 @@
 """A dbt model, seed, snapshot or source: a name for a table of another kind. dbt itself is not run."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,21 +22,27 @@ def label(name: Any, settings: Mapping[str, Any]) -> str:
 
 def resolve(name: Any, settings: Mapping[str, Any], base_dir: Path | None) -> dict[str, Any]:
     """The source that the name stands for, in its mapping form."""
-
-    def path(setting: str) -> Path | None:
-        return (base_dir or Path()) / Path(settings[setting]).expanduser() if settings.get(setting) else None
-
     for setting, value in {"dbt": name, **settings}.items():
         if not isinstance(value, str | Path | None):
             raise TieoutError(f"a source's '{setting}' must be text")
-    project = path("project_dir") or base_dir or Path()
-    profile = Profile(project, path("profiles_dir"))
+    project, profiles_dir = folders(settings, base_dir)
+    profile = Profile(project, profiles_dir)
     target = profile.target(settings.get("target"))
-    known = manifest.read(path("manifest") or project / "target")
+    known = manifest.read(_path(settings.get("manifest"), base_dir) or project / "target")
     node = known.find(str(name))
     if settings.get("target") and not settings.get("manifest") and node["resource_type"] != "source":
         _check_written_for(target, known, profile)
     return adapters.source(target, manifest.relation(node), project.absolute())
+
+
+def folders(settings: Mapping[str, Any], base_dir: Path | None) -> tuple[Path, Path | None]:
+    """The project's, and that of profiles.yml if the source names it."""
+    project, profiles_dir = (_path(settings.get(name), base_dir) for name in ("project_dir", "profiles_dir"))
+    return project or base_dir or Path(), profiles_dir
+
+
+def _path(written: str | Path | None, base_dir: Path | None) -> Path | None:
+    return (base_dir or Path()) / os.path.expanduser(written) if written else None  # noqa: PTH111 (Path's can raise)
 
 
 def _check_written_for(target: Target, known: manifest.Manifest, profile: Profile) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from tieout.engine import confinement
 from tieout.model.errors import TieoutError, unknown
 
 Node = dict[str, Any]
@@ -81,6 +82,7 @@ def relation(node: Node) -> Relation:
 def read(path: Path) -> Manifest:
     """From a file, or from the folder that holds it."""
     path = path / "manifest.json" if path.suffix != ".json" and not path.is_file() else path
+    confinement.checked(path)
     try:
         status = path.stat()
         return _parsed(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))

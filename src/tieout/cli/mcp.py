@@ -1,0 +1,26 @@
+"""tieout mcp."""
+
+from pathlib import Path
+
+import click
+
+from tieout.model.errors import TieoutError
+
+
+@click.command()
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "-c", "--config", type=click.Path(path_type=Path), metavar="FILE", help="[default: tieout.yml in the first folder]"
+)
+@click.option("--timeout", type=click.FloatRange(0, 86400), default=600, show_default=True, metavar="SECONDS")
+def mcp(folders: tuple[Path, ...], config: Path | None, timeout: float) -> int:
+    """Serve read-only tools to an AI agent, over stdio.
+
+    They read only below FOLDERS, by default the working folder. Paths start at the first.
+    """
+    try:
+        from tieout.integrations.mcp import serve
+    except ImportError as error:
+        raise TieoutError("the MCP server needs an extra; install it with: pip install 'tieout[mcp]'") from error
+    serve(folders or [Path()], config, timeout)
+    return 0

@@ -1,0 +1,97 @@
+"""What a caller may name. Everything here is a list of what is allowed, so whatever tieout gains later is refused.
+
+A caller may also be able to edit files. So addresses and variables count only as they stood when the server started.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from tieout import sources
+from tieout.config import connections
+from tieout.config.file import Entry
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options, Spelling
+from tieout.sources import dbt, registry
+from tieout.sources.dbt.profiles import Profile
+
+_FILE_KINDS = ("csv", "parquet", "json", "xlsx", "sqlite", "duckdb", "snapshot")
+OPENED_KINDS = (*_FILE_KINDS, "url")
+_OF_ANY_SOURCE = ("where", *(field.name for field in fields(Spelling)))
+_OPTIONS = {
+    *("name", "base_dir", "key", "cols", "ignore", "map", "where", "source", "sample", "strategy"),
+    *("spellings", "types", "null", "timezone", "tolerances", "thresholds", "expect_change", "expect_row_change"),
+    *("max_examples", "memory"),
+}
+# A server's functions can write even in a read-only transaction, so its conditions have none, in any dialect:
+# a bracket opens only after a word of logic, a sign or another bracket.
+_PLAIN_CONDITION = re.compile(
+    r"""(?ix) [\s(]*+ (?:
+        (?: (?:and|or|not|in|between)\b | <= | >= | <> | != | [=<>,] ) [\s(]*+
+      | (?: (?!(?:select|table|values|with)\b) [a-z_]\w*+ | "[\w\ ]+" | `[\w\ ]+`
+          | '[^'\\\0]*' | -?\d++(?:\.\d++)?\b | \) ) \s*+
+    )++""",
+    re.ASCII,
+)
+
+
+def harmless(options: Options) -> Options:
+    for name, default in vars(Options()).items():
+        if name not in _OPTIONS and getattr(options, name) != default:
+            raise TieoutError(f"the option '{name}' is not served; use the command line")
+    return options
+
+
+class Admission:
+    def __init__(self, named: Mapping[str, Any], entries: Sequence[Entry]) -> None:
+        self._connections = named
+        self._trusted = [(source, entry.options.base_dir) for entry in entries for source in entry.sources]
+        self._profiles: dict[tuple[Path, Path | None], Any] = {}
+        for source, folder in [({"dbt": ""}, Path.cwd()), *self._trusted]:
+            with suppress(TieoutError):
+                if "dbt" in (settings := sources.mapping_form(source)):
+                    place = dbt.folders(settings, folder)
+                    self._profiles[place] = Profile(*place).written
+
+    def admit(self, source: Any, folder: Path | None) -> Any:
+        """The source to open in place of one as it was written."""
+        settings = sources.mapping_form(source)
+        if (source, folder) not in self._trusted:
+            source = settings = _vetted(settings)
+        if "dbt" in settings:
+            place = dbt.folders(settings, folder)
+            if Profile(*place).written != self._profiles.get(place):
+                raise TieoutError("the dbt profile has changed since the server started; start it again")
+        return connections.connected(source, self._connections)
+
+
+def _vetted(settings: dict[str, Any]) -> dict[str, Any]:
+    for name, value in settings.items():
+        if not isinstance(value, str | int | None):
+            raise TieoutError(f"a source's '{name}' must be text")
+        if "\0" in str(value):
+            raise TieoutError(f"a source's '{name}' holds a NUL character")
+        if name not in ("query", "where") and re.search(r"\$[A-Za-z_{]", str(value)):
+            raise TieoutError("variables are expanded only in the config that the server started with")
+    if connections.name_in(settings) is not None:
+        _check_remote(settings, ("connection", "table"))
+    elif "dbt" in settings:
+        _check_remote(settings, ("dbt", "target", "manifest"))
+        return {**settings, "project_dir": Path.cwd()}
+    else:
+        for kind in filter(None, map(registry.by_scheme, settings)):
+            if kind not in _FILE_KINDS:
+                advice = 'reach a database through dbt, or as {"connection": NAME, "table": TABLE}'
+                raise TieoutError(f"'{kind}' sources cannot be named here; {advice}")
+    return settings
+
+
+def _check_remote(settings: Mapping[str, Any], allowed: tuple[str, ...]) -> None:
+    for name in settings:
+        if name not in (*allowed, *_OF_ANY_SOURCE):
+            raise TieoutError(f"'{name}' cannot be given here; this source takes: {', '.join(allowed)}, where")
+    if (where := settings.get("where")) and not _PLAIN_CONDITION.fullmatch(where):
+        raise TieoutError("this source's 'where' may only compare columns and constants, with no function or subquery")
