@@ -73,3 +73,17 @@ def test_names_are_never_taken_for_sql():
     result = tieout.verify(before, after, key="id", where='"select" > 0 and k > 0 and "_0" > 0')
     assert [column.name for column in result.facts.columns if column.changed] == names
     assert result.differing_rows()["diff_columns"].to_pylist() == [",".join(names)]
+
+
+@pytest.mark.parametrize(
+    ("first", "changed"), [("-15,a", "15,a"), ("1.5,a", "15,a"), ("1,a b", "1,AB"), ("1,a", "1,A")]
+)
+def test_a_change_in_the_first_row_of_files_without_a_header_is_no_pass(first, changed):
+    before, after = (text_file(f"{line}\n2,b\n") for line in (first, changed))
+    assert raised(tieout.verify(before, after)) == {"coverage"}
+
+
+def test_a_header_with_numbers_passes_once_its_names_are_paired():
+    before, after = (text_file(f"{name},2026\nwest,2\n") for name in ("Region", "region"))
+    assert tieout.verify(before, after, map={"Region": "region"}).verdict == "pass"
+    assert tieout.verify(before, parquet({"region": ["west"], "2026": [2]})).verdict == "pass"

@@ -7,6 +7,7 @@ from tieout.engine.sql import any_of, commas, matches
 from tieout.equality.shapes import PATTERNS, Shape
 from tieout.model.facts import ColumnFacts, Copies, Facts, Group, Note
 from tieout.model.types import Family, Side
+from tieout.sources import header
 
 BEFORE, AFTER = Side
 
@@ -38,7 +39,7 @@ def measure(diff: Diff) -> Facts:
         left_out=plan.left_out,
         same_store=plan.same_store,
         filtered=before.filtered or after.filtered,
-        notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_titles(diff))),
+        notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_titles(diff) + _doubtful_headers(diff))),
         key=tuple(pair.name for pair in plan.key),
         key_origin=plan.key_origin,
         sample=f"{diff.options.sample:g}% of the keys" if diff.options.sample else None,
@@ -69,6 +70,15 @@ def _doubtful_titles(diff: Diff) -> list[Note]:
         return []
     advice = "if they are rows of one column, say --delimiter , and if not, name the header's line with --header-row"
     return [Note(f"The lines taken for a title differ, and were not compared; {advice}", unchecked=True)]
+
+
+def _doubtful_headers(diff: Diff) -> list[Note]:
+    """Names are paired loosely, which would hide a change in the first row of two files that have no header."""
+    doubtful = all(i.table.store is None and header.may_be_a_row(i.names) for i in diff.plan.inputs.values())
+    if not doubtful or all(pair.mapped or pair.name == pair.columns[AFTER].name for pair in diff.plan.pairs):
+        return []
+    advice = "if they are names, pair those that differ with --map, and if not, add a header"
+    return [Note(f"The lines taken for headers differ, and may be data; {advice}", unchecked=True)]
 
 
 def _checksum(diff: Diff, side: Side) -> str:

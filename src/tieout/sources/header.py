@@ -39,6 +39,10 @@ def stands_out(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     return False
 
 
+def may_be_a_row(names: Sequence[str]) -> bool:
+    return any(map(_NUMERAL.fullmatch, names))
+
+
 def first_filled(rows: Sequence[Sequence[str]]) -> int | None:
     return next((index for index, row in enumerate(rows) if filled(row)), None)
 
