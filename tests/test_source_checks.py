@@ -193,3 +193,11 @@ def test_a_crowded_key_is_judged_by_its_nearest_values(monkeypatch):
     monkeypatch.setattr("tieout.diff.trace_values.FEW_VALUES", 0)
     source, output = csv("id,x 1,10 1,20 1,30 1,"), csv("id,x 1,9 1,19 1,21 1,25 1,31 1,32 1,")
     assert counts(check(source, output, tolerances={"x": {"absolute": 1}}))["source_mismatch"] == 2
+
+
+def test_rows_that_were_multiplied_on_the_way_are_no_pass():
+    source, output = csv("id,x 1,5 2,6 2,6"), csv("id,x 1,5 1,5 2,6 2,6")
+    result = check(source, output)
+    assert (result.verdict, finding(result, "duplicate_keys").metrics["count"]) == ("review", 1)
+    assert [each.status for each in result.checks if each.check == "duplicate_keys"] == ["failed"]
+    assert check(source, output, block={"checks": ["mismatch"]}).verdict == "pass"

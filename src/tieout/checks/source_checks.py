@@ -73,7 +73,15 @@ def findings(facts: SourceFacts, options: Options) -> list[Finding]:
     found = [finding for name in _ran(facts) for finding in _CHECKS[name](facts, options.thresholds)]
     if not (options.source and options.source.checks):  # a check that nobody asked for by name does not block
         found = [replace(each, severity="review") if each.severity == "block" else each for each in found]
-    return [*found, *_coverage(facts)]
+    return [*found, *_multiplied(facts), *_coverage(facts)]
+
+
+def _multiplied(facts: SourceFacts) -> Iterator[Finding]:
+    """With no `before`, nothing else would notice a join that fanned out."""
+    if facts.alone and (count := facts.multiplied_keys):
+        severity: Severity = "review" if set(facts.checks) == set(SOURCE_CHECKS) else "info"
+        message = f"{counted(count, 'key has', 'keys have')} more rows in the output than in the source"
+        yield Finding("duplicate_keys", severity, message, metrics={"count": count})
 
 
 def _coverage(facts: SourceFacts) -> Iterator[Finding]:
@@ -111,6 +119,8 @@ def _ran(facts: SourceFacts) -> list[str]:
 def statuses(facts: SourceFacts | None, found: list[Finding], others: list[CheckStatus]) -> list[CheckStatus]:
     """The other checks' statuses, then these. Coverage is of both kinds."""
     others = [status("coverage", found) if each.check == "coverage" else each for each in others]
+    if facts and facts.alone and set(facts.checks) == set(SOURCE_CHECKS):
+        others = [status(each.check, found) if each.check == "duplicate_keys" else each for each in others]
     return others + [status(f"source_{name}", found, _skipped_because(name, facts)) for name in SOURCE_CHECKS]
 
 

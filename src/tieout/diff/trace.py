@@ -153,7 +153,9 @@ def _measure(diff: Diff, facts: SourceFacts) -> None:
     engine.stage("Matching the source's keys")
     pairs = [pair for pair in diff.plan.pairs if not pair.is_key]
     keys, _ = engine.store("keys", trace_values.by_key(pairs, {side: diff.suspect_rows(side) for side in Side}))
-    facts.source_keys = engine.value(f"select count(*) from {keys} where nb > 0")
+    facts.source_keys, facts.multiplied_keys = engine.row(
+        f"select count(*), count(*) filter (na > nb) from {keys} where nb > 0"
+    )
     facts.output_rows = diff.suspects.rows[OUTPUT]
     facts.missing, facts.orphans = _unmatched(diff, keys, SOURCE, OUTPUT), _unmatched(diff, keys, OUTPUT, SOURCE)
     ambiguity.refuse_guesses(diff)

@@ -39,6 +39,7 @@ class SourceFacts:
     output_rows: int = 0
     missing: Group = field(default_factory=Group)
     orphans: Group = field(default_factory=Group)
+    multiplied_keys: int = 0  # those with more rows in the output than in the source
     columns: list[TracedColumn] = field(default_factory=list)
     untraced: list[str] = field(default_factory=list)  # the output's other columns
     notes: list[Note] = field(default_factory=list)
