@@ -112,6 +112,12 @@ CASES = {
         [7, 8],
     ),
     "impossible dates": (typed(*[dt.date(2026, 3, 2)] * 3), text("2026-02-30", "20260302", "46083"), [0, 2]),
+    "booleans that went through floats": (typed(True, False, True, False), text("1.0", "0.0", "1.5", "1.0"), [2, 3]),
+    "a clock of twelve hours": (
+        typed(dt.time(0, 30), dt.time(12, 30), dt.time(13, 5, 9), dt.time(1, 5), dt.time(13, 5)),
+        text("12:30 AM", "12:30pm", "1:05:09 PM", "1:05 PM", "13:05 PM"),
+        [3, 4],
+    ),
     "times of day": (typed(*[dt.time(9, 30)] * 3), text("09:30", "9:30:00.000", "09:30:00.000000001"), [2]),
     "nested values": (
         typed({"a": 1, "b": [1, 2]}, {"a": 1, "b": [1, 2]}, {"a": None, "b": []}, {"a": 1, "b": []}),

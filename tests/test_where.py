@@ -1,7 +1,7 @@
 import datetime as dt
 
 import pytest
-from helpers import finding, parquet, sqlite, text_file
+from helpers import duck, finding, parquet, sqlite, text_file
 
 import tieout
 
@@ -53,3 +53,19 @@ def test_a_filter_does_not_guess_the_order_of_day_and_month():
     table = text_file("id,day\n1,03/04/2026\n")
     with pytest.raises(tieout.TieoutError, match="--date-order"):
         tieout.verify(table, table, where="day < '2026-04-01'")
+
+
+UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+
+
+@pytest.mark.parametrize("where", ["live", "live = 'true'", "live is null", f"token = '{UUID}'", "n > 2 or id = 1"])
+def test_booleans_uuids_and_empty_columns_are_filtered_as_the_typed_side_is(where):
+    text = text_file(f"id,live,token,n\n1,Yes,{UUID.upper()},\n2,False,,\n3,NULL,,\n")
+    rows = f"(1, true, '{UUID}'::uuid, null::int), (2, false, null, null), (3, null, null, null)"
+    result = tieout.verify(text, duck(f"create table t as from (values {rows}) v(id, live, token, n)"), where=where)
+    assert (result.verdict, result.stats["rows_before"]) == ("pass", 1)
+
+
+def test_a_filter_does_not_drop_a_word_that_is_no_boolean():
+    with pytest.raises(tieout.TieoutError, match="does not apply"):
+        tieout.verify(text_file("id,live\n1,true\n2,maybe\n"), parquet({"id": [1], "live": [True]}), where="live")

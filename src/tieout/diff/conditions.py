@@ -1,19 +1,20 @@
 """A user's SQL condition on one side's rows, such as --where."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
 
 from tieout.engine import Engine, failure
-from tieout.engine.sql import commas, identifier, literal, printed
+from tieout.engine.sql import commas, identifier, literal, matches, printed
 from tieout.equality import names, numbers, survey, times
-from tieout.equality.shapes import Reading, Shape
+from tieout.equality.rules import boolean_of_text
+from tieout.equality.shapes import PATTERNS, Reading, Shape
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
-from tieout.model.types import NUMBER_TEXT, Column, Family, Typing
+from tieout.model.types import NUMBER_TEXT, Column, Family, Type, Typing
 from tieout.sources.table import Spec, stored
 
 
@@ -42,6 +43,7 @@ def compile_condition(
     spec: Spec,
     options: Options,
     engine: Engine,
+    partners: Mapping[str, Type],
 ) -> Condition:
     """Text that holds only numbers or times takes part as such, so `amount > 9` means what it says."""
     used = {name.casefold(): name for name in column_names(sql, engine)}.values()
@@ -50,7 +52,9 @@ def compile_condition(
     relation = cells(positions)
     as_stored = {name: _plain(position, column) for name, (position, column) in found.items()}
     by_value = {
-        name: _by_value(position, column, relation, spec, options, engine) for name, (position, column) in found.items()
+        name: _as_partner(position, column, partners.get(column.name), relation, engine)
+        or _by_value(position, column, relation, spec, options, engine)
+        for name, (position, column) in found.items()
     }
     attempts = [by_value, *({**by_value, name: as_stored[name]} for name in found), as_stored]
     errors = []
@@ -95,6 +99,18 @@ def _plain(position: int, column: Column) -> str:
     return printed(stored(position), column.type) if column.type.family is Family.MIXED else stored(position)
 
 
+def _as_partner(position: int, column: Column, partner: Type | None, relation: str, engine: Engine) -> str | None:
+    """Booleans and UUIDs have many spellings, and show what they are only by the other side's type."""
+    if not partner or partner.family not in (Family.BOOLEAN, Family.UUID):
+        return None
+    if column.type.family is not Family.TEXT or column.typing is Typing.TYPED:
+        return None
+    text = f"trim({stored(position)})"
+    value = boolean_of_text(text) if partner.family is Family.BOOLEAN else f"try_cast({text} as uuid)"
+    unread = f"{value} is null and not {matches(text, PATTERNS[Shape.NULL_WORD])}"
+    return None if engine.value(f"select count(*) from {relation} where {unread}") else value
+
+
 def _by_value(position: int, column: Column, relation: str, spec: Spec, options: Options, engine: Engine) -> str:
     text = _plain(position, column)
     if column.type.family is Family.EMPTY:
@@ -104,6 +120,8 @@ def _by_value(position: int, column: Column, relation: str, spec: Spec, options:
     if told is Family.TEXT or not (spelt or (column.type.family is Family.TEXT and column.typing is not Typing.TYPED)):
         return text
     (shapes,) = survey.survey(engine, relation, [text])
+    if not shapes and column.typing is Typing.UNTYPED:  # no cell is filled, so it may stand for any type
+        return "null"
     reading, holds = Reading.of(shapes, spec.spelling), survey.holds_only(shapes)
     if spelt:
         reading = replace(reading, decimal_mark=".")

@@ -12,7 +12,7 @@ from tieout.equality import names
 from tieout.model.errors import unknown
 from tieout.model.facts import Note
 from tieout.model.options import Options
-from tieout.model.types import EMPTY, NUMBER_TEXT, Column, Family, Side
+from tieout.model.types import EMPTY, NUMBER_TEXT, Column, Family, Side, Type
 from tieout.sources.table import Spec, Table, stored
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class Input:
         self._positions = {column.name: position for position, column in enumerate(self._columns)}
         self._null_rows = 0
         self.aliases: dict[str, str] = {}  # the other side's names for these columns
+        self.partner_types: dict[str, Type] = {}
         self.filters: list[Condition] = []
         self.marks: dict[str, Condition] = {}  # conditions whose outcome travels with each row
         self.sample: Condition | None = None  # one of the filters
@@ -54,12 +55,18 @@ class Input:
             raise unknown("column", typed, self.names, place=f"{self.label}, named in {option}")
         return name
 
+    def pair_with(self, other: "Input", aliases: dict[str, str]) -> None:
+        self.aliases = aliases
+        self.partner_types = {own: other.column(its).type for its, own in aliases.items()}
+
     def condition(self, sql: str) -> Condition:
         def cells(positions: set[int]) -> str:
             needs_rows = any(self._columns[position].type == NUMBER_TEXT for position in positions)
             return self._cells(positions, self.server.no_rows() if self.server and not needs_rows else None)
 
-        return compile_condition(sql, self._resolve, cells, self.names, self.spec, self._options, self._engine)
+        return compile_condition(
+            sql, self._resolve, cells, self.names, self.spec, self._options, self._engine, self.partner_types
+        )
 
     def named_in(self, condition: str) -> dict[str, int]:
         """The position of each column that a condition names."""

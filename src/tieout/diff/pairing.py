@@ -76,7 +76,8 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     options = _applicable(options, inputs) if options.for_many_tables else options
     mapped = _mapped(inputs, options)
     partners = _partners(inputs, mapped)
-    inputs[BEFORE].aliases, inputs[AFTER].aliases = {new: old for old, new in partners.items()}, partners
+    inputs[BEFORE].pair_with(inputs[AFTER], {new: old for old, new in partners.items()})
+    inputs[AFTER].pair_with(inputs[BEFORE], partners)
     slots = _Slots(inputs, partners)
     key = slots.paired(options.key, "the key")
     ignored = {slots.find(name, "ignore") for name in options.ignore}

@@ -22,9 +22,8 @@ from tieout.model.types import (
     Typing,
 )
 
-_TRUE, _FALSE = "('true', 't', 'yes', '1')", "('false', 'f', 'no', '0')"
+_TRUE, _FALSE = "('true', 't', 'yes', '1', '1.0')", "('false', 'f', 'no', '0', '0.0')"
 _UUID = "(?i:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})"
-_CLOCK = "[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
 _TEXT_DIGITS = (19, 9)  # assumed of numbers in text that was not measured; only totals depend on it
 # What converts to each kind of rule without going through its text.
 _NATIVE = {
@@ -120,15 +119,19 @@ def _other(before: Operand, after: Operand, terms: Terms) -> Rule:
     return replace(_text(before, after, terms), type=Type(Family.OTHER, "VARCHAR"))
 
 
+def boolean_of_text(text: str) -> str:
+    word = f"lower(trim({text}))"
+    usual = (f"{text} = 'true'", "true"), (f"{text} = 'false'", "false")
+    return case(*usual, (f"{word} in {_TRUE}", "true"), (f"{word} in {_FALSE}", "false"))
+
+
 def _boolean(before: Operand, after: Operand, terms: Terms) -> Rule:
     def form(cell: Operand) -> Form:
         if cell.type.family is Family.BOOLEAN:
             return Form(cell.sql)
         if cell.type.family in NUMERIC and cell.type.sql != "VARCHAR":
             return _read(cell, case((f"{cell.sql} = 1", "true"), (f"{cell.sql} = 0", "false")))
-        word = f"lower(trim({cell.sql}))"
-        usual = (f"{cell.sql} = 'true'", "true"), (f"{cell.sql} = 'false'", "false")
-        return _read(cell, case(*usual, (f"{word} in {_TRUE}", "true"), (f"{word} in {_FALSE}", "false")))
+        return _read(cell, boolean_of_text(cell.sql))
 
     return Rule(Type.of("BOOLEAN"), form(before), form(after))
 
@@ -212,7 +215,7 @@ def _time(before: Operand, after: Operand, terms: Terms) -> Rule:
     def form(cell: Operand) -> Form:
         if not _is_text(cell):
             return Form(f"{cell.sql}::time_ns")
-        return _read(cell, f"if({matches(_trimmed(cell), _CLOCK)}, try_cast({cell.sql} as time_ns), null)")
+        return _read(cell, times.of_day(_trimmed(cell)))
 
     return Rule(Type.of("TIME_NS"), form(before), form(after))
 

@@ -9,6 +9,7 @@ _SPELT_OUT_DAYS = (
     *(f"%d{gap}{month}{gap}{year}" for gap in " -" for month in ("%b", "%B") for year in ("%y", "%Y")),
     *(f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")),
 )
+_PAST_THE_HOUR = ":[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
 
 
 def is_zoned(type: Type) -> bool:
@@ -71,6 +72,17 @@ def of_text(text: str, reading: Reading, zone: str | None) -> str:
     if Shape.OTHER in shapes:  # infinity, and years that do not have four digits
         ways.append((f"{text} in (try_cast({text} as timestamp)::varchar, try_cast({text} as date)::varchar)", local))
     return case(*ways, otherwise="null::timestamp")
+
+
+def of_day(text: str) -> str:
+    """The time of day that a text spells, on a clock of 24 or 12 hours."""
+    hour = f"split_part({text}, ':', 1)::int % 12 + if({text} ilike '%pm', 12, 0)"
+    past = f"regexp_extract({text}, '{_PAST_THE_HOUR}')"
+    clock = case(
+        (matches(text, f"[0-9]{{1,2}}{_PAST_THE_HOUR}"), text),
+        (matches(text, f"(?:0?[1-9]|1[0-2]){_PAST_THE_HOUR} ?[AaPp][Mm]"), f"({hour}) || {past}"),
+    )
+    return f"try_cast({clock} as time_ns)"
 
 
 def _zoned(text: str) -> str:
