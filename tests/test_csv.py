@@ -175,3 +175,12 @@ def test_a_pipe_loses_no_rows():
     done = subprocess.run(command, input=gzip.compress(MANY.encode()), capture_output=True)
     assert done.returncode == 0, done.stderr
     assert b"2,000" in done.stdout
+
+
+def test_a_quoted_empty_cell_in_a_single_column_is_a_row(any_size):
+    file = text_file('v\na\n""\n\nb\n')
+    for lost in (text_file("v\na\nb\n"), parquet({"v": ["a", "b"]})):
+        result = verify(file, lost)
+        assert (result.verdict, result.stats["rows_before"], result.stats["rows_after"]) == ("block", 3, 2)
+    assert verify(file, parquet({"v": ["a", None, "b"]})).verdict == "pass"
+    assert verify(file, text_file('v\nb\n""\na\n')).verdict == "pass"

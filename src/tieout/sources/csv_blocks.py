@@ -47,6 +47,8 @@ def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[t
             end = len(data) if offset + length >= size else _last_row_end(data)
             if not data or length > LONGEST_ROW or data.startswith(codecs.BOM_UTF8):
                 raise Irregular
+            if len(layout.names) == 1 and b'""' in data:  # Arrow would take a quoted empty cell for a blank line
+                raise Irregular
             if end:
                 yield offset, data, end
             offset, length = offset + end, BLOCK_BYTES if end else 2 * length

@@ -51,6 +51,8 @@ def cause(error: csv.Error) -> str:
 
 
 def is_blank(row: list[str], width: int) -> bool:
+    if width == 1 and row == [""]:  # quoted, which is how a writer tells an empty cell from a blank line
+        return False
     return not any(row) or (len(row) == 1 < width and not row[0].strip().strip("\x1a"))  # DOS ends a file so
 
 
