@@ -1,6 +1,7 @@
 """Real dlt loads a local API into DuckDB and PostgreSQL. Faults are then planted on one side or the other."""
 
 import copy
+import csv
 import json
 import os
 import shutil
@@ -16,7 +17,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tieout import TieoutError, verify
-from tieout.sources.databases.table import _Arrival
+from tieout.sources.databases.rows import _Arrival
 from tieout.sources.rest import dlt_names, read
 
 LONG = "aFieldWhoseNameIsMuchLongerThanAnyNameThatPostgresWillTakeForAColumn"
@@ -170,6 +171,38 @@ def test_a_changed_nested_value_is_named(check, load):
     assert finding(result, "changed_values", "line_items__taxes__rate_pct").detail == (f"({2**53 + 7}, 2, 1): 19 -> 7",)
     assert "<th>line_items__taxes[]</th>" in result.render("html")
     assert "00003" not in result.render("html", mask=True)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_the_differing_rows_include_the_items_of_lists(check, load, name):
+    orders = copy.deepcopy(ORDERS)
+    orders[9]["isPaid"] = True
+    orders[7]["lineItems"][2]["taxes"][1]["ratePct"] = 19
+    orders[1]["tags"].append("=z")
+    load.serve(orders)
+    rows = check(rows_out=name).differing_rows().to_pylist()
+    assert [(row["diff_status"], row["diff_columns"], int(row["order_id"]) - 2**53) for row in rows] == [
+        ("changed", "is_paid", 9),
+        ("changed", "line_items__taxes__rate_pct", 7),
+        ("missing", None, 1),
+    ]
+    assert (rows[1]["line_items[]"], rows[1]["line_items__taxes[]"]) == (2, 1)
+    assert [int(rows[1][f"line_items__taxes__rate_pct__{side}"]) for side in ("before", "after")] == [19, 7]
+    if name.endswith("csv"):
+        written = csv.DictReader(Path(name).read_text().splitlines())
+        assert [row["tags__value__before"] for row in written] == ["", "", "'=z"]
+    else:
+        assert duckdb.sql(f"select count(*) from '{name}'").fetchall() == [(3,)]
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(7, "pass"), (19, "review")])
+def test_a_record_that_comes_twice_is_unchanged_only_if_its_lists_are(check, load, rate, verdict):
+    again = order(7)
+    again["lineItems"][2]["taxes"][1]["ratePct"] = rate
+    load.serve([*ORDERS, again])
+    result = check("single_page")
+    assert result.verdict == verdict
+    assert ("1 key came more than once with different values" in str(result)) == (verdict == "review")
 
 
 def test_a_shifted_time_zone_is_named(check, load):

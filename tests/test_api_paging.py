@@ -160,6 +160,22 @@ def linked(records, link):
         ("single_page", [{"data": posts(1, 2), "hasMore": True}], "speaks of a next one"),
         (None, [{"data": posts(1, 2), "next": None, "nextPageToken": "a"}], "name the paginator"),
         (PAGINATORS["page_number"], [{"data": posts(1), "meta": {"pages": 2}}, {"data": []}], "counts 2 pages"),
+        ("page_number", [{"data": posts(1), "total_pages": 3}, {"data": []}], "counts 3 pages, and gave 1"),
+        ("single_page", [Reply(posts(1), headers={"X-Total-Pages": 2})], "counts 2 pages, and gave 1"),
+        ("single_page", [Reply(posts(1), 206, {"Content-Range": "0-0/4"})], "counts 4 records, and gave 1"),
+        ("page_number", [posts(3, 4), [], posts(1, 2)], "set 'base_page' to 0"),
+        ("header_link", [Reply(posts(1), headers={"X-Next-Page": 2})], "speaks of a next one"),
+        (OFFSET, [{"data": posts(1)}, {"data": [], "truncated": True}], "speaks of a next one"),
+        *(
+            ("cursor", [{"data": posts(1)} | sign], "speaks of a next one")
+            for sign in (
+                *({name: True} for name in ("truncated", "incomplete_results", "more")),
+                *({name: False} for name in ("isLast", "last", "done")),
+                *({name: "a"} for name in ("nextRecordsUrl", "continuationToken", "offset")),
+                {"has_more": "true"},
+                {"state": {"has_more": True}},
+            )
+        ),
     ],
 )
 def test_a_doubtful_read_is_no_pass_and_no_fault_of_the_table(api, how, pages, message):
@@ -167,6 +183,67 @@ def test_a_doubtful_read_is_no_pass_and_no_fault_of_the_table(api, how, pages, m
     result = verify(api.source(how), table(1, 2, 3, 4))
     assert (result.verdict, raised(result)) == ("review", {"coverage"})
     assert message in said(result)
+
+
+@pytest.mark.parametrize(
+    ("how", "pages"),
+    [
+        ("page_number", [posts(1, 2), posts(3), [], page_0])
+        for page_0 in (posts(1, 2), posts(3), posts(1, 2, 3), posts(1, 2, title="now"), [], Reply(status=400))
+    ]
+    + [
+        ("page_number", [{"data": posts(1, 2, 3), "totalPages": 1}]),
+        ("page_number", [{"data": posts(1, 2, 3), "totalPages": 1}, Reply(status=400)]),
+        (None, [{"data": posts(1, 2, 3), "totalPages": 1}]),
+        (None, [linked(posts(1), "?a") | {"authors": {"has_more": False}}, linked(posts(2, 3), None)]),
+        (
+            {"type": "cursor", "cursor_path": "next"},
+            [linked(posts(1), 7), linked(posts(2, 3), 0), linked(posts(1), 7)],
+        ),
+    ],
+)
+def test_what_casts_no_doubt_on_a_read(api, how, pages):
+    api.sends(*pages)
+    assert verify(api.source(how), table(1, 2, 3)).verdict == "pass"
+
+
+@pytest.mark.parametrize("how", ["json_link", "cursor", "header_link"])
+def test_a_full_page_under_a_paginator_that_finds_nothing(api, how):
+    for size, verdict in ((50, "review"), (49, "pass")):
+        api.sends({"data": posts(*range(size)), "onward": "a"})
+        assert verify(api.source(how), table(*range(size))).verdict == verdict
+
+
+def test_pages_that_repeat_with_a_changing_field_do_not_go_on_for_ever(api, monkeypatch):
+    monkeypatch.setattr(paging, "MOST_ALIKE_PAGES", 5)
+    api.answer = lambda _: posts(1, 2, title=str(len(api.requests))) if len(api.requests) < 20 else []
+    assert "5 pages in a row with the same keys" in said(verify(api.source(OFFSET), table(1, 2)))
+
+
+def test_an_answer_that_is_not_ready_is_no_last_page(api):
+    api.sends(posts(1, 2), Reply([], 202))
+    with pytest.raises(TieoutError, match="202 Accepted"):
+        verify(api.source(OFFSET), table(1, 2))
+
+
+def test_a_page_in_the_character_set_that_it_names(api):
+    for encoding in ("latin-1", "utf-8"):
+        api.sends(Reply('[{"id": "é"}]'.encode(encoding), headers={"Content-Type": "text/json; charset=ISO-8859-1"}))
+        assert verify(api.source("single_page"), text_file("id\né\n")).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("start", "earlier", "later"),
+    [
+        ("2026-01-02T00:00:00Z", "2026-01-01T23:00:00Z", "2026-01-01T23:00:00-05:00"),
+        ("2026-01-02T00:00:00Z", "2026-01-01", "2026-01-02T00:00:00.5Z"),
+        ("10", 9, 10),
+    ],
+)
+def test_only_earlier_records_are_left_out(api, start, earlier, later):
+    api.sends([{"id": 1, "at": earlier}, {"id": 2, "at": later}])
+    source = api.source("single_page", incremental={"cursor_path": "at", "initial_value": start})
+    assert verify(source, text_file(f"id,at\n2,{later}\n")).verdict == "pass"
 
 
 def test_a_doubtful_read_still_shows_what_the_table_lacks(api):
@@ -199,6 +276,16 @@ def test_an_api_without_records(api):
     assert verify(api.source("single_page"), table()).verdict == "pass"
     assert verify(api.source("single_page"), text_file("[]", ".json")).verdict == "pass"
     assert "new_keys" in raised(verify(api.source("single_page"), table(1)))
+
+
+@pytest.mark.parametrize("beside", [{"posts": {"1": {"id": 1}}}, {"rows": posts(1)}])
+def test_a_null_beside_what_may_be_the_records_is_not_taken_for_none(api, beside):
+    api.sends({"value": None} | beside)
+    with pytest.raises(TieoutError, match="data_selector"):
+        verify(api.source("single_page"), table())
+    for page in ({"data": None}, {"data": {"posts": None}}):
+        api.sends(page)
+        assert verify(api.source("single_page"), table()).verdict == "pass"
 
 
 def test_numbers_are_read_exactly(api):

@@ -9,7 +9,7 @@ import pytest
 from api_server import Api, Reply
 from helpers import text_file
 
-from tieout import TieoutError, verify
+from tieout import TieoutError, reports, verify
 from tieout.sources.rest import transport
 
 SECRET = "s3cr+t/k=y"
@@ -57,6 +57,35 @@ def test_another_origin_gets_no_credentials(api, auth, way):
     assert api.requests[0].headers["X-Tenant"] == "7"
     assert result.verdict == "pass"
     assert f"{other.url}, where no credentials were sent" in str(result)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"headers": {"Authorization": f"Token {SECRET}"}}, {"params": {"api_key": SECRET}}, {"auth": AUTHS["bearer"]}],
+)
+def test_an_error_that_quotes_a_credential_in_any_spelling(api, given):
+    api.sends(Reply(rb'{"error": "s3cr+t/k=y s3cr+t\/k=y s3cr%2bt%2fk%3dy"}', 403))
+    with pytest.raises(TieoutError, match=r"\*{3} \*{3} \*{3}"):
+        verify(api.source(**given), text_file(ONE))
+
+
+def test_records_that_hold_the_credential_are_not_shown(api, tieout_cli):
+    api.sends([{"id": 1, "photo": f"/1.png?k={SECRET}"}])
+    source = api.source("single_page", AUTHS["query"])
+    result = verify(source, text_file("id,photo\n1,none\n"))
+    assert result.verdict == "block"
+    for shown in (*map(result.render, reports.FORMATS), tieout_cli("profile", source).out):
+        assert "s3cr" not in shown
+        assert "photo" in shown
+    assert "hold a credential, so no values are shown" in str(result)
+    api.sends({"data": [{"id": 1, "photo": "mine"}], "self": f"?k={SECRET}"})
+    assert "mine" in str(verify(source, text_file("id,photo\n1,none\n")))
+
+
+def test_a_403_that_names_a_wait_is_tried_again(api, waits):
+    api.sends(Reply(status=403, headers={"Retry-After": 7}), [{"id": 1}])
+    assert verify(api.source("single_page"), text_file(ONE)).verdict == "pass"
+    assert waits == [7]
 
 
 def test_a_link_that_would_carry_the_secret_elsewhere_is_not_followed(api):

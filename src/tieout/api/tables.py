@@ -1,6 +1,7 @@
 """Checking one table: sources in, result out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from tieout.engine import Engine, Progress, confinement
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Facts
 from tieout.model.options import Options
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding, RunResult, TableResult
 from tieout.model.types import Side
 from tieout.sources.table import Spec
 
@@ -50,12 +51,14 @@ def check(job: Job, engine: Engine) -> TableResult:
     elif job.before and (job.before.kind == "api") != (job.after.kind == "api"):
         from tieout.api.rest import check_load
 
-        diff, found = check_load(job, engine, result, _compared)
+        diff, lists, found = check_load(job, engine, result, _compared)
+        result.read_rows = _keep_rows(diff, result.facts, lists)
     else:
         diff = compare(job.before, job.after, options, engine) if job.before else None
         if diff and options.recheck is not None:
             recheck.recheck(diff, options.recheck)
         found = _compared(diff, result) if diff else []
+        result.read_rows = _keep_rows(diff, result.facts) if diff else None
     result.checks = checks.statuses(result.facts, options, found)
     traced = None
     if source and options.source:
@@ -67,6 +70,10 @@ def check(job: Job, engine: Engine) -> TableResult:
     result.checks = source_checks.statuses(traced, found, result.checks)
     result.findings = checks.worst_first(found)
     engine.check_inputs_unchanged()
+    if engine.read_a_secret:
+        from tieout.reports.masking import masked
+
+        return replace(masked(RunResult([result])).tables[0], read_rows=result.read_rows)
     return result
 
 
@@ -76,7 +83,6 @@ def _compared(diff: Diff, result: TableResult) -> list[Finding]:
     result.stats = checks.stats(facts)
     found = [*checks.findings(facts, diff.options), *intent.hidden_damage(declarations.damage(diff), facts)]
     result.causes = explain.causes(diff, facts) if diff.options.causes else []
-    result.read_rows = _keep_rows(diff, facts)
     return found
 
 
@@ -89,16 +95,15 @@ def _compared_with_snapshot(before: Spec, job: Job, engine: Engine, result: Tabl
     return [*checks.findings(facts, job.options), *intent.hidden_damage(declarations.damage(baseline.diff), facts)]
 
 
-def _keep_rows(diff: Diff, facts: Facts) -> Callable[[], Any] | None:
+def _keep_rows(diff: Diff, facts: Facts | None, lists: Sequence[tuple[Diff, Facts]] = ()) -> Callable[[], Any] | None:
     """Write the differing rows where the user asked, and give a way to read them once the engine is gone."""
-    path, few = (
-        diff.options.rows_out,
-        facts.changed_rows + facts.removed_rows + facts.added_rows <= MOST_ROWS_KEPT,
-    )
+    assert facts
+    path, items = diff.options.rows_out, [each for each, _ in lists]
+    few = facts.differing_rows + sum(each.differing_rows for _, each in lists) <= MOST_ROWS_KEPT
     if path:
-        export.write(diff, path)
+        export.write(diff, path, items)
     if diff.options.keep_rows and few:
-        export.write(diff, kept := diff.engine.scratch(".parquet"))
+        export.write(diff, kept := diff.engine.scratch(".parquet"), items)
         return _reader(kept.read_bytes())
     return _reader(path.absolute()) if path and path.suffix.lower() != ".csv" else None
 

@@ -1,5 +1,6 @@
 """Every differing row, as a table of its own."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
@@ -17,6 +18,7 @@ from tieout.sources.table import distinct_names
 BEFORE, AFTER = Side
 _FORMATS = {".csv": "csv, header, compression none", ".parquet": "parquet", ".pq": "parquet"}
 _STATUSES = {BEFORE: ("missing", "lost_copy"), AFTER: ("new", "extra_copy")}
+_ORDER = "place, c0"
 FORMULA_STARTS = "-=+@\t\r"
 _NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT")  # DuckDB would write them as doubles
 
@@ -26,11 +28,13 @@ def check_format(path: Path) -> None:
         raise TieoutError(f"the differing rows are written as .csv or .parquet, not to {path}")
 
 
-def write(diff: Diff, path: Path) -> None:
+def write(diff: Diff, path: Path, lists: Sequence[Diff] = ()) -> None:
+    """The differing items of the rows' `lists` follow the rows, in columns of their own."""
     if path.exists() and any(map(path.samefile, diff.engine.inputs)):
         raise TieoutError(f"will not write the differing rows over {path}, which is being compared")
     diff.engine.stage(f"Writing {path}")
-    query = _query(diff, as_text=path.suffix.lower() == ".csv")
+    as_text = path.suffix.lower() == ".csv"
+    query = _stacked([diff, *lists], as_text=as_text) if lists else f"{_query(diff, as_text=as_text)} order by {_ORDER}"
     format = _FORMATS[path.suffix.lower()]
     with replacing(path) as scratch:
         try:
@@ -39,7 +43,15 @@ def write(diff: Diff, path: Path) -> None:
             raise failure(f"cannot write {path}", error) from error
 
 
-def _query(diff: Diff, *, as_text: bool) -> str:
+def _stacked(diffs: Sequence[Diff], *, as_text: bool) -> str:
+    parts = [
+        _query(diff, f"[{number}, row_number() over (order by {_ORDER})] as _tieout_order", as_text=as_text)
+        for number, diff in enumerate(diffs)
+    ]
+    return f"select * exclude (_tieout_order) from ({' union all by name '.join(parts)}) order by _tieout_order"
+
+
+def _query(diff: Diff, *more: str, as_text: bool) -> str:
     key, pairs = diff.plan.key, diff.plan.pairs
     others = [pair for pair in pairs if not pair.is_key]
     names = ["diff_status", "diff_columns", *(pair.name for pair in key)]
@@ -68,7 +80,7 @@ def _query(diff: Diff, *, as_text: bool) -> str:
         f"{inert(f'c{n}') if as_text else f'c{n}'} as {identifier(_inert_name(name) if as_text else name)}"
         for n, name in enumerate(distinct_names(names))
     )
-    return f"select {shown} from ({' union all '.join(parts)}) order by place, c0"
+    return f"select {commas([shown, *more])} from ({' union all '.join(parts)})"
 
 
 def inert(text: str) -> str:

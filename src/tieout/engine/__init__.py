@@ -60,6 +60,7 @@ class Engine:
         self._open = ExitStack()
         self.show_sql = False  # whether to print what is sent to servers
         self.interrupted = False  # for work that goes on outside DuckDB
+        self.read_a_secret = False  # whether the data holds a credential, so that no value may be shown
         self._may_grow = memory is None
         self._memory = memory
         self.threads = os.cpu_count() or 1
@@ -137,6 +138,7 @@ class Engine:
                 path.unlink()
         self._open.close()
         self._watched, self.inputs, self._arrows, self._shared = {}, [], [], {}
+        self.read_a_secret = False
 
     def shared(self, key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> T:
         """Something, such as a connection, that is opened once and stays open until the engine ends or is reset."""

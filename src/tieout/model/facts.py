@@ -141,5 +141,9 @@ class Facts:
         return self.new.rows + self.extra_copies.rows
 
     @property
+    def differing_rows(self) -> int:
+        return self.changed_rows + self.removed_rows + self.added_rows
+
+    @property
     def matched_rows(self) -> int:
         return self.rows_before - self.removed_rows

@@ -15,6 +15,7 @@ from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine import Engine
 from tieout.equality import names
+from tieout.model.facts import Facts
 from tieout.model.results import Finding, TableResult
 from tieout.model.types import Side
 from tieout.sources.rest import dlt_names
@@ -25,8 +26,13 @@ Judge = Callable[[Diff, TableResult], list[Finding]]
 _MEMORY_MB = 200  # the API sets the pace, so spilling early costs little
 
 
-def check_load(job: Job, engine: Engine, result: TableResult, judge: Judge) -> tuple[Diff, list[Finding]]:
-    """One side of the job is an API. Fills in the result as `judge` does for two tables."""
+def check_load(
+    job: Job, engine: Engine, result: TableResult, judge: Judge
+) -> tuple[Diff, list[tuple[Diff, Facts]], list[Finding]]:
+    """One side of the job is an API. Fills in the result as `judge` does for two tables.
+
+    Gives the differences of the records, those of their lists, and the findings.
+    """
     assert job.before
     engine.start_with_memory(_MEMORY_MB)
     specs = {Side.BEFORE: job.before, Side.AFTER: job.after}
@@ -55,7 +61,9 @@ def check_load(job: Job, engine: Engine, result: TableResult, judge: Judge) -> t
     if partial:
         found = completeness.of_part(read, on_server or rows, found, result, options, other)
     result.causes += completeness.lost_pages(diff, api) if options.causes else []
-    return diff, found + Lists(diff, api, routing, judge, result).check(read.records, all_rows)
+    lists = Lists(diff, api, routing, judge, result)
+    found += lists.check(read.records, all_rows)
+    return diff, lists.differing, found
 
 
 def _found(typed: tuple[str, ...], columns: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from tieout.diff import keyed_rows
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine.sql import commas
+from tieout.model.facts import Facts
 from tieout.model.options import Spelling
 from tieout.model.results import Finding, TableResult
 from tieout.model.types import TEXT, Column, Side, Type
@@ -35,6 +36,7 @@ class Lists:
     ) -> None:
         self._diff, self._engine, self._routing, self._judge, self._result = diff, diff.engine, routing, judge, result
         self._api, self._other = sorted(Side, key=lambda side: side is not api)
+        self.differing: list[tuple[Diff, Facts]] = []
 
     def check(self, records: Level, all_rows: str | None) -> list[Finding]:
         """`all_rows` are those of the table, compared or not. Without them, no item can be called an orphan."""
@@ -118,9 +120,12 @@ class Lists:
         diff = compare(before, after, self._routing.of_list(name, given.primary_key), self._engine)
         part, whole = TableResult(name=name, before=None, after=name), self._result
         found = self._judge(diff, part)
-        self._engine.drop(given.relation, loaded.relation)
         assert whole.facts
         assert part.facts
+        if part.facts.differing_rows:
+            self.differing.append((diff, part.facts))
+        else:
+            self._engine.drop(given.relation, loaded.relation)
         whole.facts.columns += [replace(column, key=part.facts.key) for column in part.columns if not column.is_key]
         whole.stats["columns_compared"] = len(whole.facts.columns)
         whole.causes += [
@@ -128,8 +133,6 @@ class Lists:
         ]
         counts = f"{part.facts.rows_before:,} -> {counted(part.facts.rows_after, 'item')}"
         yield Finding("coverage", "info", f"The list '{name}' was compared with its child table: {counts}")
-        if part.facts.changed_rows + part.facts.removed_rows + part.facts.added_rows and self._diff.options.rows_out:
-            yield Finding("coverage", "info", f"The differing items of '{name}' are not among the rows written out")
         for finding in found:
             if finding.check != "row_count":  # the items that came or went are named by their keys
                 told = finding.message if finding.column else f"In the list '{name}': {finding.message}"

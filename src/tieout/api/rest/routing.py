@@ -78,4 +78,4 @@ class Routing:
     def of_list(self, name: str, key: tuple[str, ...]) -> Options:
         """Filters and expected changes of rows have chosen the records already."""
         options = self._of(name, key)
-        return replace(options, where=None, expect_row_change=None, rows_out=None, keep_rows=False, checksums=False)
+        return replace(options, where=None, expect_row_change=None, checksums=False)

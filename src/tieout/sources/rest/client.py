@@ -2,8 +2,8 @@
 
 import json
 import os
+import re
 from base64 import b64encode
-from collections.abc import Mapping
 from dataclasses import replace
 from http.client import responses
 from urllib.parse import quote_plus, urlencode
@@ -11,20 +11,27 @@ from urllib.parse import quote_plus, urlencode
 from tieout.model.errors import TieoutError
 from tieout.model.wording import clipped
 from tieout.sources.rest import urls
-from tieout.sources.rest.endpoints import Endpoints
-from tieout.sources.rest.transport import Response, Transport
+from tieout.sources.rest.endpoints import Endpoints, Resource
+from tieout.sources.rest.transport import SHORTEST_KEY, Response, Transport
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_EXCERPT = 200
+_NAMES_SECRET = re.compile(
+    r"(?i)key|token|cookie|.*(?:(?:api|access|auth|app|private|subscription)[-_]?(?:key|token)|secret|password|authorization)"
+)
 
 
 class Client:
-    def __init__(self, endpoints: Endpoints, headers: Mapping[str, str], transport: Transport) -> None:
+    def __init__(self, endpoints: Endpoints, resource: Resource, transport: Transport) -> None:
         self._auth, self._transport = endpoints.auth, transport
         self._origin = urls.origin(endpoints.base_url)
-        self._headers, self._params = dict(headers), dict[str, str]()
+        self._headers, self._params = dict(resource.headers), dict[str, str]()
         self.other_origins: dict[str, None] = {}
+        for name, value in (*resource.headers.items(), *resource.params.items()):
+            # A credential may be written into the file, after a scheme such as Bearer.
+            if _NAMES_SECRET.fullmatch(name) and len(key := str(value).strip().rpartition(" ")[2]) >= SHORTEST_KEY:
+                transport.secret(key)
         self._sign_in()
 
     def get(self, url: str, *, once: bool = False) -> Response:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from email.message import Message
 from typing import Any
 
 from tieout.model import exact_json
@@ -16,14 +17,25 @@ _NEXT_LINKS = (
     *("links.next", "pagination.next_url", "next", "_links.next", "paging.next", "pagination.next", "meta.next"),
     *("next_url", "next_page_url", "next_page", "nextLink", "@odata.nextLink", "nextRecordsUrl"),
 )
+_HOLDERS = ("", "meta.", "pagination.", "meta.pagination.", "paging.", "page.")
 _TOTALS = [
     f"{holder}{name}"
-    for holder in ("", "meta.", "pagination.", "meta.pagination.", "paging.", "page.")
+    for holder in _HOLDERS
     for name in ("total", "total_count", "totalCount", "total_items", "totalItems", "total_results", "totalResults")
 ] + ["totalSize", "page.totalElements", "totalElements", "@odata.count"]
-_TOTAL_HEADERS = ("X-Total-Count", "X-Total", "Total-Count", "X-WP-Total")
+_TOTAL_HEADERS = ("X-Total-Count", "X-Total", "Total-Count", "X-WP-Total", "Content-Range")
+_PAGE_COUNTS = [
+    f"{holder}{name}"
+    for holder in _HOLDERS
+    for name in ("total_pages", "totalPages", "page_count", "pageCount", "num_pages", "last_page", "pages")
+] + ["X-Total-Pages:", "X-WP-TotalPages:", "X-Page-Count:"]
+_ABOUT_PAGING = re.compile(r"(?i).*(?:meta|pag|link|cursor|info).*")
 _HAS_MORE = re.compile(r"(?i)has_?(?:more|next)(?:_?page)?")
-_NAMES_NEXT = re.compile(r"(?i)(?:@odata\.)?next_?(?:page)?_?(?:url|link|cursor|token)?")
+_CUT_SHORT = re.compile(r"(?i)more|more_\w+|(?:is_?)?truncated|incomplete(?:_?results)?|exceededTransferLimit")
+_IS_LAST = re.compile(r"(?i)(?:is_?)?last(?:_?page)?|done|end_of_stream")
+_NAMES_NEXT = re.compile(
+    r"(?i)(?:@odata\.|x-)?(?:next[-_]?(?:page|records)?|continuation)[-_]?(?:ur[il]|link|cursor|token|offset|marker)?"
+)
 _LINK = re.compile(r'<([^>]*)>((?:[^<"]|"[^"]*")*)')
 _REL_NEXT = re.compile(r'(?i);\s*rel\s*=\s*(?:next\b|"(?:[^"]*\s)?next[\s"])')
 _STEP = re.compile(r"\.?(?:\[(-?\d+)\]|([^.\[]+))")
@@ -71,17 +83,29 @@ class Page:
     def _decoded(self) -> Any:
         if self.response.status == 204:
             return None
+        if self.response.status == 202:
+            raise self._client.error(self.response, "answered 202 Accepted: its records are not ready")
         body = self.response.body
         try:
-            return exact_json.DECODER.decode(body.decode(json.detect_encoding(body)))
+            return exact_json.DECODER.decode(self._text())
         except RecursionError:
             raise self._client.error(self.response, "sent JSON that is nested too deeply") from None
-        except ValueError as error:
+        except (ValueError, LookupError) as error:
             if re.match(rb"(?is)\W*<(?:!doctype html|html|head|body|form|.*<html)", body[:4096]):
                 what = "answered with an HTML page, not JSON; if it is a sign-in page, see to 'auth'"
                 title = re.search(rb"(?is)<title>(.*?)<", body)
                 raise self._client.error(self.response, what, title and title[1].decode(errors="replace")) from None
             raise self._client.error(self.response, "did not answer with valid JSON", str(error)) from None
+
+    def _text(self) -> str:
+        """UTF-8 comes first, as servers often name a character set that they do not use."""
+        body = self.response.body
+        try:
+            return body.decode(json.detect_encoding(body))
+        except UnicodeDecodeError:
+            header = Message()
+            header["Content-Type"] = self.response.headers.get("Content-Type", "")
+            return body.decode(header.get_content_charset("utf-8"))
 
     def _refuse_errors(self) -> None:
         fields = self._fields
@@ -95,10 +119,15 @@ class Page:
         if not isinstance(self.body, dict):
             return "$"
         usual = [*(f"{holder}{each}" for holder in ("", "data.", "_embedded.") for each in (name, *_RECORDS))]
-        for kind in (list, type(None)):
-            for path in usual:
-                if isinstance(at(self.body, path), kind):
-                    return path
+        found = {path: at(self.body, path) for path in usual}
+        if lists := [path for path, value in found.items() if isinstance(value, list)]:
+            return lists[0]
+        # A null stands for no records, unless something else in the page may be the records.
+        objects = [path for path, value in found.items() if value and isinstance(value, dict)]
+        listed = any(isinstance(value, list) and dict in map(type, value) for _, value in _leaves(self._fields))
+        for path, value in found.items():
+            if value is None and not listed and all(path.startswith(f"{each}.") for each in objects):
+                return path
         raise self._client.error(self.response, "has no list of records where one is usual; name it in 'data_selector'")
 
     def mark(self) -> int:
@@ -106,10 +135,20 @@ class Page:
         spread = self.records[:: len(self.records) // _MARKED_RECORDS + 1]
         return hash((len(self.records), repr(spread), repr(self.records[-1])))
 
+    def keys(self, key: Sequence[str]) -> list[Any] | None:
+        """Those of the first and the last record, if they have any."""
+        found = [at(record, field) for record in self.records[:1] + self.records[-1:] for field in key]
+        return found if any(value not in (None, ABSENT) for value in found) else None
+
     def count_at(self, place: str) -> int | None:
         """The number at a path, or in a header if the place ends with a colon."""
         value = self.response.headers.get(place[:-1]) if place.endswith(":") else at(self.body, place)
-        return int(found[1]) if (found := re.fullmatch(r"([0-9]{1,18})(?:\.0+)?", str(value).strip())) else None
+        found = re.fullmatch(r"(?:(?:items |records )?[-\d*]+/)?([0-9]{1,18})(?:\.0+)?", str(value).strip())
+        return int(found[1]) if found else None
+
+    def page_count(self) -> int | None:
+        """The number of pages, where one of the usual places has it."""
+        return next((count for place in _PAGE_COUNTS if (count := self.count_at(place)) is not None), None)
 
     def total_place(self) -> str | None:
         # Only beside `next` and `previous` does `count` surely count all the records, and not this page's.
@@ -134,19 +173,36 @@ class Page:
 
     def has_more(self) -> bool | None:
         """What a flag such as has_more says."""
-        flags = (value for name, value in _leaves(self._fields) if _HAS_MORE.fullmatch(name))
-        return next((flag for flag in flags if isinstance(flag, bool)), None)
+        return max(self._flags(_HAS_MORE), default=None)
+
+    def is_cut_short(self) -> bool:
+        """Whether any flag says that there are more records."""
+        if (flag := self.has_more()) is not None:
+            return flag
+        anywhere = any(value is True and _HAS_MORE.fullmatch(name) for name, value in _leaves(self._fields))
+        return anywhere or any(self._flags(_CUT_SHORT)) or not all(self._flags(_IS_LAST))
+
+    def _flags(self, named: re.Pattern[str]) -> list[bool]:
+        """Not those of another collection in the page, which has paging of its own."""
+        around = self.path.split(".")
+        leaves = _leaves(self._fields, lambda name: name in around or bool(_ABOUT_PAGING.fullmatch(name)))
+        words = [str(value).lower() for name, value in leaves if named.fullmatch(name) and type(value) in (bool, str)]
+        return [word == "true" for word in words if word in ("true", "false")]
 
     def shows_more(self) -> bool:
         """Whether anything at all speaks of a next page."""
         if (flag := self.has_more()) is not None:
             return flag
-        named = any(value for name, value in _leaves(self._fields) if _NAMES_NEXT.fullmatch(name))
-        return named or self.link_at(LINK_HEADER) is not ABSENT
+        leaves = (*_leaves(self._fields), *self.response.headers.items())
+        named = any(value and value != "0" for name, value in leaves if _NAMES_NEXT.fullmatch(name))
+        opaque_offset = type(offset := self._fields.get("offset")) is str and offset and not offset.isdigit()
+        return bool(named or opaque_offset or self.is_cut_short() or self.link_at(LINK_HEADER) is not ABSENT)
 
 
-def _leaves(fields: dict[str, Any], depth: int = 3) -> Iterator[tuple[str, Any]]:
+def _leaves(
+    fields: dict[str, Any], enters: Callable[[str], bool] = lambda _: True, depth: int = 3
+) -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
         yield name, value
-        if isinstance(value, dict) and depth:
-            yield from _leaves(value, depth - 1)
+        if isinstance(value, dict) and depth and enters(name):
+            yield from _leaves(value, enters, depth - 1)

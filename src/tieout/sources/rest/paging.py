@@ -8,8 +8,11 @@ from tieout.sources.rest import urls
 from tieout.sources.rest.client import Client
 from tieout.sources.rest.endpoints import Paginator, Resource
 from tieout.sources.rest.pages import ABSENT, LINK_HEADER, Page, at
+from tieout.sources.rest.transport import Response
 
 MOST_EMPTY_PAGES = 1000  # in a row
+MOST_ALIKE_PAGES = 100  # in a row, with the same keys
+_PAGE_SIZES = (10, 20, 25, 30)  # and every multiple of 50
 _NAME_IT = "name the paginator, or single_page"
 
 
@@ -23,6 +26,7 @@ class Walk:
             urls.below(base_url, resource.name if resource.path is None else resource.path), params
         )
         self._counts = how.type in ("page_number", "offset")
+        self._key = resource.primary_key or ("id",)
         self._first: Page | None = None
         self._link_place = {"json_link": how.next_url_path, "auto": None}.get(how.type, LINK_HEADER)
         self._total_place = f"{how.total_header}:" if how.total_header else how.total_path or None
@@ -31,7 +35,10 @@ class Walk:
             self._total_place, self._pages_place = None, str(how.total_path)
         self._totals: dict[int, None] = {}
         self._page_totals: dict[int, None] = {}
+        self._page_count: int | None = None  # found in a usual place, so it only checks the read
         self._sizes: list[int] = []
+        self._marks: dict[int, int] = {}
+        self._step: Any = ABSENT  # the latest link or cursor
         self.received = 0
         self.ended = False
         self.doubts: list[str] = []
@@ -53,15 +60,18 @@ class Walk:
     def __iter__(self) -> Iterator[Page]:
         """Once the last page is given, `ended` is set."""
         url: str | None = self._first_url()
-        asked, marks = {hash(url)}, dict[int, int]()
+        asked, keys, alike = {hash(url)}, None, 0
         while url and (page := self._fetch(url)):
             number = len(self._sizes) + 1
-            if page.records and (earlier := marks.setdefault(page.mark(), number)) != number:
-                if not self._counted_out():  # past the end, some APIs give the last page again
+            if page.records and (earlier := self._marks.setdefault(page.mark(), number)) != number:
+                # Past the end, some APIs give the last page again. The cursor 0 may mean both the end and the start.
+                if not (self._counted_out() or self._read_all_pages() or (earlier == 1 and str(self._step) == "0")):
                     self.doubts.append(f"page {number:,} repeats page {earlier:,}, so paging stopped there")
                 break
             self._tally(page)
             url = self._next_url(page)
+            keys, earlier_keys = page.keys(self._key), keys
+            alike = alike + 1 if keys and keys == earlier_keys else 1
             if url and hash(url) in asked:
                 if page.records or page.has_more() or url != page.response.url:
                     self.doubts.append(f"page {number:,} leads back to a page that was read: paging goes in a loop")
@@ -69,27 +79,43 @@ class Walk:
             elif number >= MOST_EMPTY_PAGES and not any(self._sizes[-MOST_EMPTY_PAGES:]):
                 self.doubts.append(f"paging stopped after {MOST_EMPTY_PAGES:,} empty pages in a row")
                 url = None
+            elif alike >= MOST_ALIKE_PAGES:  # a field such as the time of the request hides that they repeat
+                self.doubts.append(f"paging stopped after {alike:,} pages in a row with the same keys")
+                url = None
             elif not url:
                 self._judge_last(page)
             asked.add(hash(url))
             self.ended = not url or self._counted_out()
             yield page
         self.ended = True
+        if not self.doubts and self.total != self.received:
+            self._look_for_other_pages()
+
+    def _look_for_other_pages(self) -> None:
+        """The pages have ended, and no total shows that they were all."""
+        how, read = self._how, self.pages if self._counts else len(self._sizes)
+        if self.received and (self._page_count or 0) > read:
+            self.doubts.append(f"the API counts {self._page_count:,} pages, and gave {read:,}; see to the paginator")
+        elif how.type == "page_number" and how.base_page == 1 and not (self._totals or self._page_totals):
+            page = self._peek(urls.with_params(self._counted_url(), {how.page_param: 0}))
+            if page and page.records and not self._was_read(page):
+                self.doubts.append(f"{how.page_param} 0 has other records, which were not read; set 'base_page' to 0")
+
+    def _was_read(self, page: Page) -> bool:
+        """An API that counts from 1 may take page 0 for its first page, its last, or all of them."""
+        assert self._first
+        same_start = page.records[:1] == self._first.records[:1]
+        same_keys = (keys := page.keys(self._key)) is not None and keys == self._first.keys(self._key)
+        return same_start or same_keys or page.mark() in self._marks
 
     def _fetch(self, url: str) -> Page | None:
         """None past the end, which an API that is paged by counting may answer with an error."""
-        just_checking = self._counted_out()
-        response = self._client.get(url, once=just_checking)
+        if self._counted_out():
+            return self._peek(url)
+        response = self._client.get(url)
         if 200 <= response.status < 300:
-            try:
-                page = Page(response, self._client, self._resource.name, self._resource.data_selector, self._first)
-            except TieoutError:
-                if just_checking:
-                    return None
-                raise
-            self._first = self._first or page
-            return page
-        if just_checking:
+            return self._page(response)
+        if 400 <= response.status < 500 and self._read_all_pages():
             return None
         if not (self._counts and self._sizes and response.status in (404, 416)):
             raise self._client.refusal(response)
@@ -99,7 +125,22 @@ class Walk:
             )
         return None
 
+    def _peek(self, url: str) -> Page | None:
+        """A page that should not exist."""
+        response = self._client.get(url, once=True)
+        try:
+            return self._page(response) if 200 <= response.status < 300 else None
+        except TieoutError:
+            return None
+
+    def _page(self, response: Response) -> Page:
+        page = Page(response, self._client, self._resource.name, self._resource.data_selector, self._first)
+        self._first = self._first or page
+        return page
+
     def _tally(self, page: Page) -> None:
+        if page.records and self._how.total_path is not False:
+            self._page_count = page.page_count()
         self._sizes.append(len(page.records))
         self.received += len(page.records)
         if self._how.total_path is None and not self._total_place:
@@ -116,6 +157,9 @@ class Walk:
             return False
         total = next(reversed(self._totals))
         return total == self.received or (self._how.type == "page_number" and total == len(self._sizes) < self.received)
+
+    def _read_all_pages(self) -> bool:
+        return self._counts and self._page_count == len(self._sizes)
 
     def _last_was_short(self) -> bool:
         return self._sizes[-1] < self._sizes[0]
@@ -151,7 +195,7 @@ class Walk:
         place = how.cursor_path if how.type == "cursor" else self._link_place
         if place is None:
             return None
-        step = at(page.body, place) if how.type == "cursor" else page.link_at(place)
+        self._step = step = at(page.body, place) if how.type == "cursor" else page.link_at(place)
         if step is ABSENT or step is None or step is False or step == "" or page.has_more() is False:
             return None
         if how.type == "cursor" and isinstance(step, str | int):
@@ -163,11 +207,24 @@ class Walk:
     def _judge_last(self, page: Page) -> None:
         if self._page_totals and self._sizes[0] and self.pages < len(self._sizes):
             self.doubts.append(f"the API counts {len(self._sizes):,} pages, of which {self.pages:,} had records")
-        if page.has_more() if self._counts else page.shows_more():
+        if page.is_cut_short() if self._counts else page.shows_more():
             advice = _NAME_IT if self._how.type == "auto" else "see to the paginator"
             self.doubts.append(f"the last page that was read speaks of a next one; {advice}")
-        elif self._link_place is None and page.has_more() is None and self.total != self.received:
-            self.doubts.append(f"one page was read, and nothing shows that it is the only one; {_NAME_IT}")
+        elif page.has_more() is None and self.total != self.received and self._page_count != 1:
+            if self._link_place is None:
+                self.doubts.append(f"one page was read, and nothing shows that it is the only one; {_NAME_IT}")
+            elif self._is_full_with_no_step():
+                self.doubts.append(
+                    "one page was read, which looks full and has no link or cursor where the paginator expects one;"
+                    " see to the paginator, or name single_page"
+                )
+
+    def _is_full_with_no_step(self) -> bool:
+        """An API's only page often has no link at all. But so has the first of many, under the wrong paginator."""
+        if self._counts or self._how.type == "single_page" or self._step is not ABSENT or self._sizes[1:]:
+            return False
+        size = self.received
+        return size in _PAGE_SIZES or (size > 0 and size % 50 == 0)
 
     def learned(self) -> str:
         """How the API pages, and whether it gives a total."""

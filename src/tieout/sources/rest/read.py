@@ -1,6 +1,8 @@
 """Reading a resource into a table, and judging whether that is all of it."""
 
+import re
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -31,12 +33,13 @@ class Read:
         engine.protect(spec.path)
         self.records = Level(layout, [ID, PAGE], engine)
         self._earlier = 0  # records from before the incremental's initial value
+        self._has_secret = False
         self.sample: str | None = None
         try:
             with Transport() as transport:
-                client = Client(api, self._resource.headers, transport)
+                client = Client(api, self._resource, transport)
                 walk = Walk(api.base_url, self._resource, client)
-                self._fill(walk, spec.label)
+                self._fill(walk, transport, spec.label)
         except TieoutError as error:
             raise TieoutError(f"cannot read {spec.label}: {error.message}", detail=error.detail) from None
         except UnicodeEncodeError:
@@ -45,7 +48,11 @@ class Read:
             raise TieoutError(f"{spec.label}: a value is nested too deeply") from None
         self.table = self.records.table()
         self.table.primary_key = self._key(spec.label, find_key)
-        found = repeats.Repeats() if self._resource.primary_key == () else repeats.take_out(self.table, engine)
+        found = (
+            repeats.Repeats()
+            if self._resource.primary_key == ()
+            else repeats.take_out(self.table, self.records, engine)
+        )
         self.doubts = walk.doubts + self._count_doubts(walk, found)
         # With a cut-off that the API does not apply itself, its total counts other records.
         since = self._resource.incremental
@@ -55,12 +62,13 @@ class Read:
         said += [f"{counted(transport.retries, 'request was', 'requests were')} tried again"] * bool(transport.retries)
         said += [f"it led to {origin}, where no credentials were sent" for origin in client.other_origins]
         said += [f"{counted(self._earlier, 'record')} from before initial_value left out"] * bool(self._earlier)
+        said += ["its records hold a credential, so no values are shown"] * self._has_secret
         if found.surplus and not self.doubts:
             said.append(f"{counted(found.keys, 'record')} came more than once, unchanged; one copy was compared")
         self.table.notes += [Note(f"{spec.label}: {doubt}", unchecked=True) for doubt in self.doubts]
         self.table.notes += [Note(f"{spec.label}: {each}") for each in said]
 
-    def _fill(self, walk: Walk, label: str) -> None:
+    def _fill(self, walk: Walk, transport: Transport, label: str) -> None:
         records: list[Record] = []
         pages: list[int] = []
         size = 0
@@ -71,6 +79,8 @@ class Read:
 
         self._engine.stage(f"Reading {label}", lambda: min(1, walk.received / n) if (n := walk.total) else None)
         for number, page in enumerate(walk, 1):
+            if transport.has_secret(page.response.body) and transport.has_secret(repr(page.records).encode()):
+                self._has_secret = self._engine.read_a_secret = True
             fresh = self._from_initial_value(page.records)
             room = self._limit and self._limit - self.records.rows - len(records)
             records += fresh[:room]
@@ -144,5 +154,17 @@ def _limit(spec: Spec) -> int | None:
 
 def _is_before(value: Any, start: Any) -> bool:
     if type(value) in (int, Number):
-        return not isinstance(start, str) and Decimal(value) < start
-    return isinstance(value, str) and isinstance(start, str) and value < start
+        is_number = not isinstance(start, str) or re.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?", start)
+        return bool(is_number) and Decimal(value) < Decimal(start)
+    if not (isinstance(value, str) and isinstance(start, str) and value < start):
+        return False
+    # dlt orders times as text. A later time that it drops for its spelling is a record lost.
+    try:
+        return _instant(value) < _instant(start)
+    except ValueError:
+        return True
+
+
+def _instant(text: str) -> datetime:
+    time = datetime.fromisoformat(text)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

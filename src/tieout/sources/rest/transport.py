@@ -1,5 +1,6 @@
 """One HTTP exchange, tried again within bounds."""
 
+import json
 import logging
 import re
 import time
@@ -20,6 +21,7 @@ RETRY = urllib3.Retry(
     total=6, connect=2, other=0, backoff_factor=0.5, status_forcelist={408, 429, *range(500, 600)}, allowed_methods=None
 )
 LONGEST_WAIT_SECONDS = 300
+SHORTEST_KEY = 8
 LARGEST_BODY = 256 << 20
 _TIMEOUT = urllib3.Timeout(connect=15, read=120)
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"tieout/{tieout.__version__}"}
@@ -57,8 +59,14 @@ class Transport(logging.Filter):
 
     def secret(self, text: str) -> str:
         if len(text) > 3:  # not a placeholder, such as the password X beside a key
-            self._secrets |= {text, quote(text), quote(text, safe=""), quote_plus(text)}
+            in_urls, in_json = {quote(text), quote(text, safe=""), quote_plus(text)}, json.dumps(text)[1:-1]
+            lower = {re.sub("%..", lambda escape: escape[0].lower(), each) for each in in_urls}
+            self._secrets |= {text, *in_urls, *lower, in_json, in_json.replace("/", r"\/")}
         return text
+
+    def has_secret(self, text: bytes) -> bool:
+        """A short one may be there by chance."""
+        return any(secret.encode(errors="replace") in text for secret in self._secrets if len(secret) >= SHORTEST_KEY)
 
     def scrubbed(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
@@ -83,7 +91,8 @@ class Transport(logging.Filter):
                     raise TieoutError(f"no answer from {urls.origin(url)}", detail=self.scrubbed(cause)) from None
                 retry.sleep()
             else:
-                if not (retry.total and retry.is_retry(method, response.status)):
+                throttled = response.status == 403 and "Retry-After" in response.headers
+                if not (retry.total and (throttled or retry.is_retry(method, response.status))):
                     return Response(url, response.status, response.headers, body, len(retry.history) + 1)
                 retry = retry.increment(method, response=response)
                 time.sleep(_wait(retry, response))
