@@ -73,6 +73,9 @@ def one(value):
         ("0::decimal(38,2)", "-0.01::decimal(38,2)"),
         ("1.50::decimal(9,2)", "1.501::decimal(9,3)"),
         ("100", "10.0"),
+        ("-0.5", "0.5"),
+        ("0.0000000000000000001", "0.0000000000000000002"),
+        ("null::int", "0"),
         ("9007199254740993", "9007199254740992::double"),
         ("0.1::double", "nextafter(0.1::double, 1)"),
         ("0.123456789::double", "0.123456789::float"),
@@ -103,6 +106,9 @@ def test_a_changed_value_is_seen(before, after):
         ("1.50::decimal(9,2)", "1.5000::decimal(38,4)"),
         ("100", "100.0::double"),
         ("19.99", "19.99::double"),
+        ("-0.25", "-0.25::decimal(38,20)"),
+        ("-999999999.999999999", "'-999999999.9999999990'"),
+        ("100000000000000000000", "100000000000000000000.00"),
         ("19.99::double", "'19.99'"),
         ("0.1::float", "0.1::float::double"),
         ("0.1::float", "0.1::double"),
@@ -171,6 +177,7 @@ def test_time_zones():
         "'01:00:00.000000001'::time_ns",
         "'\\xFF'::blob",
         "[1, 2]",
+        "'00000000-0000-0000-0000-00000000000a'::uuid",
         "1.5::decimal(30,2)",
         "null::int",
     ],
@@ -245,6 +252,30 @@ def test_what_needs_values_is_refused(options, message):
         tieout.verify(taken(ORDERS.arrow()), ORDERS.arrow(), **options)
 
 
+def stored_rows(table):
+    return pq.read_table(io.BytesIO(members(taken(table).path)[1])).to_pylist()
+
+
+def text_words(data):
+    return [0, 0, 0, len(data), *(int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data), 8))]
+
+
+def by_hand(cells):
+    """The hash as docs/snapshots.md defines it, from each column's words."""
+
+    def mix(x):
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    first = second = 0
+    for column, words in enumerate(cells):
+        keys = hashlib.shake_128(f"tieout snapshot 1, column {column}".encode()).digest(32 * len(words))
+        for word, (a, b, c, d) in zip(words, struct.iter_unpack("<4Q", keys), strict=True):
+            first, second = first + a * word + c * (word >> 32), second + b * word + d * (word >> 32)
+    return mix(mix(first % 2**64) ^ second % 2**64)
+
+
 def test_the_hash_is_the_documented_one():
     table = pa.table(
         {
@@ -261,13 +292,20 @@ def test_the_hash_is_the_documented_one():
         }
     )
 
-    def digest(text):
-        return int.from_bytes(hashlib.md5(text.encode()).digest()[8:], "little")
-
     (bits,) = struct.unpack("q", struct.pack("d", 1.5))
-    hash = digest(f"10.5,1000000,:,1,7,,2:é,AB,1000000000,{bits},")
-    stored = pq.read_table(io.BytesIO(members(taken(table).path)[1])).to_pylist()
-    assert stored == [{"key0": 7, "hash": hash, "fine_hash": digest(f"{hash};3e;")}]
+    cells = [
+        *([0, 10, 5 * 10**17], [0, 10**6], [], [0, 1], [0, 7], [1]),
+        *(text_words("é".encode()), text_words(b"\xab"), [0, 10**9], [0, bits]),
+    ]
+    expected = {"key0": 7, "hash": by_hand([[], *cells]), "fine_hash": by_hand([text_words(b"3e;"), *cells])}
+    assert stored_rows(table) == [expected]
+
+
+def test_texts_of_any_length_in_one_batch():
+    texts = [None, "a\0", *("xyzé"[n % 4] * (n % 40) for n in range(1, 300) if n % 40), "long" * 5000, "z" * 777]
+    rows = stored_rows(pa.table({"id": range(len(texts)), "v": texts}))
+    expected = {n: by_hand([[], [0, n], text_words((text or "").encode())]) for n, text in enumerate(texts)}
+    assert {row["key0"]: row["hash"] for row in rows} == expected
 
 
 def test_a_stored_version_1_file_still_reads():

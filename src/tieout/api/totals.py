@@ -139,6 +139,8 @@ def _table_in(source: Any, table: str, options: Options) -> Spec:
     """A table of a database or a workbook, or a file or folder within a folder."""
     spec = spec_of(source, options.spellings[0], options)
     if catalog.is_folder(spec) and catalog.holds_tables(source, spec):
+        if (spec.path / table).is_dir():
+            return spec_of({"parquet": str(spec.path / table), "where": spec.where}, spec.spelling, Options())
         members = [
             each for each in folders.members(spec.path) if each[1].is_dir() or registry.knows_suffix(each[1].name)
         ]

@@ -19,7 +19,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.files import replacing
 from tieout.model.options import Spelling
-from tieout.model.types import CELL_TYPES, NUMBER_TEXT, Column, Family, Type, Typing
+from tieout.model.types import CELL_TYPES, NUMBER_TEXT, TEXT, Column, Family, Type, Typing
 from tieout.sources.table import Spec, Table, stored
 
 SETTINGS = ()
@@ -96,6 +96,8 @@ def as_stored(column: Column, sql_type: str) -> Column:
     if sql_type != "VARCHAR":
         return replace(column, type=Type.of(sql_type))
     family = column.type.family
+    if family is Family.UUID:
+        return replace(column, type=TEXT, declared=family)
     return replace(column, type=NUMBER_TEXT if family is Family.INTEGER else Type(family, "VARCHAR"))
 
 

@@ -1,23 +1,34 @@
-"""The hash that a snapshot stores: 64 bits of the MD5 of a text that stands for the row.
+"""A table's rows as keys and hashes.
 
-docs/snapshots.md defines that text, and stored files depend on every character of it. So it rests on
-nothing that a library may change, such as how a float is printed, and on no width of a type.
+docs/snapshots.md defines the numbers and the text that stand for each cell, and stored files depend on all of it.
+So it rests on nothing that a library may change, such as how a float is printed, and on no width of a type.
 """
 
 import re
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from tieout.controls.reading import STAND_INS, ZONED, Reader, Value, number_text
+from tieout.controls.snapshots.multilinear import Sums, Words
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.engine.sql import any_of, case, commas, let, literal
-from tieout.equality import nested, sums, times
+from tieout.equality import nested, numbers, sums, times
 from tieout.model.types import Family, Type
 from tieout.sources.snapshot import Recorded
 
-_KEPT_BY_PARQUET = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL.*\)|FLOAT|DOUBLE|BOOLEAN|DATE|TIME.*|BLOB|UUID")
+_KEPT_BY_PARQUET = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL.*\)|FLOAT|DOUBLE|BOOLEAN|DATE|TIME.*|BLOB")
+_BATCH_CELLS = 400_000
+_PLACES = 18  # of an exact number's fraction
+_ENDLESS = 2**63 - 1
 
 
 def stand_in(recorded: Recorded) -> Type:
@@ -32,29 +43,48 @@ def in_order(names: Sequence[str]) -> list[int]:
 
 
 def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], engine: Engine) -> tuple[Path, int]:
-    """A Parquet file of the rows' keys and hashes, and the number of rows. Nothing recorded gives no hash."""
-    pieces, marks = ["''"], []
+    """A Parquet file of the rows' keys and hashes, and the number of rows."""
+    cells, marks = [], []
     for number, place in enumerate(in_order([each.column.name for each in recorded]), 1):
-        pair = reader.pairs[place]
-        pieces += _pieces(reader, pair, recorded[place])
-        marks += _marks(reader, pair, recorded[place], number)
-    fine = "null::ubigint"
-    if marks:
-        listed = commas(f"if({test}, '{mark};', '')" for test, mark in marks)
-        fine = case((any_of(test for test, _ in marks), _md5(f"concat(hash, ';', {listed})")))
-    keys = [f"{_key(reader, pair)} as key{place}" for place, pair in enumerate(key)]
-    hashed = f"(select *, {_md5(f'concat({commas(pieces)})')} as hash from {reader.rows()})"
-    file = engine.scratch(".parquet")
+        cells.append(_parts(reader, reader.pairs[place], recorded[place]))
+        marks += _marks(reader, reader.pairs[place], recorded[place], number)
+    listed = commas(f"if({test}, '{mark};', '')" for test, mark in marks)
+    marked = case((any_of(test for test, _ in marks), f"concat({listed})")) if marks else "null::varchar"
+    selected = [*(_key(reader, pair) for pair in key), *(part for parts in cells for part in parts), marked]
     engine.stage(f"Hashing {reader.input.label}")
-    rows = engine.value(
-        f"copy (select {commas([*keys, 'hash', f'{fine} as fine_hash'])} from {hashed})"
-        f" to {literal(str(file))} (format parquet, compression zstd, dictionary_size_limit 0)"
-    )
+    query = f"select {commas(f'{sql} as c{n}' for n, sql in enumerate(selected))} from {reader.rows()}"
+    batches: Any = engine.connection.sql(query).to_arrow_reader(max(4096, _BATCH_CELLS // max(len(cells), 8)))
+    fields = [batches.schema.field(place).with_name(f"key{place}") for place in range(len(key))]
+    schema = pa.schema([*fields, pa.field("hash", pa.uint64(), nullable=False), ("fine_hash", pa.uint64())])
+
+    def hashed(batch: pa.RecordBatch) -> pa.RecordBatch:
+        arrays, sums = iter(batch.columns), Sums(len(batch))
+        keys = list(islice(arrays, len(key)))
+        for number, parts in enumerate(cells, 1):
+            sums.add(number, list(islice(arrays, len(parts))))
+        hashes, marks = sums.hashes(), next(arrays)
+        sums.add(0, [marks])
+        fine = hashes if marks.null_count == len(marks) else sums.hashes()
+        return pa.RecordBatch.from_arrays(
+            [*keys, _array(hashes, None), _array(fine, marks.buffers()[0])], schema=schema
+        )
+
+    file, rows, running = engine.scratch(".parquet"), 0, deque[Future[pa.RecordBatch]]()
+    packing = {field.name: "zstd" for field in fields}
+    options = {"compression": packing, "use_dictionary": False, "write_statistics": False, "store_schema": False}
+    with pq.ParquetWriter(file, schema, **options) as writer, ThreadPoolExecutor(engine.threads) as pool:
+        for batch in (each for each in batches if len(each)):
+            rows += len(batch)
+            running.append(pool.submit(hashed, batch))
+            if len(running) > engine.threads:
+                writer.write_batch(running.popleft().result())
+        for future in running:
+            writer.write_batch(future.result())
     return file, rows
 
 
-def _md5(text: str) -> str:
-    return f"md5_number_lower({text})"
+def _array(words: Words, validity: pa.Buffer | None) -> pa.Array:
+    return pa.Array.from_buffers(pa.uint64(), len(words), [validity, pa.py_buffer(words)])
 
 
 def _key(reader: Reader, pair: Pair) -> str:
@@ -63,16 +93,48 @@ def _key(reader: Reader, pair: Pair) -> str:
     return pair.raw(reader.side) if as_it_is else pair.printed(reader.side)
 
 
-def _pieces(reader: Reader, pair: Pair, recorded: Recorded) -> list[str]:
-    value = reader.value(pair)
-    if recorded.read_as is Family.TIMESTAMP and not recorded.zoned and pair.terms.zone and reader.is_zoned(pair):
+def _parts(reader: Reader, pair: Pair, recorded: Recorded) -> list[str]:
+    """A cell as up to two 64-bit numbers, and then as text whatever those cannot hold."""
+    value, family = reader.value(pair), recorded.read_as
+    if family is Family.TIMESTAMP and not recorded.zoned and pair.terms.zone and reader.is_zoned(pair):
         value = _on_the_clock(value, pair.terms.zone)
-    if recorded.read_as is Family.NESTED:
-        value = Value(nested.canonical(value.sql, (recorded.column.type,)), value.type)
-    if recorded.read_as in (Family.TEXT, Family.NESTED):
-        return [f"nullif(strlen({value.sql}), 0)", "':'", value.sql, "','"]
-    rest = [f"'!' || strlen({value.rest}) || ':' || {value.rest}"] if value.rest else []
-    return [_text(value), *rest, "','"]
+    sql, rest = value.sql, [f"'!' || {value.rest}"] if value.rest else []
+    if family is Family.DECIMAL:
+        whole, fraction, long = _exact(value)
+        rest = [*filter(None, [long]), *rest]
+        return [whole, *filter(None, [fraction]), *[f"coalesce({commas(rest)})"] * bool(rest)]
+    if family is Family.FLOAT:
+        return [sql if value.type.sql == "DOUBLE" else numbers.double_of_single(sql), *rest]
+    if family is Family.TIMESTAMP:
+        endless = f"if({sql} > '2000-01-01', {_ENDLESS}, -{_ENDLESS})"
+        return [case((f"not isfinite({sql})", endless), otherwise=f"epoch_us({sql})") + "::bigint", *rest]
+    if family in (Family.BOOLEAN, Family.TIME):
+        return [f"{sql}::bigint" if family is Family.BOOLEAN else f"epoch_ns({sql})", *rest]
+    if family is Family.UUID:
+        return [f"coalesce({commas([f'{sql}::varchar', *rest])})"]
+    return [nested.canonical(sql, (recorded.column.type,)) if family is Family.NESTED else sql]
+
+
+def _exact(value: Value) -> tuple[str, str | None, str | None]:
+    """Its whole part and its fraction, or else, where 64 bits and 18 places do not hold it, its text."""
+    sql, (digits, places) = value.sql, value.type.digits or (99, 99)
+    if not places:
+        whole = f"try_cast({sql} as bigint)"
+        return (
+            whole,
+            None,
+            None if digits < 19 or value.type.sql == "BIGINT" else f"if({whole} is null, '#' || {sql}::varchar, null)",
+        )
+    if digits + places <= 18 and places <= 9:
+        return f"trunc({sql})::bigint", f"({sql} % 1 * {10**places})::bigint * {10 ** (_PLACES - places)}", None
+    text = number_text(value)
+    part = f"split_part({text}, '.', 2)"
+    fits = f"strlen({part}) <= {_PLACES} and not contains({text}, 'e')"
+    whole = f"if({fits}, try_cast(split_part({text}, '.', 1) as bigint), null)"
+    fraction = (
+        f"if({whole} is null, null, try_cast(rpad({part}, {_PLACES}, '0') as bigint) * if({text} like '-%', -1, 1))"
+    )
+    return whole, fraction, f"if({whole} is null, '#' || {text}, null)"
 
 
 def _on_the_clock(value: Value, zone: str) -> Value:
@@ -81,20 +143,6 @@ def _on_the_clock(value: Value, zone: str) -> Value:
     kept = let("o", local, f"if({times.in_zone('o', zone)} = {value.sql}, o, null)")
     rest = f"if({kept} is null, coalesce({value.sql}::varchar, {value.rest or 'null'}), {value.rest or 'null'})"
     return Value(kept, value.type, rest)
-
-
-def _text(value: Value) -> str:
-    sql, family = value.sql, value.type.family
-    if family is Family.FLOAT:
-        double = sql if value.type.sql == "DOUBLE" else f"{sql}::varchar::double"
-        return case(
-            (f"{double} = 0", "'0'"), (f"isnan({double})", "'nan'"), otherwise=f"{double}::bit::bigint::varchar"
-        )
-    if family is Family.TIMESTAMP:
-        endless = f"if({sql} > '2000-01-01', 'inf', '-inf')"
-        return case((f"not isfinite({sql})", endless), otherwise=f"epoch_us({sql})::varchar")
-    ways = {Family.BOOLEAN: "{}::tinyint", Family.TIME: "epoch_ns({})", Family.BINARY: "hex({})", Family.UUID: "{}"}
-    return ways[family].format(sql) if family in ways else number_text(value)
 
 
 def _marks(reader: Reader, pair: Pair, recorded: Recorded, number: int) -> list[tuple[str, str]]:
