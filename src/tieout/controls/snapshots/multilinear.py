@@ -2,7 +2,7 @@
 
 A row is a series of 32-bit numbers. Each is multiplied by a 64-bit key of its own, and the products are added
 modulo 2^64. Two different series give one sum for at most one in 2^32 choices of keys (multilinear hashing;
-Dietzfelbinger, 1996), so it is done twice. The keys come from SHAKE-128. MD5 would take three times as long.
+Dietzfelbinger, 1996), so it is done twice. The keys come from SHAKE-128.
 """
 
 import hashlib

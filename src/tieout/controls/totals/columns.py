@@ -101,7 +101,10 @@ class Columns:
     def __init__(
         self, input: Input, uses: Sequence[Use], options: Options, functions: Functions, engine: Engine
     ) -> None:
-        self._reader = reader = Reader(input, [(use.name, Typing.UNTYPED) for use in uses], engine)
+        # Empty text is NULL. Among typed text that is only grouped by, the labels see to that at less cost.
+        typed = [not use.summed and input.column(use.name).typing is Typing.TYPED for use in uses]
+        wanted = [(use.name, Typing.TYPED if own else Typing.UNTYPED) for use, own in zip(uses, typed, strict=True)]
+        self._reader = reader = Reader(input, wanted, engine)
         used, untold = dict(zip(reader.pairs, uses, strict=True)), reader.untold(options.types)
         bare = [pair for pair, use in used.items() if use.summed and not use.functions]
         reader.survey(bare)

@@ -203,10 +203,16 @@ class Spark(Sums):
         return f"case when abs({value}) < double('inf') then {super().number(self.text(value), places)} end"
 
     def seconds(self, value: str) -> str:
-        return f"unix_seconds(cast({value} as timestamp))"
+        time = f"cast({value} as timestamp_ntz)"  # the session's zone is the user's own
+        return (
+            f"(unix_date(cast({time} as date)) * 86400L + hour({time}) * 3600 + minute({time}) * 60 + second({time}))"
+        )
 
     def nanos(self, value: str) -> str:
-        return f"pmod(unix_micros(cast({value} as timestamp)), 1000000) * 1000"
+        return f"cast(extract(second from cast({value} as timestamp_ntz)) * 1000000 as bigint) % 1000000 * 1000"
+
+    def moment(self, time: int) -> str | None:
+        return None if time % SECOND else f"timestamp_ntz '{spelt(time)}'"
 
 
 class Snowflake(Sums):
@@ -216,7 +222,10 @@ class Snowflake(Sums):
         return identifier(name.upper() if name.isidentifier() else name)
 
     def text_group(self, value: str) -> tuple[str, str]:
-        return (f"collate({self.text(value)}, '')",) * 2
+        return (f"collate({self.text(value)}, 'utf8')",) * 2
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        return super().ways(value, type, settings)[:1]  # it has no shortest form of a float to fall back on
 
     def seconds(self, value: str) -> str:
         return f"date_part(epoch_second, date_trunc(second, cast({value} as timestamp_ltz)))"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from tieout.controls.reading import Value, number_text
-from tieout.engine.sql import case, let, literal, matches
+from tieout.engine.sql import any_of, case, let, literal, matches
 from tieout.equality import numbers
 from tieout.model.totals import Settings, Window, spelt
 from tieout.model.types import NUMBER_TEXT, Family
@@ -37,12 +37,16 @@ def float_units(double: str, places: int) -> str:
     That form reaches a midpoint just when the double reaches the midpoint's own double. So plain arithmetic,
     which is the same in every engine, does without printing it. NULL from `float_limit` on.
     """
-    below, limit = f"floor({double} * 1e{places})", float_limit(places)
-    midpoint = f"({below} + 0.5) / 1e{places}"
+    limit, (below, midpoint) = float_limit(places), _neighbours(double, places)
     return case(
         (f"{double} >= 0 and {double} < {limit}", f"{below} + case when {double} >= {midpoint} then 1 else 0 end"),
         (f"{double} < 0 and {double} > -{limit}", f"{below} + case when {double} > {midpoint} then 1 else 0 end"),
     )
+
+
+def _neighbours(double: str, places: int) -> tuple[str, str]:
+    below = f"floor({double} * 1e{places})"
+    return below, f"({below} + 0.5) / 1e{places}"
 
 
 def ways(value: Value, settings: Settings) -> list[Way]:
@@ -53,11 +57,7 @@ def ways(value: Value, settings: Settings) -> list[Way]:
     if family is Family.TIMESTAMP:
         return [_time(value, settings)]
     if family is Family.FLOAT:
-        quick = f"({float_units(sql, places)})::bigint"
-        text = numbers.shortest(f"{sql}::varchar")
-        slow = case((f"isfinite({sql}) and abs({sql}) >= {float_limit(places)}", _units_of_text(text, places)))
-        terms = ((f"sum({quick})", last_place(places)), (f"sum({slow})", last_place(places)))
-        return [Way(terms[:1], f"max(abs({sql})) >= {float_limit(places)}"), Way(terms)]
+        return _float(sql, places)
     whole, scale = value.type.digits or (_SAFE_DIGITS, 0)
     if whole + min(scale, places) < _SAFE_DIGITS:
         rounded = sql if scale <= places else f"{sql}::decimal({whole + 1 + places},{places})"
@@ -65,6 +65,18 @@ def ways(value: Value, settings: Settings) -> list[Way]:
     narrow = f"try_cast({sql} as decimal({_SAFE_DIGITS},{min(scale, places)}))"
     long = Way(((f"sum({_units_of_text(f'{sql}::varchar', places)})", last_place(places)),))
     return [Way(((f"sum({narrow})", ONE),), f"count({narrow}) < count({sql})"), long] if value.type.digits else [long]
+
+
+def _float(double: str, places: int) -> list[Way]:
+    limit, (below, midpoint) = float_limit(places), _neighbours(double, places)
+    # DuckDB is quicker without branches.
+    quick = f"try_cast({below} + ({double} > {midpoint} or {double} = {midpoint} and {double} > 0)::int as bigint)"
+    text = numbers.shortest(f"{double}::varchar")
+    large = case((f"isfinite({double}) and abs({double}) >= {limit}", _units_of_text(text, places)))
+    terms = [
+        (f"sum({each})", last_place(places)) for each in (quick, f"({float_units(double, places)})::bigint", large)
+    ]
+    return [Way(tuple(terms[:1]), f"max(abs({double})) >= {limit}"), Way(tuple(terms[1:]))]
 
 
 def _units_of_text(number: str, places: int) -> str:
@@ -75,11 +87,11 @@ def _units_of_text(number: str, places: int) -> str:
 
 
 def _time(value: Value, settings: Settings) -> Way:
-    since = f"(if(isfinite({value.sql}), epoch_us({value.sql}), null) - {settings.epoch // 1000})"
+    since = f"(epoch_us({value.sql}) - {settings.epoch // 1000})"  # NULL for infinity
     if settings.unit == 1:
         return Way(((f"sum({since})", Decimal(1000)), (f"sum({_nanos(value)})", ONE)))
     micros = settings.unit // 1000
-    return Way(((f"sum(if({since} >= 0, {since}, {since} - {micros - 1}) // {micros})", ONE),))
+    return Way(((f"sum(({since} - ({since} >> 63 & {micros - 1})) // {micros})", ONE),))
 
 
 def _nanos(value: Value) -> str:
@@ -89,12 +101,15 @@ def _nanos(value: Value) -> str:
     return f"if(isfinite({value.sql}), coalesce(try_cast(rpad({value.rest}, 3, '0') as integer), 0), null)"
 
 
-def unsummed(value: Value) -> str | None:
-    """The text of a cell that has a value, but none that can be added. NULL for any other."""
-    endless = value.type.family in (Family.FLOAT, Family.TIMESTAMP)
-    branches = [(f"not isfinite({value.sql})", f"{value.sql}::varchar")] * endless
-    branches += [(f"{value.sql} is null", value.rest)] if value.rest else []
-    return case(*branches) if branches else None
+def unsummed(value: Value) -> tuple[str, str] | None:
+    """Whether a cell has a value, but none that can be added; and then its text."""
+    tests = [f"not isfinite({value.sql})"] * (value.type.family in (Family.FLOAT, Family.TIMESTAMP))
+    tests += [unreadable(value)] if value.rest else []
+    return (any_of(tests), f"coalesce({value.sql}::varchar, {value.rest or 'null'})") if tests else None
+
+
+def unreadable(value: Value) -> str:
+    return f"({value.sql} is null and {value.rest} is not null)" if value.rest else "false"
 
 
 def within(value: Value, window: Window) -> str:
@@ -106,8 +121,7 @@ def within(value: Value, window: Window) -> str:
             return f"{value.sql} >= {micros}"
         return f"({value.sql} > {micros} or {value.sql} = {micros} and {_nanos(value)} >= {bound % 1000})"
 
-    unreadable = f" or {value.sql} is null and {value.rest} is not null" if value.rest else ""
-    return f"({reaches(window.start)} and not {reaches(window.end)}{unreadable})"
+    return f"({reaches(window.start)} and not {reaches(window.end)} or {unreadable(value)})"
 
 
 def label(value: Value) -> str:

@@ -160,13 +160,13 @@ class SqliteSummer(Summer):
 def summer(spec: Spec, engine: Engine, rows: int = _SAMPLE_ROWS) -> tuple[Table, Summer | None]:
     """The table, or where a database can sum it, a preview."""
     if spec.kind == "sqlite":
-        own: Summer = SqliteSummer(spec, engine, rows)
-        return own.preview, own
+        in_file = SqliteSummer(spec, engine, rows)
+        return in_file.preview, in_file
     table = sources.open_table(spec, engine, lazily=True)
-    if hasattr(table, "database"):
-        from tieout.controls.totals.servers import ServerSummer
+    if table.on_server:
+        from tieout.controls.totals.servers import summer_of  # it loads Arrow
 
-        own = ServerSummer(table, engine)
-        return own.preview, own
+        if on_server := summer_of(table, engine):
+            return on_server.preview, on_server
     table.fetch()
     return table, None

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal, localcontext
-from typing import cast
 
 from tieout.controls.totals import dialects
 from tieout.controls.totals.exact import Way, last_place
@@ -36,11 +35,17 @@ _PROBES = {
 }
 
 
+def summer_of(table: Table, engine: Engine) -> Summer | None:
+    if isinstance(table, DatabaseTable) and table.store in _SUMS:
+        return ServerSummer(table, _SUMS[table.store](), engine)
+    return None
+
+
 class ServerSummer(Summer):
-    def __init__(self, table: Table, engine: Engine) -> None:
-        self._table, self._engine = cast(DatabaseTable, table), engine
-        self._fields = {field.column.name: field for field in self._table.fields}
-        self._sums = _SUMS[table.store]() if table.store in _SUMS else None
+    def __init__(self, table: DatabaseTable, sums: dialects.Sums, engine: Engine) -> None:
+        self._table, self._sums, self._engine = table, sums, engine
+        self._fields = {field.column.name: field for field in table.fields}
+        self._trusted: dict[tuple[Type, Settings], bool] = {}
         self.preview = self._described(no_rows(self._table))
 
     def _described(self, part: Table) -> Table:
@@ -49,16 +54,20 @@ class ServerSummer(Summer):
 
     def ways(self, input: Input, name: str, settings: Settings) -> list[Way]:
         field = self._fields[name]
-        if not self._sums or not self._agrees(self._sums, field.type, settings):
+        if not self._agrees(field.type, settings):
             return []
         return self._sums.ways(field.value, field.type, settings)
 
-    def _agrees(self, sums: dialects.Sums, type: Type, settings: Settings) -> bool:
-        ways = sums.ways("t.v", type, settings)
+    def _agrees(self, type: Type, settings: Settings) -> bool:
+        type = {Family.INTEGER: Type.of("BIGINT"), Family.DECIMAL: Type.of("DECIMAL(18,2)")}.get(type.family, type)
+        if (type, settings) not in self._trusted:
+            self._trusted[type, settings] = self._probed(type, settings)
+        return self._trusted[type, settings]
+
+    def _probed(self, type: Type, settings: Settings) -> bool:
+        ways = self._sums.ways("t.v", type, settings)
         if not (ways and (texts := _PROBES.get(type.family))):
             return True
-        if type.family is Family.DECIMAL:
-            ways = sums.ways("t.v", type := Type.of("DECIMAL(18,2)"), settings)
         dialect = self._table.dialect
         rows = " union all ".join(f"select {dialect.constant(text, type)} as v" for text in texts)
         asked = commas(dialect.text(sql) for way in ways for sql, _ in way.terms)
@@ -72,8 +81,8 @@ class ServerSummer(Summer):
 
     def within(self, input: Input, name: str, window: Window) -> tuple[str, str | None] | None:
         field = self._fields[name]
-        trusted = self._sums and field.type.family in TEMPORAL and self._agrees(self._sums, field.type, Settings())
-        return (self._sums.within(field.value, window), None) if self._sums and trusted else None
+        trusted = field.type.family in TEMPORAL and self._agrees(field.type, Settings())
+        return (self._sums.within(field.value, window), None) if trusted else None
 
     def grouped(self, carried: Sequence[str], aggregates: dict[str, str], conditions: Sequence[str]) -> Table:
         table, dialect = self._table, self._table.dialect
@@ -84,10 +93,8 @@ class ServerSummer(Summer):
             fields = [table.fields[position] for position in positions]
             cells = list(map(self._grouping, fields))
             selected = [*(shown for shown, _ in cells), *(dialect.text(total.value) for total in totals)]
-            if not self._sums:  # nothing is known of how it groups, so each row stands for itself
-                selected[len(cells) :] = ["1"]
             sql = table.select(commas(f"{cell} as c{n}" for n, cell in enumerate(selected)), *conditions)
-            sql = dialect.grouped(sql, commas(by for _, by in cells)) if cells and self._sums else sql
+            sql = dialect.grouped(sql, commas(by for _, by in cells)) if cells else sql
             spare = range(len(table.fields), len(table.fields) + len(totals))
             request = Request(table, dict(zip([*positions, *spare], [*fields, *totals], strict=True)), sql)
             with suppress(Retyped):
@@ -100,7 +107,7 @@ class ServerSummer(Summer):
     def _grouping(self, field: Field) -> tuple[str, str]:
         """Its canonical text is slow to make for each row, so that is made from the group's value."""
         shown = by = field.value
-        if self._sums and field.type.sql == "VARCHAR" and field.type != NUMBER_TEXT:
+        if field.type.sql == "VARCHAR" and field.type != NUMBER_TEXT:
             shown, by = self._sums.text_group(field.value)
         return self._table.dialect.fetched(replace(field, value=shown)), by
 

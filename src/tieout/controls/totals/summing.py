@@ -13,7 +13,7 @@ from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.partials import Partials, summer
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
-from tieout.engine.sql import commas
+from tieout.engine.sql import any_of, commas
 from tieout.equality import names
 from tieout.equality.sums import EXACTLY
 from tieout.model.errors import TieoutError
@@ -95,9 +95,9 @@ class _Summing:
         ]
         summed = {use for terms in sums for use, _ in terms}
         # What is not a value must be noticed: in a sum, and ahead of a function or a window, which would hide it.
-        self._checks = [(use.name, sql, True) for use in summed if (sql := exact.unsummed(values[use]))]
+        self._checks = [(use.name, *found, True) for use in summed if (found := exact.unsummed(values[use]))]
         self._checks += [
-            (use.name, f"if({cell.sql} is null, {cell.rest}, null)", False)
+            (use.name, exact.unreadable(cell), cell.rest, False)
             for use, cell in cells.items()
             if cell.rest and (use.functions or use in timed)
         ]
@@ -126,7 +126,7 @@ class _Summing:
                     figures[place + 1] = (figures[place + 1] or 0) + part
             if copies:
                 self._tally.add(row[: len(request.groups)], figures)
-            for (name, _, in_sum), (count, unreadable) in zip(self._checks, row[-1] or (), strict=False):
+            for (name, _, _, in_sum), (count, unreadable) in zip(self._checks, row[-1] or (), strict=False):
                 if unreadable is not None or (count and not in_sum):
                     advice = "--null names a word that stands for NULL"
                     raise TieoutError(
@@ -143,12 +143,13 @@ class _Summing:
         keys = [Value(f"k{n}", key.type, key.rest and f"r{n}") for n, key in enumerate(self._keys)]
         by = {each.sql: key.sql for each, key in zip(keys, self._keys, strict=True)}
         by |= {each.rest: key.rest for each, key in zip(keys, self._keys, strict=True) if each.rest and key.rest}
-        checked = commas(
-            f"(count({sql}), min(if({exact.is_not_finite(sql)}, null, {sql})))" for _, sql, _ in self._checks
-        )
+        suspicious = f"bool_or({any_of(test for _, test, _, _ in self._checks)})"
+        checked = ""  # they are slow, and wanted only where some cell is suspicious
         while True:
             terms = [sql for *_, ways in self._terms for sql, _ in ways[0].terms]
-            doubts = commas(ways[0].doubt or "false" for *_, ways in self._terms)
+            doubts = commas(
+                [*(ways[0].doubt or "false" for *_, ways in self._terms), "false" if checked else suspicious]
+            )
             inner = [f"{sql} as {name}" for name, sql in by.items()]
             inner += ["count(*) as n", *(f"{sql} as t{n}" for n, sql in enumerate(terms))]
             outer = [*map(exact.label, keys), "n", *(f"t{n}::varchar" for n in range(len(terms)))]
@@ -161,6 +162,11 @@ class _Summing:
             failed = {place for row in rows if row[-2] for place, flag in enumerate(row[-2]) if flag}
             if not failed:
                 return rows
+            if len(self._terms) in failed:
+                checked = commas(
+                    f"(count(*) filter ({test}), min({text}) filter ({test} and not {exact.is_not_finite(text)}))"
+                    for _, test, text, _ in self._checks
+                )
             self._terms = [(place, weight, ways[n in failed :]) for n, (place, weight, ways) in enumerate(self._terms)]
 
     def _is_deleted(self, flag: str, name: str) -> bool:
