@@ -151,6 +151,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", nargs="*", help=f"of: {', '.join(ENGINES)}, snapshots (default: all)")
     wanted = parser.parse_args().work or [*ENGINES, "snapshots"]
-    print("| engine | tieout | by hand | ratio |\n|---|---|---|---|")
-    for name in wanted:
-        snapshots() if name == "snapshots" else totals(name)
+    if "snapshots" in wanted:  # first, as a child's peak memory is never less than this process's
+        snapshots()
+    if engines := [name for name in wanted if name != "snapshots"]:
+        print("| engine | tieout | by hand | ratio |\n|---|---|---|---|")
+    for engine in engines:
+        totals(engine)

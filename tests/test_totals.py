@@ -94,6 +94,12 @@ def test_the_old_system_runs_the_same_config(tieout_cli):
     assert "UPDATETS" not in sql.upper()
 
 
+def test_one_table_cannot_stand_for_several():
+    configure({"a": {}, "b": {}})
+    with pytest.raises(TieoutError, match="is one table"):
+        tieout.config_totals("dbSum.yaml", "Meter.csv")
+
+
 def test_partitions_and_several_tables_are_rolled_up():
     configure({"both": {"tableName": "a;b", "groupCols": "day", "aggCols": "v", "outputTableName": "sum"}, "a;b": {}})
     for part, values in (("a/day=2026-01-01", [0.1, 0.2]), ("a/day=2026-01-02", [1.0])):
@@ -182,6 +188,10 @@ def test_what_cannot_be_summed_is_never_a_pass():
     assert tieout.totals(text_file("v,w\n1.234,NA\n-,\n"), sum="v,w", null="-", decimal_mark=",").rows == [
         (2, 1234, None)
     ]
+
+
+def test_the_header_is_as_it_was_asked_for():
+    assert tieout.totals(text_file("ORG_ID,V\n1,2\n"), by="orgId", sum="v").columns == ["orgId", "row_count", "v"]
 
 
 def test_groups_of_codes_stay_apart():

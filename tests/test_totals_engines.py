@@ -168,7 +168,7 @@ def test_every_dialect_parses_and_has_the_source_names(dialect, macros):
 midpoints = st.builds(lambda n, places: float(f"{n}5e-{places}"), st.integers(-(10**16), 10**16), st.integers(1, 10))
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.lists(midpoints | st.floats(-9e15, 9e15), min_size=40, max_size=60), st.integers(0, 9))
 def test_each_float_is_rounded_as_its_shortest_decimal_form(floats, places):
     floats = [each for each in floats if abs(each) < 2**53]

@@ -132,6 +132,9 @@ def configured(
     for task in tasks:
         with _placed(task):
             task.specs.extend(_table_in(source, table, options) for table in task.tables)
+    tables = {table.casefold() for task in tasks for table in task.tables}
+    if len(tables) > 1 == len(labels := {spec.label for task in tasks for spec in task.specs}):
+        raise TieoutError(f"{labels.pop()} is one table, and {config} names several; give a database or folder, or -t")
     return tasks, read.folder
 
 
@@ -139,8 +142,8 @@ def _table_in(source: Any, table: str, options: Options) -> Spec:
     """A table of a database or a workbook, or a file or folder within a folder."""
     spec = spec_of(source, options.spellings[0], options)
     if catalog.is_folder(spec) and catalog.holds_tables(source, spec):
-        if (spec.path / table).is_dir():
-            return spec_of({"parquet": str(spec.path / table), "where": spec.where}, spec.spelling, Options())
+        if (spec.path / table).exists():
+            return spec_of({"path": str(spec.path / table), "where": spec.where}, spec.spelling, Options())
         members = [
             each for each in folders.members(spec.path) if each[1].is_dir() or registry.knows_suffix(each[1].name)
         ]

@@ -28,7 +28,11 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     if query := spec.settings.get("query"):
         return _uncollated(engine, _evaluated(query, database, path, engine))
     name, is_view, key = _find(spec, database, engine.rows)
-    table = _uncollated(engine, _evaluated(f"from {name}", database, path, engine) if is_view else f"{database}.{name}")
+    relation = _evaluated(f"from {name}", database, path, engine) if is_view else f"{database}.{name}"
+    collated = f"select 1 from duckdb_tables() where database_name = {literal(database)} and sql ilike '%collate%'"
+    table = (
+        _uncollated(engine, relation) if is_view or engine.rows(collated) else typed_table(engine, "duckdb", relation)
+    )
     table.primary_key = key
     return table
 

@@ -37,6 +37,7 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             database.execute("pragma query_only = on")
+            database.execute(f"pragma threads = {engine.threads:d}")  # for sorting, by which it groups
             database.set_authorizer(_only_reading if confinement.is_active() else None)
             database.set_progress_handler(lambda: engine.interrupted, 1_000_000)  # lets Ctrl-C in during a long query
             yield database

@@ -26,8 +26,8 @@ def resolved(request: Request, input: Input, options: Options, engine: Engine) -
     """
 
     def literally(clause: Clause) -> Clause:
-        name = names.find(clause.written, input.names)
-        return clause if name is None else Clause.plain(name)
+        """A column's own name may hold a colon or brackets."""
+        return clause if names.find(clause.written, input.names) is None else Clause.plain(clause.written)
 
     request = _mapped(request, literally)
     old_names = {clause.target: clause.source for clause in request.clauses if clause.source != clause.target}

@@ -63,7 +63,8 @@ class Sqlite(Sums):
     def seconds(self, value: str) -> str:
         # SQLite would round a fraction, and take 30 February for a day in March.
         day = f"substr({value}, 1, 10)"
-        valid = f"{value} like '____-__-__%' and (substr({value}, 9, 2) < '29' or date({day}, '+0 days') = {day})"
+        usual = f"{value} glob '????-??-[01]?*' or {value} glob '????-??-2[0-8]*'"
+        valid = f"{usual} or date({day}, '+0 days') = {day}"
         whole = f"substr({value}, 1, 19) || ltrim(substr({value}, 20), {_DIGITS})"
         text = f"case when length({value}) <= 19 then {value} else {whole} end"
         return f"case when {valid} then cast(strftime('%s', {text}) as integer) end"
