@@ -125,7 +125,7 @@ def _reaches(value: str, limit: str) -> str:
 
 
 class Postgres(Sums):
-    sqlglot, setup, text_type = "postgres", "set time zone 'UTC'; set extra_float_digits = 3;", "text"
+    sqlglot, setup, text_type = "postgres", "set time zone 'UTC'; set extra_float_digits = 3", "text"
 
     def name(self, name: str) -> str:
         return identifier(name.lower() if name.isupper() and name.isidentifier() else name)
@@ -167,7 +167,7 @@ class Postgres(Sums):
 
 
 class MySql(Sums):
-    sqlglot, setup, text_type, whole_type = "mysql", "set time_zone = '+00:00';", "char", "signed"
+    sqlglot, setup, text_type, whole_type = "mysql", "set time_zone = '+00:00'", "char", "signed"
 
     def alias(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -196,7 +196,7 @@ class MySql(Sums):
 
 
 class Spark(Sums):
-    sqlglot, setup, text_type = "spark", "set time zone 'UTC';", "string"
+    sqlglot, setup, text_type = "spark", "set time zone 'UTC'", "string"
     alias = MySql.alias
 
     def number(self, value: str, places: int) -> str:
@@ -216,7 +216,7 @@ class Spark(Sums):
 
 
 class Snowflake(Sums):
-    sqlglot, setup = "snowflake", "alter session set timezone = 'UTC';"
+    sqlglot, setup = "snowflake", "alter session set timezone = 'UTC'"
 
     def name(self, name: str) -> str:
         return identifier(name.upper() if name.isidentifier() else name)
@@ -238,7 +238,7 @@ class Snowflake(Sums):
 
 
 class Oracle(Sums):
-    sqlglot, setup, wide_type = "oracle", "alter session set time_zone = 'UTC';", "number"
+    sqlglot, setup, wide_type = "oracle", "alter session set time_zone = 'UTC'", "number"
     name = Snowflake.name
 
     def text(self, value: str) -> str:

@@ -109,7 +109,8 @@ class Query:
             found.append(self._sums.within(self._cell(timed, Family.TIMESTAMP, timed.before, timed.after), window))
         if deleted:
             flag = self._cell(deleted, flag_family or Family.TEXT, deleted.before, deleted.after)
-            found.append(f"coalesce({self._truth(flag)}, 0) = 0")
+            is_condition = flag_family is Family.BOOLEAN and (deleted.before or deleted.after)
+            found.append(f"coalesce({flag if is_condition else self._truth(flag)}, 0) = 0")
         return [*found, f"({self._translated(self._where, None)})"] if self._where else found
 
     def _cell(self, clause: Clause, family: Family, *functions: str | None) -> str:
@@ -151,6 +152,8 @@ class Query:
 
         try:
             tree = inlined(exp.paren(sqlglot.parse_one(expression, read="duckdb")), 0)
+            for both in reversed(list(tree.find_all(exp.BitwiseAnd))) if self._sums.sqlglot == "oracle" else ():
+                both.replace(exp.Anonymous(this="BITAND", expressions=[both.left, both.right]))  # sqlglot leaves the &
             for column in list(tree.find_all(exp.Column)):
                 name = sources.get(names.find(column.name, list(sources)) or "", column.name)
                 column.replace(exp.Var(this=value or f"t.{self._sums.name(name)}"))
