@@ -222,7 +222,7 @@ class Snowflake(Sums):
         return identifier(name.upper() if name.isidentifier() else name)
 
     def text_group(self, value: str) -> tuple[str, str]:
-        return (f"collate({self.text(value)}, 'utf8')",) * 2
+        return value, f"{value}, hex_encode({value})"
 
     def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
         return super().ways(value, type, settings)[:1]  # it has no shortest form of a float to fall back on
