@@ -1,7 +1,8 @@
-"""tieout load beside dlt's merge load: uv run python benchmarks/load.py [ROWS] [parquet] [csv] [files] [upload]
+"""tieout load beside dlt's merge load: benchmarks/load.py [ROWS] [parquet] [csv] [postgres] [files] [upload]
 
 tieout gets a CSV file with 1% of dirty rows, checks every cell, and reads the table back.
-dlt gets the same rows clean, and does neither. `parquet` and `csv` are its two ways into PostgreSQL.
+dlt gets the same rows clean, and does neither. `parquet` and `csv` are its two ways into PostgreSQL;
+`postgres` times tieout alone.
 """
 
 import json
@@ -97,11 +98,11 @@ def load_command(rows, target, folder):
 
 
 def postgres(rows, rounds, folder, formats):
-    python = peers("load-peers", "dlt[postgres,parquet]", "adbc-driver-postgresql") / "python"
     with Postgres(settings=["fsync=on", "timezone=UTC", "datestyle=ISO"]) as server:
         url = f"postgresql://admin:none@127.0.0.1:{server.port}/one"
         contestants = {"tieout": load_command(rows, f"{url}::orders", folder)}
         for format in formats:
+            python = peers("load-peers", "dlt[postgres,parquet]", "adbc-driver-postgresql") / "python"
             script, file = Path(__file__).with_name("load_peer.py"), table(rows, "before", format=format)
             contestants[f"dlt, {format}"] = [python, script, file, url, folder / "dlt"], 0
 
@@ -148,7 +149,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch)).joinpath("orders.yml").write_text(CONTRACT)
         print_header()
-        if formats := [part for part in parts if part in ("parquet", "csv")]:
+        if (formats := [part for part in parts if part in ("parquet", "csv")]) or "postgres" in parts:
             postgres(rows, rounds, folder, formats)
         if "files" in parts:
             files(rows, rounds, folder)
