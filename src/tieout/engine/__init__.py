@@ -86,11 +86,8 @@ class Engine:
             self.run(f"set memory_limit = {literal(self._memory or f'{self._memory_mb}MB')}")
         except duckdb.Error as error:
             raise TieoutError(f"'{self._memory}' is not an amount of memory, such as 2GB") from error
-        self.run(
-            "set TimeZone = 'UTC'; set Calendar = 'gregorian'; set enable_progress_bar_print = false;"
-            f"set progress_bar_time = 0; set enable_progress_bar = {self._progress is not None};"
-            + confinement.duckdb_settings(self.folder)
-        )
+        hide_progress_bar(self.connection, measure=self._progress is not None)
+        self.run("set TimeZone = 'UTC'; set Calendar = 'gregorian';" + confinement.duckdb_settings(self.folder))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -234,6 +231,13 @@ class _Rescannable:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._table.__arrow_c_stream__(requested_schema)
+
+
+def hide_progress_bar(connection: duckdb.DuckDBPyConnection, *, measure: bool = False) -> None:
+    with suppress(duckdb.InvalidInputException):  # Jupyter without ipywidgets has no bar, and refuses its settings
+        connection.execute(
+            f"set enable_progress_bar_print = false; set progress_bar_time = 0; set enable_progress_bar = {measure}"
+        )
 
 
 def _stamp(path: Path) -> tuple[int, int]:

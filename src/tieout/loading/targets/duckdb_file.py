@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from tieout.engine import Engine
+from tieout.engine import Engine, hide_progress_bar
 from tieout.engine.sql import commas, file_literal, identifier, literal
 from tieout.loading.targets import files
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
@@ -40,7 +40,8 @@ class DuckDB(Target):
             stack.enter_context(files.turn(self._path))
             self._create_file()
         self._connection = stack.enter_context(closing(self._patiently(writing=writing)))
-        self.run("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        hide_progress_bar(self._connection)
+        self.run("set TimeZone = 'UTC'")
         ((self._catalog,),) = self.rows("select current_database()")
         if found := self.rows(f"select table_name from duckdb_tables() where {self._is(self.name)}"):
             ((self.name,),) = found
