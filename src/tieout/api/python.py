@@ -91,7 +91,12 @@ def verify_all(before: Any, after: Any, *, jobs: int | None = None, resume: bool
 
 
 def run_config(
-    path: str | PathLike[str] | None = None, only: Names = None, *, jobs: int | None = None, resume: bool = False
+    path: str | PathLike[str] | None = None,
+    only: Names = None,
+    *,
+    jobs: int | None = None,
+    resume: bool = False,
+    history: str | PathLike[str] | None = None,
 ) -> RunResult:
     """Check the tables of a config, or `only` those with these names.
 
@@ -100,5 +105,8 @@ def run_config(
     from tieout.api.run import run
 
     return run(
-        None if path is None else Path(path), arguments.words(only), batch=Batch(jobs, resumable=resume, resume=resume)
+        None if path is None else Path(path),
+        arguments.words(only),
+        batch=Batch(jobs, resumable=resume, resume=resume),
+        history=None if history is None else Path(history),
     )

@@ -2,8 +2,10 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,21 @@ def run(
     adapt: Callable[[Options], Options] = lambda options: options,
     progress: Progress | None = None,
     batch: Batch | None = None,
+    history: Path | None = None,
 ) -> RunResult:
-    return run_entries(load(path), only, adapt, progress, batch)
+    entries = load(path)
+    if history is None:
+        return run_entries(entries, only, adapt, progress, batch)
+    from tieout.history import consult, store
+
+    names = [entry.options.name or label(entry.after) for entry in entries]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise TieoutError(f"a history knows tables by name, and several are called '{repeated[0]}'; give each a 'name'")
+    store.prepare(history)
+    started = datetime.now(UTC)
+    result = run_entries(entries, only, adapt, progress, batch)
+    consult(history, result.tables, started)
+    return result
 
 
 def run_entries(

@@ -26,12 +26,19 @@ from tieout.model.wording import printable
 @click.option("--max-examples", type=click.IntRange(0), metavar="N", help="For every table.  [default: 10]")
 @click.option("--recheck", type=click.FloatRange(0, 86400), metavar="SECONDS", help="For every table.")
 @click.option("--show-sql", is_flag=True, help="Print what is sent to servers, on stderr.")
+@click.option(
+    "--history",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Record this run here, and raise what is unusual.",
+)
 @batch_options
 @output_options
 def run_tables(
     config: Path | None,
     table: tuple[str, ...],
     max_examples: int | None,
+    history: Path | None,
     recheck: float | None,
     show_sql: bool,
     jobs: int | None,
@@ -47,14 +54,17 @@ def run_tables(
     from tieout.cli.progress import shown_on_terminal
     from tieout.config.file import DEFAULT_NAMES
 
-    out.spare(DEFAULT_NAMES)
+    out.spare([*DEFAULT_NAMES, history])
 
     def adapt(options: Options) -> Options:
         options = replace(options, show_sql=show_sql, recheck=options.recheck if recheck is None else recheck)
         return out.adapt(options if max_examples is None else replace(options, max_examples=max_examples))
 
     with shown_on_terminal() as progress:
-        result = run(config, table, adapt, progress, Batch(jobs, resumable=True, resume=resume, masked=out.mask))
+        result = run(
+            config, table, adapt, progress, Batch(jobs, resumable=True, resume=resume, masked=out.mask), history
+        )
+    out.spare([history])  # it may be new
     return out.deliver(result)
 
 

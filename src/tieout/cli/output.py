@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
 from pathlib import Path
@@ -35,10 +35,16 @@ class Output:
     show_info: bool = False
     quiet: bool = False
     no_causes: bool = False
+    explain: bool = False
     _adapted: list[Options] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         destinations.check_writable(self._paths())
+        if self.explain:
+            from tieout.integrations import explanation
+
+            with suppress(explanation.Unexplained):
+                explanation.provider()  # a missing library is found before the work is done
 
     def _files(self) -> list[tuple[Path, str]]:
         """Each report file, with its format."""
@@ -69,6 +75,8 @@ class Output:
     def deliver(self, run: RunResult) -> int:
         """Write every report. The exit code: 0 passed, 1 differs, 2 a table could not be checked."""
         self.spare([label for table in run.tables for label in (table.before, table.after)])
+        if self.explain:
+            run = _explained(run)
         style = reports.Style(show_info=self.show_info, mask=self.mask)
         report = cache(lambda format: reports.render(run, format, style))
         for path, format in self._files():
@@ -91,6 +99,16 @@ class Output:
         raw = [options.source.data for options in self._adapted if options.source]
         folders = {Path(), *(options.base_dir for options in self._adapted if options.base_dir)}
         destinations.check_spares(self._paths(), [*sources, *raw], folders)
+
+
+def _explained(run: RunResult) -> RunResult:
+    from tieout.integrations import explanation
+
+    try:
+        return replace(run, explanation=explanation.explain(run))
+    except explanation.Unexplained as why:
+        click.echo(f"tieout: note: there is no explanation: {why}", err=True)
+        return run
 
 
 def wants_colour() -> bool:
@@ -128,6 +146,7 @@ _OPTIONS = [
     click.option("--mask", is_flag=True, help="Keep the data's values out of every report and error."),
     click.option("--show-info", is_flag=True, help="Show every informational finding."),
     click.option("--no-causes", is_flag=True, help="Do not look for why rows differ."),
+    click.option("--explain", is_flag=True, help="Add a few sentences from a language model, which sees no values."),
     click.option("--quiet", is_flag=True, help="Print only the verdict."),
 ]
 

@@ -27,6 +27,7 @@ _METRICS_OF_CHECK = {
     "schema": {"type", "before", "after"},
     "row_count": {"before", "after"},
     "duplicate_keys": {"before", "after"},
+    "history": {"measure", "today", "low", "high", "runs"},
 }
 
 _KEYWORDS = "select|with|from|values|table|pivot|unpivot|describe|summarize"
@@ -39,8 +40,13 @@ _VALUES_IN_NAMES = re.compile(
 )
 
 
+class Harmless(str):
+    """An explanation that was written from a masked result."""
+
+
 def masked(run: RunResult) -> RunResult:
-    return RunResult([_table(table) for table in run.tables], run.seconds, masked=True)
+    explanation = run.explanation if isinstance(run.explanation, Harmless) else None
+    return RunResult([_table(table) for table in run.tables], run.seconds, explanation, masked=True)
 
 
 def sentence(text: str, labels: Iterable[str] = ()) -> str:

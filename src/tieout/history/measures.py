@@ -1,0 +1,50 @@
+"""What is recorded of a run: counts and shares, and no value from the data."""
+
+from dataclasses import dataclass
+from math import floor, log10
+
+from tieout.model.results import TableResult
+
+# How a range and today's figure read.
+_WORDING = {
+    "rows": "usually {:,.0f} to {:,.0f} rows; today {:,.0f}",
+    "row_change_pct": "usually {:+.{n}f} to {:+.{n}f}% rows; today {:+.{n}f}%",
+    "removed_pct": "usually {:.{n}f} to {:.{n}f}% of rows removed; today {:.{n}f}%",
+    "changed_pct": "usually {:.{n}f} to {:.{n}f}% of rows changed; today {:.{n}f}%",
+    "total_change_pct": "usually {:+.{n}f} to {:+.{n}f}% in the total of '{column}'; today {:+.{n}f}%",
+}
+
+
+@dataclass(frozen=True)
+class Measure:
+    kind: str
+    value: float
+    column: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.kind if self.column is None else f"{self.kind}:{self.column}"
+
+    def against(self, low: float, high: float) -> str:
+        gap = min(abs(self.value - low), abs(self.value - high), (high - low) or 1)
+        places = min(6, max(1, -floor(log10(gap))))  # enough to show that it lies outside
+        low = low if "change_" in self.kind else max(low, 0)
+        return _WORDING[self.kind].format(low, high, self.value, n=places, column=self.column)
+
+
+def measures(table: TableResult) -> list[Measure]:
+    if (facts := table.facts) is None:
+        return [Measure("rows", table.stats["output_rows"])] if "output_rows" in table.stats else []
+    # Where both sides are as long, half a load shows only in their size.
+    found = [Measure("rows", facts.rows_after)] if facts.rows_before in (0, facts.rows_after) else []
+    if before := facts.rows_before:
+        moved = {"row_change_pct": facts.rows_after - before, "removed_pct": facts.removed_rows}
+        found += [Measure(kind, 100 * rows / before) for kind, rows in moved.items()]
+        found.append(Measure("changed_pct", 100 * facts.changed_rows / before))
+    for column in facts.columns:
+        if column.has_total and (bridge := column.bridge) is None:
+            found.append(Measure("total_change_pct", 0, column.name))
+        elif column.has_total and bridge and bridge.before:
+            shift = (bridge.after - bridge.before - bridge.tolerated) / abs(bridge.before)
+            found.append(Measure("total_change_pct", 100 * float(shift), column.name))
+    return found

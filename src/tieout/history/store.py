@@ -1,0 +1,69 @@
+"""The history's file: a SQLite database with a row for each table of each run."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tieout.model.errors import TieoutError
+
+VERSION = 1
+_APPLICATION = 0x54494548  # "TIEH"
+_LAYOUT = (
+    "create table runs (name text not null, at text not null, verdict text not null, measures text not null)",
+    "create index runs_by_name on runs (name, at)",
+    f"pragma application_id = {_APPLICATION}",
+    f"pragma user_version = {VERSION}",
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    when: datetime
+    measures: dict[str, float]
+
+
+class History:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def lessons(self, name: str, most: int) -> list[Run]:
+        """A table's latest runs that were not blocked, oldest first."""
+        latest = "select at, measures from runs where name = ? and verdict <> 'block' order by at desc limit ?"
+        rows = self._database.execute(latest, (name, most)).fetchall()
+        return [Run(datetime.fromisoformat(at), json.loads(measures)) for at, measures in reversed(rows)]
+
+    def record(self, name: str, verdict: str, run: Run) -> None:
+        at = run.when.astimezone(UTC).isoformat(timespec="microseconds")
+        self._database.execute("insert into runs values (?, ?, ?, ?)", (name, at, verdict, json.dumps(run.measures)))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[History]:
+    """One transaction. A file that holds anything else is left as it is."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        new = not (path.exists() and path.stat().st_size)
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database, database:
+            database.execute("begin immediate")
+            marks = "select * from pragma_application_id, pragma_user_version"
+            application, version = database.execute(marks).fetchone()
+            if new and not application:
+                for statement in _LAYOUT:
+                    database.execute(statement)
+            elif application != _APPLICATION:
+                raise TieoutError(f"{path} is not a tieout history, and was left as it is")
+            elif version > VERSION:
+                raise TieoutError(f"{path} is a history of version {version}, and this tieout reads up to {VERSION}")
+            yield History(database)
+    except (sqlite3.Error, OSError, json.JSONDecodeError) as error:
+        raise TieoutError(f"cannot use {path} as a history: {error}") from error
+
+
+def prepare(path: Path) -> None:
+    """Find out before the work starts whether the file will do."""
+    with opened(path):
+        pass

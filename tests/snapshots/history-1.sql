@@ -1,0 +1,12 @@
+pragma application_id = 1414088008;
+pragma user_version = 1;
+create table runs (name text not null, at text not null, verdict text not null, measures text not null);
+create index runs_by_name on runs (name, at);
+insert into runs values ('t', '2026-01-05T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 1.9, "removed_pct": 0.0, "changed_pct": 0.0}');
+insert into runs values ('t', '2026-01-06T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 2.1, "removed_pct": 0.0, "changed_pct": 0.0}');
+insert into runs values ('t', '2026-01-07T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 2.0, "removed_pct": 0.0, "changed_pct": 0.0}');
+insert into runs values ('t', '2026-01-08T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 2.0, "removed_pct": 0.0, "changed_pct": 0.0}');
+insert into runs values ('t', '2026-01-09T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 2.1, "removed_pct": 0.0, "changed_pct": 0.0}');
+insert into runs values ('t', '2026-01-10T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 1.9, "removed_pct": 0.0, "changed_pct": 0.0}');
+insert into runs values ('t', '2026-01-11T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 2.0, "removed_pct": 0.0, "changed_pct": 0.0}');
+insert into runs values ('t', '2026-01-12T03:00:00.000000+00:00', 'pass', '{"row_change_pct": 2.0, "removed_pct": 0.0, "changed_pct": 0.0}');
