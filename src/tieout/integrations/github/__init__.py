@@ -1,0 +1,1 @@
+"""The GitHub Action. action.yml installs tieout and runs this package, with its inputs in the environment."""
