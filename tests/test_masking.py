@@ -145,7 +145,7 @@ def test_errors_are_masked_and_still_name_their_cause(tieout_cli, arguments, cau
 
 
 def test_an_unforeseen_error_is_masked(tieout_cli, monkeypatch):
-    monkeypatch.setattr(tables, "check_table", lambda *_: {}["secret"])
+    monkeypatch.setattr(tables, "check", lambda *_: {}["secret"])
     outcome = tieout_cli("compare", "a.csv", "b.csv", "--mask")
     assert (outcome.code, "KeyError" in outcome.err, "secret" in outcome.err) == (2, True, False)
 
