@@ -1,6 +1,7 @@
 """Timing whole processes, tieout's beside its peers', and printing the ratios."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -35,10 +36,10 @@ def peers(name, *packages):
     return folder / "bin"
 
 
-def run(command):
+def run(command, patience=PATIENCE_SECONDS):
     started = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    watchdog = threading.Timer(PATIENCE_SECONDS, process.kill)
+    watchdog = threading.Timer(patience, process.kill)
     watchdog.start()
     _, status, usage = os.wait4(process.pid, 0)
     watchdog.cancel()
@@ -47,24 +48,30 @@ def run(command):
     return Run(time.perf_counter() - started, kilobytes // 1024, process.returncode)
 
 
-def race(commands):
+def race(commands, patience=PATIENCE_SECONDS, enough=_ENOUGH_SECONDS):
     """The best run of each command. They take turns, so that a slow minute hits them alike."""
     runs = {name: [] for name in commands}
     for _ in range(_ROUNDS):
         for name, command in commands.items():
-            if sum(each.seconds for each in runs[name]) < _ENOUGH_SECONDS:
-                runs[name].append(run(command))
+            if sum(each.seconds for each in runs[name]) < enough:
+                runs[name].append(run(command, patience))
     return {name: min(each, key=lambda run: run.seconds) for name, each in runs.items()}
 
 
-def report(work, results, expected_code):
+def report(work, results, expected_code, patience=PATIENCE_SECONDS):
     """One line for each tool. One that gave the wrong answer, or none, gets no ratio."""
     ours = results["tieout"]
     for name, result in results.items():
         ratio = "" if name == "tieout" else f"{ours.seconds / result.seconds:.2f}x"
-        if result.code != expected_code:
+        stopped = result.code == -signal.SIGKILL and result.seconds >= patience
+        if stopped:
+            ratio = f"under {ratio}"
+        elif result.code != expected_code:
             ratio = f"exit code {result.code}"
-        print(f"| {work} | {name} | {result.seconds:.2f} s | {result.megabytes:,} MB | {ratio} |", flush=True)
+        print(
+            f"| {work} | {name} | {'over ' * stopped}{result.seconds:.2f} s | {result.megabytes:,} MB | {ratio} |",
+            flush=True,
+        )
 
 
 def print_header():

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from tieout import verify
 from tieout.api.tables import check_table
 from tieout.model import arguments
 
@@ -111,24 +110,21 @@ def report(result):
     return told
 
 
-def by_every_strategy(before, after, strategies=("auto", "stream"), *, control_totals=False, **options):
+def by_every_strategy(before, after, strategies=("auto", "stream"), **options):
     """The result of the first strategy, once all have given the same report."""
-    if control_totals:  # as for the HTML report
-        asked = [arguments.options(strategy=each, control_totals=True, **options) for each in strategies]
-        first, *others = (check_table(before, after, each) for each in asked)
-    else:
-        first, *others = (verify(before, after, strategy=each, **options) for each in strategies)
+    first, *others = (check_table(before, after, arguments.options(strategy=each, **options)) for each in strategies)
     for other in others:
         assert report(other) == report(first)
     return first
 
 
-def check_edges(before, same, changed, strategies, expected_strategy):
-    result = by_every_strategy(before, same, strategies, key="id", control_totals=True)
+def check_edges(before, same, changed, strategies, expected_strategy, **options):
+    result = by_every_strategy(before, same, strategies, key="id", control_totals=True, **options)
     assert (result.facts.rows_before, result.facts.matched_rows, result.facts.changed_rows) == (len(ROWS), len(ROWS), 0)
     assert result.verdict == "pass"
-    assert result.stats.get("strategy") == expected_strategy, result.stats
-    result = by_every_strategy(before, changed, strategies, key="id")
+    assert result.stats.get("strategy") == expected_strategy, result.stats.get("strategy_reason")
+    result = by_every_strategy(before, changed, strategies, key="id", causes=False, **options)
     counts = {column.name.lower(): column.changed for column in result.columns if column.changed}
-    assert counts == {f"c_{column}": len(values) + 1 for column, values in EDGES.items()}
+    compared = [column for column in EDGES if f"c_{column}" not in options.get("ignore", ())]
+    assert counts == {f"c_{column}": len(EDGES[column]) + 1 for column in compared}
     assert result.stats.get("strategy") == expected_strategy, result.stats

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 import servers
+import warehouses
 from hypothesis import HealthCheck, settings
 
 from tieout import cli
@@ -52,6 +53,18 @@ def postgres():
 @pytest.fixture(scope="session")
 def mariadb():
     yield from _running(servers.MariaDB())
+
+
+@pytest.fixture(scope="session")
+def spark():
+    """PySpark in local mode: `session` is the active one, and `remote` its Spark Connect server."""
+    yield from _running(warehouses.Spark())
+
+
+@pytest.fixture(scope="session")
+def snowflake():
+    """The emulator fakesnow, which the SNOWFLAKE_* variables then point at."""
+    yield from _running(warehouses.Snowflake())
 
 
 @pytest.fixture(params=["postgres", "mariadb"])

@@ -3,12 +3,24 @@
 from itertools import combinations_with_replacement
 
 import conformance
+import pyarrow as pa
 import pytest
+import sqlalchemy
 from conformance import CHANGED, ROWS, check_edges
 
+from tieout import verify
 from tieout.diff.servers import checksums
+from tieout.sources.databases.snowflake_sql import SnowflakeSql
 
-ENGINES = {"postgres": conformance.POSTGRES, "mariadb": conformance.MARIADB}
+USUAL = "options=-c%20datestyle=ISO%20-c%20extra_float_digits=1"  # as its driver needs
+DIALECTS = {
+    "postgres": conformance.POSTGRES,
+    "mariadb": conformance.MARIADB,
+    "spark": conformance.SPARK,
+    "snowflake": conformance.SNOWFLAKE,
+}
+# SQLAlchemy's own dialect for PostgreSQL, under a name that tieout has no reader for.
+sqlalchemy.dialects.registry.register("otherdb", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +29,10 @@ def edges(request):
     made = {}
 
     def of(name):
+        if name == "sqlalchemy":
+            return [each.replace("postgresql:", "otherdb:").replace("::", f"?{USUAL}::") for each in of("postgres")]
         if name not in made:
-            engine, dialect = request.getfixturevalue(name), ENGINES[name]
+            engine, dialect = request.getfixturevalue(name), DIALECTS[name]
             versions = (dialect.rows(ROWS), dialect.rows(ROWS)[::-1], dialect.rows(CHANGED))
             made[name] = [engine.table(dialect.declaration(), *rows) for rows in versions]
         return made[name]
@@ -26,9 +40,48 @@ def edges(request):
     return of
 
 
-@pytest.mark.parametrize(("first", "second"), list(combinations_with_replacement(ENGINES, 2)))
-def test_edges(edges, first, second, monkeypatch):
+@pytest.fixture(autouse=True)
+def only_rows_whose_hashes_differ(monkeypatch):
     monkeypatch.setattr(checksums, "FEW_ROWS", 0)
     monkeypatch.setattr(checksums, "MOST_DIRTY_SHARE", 1)
-    strategies = ["auto", "stream", *["checksum"] * (first == second)]
-    check_edges(edges(first)[0], *edges(second)[1:], strategies, "in-database" if first == second else "checksum")
+
+
+@pytest.mark.parametrize(("first", "second"), list(combinations_with_replacement([*DIALECTS, "sqlalchemy"], 2)))
+def test_edges(edges, first, second):
+    tables = edges(first)[0], *edges(second)[1:]
+    if {"snowflake", "sqlalchemy"} & {first, second}:  # the emulator cannot hash, which tieout must notice
+        check_edges(*tables, ["auto"], "stream")
+    else:
+        # Spark is slow, and its streaming is tested against those two.
+        others = ["stream"] * (second != "spark") + ["checksum"] * (first == second)
+        check_edges(*tables, ["auto", *others], "in-database" if first == second else "checksum")
+
+
+@pytest.mark.parametrize("engine", ["mariadb", "spark"])
+def test_equal_values_hash_alike(edges, engine, capsys):
+    result = verify(edges("postgres")[0], edges(engine)[1], key="id", ignore="c_document", show_sql=True)
+    assert (result.verdict, result.stats["strategy"]) == ("pass", "checksum")
+    assert capsys.readouterr().err.count(" as g, ") == 2  # one scan of each side
+
+
+def test_snowflake_with_a_hash_that_the_emulator_has(edges, monkeypatch):
+    monkeypatch.setattr(SnowflakeSql, "hash", lambda _, text: f"cast('0x' || substr(md5({text}), 1, 15) as bigint)")
+    monkeypatch.setattr(SnowflakeSql, "byte_length", lambda _, text: f"strlen({text})")
+    monkeypatch.setattr(SnowflakeSql, "quotient", lambda _, whole, by: f"bitshiftright(abs({whole}), 5)")
+    check_edges(*edges("snowflake"), ["auto", "stream"], "in-database")
+    tables = edges("postgres")[0], *edges("snowflake")[1:]
+    check_edges(*tables, ["auto"], "checksum", ignore=["c_double", "c_single"])
+
+
+@pytest.mark.parametrize("engine", [*DIALECTS, "sqlalchemy"])
+def test_against_values_that_no_server_has_touched(edges, engine):
+    def column(name, type, read=str):
+        return pa.array([read(value) if each == name and value is not None else None for each, value in ROWS]).cast(
+            type
+        )
+
+    types = {"whole": pa.int64(), "long": pa.decimal128(38, 10), "double": pa.float64(), "single": pa.float32()}
+    types |= {"truth": pa.bool_(), "day": pa.date32(), "moment": pa.timestamp("us"), "instant": pa.timestamp("us")}
+    columns = {f"c_{name}": column(name, types.get(name, pa.string())) for name in conformance.EDGES}
+    expected = pa.table({"id": range(len(ROWS)), **columns, "c_bytes": column("bytes", pa.binary(), bytes.fromhex)})
+    assert verify(expected, edges(engine)[0], key="id").verdict == "pass"

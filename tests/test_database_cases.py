@@ -15,6 +15,9 @@ HUGE = "1" + "0" * 45
 VALUES = {
     "sign": (P, "numeric", "5; 7", P, "numeric", "-5; 7", [1]),
     "halves": (P, "bigint", "0", P, "bigint", "4294967297", [1]),
+    "folded times": (P, "timestamp", "'2000-01-01'; '2000-01-01'", P, "timestamp", "'2000-01-01 01:11:34.967297'; '2000-01-01'", [1]),
+    "scaled": (P, "numeric(9,2)", "1; 2; 0", P, "numeric(9,2)", "10000; -2; null", [1, 2, 3]),
+    "swap in one engine": (P, "int", "1; 2", P, "int", "2; 1", [1, 2]),
     "xor": (M, "int", "10; 10; 10; 10", M, "int", "20; 20; 20; 20", [1, 2, 3, 4]),
     "swap": (P, "int", "1; 2", M, "int", "2; 1", [1, 2]),
     "unconstrained": (P, "numeric", f"1.10; 1.5; {HUGE}.1; 1e-50; 'NaN'", P, "numeric", f"1.40; 1.500; {HUGE}.2; 0; 'NaN'", [1, 3, 4]),

@@ -98,16 +98,3 @@ def test_a_source_without_columns_checks_the_shared_ones():
 )
 def test_repeated_keys_are_compared(after, check):
     assert check in raised(run(before=table([1, 1, 2]), after=parquet(after)))
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        {"snowflake": "DB.S.T", "connection": "dev"},
-        "snowflake:DB.S.T",
-    ],
-)
-def test_a_source_that_cannot_be_read_is_its_tables_error_and_shows_no_password(source):
-    result = run(after=source)
-    assert "does not read" in result.error
-    assert "hush" not in json.dumps(result.to_dict())

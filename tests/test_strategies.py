@@ -55,8 +55,8 @@ def traffic(monkeypatch):
     """The number of rows that each query brought."""
     counts, read = [], Database.read
 
-    def counted(self, sql, label, take):
-        read(self, sql, label, lambda batch: (counts.append(batch.num_rows), take(batch)))
+    def counted(self, sql, label, take, many):
+        read(self, sql, label, lambda batch: (counts.append(batch.num_rows), take(batch)), many)
 
     monkeypatch.setattr(Database, "read", counted)
     return counts
@@ -104,7 +104,8 @@ def test_causes_segments_and_totals_do_not_depend_on_the_strategy(before, damage
 )
 def test_options(before, damaged, options, strategy, monkeypatch):
     monkeypatch.setattr(checksums, "MOST_DIRTY_SHARE", 1)
-    assert by_every_strategy(before, damaged, **options).stats["strategy"] == strategy
+    chosen, streamed = (verify(before, damaged, strategy=each, **options) for each in ("auto", "stream"))
+    assert (chosen.stats["strategy"], report(chosen)) == (strategy, report(streamed))
 
 
 def as_file(source, server):
@@ -146,6 +147,14 @@ def test_differences_all_over_the_table_are_streamed(before, postgres, monkeypat
     monkeypatch.setattr(checksums, "MOST_PLACES", 10)
     forced = verify(before, after, strategy="checksum")
     assert (forced.stats["strategy"], report(forced)) == ("checksum", report(streamed))
+
+
+def test_a_uuid_and_its_text_hash_alike(postgres, mariadb, capsys):
+    uuid = "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'"
+    before, after = postgres.table("id uuid primary key", uuid), mariadb.table("id char(36)", uuid.upper())
+    for sides in ((before, after), (after, before)):
+        assert verify(*sides, show_sql=True).verdict == "pass"
+        assert " as c0 from" not in capsys.readouterr().err.partition(" as g, ")[2]
 
 
 def test_a_strategy_that_cannot_apply_is_an_error(before, damaged):

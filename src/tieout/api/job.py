@@ -14,8 +14,6 @@ from tieout.model.options import Options, Spelling
 from tieout.sources import registry
 from tieout.sources.table import Spec
 
-# pipeverify's kinds of source. Each is refused in so many words until a reader registers under its name.
-_OTHER_KINDS = ("snowflake", "dbt")
 _URL_SECRETS = re.compile(r"(?s)(?<=://).*(?=@)|(?<=\?)\w+=.*")  # the login, and the parameters
 
 
@@ -65,18 +63,7 @@ def _check_alone(options: Options) -> None:
 
 
 def spec_of(source: Any, spelling: Spelling, options: Options) -> Spec:
-    if (kind := _other_kind(source)) and not registry.by_scheme(kind):
-        raise TieoutError(f"this version of tieout does not read '{kind}' sources; export the table to a file")
     return sources.parse(source, spelling, options.base_dir)
-
-
-def _other_kind(source: Any) -> str | None:
-    if isinstance(source, Mapping):
-        return next((kind for kind in _OTHER_KINDS if kind in source), None)
-    if not isinstance(source, str):
-        return None
-    scheme, colon, _ = source.partition(":")
-    return scheme if colon and scheme in _OTHER_KINDS else None
 
 
 def label(source: str | Mapping[str, Any]) -> str:
@@ -92,10 +79,7 @@ def label(source: str | Mapping[str, Any]) -> str:
         from tieout.sources import dbt
 
         return dbt.label(source["dbt"], source)
-    if not _other_kind(source):
-        with suppress(TieoutError, TypeError):
-            return sources.parse(source, Spelling()).label
-    parts = [
-        source[key] for key in dict.fromkeys(("path", *_OTHER_KINDS, *registry.schemes(), "table")) if key in source
-    ]
+    with suppress(TieoutError, TypeError):
+        return sources.parse(source, Spelling()).label
+    parts = [source[key] for key in dict.fromkeys(("path", *registry.schemes(), "table")) if key in source]
     return ":".join(label(str(part)) for part in parts) or "a source"

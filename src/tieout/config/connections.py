@@ -9,9 +9,7 @@ from tieout.sources import registry
 
 def name_in(source: Any) -> str | None:
     """A source that has a kind of its own may mean something else by `connection`."""
-    if not isinstance(source, Mapping) or any(
-        key in ("path", "snowflake") or registry.by_scheme(key) for key in source
-    ):
+    if not isinstance(source, Mapping) or any(key == "path" or registry.by_scheme(key) for key in source):
         return None
     return str(source["connection"]) if "connection" in source else None
 

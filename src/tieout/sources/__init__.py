@@ -54,6 +54,8 @@ def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec
     settings = mapping_form(source)
     label = redact(os.fspath(source)) if isinstance(source, str | os.PathLike) else ""
     name, target = _kind_of(settings)
+    if implied := getattr(registry.kind(name), "settings_of", None):  # what it is, where that is part of its name
+        settings = implied(target) | settings
     _check(settings, name)
     own = {key: value for key in _SPELLING_KEYS if (value := settings.pop(key, None)) is not None}
     where = settings.pop("where", None)
@@ -74,7 +76,10 @@ def mapping_form(source: Any) -> dict[str, Any]:
 
 def _settings_of(text: str) -> dict[str, Any]:
     scheme, colon, rest = text.partition(":")
-    if colon and (name := registry.by_scheme(scheme)):
+    is_url = rest.startswith("//") and (
+        scheme in ("snowflake", "spark") or (scheme in ("sqlite", "duckdb") and "::" in rest)
+    )
+    if colon and not is_url and (name := registry.by_scheme(scheme)):
         return registry.kind(name).parse(scheme, rest)
     if rest.startswith("//"):
         return registry.kind("url").parse(scheme, rest)

@@ -27,6 +27,10 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 def open_table(spec: Spec, engine: Engine) -> Table:
     frame = spec.target
     libraries = [each.__module__.partition(".")[0] for each in type(frame).__mro__]
+    if "pyspark" in libraries and hasattr(type(frame), "sparkSession"):
+        from tieout.sources.databases import spark
+
+        return spark.open_frame(spec, engine)
     try:
         if isinstance(frame, duckdb.DuckDBPyRelation):
             return _of_relation(frame, engine)

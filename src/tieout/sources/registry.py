@@ -17,6 +17,8 @@ _MODULES = {
     "duckdb": "duckdb_file",
     "snapshot": "snapshot",
     "url": "databases",
+    "snowflake": "databases.snowflake",
+    "spark": "databases.spark",
     "api": "rest",
     "dbt": "dbt",
     "frame": "frames",

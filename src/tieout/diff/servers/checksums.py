@@ -47,7 +47,9 @@ class Search:
     ) -> tuple[dict[Side, int], dict[Side, Table] | None]:
         """How many rows each side has, and those that may differ, if there are any."""
         self._engine.stage("Summing hashes on the servers")
-        whole = self._balance({side: self._sums(side, self._bucket(side, "k")) for side in Side})
+        before, after = (each.table.database for each in self._sides.values())
+        with before.beside(after), after.beside(before):
+            whole = self._balance({side: self._sums(side, self._bucket(side, "k")) for side in Side})
         if not whole.groups:
             return whole.rows, None
         if may_give_up and whole.rows_in_groups > max(2 * FEW_ROWS, MOST_DIRTY_SHARE * sum(whole.rows.values())):
@@ -123,10 +125,11 @@ class Search:
 def _compared(dialect: Dialect, sums: Mapping[Side, str]) -> str:
     """Each group that differs, and under NULL all the others: rows before, rows after, and the sums' difference."""
     both = f"select g, n as nb, 0 as na, s from ({sums[BEFORE]}) b union all select g, 0, n, -s from ({sums[AFTER]}) a"
+    difference = dialect.wide_sum("s")
     judged = dialect.grouped(
-        "select case when sum(s) <> 0 or sum(nb) <> sum(na) then g end as differing,"
-        f" sum(nb) as nb, sum(na) as na, sum(s) as s from ({both}) u",
+        f"select case when {difference} <> 0 or sum(nb) <> sum(na) then g end as differing,"
+        f" sum(nb) as nb, sum(na) as na, {difference} as s from ({both}) u",
         "g",
     )
-    figures = ", ".join(f"{dialect.whole(f'sum({name})')} as {name}" for name in ("nb", "na", "s"))
+    figures = ", ".join(f"{dialect.whole(dialect.wide_sum(name))} as {name}" for name in ("nb", "na", "s"))
     return dialect.grouped(f"select differing as g, {figures} from ({judged}) j", "differing")

@@ -72,7 +72,9 @@ def _places(plan: Plan, tables: Tables, options: Options) -> dict[Side, str]:
         raise MustStream("the key cannot be hashed alike on both sides")
     keys = dict(zip(Side, zip(*usable, strict=True), strict=True))
     types = [field.type for field, _ in usable[0]]
-    if len(usable) == 1 and all(type.family is Family.INTEGER and type.sql != "UBIGINT" for type in types):
+    if len(usable) == 1 and all(
+        type.family is Family.INTEGER and type.sql not in ("UBIGINT", "HUGEINT") for type in types
+    ):
         return {side: _itself(tables[side], keys[side][0][0]) for side in Side}
     return {side: tables[side].dialect.key_hash(keys[side]) for side in Side}
 

@@ -137,7 +137,8 @@ class Server:
             figures["total"] = dialect.text(dialect.wide_sum(f"case when {small} then {rounded} end"))
             figures["outsized"] = f"count(case when not ({small}) then 1 end)"
         elif summed:
-            total = dialect.wide_sum(value) if field.type.family is Family.INTEGER else f"sum({finite})"
+            exact = f"cast({finite} as {field.type.sql})" if field.type.digits else finite
+            total = dialect.wide_sum(value) if field.type.family is Family.INTEGER else f"sum({exact})"
             figures["total"] = dialect.text(total)
         if summed:
             figures["filled"] = f"count({value})"

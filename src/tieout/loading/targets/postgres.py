@@ -15,7 +15,8 @@ from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model.errors import TieoutError
 from tieout.model.options import Spelling
 from tieout.sources.databases import postgres, urls
-from tieout.sources.databases.connection import driver, name_parts
+from tieout.sources.databases.catalog import name_parts
+from tieout.sources.databases.connection import driver
 from tieout.sources.databases.postgres_sql import PostgresSql
 from tieout.sources.table import Spec, Table
 

@@ -1,18 +1,22 @@
 """Database servers, named by URL.
 
-Each kind of database is a module with `connect(url) -> Database`, listed here under its scheme.
+Each kind of database is a module with `connect(url)`, listed here under its scheme. SQLAlchemy reads the others.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tieout.engine import Engine
-from tieout.model.errors import TieoutError
+from tieout.sources import registry
 from tieout.sources.databases import urls
 from tieout.sources.databases.connection import Database
 from tieout.sources.databases.table import DatabaseTable
-from tieout.sources.table import Spec
+from tieout.sources.table import Spec, Table
+
+if TYPE_CHECKING:
+    from tieout.sources.databases.alchemy import Alchemy
 
 SETTINGS = ("table", "query")
 _MODULES = {"postgresql": "postgres", "postgres": "postgres", "mysql": "mysql", "mariadb": "mysql"}
@@ -27,19 +31,28 @@ def label(url: Any, settings: Mapping[str, Any]) -> str:
     return f"{urls.parse(url)}::{part}" if part else str(urls.parse(url))
 
 
-def connect(spec: Spec, engine: Engine) -> Database:
+def connect(spec: Spec, engine: Engine) -> "Database | Alchemy":
     """The engine's one connection to a database, so that all its tables are seen in one snapshot."""
-    parsed, label = urls.parse(spec.target), spec.label
-    if parsed.scheme not in _MODULES:
-        raise TieoutError(f"cannot read {label}: no source handles '{parsed.scheme}://'")
-    module = import_module(f"{__name__}.{_MODULES[parsed.scheme]}")
-    database: Database = engine.shared(parsed, lambda: module.connect(parsed).opened(label, engine))
+    url = urls.parse(spec.target)
+    module = import_module(f"{__name__}.{_MODULES.get(url.scheme, 'alchemy')}")
+    database: Database | Alchemy = engine.shared(url, lambda: module.connect(url).opened(spec.label, engine))
     return database
 
 
-def open_table(spec: Spec, engine: Engine) -> DatabaseTable:
-    return DatabaseTable(connect(spec, engine), spec, engine)
+def open_table(spec: Spec, engine: Engine) -> Table:
+    if file := _as_file(spec):
+        return registry.kind(file.kind).open_table(file, engine)
+    database = connect(spec, engine)
+    return DatabaseTable(database, spec, engine) if isinstance(database, Database) else database.table(spec, engine)
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    if file := _as_file(spec):
+        return list(cast(Any, registry.kind(file.kind)).list_tables(file, engine))
     return connect(spec, engine).list_tables()
+
+
+def _as_file(spec: Spec) -> Spec | None:
+    """sqlite:///shop.db has a reader of its own."""
+    url = urls.parse(spec.target)
+    return replace(spec, kind=url.scheme, target=url.database) if url.scheme in ("sqlite", "duckdb") else None

@@ -15,34 +15,21 @@ from urllib.parse import quote
 import pyarrow as pa
 
 from tieout.engine import Engine
-from tieout.model.errors import TieoutError, unknown
+from tieout.engine.sql import commas
+from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.sources.databases.catalog import Relation
 from tieout.sources.databases.dialect import Dialect
 from tieout.sources.databases.fields import Field
+from tieout.sources.table import Spec
 
 _CAUSES = {
-    "the login was refused": r"authentication failed|access denied for user \S+ \(|no password supplied|pg_hba",
-    "permission was denied": r"denied",
+    "the login was refused": r"authentication failed|access denied for user \S+ \(|no password|pg_hba|incorrect user",
+    "permission was denied": r"denied|insufficient.(privileges|permissions)",
     "it timed out": r"timeout|timed out|time exceeded",
-    "the server cannot be reached": r"(failed|can't|could not) (to )?connect",
+    "the server cannot be reached": r"(failed|can't|could not) (to )?connect|connection refused",
     "the connection was lost": r"lost connection|gone away|closed the connection|terminating|no connection|was killed",
 }
-_NAME_PART = re.compile(r'"((?:[^"]|"")*)"|`((?:[^`]|``)*)`|([^.]+)')
-
-
-@dataclass(frozen=True)
-class Relation:
-    """A table or a view, as the server's catalog has it."""
-
-    schema: str
-    name: str
-    at_hand: bool  # its name finds it without its schema
-    is_view: bool = False
-    rows: int | None = None  # an estimate
-
-    def __str__(self) -> str:
-        parts = (self.name,) if self.at_hand else (self.schema, self.name)
-        return ".".join('"' + part.replace('"', '""') + '"' if re.search('[."`]', part) else part for part in parts)
 
 
 @dataclass
@@ -53,37 +40,93 @@ class Description:
     notes: list[Note] = field(default_factory=list)
 
 
-class Database(ABC):
-    """A subclass supplies the driver and the catalog. Its SQL is in its `dialect`."""
+class Connection(ABC):
+    """A subclass supplies the driver and the catalog."""
 
     store: str  # between two tables of one store, a change of type needs review
-    dialect: Dialect
     errors: tuple[type[Exception], ...] = ()  # what the driver raises
 
     def __init__(self, secrets: Sequence[str] = ()) -> None:
         self._secrets = sorted({form for each in secrets for form in (each, quote(each, safe=""))}, key=len)[::-1]
-        self._busy = threading.Lock()
-        self.label, self.bytes_fetched, self._show_sql = "", 0, False
-        self.probed: dict[str, list[Any] | None] = {}
+        self.label, self._show_sql = "", False
 
     @abstractmethod
     def begin(self) -> None:
         """Connect, fix the settings that decide how values print, and begin a read-only snapshot."""
 
     @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def list_tables(self) -> list[str]:
+        """The names of the tables, without views, each as a source's `table` may give it."""
+
+    @abstractmethod
+    def find(self, typed: str) -> Relation: ...
+
+    def relation_of(self, spec: Spec) -> Relation:
+        if not (name := spec.settings.get("table")):
+            raise TieoutError(f"name a table, as in {spec.label}::TABLE; there are: {commas(self.list_tables())}")
+        return self.find(name)
+
+    @contextmanager
+    def opened(self, label: str, engine: Engine) -> Iterator[Self]:
+        self.label, self._show_sql = label, engine.show_sql
+        try:
+            with self.reporting(label):
+                self.begin()
+            yield self
+        finally:
+            with suppress(*self.errors):
+                self.close()
+
+    def show(self, sql: str, label: str | None = None) -> None:
+        if self._show_sql:
+            sys.stderr.write(f"-- {(label or self.label).partition('::')[0]}\n{sql};\n")
+
+    @contextmanager
+    def reporting(self, label: str) -> Iterator[None]:
+        """Turn the driver's errors into ours. They are not chained, as their text may hold the password."""
+        try:
+            yield
+        except TieoutError:
+            raise
+        except self.errors as error:
+            said, text = self.reason(str(error)), str(error)
+            for secret in self._secrets:
+                text = text.replace(secret, "***")
+            cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, said, re.I)), None)
+            detail = " ".join(self.reason(text).split())[:500]
+            kind = TieoutError if cause else Refused
+            raise kind(f"cannot read {label}: {cause or 'the server answered with an error'}", detail=detail) from None
+
+    def reason(self, error: str) -> str:
+        """The driver's message without what it says of itself."""
+        return error
+
+
+class Database(Connection):
+    """One for which tieout has a `dialect`, and so can have work done on the server."""
+
+    dialect: Dialect
+    uses_one_core = False  # for a statement
+
+    def __init__(self, secrets: Sequence[str] = ()) -> None:
+        super().__init__(secrets)
+        self._busy = threading.Lock()
+        self.probed: dict[str, list[Any] | None] = {}
+
+    @abstractmethod
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """A SELECT's rows, in batches of bounded size. It raises unless every row arrived."""
+
+    def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """The same for a whole table, where that takes another way."""
+        return self.batches(sql)
 
     @abstractmethod
     def cancel(self) -> None:
         """Stop the running statement. Called from another thread."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def relations(self, schema: str | None = None) -> list[Relation]:
-        """The tables and views of the URL's database, and of that schema if it is not among them."""
 
     @abstractmethod
     def describe_table(self, relation: Relation) -> Description: ...
@@ -103,87 +146,31 @@ class Database(ABC):
         """Statements after which the snapshot goes on, even if one is refused."""
         yield
 
+    @contextmanager
+    def beside(self, other: "Database") -> Iterator[None]:
+        """Statements that run at the same time as the other's, and are waited for together."""
+        yield
+
     def source(self, relation: Relation) -> str:
         """What follows FROM to read a table."""
         return ".".join(map(self.dialect.identifier, filter(None, (relation.schema, relation.name))))
-
-    @contextmanager
-    def opened(self, label: str, engine: Engine) -> Iterator[Self]:
-        self.label, self._show_sql = label, engine.show_sql
-        try:
-            with self.reporting(label):
-                self.begin()
-            yield self
-        finally:
-            with suppress(*self.errors):
-                self.close()
-
-    def list_tables(self) -> list[str]:
-        """The names of the tables, without views, each as a source's `table` may give it."""
-        return sorted(str(relation) for relation in self.relations() if not relation.is_view)
-
-    def find(self, typed: str) -> Relation:
-        """The table of that name, or else the only one that has it in another case."""
-        parts = name_parts(typed)
-        relations = self.relations(parts[0] if len(parts) == 2 else None)
-        for fold in (str, str.casefold):
-            wanted = [list(map(fold, parts)), [fold(typed)]]
-            found = [
-                each
-                for each in relations
-                if [fold(each.schema), fold(each.name)] in wanted or (each.at_hand and [fold(each.name)] in wanted)
-            ]
-            if len(found) == 1:
-                return found[0]
-        raise self.absent(typed, parts, relations)
-
-    def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
-        return unknown("table", typed, sorted(map(str, relations)), place=self.label.partition("::")[0])
 
     def rows(self, sql: str, label: str | None = None) -> list[tuple[Any, ...]]:
         """A small result, as Python values."""
         return rows_at_once([(self, sql, label or self.label)])[0]
 
-    def read(self, sql: str, label: str, take: Callable[[pa.RecordBatch], None]) -> None:
+    def read(self, sql: str, label: str, take: Callable[[pa.RecordBatch], None], many: bool = False) -> None:
         with self._busy, self.reporting(label):
             self.show(sql, label)
-            for batch in self.batches(sql):
-                self.bytes_fetched += batch.nbytes
+            for batch in (self.many_batches if many else self.batches)(sql):
                 take(batch)
-
-    def show(self, sql: str, label: str | None = None) -> None:
-        if self._show_sql:
-            sys.stderr.write(f"-- {(label or self.label).partition('::')[0]}\n{sql};\n")
-
-    @contextmanager
-    def reporting(self, label: str) -> Iterator[None]:
-        """Turn the driver's errors into ours. They are not chained, as their text may hold the password."""
-        try:
-            yield
-        except self.errors as error:
-            text = str(error)
-            for secret in self._secrets:
-                text = text.replace(secret, "***")
-            cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, str(error), re.I)), None)
-            detail = " ".join(self.reason(text).split())[:500]
-            kind = TieoutError if cause else Refused
-            raise kind(f"cannot read {label}: {cause or 'the server answered with an error'}", detail=detail) from None
-
-    def reason(self, error: str) -> str:
-        """The driver's message without what it says of itself."""
-        return error
-
-
-def name_parts(typed: str) -> list[str]:
-    """A table's name, behind its schema's if that is given, without their quotes."""
-    return [a.replace('""', '"') or b.replace("``", "`") or c for a, b, c in _NAME_PART.findall(typed)]
 
 
 class Refused(TieoutError):
     """The server would not run a statement, for a reason that lies in the statement."""
 
 
-Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None]]  # the arguments of Database.read
+Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None], bool]  # the arguments of Database.read
 
 
 def read_at_once(reads: Sequence[Read]) -> None:
@@ -203,15 +190,15 @@ def read_at_once(reads: Sequence[Read]) -> None:
 
 def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tuple[Any, ...]]]:
     results: list[list[pa.RecordBatch]] = [[] for _ in queries]
-    read_at_once([(*query, batches.append) for query, batches in zip(queries, results, strict=True)])
+    read_at_once([(*query, batches.append, False) for query, batches in zip(queries, results, strict=True)])
     return [
         [row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)]
         for batches in results
     ]
 
 
-def driver(module: str, extra: str) -> Any:
+def driver(module: str, extra: str, need: str = "this database needs a driver") -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise TieoutError(f"this database needs a driver; install it with: pip install 'tieout[{extra}]'") from error
+        raise TieoutError(f"{need}; install it with: pip install 'tieout[{extra}]'") from error

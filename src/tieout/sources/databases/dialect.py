@@ -39,6 +39,7 @@ _OWN_FORMS = {
     Family.BINARY: Form.BINARY,
     **dict.fromkeys(EXACT | {Family.BOOLEAN}, Form.FIXED),
 }
+FREE = (Form.TEXT, Form.UUID)  # may be any text, as what stands against a UUID need not be one
 Cell = tuple[Field, Form]
 
 
@@ -48,6 +49,7 @@ def own_form(type: Type) -> Form:
 
 class Dialect:
     text_type, whole_type, small_type = "varchar", "bigint", "integer"
+    native: frozenset[Family] = frozenset()  # what its driver hands over exactly, besides bytes
 
     # Names and constants
 
@@ -102,8 +104,11 @@ class Dialect:
         return self.concat(self.text(date), "' 00:00:00'")
 
     def _trimmed(self, text: str) -> str:
-        bare = f"trim(trailing '.' from trim(trailing '0' from {text}))"
+        bare = self.without_last(".", self.without_last("0", text))
         return f"case when position('.' in {text}) > 0 then {bare} else {text} end"
+
+    def without_last(self, characters: str, text: str) -> str:
+        return f"trim(trailing '{characters}' from {text})"
 
     def _hyphenated(self, digits: str) -> str:
         parts = [f"substr({digits}, {span})" for span in ("1, 8", "9, 4", "13, 4", "17, 4", "21")]
@@ -138,10 +143,14 @@ class Dialect:
         """Cells between commas, with nothing for NULL. Free text follows its length, so no two rows read alike."""
         pieces = []
         for field, form in cells:
-            text = self.canonical(field, form)
-            is_free = form is Form.TEXT or field.type.family is Family.TEXT
-            pieces += [self.text(self.byte_length(text)), text] if is_free else [text]
+            as_it_prints = form in (Form.FIXED, Form.DATE) and field.type.family in EXACT | {Family.DATE}
+            text = self.piece(field.value) if as_it_prints else self.canonical(field, form)
+            pieces += [self.piece(self.byte_length(text)), text] if form in FREE else [text]
         return self.joined(pieces)
+
+    def piece(self, value: str) -> str:
+        """An exact number or a date, as `joined` takes it."""
+        return self.text(value)
 
     def joined(self, texts: Sequence[str]) -> str:
         return "concat_ws(',', {})".format(commas(f"coalesce({text}, '')" for text in texts))
@@ -169,7 +178,9 @@ class Dialect:
     def fetched(self, field: Field) -> str:
         """A cell as it travels: in a type that the driver hands over exactly, or as its canonical text."""
         form = own_form(field.type)
-        return field.value if form is Form.BINARY else self.canonical(field, form)
+        if form in (Form.BINARY, Form.TEXT) or field.type.family in self.native:
+            return field.value
+        return self.canonical(field, form)
 
     def whole(self, number: str) -> str:
         return f"cast({number} as {self.whole_type})"

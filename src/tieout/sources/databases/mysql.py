@@ -1,17 +1,20 @@
 """MySQL and MariaDB, through PyMySQL with its conversions off: every cell arrives as the server's text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from itertools import accumulate
+from typing import Any, cast
 from urllib.parse import urlsplit
 
+import numpy as np
 import pyarrow as pa
 
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Type
 from tieout.sources.databases import probes
-from tieout.sources.databases.connection import Database, Description, Relation, driver
+from tieout.sources.databases.catalog import Catalog, Relation
+from tieout.sources.databases.connection import Database, Description, driver
 from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
 from tieout.sources.databases.mysql_sql import MySqlSql
 from tieout.sources.databases.urls import Url
@@ -75,9 +78,10 @@ _CODES = {
 }
 
 
-class MySql(Database):
+class MySql(Catalog, Database):
     store = "mysql"
     dialect = MySqlSql()
+    uses_one_core = True
 
     def __init__(self, url: Url) -> None:
         super().__init__(url.secrets)
@@ -138,7 +142,7 @@ class MySql(Database):
                 self._connection.close()
 
     def reason(self, error: str) -> str:
-        return re.sub(r"""^\(\d+, (["'])(.*)\1\)$""", r"\2", error)
+        return re.sub(r"""^\(\d+, (["'])(.*)\1\)$""", r"\2", error) or "no connection"
 
     def relations(self, schema: str | None = None) -> list[Relation]:
         found = self.rows(
@@ -203,11 +207,21 @@ def _declaration(field: Any) -> str:
 
 
 def _array(cells: tuple[bytes | None, ...], field: Any) -> pa.Array:
-    raw, kind = pa.array(cells, pa.binary()), _CODES.get(field.type_code)
+    raw, kind = _binary(cells), _CODES.get(field.type_code)
     if kind is None and field.charsetnr == _BINARY_CHARSET:
         return raw
     text = raw.cast(pa.string())
     return text.cast(pa.int64()) if kind in _WHOLE and not field.flags & _UNSIGNED_FLAG else text
+
+
+def _binary(cells: Sequence[bytes | None]) -> pa.Array:
+    """As pa.array would, which first spends half a second on importing pandas."""
+    filled = (
+        pa.py_buffer(np.packbits([cell is not None for cell in cells], bitorder="little")) if None in cells else None
+    )
+    values = [cell or b"" for cell in cells] if filled else cast(Sequence[bytes], cells)
+    ends = np.fromiter(accumulate(map(len, values), initial=0), np.int32, len(values) + 1)
+    return pa.Array.from_buffers(pa.binary(), len(values), [filled, pa.py_buffer(ends), pa.py_buffer(b"".join(values))])
 
 
 connect = MySql

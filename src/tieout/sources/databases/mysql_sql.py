@@ -49,6 +49,9 @@ class MySqlSql(Dialect):
     def hash(self, text: str) -> str:
         return f"cast(conv(left(md5({text}), 15), 16, 10) as signed)"
 
+    def piece(self, value: str) -> str:
+        return value
+
     def joined(self, texts: Sequence[str]) -> str:
         return "concat_ws(',', {})".format(commas(f"ifnull({text}, '')" for text in texts))
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 from tieout.engine.sql import commas, identifier
 from tieout.model.facts import Note
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, TEXT, Column, Type
-from tieout.sources.databases.connection import Database, Description, Refused, Relation, driver
+from tieout.sources.databases.catalog import Catalog, Relation
+from tieout.sources.databases.connection import Database, Description, Refused, driver
 from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
 from tieout.sources.databases.postgres_sql import PostgresSql
 from tieout.sources.databases.urls import Url
@@ -72,7 +73,7 @@ _BY_CATEGORY = {
 }
 
 
-class Postgres(Database):
+class Postgres(Catalog, Database):
     store = "postgresql"
 
     def __init__(self, url: Url) -> None:
@@ -103,6 +104,15 @@ class Postgres(Database):
         except Refused:
             self._run("rollback to attempt")
             raise
+
+    @contextmanager
+    def beside(self, other: Database) -> Iterator[None]:
+        """Beside a server that uses one core, more workers here would only take from other work."""
+        if other.uses_one_core:
+            self._run("savepoint beside; set local max_parallel_workers_per_gather = 0")
+        yield
+        if other.uses_one_core:
+            self._run("rollback to beside")
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         with self._adbc.AdbcStatement(self._connection) as statement:

@@ -1,18 +1,28 @@
 """PostgreSQL's SQL. It counts on the settings that postgres.py makes."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 
-from tieout.engine.sql import commas
 from tieout.model.types import NUMBER_TEXT, Family, Type
-from tieout.sources.databases.dialect import Dialect, Form
+from tieout.sources.databases.dialect import Dialect, Form, own_form
 from tieout.sources.databases.fields import ZONED, Field
 
-_SENT_AS_THEY_ARE = (Family.BOOLEAN, Family.INTEGER, Family.FLOAT)
 _MOST_ARGUMENTS = 99
+# Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
+_HASHES = {
+    **dict.fromkeys(("BOOLEAN", "SMALLINT", "INTEGER"), "hashint4extended(({value})::int4, {seed})"),
+    **dict.fromkeys(("FLOAT", "DOUBLE"), "hashfloat8extended({value}, {seed})"),
+    **dict.fromkeys(("DATE", "UUID", "BLOB"), "hash_array_extended(array[{value}], {seed})"),
+    "BIGINT": "hashint8extended({value}, hashint8extended(({value})::int8 >> 32, {seed}))",
+    "TIME": "hash_array_extended(array[time_send({value})], {seed})",
+    "TIMESTAMP": "hash_array_extended(array[timestamp_send({value})], {seed})",
+    ZONED.sql: "hash_array_extended(array[timestamptz_send({value})], {seed})",
+}
 
 
 class PostgresSql(Dialect):
     text_type = "text"
+    native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
 
     def __init__(self, *, utf8: bool) -> None:
         self._utf8 = utf8  # whether the database holds its text so
@@ -63,18 +73,16 @@ class PostgresSql(Dialect):
         return super().joined(texts)
 
     def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
-        """SHA-256 of the row's binary form, which spares printing it. The weaker hash only shortens the digest."""
-        row = commas(self._sent(field, form) for field, form in cells)
-        return f"hashtextextended(encode(sha256(record_send(row({row}))), 'hex'), 0)" if self._utf8 else None
+        """Each cell is hashed under a seed of its own. Mixing the result again keeps sums from missing a swap."""
+        seeds = [int.from_bytes(sha256(b"%d" % place).digest()[:8]) >> 1 for place in range(len(cells))]
+        hashes = [self._cell_hash(*cell, seed) for cell, seed in zip(cells, seeds, strict=True)]
+        return f"hashint4extended(0, {' # '.join(f'coalesce({each}, 0)' for each in hashes)})" if self._utf8 else None
 
-    def _sent(self, field: Field, form: Form | None) -> str:
-        if form or field.type == NUMBER_TEXT:
-            return self.canonical(field, form or Form.NUMBER)
-        # The binary form names the type, and a domain has another name in each database.
-        return field.value if field.type.sql == "VARCHAR" else f"({field.value})::{self.type_name(field.type)}"
-
-    def fetched(self, field: Field) -> str:
-        return field.value if field.type.family in _SENT_AS_THEY_ARE else super().fetched(field)
+    def _cell_hash(self, field: Field, form: Form | None, seed: int) -> str:
+        if not form and field.type.sql in _HASHES:
+            return _HASHES[field.type.sql].format(value=field.value, seed=seed)
+        text = self.canonical(field, form or (Form.NUMBER if field.type == NUMBER_TEXT else own_form(field.type)))
+        return f"hashtextextended({self.bytes_of(text)}, {seed})"
 
     def among(self, whole: str, numbers: Sequence[int]) -> str:
         return f"{whole} in (select unnest('{{{','.join(map(str, numbers))}}}'::int8[]))"

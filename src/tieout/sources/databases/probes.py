@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
-from tieout.model.types import NUMERIC, TEMPORAL, TEXT, Column, Family, Type
+from tieout.model.types import EXACT, NUMERIC, TEMPORAL, TEXT, Column, Family, Type
 from tieout.sources.databases.connection import Database
-from tieout.sources.databases.dialect import MODULUS, Dialect, Form, own_form
+from tieout.sources.databases.dialect import FREE, MODULUS, Dialect, Form, own_form
 from tieout.sources.databases.fields import Field
 
 _LONG = "1234567890123456789012345678.0123456789"
@@ -59,7 +59,7 @@ def writes(database: Database, forms: Collection[Form]) -> bool:
     expected = _basics(dialect)
     for example in (each for each in _EXAMPLES if each.form in forms):
         text = example.canonical
-        if example.type == TEXT:
+        if example.form in FREE:
             text = f"{len(text.encode())},{text}"
         expected[dialect.row_hash([(example.field(dialect), example.form)])] = _hash(text)
     return _answers(database, list(expected)) == list(expected.values())
@@ -72,7 +72,7 @@ def check_reading(database: Database) -> None:
         f"{database.dialect.fetched(each.field(database.dialect))} as c{n}" for n, each in enumerate(examples)
     )
     for example, cell in zip(examples, database.rows(f"select {cells}")[0], strict=True):
-        read = {Family.FLOAT: float, Family.DECIMAL: Decimal}.get(example.type.family, str)
+        read = {Family.FLOAT: float, **dict.fromkeys(EXACT, Decimal)}.get(example.type.family, str)
         if cell is None or read(cell) != read(example.canonical):
             raise TieoutError(f"cannot read {database.label} exactly: its server gave {cell} for {example.value}")
 

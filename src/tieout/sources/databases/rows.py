@@ -22,12 +22,13 @@ class Query(NamedTuple):
     label: str
     sql: str
     names: tuple[str, ...]  # of its columns
+    many: bool = False  # it gives a whole table
 
 
 def arrive(queries: Sequence[Query], engine: Engine) -> list[str]:
     """Run queries at the same time. Gives a relation for each, with the cells as they travelled."""
     arrivals = [_Arrival(query.names, engine) for query in queries]
-    read_at_once([(q.database, q.sql, q.label, each.take) for q, each in zip(queries, arrivals, strict=True)])
+    read_at_once([(q.database, q.sql, q.label, each.take, q.many) for q, each in zip(queries, arrivals, strict=True)])
     return [arrival.relation() for arrival in arrivals]
 
 

@@ -1,10 +1,8 @@
 """A table or a SELECT on a server. Its rows are fetched when first scanned, and only the wanted columns."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas
@@ -13,21 +11,14 @@ from tieout.sources.databases import rows
 from tieout.sources.databases.connection import Database, Description
 from tieout.sources.databases.fields import Field
 from tieout.sources.databases.rows import Query
-from tieout.sources.table import SELECT, Retyped, Spec, Table, not_one_select, stored
-
-# What is no part of a statement's structure. Whether a backslash escapes a quote depends on the server.
-_QUOTED = [
-    re.compile(rf"""(?s)'(?:{text})*'|"[^"]*"|`[^`]*`|(\$\w*\$).*?\1|--[^\n]*|/\*.*?\*/""")
-    for text in ("[^']", r"\\.|[^'\\]")
-]
+from tieout.sources.databases.statements import checked_where, subquery
+from tieout.sources.table import Retyped, Spec, Table, stored
 
 
 class DatabaseTable(Table):
     def __init__(self, database: Database, spec: Spec, engine: Engine) -> None:
         self.database, self.dialect, self.label, self._engine = database, database.dialect, spec.label, engine
         self.estimated_rows: int | None = None
-        if spec.where and not _is_one_piece(spec.where):
-            raise TieoutError("a condition must be one SQL expression", detail=spec.where)
         described = self._describe(spec)
         if not described.fields:
             raise TieoutError(f"cannot read {spec.label}: it has no columns")
@@ -40,7 +31,7 @@ class DatabaseTable(Table):
             filtered=bool(spec.where),
         )
         self.fields, self.key_is_enforced = described.fields, described.key_is_enforced
-        self._filters = [f"({spec.where}\n)"] if spec.where else []  # in the server's SQL
+        self._filters = [checked_where(spec.where)] if spec.where else []  # in the server's SQL
         self.answers: dict[str, str] = {}  # what each query brought, for a comparison that starts again
         # Once the differing rows are known, others only describe them, and a value that does not fit counts as NULL.
         self.types_are_final = False
@@ -50,15 +41,9 @@ class DatabaseTable(Table):
         database = self.database
         database.label = spec.label
         if query := spec.settings.get("query"):
-            query = re.sub(r";[\s;]*(?:--[^\n']*\s*)*$", "", query)
-            if not (SELECT.match(query) and _is_one_piece(query)):
-                raise not_one_select()
-            # As a subquery it can be nothing but one SELECT.
-            self._source = f"(\n{query.strip()}\n) t"
+            self._source = subquery(query)
             return database.describe_query(self._source)
-        if not (name := spec.settings.get("table")):
-            raise TieoutError(f"name a table, as in {spec.label}::TABLE; there are: {commas(database.list_tables())}")
-        relation = database.find(name)
+        relation = database.relation_of(spec)
         self._source = f"{database.source(relation)} t"
         self.estimated_rows = relation.rows
         return database.describe_table(relation)
@@ -142,20 +127,10 @@ def load(wanted: Sequence[tuple[DatabaseTable, Collection[int]]], engine: Engine
     """Fetch all rows of several tables at once."""
     if wanted := [(table, positions) for table, positions in wanted if not table.holds(positions)]:
         engine.stage(f"Reading {' and '.join(table.label for table, _ in wanted)}")
-        relations = rows.arrive([table.request(positions) for table, positions in wanted], engine)
+        relations = rows.arrive([table.request(positions)._replace(many=True) for table, positions in wanted], engine)
         retyped = False
         for (table, positions), relation in zip(wanted, relations, strict=True):
             table._loaded[frozenset(positions)] = relation
             retyped |= table.widen(positions, relation)
         if retyped:
             raise Retyped
-
-
-def _is_one_piece(sql: str) -> bool:
-    """Whether it stays inside the brackets that are put around it."""
-
-    def closed(bare: str) -> bool:
-        depths = [0, *accumulate(1 if bracket == "(" else -1 for bracket in re.findall("[()]", bare))]
-        return ";" not in bare and min(depths) == depths[-1] == 0
-
-    return any(closed(quoted.sub(" ", sql)) for quoted in _QUOTED)

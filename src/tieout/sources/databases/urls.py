@@ -30,6 +30,7 @@ class Url:
     database: str
     parameters: tuple[tuple[str, str], ...] = field(repr=False)
     driver: str = field(default="", compare=False)  # SQLAlchemy's, after the +
+    written: str = field(default="", compare=False, repr=False)
 
     def __str__(self) -> str:
         login = self.user + ":***" * bool(self.password)
@@ -37,7 +38,11 @@ class Url:
 
     @property
     def secrets(self) -> list[str]:
-        named = [value for name, value in self.parameters if re.search(r"(?i)passw|pwd|secret|token", name)]
+        named = [
+            value
+            for name, value in self.parameters
+            if re.search(r"(?i)passw|pwd|secret|token|odbc_connect|credentials", name)
+        ]
         return [secret for secret in (self.password, *named) if secret]
 
 
@@ -64,4 +69,5 @@ def parse(url: Any) -> Url:
         unquote(found["database"] or ""),
         tuple((name, unquote(value)) for name, _, value in parameters),
         found["driver"] or "",
+        url,
     )

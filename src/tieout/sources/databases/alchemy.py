@@ -1,0 +1,144 @@
+"""Any other database, through SQLAlchemy. Its rows are streamed, as the values that its driver gives."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+from tieout.engine import Engine
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.types import Family, Typing
+from tieout.sources import objects
+from tieout.sources.cells import BATCH_CELLS, READABLE, Cells
+from tieout.sources.databases.catalog import Catalog, Relation
+from tieout.sources.databases.connection import Connection, driver
+from tieout.sources.databases.statements import checked_where, subquery
+from tieout.sources.databases.urls import Url
+from tieout.sources.table import Spec, Table, distinct_names
+
+_READ_ONLY = ("oracle", "postgresql", "redshift", "cockroachdb", "mysql", "mariadb")  # have such transactions
+_FINEST_DIGITS = 6  # of a second, in Python
+
+
+class Alchemy(Catalog, Connection):
+    def __init__(self, url: Url) -> None:
+        super().__init__(url.secrets)
+        self._written, self._scheme, self._open = url.written, url.scheme, ExitStack()
+        self._library = driver("sqlalchemy", "sql", f"no source handles '{url.scheme}://' without SQLAlchemy")
+        self.errors = (Exception,)  # a driver's own errors are not all wrapped
+
+    def begin(self) -> None:
+        try:
+            made = self._library.create_engine(self._written, poolclass=self._library.NullPool)
+        except self._library.exc.NoSuchModuleError:
+            advice = "for a database, install its SQLAlchemy dialect"
+            raise TieoutError(f"cannot read {self.label}: no source handles '{self._scheme}://'; {advice}") from None
+        except ImportError as error:
+            raise TieoutError(f"cannot read {self.label}: its driver, {error.name}, is not installed") from None
+        self._connection = self._open.enter_context(made.connect())  # it is never committed
+        self._inspector, self.store = self._library.inspect(self._connection), made.dialect.name
+        if self.store in _READ_ONLY:
+            self._connection.exec_driver_sql("set transaction read only")
+
+    def close(self) -> None:
+        self._open.close()
+
+    def reason(self, error: str) -> str:
+        return error.partition("\n[SQL:")[0].partition("\n(Background on")[0]
+
+    def relations(self, schema: str | None = None) -> list[Relation]:
+        """Those of one schema, by default the connection's."""
+        inspector = self._inspector
+        with self.reporting(self.label):
+            kinds = ((False, inspector.get_table_names(schema)), (True, inspector.get_view_names(schema)))
+        own = schema or inspector.default_schema_name or ""
+        return [Relation(own, name, schema is None, is_view) for is_view, names in kinds for name in names]
+
+    def table(self, spec: Spec, engine: Engine) -> Table:
+        self.label, declared, key = spec.label, [], ()
+        if query := spec.settings.get("query"):
+            source = subquery(query)
+        else:
+            relation = self.relation_of(spec)
+            schema = None if relation.at_hand else relation.schema
+            source = (
+                self._connection.dialect.identifier_preparer.format_table(
+                    self._library.table(relation.name, schema=schema)
+                )
+                + " t"
+            )
+            with self.reporting(spec.label):
+                declared = self._inspector.get_columns(relation.name, schema)
+                key = tuple(self._inspector.get_pk_constraint(relation.name, schema)["constrained_columns"] or ())
+        where = f" where {checked_where(spec.where)}" if spec.where else ""
+        table = self._read(f"select * from {source}{where}", {each["name"]: each["type"] for each in declared}, engine)
+        return replace(table, primary_key=key, filtered=bool(where))
+
+    def _read(self, sql: str, types: dict[str, Any], engine: Engine) -> Table:
+        self.show(sql)
+        cells, options = Cells(engine), {"stream_results": True, "no_parameters": True}
+        with self.reporting(self.label):
+            result = self._connection.exec_driver_sql(sql, execution_options=options)
+        readers = [_Reader(name, types.get(name)) for name in distinct_names(result.keys())]
+        for rows in self._batches(iter(result), BATCH_CELLS // len(readers) + 1):
+            cells.add(
+                len(rows), (each.cells(values) for each, values in zip(readers, zip(*rows, strict=True), strict=True))
+            )
+        columns, relation = cells.table([each.name for each in readers], Typing.TYPED)
+        return Table(
+            store=self.store,
+            columns=[replace(column, declared=each.declared) for column, each in zip(columns, readers, strict=True)],
+            relation=relation,
+            notes=[Note(f"{self.label}: column '{each.name}' {each.gap}", True) for each in readers if each.gap],
+            unreadable={each.name for each in readers if each.unreadable},
+            on_server=True,
+        )
+
+    def _batches(self, rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
+        while True:
+            with self.reporting(self.label):
+                batch = list(islice(rows, size))
+            if not batch:
+                return
+            yield batch
+
+
+connect = Alchemy
+
+
+class _Reader:
+    """Turns one column's values into those that `Cells` takes."""
+
+    def __init__(self, name: str, type: Any) -> None:
+        self.name, self.unreadable, self.gap = name, False, ""
+        self.declared: Family | None = None
+        kind = getattr(type, "__visit_name__", "").upper()
+        self._padded = kind in ("CHAR", "NCHAR")
+        digits = getattr(type, "precision", None) or 7 * (kind in ("DATETIME2", "DATETIMEOFFSET"))
+        if "TIME" in kind and digits > _FINEST_DIGITS:
+            self.gap = "was compared only to the microsecond; cast it to text in a query to compare all of it"
+
+    def cells(self, values: Sequence[Any]) -> Sequence[Any]:
+        types = set(map(type, values))
+        if types <= READABLE - {dict, list, dt.datetime, dt.time, UUID} and not self._padded:
+            return values
+        try:
+            return list(map(self._cell, values))
+        except objects.Unreadable as error:
+            self.unreadable, self.gap = True, f"holds {error} objects and was not compared"
+            return [None] * len(values)
+
+    def _cell(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return value.rstrip(" ") if self._padded else str(value)
+        if isinstance(value, memoryview | bytearray):
+            return bytes(value)
+        if isinstance(value, UUID):
+            self.declared = Family.UUID
+        elif isinstance(value, dt.datetime) and value.tzinfo:
+            self.declared = Family.TIMESTAMP
+        return objects.as_cell(value)

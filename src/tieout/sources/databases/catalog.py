@@ -1,0 +1,58 @@
+"""Finding a table among those that a server lists."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from tieout.model.errors import TieoutError, unknown
+
+_NAME_PART = re.compile(r'"((?:[^"]|"")*)"|`((?:[^`]|``)*)`|([^.]+)')
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or a view, as the server's catalog has it."""
+
+    schema: str
+    name: str
+    at_hand: bool  # its name finds it without its schema
+    is_view: bool = False
+    rows: int | None = None  # an estimate
+
+    def __str__(self) -> str:
+        parts = (self.name,) if self.at_hand else (self.schema, self.name)
+        return ".".join('"' + part.replace('"', '""') + '"' if re.search('[."`]', part) else part for part in parts)
+
+
+class Catalog(ABC):
+    label: str
+
+    @abstractmethod
+    def relations(self, schema: str | None = None) -> list[Relation]:
+        """The tables and views of the URL's database, and of that schema if it is not among them."""
+
+    def list_tables(self) -> list[str]:
+        return sorted(str(relation) for relation in self.relations() if not relation.is_view)
+
+    def find(self, typed: str) -> Relation:
+        """The table of that name, or else the only one that has it in another case."""
+        parts = name_parts(typed)
+        relations = self.relations(parts[0] if len(parts) == 2 else None)
+        for fold in (str, str.casefold):
+            wanted = [list(map(fold, parts)), [fold(typed)]]
+            found = [
+                each
+                for each in relations
+                if [fold(each.schema), fold(each.name)] in wanted or (each.at_hand and [fold(each.name)] in wanted)
+            ]
+            if len(found) == 1:
+                return found[0]
+        raise self.absent(typed, parts, relations)
+
+    def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
+        return unknown("table", typed, sorted(map(str, relations)), place=self.label.partition("::")[0])
+
+
+def name_parts(typed: str) -> list[str]:
+    """A table's name, behind its schema's if that is given, without their quotes."""
+    return [a.replace('""', '"') or b.replace("``", "`") or c for a, b, c in _NAME_PART.findall(typed)]

@@ -1,0 +1,183 @@
+"""Snowflake, through its own connector."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from tieout.engine import Engine
+from tieout.model.errors import TieoutError
+from tieout.model.types import JSON_TEXT, TEXT, Column, Type
+from tieout.sources.databases import named, probes
+from tieout.sources.databases.catalog import Relation
+from tieout.sources.databases.connection import Database, Description, Refused, driver
+from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
+from tieout.sources.databases.snowflake_sql import SnowflakeSql
+from tieout.sources.databases.table import DatabaseTable
+from tieout.sources.table import Spec
+
+SETTINGS = ("table", "query", "connection")
+parse, settings_of, label = named.parse, named.settings_of, named.labeller("snowflake")
+
+_BATCH_CELLS = 200_000
+# The connector's parameter for each variable SNOWFLAKE_*. Of two for one parameter, the later wins.
+_VARIABLES = {
+    **{name: name.lower() for name in ("ACCOUNT", "USER", "PASSWORD", "AUTHENTICATOR", "PASSCODE", "TOKEN")},
+    **{name: name.lower() for name in ("ROLE", "WAREHOUSE", "DATABASE", "SCHEMA", "HOST", "PORT", "PROTOCOL")},
+    **dict.fromkeys(("PRIVATE_KEY_PATH", "PRIVATE_KEY_FILE"), "private_key_file"),
+    "PRIVATE_KEY_PASSPHRASE": "private_key_file_pwd",
+}
+_SECRETS = ("password", "passcode", "token", "private_key_file_pwd")
+_SESSION = {
+    "QUERY_TAG": "tieout",
+    "TIMEZONE": "UTC",
+    "ROWS_PER_RESULTSET": 0,
+    "CLIENT_TELEMETRY_ENABLED": False,
+    "DATE_OUTPUT_FORMAT": "YYYY-MM-DD",
+    "TIME_OUTPUT_FORMAT": "HH24:MI:SS.FF9",
+    "TIMESTAMP_NTZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF9",
+}
+_IN_UTC = "cast(convert_timezone('UTC', {}) as timestamp_ntz)"
+# Each type's nearest in the engine, and the SQL that gives such a value.
+_PLAIN = {
+    "TEXT": (TEXT, "{}"),
+    "REAL": (Type.of("DOUBLE"), "{}"),
+    "BINARY": (Type.of("BLOB"), "{}"),
+    **{name: (Type.of(name), "{}") for name in ("BOOLEAN", "DATE", "TIME")},
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_NTZ"), (Type.of("TIMESTAMP"), "{}")),
+    **dict.fromkeys(("TIMESTAMP_LTZ", "TIMESTAMP_TZ"), (ZONED, _IN_UTC)),
+    "VARIANT": (JSON_TEXT, "to_json({})"),
+    **dict.fromkeys(("OBJECT", "ARRAY", "MAP"), (JSON_TEXT, "to_json(cast({} as variant))")),
+    "VECTOR": (JSON_TEXT, "to_json(cast({} as array))"),
+    **dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), (Type.of("BLOB"), "st_asewkb({})")),
+}
+_ARRIVING = {"FIXED": pa.int64(), "REAL": pa.float64(), "BOOLEAN": pa.bool_(), "BINARY": pa.binary()}
+
+
+def connect(spec: Spec, engine: Engine) -> "Snowflake":
+    """`connection` names an entry of connections.toml, or has the connector's parameters."""
+    given = spec.settings.get("connection")
+    if not isinstance(given, str | Mapping | None):
+        raise TieoutError("a source's 'connection' must be the name of a Snowflake connection")
+    parameters = dict(given) if isinstance(given, Mapping) else {"connection_name": given} if given else variables()
+    return engine.shared(("snowflake", repr(parameters)), lambda: Snowflake(parameters).opened(spec.label, engine))
+
+
+def variables() -> dict[str, Any]:
+    return {name: value for variable, name in _VARIABLES.items() if (value := os.environ.get(f"SNOWFLAKE_{variable}"))}
+
+
+def open_table(spec: Spec, engine: Engine) -> DatabaseTable:
+    return DatabaseTable(connect(spec, engine), named.qualified(spec), engine)
+
+
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    return connect(spec, engine).list_tables(named.namespace(spec))
+
+
+class Snowflake(Database):
+    store = "snowflake"
+    dialect = SnowflakeSql()
+
+    def __init__(self, parameters: dict[str, Any]) -> None:
+        super().__init__([str(parameters[name]) for name in _SECRETS if parameters.get(name)])
+        self._parameters = parameters
+        self._connection: Any = None
+        self._driver = driver("snowflake.connector", "snowflake")
+        self.errors = (self._driver.Error, OSError)
+
+    def begin(self) -> None:
+        # Unless told so, in both these ways, the connector asks each cloud's metadata service where it runs.
+        os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
+        ours = {
+            "session_parameters": dict(_SESSION),
+            "platform_detection_timeout_seconds": 0.0,
+            "application": "tieout",
+        }
+        default = driver("snowflake.connector.config_manager", "snowflake").CONFIG_MANAGER
+        try:
+            given = self._parameters or {"connection_name": default["default_connection_name"]}
+            self._connection = self._driver.connect(**given | ours)
+        except (TypeError, ValueError) as error:  # as for a private key that its passphrase does not open
+            raise self._driver.Error(str(error)) from None
+        probes.check_reading(self)
+        ((self._moment,),) = self.rows("select cast(date_part(epoch_millisecond, current_timestamp()) as bigint)")
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            types = [_ARRIVING.get(self._kind(column), pa.string()) for column in cursor.description]
+            while rows := cursor.fetchmany(_BATCH_CELLS // len(types) + 1):
+                columns = [pa.array(cells, type) for cells, type in zip(zip(*rows, strict=True), types, strict=True)]
+                yield pa.record_batch(columns, [f"c{number}" for number in range(len(columns))])
+
+    def _kind(self, column: Any) -> str:
+        return str(self._driver.constants.FIELD_ID_TO_NAME[column.type_code])
+
+    def cancel(self) -> None:
+        self._connection.cursor().execute(f"select system$cancel_all_queries({self._connection.session_id:d})")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
+        """Of a database, or of one of its schemas. By default, of the connection's."""
+        parts = [self._identifier(part) for part in namespace]
+        if len(parts) > 2:
+            raise TieoutError("name all the tables of a schema as snowflake:DB.SCHEMA.*")
+        tables = ".".join([*parts[:1], "information_schema.tables"])
+        found = self.rows(
+            f"select table_schema, table_name, current_schema() from {tables}"
+            " where table_type = 'BASE TABLE' and table_schema <> 'INFORMATION_SCHEMA'"
+        )
+        if len(parts) == 2:
+            return sorted(_shown(name) for schema, name, _ in found if self.dialect.identifier(schema) == parts[1])
+        return sorted(
+            _shown(name) if schema == current and not parts else f"{_shown(schema)}.{_shown(name)}"
+            for schema, name, current in found
+        )
+
+    def _identifier(self, part: str) -> str:
+        return part if part.startswith('"') else self.dialect.identifier(part.upper())
+
+    def find(self, typed: str) -> Relation:
+        return Relation("", ".".join(map(self._identifier, named.parts(typed))), at_hand=True)
+
+    def source(self, relation: Relation) -> str:
+        """As it was when the comparison began, where Time Travel reaches it."""
+        pinned = f"{relation.name} at(timestamp => to_timestamp_ltz({self._moment:d}, 3))"
+        return relation.name if self.attempt(f"select 1 from {pinned} limit 1") is None else pinned
+
+    def describe_table(self, relation: Relation) -> Description:
+        described = self.describe_query(f"{relation.name} t")
+        with suppress(Refused):  # a view has none
+            key = self._shown_rows(f"show primary keys in table {relation.name}")
+            described.primary_key = tuple(
+                row["column_name"] for row in sorted(key, key=lambda row: row["key_sequence"])
+            )
+        return described
+
+    def _shown_rows(self, sql: str) -> list[dict[str, Any]]:
+        self.show(sql)
+        with self.reporting(self.label), self._connection.cursor(self._driver.DictCursor) as cursor:
+            return list(cursor.execute(sql).fetchall())
+
+    def describe_query(self, source: str) -> Description:
+        self.show(sql := f"select * from {source} limit 0")
+        with self.reporting(self.label), self._connection.cursor() as cursor:
+            return Description([self._field(column) for column in cursor.execute(sql).description])
+
+    def _field(self, column: Any) -> Field:
+        type, value = _PLAIN.get(kind := self._kind(column), (OTHER, "to_char({})"))
+        if kind == "FIXED" and column.scale is not None:  # without a scale it is a DECFLOAT
+            whole = Type.of("BIGINT" if (column.precision or 38) <= 18 else "HUGEINT")
+            type, value = decimal(column.precision, column.scale) if column.scale else whole, "{}"
+        return Field(Column(column.name, type), value.format(f"t.{self.dialect.identifier(column.name)}"))
+
+
+def _shown(name: str) -> str:
+    return name if re.fullmatch(r"[A-Z_][A-Z0-9_$]*", name) else Snowflake.dialect.identifier(name)

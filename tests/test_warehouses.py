@@ -1,0 +1,105 @@
+"""Spark, Snowflake and SQLAlchemy as sources: naming them, connecting, and what goes wrong."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import sqlalchemy
+from conformance import by_every_strategy
+from helpers import parquet, raised, sqlite
+
+from tieout import TieoutError, totals, verify
+from tieout.sources.databases import snowflake as snowflake_source
+
+sqlalchemy.dialects.registry.register("otherdb", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
+
+
+def test_spark_frames_are_compared_on_the_cluster(spark):
+    before = spark.session.range(30_000).selectExpr("id", "id % 7 as kind", "id * 0.25 as amount", "id / 8 as weight")
+    after = before.where("id not between 500 and 999").selectExpr("id", "kind", "amount + int(id = 7) amount", "weight")
+    result = by_every_strategy(before, after, key="id")
+    assert (result.stats["strategy"], result.facts.missing.rows, result.facts.changed_rows) == ("in-database", 500, 1)
+    assert "id from 500 to 999" in str(result)
+    assert not spark.session.sql("show views").collect()
+
+
+def test_sparks_own_hash_sees_a_null_move(spark):
+    before, after = (spark.session.sql(f"select {row}") for row in ("int(null) a, 1 b", "1 a, int(null) b"))
+    assert verify(before, {"frame": after, "where": "a <=> 1"}).facts.removed_rows == 1
+
+
+def test_spark_connect(spark):
+    spark.session.sql("create schema sales")
+    spark.session.sql("create table sales.orders using parquet as select id, id * 2 as v from range(5)")
+    expected = parquet({"id": [0, 1, 2, 3, 4], "v": [0, 2, 4, 6, 9]})
+
+    def compare(*arguments):
+        command = [sys.executable, "-m", "tieout", "compare", *arguments, "--key", "id"]
+        return subprocess.run(command, env=os.environ | {"SPARK_REMOTE": spark.remote}, capture_output=True, text=True)
+
+    assert "4: 8 -> 9" in (outcome := compare("spark:sales.orders", expected)).stdout, outcome.stderr
+    assert "strategy: in-database" in (outcome := compare("spark:sales.*", "spark:sales.*")).stdout, outcome.stderr
+    assert outcome.returncode == 0
+
+
+@pytest.mark.parametrize("engine", ["spark", "snowflake"])
+def test_queries_filters_totals_and_errors(engine, request):
+    table = request.getfixturevalue(engine).table("id int, v decimal(9,2)", "1, 1.5", "2, 2.5", "3, null")
+    name, wanted = table.partition(":")[2], parquet({"id": [1, 2], "v": [1.5, 2.5]})
+    for source in ({engine: name, "where": "nvl(v, 0) > 0"}, f"{engine}:select * from {name} where id < 3;"):
+        assert verify(source, wanted).verdict == "pass"
+    assert verify(table, wanted, where="id < 3").verdict == "pass"
+    assert totals(table, sum="v").to_csv().lower() == totals(parquet({"v": [1.5, 2.5, None]}), sum="v").to_csv().lower()
+    for source, message in (
+        (f"{engine}:absent", "(?i)absent.*(cannot be found|does not exist)"),
+        (f"{engine}:with x as (select 1) insert into {name} select 4, 4", "cannot read"),
+        (f"{engine}:{name}; drop table {name}", "cannot read"),
+        (f"{engine}:*", "name a table"),
+    ):
+        with pytest.raises(TieoutError, match=message):
+            verify(source, wanted)
+    assert verify(table, wanted).facts.rows_before == 3
+
+
+def test_snowflake_connections_keys_and_schemas(snowflake, monkeypatch, tieout_cli):
+    snowflake.run("create schema db.whole", 'create table db.whole."a b" (id int primary key, v int)')
+    outcome = tieout_cli("compare", "snowflake:db.whole.*", "snowflake:db.whole.*")
+    assert outcome.code == 0, outcome
+    assert "by ID" in outcome.out
+    assert "hush" not in outcome.out
+    monkeypatch.setenv("SNOWFLAKE_DATABASE", "elsewhere")
+    source = {"snowflake": 'whole."a b"', "connection": "dev"}
+    assert verify(source, source).verdict == "pass"
+
+
+def test_snowflake_variables(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("SNOWFLAKE_")]:
+        monkeypatch.delenv(name)
+    for name, value in {"PRIVATE_KEY_PATH": "a", "PRIVATE_KEY_FILE": "b", "PRIVATE_KEY_PASSPHRASE": "c"}.items():
+        monkeypatch.setenv(f"SNOWFLAKE_{name}", value)
+    assert snowflake_source.variables() == {"private_key_file": "b", "private_key_file_pwd": "c"}
+
+
+def test_sqlalchemy(postgres, tieout_cli):
+    table = postgres.table("id int primary key, v text, place inet", "1, '5%', null", "2, ':b', '10.0.0.1'")
+    url, name = table.replace("postgresql", "otherdb").split("::")
+    assert raised(verify(f"{url}::{name}", table)) == {"coverage"}  # nothing is known of an address object
+    filtered = {"url": url, "table": name, "where": "v like '5%' or v = ':c'"}
+    result = verify(filtered, parquet({"id": [1], "v": ["5%"], "place": [None]}))
+    assert (result.verdict, result.facts.key) == ("pass", ("id",))
+    postgres.run("create sequence counted")
+    for source, cause in (
+        (f"{url}::absent", "unknown table"),
+        (f"{url.replace('s3cr', 'wrong')}::{name}", "the login was refused"),
+        (f"{postgres.admin_url().replace('postgresql', 'otherdb')}::select nextval('counted')", "read-only"),
+        ("mssql+pyodbc:///?odbc_connect=PWD%3Ds3cr::t", "its driver, pyodbc, is not installed"),
+    ):
+        outcome = tieout_cli("compare", source, table)
+        assert (outcome.code, cause in outcome.err, "s3cr" in outcome.err) == (2, True, False), outcome.err
+
+
+def test_a_url_of_a_sqlite_file():
+    table = sqlite("id integer primary key", (1,))
+    path = table.split(":")[1]
+    assert verify({"url": f"sqlite:///{path}", "table": "t"}, f"sqlite:///{path}::select * from t").verdict == "pass"
