@@ -206,6 +206,8 @@ def test_time_zone_and_no_rows():
     assert nothing.to_csv() == "row_count,t\n0,\n"
     assert raised(nothing.against(text_file(nothing.to_csv()))) == {"coverage"}
     assert tieout.totals(text_file("g,v\n"), by="g", sum="v").to_csv() == "g,row_count,v\n"
+    assert tieout.totals(text_file("[]", ".json"), sum="v").rows == [(0, None)]
+    assert tieout.totals(text_file("[]", ".json")).rows == [(0,)]
 
 
 @pytest.fixture

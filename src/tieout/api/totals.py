@@ -1,15 +1,13 @@
 """Control totals: computing them, printing their query, and holding them against another system's."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from tieout.api.job import spec_of
+from tieout.api.totals_tasks import Task, configured, placed
 from tieout.checks.totals import graded
 from tieout.controls.totals import printed, sheet
 from tieout.controls.totals.against import answer
@@ -18,13 +16,11 @@ from tieout.controls.totals.summing import tally
 from tieout.engine import Engine, Progress
 from tieout.model import arguments
 from tieout.model import totals as asked
-from tieout.model.errors import TieoutError, unknown
+from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
 from tieout.model.options import Options, Spelling
 from tieout.model.results import TableResult
 from tieout.model.totals import Request, Settings
-from tieout.sources import catalog, folders, registry
-from tieout.sources.table import Spec
 
 File = str | PathLike[str]
 
@@ -63,39 +59,12 @@ class Totals:
             return graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
 
 
-@dataclass(frozen=True)
-class Task:
-    """One output."""
-
-    name: str
-    specs: list[Spec]
-    tables: list[str]  # their names in the other system
-    request: Request
-    place: str = ""
-
-    @classmethod
-    def of(cls, source: Any, request: Request, options: Options, table: str | None = None) -> "Task":
-        spec = spec_of(source, options.spellings[0], options)
-        own = spec.settings.get("table") or spec.settings.get("sheet")
-        if not own and registry.reads_files(spec.kind) and not spec.settings.get("query"):
-            own = re.sub(r"\..*", "", spec.path.name)
-        return cls(spec.label, [spec], list(filter(None, [table or own])), request)
-
-
-@contextmanager
-def _placed(task: Task) -> Iterator[None]:
-    try:
-        yield
-    except TieoutError as error:
-        raise TieoutError(task.place + error.message, detail=error.detail) from error.__cause__
-
-
 def compute(tasks: Sequence[Task], options: Options, progress: Progress | None = None) -> list[Totals]:
     """In one engine, so that a database's tables are all seen at one moment."""
     with Engine(options.memory, progress) as engine:
         functions, sheets = Functions(tasks[0].request.settings, engine), []
         for task in tasks:
-            with _placed(task):
+            with placed(task):
                 found = tally(task.specs, task.request, options, functions, engine)
                 sheets.append(sheet.finished(task.name, found, functions, engine))
         return [Totals(each, engine.inputs) for each in sheets]
@@ -106,59 +75,12 @@ def queries(tasks: Sequence[Task], dialect: str, options: Options) -> list[str]:
     with Engine(options.memory) as engine:
         functions = Functions(tasks[0].request.settings, engine)
         for task in tasks:
-            with _placed(task):
+            with placed(task):
                 if not task.tables:
                     raise TieoutError("name the other system's table with --table")
                 query = printed.Query(task.specs[0], task.request, dialect, options, functions, engine)
                 found.append(query.sql(task.tables))
     return found
-
-
-def configured(
-    config: Path, source: Any, options: Options, *, parameters: Path | None = None, only: Sequence[str] = ()
-) -> tuple[list[Task], Path]:
-    """The entries of a dbSum.yaml, and the folder for their files."""
-    from tieout.config import dbsum
-    from tieout.config.variables import Variables
-
-    read = dbsum.load(config, parameters)
-    if source is None:
-        source = Variables().expand(read.source) if read.source else "."
-        options = replace(options, base_dir=config.parent)
-    for name in only:
-        if name not in (known := [entry.name for entry in read.entries]):
-            raise unknown("output", name, known, place=str(config))
-    tasks = [Task(e.name, [], list(e.tables), e.request, e.place) for e in read.entries if not only or e.name in only]
-    for task in tasks:
-        with _placed(task):
-            task.specs.extend(_table_in(source, table, options) for table in task.tables)
-    tables = {table.casefold() for task in tasks for table in task.tables}
-    if len(tables) > 1 == len(labels := {spec.label for task in tasks for spec in task.specs}):
-        raise TieoutError(f"{labels.pop()} is one table, and {config} names several; give a database or folder, or -t")
-    return tasks, read.folder
-
-
-def _table_in(source: Any, table: str, options: Options) -> Spec:
-    """A table of a database or a workbook, or a file or folder within a folder."""
-    spec = spec_of(source, options.spellings[0], options)
-    if catalog.is_folder(spec) and catalog.holds_tables(source, spec):
-        if (spec.path / table).exists():
-            return spec_of({"path": str(spec.path / table), "where": spec.where}, spec.spelling, Options())
-        members = [
-            each for each in folders.members(spec.path) if each[1].is_dir() or registry.knows_suffix(each[1].name)
-        ]
-        found = [path for name, path in members if table.casefold() in (name.casefold(), path.name.casefold())]
-        if found[1:]:
-            raise TieoutError(f"the table '{table}' could be {' or '.join(map(str, found))}; name one with tableName")
-        if not found:
-            raise unknown("table", table, [name for name, _ in members], place=f"the folder {spec.path}")
-        return spec_of({"path": str(found[0]), "where": spec.where}, spec.spelling, Options())
-    settings = registry.kind(spec.kind).SETTINGS
-    part = next((name for name in ("table", "sheet", "resource") if name in settings), None)
-    if part is None or spec.settings.get(part) or spec.settings.get("query"):
-        return spec  # one table, which stands for whichever the entry names
-    separator = "::" if spec.kind == "url" else ":"
-    return replace(spec, settings={**spec.settings, part: table}, label=f"{spec.label}{separator}{table}")
 
 
 def request(

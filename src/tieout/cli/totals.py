@@ -18,7 +18,8 @@ from tieout.model.totals import DIALECTS, UNITS
 from tieout.model.wording import printable
 
 if TYPE_CHECKING:
-    from tieout.api.totals import Task, Totals
+    from tieout.api.totals import Totals
+    from tieout.api.totals_tasks import Task
 
 _PATH = click.Path(path_type=Path)
 _IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_places output_delimiter"
@@ -96,7 +97,8 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
 
 
 def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple[list["Task"], Path | None]:
-    from tieout.api.totals import Task, configured, request
+    from tieout.api.totals import request
+    from tieout.api.totals_tasks import Task, configured
 
     asked = {name: given[name] for name in _IN_A_CONFIG.split() if given[name]}
     if given["config"]:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from tieout.checks.totals import Answer
 from tieout.controls.reading import STAND_INS, Reader, family_of
 from tieout.controls.totals import exact
-from tieout.controls.totals.dialects import FALSE_WORDS, TRUE_WORDS
+from tieout.controls.totals.portable import FALSE_WORDS, TRUE_WORDS
 from tieout.controls.totals.sheet import Figure, Sheet, inert, is_number, order
 from tieout.controls.totals.summing import Tally
 from tieout.diff.conditions import open_reading

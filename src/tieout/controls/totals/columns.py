@@ -29,6 +29,7 @@ def resolved(request: Request, input: Input, options: Options, engine: Engine) -
         """A column's own name may hold a colon or brackets."""
         return clause if names.find(clause.written, input.names) is None else Clause.plain(clause.written)
 
+    _supply(input, [clause.target for clause in request.clauses])
     request = _mapped(request, literally)
     old_names = {clause.target: clause.source for clause in request.clauses if clause.source != clause.target}
     new_names = {source: target for target, source in old_names.items()}
@@ -57,6 +58,12 @@ def resolved(request: Request, input: Input, options: Options, engine: Engine) -
         source = next((clause.source for clause in request.clauses if clause.target == name), name)
         request = replace(request, window=replace(request.window, column=Clause(name, source, name)))
     return request
+
+
+def _supply(input: Input, wanted: list[str]) -> None:
+    """JSON without records has no columns, and may be taken to have any."""
+    if not input.column_count:
+        input.supply_absent(input, wanted or ["value"])
 
 
 def _mapped(request: Request, change: Callable[[Clause], Clause]) -> Request:
@@ -101,6 +108,7 @@ class Columns:
     def __init__(
         self, input: Input, uses: Sequence[Use], options: Options, functions: Functions, engine: Engine
     ) -> None:
+        _supply(input, [use.name for use in uses])
         # Empty text is NULL. Among typed text that is only grouped by, the labels see to that at less cost.
         typed = [not use.summed and input.column(use.name).typing is Typing.TYPED for use in uses]
         wanted = [(use.name, Typing.TYPED if own else Typing.UNTYPED) for use, own in zip(uses, typed, strict=True)]

@@ -7,6 +7,7 @@ from tieout.controls.totals import dialects, sheet
 from tieout.controls.totals.columns import Columns, Use, resolved
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.partials import summer
+from tieout.controls.totals.portable import FALSE_WORDS, TRUE_WORDS, Sums
 from tieout.controls.totals.sqlite_sums import Sqlite
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, failure
@@ -18,7 +19,7 @@ from tieout.model.totals import DIALECTS, FORMAT, Clause, Request
 from tieout.model.types import Family, Side
 from tieout.sources.table import Spec
 
-_SUMS: dict[str, type[dialects.Sums]] = {
+_SUMS: dict[str, type[Sums]] = {
     "oracle": dialects.Oracle,
     "sqlserver": dialects.SqlServer,
     "postgres": dialects.Postgres,
@@ -32,7 +33,7 @@ _DEEPEST_MACRO = 50
 _ROWS_FOR_TYPES = 100_000  # of SQLite, whose columns have only the types of their values
 
 
-def sums_for(dialect: str) -> dialects.Sums:
+def sums_for(dialect: str) -> Sums:
     name = "".join(filter(str.isalnum, dialect.lower()))
     if (name := _ALIASES.get(name, name)) not in _SUMS:
         raise unknown("dialect", dialect, DIALECTS)
@@ -122,7 +123,7 @@ class Query:
 
     def _truth(self, flag: str) -> str:
         word = f"lower(trim({self._sums.text(flag)}))"
-        true, false = (commas(map(literal, words)) for words in (dialects.TRUE_WORDS, dialects.FALSE_WORDS))
+        true, false = (commas(map(literal, words)) for words in (TRUE_WORDS, FALSE_WORDS))
         return f"case when {word} in ({true}) then 1 when {word} in ({false}) then 0 end"
 
     def _applied(self, function: str, value: str) -> str:

@@ -9,6 +9,7 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 from tieout.controls.totals import dialects
 from tieout.controls.totals.exact import Way, last_place
 from tieout.controls.totals.partials import Summer
+from tieout.controls.totals.portable import Sums
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
 from tieout.engine.sql import commas
@@ -42,7 +43,7 @@ def summer_of(table: Table, engine: Engine) -> Summer | None:
 
 
 class ServerSummer(Summer):
-    def __init__(self, table: DatabaseTable, sums: dialects.Sums, engine: Engine) -> None:
+    def __init__(self, table: DatabaseTable, sums: Sums, engine: Engine) -> None:
         self._table, self._sums, self._engine = table, sums, engine
         self._fields = {field.column.name: field for field in table.fields}
         self._trusted: dict[tuple[Type, Settings], bool] = {}

@@ -6,8 +6,8 @@ A cell that an expression cannot take gives a real, which makes the whole sum on
 from collections.abc import Sequence
 from decimal import Decimal
 
-from tieout.controls.totals.dialects import Sums
 from tieout.controls.totals.exact import ONE, Way, float_limit, last_place
+from tieout.controls.totals.portable import Sums
 from tieout.engine.sql import case
 from tieout.model.errors import TieoutError
 from tieout.model.totals import Settings

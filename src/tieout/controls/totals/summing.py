@@ -8,9 +8,9 @@ from typing import Any
 from tieout.controls.reading import Value, filtered
 from tieout.controls.totals import exact
 from tieout.controls.totals.columns import Columns, Use, resolved
-from tieout.controls.totals.dialects import FALSE_WORDS, TRUE_WORDS
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.partials import Partials, summer
+from tieout.controls.totals.portable import FALSE_WORDS, TRUE_WORDS
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
 from tieout.engine.sql import any_of, commas
