@@ -324,6 +324,7 @@ def test_damaged_and_newer_files_are_refused(tieout_cli):
     whole, table = SAMPLE.read_bytes(), parquet(ORDERS.arrow())
     flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in (100, whole.index(b"PAR1") + 40)]
     files = [text_file(content, ".tieout") for content in (b"", b"id\n1\n", whole[:-30], *flipped)]
+    files += [rewritten(SAMPLE, timezone=[]), rewritten(SAMPLE, titles=None), rewritten(SAMPLE, taken=None)]
     for file in (*files, rewritten(SAMPLE, rows=4), rewritten(SAMPLE, columns=[1]), rewritten(SAMPLE, key=["x"])):
         outcome = tieout_cli("compare", file, table)
         assert (outcome.code, "is damaged, or is not a snapshot" in outcome.err) == (2, True)

@@ -240,3 +240,46 @@ def test_groups_and_measures_that_differ_are_named(ours):
     assert raised(ours.against(text_file(ours.to_csv().replace(",V", ",W")))) == {"coverage"}
     with pytest.raises(TieoutError, match="unknown column 'G'"):
         ours.against(text_file(ours.to_csv().replace("G,", "H,")))
+
+
+def test_our_own_totals_are_never_read_as_their_answer(tieout_cli):
+    configure({"Meter": ENTRY})
+    Path("answers").mkdir()
+    assert tieout_cli("totals", "Meter.csv", "-o", "new.csv", "--against", "new.csv").code == 2
+    assert tieout_cli("totals", "-c", "dbSum.yaml", "-o", "answers", "--against", "answers").code == 2
+
+
+def test_a_url_is_no_file_and_keeps_its_password(tieout_cli):
+    table, url = text_file("v\n1\n"), "postgresql://me:hush@127.0.0.1/db"
+    for asked in (("totals", "-c", url), ("totals", table, "-o", url), ("snapshot", table, "-o", f"{url}.tieout")):
+        outcome = tieout_cli(*asked)
+        assert (outcome.code, "hush" in outcome.out + outcome.err) == (2, False)
+    with pytest.raises(TieoutError, match="is a URL"):
+        tieout.totals(table).write("s3://bucket/totals.csv")
+
+
+def test_options_for_text_files_serve_their_answer_where_it_needs_them():
+    table = parquet({"g": ["é"], "v": [1.234]})
+    for theirs, told in (
+        ("g;row_count;v\né;1;1,234\n", {"decimal_mark": ","}),
+        ("g,row_count,v\né,1,1.234\n", {"decimal_mark": ",", "delimiter": ";"}),
+        ("g~row_count~v\né~1~1.234\n", {"output_delimiter": "~"}),
+    ):
+        assert tieout.totals(table, by="g", sum="v", **told).against(text_file(theirs)).verdict == "pass"
+
+
+def test_labels_that_differ_by_an_apostrophe():
+    ours = tieout.totals(parquet({"g": ["=a", "'=a"], "v": [1, 2]}), by="g", sum="v")
+    assert ours.against(text_file(ours.to_csv())).verdict == "pass"
+    assert ours.against(text_file("g,row_count,v\n=a,1,1\n'=a,1,2\n")).verdict == "pass"
+
+
+def test_a_function_after_the_sum_hides_no_difference():
+    table = parquet({"v": [2**53 + 1]})
+    ours = tieout.totals(table, sum="v{;_ / 100},w:v{;(_ + 1) / 8 / 2}")
+    assert (ours.to_csv(), ours.notes) == ("row_count,v,w\n1,90071992547409.93,562949953421312.125\n", [])
+    assert "DOUBLE" not in tieout.totals_sql(table, "postgres", table="t", sum="v{;_ / 100}")
+    assert tieout.totals(parquet({"v": [1]}), sum="v{;_ / 3}").notes == []
+    for source, lossy in ((table, "v{;_ / 3}"), (parquet({"v": [1]}), "v{;_ / 0}")):
+        found = tieout.totals(source, sum=lossy)
+        assert raised(found.against(text_file(found.to_csv()))) == {"coverage"}

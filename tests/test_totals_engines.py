@@ -129,6 +129,14 @@ def test_printed_sqlite(variant):
     assert tieout.totals(ORDERS.arrow(), **options).against(answered(sqlite_connection(source), sql)).verdict == "pass"
 
 
+@pytest.mark.parametrize("unit", ["year", "month", "day", "hour", "minute"])
+def test_printed_sqlite_cuts_times_down(unit):
+    source = sqlite("t timestamp", ("2025-12-31 23:59:59.9999",), ("2026-01-01T00:30:00+01:00",), ("2026-03-04",))
+    by = f"t{{date_trunc('{unit}', _)}}"
+    theirs = answered(sqlite_connection(source), tieout.totals_sql(source, "sqlite", by=by))
+    assert tieout.totals(source, by=by).against(theirs).verdict == "pass"
+
+
 def test_printed_for_servers(server, variant):
     load(server, ORDERS, "totalled")
     sql = tieout.totals_sql(ORDERS.arrow(), server.scheme, table="totalled", **variant[0])

@@ -1,6 +1,7 @@
 """Control totals: computing them, printing their query, and holding them against another system's."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
@@ -21,6 +22,7 @@ from tieout.model.files import replacing
 from tieout.model.options import Options, Spelling
 from tieout.model.results import TableResult
 from tieout.model.totals import Request, Settings
+from tieout.sources.table import Spec
 
 File = str | PathLike[str]
 
@@ -28,8 +30,8 @@ File = str | PathLike[str]
 class Totals:
     """A row for each group: its labels, its number of rows, and its sums."""
 
-    def __init__(self, found: sheet.Sheet, inputs: Sequence[Path]) -> None:
-        self._sheet, self._inputs = found, inputs
+    def __init__(self, found: sheet.Sheet, inputs: Sequence[Path], spelling: Spelling) -> None:
+        self._sheet, self._inputs, self._spelling = found, inputs, spelling
         self.name, self.columns = found.name, found.columns
         self.notes = [note.message for note in found.notes]
 
@@ -54,7 +56,18 @@ class Totals:
 
     def against(self, theirs: Any, *, max_examples: int = 10) -> TableResult:
         """Compare with the other system's totals: a file, or any other table."""
-        spec = spec_of(theirs, Spelling(), Options())
+        # The options for text files may be meant for our table alone, so they count only where theirs needs them.
+        told, written = self._spelling, self._sheet.request.settings.delimiter
+        spellings = [Spelling(), told, replace(told, delimiter=None if written == "," else written)]
+        errors = []
+        for spelling in dict.fromkeys(spellings):
+            try:
+                return self._against(spec_of(theirs, spelling, Options()), max_examples)
+            except TieoutError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def _against(self, spec: Spec, max_examples: int) -> TableResult:
         with Engine() as engine:
             return graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
 
@@ -67,7 +80,7 @@ def compute(tasks: Sequence[Task], options: Options, progress: Progress | None =
             with placed(task):
                 found = tally(task.specs, task.request, options, functions, engine)
                 sheets.append(sheet.finished(task.name, found, functions, engine))
-        return [Totals(each, engine.inputs) for each in sheets]
+        return [Totals(each, engine.inputs, task.specs[0].spelling) for each, task in zip(sheets, tasks, strict=True)]
 
 
 def queries(tasks: Sequence[Task], dialect: str, options: Options) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tieout.model.errors import TieoutError
-from tieout.model.files import replacing
+from tieout.model.files import check_local, replacing
 
 _MOST_PARTS = 6  # of a label, between colons; a path lies within the first few
 
@@ -18,6 +18,7 @@ _MOST_PARTS = 6  # of a label, between colons; a path lies within the first few
 def check_writable(paths: Iterable[Path]) -> None:
     seen: set[Path] = set()
     for path in paths:
+        check_local(path)
         try:
             if path.is_dir():
                 raise TieoutError(f"cannot write {path}: it is a folder")

@@ -84,12 +84,13 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
         return 0
     with shown_on_terminal() as progress:
         found = compute(tasks, options, progress)
+    # Before anything is written, so that our own totals are never read as their answer.
+    results = [
+        _compared(each, answer, given["max_examples"], alone=not folder)
+        for each, answer in zip(found, answers, strict=False)
+    ]
     _write(found, paths, silently=bool(against) or out.quiet)
     if against:
-        results = [
-            _compared(each, answer, given["max_examples"], alone=not folder)
-            for each, answer in zip(found, answers, strict=True)
-        ]
         return out.deliver(RunResult(results, time.perf_counter() - started))
     if not paths:
         click.echo(found[0].to_csv().encode(), nl=False)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*(@)")
+_URL_PASSWORD = re.compile(r"(://?[^/:@\s]*:)\S*(@)")  # a URL that was taken for a path has one slash left
 _SECRET_PARAMETER = re.compile(r"(?i)\b((?:password|passwd|pwd|token|secret|api_?key)=)[^&;\s]*")
 
 

@@ -141,6 +141,11 @@ def _header(written: Any, label: str) -> Header:
     plain["columns"] = list(map(_recorded, plain["columns"]))
     plain["spelling"], plain["notes"] = Spelling(**plain["spelling"]), [Note(**note) for note in plain["notes"]]
     header = Header(**plain)
+    lists = (header.key, header.left_out, header.titles)
+    texts = [header.taken, header.source, *(each for listed in lists for each in listed)]
+    texts += [each for each in (header.store, header.timezone) if each is not None]
+    if not all(isinstance(each, str) for each in texts):
+        raise ValueError("a part of its description is not text")
     if not set(header.key) <= {each.column.name for each in header.columns}:
         raise ValueError("its key is not among its columns")
     return header

@@ -32,9 +32,10 @@ def answer(ours: Sheet, spec: Spec, engine: Engine) -> Answer:
     families = [*ours.families, *(_family(ours, place) for place in measures)]
     wanted = [found[name] for name in ours.columns if name in found]
     labels = [{group[place] for group in ours.groups} for place in range(width)]
-    guarded = [{inert(label): label for label in known if inert(label) not in known} for known in labels]
+    rows = _labelled(input, wanted, families, engine)
+    guarded = [_guarded(known, {row[place] for row in rows}) for place, known in enumerate(labels)]
     theirs = Tally(ours.request)
-    for row in _labelled(input, wanted, families, engine):
+    for row in rows:
         group = tuple(_label(*each) for each in zip(row, labels, guarded, families, strict=False))
         figures: list[Figure] = [
             Decimal(text) if is_number(text) else None if text in ("", *_NULL_WORDS) else text for text in row[width:]
@@ -97,6 +98,13 @@ def _labelled(input: Input, wanted: list[str], families: list[Family], engine: E
         if reader.is_open(pair, family):
             raise open_reading(input.label, reader.column(pair).name, reader.reading(pair))
     return engine.rows(f"select {commas(exact.label(reader.value(pair)) for pair in read_as)} from {reader.rows()}")
+
+
+def _guarded(ours: set[str], theirs: set[str]) -> dict[str, str]:
+    """Our labels by their spelling in a file of ours. A bare formula shows that their answer is no such file."""
+    if any(inert(label) != label and not label.startswith("'") for label in theirs):
+        return {}
+    return {inert(label): label for label in ours}
 
 
 def _label(text: str, known: set[str], guarded: dict[str, str], family: Family) -> str:

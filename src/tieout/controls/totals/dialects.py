@@ -1,5 +1,7 @@
 """The sums in each server's SQL. A dialect states only where its own differs from portable.py."""
 
+from typing import Any
+
 from tieout.controls.totals.exact import Way
 from tieout.controls.totals.portable import Sums
 from tieout.engine.sql import identifier
@@ -125,6 +127,12 @@ class Snowflake(Sums):
 class Oracle(Sums):
     sqlglot, setup, wide_type = "oracle", "alter session set time_zone = 'UTC'", "number"
     name = Snowflake.name
+
+    def adapt(self, tree: Any) -> None:
+        from sqlglot import exp
+
+        for both in reversed(list(tree.find_all(exp.BitwiseAnd))):
+            both.replace(exp.Anonymous(this="BITAND", expressions=[both.left, both.right]))
 
     def text(self, value: str) -> str:
         return f"to_char({value})"

@@ -1,6 +1,7 @@
 """The functions of a clause. Each is DuckDB's SQL: a function's or macro's name, or an expression in `_`."""
 
 import re
+from decimal import Decimal
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.totals import FORMAT, Settings
 from tieout.model.types import NUMBER_TEXT, Family, Type
 
+_LONGEST_FACTOR = 20
 _MACRO = re.compile(
     r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*+create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?(?:macro|function)\b"
 )
@@ -54,6 +56,25 @@ class Functions:
             raise TieoutError(f"unknown function '{function}'; {hint}")
         return f"{function}(_)"
 
+    def of_sum(self, function: str) -> str:
+        """DuckDB divides in doubles, so a division by 100 or 8 becomes a product, which is exact."""
+        expression = self.expression(function)
+        if "/" not in expression:
+            return function
+        import sqlglot
+        from sqlglot import exp
+
+        try:
+            tree = exp.paren(sqlglot.parse_one(expression, read="duckdb"))
+        except sqlglot.errors.SqlglotError:
+            return function
+        for division in reversed(list(tree.find_all(exp.Div))):
+            divisor = division.right.unnest()
+            if isinstance(divisor, exp.Literal) and divisor.is_number and (factor := _reciprocal(divisor.name)):
+                division.replace(exp.Mul(this=division.left, expression=exp.Literal.number(factor)))
+                function = str(tree.this.sql("duckdb"))
+        return function
+
     def applied(self, function: str, value: Value, relation: str, column: str) -> Value:
         """The function of a value of the relation."""
         try:
@@ -71,6 +92,14 @@ class Functions:
         """The parameters and the body of each macro of the libraries."""
         listed = "select function_name, parameters, macro_definition from duckdb_functions() where not internal"
         return {name.lower(): (parameters, body) for name, parameters, body in self._engine.rows(listed) if body}
+
+
+def _reciprocal(number: str) -> str | None:
+    """Where it is a short decimal."""
+    if not (divisor := Decimal(number)):
+        return None
+    text = f"{1 / divisor:f}"
+    return text if len(text) <= _LONGEST_FACTOR and Decimal(text) * divisor == 1 else None
 
 
 def _argument(value: Value) -> str:

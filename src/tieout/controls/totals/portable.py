@@ -5,6 +5,7 @@ Where tieout knows the type, `ways` may have something quicker.
 """
 
 from decimal import Decimal
+from typing import Any
 
 from tieout.controls.totals.exact import ONE, Way, float_limit, float_units, last_place
 from tieout.engine.sql import identifier
@@ -25,6 +26,9 @@ class Sums:
     def kept(self, aggregate: str) -> str:
         """A dialect whose totals use an aggregate many times notes it in `aggregates`, for a query of its own."""
         return aggregate
+
+    def adapt(self, tree: Any) -> None:
+        """Rewrite those parts of a user's expression that sqlglot does not translate."""
 
     def name(self, name: str) -> str:
         """Quoted, and such that it finds what the same name would without quotes."""

@@ -85,8 +85,11 @@ class Query:
                 cell = self._truth(cell) if family is Family.BOOLEAN and not clause.before else sums.as_number(cell)
                 total = sums.number_total(value, settings.float_places)
             cells.append(cell)
-            plain = clause.after is None or clause.after == FORMAT
-            selected.append(total if plain else self._applied(clause.after or "", sums.as_number(f"({total})")))
+            if clause.after and clause.after != FORMAT:
+                # SQLite has only doubles, in which a quotient is nearer than a product.
+                after = clause.after if isinstance(sums, Sqlite) else self._functions.of_sum(clause.after)
+                total = self._applied(after, sums.as_number(f"({total})"))
+            selected.append(total)
         conditions = "\n  and ".join(self._conditions(next(families, None)))
         named = {f"c{place}": cell for place, cell in enumerate(cells or ["1"], 1)}
         rows = "\nunion all\n".join(
@@ -153,8 +156,7 @@ class Query:
 
         try:
             tree = inlined(exp.paren(sqlglot.parse_one(expression, read="duckdb")), 0)
-            for both in reversed(list(tree.find_all(exp.BitwiseAnd))) if self._sums.sqlglot == "oracle" else ():
-                both.replace(exp.Anonymous(this="BITAND", expressions=[both.left, both.right]))  # sqlglot leaves the &
+            self._sums.adapt(tree)
             for column in list(tree.find_all(exp.Column)):
                 name = sources.get(names.find(column.name, list(sources)) or "", column.name)
                 column.replace(exp.Var(this=value or f"t.{self._sums.name(name)}"))

@@ -80,8 +80,22 @@ def finished(name: str, tally: Tally, functions: Functions, engine: Engine) -> S
             continue
         listed = literal(",".join("" if row[place] is None else f"{row[place]:f}" for row in groups.values()))
         sums = f"unnest(string_split({listed}, ',')) with ordinality s(total, place)"
-        value = functions.applied(clause.after, Value(f"nullif(total, '')::{type.sql}", type), sums, clause.source)
+        total = Value(f"nullif(total, '')::{type.sql}", type)
+        value = functions.applied(functions.of_sum(clause.after or ""), total, sums, clause.source)
         found = engine.rows(f"select {exact.label(value)} from {sums} order by place")
+        if value.type.family is Family.FLOAT:
+            tally.notes += _lost(clause.source, [row[place] for row in groups.values()], [text for (text,) in found])
         for row, (text,) in zip(groups.values(), found, strict=False):
             row[place] = Decimal(text) if value.type.family in NUMERIC and is_number(text) else text or None
     return Sheet(name, tally.request, tally.families, groups, list(dict.fromkeys(tally.notes)), tally.filtered)
+
+
+def _lost(name: str, sums: list[Decimal | None], results: list[str]) -> list[Note]:
+    """Where a function that gives a double would give the same for another sum."""
+    if any(text and not is_number(text) for text in results):
+        why = "gives NaN or infinity"
+    elif any(total and Decimal(repr(float(total))) != total for total in sums):
+        why = "gives a float, which cannot hold all the sum's digits"
+    else:
+        return []
+    return [Note(f"The function after the sum of '{name}' {why}, so a difference could go unseen", unchecked=True)]

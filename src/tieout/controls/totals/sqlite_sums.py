@@ -5,6 +5,7 @@ A cell that an expression cannot take gives a real, which makes the whole sum on
 
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 from tieout.controls.totals.exact import ONE, Way, float_limit, last_place
 from tieout.controls.totals.portable import Sums
@@ -17,6 +18,13 @@ MOST_PLACES = 9
 _SURE_PLACES = 6  # up to these, the fraction of a large real can be scaled without rounding
 _BILLION = 10**9
 _DIGITS = "'.0123456789'"
+_STARTS = {
+    "year": "%Y-01-01 00:00:00",
+    "month": "%Y-%m-01 00:00:00",
+    "day": "%Y-%m-%d 00:00:00",
+    "hour": "%Y-%m-%d %H:00:00",
+    "minute": "%Y-%m-%d %H:%M:00",
+}
 
 
 class Sqlite(Sums):
@@ -73,6 +81,18 @@ class Sqlite(Sums):
         length = f"length({value}) - 20 - length(ltrim(substr({value}, 20), {_DIGITS}))"
         digits = f"substr(substr({value}, 21, {length}) || '000000000', 1, 9)"
         return f"case when substr({value}, 20, 1) = '.' then cast({digits} as integer) when {value} <> '' then 0 end"
+
+    def adapt(self, tree: Any) -> None:
+        from sqlglot import exp, parse_one
+
+        for cut in reversed(list(tree.find_all(exp.TimestampTrunc, exp.DateTrunc))):
+            if (unit := cut.text("unit").lower().removesuffix("s")) not in _STARTS:
+                raise TieoutError(f"in SQLite, date_trunc takes {', '.join(_STARTS)}, and not '{unit}'")
+            # Without its fraction, which SQLite could round up into the next day.
+            time = parse_one(f"substr(t, 1, 19) || ltrim(substr(t, 20), {_DIGITS})", read="sqlite")
+            for column in list(time.find_all(exp.Column)):
+                column.replace(cut.this.copy())
+            cut.replace(exp.Anonymous(this="strftime", expressions=[exp.Literal.string(_STARTS[unit]), time]))
 
     def floored(self, whole: str, divisor: int) -> str:
         shift = 10**12 // divisor  # division cuts towards zero
