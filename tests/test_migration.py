@@ -211,3 +211,14 @@ def test_a_result_is_not_taken_over_for_other_files_or_options(interrupted, tieo
     assert taken_over(tieout_cli(*command, "--resume")) == ["y"]
     interrupted("--format", "json")
     assert taken_over(tieout_cli(*command)) == []
+
+
+def test_the_tables_of_large_duckdb_files_share_an_engine(monkeypatch):
+    monkeypatch.setattr("tieout.api.workers.SMALL_BYTES", 0)
+    for name, value in (("a", 1), ("b", 2)):
+        with duckdb.connect(f"{name}.duckdb") as database:
+            database.execute("create table first (id int primary key); insert into first values (1)")
+            database.execute(f"create table second as select {value} as v; create table third as select 1 as v")
+    tables = tieout.verify_all("a.duckdb", "b.duckdb").tables
+    found = [(table.verdict, table.stats["key_origin"] == "declared") for table in tables]
+    assert found == [("pass", True), ("block", False), ("pass", False)]

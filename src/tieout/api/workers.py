@@ -53,6 +53,9 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
     workers = min(len(together), batch.jobs or min(_MOST_WORKERS, os.cpu_count() or 1))
     if workers > 1:
         _Crew(jobs, together, finished, progress).finish(workers)
+    # One engine, so that a large DuckDB file is opened, and its catalog read, once for all its tables.
+    if len(in_turn := [n for n, job in enumerate(jobs) if n not in outcomes and _in_duckdb(job)]) > 1:
+        _Crew(jobs, in_turn, finished, progress).finish(1)
     for number, job in enumerate(jobs):
         if number not in outcomes:
             finished(number, _alone(job, progress))
@@ -73,6 +76,10 @@ def _is_light(job: Job) -> bool:
     """Whether it leaves this machine's cores free for another table."""
     on_servers = all(spec.kind == "url" for spec in job.specs)
     return not job.options.rows_out and (on_servers or all(map(_is_small_file, job.specs)))
+
+
+def _in_duckdb(job: Job) -> bool:
+    return all(spec.kind == "duckdb" and "query" not in spec.settings for spec in job.specs)
 
 
 def _is_small_file(spec: Spec) -> bool:
@@ -131,7 +138,7 @@ class _Crew:
                 with Engine(memory) as engine:
                     self._engines.append(engine)
                     while number is not None and (job := self._jobs[number]).options.memory == memory:
-                        engine.reset()
+                        engine.reset(spec.path.resolve() for spec in job.specs if spec.kind == "duckdb")
                         small = all(map(_is_small_file, job.specs))
                         engine.run(f"set threads = {1 if small else max(2, engine.threads // workers)}")
                         self._finished(number, check(job, engine))

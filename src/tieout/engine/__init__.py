@@ -4,7 +4,7 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
@@ -57,6 +57,7 @@ class Engine:
         self._arrows: list[str] = []
         self._functions: set[str] = set()
         self._shared: dict[Hashable, Any] = {}
+        self._catalogs: dict[str, list[tuple[Any, ...]]] = {}
         self._open = ExitStack()
         self.show_sql = False  # whether to print what is sent to servers
         self.interrupted = False  # for work that goes on outside DuckDB
@@ -120,16 +121,23 @@ class Engine:
             self._memory_mb = min(self._memory_mb, megabytes * max(1, self.threads // 2))
             self.run(f"set memory_limit = '{self._memory_mb}MB'")
 
-    def reset(self) -> None:
-        """Forget every table, database and file, which is much quicker than starting another engine."""
-        made = self.rows(
-            "select 'drop table temp.' || table_name from duckdb_tables() where temporary"
-            " union all select 'detach ' || database_name from duckdb_databases() where path is not null"
-        )
+    def reset(self, keep: Iterable[Path] = ()) -> None:
+        """Forget every table, database and file, which is much quicker than starting another engine.
+
+        The databases in `keep` stay attached, unless their files have changed.
+        """
+        kept = {str(path) for path in keep if path in self._watched and self._watched[path] == _stamp(path)}
+        attached = self.rows("select database_name, path from duckdb_databases() where path is not null")
+        made = [f"detach {name}" for name, path in attached if path not in kept]
+        if made:
+            self._catalogs = {}
+        made += [
+            sql for (sql,) in self.rows("select 'drop table temp.' || table_name from duckdb_tables() where temporary")
+        ]
         for name in self._arrows:
             self.connection.unregister(name)
         if made:
-            self.run(";".join(statement for (statement,) in made))
+            self.run(";".join(made))
         for path in self.folder.iterdir():
             if path.is_file():
                 path.unlink()
@@ -159,6 +167,12 @@ class Engine:
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.run(sql).fetchall()
+
+    def catalog_rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """Of a query on the catalog of a database that is attached read-only. It is run once."""
+        if sql not in self._catalogs:
+            self._catalogs[sql] = self.rows(sql)
+        return self._catalogs[sql]
 
     def row(self, sql: str) -> tuple[Any, ...]:
         return self.rows(sql)[0]

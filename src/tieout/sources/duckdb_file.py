@@ -27,11 +27,13 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         return _borrowed(spec, path, engine)
     if query := spec.settings.get("query"):
         return _uncollated(engine, _evaluated(query, database, path, engine))
-    name, is_view, key = _find(spec, database, engine.rows)
+    name, is_view, key = _find(spec, database, engine.catalog_rows)
     relation = _evaluated(f"from {name}", database, path, engine) if is_view else f"{database}.{name}"
     collated = f"select 1 from duckdb_tables() where database_name = {literal(database)} and sql ilike '%collate%'"
     table = (
-        _uncollated(engine, relation) if is_view or engine.rows(collated) else typed_table(engine, "duckdb", relation)
+        _uncollated(engine, relation)
+        if is_view or engine.catalog_rows(collated)
+        else typed_table(engine, "duckdb", relation)
     )
     table.primary_key = key
     return table
@@ -96,14 +98,15 @@ def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, 
     tables = _tables(database, rows)
     if not (wanted := spec.settings.get("table")):
         raise TieoutError(f"name a table, as in duckdb:{spec.target}:TABLE; there are: {', '.join(tables)}")
+    stem, typed = spec.path.stem, {wanted.casefold(), wanted.replace('"', "").casefold()}
     for short, (schema, name, kind) in tables.items():
-        spellings = (short, f"{schema}.{name}", f"{spec.path.stem}.{schema}.{name}")
-        if {wanted.casefold(), wanted.replace('"', "").casefold()} & set(map(str.casefold, spellings)):
+        if typed & set(map(str.casefold, (short, f"{schema}.{name}", f"{stem}.{schema}.{name}"))):
             keys = rows(
-                "select constraint_column_names from duckdb_constraints() where constraint_type = 'PRIMARY KEY' and"
-                f" (database_name, schema_name, table_name) = ({commas(map(literal, (database, schema, name)))})"
+                "select schema_name, table_name, constraint_column_names from duckdb_constraints()"
+                f" where constraint_type = 'PRIMARY KEY' and database_name = {literal(database)}"
             )
-            return f"{identifier(schema)}.{identifier(name)}", kind == "VIEW", tuple(keys[0][0]) if keys else ()
+            key = next((columns for *table, columns in keys if table == [schema, name]), ())
+            return f"{identifier(schema)}.{identifier(name)}", kind == "VIEW", tuple(key)
     raise unknown("table", wanted, tables, place=str(spec.target))
 
 
