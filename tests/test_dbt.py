@@ -6,14 +6,17 @@ from pathlib import Path
 
 import duckdb
 import pytest
+import sqlalchemy
 import yaml
 from environments import DBT, ROOT, environment, once, succeed
 from helpers import sqlite
 from servers import PASSWORD, READER
 
 import tieout
+from tieout import sources
 from tieout.integrations.dbt import changes
 from tieout.integrations.dbt.keys import Keys
+from tieout.model.options import Spelling
 from tieout.sources.dbt import manifest
 
 COMMAND = ("dbt", "--state", "prod-state", "--target", "ci", "--against", "prod")
@@ -113,9 +116,9 @@ def test_a_model_is_a_source_like_any_other(project, tieout_cli, monkeypatch):
 def test_mysql_is_reached_as_its_profile_says(project, mariadb):
     table = mariadb.table("id int", "1", "2")
     login = {"server": "127.0.0.1", "port": mariadb.port, "username": READER, "password": PASSWORD}
-    outputs = {"default": {"type": "mariadb", "schema": "one", **login}}
-    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"outputs": outputs}}))
-    edit(lambda m: m["nodes"][ORDERS].update(database=None, schema="one", alias=table.rpartition("::")[2]))
+    point_at(
+        {"type": "mariadb", "schema": "one", **login}, database=None, schema="one", alias=table.rpartition("::")[2]
+    )
     assert tieout.verify(table, "dbt:orders").stats["matched_rows"] == 2
 
 
@@ -206,7 +209,30 @@ def test_a_key_that_is_an_expression_gives_way_to_the_next(project):
 
 def test_sqlite_is_reached_as_its_profile_says(project):
     table = sqlite("id int", (1,), (2,))
-    outputs = {"default": {"type": "sqlite", "schemas_and_paths": {"main": table.split(":")[1]}}}
-    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"outputs": outputs}}))
-    edit(lambda m: m["nodes"][ORDERS].update(alias="t"))
+    point_at({"type": "sqlite", "schemas_and_paths": {"main": table.split(":")[1]}}, alias="t")
     assert tieout.verify(table, "dbt:orders").stats["matched_rows"] == 2
+
+
+def point_at(target, **node):
+    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"outputs": {"default": target}}}))
+    edit(lambda m: m["nodes"][ORDERS].update(node))
+
+
+def test_snowflake_is_reached_as_its_profile_says(project, snowflake, monkeypatch):
+    table = snowflake.table("id int", "1", "2").partition(":")[2]
+    point_at({"type": "snowflake", **snowflake.parameters}, relation_name=table)
+    monkeypatch.delenv("SNOWFLAKE_ACCOUNT")
+    assert tieout.verify(sqlite("id int", (1,), (2,)), "dbt:orders").stats["matched_rows"] == 2
+
+
+def test_spark_is_reached_as_its_profile_says(project, spark):
+    table = spark.table("id int", "1", "2").partition(":")[2]
+    point_at({"type": "spark", "method": "session"}, relation_name=f"default.{table}")
+    assert tieout.verify(sqlite("id int", (1,), (2,)), "dbt:orders").stats["matched_rows"] == 2
+
+
+@pytest.mark.parametrize("type", ["redshift", "trino"])
+def test_other_targets_give_a_url_that_sqlalchemy_understands(project, type):
+    point_at({"type": type, "host": "127.0.0.1", "port": 5439, "user": READER, "password": PASSWORD}, database="dw")
+    url = sqlalchemy.make_url(sources.parse("dbt:orders", Spelling()).target)
+    assert (url.get_backend_name(), url.password, url.port, url.database) == (type, PASSWORD, 5439, "dw")

@@ -19,7 +19,7 @@ from tieout.sources import dbt, registry
 from tieout.sources.dbt.profiles import Profile
 
 _FILE_KINDS = ("csv", "parquet", "json", "xlsx", "sqlite", "duckdb", "snapshot")
-OPENED_KINDS = (*_FILE_KINDS, "url")
+OPENED_KINDS = (*_FILE_KINDS, "url", "snowflake")  # not Spark, where the name of a table can be that of any file
 _OF_ANY_SOURCE = ("where", *(field.name for field in fields(Spelling)))
 _OPTIONS = {
     *("name", "base_dir", "key", "cols", "ignore", "map", "where", "source", "sample", "strategy"),

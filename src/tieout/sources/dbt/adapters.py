@@ -11,6 +11,13 @@ from tieout.sources.dbt.manifest import Relation
 from tieout.sources.dbt.profiles import Target
 
 Source = dict[str, Any]
+# The connector's parameter for each setting.
+_SNOWFLAKE = {
+    **{name: name for name in ("account", "user", "password", "authenticator", "token", "role", "warehouse")},
+    **{name: name for name in ("database", "schema", "host", "port", "protocol")},
+    "private_key_path": "private_key_file",
+    "private_key_passphrase": "private_key_file_pwd",
+}
 
 
 def source(target: Target, relation: Relation, project: Path) -> Source:
@@ -35,7 +42,8 @@ def _table(relation: Relation) -> str:
 
 
 def _url(scheme: str, target: Target, host: str, database: str, parameters: dict[str, str]) -> str:
-    login = ":".join(quote(target.get(*names), safe="") for names in (("user", "username"), ("password", "pass")))
+    user, password = (quote(target.get(*names), safe="") for names in (("user", "username"), ("password", "pass")))
+    login = user + f":{password}" * bool(password)
     query = urlencode({name: value for name, value in parameters.items() if value}, quote_via=quote)
     return f"{scheme}://{login}@{host}/{quote(database, safe='')}{'?' * bool(query)}{query}"
 
@@ -82,9 +90,42 @@ def _mysql(target: Target, relation: Relation, project: Path) -> Source:
     }
 
 
+def _snowflake(target: Target, relation: Relation, project: Path) -> Source:
+    login = {name: value for own, name in _SNOWFLAKE.items() if (value := target.get(own))}
+    if key := target.get("private_key"):
+        if target.get("private_key_passphrase"):
+            raise TieoutError(f"the dbt target '{target.name}' holds an encrypted key; give it as private_key_path")
+        login["private_key"] = "".join(line for line in key.splitlines() if "-----" not in line)  # from PEM to base64
+    if login.get("authenticator") == "oauth" and target.get("oauth_client_id"):
+        raise TieoutError(f"the dbt target '{target.name}' logs in with an OAuth refresh token, which tieout cannot")
+    return {"snowflake": "*", "table": relation.quoted, "connection": login}
+
+
+def _spark(target: Target, relation: Relation, project: Path) -> Source:
+    if target.get("method") != "session":
+        raise TieoutError(f"the dbt target '{target.name}' needs 'method: session'; tieout speaks no Thrift or ODBC")
+    return {"spark": "*", "table": relation.quoted}
+
+
+def _redshift(target: Target, relation: Relation, project: Path) -> Source:
+    parameters = {"sslmode": target.get("sslmode")}
+    url = _url("redshift+psycopg2", target, _address(target), relation.database or _database(target), parameters)
+    return {"url": url, "table": _table(relation)}
+
+
+def _trino(target: Target, relation: Relation, project: Path) -> Source:
+    parameters = {"access_token": target.get("jwt_token")}
+    url = _url("trino", target, _address(target), relation.database or _database(target), parameters)
+    return {"url": url, "table": _table(relation)}
+
+
 _ADAPTERS: dict[str, Callable[[Target, Relation, Path], Source]] = {
     "duckdb": _duckdb,
     "sqlite": _sqlite,
     "postgres": _postgres,
+    "snowflake": _snowflake,
+    "spark": _spark,
+    "redshift": _redshift,
+    "trino": _trino,
     **dict.fromkeys(("mysql", "mysql5", "mariadb"), _mysql),
 }

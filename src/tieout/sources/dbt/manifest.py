@@ -18,6 +18,7 @@ class Relation:
     database: str | None
     schema: str
     name: str
+    quoted: str  # all three, in the quotes that dbt gives them
 
 
 class Manifest:
@@ -76,7 +77,9 @@ def parents(node: Node) -> list[str]:
 
 
 def relation(node: Node) -> Relation:
-    return Relation(node["database"], node["schema"], node.get("identifier") or node["alias"])
+    return Relation(
+        node["database"], node["schema"], node.get("identifier") or node["alias"], node.get("relation_name") or ""
+    )
 
 
 def read(path: Path) -> Manifest:
