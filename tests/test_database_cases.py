@@ -53,6 +53,7 @@ VALUES = {
     "UUID bytes": (P, "uuid", f"'{UUID}'; null", M, "varbinary(16)", f"x'{UUID.replace('-', '')}'; ''", [2]),
     "number text": (M, "varchar(9)", "'2134'; '02134'", P, "int", "2134; 2134", [2]),
     "no rule": (P, "inet", "'10.0.0.1'; '10.0.0.0/8'", P, "inet", "'10.0.0.1'; '10.0.0.0/9'", [2]),
+    "addresses": (P, "inet", "'10.0.0.1'; '::1'; '10.0.0.0/8'; '10.0.0.1/8'", M, "text", "'10.0.0.1'; '::1'; '10.0.0.0/8'; '10.0.0.1'", [4]),
     "money": (P, "money", "1.50; 2", M, "decimal(9,2)", "1.5; 2.01", [2]),
     "geometry": (M, "point", "point(1, 2); point(1, 2)", M, "point", "point(1, 2); point(1, 3)", [2]),
 }

@@ -3,6 +3,7 @@
 import json
 import socket
 
+import duckdb
 import pytest
 import servers
 from helpers import parquet, raised
@@ -72,6 +73,10 @@ def test_what_cannot_be_read_is_exit_2_with_its_cause(server, tieout_cli):
         causes = {
             f"{server.url()}::absent": "unknown table 'absent'",
             f"{server.url()}::select nothing": "nothing",
+            f"{server.url()}::select timeout": "answered with an error",
+            table.replace("://", ":/"): "must have the form",
+            table.replace("://", "//"): "must have the form",
+            table.partition("://")[2]: "must have the form",
             server.url(): "name a table",
             table.replace("s3cr", "wrong"): "the login was refused",
             f"{server.url(port=deaf.getsockname()[1])}::t": "cannot be reached",
@@ -92,3 +97,17 @@ def test_a_password_needs_no_escapes_and_is_never_shown(server, driver):
     assert result.verdict == "pass"
     assert result.before == result.after == f"{server.scheme}://reader:***@{table.rpartition('@')[2]}"
     assert "w#d" not in json.dumps(result.to_dict())
+
+
+def test_an_incomplete_mysql_url_says_what_it_lacks(mariadb):
+    for url, cause in {mariadb.url(""): "no database", f"{mariadb.url()}?read_timeout=x": "must be a number"}.items():
+        with pytest.raises(TieoutError, match=cause):
+            verify(f"{url}::t", f"{url}::t")
+
+
+def test_intervals_equal_those_of_duckdb(postgres):
+    spans = ["-1 day", "-1 year -1 month", "-11 days +2 hours", "-1 month +1 day", "1 day -1.5 seconds", "0 days"]
+    rows = [f"{id}, interval '{span}'" for id, span in enumerate(spans)]
+    with duckdb.connect("spans.duckdb") as file:
+        file.execute(f"create table t as from (values ({'), ('.join(rows)})) v(id, span)".replace("+", ""))
+    assert verify(postgres.table("id int, span interval", *rows), "duckdb:spans.duckdb:t").verdict == "pass"

@@ -164,6 +164,23 @@ def test_two_servers(postgres, mariadb, tieout_cli, monkeypatch):
     assert verdicts(tieout.run_config()) == {"customers": "pass", "order_lines": "block"}
 
 
+def test_tables_that_a_server_hides_are_not_passed(mariadb, tieout_cli):
+    mariadb.run("create user narrow", "create database hiding", "create database shown", "create role wide")
+    mariadb.run(*(f"create table {name} (id int)" for name in ("hiding.a", "hiding.lost", "shown.a")))
+    mariadb.run("grant select on hiding.a to narrow", "grant select on shown.* to wide")
+    mariadb.run("grant wide to narrow", "set default role wide for narrow")
+    before, after = (mariadb.admin_url(name).replace("root", "narrow") for name in ("hiding", "shown"))
+    assert verdicts(tieout.verify_all(before, after)) == {"a": "pass", before: "review"}
+    tieout_cli("init", before, after)
+    assert "is not shown" in Path("tieout.yml").read_text()
+
+
+def test_a_config_holds_no_secret_of_a_urls_parameters(postgres, tieout_cli):
+    sides = [f"{postgres.admin_url()}?sslpassword=hush::t", "postgresql://127.0.0.1/one?key_passphrase=hush::t"]
+    assert "set BEFORE_URL and AFTER_URL" in tieout_cli("init", *sides).out
+    assert "hush" not in Path("tieout.yml").read_text()
+
+
 @pytest.fixture
 def interrupted(tieout_cli, monkeypatch):
     """Run a comparison of three tables that is interrupted at the last. Gives its command."""

@@ -246,6 +246,18 @@ def test_rows_that_a_policy_hides_are_not_passed(postgres):
     assert raised(verify(table, postgres.table("id int"))) == {"coverage"}
 
 
+def test_nor_are_they_behind_views(postgres):
+    screened, plain = postgres.table("id int", "1"), postgres.table("id int")
+    postgres.run(f"alter table {name_of(screened)} enable row level security")
+    for name in map(name_of, (screened, plain)):
+        postgres.run(
+            f"create view {name}_inner with (security_invoker) as select * from {name}",
+            f"create view {name}_outer as select * from {name}_inner",
+        )
+    assert raised(verify(f"{screened}_outer", plain)) == {"coverage"}
+    assert verify(f"{plain}_outer", plain).verdict == "pass"
+
+
 def slow(server, marker):
     sleep = "pg_sleep(20)::text" if server.scheme == "postgresql" else "sleep(20)"
     return f"::select id, {sleep} as {marker} from {name_of(server.table('id int', '1', '2'))}"

@@ -15,11 +15,12 @@ from tieout.equality import names
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.results import Finding, RunResult, Severity, TableResult
-from tieout.sources import catalog, folders
+from tieout.sources import catalog, folders, registry
 from tieout.sources.catalog import Catalog
 from tieout.sources.table import Spec
 
 _OF_ONE_TABLE = ("name", "cols", "expect_change", "tolerances", "source", "rows_out")
+PARTLY_LISTED = "It may have tables that this user is not shown; grant SELECT on the whole database"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Migration:
     before: Catalog
     after: Catalog
     partners: dict[str, str]
+    partly_listed: list[str]  # the sources that may have tables which their user is not shown
 
     @property
     def missing(self) -> list[str]:
@@ -58,6 +60,7 @@ def plan(before: Any, after: Any, options: Options) -> Migration | None:
         if _are_parquet_tables(old, new, engine, keyed=bool(options.key)):
             return None
         first, second = catalog.read(before, old, engine), catalog.read(after, new, engine)
+        partly_listed = [spec.label for spec in (old, new) if _may_hide_tables(spec, engine)]
     partners = _partners(list(first.tables), list(second.tables))
     if "xlsx" in (old.kind, new.kind):
         lone_sheets = old.kind == new.kind and len(first.tables) == len(second.tables) == 1
@@ -65,7 +68,12 @@ def plan(before: Any, after: Any, options: Options) -> Migration | None:
             return None
     if not (first.tables or second.tables):
         raise TieoutError(f"there is no table in {old.label}, nor in {new.label}")
-    return Migration((old, new), first, second, partners)
+    return Migration((old, new), first, second, partners, partly_listed)
+
+
+def _may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    ask = getattr(registry.kind(spec.kind), "may_hide_tables", None)
+    return bool(ask and ask(spec, engine))
 
 
 def _are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
@@ -130,6 +138,7 @@ def _uncompared(migration: Migration) -> list[TableResult]:
         (migration.missing, "schema", "block", f"The table is missing: it is only in {before}"),
         (migration.new, "coverage", "review", f"The table was not compared: it is only in {after}"),
         (migration.unread, "coverage", "review", "The file is of no kind that is read, and has no identical copy"),
+        (migration.partly_listed, "coverage", "review", PARTLY_LISTED),
     ]
     return [
         TableResult(name=name, before=before, after=after, findings=[Finding(check, severity, message)])

@@ -39,6 +39,8 @@ def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
     ]
     left_out = [*found.new, *found.unread] if found else []
     notes = "".join(f"# Not compared, as it has no partner: {printable(name)}\n" for name in left_out)
+    if found:
+        notes += "".join(f"# {printable(label)}: {migration.PARTLY_LISTED}\n" for label in found.partly_listed)
     text = yaml.safe_dump({"tables": tables}, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000)
     return _HEAD + notes + text, list(variables.values())
 
@@ -60,6 +62,8 @@ def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[s
 def _has_secret(spec: Spec) -> bool:
     if registry.reads_files(spec.kind) or spec.label.startswith("dbt:"):
         return False
+    if (secrets := getattr(registry.kind(spec.kind), "secrets", None)) and secrets(spec):
+        return True
     return "***" in spec.label or redact(str(spec.target)) != spec.target
 
 

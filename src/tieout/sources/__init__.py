@@ -4,6 +4,7 @@ A package adds a kind by naming such a module in the entry-point group `tieout.s
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -19,6 +20,8 @@ from tieout.sources import registry
 from tieout.sources.table import Spec, Table
 
 _SPELLING_KEYS = [field.name for field in fields(Spelling)]
+# USER:PASSWORD@HOST behind no scheme, or a mistyped one. As a file's name, it would be shown with its password.
+_LOGIN = re.compile(r"(?s)\w[\w+/.-]+:.+@[\w.-]+(:\d+)?(/[\w-]*)?(\?.*|::.*)?")
 
 
 def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
@@ -87,6 +90,8 @@ def _settings_of(text: str) -> dict[str, Any]:
         name = registry.by_suffix(text[:colon_at])
         if name in ("xlsx", "sqlite", "duckdb") and not os.path.lexists(text):
             return registry.kind(name).parse(name, text)
+    if _LOGIN.fullmatch(text) and not (registry.knows_suffix(text) or os.path.lexists(text)):
+        return {"url": text}
     return {"path": text}
 
 

@@ -52,6 +52,14 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
     return connect(spec, engine).list_tables()
 
 
+def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    return not _as_file(spec) and connect(spec, engine).may_hide_tables()
+
+
+def secrets(spec: Spec) -> list[str]:
+    return urls.parse(spec.target).secrets
+
+
 def _as_file(spec: Spec) -> Spec | None:
     """sqlite:///shop.db has a reader of its own."""
     url = urls.parse(spec.target)

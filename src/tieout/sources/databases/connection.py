@@ -30,6 +30,7 @@ _CAUSES = {
     "the server cannot be reached": r"(failed|can't|could not) (to )?connect|connection refused",
     "the connection was lost": r"lost connection|gone away|closed the connection|terminating|no connection|was killed",
 }
+_QUOTED_NAME = re.compile(r"""(["'`])\S+\1""")  # a column called timeout is no sign of one
 
 
 @dataclass
@@ -60,6 +61,10 @@ class Connection(ABC):
     @abstractmethod
     def list_tables(self) -> list[str]:
         """The names of the tables, without views, each as a source's `table` may give it."""
+
+    def may_hide_tables(self) -> bool:
+        """Whether the server may have left out of that list some that this user cannot read."""
+        return False
 
     @abstractmethod
     def find(self, typed: str) -> Relation: ...
@@ -92,7 +97,7 @@ class Connection(ABC):
         except TieoutError:
             raise
         except self.errors as error:
-            said, text = self.reason(str(error)), str(error)
+            said, text = _QUOTED_NAME.sub("_", self.reason(str(error))), str(error)
             for secret in self._secrets:
                 text = text.replace(secret, "***")
             cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, said, re.I)), None)

@@ -21,6 +21,7 @@ from tieout.sources.databases.urls import Url
 
 _BATCH_BYTES = 4 << 20
 _BINARY_CHARSET, _UNSIGNED_FLAG = 63, 32
+_TABLE_DENIED, _NO_SUCH_TABLE = 1142, 1146
 # Of the server's modes, those stay that decide what a user's SQL means. Others pad CHAR, or make '' NULL.
 _SYNTAX_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "NO_BACKSLASH_ESCAPES", "IGNORE_SPACE", "HIGH_NOT_PRECEDENCE")
 _BEGIN = (
@@ -93,11 +94,14 @@ class MySql(Catalog, Database):
     def _connect(self) -> Any:
         url, place = self._url, urlsplit(f"//{self._url.host}")
         given = {"connect_timeout": 15, "user": url.user or None, "password": url.password.encode()}
-        for name, _ in url.parameters:
+        for name, value in url.parameters:
             if name not in _PARAMETERS:
                 raise unknown("parameter", name, _PARAMETERS, place=self.label)
+            try:
+                given[name] = _PARAMETERS[name](value)
+            except ValueError:
+                raise TieoutError(f"the parameter '{name}' of {self.label} must be a number") from None
         try:
-            given |= {name: _PARAMETERS[name](value) for name, value in url.parameters}
             address = {"host": place.hostname, "port": place.port or 0, "database": url.database or None}
             raw = {"conv": self._driver.converters.encoders, "use_unicode": False, "autocommit": True}
             return self._driver.connect(**address, **{"charset": "utf8mb4", **given}, **raw)
@@ -145,6 +149,8 @@ class MySql(Catalog, Database):
         return re.sub(r"""^\(\d+, (["'])(.*)\1\)$""", r"\2", error) or "no connection"
 
     def relations(self, schema: str | None = None) -> list[Relation]:
+        if schema is None and not self._url.database:
+            raise TieoutError(f"{self.label} names no database; write it after the last / of the URL")
         found = self.rows(
             "select table_schema, table_name, table_schema = database(), table_type, table_rows"
             " from information_schema.tables where table_type <> 'SEQUENCE'"
@@ -154,6 +160,18 @@ class MySql(Catalog, Database):
             Relation(schema, name, own == 1, "VIEW" in kind, int(rows or 0) or None)
             for schema, name, own, kind, rows in found
         ]
+
+    def may_hide_tables(self) -> bool:
+        """Only a user who may read the whole database is told that a table does not exist. Roles count too."""
+        self.show(sql := "select 1 from `tieout: no such table` limit 0")
+        with self.reporting(self.label):
+            try:
+                self._connection.query(sql)
+            except self._driver.MySQLError as error:
+                if error.args[0] not in (_TABLE_DENIED, _NO_SUCH_TABLE):
+                    raise
+                return bool(error.args[0] == _TABLE_DENIED)
+        return False
 
     def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
         """The catalog hides what the user may not read, so only the server can tell denied from missing."""

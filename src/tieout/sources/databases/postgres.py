@@ -61,7 +61,9 @@ _PLAIN = {
     },
     "oid": (Type.of("BIGINT"), "{}::int8"),
     "money": (NUMBER_TEXT, "{}::numeric"),
-    "interval": (OTHER, "replace({}::text, 'mon', 'month')"),
+    # As the engine prints one: "-1 day 02:00:00", not "-1 days +02:00:00".
+    "interval": (OTHER, "regexp_replace(replace({}::text, 'mon', 'month'), '[+]|(-1 [a-z]+)s', E'\\\\1', 'g')"),
+    "inet": (OTHER, "abbrev({})"),  # a cast to text would add /32 to a host's address
     **dict.fromkeys(("json", "jsonb"), (JSON_TEXT, "{}::text")),
     "hstore": (JSON_TEXT, "to_json({})::text"),
 }
@@ -147,6 +149,7 @@ class Postgres(Catalog, Database):
         ((inherited, screened),) = self.rows(
             f"select relhassubclass and relkind = 'r', row_security_active(oid) from pg_class where oid = {table}"
         )
+        screened = screened or (relation.is_view and self._is_screened(relation))
         hidden = f"{self.label}: row-level security may hide rows from this role; name a SELECT to accept that"
         return Description(
             self._fields(columns),
@@ -154,6 +157,14 @@ class Postgres(Catalog, Database):
             key_is_enforced=not inherited,
             notes=[Note(hidden, unchecked=True)] * screened,
         )
+
+    def _is_screened(self, view: Relation) -> bool:
+        """With row security off, the server refuses a query that a policy would filter, at any depth of views."""
+        nothing = f"select 1 from {self.source(view)} limit 0"
+        self._run("savepoint screened; set local row_security = off")
+        refused = self.attempt(nothing) is None
+        self._run("rollback to screened")
+        return refused
 
     def describe_query(self, source: str) -> Description:
         nothing = f"(select * from {source} limit 0) t"

@@ -41,7 +41,9 @@ class Url:
         named = [
             value
             for name, value in self.parameters
-            if re.search(r"(?i)passw|pwd|secret|token|odbc_connect|credentials", name)
+            if re.search(
+                r"(?i)passw|passphrase|pwd|secret|(api|access|private)_?key|token|odbc_connect|credentials", name
+            )
         ]
         return [secret for secret in (self.password, *named) if secret]
 
