@@ -55,6 +55,7 @@ def test_listed_tables_can_be_opened(postgres):
     postgres.run("create database listed", database=None)
     postgres.run(
         'create schema "Other"; create table "Other"."a.b" (id int); create table plain (id int);'
+        'create table "Other".twin (id int); create table "Other.twin" (id int);'
         "create view seen as select 1 as id; create table parts (id int) partition by range (id);"
         "create table part1 partition of parts default",
         database="listed",
@@ -62,7 +63,7 @@ def test_listed_tables_can_be_opened(postgres):
     url = postgres.admin_url("listed")
     with Engine() as engine:
         names = databases.list_tables(sources.parse(url, Spelling()), engine)
-    assert names == ['Other."a.b"', "parts", "plain"]
+    assert names == ['"Other.twin"', 'Other."a.b"', "Other.twin", "parts", "plain"]
     assert {verify(f"{url}::{name}", {"url": url, "table": name}).verdict for name in names} == {"pass"}
 
 

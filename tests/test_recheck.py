@@ -1,6 +1,8 @@
 """Telling replication lag from loss. The replica catches up while tieout waits."""
 
 import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -57,6 +59,24 @@ def test_on_servers_only_the_differing_keys_are_read_again(postgres, server, mea
     assert (result.stats["missing_keys"], result.stats["rows_after"]) == (lost, 4 - lost)
     assert (result.verdict == "pass") != lost
     assert "9" in capsys.readouterr().err.partition(" in (")[2]
+
+
+def test_a_change_of_the_table_during_the_wait_is_no_deadlock(server, meanwhile, monkeypatch):
+    monkeypatch.setattr(recheck, "LOCK_SECONDS", 1)
+    before, after = server.table("id int primary key", "1"), server.table("id int primary key")
+    waiting = {
+        "postgresql": "select 1 from pg_locks where not granted",
+        "mysql": "select 1 from information_schema.processlist where state like '%metadata lock'",
+    }
+
+    def truncate():
+        change = pool.submit(server.run, f"truncate table {after.rpartition(':')[2]}")
+        while not (change.done() or server.run(waiting[server.scheme])):
+            time.sleep(0.01)
+
+    meanwhile.append(truncate)
+    with ThreadPoolExecutor() as pool, pytest.raises(tieout.TieoutError, match=r"(?i)timed out.*lock"):
+        tieout.verify(before, after, recheck=30)
 
 
 def test_only_what_differs_both_times_is_reported(meanwhile, any_size):

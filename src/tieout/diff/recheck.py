@@ -14,10 +14,13 @@ from tieout.model.facts import Note
 from tieout.model.options import Options
 from tieout.model.types import Family, Side
 from tieout.model.wording import counted
+from tieout.sources import registry
 from tieout.sources.table import Spec
 
 BEFORE, AFTER = Side
 MOST_KEYS_LISTED = 1000  # beyond that, the second reading is of the whole table
+# An ALTER or TRUNCATE waits for the first reading's snapshot, and the second would wait behind it for ever.
+LOCK_SECONDS = 10
 
 
 def refuse_unrepeatable(specs: list[Spec]) -> None:
@@ -84,6 +87,8 @@ def _still_differing(diff: Diff, options: Options) -> str:
     before, after = (input.spec for input in diff.plan.inputs.values())
     with Engine(options.memory) as engine:
         engine.show_sql = options.show_sql
+        for spec in (before, after):
+            _limit_lock_waits(spec, engine)
         second = compare(before, after, options, engine)
         if not _spell_keys_alike(diff, second):
             raise TieoutError("the columns, or the key's type, changed while waiting to recheck; run again")
@@ -92,6 +97,11 @@ def _still_differing(diff: Diff, options: Options) -> str:
         found = file_literal(diff.engine.scratch(".parquet"))
         engine.run(f"copy (select key from ({_differing(second)})) to {found}")
     return f"from read_parquet({found}, hive_partitioning = false)"
+
+
+def _limit_lock_waits(spec: Spec, engine: Engine) -> None:
+    if limit := getattr(registry.kind(spec.kind), "limit_lock_waits", None):
+        limit(spec, engine, LOCK_SECONDS)
 
 
 def _spell_keys_alike(first: Diff, second: Diff) -> bool:

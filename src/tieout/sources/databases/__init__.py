@@ -56,6 +56,11 @@ def may_hide_tables(spec: Spec, engine: Engine) -> bool:
     return not _as_file(spec) and connect(spec, engine).may_hide_tables()
 
 
+def limit_lock_waits(spec: Spec, engine: Engine, seconds: int) -> None:
+    if not _as_file(spec):
+        connect(spec, engine).limit_lock_waits(seconds)
+
+
 def secrets(spec: Spec) -> list[str]:
     return urls.parse(spec.target).secrets
 

@@ -38,6 +38,8 @@ class Catalog(ABC):
         """The table of that name, or else the only one that has it in another case."""
         parts = name_parts(typed)
         relations = self.relations(parts[0] if len(parts) == 2 else None)
+        if listed := [each for each in relations if str(each) == typed]:  # a.b is not "a.b", where both exist
+            return listed[0]
         for fold in (str, str.casefold):
             wanted = [list(map(fold, parts)), [fold(typed)]]
             found = [

@@ -66,6 +66,10 @@ class Connection(ABC):
         """Whether the server may have left out of that list some that this user cannot read."""
         return False
 
+    def limit_lock_waits(self, seconds: int) -> None:
+        """From now on, fail a statement that waits longer for a table's lock, where the server can."""
+        return
+
     @abstractmethod
     def find(self, typed: str) -> Relation: ...
 

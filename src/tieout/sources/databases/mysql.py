@@ -136,6 +136,9 @@ class MySql(Catalog, Database):
                 cursor._result.unbuffered_active = False
                 self.close()
 
+    def limit_lock_waits(self, seconds: int) -> None:
+        self._described(f"set lock_wait_timeout = {seconds}")
+
     def cancel(self) -> None:
         with closing(self._connect()) as other:
             other.query(f"kill query {self._connection.thread_id():d}")

@@ -126,6 +126,9 @@ class Postgres(Catalog, Database):
             except (OSError, pa.ArrowException) as error:
                 raise _Broken(str(error)) from None
 
+    def limit_lock_waits(self, seconds: int) -> None:
+        self._run(f"set local lock_timeout = '{seconds}s'")
+
     def cancel(self) -> None:
         self._connection.cancel()
 
