@@ -61,10 +61,11 @@ class Writer:
         sent = commas(f"{self._target.sent(name)} as {contract.value(name)}" for name in contract.columns)
         for place, (number,) in enumerate(sorted(due)):
             engine.stage(f"Writing {self._target.label}", (place / len(due)).__float__)
-            yield engine.connection.sql(
+            batch = engine.connection.sql(
                 f"select line, state = 'missing' as is_new, {_digest(contract)} as digest, {sent} from {rows}"
-                f" where line between {max(watermark + 1, number * size)} and {(number + 1) * size - 1} order by line"
+                f" where line between {max(watermark + 1, number * size)} and {(number + 1) * size - 1}"
             ).to_arrow_table()
+            yield batch.sort_by("line")  # nearly in order already, which Arrow gains from and the engine does not
 
     def _commit(self, round: int, rows: pa.Table) -> None:
         """A batch that the database refuses is cut down until the rows at fault stand alone.
