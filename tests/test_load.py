@@ -108,6 +108,28 @@ def test_a_row_that_the_database_refuses_is_rejected_and_gives_up_its_key(db):
     assert db.rows() == [(n, n) for n in "12349"]
 
 
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_rows_that_share_a_key_in_the_table_are_not_overwritten(db, dry_run):
+    db.run("create table t (id bigint, n bigint)", "insert into t values (1, 7), (1, 8), (2, 2)")
+    result = load("1,1 2,2 3,3", db, dry_run=dry_run)
+    assert (result.verdict, outcomes(result), written(result)[:3]) == ("block", {2: "altered"}, (1, 0, 1))
+    assert db.rows()[:2] == [("1", "7"), ("1", "8")]
+
+
+def test_other_rows_that_vanish_during_a_load_are_noted(lite):
+    load("1,1", lite)
+    lite.run("create trigger x after insert on t begin delete from t where id = 1; end")
+    assert load("2,2", lite).notes == ["the table lost 1 other row meanwhile, to a trigger or another program"]
+
+
+def test_a_name_that_postgres_would_cut_short_is_refused(pg):
+    long = "é" * 32
+    for name, target in (("n", pg.target + long), (long, pg.target)):
+        with pytest.raises(tieout.TieoutError, match="too long for PostgreSQL"):
+            tieout.load(text_file(f"{name}\n1\n"), target, contract={"key": name, "columns": {name: "text"}})
+    assert not pg.run("select 1 from pg_tables where schemaname = current_schema()")
+
+
 def test_duplicates_are_found_across_batches(lite):
     result = load("1,1 2,2 3,3 01,1", lite, batch_rows=2)
     assert (result.verdict, result.rows[0].first_line, result.batches) == ("pass", 2, 2)
@@ -222,6 +244,25 @@ def test_rejects_can_be_fixed_and_loaded_again(lite):
     fixed = Path("r.csv").read_text().replace(",,03", ",b,03").replace("c,1,2,3", "c,,").replace(",soon", ",")
     assert tieout.load(text_file(fixed), lite.target, contract=contract).passed
     assert lite.rows() == [("=d", "None"), ("a", "2026-04-25"), ("b", "2026-04-03"), ("c", "None")]
+
+
+def test_rejects_load_under_a_contract_that_describes_their_original(lite):
+    contract = {"key": "id", "columns": {"id": "text", "n": "integer"}}
+    contract |= {"encoding": "cp1252", "delimiter": ";", "header_row": 2}
+    Path("file.csv").write_text("Title\nid;n\né;x\nb;x\n", "cp1252")
+    tieout.load("file.csv", lite.target, contract=contract, rejects="r.csv")
+    Path("r.csv").write_bytes(Path("r.csv").read_bytes().replace(b",x", b",1"))
+    assert tieout.load("r.csv", lite.target, contract=contract).passed
+    assert lite.rows() == [("b", "1"), ("é", "1")]
+
+
+@pytest.mark.parametrize("name", ["folder.csv", "file/r.csv"])
+def test_rejects_that_cannot_be_written_stop_the_load_before_it_writes(name, lite):
+    Path("folder.csv").mkdir()
+    Path("file").touch()
+    with pytest.raises(tieout.TieoutError, match="cannot write the rejects"):
+        load("1,1 x,2", lite, rejects=name)
+    assert not lite.path.exists()
 
 
 @pytest.mark.parametrize("name", ["file.csv", "contract.csv"])

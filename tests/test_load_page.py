@@ -1,6 +1,7 @@
 """`tieout serve` as a process, called by a program and by a real browser."""
 
 import gzip
+import io
 import json
 import os
 import subprocess
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect
 from test_browser import browser  # noqa: F401
@@ -81,12 +84,19 @@ def test_the_endpoint_loads_and_lists(own):
     assert described.keys() == answer.keys()
 
 
+def packed_parquet():
+    pq.write_table(pa.table({"a": ["x" * (22 << 20)]}), file := io.BytesIO(), compression="zstd")
+    return file.getvalue()
+
+
 @pytest.mark.parametrize(
     ("name", "content", "status", "words"),
     [
         ("big.csv", b"x" * (1 << 20), 413, ""),
         ("packed.csv.gz", gzip.compress(b"x" * (22 << 20)), 413, "limit of 20 MB"),
+        ("packed.parquet", packed_parquet(), 413, "limit of 20 MB"),
         ("shop.duckdb", b"x", 415, "upload a .csv"),
+        pytest.param("long" * 60 + ".duckdb", b"x", 415, "upload a .csv", id="a long name"),
         ("empty.csv", b"", 422, "empty.csv is empty"),
         ("other.csv", b"a,b\n1,2\n", 422, "unknown column 'reference'"),
         ("broken.xlsx", b"PK", 422, "cannot read broken.xlsx"),

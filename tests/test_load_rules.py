@@ -83,7 +83,9 @@ COLUMNS = {
         {
             **dict.fromkeys(["2026-02-30", "2026-01-32", "2027-02-29", "2026-13-01", "0000-00-00"], No("no such day")),
             **dict.fromkeys(["2028-02-29", "29 Feb 2028", "Feb 29, 2028", "2028/2/29", "20280229"], "2028-02-29"),
-            "2028-02-29 00:00:00": "2028-02-29",
+            **dict.fromkeys(["Sept 3, 2026", "3 SEPT 2026", "3 September 2026", "03-Sep-26"], "2026-09-03"),
+            **dict.fromkeys(["2028-02-29 00:00:00", "29 Feb 2028 12:00:00 AM", "2028-02-29 12:00am"], "2028-02-29"),
+            **dict.fromkeys(["29 Feb 2028 12:00 PM", "29 Feb 2028 12:01 AM"], No("has a time of day")),
             "2028-02-29 10:00": No("has a time of day"),
             "03/04/2026": No("ambiguous"),
             "04/04/2026": "2026-04-04",
@@ -101,6 +103,8 @@ COLUMNS = {
         {
             "2026-03-01T12:00:00+02:00": "2026-03-01 10:00:00",
             "2026-03-01T12:00:00.25Z": "2026-03-01 12:00:00.25",
+            **{f"2026-03-01 12:00{offset}": No("no such time") for offset in ("+05:99", "-0560", "+9900", " +25")},
+            "2026-03-25": "2026-03-25 00:00:00",
             "1 Mar 2026 1:05\u202fPM": "2026-03-01 13:05:00",
             "2026-03-01 12:00:00.1234567": No("finer than a microsecond"),
             **dict.fromkeys(["2026-03-01 24:00:00", "2026-03-01 12:60:00", "2026-03-01 23:59:60"], No("no such")),
@@ -110,6 +114,27 @@ COLUMNS = {
         {"type": "timestamp", "timezone": "Europe/Berlin"},
         {"2026-07-01 12:00:00": "2026-07-01 10:00:00", "2026-03-29 02:30:00": No("no such")},
     ),
+    "clocks go back": (
+        {"type": "timestamp", "timezone": "Europe/Berlin"},
+        {
+            **dict.fromkeys(["2026-10-25 02:00:00", "25.10.2026 02:59"], No("comes twice")),
+            "2026-10-25 01:59:59": "2026-10-24 23:59:59",
+            "2026-10-25 03:00:00": "2026-10-25 02:00:00",
+            "2026-10-25 02:30:00+01:00": "2026-10-25 01:30:00",
+            "2026-03-29 03:00:00": "2026-03-29 01:00:00",
+            "infinity": No("is not a timestamp"),
+        },
+    ),
+    "a range in a zone": (
+        {"type": "timestamp", "timezone": "Europe/Berlin", "min": "2026-01-01", "max": "2026-02-01T00:00Z"},
+        {
+            "2026-01-01 00:00": "2025-12-31 23:00:00",
+            "2025-12-31 23:59": No("below the minimum"),
+            "2026-02-01 01:00": "2026-02-01 00:00:00",
+            "2026-02-01 01:01": No("above the maximum"),
+        },
+    ),
+    "dressed amounts agree": ({"type": "decimal"}, {"1.234": "1234.000000000", "5,5 €": "5.500000000"}),
     "booleans": ("boolean", {"Yes": "true", " 0": "false", "TRUE": "true", "2": No("neither true nor false")}),
     "addresses": (
         "email",
@@ -123,7 +148,8 @@ COLUMNS = {
         {"required": True, "min_length": 2, "max_length": 10, "pattern": "[0-9].*"},
         {
             "9.0071E+15": "9.0071E+15",
-            "007\u00a0": "007",
+            **dict.fromkeys(["007\u00a0", "\u00a0007", "\u202f007\u2003"], "007"),
+            "\u3000": No("is required"),
             "x": No("shorter than 2 characters; x: 'x' does not match"),
             "12345678901": No("longer than 10"),
             "  ": No("is required"),
@@ -145,6 +171,17 @@ def test_a_sign_must_fit_the_currency_column(engine):
     file = as_csv([("id", "amount", "in"), *((n, *row) for n, row in enumerate(rows))])
     account, _ = account_of(file, {"amount": {**MONEY, "currency_column": "in"}, "in": "text"}, engine)
     assert engine.rows(f"select line from {account.rejected} order by line") == [(6,), (7,)]
+
+
+def test_columns_that_share_a_reading_keep_their_own_evidence_and_rules(engine):
+    file = as_csv([("id", *"abcd"), (1, "$1.5", "1,5 €", "$2.5", "$7"), (2, "1,234", "1.234", "3,000", "x")])
+    account, _ = account_of(file, {**dict.fromkeys("abd", MONEY), "c": {**MONEY, "max": 5}}, engine)
+    assert engine.rows(
+        f"select v1::double, v2::double, v3::double, v4::double, reasons from {account.rows} order by line"
+    ) == [
+        (1.5, 1.5, 7, 2.5, None),
+        (1234, 1234, None, 3000, ["d: 'x' is not a number", "c: '3,000' is above the maximum of 5"]),
+    ]
 
 
 def test_null_words_are_empty_cells(engine):

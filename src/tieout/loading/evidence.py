@@ -27,26 +27,35 @@ def agreed(columns: Sequence[tuple[str, Rules]], relation: str, engine: Engine) 
     """For each text, the mark or order that all of its values which show one agree on."""
     if not columns:
         return []
-    found = engine.row(f"select {commas(f'bit_or({_evidence(*column)})' for column in columns)} from {relation}")
-    readings = [Reading.of(Shape(shapes or 0), Spelling()) for shapes in found]
+    seen = engine.row(f"select {commas(f'bit_or({_evidence(*column)})' for column in columns)} from {relation}")
+    found = [Shape(shapes or 0) for shapes in seen]
+    # The full reading takes the engine long to plan, so the columns that need it share one.
+    if dressed := [place for place, shapes in enumerate(found) if Shape.OTHER in shapes]:
+        cells = f"unnest({dressed}) as place, unnest([{commas(columns[place][0] for place in dressed)}]) as cell"
+        full = case(*_shown(amounts.undressed(values.trimmed("cell")), POINT_EVIDENCE, COMMA_EVIDENCE))
+        for place, shapes in engine.rows(
+            f"select place, bit_or({full}) from (select {cells} from {relation})"
+            f" where {_evidence('cell', Rules(type='decimal'))} = {Shape.OTHER:d} group by place"
+        ):
+            found[place] |= Shape(shapes or 0)
+    readings = [Reading.of(shapes, Spelling()) for shapes in found]
     return [reading.decimal_mark or reading.date_order for reading in readings]
 
 
+def _shown(cell: str, *kinds: Shape) -> list[Branch]:
+    return [(matches(cell, *patterns(kind)), f"{kind:d}") for kind in kinds]
+
+
 def _evidence(text: str, rules: Rules) -> str:
-    """A shape that stands for what a cell shows. The first branches spare most cells the full reading."""
-
-    def shown(cell: str, *kinds: Shape) -> list[Branch]:
-        return [(matches(cell, *patterns(kind)), str(int(kind))) for kind in kinds]
-
-    bare = values.trimmed(text)
+    """A shape that stands for what a cell shows at a glance: OTHER for an amount that needs the full reading."""
     if rules.type in TIMES:
         return case(
             (f"{text} like '20__-%'", "null"),
-            *shown(values.with_plain_spaces(bare), Shape.DAY_FIRST, Shape.MONTH_FIRST),
+            *_shown(values.with_plain_spaces(values.trimmed(text)), Shape.DAY_FIRST, Shape.MONTH_FIRST),
         )
     return case(
         (f"{text} is null or not (contains({text}, '.') or contains({text}, ','))", "null"),
         (matches(text, *patterns(EITHER_MARK)), "null"),
-        *shown(text, Shape.POINT, Shape.COMMA),
-        *shown(amounts.undressed(bare), POINT_EVIDENCE, COMMA_EVIDENCE),
+        *_shown(text, Shape.POINT, Shape.COMMA),
+        otherwise=f"{Shape.OTHER:d}",
     )

@@ -48,7 +48,7 @@ def texts_of(source: Numbered) -> dict[str, str]:
 
 
 def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
-    source = open_numbered(spec, engine)
+    source = open_numbered(rejects.as_written(spec), engine)
     table, texts = source.table, texts_of(source)
     positions = {name: position for position, name in enumerate(texts)}
     settled = _settled(texts[rejects.SETTLED], table.relation, engine) if rejects.SETTLED in texts else None

@@ -30,6 +30,7 @@ class Load:
     def __init__(self, spec: Spec, target: Target, contract: Contract, settings: Settings, engine: Engine) -> None:
         """Reads and judges the file. The database is not touched yet."""
         self._target, self._contract, self._settings, self._engine = target, contract, settings, engine
+        self._withheld = 0
         rules.check(contract, engine)
         self._incoming = incoming.read(spec, contract, engine)
         if settings.rejects:
@@ -70,10 +71,11 @@ class Load:
         held = Held(target, wanted, self._contract, self._engine, target.count())
         differences = held.differences(wanted)
         result.inserted, result.updated = self._engine.row(
-            f"select count(*) filter (state = 'missing'), count(*) filter (state <> 'missing') from {differences}"
+            f"select count(*) filter (state = 'missing'), count(*) filter (state = 'changed') from {differences}"
         )
         result.table_rows = held.table_rows
-        return f"(from {differences} limit 0)"
+        self._withheld = self._account.count(copied := _copied(differences))
+        return copied
 
     def _write(self) -> str:
         """Gives the rows that were written, and are not there as written."""
@@ -85,7 +87,10 @@ class Load:
         for round in count():
             differences = held.differences(rows)
             if held.table_rows:
-                stated = f"(select w.*, state from {rows} w left join {differences} using (line))"
+                self._withheld += account.count(_copied(differences))
+                stated = (
+                    f"(select w.*, nullif(state, 'copied') as state from {rows} w left join {differences} using (line))"
+                )
             else:
                 stated = f"(select *, 'missing' as state from {rows})"
             if not (refused := writer.write(round, stated, self._settings.batch_rows)):
@@ -94,10 +99,15 @@ class Load:
         result.batches, result.skipped_batches = len(writer.batches), len(done)
         result.inserted = sum(batch.inserted for batch in writer.batches)
         result.updated = sum(batch.updated for batch in writer.batches)
+        expected = held.table_rows + sum(batch.inserted for batch in writer.batches[len(done) :])
         if writer.batches:  # else nothing was written, and the first reading stands
             held = Held(target, account.wanted, self._contract, self._engine, max(1, held.table_rows + result.inserted))
             differences = held.differences(account.wanted)
         result.table_rows = held.table_rows
+        if (lost := expected - held.table_rows - account.count(f"{differences} where state = 'missing'")) > 0:
+            result.notes.append(
+                f"the table lost {counted(lost, 'other row')} meanwhile, to a trigger or another program"
+            )
         return differences
 
     def _begin(self) -> tuple[str, list[Batch]]:
@@ -140,7 +150,7 @@ class Load:
             f"select count(*) filter (state = 'missing'), count(*) filter (state <> 'missing') from {failed}"
         )
         result.loaded = wanted - result.missing - result.altered
-        result.unchanged = wanted - result.inserted - result.updated
+        result.unchanged = wanted - result.inserted - result.updated - self._withheld
         result.rejected, result.duplicate = account.count(account.rejected), account.count(account.duplicates)
         result.conflicts = account.count(f"{account.duplicates} where conflict")
 
@@ -157,3 +167,8 @@ class Load:
         )
         if settings.rejects:
             rejects.write(settings.rejects, given.relation, account.rejected, given.texts, self._settled, engine)
+
+
+def _copied(differences: str) -> str:
+    """The rows whose key the table has several times. They are not written: that would overwrite every one."""
+    return f"(from {differences} where state = 'copied')"

@@ -1,9 +1,12 @@
 """The rejects file: rows that can be fixed in a spreadsheet, and loaded again."""
 
+import codecs
 import csv
 import json
+import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from tieout.diff.export import FORMULA_STARTS, inert
@@ -11,6 +14,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas, matches
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
+from tieout.sources.table import Spec
 
 SETTLED = "tieout_settled"
 OWN_COLUMNS = ("tieout_line", "tieout_reasons", SETTLED)
@@ -36,6 +40,22 @@ def check_path(path: Path, spared: list[Path]) -> None:
         raise TieoutError(f"will not write the rejects over {path}, which this load needs")
     if path.suffix.lower() != ".csv":
         raise TieoutError(f"the rejects are written as .csv, not to {path}")
+    # They are written last, when it is too late to say that the load could not run.
+    folder = next(folder for folder in path.resolve().parents if folder.exists())
+    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise TieoutError(f"cannot write the rejects to {path}")
+
+
+def as_written(spec: Spec) -> Spec:
+    """A rejects file has its own encoding, delimiter and first line, whatever the contract says of its original."""
+    if spec.kind != "csv" or not spec.path.is_file():
+        return spec
+    with spec.path.open("rb") as file:
+        start = file.read(64)
+    if not start.removeprefix(codecs.BOM_UTF8).lstrip(b'"').startswith(OWN_COLUMNS[0].encode()):
+        return spec
+    encoding = None if start.startswith(codecs.BOM_UTF8) else spec.spelling.encoding
+    return replace(spec, spelling=replace(spec.spelling, encoding=encoding, delimiter=None, header_row=None))
 
 
 def write(

@@ -1,11 +1,12 @@
 """Judging every row against the contract, in the engine. No database is involved."""
 
-from collections.abc import Collection, Iterator, Mapping
+import datetime as dt
+from collections.abc import Iterable, Iterator, Mapping
 
 import duckdb
 
 from tieout.engine import Engine, failure
-from tieout.engine.sql import all_of, case, commas, literal, matches
+from tieout.engine.sql import all_of, case, commas, let, literal, matches
 from tieout.loading import amounts, evidence, values
 from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
@@ -82,26 +83,26 @@ def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str]) 
     )
 
 
-def _judged(rows: str, odd: Collection[str], contract: Contract, settled: Mapping[str, str]) -> str:
+def _judged(rows: str, odd: Iterable[str], contract: Contract, settled: Mapping[str, str]) -> str:
     texts, parsed, problems = [], [], []
+    readings, read = _readings(odd, contract, settled)
     for place, (name, rules) in enumerate(contract.columns.items(), 1):
         text, value = _text(name, contract), contract.value(name)
-        parse = values.parse(text, rules, settled.get(name))
-        if name not in odd:  # which spares the engine planning a long expression
-            parse = values.Parse(parse.quick, "null")
         texts.append(f"{values.trimmed(f'cells[{place}]', contract.null)} as {text}")
-        parsed.append(f"{_as_listed(parse.value, rules)} as {value}")
         if contract.requires(name):
             problems.append(case((f"{text} is null", literal(f"{name}: is required, and is empty"))))
-        said = [(test, literal(fault)) for test, fault in parse.faults]
-        unread = (f"{value} is null and {text} is not null", case(*said, otherwise=literal(parse.otherwise)))
-        broken = [(f"{value} is not null and {test}", literal(fault)) for test, fault in _broken(name, contract)]
-        if other := rules.currency_column:  # a plain amount has no sign
-            contradicts = f"{value} is not null and {amounts.contradicts(text, _text(other, contract))}"
-            broken.append((contradicts, literal(f"is in another currency than the column '{other}' says")))
+        faults = [(f"{value} is not null and {test}", literal(fault)) for test, fault in _broken(name, contract)]
+        if name in read:
+            found = f"{read[name]}.value"
+            faults.insert(0, (f"{value} is null and {text} is not null", f"{read[name]}.fault"))
+            if other := rules.currency_column:  # a plain amount has no sign
+                foreign = literal(f"is in another currency than the column '{other}' says")
+                faults.append((f"{value} is not null and {read[name]}.is_foreign", foreign))
+        else:
+            found = values.parse(text, rules, settled.get(name)).quick
+        parsed.append(f"{_as_listed(found, rules)} as {value}")
         problems += [
-            case((test, f"{literal(f'{name}: ')} || {_quoted(text)} || ' ' || {fault}"))
-            for test, fault in (unread, *broken)
+            case((test, f"{literal(f'{name}: ')} || {_quoted(text)} || ' ' || {fault}")) for test, fault in faults
         ]
     names = [f"p{number}" for number in range(len(problems))]
     reasons = case(
@@ -109,9 +110,33 @@ def _judged(rows: str, odd: Collection[str], contract: Contract, settled: Mappin
         (all_of(f"{name} is null" for name in names), "null"),
         otherwise=f"list_filter([{commas(names)}], lambda p: p is not null)",
     )
-    relation = f"(select *, {commas(parsed)} from (select line, fault, {commas(texts)} from {rows}))"
+    relation = f"(select {commas(['*', *readings])} from (select line, fault, {commas(texts)} from {rows}))"
+    relation = f"(select *, {commas(parsed)} from {relation})"
     named = commas(f"{problem} as {name}" for problem, name in zip(problems, names, strict=True))
     return f"select line, {commas(contract.values)}, {reasons} as reasons from (select *, {named} from {relation})"
+
+
+def _readings(odd: Iterable[str], contract: Contract, settled: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The thorough readings to select, and where among them each column's is.
+
+    One takes the engine long to plan, so all columns that are read in the same way share it.
+    """
+    alike: dict[str, list[str]] = {}
+    for name in odd:
+        rules = contract.columns[name]
+        parse = values.parse("cell", rules, settled.get(name))
+        fault = case(*((test, literal(said)) for test, said in parse.faults), otherwise=literal(parse.otherwise))
+        other = rules.currency_column
+        foreign = amounts.contradicts("cell", _text(other, contract)) if other else "false"
+        fields = f"'value': got, 'fault': if(got is null and cell is not null, {fault}, null), 'is_foreign': {foreign}"
+        alike.setdefault(let("got", parse.value, f"{{{fields}}}"), []).append(name)
+    readings: list[str] = []
+    read: dict[str, str] = {}
+    for number, (reading, names) in enumerate(alike.items()):
+        cells = commas(_text(name, contract) for name in names)
+        readings.append(f"list_transform([{cells}], lambda cell: {reading}) as read{number}")
+        read |= {name: f"read{number}[{place}]" for place, name in enumerate(names, 1)}
+    return readings, read
 
 
 def _text(name: str, contract: Contract) -> str:
@@ -139,6 +164,8 @@ def _broken(name: str, contract: Contract) -> Iterator[Branch]:
 
     def constant(word: str) -> str:
         plain = rules.constant(word)
+        if rules.timezone and dt.datetime.fromisoformat(word).tzinfo is None:
+            return f"timezone('UTC', timezone({literal(rules.timezone)}, {literal(str(plain))}::timestamp))"
         return f"{literal(f'{plain:f}' if rules.type in NUMBERS else str(plain))}::{rules.sql_type}"
 
     if rules.allowed:

@@ -14,9 +14,12 @@ _WORD = r"[^\s\pZ\pC@<>()\[\],;:\\\x22.]+"
 _LABEL = r"[\pL\pN](?:[\pL\pN\pM-]*[\pL\pN\pM])?"
 _PLAIN_EMAIL = r"[a-zA-Z0-9_+-]+(?:[.][a-zA-Z0-9_+-]+)*@(?:[a-z0-9]+[.])+[a-z]{2,}"
 _EMAIL = rf"{_WORD}(?:[.]{_WORD})*@(?:{_LABEL}[.])+\pL[\pL\pN\pM-]*[\pL\pN\pM]"
-_PADDING = " \t\r\n\u00a0"
+_PADDING = " \t\r\n"
+_WIDE_PADDING = "\u00a0\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _LIKE_A_DAY = "[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"
+_SEPT = r"'(?i)\b(sep)t\b'"  # the one month with a second short name
+_NO_SUCH_OFFSET = ".*:[0-9.]+ ?[-+](?:(?:1[5-9]|[2-9][0-9])(?::?[0-9]{2})?|[0-9]{2}:?[6-9][0-9])"
 _NOT_IN_ORDER = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST}
 
 Branch = tuple[str, str]  # a condition, and what to say where it holds
@@ -36,7 +39,7 @@ class Parse:
 
 def trimmed(text: str, null_words: tuple[str, ...] = ()) -> str:
     """Without the space around it, and NULL if that leaves nothing."""
-    bare = f"if({_is_padded(text)}, nullif(trim({text}, {literal(_PADDING)}), ''), {text})"
+    bare = f"if({_is_padded(text)}, nullif(trim({text}, {literal(_PADDING + _WIDE_PADDING)}), ''), {text})"
     return unless_among(bare, null_words)
 
 
@@ -50,7 +53,8 @@ def with_plain_spaces(text: str) -> str:
 
 def _is_padded(text: str) -> str:
     """Or empty."""
-    return any_of([f"{text} < '!'", f"prefix({text}, '\u00a0')", *(f"suffix({text}, '{space}')" for space in _PADDING)])
+    wide = f"(strlen({text}) > length({text}) and regexp_matches({text}, '^[{_WIDE_PADDING}]|[{_WIDE_PADDING}]$'))"
+    return any_of([f"{text} < '!'", wide, *(f"suffix({text}, '{space}')" for space in _PADDING)])
 
 
 def parse(text: str, rules: Rules, settled: str | None) -> Parse:
@@ -104,16 +108,20 @@ def _number(text: str, rules: Rules, mark: str | None) -> Parse:
 
 
 def _time(text: str, rules: Rules, order: str | None) -> Parse:
-    quick, text = _plain_time(text, rules, order), with_plain_spaces(text)
+    quick, text = _plain_time(text, rules, order), f"regexp_replace({with_plain_spaces(text)}, {_SEPT}, '\\1')"
     reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order)
     moment = times.of_text(text, reading, rules.timezone)
     # Each of these would be read, but as something other than it says.
-    refused = [(matches(text, ".*[T ]24:.*", ".*[-+](?:1[5-9]|[2-9][0-9]):[0-9]{2}"), "is no such time")]
+    refused = [(matches(text, ".*[T ]24:.*", _NO_SUCH_OFFSET), "is no such time")]
     if rules.type == "date":
-        refused.append((matches(text, ".*[T ](?:0*[1-9][0-9]*:|[0-9]+:[0-9:.,]*[1-9]).*"), "has a time of day"))
+        timed = matches(text, ".*[T ](?:0*[1-9][0-9]*:|[0-9]+:[0-9:.,]*[1-9]).*")
+        refused.append((f"{timed} and not {matches(text, '.* 12:[0:.,]+ ?[Aa][Mm]')}", "has a time of day"))
         moment = let("w", moment, "if(w::time = time '00:00', w, null)")
     else:
         refused.append((f"{times.fine_digits_of_text(text, reading)} is not null", "is finer than a microsecond"))
+    if rules.timezone:
+        twice = f"not {matches(text, *patterns(Shape.ZONED))} and {let('u', moment, _comes_twice('u', rules.timezone))}"
+        refused.append((twice, f"comes twice in {rules.timezone}, as the clocks go back: give its offset"))
     if rules.date_order:
         other_way = matches(text, *patterns(_NOT_IN_ORDER[rules.date_order]))
         refused.append((other_way, f"is no such day in the order {rules.date_order}"))
@@ -130,6 +138,17 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
         (matches(text, "[0-9]{5}(?:[.,][0-9]+)?"), "looks like a spreadsheet's day number: format the column as dates"),
     ]
     return Parse(quick, value, f"is not a {rules.type}", faults)
+
+
+def _comes_twice(moment: str, zone: str) -> str:
+    """Whether an earlier instant has the same local time. The engine reads such a time as the later one."""
+
+    def local(utc: str) -> str:
+        return f"timezone({literal(zone)}, timezone('UTC', {utc}))"
+
+    eve = f"({moment} - interval 24 hours)"
+    earlier = f"({eve} + to_microseconds(epoch_us({local(moment)}) - epoch_us({local(eve)})))"
+    return f"if(isfinite({moment}), {earlier} < {moment} and {local(earlier)} = {local(moment)}, false)"
 
 
 def _plain_time(text: str, rules: Rules, order: str | None) -> str:

@@ -94,7 +94,7 @@ def _api(site: Site) -> APIRouter:
         file: UploadFile, dry_run: bool = False, max_rows: Annotated[int, Query(ge=0, le=10_000)] = 100
     ) -> JSONResponse:
         """Load a file. The status is 200 for every verdict, and 422 where the load could not run."""
-        name = clipped(file.filename or "upload", _LONGEST_NAME)
+        name = file.filename or "upload"
         with turn, tempfile.TemporaryDirectory(dir=site.folder) as scratch:
             path, rejected = (
                 uploads.save(file.file, name, Path(scratch), site.max_upload_mb),
@@ -108,7 +108,7 @@ def _api(site: Site) -> APIRouter:
                 rejects=rejected,
                 max_rows=max_rows,
                 include_loaded=True,
-                name=name,
+                name=clipped(name, _LONGEST_NAME),
             )
             if result.run and result.rejected:
                 rejects[result.run] = rejected.replace(site.folder / f"{result.run}.csv")

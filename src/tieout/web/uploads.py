@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from fastapi import HTTPException
 
 from tieout.sources import registry
@@ -32,7 +33,12 @@ def save(stream: BinaryIO, name: str, folder: Path, limit_mb: int) -> Path:
 
 
 def _unpacks_beyond(path: Path, limit: int) -> bool:
-    with path.open("rb") as file, suppress(OSError, zipfile.BadZipFile):  # the reader says what is wrong then
+    with path.open("rb") as file, suppress(OSError, pa.ArrowInvalid, zipfile.BadZipFile):  # the reader says why
+        if file.peek().startswith(b"PAR1"):
+            footer = pq.read_metadata(file)
+            # A repeated value takes next to no room in the file, so each cell counts as a byte at least.
+            size = sum(footer.row_group(number).total_byte_size for number in range(footer.num_row_groups))
+            return bool(max(size, footer.num_rows * footer.num_columns) > limit)
         if compression := compression_of(file.peek()):
             stream = pa.CompressedInputStream(file, compression)
             return all(stream.read(_BLOCK) for _ in range(limit // _BLOCK + 1))

@@ -28,7 +28,7 @@ _SESSION = (
 )
 # Bad data, a broken constraint or view's check, a value too long to index, and a trigger's RAISE.
 _REFUSALS = ("22", "23", "44", "54000", "P0001", "P0004")
-_ROWS_AT_A_TIME = 4096  # the server takes one part while the driver encodes the next
+_ROWS_AT_A_TIME = 1024  # the server takes one part while the driver encodes the next
 _TYPES = {"text": "text", "email": "text", "integer": "bigint", "decimal": "numeric", "timestamp": "timestamp"}
 # The types that COPY fills from each binary form, and those to which a value is assigned without going through text.
 _COPIED = {
@@ -77,11 +77,22 @@ class Postgres(Target):
         ((self._commit_waits,),) = self.rows("select current_setting('synchronous_commit')")
         self.run(_SESSION + "; set default_transaction_read_only = on" * (not writing))
         self._takes_copy: bool | None = None
+        self._check_names(self.name)
         self._find()
         if writing:
             while not self.rows(f"select pg_try_advisory_lock({_lock(self.table.lower())})")[0][0]:
                 time.sleep(PAUSE_SECONDS)
             self._find()  # whoever held the lock may have created it
+
+    def _check_names(self, *names: str) -> None:
+        """The server would cut a long name short, perhaps to another table's."""
+        listed = commas(f"({literal(name)}::text)" for name in names)
+        if cut := self.rows(f"select n from (values {listed}) v(n) where n::name::text <> n"):
+            raise TieoutError(f"the name '{cut[0][0]}' is too long for PostgreSQL")
+
+    def create(self) -> None:
+        self._check_names(*self.contract.columns)
+        super().create()
 
     def _find(self) -> None:
         place = f"lower(nspname) = lower({literal(self.schema)})" if self.schema else "pg_table_is_visible(c.oid)"
