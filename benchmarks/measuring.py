@@ -14,6 +14,7 @@ from tables import DATA
 TIEOUT = Path(sys.executable).with_name("tieout")
 PATIENCE_SECONDS = 600
 _ROUNDS = 5
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program is compiled once, as the peers are
 _ENOUGH_SECONDS = 15  # a command that has had this much time in all is not run again
 
 

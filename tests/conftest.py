@@ -5,11 +5,13 @@ import pytest
 import servers
 import warehouses
 from hypothesis import HealthCheck, settings
+from platformdirs import user_cache_dir
 
 from tieout import cli
 from tieout.diff import keys, prints
 from tieout.sources import csv_blocks, delimited
 
+os.environ.setdefault("UV_CACHE_DIR", user_cache_dir("uv"))  # it would follow each test's own cache folder
 pytest.register_assert_rewrite("conformance")
 _STEADY = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=30, derandomize=True, **_STEADY)

@@ -18,10 +18,11 @@ sqlalchemy.dialects.registry.register("otherdb", "sqlalchemy.dialects.postgresql
 def test_spark_frames_are_compared_on_the_cluster(spark):
     before = spark.session.range(30_000).selectExpr("id", "id % 7 as kind", "id * 0.25 as amount", "id / 8 as weight")
     after = before.where("id not between 500 and 999").selectExpr("id", "kind", "amount + int(id = 7) amount", "weight")
+    views = spark.session.sql("show views").collect()
     result = by_every_strategy(before, after, key="id")
     assert (result.stats["strategy"], result.facts.missing.rows, result.facts.changed_rows) == ("in-database", 500, 1)
     assert "id from 500 to 999" in str(result)
-    assert not spark.session.sql("show views").collect()
+    assert spark.session.sql("show views").collect() == views
 
 
 def test_sparks_own_hash_sees_a_null_move(spark):
