@@ -1,9 +1,13 @@
 import duckdb
 import pytest
-from helpers import fresh
+from helpers import fresh, text_file
 
 import tieout
+from tieout import sources
+from tieout.engine import Engine
 from tieout.explain import segments
+from tieout.model.options import Spelling
+from tieout.sources import csv_blocks, delimited
 
 SALES = """
 select s as store_id, date '2026-09-01' + d::int as sale_date, ['North', 'South', 'East', 'West'][s % 4 + 1] as region,
@@ -73,3 +77,16 @@ def test_copies_are_told_without_a_key():
     assert told("from sales", TWICE, key=None) == [(gained, 30, "store_id = 12")]
     lost = "30 rows now have 1 copy instead of 2; the copies were identical"
     assert told(TWICE, "from sales", key=None) == [(lost, 30, "store_id = 12")]
+
+
+def test_an_excerpt_of_a_large_file_has_whole_rows_from_all_over_it(monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(csv_blocks, "_EXCERPT_BYTES", 10_000)
+    file = text_file("id,note\n" + "".join(f'{n},"two\nlines"\n' for n in range(5000)))
+    with Engine() as engine:
+        excerpt = sources.open_table(sources.parse(file, Spelling()), engine).excerpt()
+        ids, notes = zip(*engine.rows(f"from {excerpt.scan()}"), strict=True)
+    assert set(notes) == {"two\nlines"}
+    assert len(set(ids)) == len(ids) < 1000
+    assert {int(id) // 500 for id in ids} == set(range(10))

@@ -81,7 +81,7 @@ class Input:
         """Up to so many of `rows`."""
         if self.server:
             return self.server.first(pairs, count)
-        return f"(from {self.rows(pairs, table=self.table.beginning(count))} limit {count})"
+        return f"(from {self.rows(pairs, table=self.table.excerpt())} limit {count})"
 
     def rows(self, pairs: Sequence["Pair"], *, filtered: bool = True, table: Table | None = None) -> str:
         """The pairs' cells and the marks. `table` stands in for this side's, with the same columns."""

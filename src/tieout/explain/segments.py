@@ -91,8 +91,8 @@ class _Search:
 
     def _screened(self, conditions: list[Condition]) -> list[Condition]:
         """Those that the first rows of the table do not refute."""
-        for times in (2, 16):
-            first = min(_MOST_ROWS_SCREENED, max(LEAST_ROWS_TO_SCREEN // 4, times * self._rows))
+        sizes = {min(_MOST_ROWS_SCREENED, max(LEAST_ROWS_TO_SCREEN // 4, n * self._rows)) for n in (2, 8, 32, 128)}
+        for first in sorted(sizes):
             if first > self._most_held:
                 conditions = list(self._not_too_wide(conditions, first))
         return conditions

@@ -5,6 +5,7 @@ row-by-row reader, which either makes sense of it or names the line.
 """
 
 import codecs
+import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,7 @@ from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 
 BLOCK_BYTES = 4 << 20
+_EXCERPT_BYTES = 48 << 20
 _MOST_WORKERS = 8
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,6 +54,19 @@ def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[t
             if end:
                 yield offset, data, end
             offset, length = offset + end, BLOCK_BYTES if end else 2 * length
+
+
+def excerpt(path: Path, layout: Layout, label: str, engine: Engine) -> Path:
+    """A file of the first rows of each block, in an order that makes any start of it stand for the whole."""
+    share = _EXCERPT_BYTES / path.stat().st_size
+    pieces = [
+        data[: _last_row_end(data[: min(end, int(share * end))])]
+        for _, data, end in blocks(path, layout, engine, f"Reading {label}")
+    ]
+    random.Random(0).shuffle(pieces)
+    with (copy := engine.scratch(".csv")).open("wb") as file:
+        file.writelines(pieces)
+    return copy
 
 
 def _last_row_end(data: bytes) -> int:

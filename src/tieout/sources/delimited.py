@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -81,21 +81,18 @@ class DelimitedTable(Table):
             self._load(sorted(self._loaded.union(wanted or ())) or [0] if sparing else everything)
         return self.relation
 
-    def beginning(self, rows: int) -> Table:
-        if not self.is_large or len(self._loaded) == len(self.columns):
-            return self
-        from tieout.sources.csv_blocks import Irregular, blocks
+    def excerpt(self) -> Table:
+        return self if not self.is_large or len(self._loaded) == len(self.columns) else self._excerpt
 
-        copy = self._engine.scratch(".csv")
+    @cached_property
+    def _excerpt(self) -> Table:
+        from tieout.sources import csv_blocks
+
         try:
-            with copy.open("wb") as out:
-                for _, data, end in blocks(self.path, self.layout, self._engine, f"Reading {self.label}"):
-                    out.write(data[:end])
-                    if (rows := rows - data.count(b"\n", 0, end)) <= 0:
-                        break
+            copy = csv_blocks.excerpt(self.path, self.layout, self.label, self._engine)
             table = DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
             table.scan()
-        except (Irregular, TieoutError):
+        except (csv_blocks.Irregular, TieoutError):
             return self
         return table
 

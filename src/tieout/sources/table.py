@@ -70,8 +70,8 @@ class Table:
         """A relation that has at least the wanted columns, by their `stored` names."""
         return self.relation
 
-    def beginning(self, rows: int) -> "Table":
-        """A table of some of the rows, about so many or more, where that is cheaper to scan than all of them."""
+    def excerpt(self) -> "Table":
+        """A table of some of the rows, where scanning even the first few of all would cost a whole parse."""
         return self
 
 
