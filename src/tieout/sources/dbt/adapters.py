@@ -1,12 +1,13 @@
 """For each type of dbt target, the source that reads one of its tables."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
 
 from tieout.engine.sql import identifier
 from tieout.model.errors import TieoutError
+from tieout.sources.dbt import urls
 from tieout.sources.dbt.manifest import Relation
 from tieout.sources.dbt.profiles import Target
 
@@ -29,28 +30,16 @@ def source(target: Target, relation: Relation, project: Path) -> Source:
 def builds(target: Target, places: set[tuple[str, str]]) -> bool:
     """Whether the target builds into one of these databases and schemas."""
     database = _database(target).casefold()
-    schema = (target.get("schema") or "main").casefold()
+    schema = (target.get("schema", "dataset") or "main").casefold()
     return any(each == schema and (not database or within in ("", database)) for within, each in places)
 
 
 def _database(target: Target) -> str:
-    return target.get("dbname", "database") or Path(target.get("path")).stem
+    return target.get("dbname", "database", "project", "catalog") or Path(target.get("path")).stem
 
 
 def _table(relation: Relation) -> str:
     return f"{identifier(relation.schema)}.{identifier(relation.name)}"
-
-
-def _url(scheme: str, target: Target, host: str, database: str, parameters: dict[str, str]) -> str:
-    user, password = (quote(target.get(*names), safe="") for names in (("user", "username"), ("password", "pass")))
-    login = user + f":{password}" * bool(password)
-    query = urlencode({name: value for name, value in parameters.items() if value}, quote_via=quote)
-    return f"{scheme}://{login}@{host}/{quote(database, safe='')}{'?' * bool(query)}{query}"
-
-
-def _address(target: Target) -> str:
-    host, port = target.get("host", "server"), target.get("port")
-    return (f"[{host}]" if ":" in host else quote(host, safe=",")) + f":{port}" * bool(port)
 
 
 def _duckdb(target: Target, relation: Relation, project: Path) -> Source:
@@ -78,14 +67,16 @@ def _postgres(target: Target, relation: Relation, project: Path) -> Source:
     parameters = {name: target.get(name) for name in ("sslmode", "sslcert", "sslkey", "sslrootcert", "connect_timeout")}
     if role := target.get("role"):
         parameters["options"] = "-c role=" + role.replace("\\", "\\\\").replace(" ", "\\ ")
-    url = _url("postgresql", target, _address(target), relation.database or _database(target), parameters)
+    url = urls.url(
+        "postgresql", urls.login(target), urls.address(target), relation.database or _database(target), parameters
+    )
     return {"url": url, "table": _table(relation)}
 
 
 def _mysql(target: Target, relation: Relation, project: Path) -> Source:
     parameters = {name: target.get(name) for name in ("unix_socket", "ssl_disabled")}
     return {
-        "url": _url("mysql", target, _address(target), relation.schema, parameters),
+        "url": urls.url("mysql", urls.login(target), urls.address(target), relation.schema, parameters),
         "table": identifier(relation.name),
     }
 
@@ -107,15 +98,11 @@ def _spark(target: Target, relation: Relation, project: Path) -> Source:
     return {"spark": "*", "table": relation.quoted}
 
 
-def _redshift(target: Target, relation: Relation, project: Path) -> Source:
-    parameters = {"sslmode": target.get("sslmode")}
-    url = _url("redshift+psycopg2", target, _address(target), relation.database or _database(target), parameters)
-    return {"url": url, "table": _table(relation)}
-
-
-def _trino(target: Target, relation: Relation, project: Path) -> Source:
-    parameters = {"access_token": target.get("jwt_token")}
-    url = _url("trino", target, _address(target), relation.database or _database(target), parameters)
+def _other(target: Target, relation: Relation, project: Path) -> Source:
+    type = target.get("type")
+    if type == "oracle" and '"' not in relation.quoted:
+        relation = replace(relation, schema=relation.schema.upper(), name=relation.name.upper())
+    url = urls.THROUGH_SQLALCHEMY[type](target, relation.database or _database(target), relation.schema, project)
     return {"url": url, "table": _table(relation)}
 
 
@@ -125,7 +112,6 @@ _ADAPTERS: dict[str, Callable[[Target, Relation, Path], Source]] = {
     "postgres": _postgres,
     "snowflake": _snowflake,
     "spark": _spark,
-    "redshift": _redshift,
-    "trino": _trino,
+    **dict.fromkeys(urls.THROUGH_SQLALCHEMY, _other),
     **dict.fromkeys(("mysql", "mysql5", "mariadb"), _mysql),
 }
