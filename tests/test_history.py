@@ -54,6 +54,13 @@ def test_an_expected_change_that_is_unusual_needs_review(tieout_cli):
     assert b"7250" not in FILE.read_bytes()
 
 
+@pytest.mark.parametrize(("usual", "bad"), [(1020, 1001), (1000, 990)])
+def test_a_bad_load_that_is_run_again_is_raised_again(usual, bad):
+    for day in range(8):
+        consulted(result(1000, usual), day)
+    assert [consulted(result(1000, bad), 8 + hour / 24).verdict for hour in range(2)] == ["review"] * 2
+
+
 def test_blocked_runs_teach_nothing_and_no_verdict_is_lowered():
     blocked = [Finding("schema", "block", "A column is gone")]
     for day in range(10):

@@ -7,11 +7,10 @@ from pathlib import Path
 from tieout import checks
 from tieout.history import store
 from tieout.history.measures import Measure, measures
-from tieout.history.ranges import usual_range
+from tieout.history.ranges import LEAST_RUNS, usual_range
 from tieout.history.store import Run
 from tieout.model.results import CheckStatus, Finding, TableResult
 
-LEAST_RUNS = 8
 _MOST_RUNS = 56
 _MOST_FINDINGS = 3  # one fault moves many measures
 

@@ -12,10 +12,12 @@ from statistics import median, quantiles
 
 Series = Sequence[tuple[datetime, float]]
 
+LEAST_RUNS = 8
 _REACH = 3.2  # times the error that four runs in five stay within: about four standard deviations
 _LEAST_SHARE = 0.15  # a steady measure may be off by this share of itself
 _LEAST_POINTS = 0.05  # and one that is at times zero, by this much
 _RECENT_RUNS = 5  # once most of these have moved, so has the range
+_UNPROVEN_RUNS = 2  # the latest, which may have been raised: running a bad load again must not pass it
 _FURTHEST_DAYS = 14  # that a trend is carried on
 
 
@@ -26,13 +28,16 @@ def usual_range(series: Series, today: datetime) -> tuple[float, float]:
         low, high = sorted(copysign(exp(min(end, 700)), values[0]) for end in ends)
         return low, high
     if values.count(0) > len(values) / 2:  # a rare event has a size, but no rhythm
-        return min(2 * min(values), -_LEAST_POINTS), max(2 * max(values), _LEAST_POINTS)
+        seen = _settled(values)
+        return min(2 * min(seen), -_LEAST_POINTS), max(2 * max(seen), _LEAST_POINTS)
     return _forecast(series, today, max(_LEAST_POINTS, _LEAST_SHARE * median(map(abs, values))))
 
 
 def _forecast(series: Series, today: datetime, least_reach: float) -> tuple[float, float]:
     last = max(when for when, _ in series)
-    weekly = len({when.date() for when, _ in series if when.weekday() == today.weekday() and when < today}) >= 2
+    weekly = (
+        sum(day.weekday() == today.weekday() and day < today.date() for day in {when.date() for when, _ in series}) >= 2
+    )
     points = [((when - last).total_seconds() / 86400, when.weekday() * weekly, value) for when, value in series]
     slope = _slope(points) if weekly else 0
     levels: dict[int, dict[int, float]] = defaultdict(dict)
@@ -51,7 +56,12 @@ def _forecast(series: Series, today: datetime, least_reach: float) -> tuple[floa
     if weekly:
         return centre - reach, centre + reach
     # Until the week's rhythm is known, whatever has been seen is usual.
-    return min(centre - reach, min(own) - least_reach), max(centre + reach, max(own) + least_reach)
+    seen = _settled(own)
+    return min(centre - reach, min(seen) - least_reach), max(centre + reach, max(seen) + least_reach)
+
+
+def _settled(values: list[float]) -> list[float]:
+    return values[: max(LEAST_RUNS, len(values) - _UNPROVEN_RUNS)]
 
 
 def _slope(points: list[tuple[float, int, float]]) -> float:
