@@ -245,3 +245,9 @@ def test_without_the_extra_the_error_gives_the_install_command(tieout_cli, monke
     monkeypatch.setitem(sys.modules, "mcp.server", None)
     outcome = tieout_cli("mcp")
     assert (outcome.code, "pip install 'tieout[mcp]'" in outcome.err) == (2, True)
+
+
+def test_an_unknown_argument_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("id\n1\n")
+    with serving(tmp_path) as agent:
+        assert "unknown argument 'ignor'" in agent.refusal(before="t.csv", after="t.csv", ignor="id")

@@ -13,7 +13,7 @@ from pydantic import Field
 import tieout
 from tieout.integrations.mcp.results import Result, bounded
 from tieout.integrations.mcp.service import Service
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import SourceCheckName
 from tieout.model.results import RunResult
 
@@ -39,6 +39,16 @@ Columns = list[str] | str | None
 Key = Annotated[list[str] | str, Field(description="The columns that identify a row.")]
 
 
+class _Server(MCPServer):
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        """The SDK drops an argument that it does not know, and the verdict would answer another question."""
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (strange := sorted(set(arguments) - set(known))):
+                raise ToolError(str(unknown("argument", strange[0][:100], known, place=name)))
+        return await super().call_tool(name, arguments, context)
+
+
 def serve(folders: Sequence[Path], config: Path | None, seconds: float) -> None:
     config, folders = config and config.absolute(), [folder.resolve() for folder in folders]
     os.chdir(folders[0])
@@ -47,7 +57,7 @@ def serve(folders: Sequence[Path], config: Path | None, seconds: float) -> None:
 
 def _server(service: Service) -> MCPServer:
     instructions = _INSTRUCTIONS.format(folder=Path.cwd(), connections=", ".join(service.connections) or "none")
-    server = MCPServer("tieout", instructions=instructions, version=tieout.__version__, log_level="WARNING")
+    server = _Server("tieout", instructions=instructions, version=tieout.__version__, log_level="WARNING")
     tool = server.tool(
         annotations=ToolAnnotations(
             read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
