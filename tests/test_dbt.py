@@ -1,5 +1,6 @@
 """examples/dbt_pr, built by dbt itself."""
 
+import base64
 import json
 import shutil
 from pathlib import Path
@@ -169,7 +170,9 @@ def test_what_was_not_compared_is_said(project, tieout_cli):
     outcome = tieout_cli(*COMMAND, "--exclude", "ord*", "--format", "json")
     assert outcome.code == 2
     verdicts = {name: table["verdict"] for name, table in tables(outcome).items()}
-    assert verdicts == {"orders": "pass", "first_orders": "block", "revenue_by_region": "review", "old": "review"}
+    assert verdicts == {"shop": "pass", "first_orders": "block", "revenue_by_region": "review", "old": "review"}
+    assert tables(outcome)["shop"]["findings"][0]["message"] == "Not compared, as asked: orders"
+    assert "old" not in tables(tieout_cli(*COMMAND, "--exclude", "old", "--format", "json"))
 
 
 def test_meta_is_checked_like_a_config(project, tieout_cli):
@@ -198,6 +201,101 @@ def calls_a_changed_macro(written):
 def test_what_counts_as_a_change(project, change, counts):
     edit(change)
     assert (STAGED in changes.affected(manifest.read(Path("prod-state")), manifest.read(Path("target")))) is counts
+
+
+def changed_macro(name, **config):
+    def change(written):
+        written["macros"][f"macro.shop.{name}"] = {"macro_sql": "new"}
+        written["nodes"][STAGED]["config"].update(config)
+
+    return change
+
+
+def reads(code, **fields):
+    return lambda m: m["nodes"][STAGED].update(raw_code=code, **fields)
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        (changed_macro("materialization_view_duckdb"), True),
+        (changed_macro("materialization_other_default"), False),
+        (changed_macro("get_incremental_odd_sql", materialized="incremental", incremental_strategy="odd"), True),
+        (changed_macro("ref"), True),
+        (reads("{{ var('rate') }}", compiled_code=None), True),
+        (reads("{{ env_var('RATE') }}", compiled_code=None), True),
+        (reads("{{ context[name]() }}", compiled_code=None), True),
+        (reads("{{ var('rate') }}"), False),  # both hold its SQL
+        (reads("select 1", compiled_code=None), False),
+        (lambda m: m["nodes"][STAGED]["config"].update({"post-hook": [{"sql": "{{ var('rate') }}"}]}), True),
+        (lambda m: m["nodes"].update(hook={"resource_type": "operation", "raw_code": "delete from x"}), True),
+    ],
+)
+def test_what_a_manifest_cannot_rule_out(project, change, counts):
+    edit(change)
+    assert (STAGED in changes.in_doubt(manifest.read(Path("prod-state")), manifest.read(Path("target")))) is counts
+
+
+@pytest.mark.parametrize("gone", ["macro", "function"])
+def test_a_removed_macro_and_a_changed_function_count(project, gone):
+    def calls(version):
+        def change(written):
+            written["functions"] = {"function.f": {"checksum": {"checksum": version * (gone == "function")}}}
+            written["nodes"][STAGED]["depends_on"]["nodes"].append("function.f")
+            if version == 1 and gone == "macro":
+                written["macros"]["macro.shop.duckdb__concat"] = {"macro_sql": "old"}
+                written["nodes"][STAGED]["depends_on"]["macros"].append("macro.shop.duckdb__concat")
+
+        return change
+
+    edit(calls(1), "prod-state/manifest.json")
+    edit(calls(2))
+    assert ORDERS in changes.affected(manifest.read(Path("prod-state")), manifest.read(Path("target")))
+    assert STAGED in changes.affected(manifest.read(Path("prod-state")), manifest.read(Path("target")))
+
+
+def in_both_builds(sql):
+    for name in ("prod", "ci"):
+        with duckdb.connect(f"{name}.duckdb") as database:
+            database.execute(sql.format(name))
+
+
+def test_a_model_in_doubt_is_compared_if_it_was_built(project, tieout_cli):
+    edit(reads("{{ var('rate') }}", compiled_code=None))
+    in_both_builds("create or replace view stg_orders as select 1 as order_id, '{}' as rate")
+    assert tables(tieout_cli(*COMMAND, "--format", "json"))["stg_orders"]["verdict"] == "block"
+    with duckdb.connect("ci.duckdb") as database:
+        database.execute("drop view stg_orders")
+    assert tieout_cli(*COMMAND).code == 2  # the manifest says that it was built
+    edit(lambda m: m["nodes"][STAGED].update(build_path=None))
+    found = tables(tieout_cli(*COMMAND, "--format", "json"))
+    assert "stg_orders" not in found
+    assert found["shop"]["findings"][0]["metrics"] == {"models": ["stg_orders"]}
+
+
+@pytest.mark.parametrize(("amount", "code"), [("1", 0), ("2", 1)])
+def test_a_key_that_the_change_adds_gives_way(project, tieout_cli, amount, code):
+    for name, columns in (("prod", "1 as amount"), ("ci", f"{amount} as amount, 7 as order_id")):
+        with duckdb.connect(f"{name}.duckdb") as database:
+            database.execute(f"create or replace view stg_orders as select {columns}")
+    assert tieout_cli(*COMMAND, "-s", "stg_orders").code == code
+
+
+@pytest.mark.parametrize(("value", "code"), [("'same'", 0), ("'{0}'", 1)])
+def test_a_snapshot_is_compared_by_its_current_rows(project, tieout_cli, value, code):
+    edit(lambda m: m["nodes"][STAGED].update(resource_type="snapshot"))
+    in_both_builds(
+        "create or replace view stg_orders as select *, '{0}' dbt_scd_id, now() dbt_updated_at, now() dbt_valid_from"
+        f" from (values (1, {value}, null), (1, 'old {{0}}', now())) t(order_id, v, dbt_valid_to)"
+    )
+    outcome = tieout_cli(*COMMAND, "-s", "stg_orders")
+    assert outcome.code == code, outcome.out
+
+
+def test_what_is_downstream_of_an_ephemeral_model_can_be_selected(project, tieout_cli):
+    edit(lambda m: m["nodes"][STAGED]["config"].update(materialized="ephemeral"))
+    assert "is ephemeral" in tieout_cli(*COMMAND, "-s", "stg_orders").err
+    assert_fan_out_found(tieout_cli(*COMMAND, "-s", "stg_orders+", "--format", "json"))
 
 
 def test_a_key_that_is_an_expression_gives_way_to_the_next(project):
@@ -236,3 +334,72 @@ def test_other_targets_give_a_url_that_sqlalchemy_understands(project, type):
     point_at({"type": type, "host": "127.0.0.1", "port": 5439, "user": READER, "password": PASSWORD}, database="dw")
     url = sqlalchemy.make_url(sources.parse("dbt:orders", Spelling()).target)
     assert (url.get_backend_name(), url.password, url.port, url.database) == (type, PASSWORD, 5439, "dw")
+
+
+SERVER = {"host": "127.0.0.1", "port": 1500, "user": READER, "password": PASSWORD}
+ODBC = {"driver": "ODBC Driver 18 for SQL Server", "Encrypt": "yes", "TrustServerCertificate": "no"}
+KEY = {"private_key": PASSWORD}
+
+
+@pytest.mark.parametrize(
+    ("target", "parts", "query"),
+    [
+        ({"type": "sqlserver", **SERVER}, ("mssql+pyodbc", READER, PASSWORD, "127.0.0.1", 1500, "dw"), ODBC),
+        (
+            {"type": "sqlserver", "server": "pc\\one", "port": 1433, "windows_login": True, "trust_cert": True},
+            ("mssql+pyodbc", None, None, "pc\\one", None, "dw"),
+            ODBC | {"TrustServerCertificate": "yes"},
+        ),
+        (
+            {"type": "fabric", "server": "127.0.0.1", "client_id": "app", "client_secret": PASSWORD},
+            ("mssql+pyodbc", "app", PASSWORD, "127.0.0.1", None, "dw"),
+            ODBC | {"authentication": "ActiveDirectoryServicePrincipal"},
+        ),
+        (
+            {"type": "oracle", "protocol": "tcps", "service": "pdb", **SERVER},
+            ("oracle+oracledb", READER, PASSWORD, None, None, ""),
+            {"dsn": "tcps://127.0.0.1:1500/pdb"},
+        ),
+        (
+            {"type": "oracle", "tns_name": "dw_high", "user": READER, "pass": PASSWORD},
+            ("oracle+oracledb", READER, PASSWORD, None, None, ""),
+            {"dsn": "dw_high"},
+        ),
+        (
+            {"type": "databricks", "host": "127.0.0.1", "http_path": "/sql/1.0/w", "token": PASSWORD},
+            ("databricks", "token", PASSWORD, "127.0.0.1", None, ""),
+            {"http_path": "/sql/1.0/w", "catalog": "dw", "schema": "main"},
+        ),
+        (
+            {"type": "bigquery", "method": "service-account", "keyfile": "/keys/k.json", "location": "EU"},
+            ("bigquery", None, None, "dw", None, "main"),
+            {"credentials_path": "/keys/k.json", "location": "EU"},
+        ),
+        (
+            {"type": "bigquery", "method": "service-account-json", "keyfile_json": KEY},
+            ("bigquery", None, None, "dw", None, "main"),
+            {"credentials_base64": base64.b64encode(json.dumps(KEY).encode()).decode()},
+        ),
+    ],
+)
+def test_a_warehouses_profile_gives_its_dialects_url(project, target, parts, query):
+    point_at(target, database="dw")
+    spec = sources.parse("dbt:orders", Spelling())
+    url = sqlalchemy.make_url(spec.target)
+    assert (tuple(url)[:6], dict(url.query)) == (parts, query)
+    assert (spec.label, spec.settings["table"]) == ("dbt:orders", '"main"."orders"')
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        {"type": "bigquery", "method": "oauth-secrets"},
+        {"type": "bigquery", "method": "oauth", "impersonate_service_account": "reader"},
+        {"type": "sqlserver", "authentication": "CLI"},
+        {"type": "databricks", "auth_type": "oauth"},
+    ],
+)
+def test_a_login_that_no_url_can_hold_is_refused(project, target):
+    point_at(target)
+    with pytest.raises(tieout.TieoutError, match="which tieout cannot; use"):
+        sources.parse("dbt:orders", Spelling())

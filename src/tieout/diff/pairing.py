@@ -60,6 +60,10 @@ class _Slots:
                 return by_name[name]
         raise unknown("column", typed, by_name, place=option)
 
+    def on_both_sides(self, typed: Iterable[str]) -> bool:
+        shared = [name for slot in self.all if slot.before and slot.after for name in (slot.before, slot.after)]
+        return all(any(names.find(name, [each]) for each in shared) for name in typed)
+
     def paired(self, typed: Iterable[str], option: str) -> list[_Slot]:
         slots = []
         for name in typed:
@@ -79,7 +83,9 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     inputs[BEFORE].pair_with(inputs[AFTER], {new: old for old, new in partners.items()})
     inputs[AFTER].pair_with(inputs[BEFORE], partners)
     slots = _Slots(inputs, partners)
-    key = slots.paired(options.key, "the key")
+    key = (
+        [] if options.key_is_optional and not slots.on_both_sides(options.key) else slots.paired(options.key, "the key")
+    )
     ignored = {slots.find(name, "ignore") for name in options.ignore}
     chosen = set(slots.paired(options.cols, "cols")) or set(slots.all)
     wanted = (chosen - ignored) | set(key)

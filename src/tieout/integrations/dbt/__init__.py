@@ -1,5 +1,6 @@
 """Comparing the models that a change to a dbt project can have touched."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +13,19 @@ from tieout.api.run import run_entries
 from tieout.api.workers import Batch
 from tieout.config.file import Entry, entry_of
 from tieout.engine import Progress
-from tieout.integrations.dbt import changes, lineage
+from tieout.integrations.dbt import changes, lineage, snapshots
 from tieout.integrations.dbt.keys import Keys
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options, Spelling
-from tieout.model.results import Finding, RunResult, Severity, TableResult
+from tieout.model.results import Finding, RunResult, TableResult
+from tieout.model.wording import listed
 from tieout.sources.dbt import manifest
 from tieout.sources.dbt.manifest import Manifest, Node
 from tieout.sources.dbt.profiles import Profile
+
+_MOST_NAMED = 20
+# As tieout, Snowflake and Spark say it.
+_NO_TABLE = re.compile("unknown table|does not exist or not authorized|TABLE_OR_VIEW_NOT_FOUND")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,56 +61,78 @@ def compare(
     if old.path.samefile(new.path):
         raise TieoutError(f"--state names this build's own manifest, {new.path}; it needs that of the build before")
     wanted = _named(select, new) if select else changes.affected(old, new)
-    ids = [id for id in lineage.in_order(new) if id in wanted and not manifest.is_ephemeral(new.built[id])]
-    excluded, keys = _named(exclude, new), Keys(new)
-    planned = {
-        id: _uncompared(new.built[id], "info", "Not compared, as asked")
-        if id in excluded
-        else _planned(id, builds, old, new, keys)
-        for id in ids
-    }
+    doubtful = set() if select else changes.in_doubt(old, new) - wanted
+    ids = [id for id in lineage.in_order(new) if id in wanted or id in doubtful]
+    ids = [id for id in ids if not manifest.is_ephemeral(new.built[id])]
+    removed = [] if select else list(changes.removed(old, new))
+    excluded, keys = _named(exclude, new, old), Keys(new)
+    planned = {id: _planned(id, builds, old, new, keys) for id in ids if id not in excluded}
     entries = {id: each for id, each in planned.items() if isinstance(each, Entry)}
     compared = dict(zip(entries, run_entries(list(entries.values()), (), adapt, progress, batch).tables, strict=True))
     results = {id: each if isinstance(each, TableResult) else compared[id] for id, each in planned.items()}
+    unbuilt = [id for id, each in results.items() if id in doubtful and _not_built(new.built[id], each)]
     lineage.mark_origins(results, new)
-    tables = list(results.values())
-    if not select:
-        tables += [_uncompared(node, "review", "The model was removed") for node in changes.removed(old, new)]
-    if not tables:
-        nothing = Finding("coverage", "info", "No model has changed, so no table was compared")
-        tables = [TableResult(name=new.project, before=str(old.path), after=str(new.path), findings=[nothing])]
+    tables = [each for id, each in results.items() if id not in unbuilt]
+    tables += [_uncompared(old.built[id], "The model was removed") for id in removed if id not in excluded]
+    nodes = old.built | new.built
+    notes = [
+        *_left_out("Not compared, as asked", [nodes[id] for id in (*ids, *removed) if id in excluded]),
+        *_left_out("Not built, so not compared, though a var or macro may differ", [nodes[id] for id in unbuilt]),
+    ]
+    if notes or not tables:
+        notes = notes or [Finding("coverage", "info", "No model has changed, so no table was compared")]
+        tables.append(TableResult(name=new.project, before=str(old.path), after=str(new.path), findings=notes))
     return RunResult(tables, time.perf_counter() - started)
 
 
-def _named(patterns: Sequence[str], known: Manifest) -> set[str]:
-    names = {id: manifest.name(node) for id, node in known.built.items() if not manifest.is_ephemeral(node)}
+def _not_built(node: Node, result: TableResult) -> bool:
+    """A build of only the changed models has no table for the others."""
+    return not node.get("build_path") and bool(_NO_TABLE.search(result.error or ""))
+
+
+def _left_out(why: str, nodes: list[Node]) -> list[Finding]:
+    """A note on the project, since a model that was not compared has not passed."""
+    names = list(map(manifest.name, nodes))
+    message = f"{why}: {listed(names[:_MOST_NAMED], len(names))}" if names else ""
+    return [Finding("coverage", "info", message, metrics={"models": names})] if names else []
+
+
+def _named(patterns: Sequence[str], known: Manifest, earlier: Manifest | None = None) -> set[str]:
+    nodes = (earlier.built if earlier else {}) | known.built
     found: set[str] = set()
     for pattern in patterns:
-        if not (ids := {id for id, name in names.items() if fnmatchcase(name, pattern.removesuffix("+"))}):
-            raise unknown("dbt model", pattern, names.values(), place=str(known.path))
-        found |= lineage.with_descendants(ids, known) if pattern.endswith("+") else ids
+        name, downstream = pattern.removesuffix("+"), pattern.endswith("+")
+        ids = {id for id, node in nodes.items() if fnmatchcase(manifest.name(node), name) or node["name"] == name}
+        if not ids:
+            raise unknown("dbt model", pattern, map(manifest.name, nodes.values()), place=str(known.path))
+        ids = lineage.with_descendants(ids, known) if downstream else ids
+        if not earlier and all(manifest.is_ephemeral(nodes[id]) for id in ids):
+            raise TieoutError(f"the dbt model '{name}' is ephemeral, so it has no table")
+        found |= ids
     return found
 
 
 def _planned(id: str, builds: Builds, old: Manifest, new: Manifest, keys: Keys) -> Entry | TableResult:
     node = new.built[id]
     if id not in old.built or manifest.is_ephemeral(old.built[id]):
-        return _uncompared(node, "review", "The model is new, so there is no table to compare it with")
+        return _uncompared(node, "The model is new, so there is no table to compare it with")
     before, after = builds.source(id, old, builds.against or builds.target), builds.source(id, new, builds.target)
     name, place = manifest.name(node), f"meta.tieout of {manifest.name(node)}: "
     try:
         declared = (node["config"].get("meta") or node.get("meta") or {}).get("tieout") or {}
         if not isinstance(declared, dict) or {"name", "before", "after"} & set(declared):
             raise TieoutError(f"{place}should be a mapping of a table's options, without name, before and after")
-        entry = entry_of({"key": keys.of(node), **declared, "name": name, "before": before, "after": after}, place)
+        options = snapshots.options(node, keys.of(node), declared)
+        entry = entry_of({**options, "name": name, "before": before, "after": after}, place)
         first, second = (sources.parse(side, Spelling()) for side in (before, after))
         if (first.target, first.settings) == (second.target, second.settings):
             raise TieoutError("both builds name the same table; were they built for different targets?")
     except TieoutError as error:
         return TableResult.failed(name, f"dbt:{name}", f"dbt:{name}", error)
-    return replace(entry, options=replace(entry.options, base_dir=builds.project_dir.absolute()))
+    folder, optional = builds.project_dir.absolute(), "key" not in declared
+    return replace(entry, options=replace(entry.options, base_dir=folder, key_is_optional=optional))
 
 
-def _uncompared(node: Node, severity: Severity, why: str) -> TableResult:
+def _uncompared(node: Node, why: str) -> TableResult:
     name = manifest.name(node)
-    return TableResult(name=name, before=None, after=f"dbt:{name}", findings=[Finding("coverage", severity, why)])
+    return TableResult(name=name, before=None, after=f"dbt:{name}", findings=[Finding("coverage", "review", why)])

@@ -1,5 +1,6 @@
 """Which models two manifests of one project build differently."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,27 +8,50 @@ from tieout.integrations.dbt import lineage
 from tieout.sources.dbt.manifest import Manifest, Node, is_ephemeral, parents
 
 _NO_BEARING_ON_ROWS = {"meta", "tags", "docs", "persist_docs", "grants", "group", "access", "freshness"}
+# What a template can read that no manifest holds: a variable, or a macro whose name is computed.
+_UNRECORDED = re.compile(r"\b(?:env_)?var\s*\(|\bcontext\s*(?:\[|\.get\b)")
 
 
 def affected(old: Manifest, new: Manifest) -> set[str]:
     """The nodes that are new or changed, and everything downstream of them."""
-    macros = _changed_macros(old, new)
+    macros, earlier = _changed_macros(old, new), old.nodes | old.functions
     changed = {
         id
-        for id, node in new.nodes.items()
-        if id not in old.nodes
-        or _definition(node) != _definition(old.nodes[id])
-        or macros.intersection(_macros_of(node))
-        or _compiles_differently(id, old, new)
+        for id, node in (new.nodes | new.functions).items()
+        if id not in earlier
+        or _definition(node) != _definition(earlier[id])
+        or macros.intersection(_macros_of(node) + _macros_of(earlier[id]))
+        or (_sql_tells(id, old, new) and _compiled(earlier[id], old) != _compiled(node, new))
         or node.get("checksum", {}).get("name") == "path"  # a seed too large for dbt to hash
     }
     return lineage.with_descendants(changed, new)
 
 
-def removed(old: Manifest, new: Manifest) -> Iterator[Node]:
+def in_doubt(old: Manifest, new: Manifest) -> set[str]:
+    """The nodes that the manifests cannot show to be unchanged, and everything downstream of them."""
+    macros = _changed_macros(old, new)
+    readers = _with_callers({id for id, each in new.macros.items() if _UNRECORDED.search(each["macro_sql"])}, new)
+    before, after = ([hook.get("raw_code") for hook in known.hooks] for known in (old, new))
+    if before != after or any(macros.intersection(_macros_of(hook)) for hook in new.hooks):
+        return set(new.built)
+    changed_names, reader_names = ({id.rpartition(".")[2] for id in ids} for ids in (macros, readers))
+
+    def doubtful(id: str, node: Node) -> bool:
+        config = str([node.get("unrendered_config"), *(node["config"].get(f"{at}-hook") for at in ("pre", "post"))])
+        if _UNRECORDED.search(config) or reader_names.intersection(re.findall(r"(\w+)\s*\(", config)):
+            return True
+        if any(map(_called_by_dbt(node).fullmatch, changed_names | reader_names)):
+            return True
+        reads = _UNRECORDED.search(node.get("raw_code") or "") or readers.intersection(_macros_of(node))
+        return bool(reads) and not _sql_tells(id, old, new)
+
+    return lineage.with_descendants({id for id, node in (new.built | new.functions).items() if doubtful(id, node)}, new)
+
+
+def removed(old: Manifest, new: Manifest) -> Iterator[str]:
     for id, node in old.built.items():
         if not is_ephemeral(node) and (id not in new.built or is_ephemeral(new.built[id])):
-            yield node
+            yield id
 
 
 def _definition(node: Node) -> list[Any]:
@@ -43,17 +67,33 @@ def _macros_of(node: Node) -> list[str]:
     return list(node.get("depends_on", {}).get("macros", []))
 
 
+def _called_by_dbt(node: Node) -> re.Pattern[str]:
+    """The names of the macros that build a node, which a manifest does not list among those that it calls."""
+    config = {name: re.escape(str(value)) for name, value in node["config"].items() if isinstance(value, str)}
+    names = ["ref", "source", rf"materialization_{config.get('materialized')}_\w+"]
+    if config.get("materialized") == "incremental":
+        strategy = (node["config"].get("incremental_strategy") or "").replace("+", "_")
+        names.append(f"get_incremental_{re.escape(strategy) or '.+'}_sql")
+    return re.compile("|".join([*names, f"snapshot_{config.get('strategy')}_strategy"]))
+
+
 def _changed_macros(old: Manifest, new: Manifest) -> set[str]:
-    changed = {id for id, macro in new.macros.items() if macro["macro_sql"] != old.macros.get(id, {}).get("macro_sql")}
-    while callers := {id for id, each in new.macros.items() if changed.intersection(_macros_of(each))} - changed:
-        changed |= callers
-    return changed
+    before, after = ({id: macro["macro_sql"] for id, macro in known.macros.items()} for known in (old, new))
+    changed = {id for id in before | after if before.get(id) != after.get(id)}
+    return _with_callers(_with_callers(changed, old), new)
 
 
-def _compiles_differently(id: str, old: Manifest, new: Manifest) -> bool:
-    """This is how a changed var shows. An incremental model compiles in two ways, and tells nothing."""
-    before, after = (_compiled(known.nodes[id], known) for known in (old, new))
-    return bool(before and after) and before != after and new.nodes[id]["config"]["materialized"] != "incremental"
+def _with_callers(macros: set[str], known: Manifest) -> set[str]:
+    found = set(macros)
+    while callers := {id for id, each in known.macros.items() if found.intersection(_macros_of(each))} - found:
+        found |= callers
+    return found
+
+
+def _sql_tells(id: str, old: Manifest, new: Manifest) -> bool:
+    """Whether a changed var would show. An incremental model compiles in two ways, and tells nothing."""
+    nodes = [known.nodes.get(id, {}) for known in (old, new)]
+    return all(node.get("compiled_code") and node["config"]["materialized"] != "incremental" for node in nodes)
 
 
 def _compiled(node: Node, known: Manifest) -> str:

@@ -26,10 +26,7 @@ class Keys:
         return []
 
     def _declared(self, node: Node) -> Iterator[Any]:
-        config = node["config"]
-        if node["resource_type"] == "snapshot":  # its unique_key stands on every version of a row
-            yield (config.get("snapshot_meta_column_names") or {}).get("dbt_scd_id") or "dbt_scd_id"
-        yield config.get("unique_key")
+        yield node["config"].get("unique_key")
         yield from _constrained(node, "primary_key")
         required = self._tested(node, "not_null", "column_name")
         yield from sorted(self._tested(node, "unique", "column_name"), key=lambda column: column not in required)

@@ -11,16 +11,19 @@ _MOST_NAMED = 5
 
 def in_order(known: Manifest) -> list[str]:
     """What is built, parents first."""
-    graph = {id: parents(node) for id, node in sorted(known.built.items())}
-    return [id for id in TopologicalSorter(graph).static_order() if id in known.built]
+    return [id for id in TopologicalSorter(_graph(known)).static_order() if id in known.built]
 
 
 def with_descendants(ids: set[str], known: Manifest) -> set[str]:
-    found = set(ids)
-    for id in in_order(known):
-        if found.intersection(parents(known.built[id])):
+    found, graph = set(ids), _graph(known)
+    for id in TopologicalSorter(graph).static_order():
+        if found.intersection(graph.get(id, ())):
             found.add(id)
     return found
+
+
+def _graph(known: Manifest) -> dict[str, list[str]]:
+    return {id: parents(node) for id, node in sorted((known.built | known.functions).items())}
 
 
 def mark_origins(results: dict[str, TableResult], known: Manifest) -> None:

@@ -30,6 +30,8 @@ class Manifest:
             id: node for id, node in written["nodes"].items() if node["resource_type"] in _BUILT
         }
         self.nodes: dict[str, Node] = self.built | written["sources"]
+        self.functions: dict[str, Node] = written.get("functions") or {}
+        self.hooks = [node for node in written["nodes"].values() if node["resource_type"] == "operation"]
 
     @cached_property
     def _by_name(self) -> dict[str, list[Node]]:
