@@ -21,11 +21,7 @@ from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
 
-for command in (compare, totals, snapshot, profile, run_tables, init, schema, demo):
-    root.add_command(command)
-for command in (load, runs, serve):
-    root.add_command(command)
-for command in (dbt, mcp):
+for command in (compare, run_tables, init, schema, demo, totals, snapshot, profile, load, runs, serve, dbt, mcp):
     root.add_command(command)
 
 

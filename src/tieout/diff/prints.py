@@ -15,7 +15,7 @@ from tieout.model.types import Side
 LEAST_ROWS_FOR_BUCKETS = 200_000
 MOST_DIRTY_SHARE = 0.8  # beyond this share of buckets, narrowing costs more than it saves
 _ROWS_PER_BUCKET = 32
-_MOST_BUCKETS = 1 << 20
+_MOST_BUCKETS = 1 << 21
 _SIEVE_BITS = 1 << 22
 
 

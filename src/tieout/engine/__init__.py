@@ -27,7 +27,7 @@ _SETTINGS: dict[str, Any] = {
     "preserve_insertion_order": False,
     "enable_external_file_cache": False,
     "async_threads": 0,  # reading ahead gains nothing from a local disk, and costs memory
-    "perfect_ht_threshold": 21,  # sums per bucket go into an array, not a hash table
+    "perfect_ht_threshold": 22,  # sums per bucket go into an array, not a hash table
     "max_expression_depth": 100_000,  # a condition can have a term for each column
 }
 running: set["Engine"] = set()  # for whoever handles Ctrl-C

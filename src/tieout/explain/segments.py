@@ -20,7 +20,7 @@ from tieout.model.causes import Segment
 from tieout.model.types import TEMPORAL
 
 LEAST_ROWS_TO_SCREEN = 20_000
-_MOST_ROWS_SCREENED = 500_000
+_MOST_ROWS_SCREENED = 500_000  # or a twentieth of a table, if that is more
 _LEAST_PURITY = 2 / 3
 _NEEDS_NO_SECOND_COLUMN = 0.95
 _ODDS_AGAINST_CHANCE = log(1000)
@@ -91,7 +91,8 @@ class _Search:
 
     def _screened(self, conditions: list[Condition]) -> list[Condition]:
         """Those that the first rows of the table do not refute."""
-        sizes = {min(_MOST_ROWS_SCREENED, max(LEAST_ROWS_TO_SCREEN // 4, n * self._rows)) for n in (2, 8, 32, 128)}
+        most = max(_MOST_ROWS_SCREENED, self._total // 20)
+        sizes = {min(most, max(LEAST_ROWS_TO_SCREEN // 4, n * self._rows)) for n in (2, 8, 32, 128)}
         for first in sorted(sizes):
             if first > self._most_held:
                 conditions = list(self._not_too_wide(conditions, first))
