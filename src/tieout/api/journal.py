@@ -17,7 +17,7 @@ import tieout
 from tieout.api.job import Job
 from tieout.model.errors import TieoutError, redact
 from tieout.model.files import replacing
-from tieout.model.results import Finding, RunResult, TableResult
+from tieout.model.results import Finding, TableResult
 from tieout.reports import masking
 from tieout.sources.table import Spec
 
@@ -61,7 +61,7 @@ class Journal:
         return found
 
     def keep(self, number: int, result: TableResult) -> None:
-        kept = masking.masked(RunResult([result])).tables[0] if self._masked else replace(result, read_rows=None)
+        kept = masking.masked_table(result) if self._masked else replace(result, read_rows=None)
         record = _Record(datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC"), self._stamps[number], kept)
         with suppress(OSError, TieoutError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from tieout.engine import Engine, Progress, confinement
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Facts
 from tieout.model.options import Options
-from tieout.model.results import Finding, RunResult, TableResult
+from tieout.model.results import Finding, TableResult
 from tieout.model.types import Side
 from tieout.sources.table import Spec
 
@@ -71,9 +71,9 @@ def check(job: Job, engine: Engine) -> TableResult:
     result.findings = checks.worst_first(found)
     engine.check_inputs_unchanged()
     if engine.read_a_secret:
-        from tieout.reports.masking import masked
+        from tieout.reports.masking import masked_table
 
-        return replace(masked(RunResult([result])).tables[0], read_rows=result.read_rows)
+        return replace(masked_table(result), read_rows=result.read_rows)
     return result
 
 

@@ -51,7 +51,10 @@ def skipped_because(check: str, facts: Facts) -> str | None:
         return None
     if check == "changed_values" and all(column.is_key for column in facts.columns):
         return "no column but the key was compared"
-    differs = facts.changed_rows or facts.removed_rows or facts.added_rows
-    if check in ("null_rate", "total_shift") and differs and not any(c.control_totals for c in facts.columns):
+    if (
+        check in ("null_rate", "total_shift")
+        and facts.differing_rows
+        and not any(c.control_totals for c in facts.columns)
+    ):
         return "the snapshot's totals cover other rows or columns"
     return "a snapshot holds no values" if check == "category_values" else None

@@ -126,10 +126,9 @@ def compare_and_report(
     before: Any, after: Any, options: Options, out: Output, *, jobs: int | None = None, resume: bool = False
 ) -> int:
     from tieout.api.migration import check_any
-    from tieout.api.workers import Batch
     from tieout.cli.progress import shown_on_terminal
 
-    batch = Batch(jobs, resumable=True, resume=resume, masked=out.mask)
+    batch = out.batch(jobs, resume)
     with shown_on_terminal() as progress:
         run = check_any(before, after, out.adapt(options), batch, progress)
     return out.deliver(run)

@@ -28,11 +28,10 @@ def dbt(
 
     Both builds must exist: dbt is not run.
     """
-    from tieout.api.workers import Batch
     from tieout.cli.progress import shown_on_terminal
     from tieout.integrations.dbt import Builds, compare
 
-    batch = Batch(jobs, resumable=True, resume=resume, masked=out.mask)
+    batch = out.batch(jobs, resume)
     with shown_on_terminal() as progress:
         result = compare(Builds(**builds), select, exclude, out.adapt, progress, batch)
     return out.deliver(result)

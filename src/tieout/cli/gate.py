@@ -50,7 +50,6 @@ def run_tables(
     A table that cannot be checked does not stop the others, and makes the exit code 2.
     """
     from tieout.api.run import run
-    from tieout.api.workers import Batch
     from tieout.cli.progress import shown_on_terminal
     from tieout.config.file import DEFAULT_NAMES
 
@@ -61,9 +60,7 @@ def run_tables(
         return out.adapt(options if max_examples is None else replace(options, max_examples=max_examples))
 
     with shown_on_terminal() as progress:
-        result = run(
-            config, table, adapt, progress, Batch(jobs, resumable=True, resume=resume, masked=out.mask), history
-        )
+        result = run(config, table, adapt, progress, out.batch(jobs, resume), history)
     out.spare([history])  # it may be new
     return out.deliver(result)
 

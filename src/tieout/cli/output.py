@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +17,9 @@ from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.results import RANK, RunResult
 from tieout.reports import masking
+
+if TYPE_CHECKING:
+    from tieout.api.workers import Batch
 
 Command = Callable[..., int]
 
@@ -71,6 +74,12 @@ class Output:
         return replace(
             options, causes=options.causes and not self.no_causes, control_totals=options.control_totals or html
         )
+
+    def batch(self, jobs: int | None, resume: bool) -> "Batch":
+        """A run from the command line can always be resumed, and keeps no value that its reports would not show."""
+        from tieout.api.workers import Batch
+
+        return Batch(jobs, resumable=True, resume=resume, masked=self.mask)
 
     def deliver(self, run: RunResult) -> int:
         """Write every report. The exit code: 0 passed, 1 differs, 2 a table could not be checked."""

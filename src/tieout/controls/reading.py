@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tieout.diff.compare import check_timezone
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair, valued
+from tieout.diff.readings import MACHINE_NUMBERS, has_two_spellings
 from tieout.engine import Engine
 from tieout.engine.sql import case
 from tieout.equality import names, nested, numbers, survey, times
@@ -30,7 +31,6 @@ STAND_INS = {
     },
 }
 _WIDER = {Family.INTEGER: Family.DECIMAL, Family.DATE: Family.TIMESTAMP}
-_MACHINE_NUMBERS = Reading(Shape.WHOLE | Shape.POINT | Shape.EXPONENT, decimal_mark=".")
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Reader:
         numeric = [pair for pair, family in families.items() if family in NUMERIC]
         for pair in numeric:
             if self.column(pair).type == NUMBER_TEXT:
-                pair.readings[self.side] = _MACHINE_NUMBERS
+                pair.readings[self.side] = MACHINE_NUMBERS
         texts = [pair for pair in numeric if self.column(pair).type in (TEXT, NUMBER_TEXT)]
         measured = survey.with_digits(
             self._engine, self._cells, [pair.raw(self.side) for pair in texts], list(map(self.reading, texts))
@@ -190,12 +190,8 @@ class Reader:
         for pair in pairs:
             if pair.terms.read_as is not Family.DECIMAL or pair not in self._surveyed:
                 continue
-            raw, value = pair.raw(self.side), pair.value(self.side)
-            spellings = (
-                f"select 1 from {valued(self._cells, [pair], self.side)} where {value} is not null"
-                f" group by {value} having min({raw}) <> max({raw}) limit 1"
-            )
-            if self.reading(pair).shapes & NUMBERS != Shape.WHOLE and self._engine.rows(spellings):
+            only_whole = self.reading(pair).shapes & NUMBERS == Shape.WHOLE
+            if not only_whole and has_two_spellings(self._cells, pair, self.side, self._engine):
                 self.read_as({pair: TEXT})
 
     def untold(self, types: Mapping[str, Family]) -> list[Pair]:

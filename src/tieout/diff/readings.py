@@ -19,7 +19,7 @@ from tieout.equality.shapes import EITHER_MARK, NO_SHAPE, NUMBERS, Reading, Shap
 from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Typing
 
 BEFORE, AFTER = Side
-_MACHINE_NUMBERS = Reading(Shape.WHOLE | Shape.POINT | Shape.EXPONENT, decimal_mark=".")
+MACHINE_NUMBERS = Reading(Shape.WHOLE | Shape.POINT | Shape.EXPONENT, decimal_mark=".")
 _NEEDS_NO_EVIDENCE = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED
 Shapes = dict[Side, dict[Pair, Shape]]
 
@@ -33,11 +33,11 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         pairs = [pair for pair in typed if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
         long = [pair for pair in typed if pair.columns[side].type == NUMBER_TEXT]
         for pair in long:
-            pair.readings[side] = replace(_MACHINE_NUMBERS, digits=pair.columns[side].digits)
+            pair.readings[side] = replace(MACHINE_NUMBERS, digits=pair.columns[side].digits)
         long = [pair for pair in long if not pair.columns[side].digits]
         if input.server and long:
             for pair, digits in zip(long, input.server.digits(long), strict=True) if on_servers else ():
-                pair.readings[side] = replace(_MACHINE_NUMBERS, digits=digits)
+                pair.readings[side] = replace(MACHINE_NUMBERS, digits=digits)
             long = []
         if not (pairs or long):
             continue
@@ -52,6 +52,13 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in NUMERIC], side)
     for pair in typed:
         pair.choose_rule()
+
+
+def has_two_spellings(cells: str, pair: Pair, side: Side, engine: Engine) -> bool:
+    """Whether a side spells one value in two ways, such as 1.1 and 1.10."""
+    raw, value = pair.raw(side), pair.value(side)
+    grouped = f"from {valued(cells, [pair], side)} where {value} is not null group by {value}"
+    return bool(engine.rows(f"select 1 {grouped} having min({raw}) <> max({raw}) limit 1"))
 
 
 def _text(pair: Pair, side: Side) -> str:
@@ -160,12 +167,8 @@ class TextAgainstText:
         self._spellings_checked.update(pairs)
         for pair in pairs:
             for side in Side:
-                rows = valued(self._diff.plan.inputs[side].rows([pair], filtered=False), [pair], side)
-                spellings = (
-                    f"select 1 from {rows} where {pair.value(side)} is not null"
-                    f" group by {pair.value(side)} having min({pair.raw(side)}) <> max({pair.raw(side)}) limit 1"
-                )
-                if pair.by_value and self._engine.rows(spellings):
+                cells = self._diff.plan.inputs[side].rows([pair], filtered=False)
+                if pair.by_value and has_two_spellings(cells, pair, side, self._engine):
                     self._demote(pair)
 
     def _adopt(self, pairs: list[Pair], shapes: Shapes, relations: dict[Side, str], unseen: Shape = NO_SHAPE) -> None:

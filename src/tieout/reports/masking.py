@@ -46,7 +46,7 @@ class Harmless(str):
 
 def masked(run: RunResult) -> RunResult:
     explanation = run.explanation if isinstance(run.explanation, Harmless) else None
-    return RunResult([_table(table) for table in run.tables], run.seconds, explanation, masked=True)
+    return RunResult([masked_table(table) for table in run.tables], run.seconds, explanation, masked=True)
 
 
 def sentence(text: str, labels: Iterable[str] = ()) -> str:
@@ -58,7 +58,7 @@ def sentence(text: str, labels: Iterable[str] = ()) -> str:
     return _VALUES_IN_NAMES.sub(rf"\g<name>{HIDDEN}", _QUERY_IN_SENTENCE.sub(HIDDEN, text))
 
 
-def _table(table: TableResult) -> TableResult:
+def masked_table(table: TableResult) -> TableResult:
     labels = [label for label in (table.before, table.after) if label]
     findings = [_finding(finding, labels) for finding in table.findings]
     errors = [finding.message for finding in findings if finding.check == "error"]

@@ -6,12 +6,9 @@ row-by-row reader, which either makes sense of it or names the line.
 
 import codecs
 import random
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,15 +17,13 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from tieout.engine import Engine
+from tieout.engine.parallel import in_parallel
 from tieout.sources.csv_layout import LONGEST_ROW, Layout
 from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 
 BLOCK_BYTES = 4 << 20
 _EXCERPT_BYTES = 48 << 20
-_MOST_WORKERS = 8
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Irregular(Exception):
@@ -131,18 +126,6 @@ def parse(data: bytes, end: int, layout: Layout, wanted: Sequence[int]) -> tuple
         return table.select(kept), blank
     rows = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
     return rows, len(table) - len(rows)
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], engine: Engine) -> Iterator[Result]:
-    """Results in order, with only a few items in memory at a time."""
-    workers = min(engine.threads, _MOST_WORKERS)
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
 
 
 def load(path: Path, layout: Layout, wanted: Sequence[int], label: str, engine: Engine) -> tuple[str, int]:

@@ -17,6 +17,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from tieout.engine import Engine
+from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import commas
 from tieout.model.types import TEXT, Column, Typing
 from tieout.model.wording import counted
@@ -51,7 +52,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
         return len(part), blank
 
     spool.add(_table([], layout)[0])
-    counts = list(csv_blocks.in_parallel(keep, _parts(path, layout, spec.label, engine), engine))
+    counts = list(in_parallel(keep, _parts(path, layout, spec.label, engine), engine))
     # A column with neither name nor values is only a separator too many.
     nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
     unused = [p for p in nameless if not engine.value(f"select count({stored(p)}) from {spool.relation()}")]

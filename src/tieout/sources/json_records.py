@@ -78,8 +78,8 @@ class _Fields:
 
 def _in_blocks(path: Path, label: str, engine: Engine) -> _Fields | None:
     """Arrow reads each block that is like the lines before it. None where the file must be read as a whole."""
+    from tieout.engine.parallel import in_parallel
     from tieout.sources import json_blocks
-    from tieout.sources.csv_blocks import in_parallel
 
     def work(item: tuple[bytes, dict[str, str]]) -> tuple[bytes, json_blocks.Parsed | None]:
         return item[0], json_blocks.parse(*item)

@@ -5,9 +5,7 @@ So it rests on nothing that a library may change, such as how a float is printed
 """
 
 import re
-from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -20,6 +18,7 @@ from tieout.controls.reading import STAND_INS, ZONED, Reader, Value, number_text
 from tieout.controls.snapshots.multilinear import Sums, Words
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
+from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import any_of, case, commas, let, literal
 from tieout.equality import nested, numbers, sums, times
 from tieout.model.types import Family, Type
@@ -69,17 +68,13 @@ def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], eng
             [*keys, _array(hashes, None), _array(fine, marks.buffers()[0])], schema=schema
         )
 
-    file, rows, running = engine.scratch(".parquet"), 0, deque[Future[pa.RecordBatch]]()
+    file, rows = engine.scratch(".parquet"), 0
     packing = {field.name: "zstd" for field in fields}
     options = {"compression": packing, "use_dictionary": False, "write_statistics": False, "store_schema": False}
-    with pq.ParquetWriter(file, schema, **options) as writer, ThreadPoolExecutor(engine.threads) as pool:
-        for batch in (each for each in batches if len(each)):
+    with pq.ParquetWriter(file, schema, **options) as writer:
+        for batch in in_parallel(hashed, filter(len, batches), engine):
             rows += len(batch)
-            running.append(pool.submit(hashed, batch))
-            if len(running) > engine.threads:
-                writer.write_batch(running.popleft().result())
-        for future in running:
-            writer.write_batch(future.result())
+            writer.write_batch(batch)
     return file, rows
 
 

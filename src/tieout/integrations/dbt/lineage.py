@@ -44,4 +44,4 @@ def mark_origins(results: dict[str, TableResult], known: Manifest) -> None:
 def _differs(result: TableResult) -> bool:
     """Also by a change that was expected, which the models downstream inherit."""
     facts = result.facts
-    return bool(facts and (facts.changed_rows or facts.removed_rows or facts.added_rows or result.verdict != "pass"))
+    return bool(facts and (facts.differing_rows or result.verdict != "pass"))

@@ -1,0 +1,24 @@
+"""Work on a stream of batches, on the engine's share of the cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from tieout.engine import Engine
+
+_MOST_WORKERS = 8
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], engine: Engine) -> Iterator[Result]:
+    """Results in order, with only a few items in memory at a time."""
+    workers = min(engine.threads, _MOST_WORKERS)
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
