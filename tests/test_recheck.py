@@ -106,3 +106,11 @@ def test_what_cannot_be_rechecked_says_so(tieout_cli):
     assert (outcome.code, "without a key" in outcome.out) == (1, True)
     with pytest.raises(tieout.TieoutError, match="reads both sides twice"):
         tieout.verify(pa.table({"id": [1]}).to_reader(), after, key="id", recheck=1)
+
+
+def test_the_second_reading_keeps_a_sources_own_filter(server, meanwhile):
+    before, after = (server.table("id integer, deleted integer", "1, 0", f"2, {flag}") for flag in (0, 1))
+    url, _, table = after.rpartition("::")
+    live = {"url": url, "table": table, "where": "deleted = 0"}
+    result = tieout.verify(before, live, key="id", ignore="deleted", recheck=30)
+    assert (result.verdict, result.stats["missing_keys"]) == ("block", 1)

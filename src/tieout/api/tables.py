@@ -55,8 +55,8 @@ def check(job: Job, engine: Engine) -> TableResult:
         result.read_rows = _keep_rows(diff, result.facts, lists)
     else:
         diff = compare(job.before, job.after, options, engine) if job.before else None
-        if diff and options.recheck is not None:
-            recheck.recheck(diff, options.recheck)
+        if diff and job.before and options.recheck is not None:
+            recheck.recheck(diff, job.before, job.after, options.recheck)
         found = _compared(diff, result) if diff else []
         result.read_rows = _keep_rows(diff, result.facts) if diff else None
     result.checks = checks.statuses(result.facts, options, found)

@@ -29,8 +29,11 @@ def refuse_unrepeatable(specs: list[Spec]) -> None:
             raise TieoutError(f"'recheck' reads both sides twice, and cannot do that with {spec.label}")
 
 
-def recheck(diff: Diff, seconds: float) -> None:
-    """Take the keys that are equal after the wait out of the differences."""
+def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
+    """Take the keys that are equal after the wait out of the differences.
+
+    The sources are as the user gave them: an input's own spec has lost any filter that its server applied.
+    """
     if diff.suspects.none:
         return
     notes, engine = diff.plan.inputs[AFTER].table.notes, diff.engine
@@ -45,7 +48,7 @@ def recheck(diff: Diff, seconds: float) -> None:
     engine.stage(f"Waiting to recheck {counted(count, 'key')}", lambda: 1 - (until - time.monotonic()) / (seconds or 1))
     time.sleep(seconds)
     engine.stage(f"Rechecking {counted(count, 'key')}")
-    still = _still_differing(diff, options)
+    still = _still_differing(diff, before, after, options)
     lagging, late = engine.store("lagging", f"select k from {first} group by k having not bool_or(key in ({still}))")
     if late:
         _leave_out(diff, lagging)
@@ -82,9 +85,8 @@ def _second_options(diff: Diff, first: str) -> Options:
     return replace(options, where=f"({options.where}\n) and {among}" if options.where else among)
 
 
-def _still_differing(diff: Diff, options: Options) -> str:
+def _still_differing(diff: Diff, before: Spec, after: Spec, options: Options) -> str:
     """A query for the keys that differ now. It takes new connections, as the open ones see the old snapshot."""
-    before, after = (input.spec for input in diff.plan.inputs.values())
     with Engine(options.memory) as engine:
         engine.show_sql = options.show_sql
         for spec in (before, after):
