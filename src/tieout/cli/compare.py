@@ -16,42 +16,63 @@ from tieout.model.options import SOURCE_CHECKS, STRATEGIES, Options, SourceCheck
 _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
 
 
-@click.command()
+@click.command(short_help="Compare two tables, or all tables of two databases.")
 @click.argument("before")
 @click.argument("after")
-@click.option("-k", "--key", metavar="A,B", multiple=True, help="The columns that identify a row.")
+@click.option("-k", "--key", metavar="A,B", multiple=True, help="What identifies a row.  [default: the primary key]")
 @click.option("--cols", metavar="A,B", multiple=True, help="Compare only these columns, and the key.")
 @click.option("-i", "--ignore", metavar="COL", multiple=True, help="Leave a column out.")
 @click.option("--map", metavar="OLD=NEW", multiple=True, help="Pair a column that was renamed.")
 @click.option("--where", metavar="SQL", help="Compare only the rows that meet this condition.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Check only an API's first N records.")
 @click.option("-e", "--expect-change", metavar="COL", multiple=True, help="A column that is meant to change.")
-@click.option("--expect-row-change", is_flag=True, help="Rows are meant to come or go.")
+@click.option("--expect-row-change", is_flag=True, help="Rows are meant to be added or removed.")
 @click.option("--source", metavar="SOURCE", help="Check AFTER against the raw input that it was built from.")
 @click.option("--source-key", metavar="A,B", multiple=True, help="The source's names for the key.")
-@click.option("--source-column", metavar="OUT=SRC", multiple=True, help="A column to check.  [default: all shared]")
-@click.option("--source-where", metavar="SQL", help="The source rows that count.")
-@click.option("--source-check", metavar="NAME", multiple=True, help=f"Any of: {', '.join(SOURCE_CHECKS)}.")
+@click.option(
+    "--source-column",
+    metavar="OUT=SRC",
+    multiple=True,
+    help="A column to check against the source, as NAME or OUTPUT_NAME=SOURCE_NAME.  [default: all shared columns]",
+)
+@click.option("--source-where", metavar="SQL", help="Use only the source rows that meet this condition.")
+@click.option(
+    "--source-check", metavar="NAME", multiple=True, help=f"A source check to run: {', '.join(SOURCE_CHECKS)}."
+)
 @click.option("--threshold", metavar="NAME=N", multiple=True, help="Set a threshold, such as float_tolerance=1e-9.")
 @click.option("--type", metavar="COL=TYPE", multiple=True, help=f"Read a column as: {', '.join(arguments.TYPE_NAMES)}.")
 @click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
 @click.option("--timezone", metavar="ZONE", help="The zone of times that name none.  [default: UTC]")
-@click.option("--encoding", metavar="NAME", multiple=True, help="Of a file that is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--encoding", metavar="NAME", multiple=True, help="The encoding, if not UTF-8, UTF-16 or Windows-1252.")
 @click.option("--delimiter", metavar="CHAR", multiple=True, help="The separator of a text file.")
 @click.option("--header-row", metavar="N", multiple=True, help="The line that holds the column names.")
-@click.option("--decimal-mark", metavar=".|,", multiple=True, help="For columns that do not show theirs.")
-@click.option("--date-order", metavar="dmy|mdy", multiple=True, help="For columns that do not show theirs.")
+@click.option("--decimal-mark", metavar=".|,", multiple=True, help="How to read an ambiguous 1,234 or 1.234.")
+@click.option("--date-order", metavar="dmy|mdy", multiple=True, help="How to read an ambiguous 03/04/2026.")
 @click.option("--sample", metavar="N%", help="Compare only this share of the keys, picked by hash.")
-@click.option("--strategy", type=click.Choice(STRATEGIES), help="How to compare servers' tables.  [default: auto]")
-@click.option("--recheck", type=float, metavar="SECONDS", help="Read differing keys again after this wait.")
-@click.option("--show-sql", is_flag=True, help="Print what is sent to servers, on stderr.")
+@click.option(
+    "--strategy", type=click.Choice(STRATEGIES), help="How to compare tables on database servers.  [default: auto]"
+)
+@click.option(
+    "--recheck",
+    type=float,
+    metavar="SECONDS",
+    help="Wait, then read differing keys again, to rule out replication lag.",
+)
+@click.option("--show-sql", is_flag=True, help="Print the SQL sent to servers, on stderr.")
 @click.option("--name", help="What to call the table in the report.")
-@click.option("--max-examples", type=click.IntRange(0), default=10, show_default=True, metavar="N")
+@click.option(
+    "--max-examples",
+    type=click.IntRange(0),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="Examples to show for each finding.",
+)
 @click.option(
     "--rows-out",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Write every differing row (.csv or .parquet).",
+    help="Write every differing row to this .csv or .parquet file.",
 )
 @click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
 @batch_options
@@ -60,7 +81,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
     """Say whether two tables hold the same data, and which rows and columns differ.
 
     \b
-    A table is one of:
+    BEFORE is the original and AFTER the copy. Each is one of:
       orders.csv  .tsv .parquet .json .jsonl .xlsx; text also as .gz or .zst
       book.xlsx:SHEET
       orders.tieout, written by `tieout snapshot`
@@ -76,7 +97,8 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
 
     With --source, BEFORE may be - to run only the source checks.
 
-    The five options from --encoding on apply to every file, or to one as in --encoding before=cp932.
+    --encoding, --delimiter, --header-row, --decimal-mark and --date-order apply to every text file.
+    For one side only, put before=, after= or source= in front of the value: --encoding before=cp932.
     """
     limits = _assignments(given["threshold"], "--threshold NAME=N")
     options = arguments.options(
@@ -111,13 +133,19 @@ def _source_check(given: dict[str, Any]) -> SourceCheck | None:
     )
 
 
-@click.command()
+@click.command(short_help="Write sample data, and run a first comparison on it.")
 @click.argument("folder", type=click.Path(path_type=Path), default="tieout-demo")
-def demo(folder: Path) -> int:
-    """Write a small example with planted faults into FOLDER, and compare it."""
+@click.option("--quiet", is_flag=True, help="Only write the files.")
+def demo(folder: Path, quiet: bool) -> int:
+    """Write sample data with planted faults into FOLDER, and compare two of its tables.
+
+    FOLDER is tieout-demo by default. Its README.txt describes the files, which the manual's examples use.
+    """
     from tieout.api.demo import write
 
     before, after = write(folder)
+    if quiet:
+        return 0
     click.echo(f"$ {shlex.join(['tieout', 'compare', before, after, '-k', 'order_id'])}\n")
     return compare_and_report(before, after, Options(key=("order_id",)), Output(fail_on="never"))
 

@@ -10,21 +10,41 @@ from tieout.cli.output import Output, batch_options, output_options
 _PATH = click.Path(path_type=Path)
 
 
-@click.command()
-@click.option("--state", type=_PATH, required=True, metavar="DIR", help="Holds the manifest.json of the build before.")
-@click.option("--against", metavar="TARGET", help="The target of the build before.  [default: as --target]")
-@click.option("--target", metavar="TARGET", help="The target of this build.  [default: the profile's]")
-@click.option("--manifest", type=_PATH, metavar="FILE", help="Of this build.  [default: target/manifest.json]")
-@click.option("--project-dir", type=_PATH, default=".", envvar="DBT_PROJECT_DIR", metavar="DIR")
-@click.option("--profiles-dir", type=_PATH, metavar="DIR")
-@click.option("-s", "--select", metavar="MODEL[+]", multiple=True, help="Compare these, changed or not; * matches.")
-@click.option("--exclude", metavar="MODEL[+]", multiple=True, help="Leave these out.")
+@click.command(short_help="Compare the dbt models that a change touches.")
+@click.option(
+    "--state", type=_PATH, required=True, metavar="DIR", help="The folder with the earlier build's manifest.json."
+)
+@click.option("--against", metavar="TARGET", help="The dbt target of the earlier build.  [default: as --target]")
+@click.option("--target", metavar="TARGET", help="The dbt target of this build.  [default: the profile's]")
+@click.option("--manifest", type=_PATH, metavar="FILE", help="This build's manifest.  [default: target/manifest.json]")
+@click.option(
+    "--project-dir",
+    type=_PATH,
+    default=".",
+    envvar="DBT_PROJECT_DIR",
+    metavar="DIR",
+    help="The dbt project.  [default: $DBT_PROJECT_DIR, or the working folder]",
+)
+@click.option(
+    "--profiles-dir",
+    type=_PATH,
+    metavar="DIR",
+    help="The folder with profiles.yml.  [default: $DBT_PROFILES_DIR, the project, then ~/.dbt]",
+)
+@click.option(
+    "-s",
+    "--select",
+    metavar="MODEL[+]",
+    multiple=True,
+    help="Compare this model, changed or not. * is a wildcard, and a trailing + adds what is downstream.",
+)
+@click.option("--exclude", metavar="MODEL[+]", multiple=True, help="Leave this model out; written as for --select.")
 @batch_options
 @output_options
 def dbt(
     select: tuple[str, ...], exclude: tuple[str, ...], jobs: int | None, resume: bool, out: Output, **builds: Any
 ) -> int:
-    """Compare the dbt models that changed, and those downstream, with the build before.
+    """Compare the dbt models that changed, and those downstream, with an earlier build.
 
     Both builds must exist: dbt is not run.
     """

@@ -11,8 +11,12 @@ from tieout.model.options import Options
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(tieout.__version__, prog_name="tieout", message="%(prog)s %(version)s")
-@click.option("--src", metavar="SOURCE", help="With --dst: check a copy, on the columns that both have.")
-@click.option("--dst", metavar="SOURCE", help="The copy.")
+@click.option(
+    "--src",
+    metavar="SOURCE",
+    help="As in etl-validate: the original, to compare with --dst on the columns that both have.",
+)
+@click.option("--dst", metavar="SOURCE", help="With --src: the copy.")
 @click.option("--cols", metavar="A,B", help="With --src: compare only these columns.")
 @click.option("--key", metavar="A,B", help="With --src: name the differing rows by these columns.")
 @click.option("--canary", is_flag=True, help="Test tieout itself on planted faults.")
@@ -28,7 +32,7 @@ def root(
 ) -> int:
     """Prove that data landed. Start with `tieout demo`.
 
-    Exit codes: 0 PASS, 1 the data differs, 2 could not run.
+    Exit codes: 0 for PASS, 1 for REVIEW or BLOCK, 2 if tieout could not run.
     """
     if context.invoked_subcommand:
         if src or dst or cols or key or canary:

@@ -20,17 +20,27 @@ from tieout.model.wording import printable
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="[default: tieout.yml, or else pipeverify.yml]",
+    help="The config to read.  [default: tieout.yml, or else pipeverify.yml]",
 )
 @click.option("-t", "--table", metavar="NAME", multiple=True, help="Check only this table.")
-@click.option("--max-examples", type=click.IntRange(0), metavar="N", help="For every table.  [default: 10]")
-@click.option("--recheck", type=click.FloatRange(0, 86400), metavar="SECONDS", help="For every table.")
-@click.option("--show-sql", is_flag=True, help="Print what is sent to servers, on stderr.")
+@click.option(
+    "--max-examples",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Examples to show for each finding.  [default: the config's, or 10]",
+)
+@click.option(
+    "--recheck",
+    type=click.FloatRange(0, 86400),
+    metavar="SECONDS",
+    help="Wait, then read differing keys again, to rule out replication lag.",
+)
+@click.option("--show-sql", is_flag=True, help="Print the SQL sent to servers, on stderr.")
 @click.option(
     "--history",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Record this run here, and raise what is unusual.",
+    help="Record this run in FILE, and flag changes outside a table's usual range.",
 )
 @batch_options
 @output_options
@@ -70,7 +80,10 @@ def run_tables(
 @click.argument("after", required=False)
 @click.option("--contract", metavar="FILE", help="Draft a contract for `tieout load` from this file's rows.")
 @click.option(
-    "--path", type=click.Path(path_type=Path), metavar="FILE", help="[default: tieout.yml; for orders.csv, orders.yml]"
+    "--path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The file to write.  [default: tieout.yml; for the contract of orders.csv, orders.yml]",
 )
 def init(before: str | None, after: str | None, path: Path | None, contract: str | None) -> int:
     """Write a starter config, or a contract. An existing file is never replaced.

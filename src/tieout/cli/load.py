@@ -13,19 +13,34 @@ from tieout.model.errors import TieoutError
 from tieout.reports import Style
 
 _PATH = click.Path(path_type=Path, readable=False)
-_format_option = click.option("--format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+_format_option = click.option(
+    "--format", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format of the output."
+)
 
 
 @click.command()
 @click.argument("file")
 @click.argument("target")
-@click.option("--contract", type=_PATH, metavar="FILE", required=True, help="`tieout init --contract FILE` drafts one.")
+@click.option(
+    "--contract",
+    type=_PATH,
+    metavar="FILE",
+    required=True,
+    help="The YAML file of columns and rules. `tieout init --contract DATA` drafts one.",
+)
 @click.option("--dry-run", is_flag=True, help="Account for every row, and write nothing to the database.")
 @click.option("--rejects", type=_PATH, metavar="FILE", help="Write the rejected rows as CSV, to fix and load again.")
 @click.option(
-    "--max-rows", type=click.IntRange(0), metavar="N", help="Of each outcome, to list.  [default: 10; in JSON 100]"
+    "--max-rows", type=click.IntRange(0), metavar="N", help="Rows to list for each outcome.  [default: 10; in JSON 100]"
 )
-@click.option("--batch-rows", type=click.IntRange(1), default=100_000, show_default=True, metavar="N")
+@click.option(
+    "--batch-rows",
+    type=click.IntRange(1),
+    default=100_000,
+    show_default=True,
+    metavar="N",
+    help="Lines to write in each transaction.",
+)
 @click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
 @_format_option
 def load(file: str, target: str, format: str, max_rows: int | None, **given: Any) -> int:
@@ -39,7 +54,8 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
       duckdb:DB:TABLE
       postgresql://USER@HOST/DATABASE::TABLE
 
-    Exit codes: 0 all rows are in the table, 1 rejects, conflicts or not balancing, 2 could not run.
+    Exit codes: 0 if every row is in the table; 1 if rows were rejected, duplicates conflict or the counts
+    do not add up; 2 if the load could not run.
     """
     from tieout.api import loads
     from tieout.cli.progress import shown_on_terminal
@@ -57,9 +73,17 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
     return int(not result.passed)
 
 
-@click.command()
+@click.command(short_help="List the latest loads into a table or database.")
 @click.argument("target")
-@click.option("-n", "--limit", type=click.IntRange(1, 10**9), default=20, show_default=True, metavar="N")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="How many loads to list.",
+)
 @_format_option
 def runs(target: str, limit: int, format: str) -> int:
     """List the latest loads into a table or, if TARGET names none, into a database."""
@@ -73,13 +97,28 @@ def runs(target: str, limit: int, format: str) -> int:
 
 @click.command()
 @click.argument("target", required=False)
-@click.option("--contract", type=_PATH, metavar="FILE", help="What uploads into TARGET must meet.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
+@click.option("--contract", type=_PATH, metavar="FILE", help="The contract that uploaded files must meet.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="The address to listen on. Any but loopback needs --token."
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="The port to listen on; 0 takes a free one.",
+)
 @click.option(
     "--token", envvar="TIEOUT_TOKEN", help="What clients must send as a bearer token.  [default: $TIEOUT_TOKEN]"
 )
-@click.option("--max-upload", type=click.IntRange(1), default=200, show_default=True, metavar="MB")
+@click.option(
+    "--max-upload",
+    type=click.IntRange(1),
+    default=200,
+    show_default=True,
+    metavar="MB",
+    help="The largest file to accept.",
+)
 def serve(target: str | None, contract: Path | None, host: str, port: int, token: str | None, max_upload: int) -> int:
     """Serve a page and a JSON API that load files into TARGET.
 

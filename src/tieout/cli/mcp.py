@@ -10,13 +10,24 @@ from tieout.model.errors import TieoutError
 @click.command()
 @click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option(
-    "-c", "--config", type=click.Path(path_type=Path), metavar="FILE", help="[default: tieout.yml in the first folder]"
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The config that names database connections.  [default: tieout.yml in the first folder]",
 )
-@click.option("--timeout", type=click.FloatRange(0, 86400), default=600, show_default=True, metavar="SECONDS")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400),
+    default=600,
+    show_default=True,
+    metavar="SECONDS",
+    help="Stop a call's local work after this long.",
+)
 def mcp(folders: tuple[Path, ...], config: Path | None, timeout: float) -> int:
     """Serve read-only tools to an AI agent, over stdio.
 
-    They read only below FOLDERS, by default the working folder. Paths start at the first.
+    The tools read only files below FOLDERS, by default the working folder. Relative paths start at the first.
     """
     try:
         from tieout.integrations.mcp import serve

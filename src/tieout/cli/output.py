@@ -134,16 +134,28 @@ def _file_option(*names: str, help: str, envvar: str | None = None) -> Callable[
     return click.option(*names, type=path, metavar="FILE", help=help, envvar=envvar, callback=refuse_stdout)
 
 
-_OUTPUT = _file_option("-o", "--output", help="Write the report here.")
+_OUTPUT = _file_option(
+    "-o",
+    "--output",
+    help="Write the report to this file. Unless its format is text, stdout still gets the text report.",
+)
 _OPTIONS = [
-    click.option("--format", type=click.Choice(reports.FORMATS), default="text", show_default=True),
+    click.option(
+        "--format",
+        type=click.Choice(reports.FORMATS),
+        default="text",
+        show_default=True,
+        help="The format of the report on stdout, or in the file of -o.",
+    ),
     _OUTPUT,
     _file_option("--json-out", help="Also write the JSON report."),
     _file_option("--markdown-out", help="Also write the Markdown report."),
     _file_option("--junit-out", help="Also write the JUnit report."),
     _file_option("--html-out", help="Also write the HTML report."),
     _file_option(
-        "--summary", help="Append the Markdown report.  [default: $GITHUB_STEP_SUMMARY]", envvar="GITHUB_STEP_SUMMARY"
+        "--summary",
+        help="Append the Markdown report to this file.  [default: $GITHUB_STEP_SUMMARY]",
+        envvar="GITHUB_STEP_SUMMARY",
     ),
     click.option(
         "--fail-on",
@@ -153,17 +165,23 @@ _OPTIONS = [
         help="Exit with 1 at this verdict or worse.",
     ),
     click.option("--mask", is_flag=True, help="Keep the data's values out of every report and error."),
-    click.option("--show-info", is_flag=True, help="Show every informational finding."),
+    click.option(
+        "--show-info",
+        is_flag=True,
+        help="In text and Markdown, also show notes that fail nothing, and all moved totals, not only three.",
+    ),
     click.option("--no-causes", is_flag=True, help="Do not look for why rows differ."),
     click.option("--explain", is_flag=True, help="Add a few sentences from a language model, which sees no values."),
-    click.option("--quiet", is_flag=True, help="Print only the verdict."),
+    click.option("--quiet", is_flag=True, help="Print only the verdict. Report files are still written."),
 ]
 
 
 def batch_options(command: Command) -> Command:
     """For a command that can check many tables."""
-    jobs = click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Check so many tables at a time.")
-    resume = click.option("--resume", is_flag=True, help="Keep the tables that an interrupted run had finished.")
+    jobs = click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Check N tables at a time.")
+    resume = click.option(
+        "--resume", is_flag=True, help="Keep the results of the tables that an interrupted run had finished."
+    )
     return jobs(resume(command))
 
 

@@ -12,17 +12,19 @@ from tieout.model import arguments, exact_json
 from tieout.model.wording import amount, counted, printable, shown
 
 
-@click.command()
+@click.command(short_help="Print a table's row count and column statistics.")
 @click.argument("source")
 @click.option("--where", metavar="SQL", help="Profile only the rows that meet this condition.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Read only an API's first N records.")
 @click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
-@click.option("--encoding", metavar="NAME", help="Of a file that is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--encoding", metavar="NAME", help="The encoding, if not UTF-8, UTF-16 or Windows-1252.")
 @click.option("--delimiter", metavar="CHAR", help="The separator of a text file.")
 @click.option("--header-row", type=int, metavar="N", help="The line that holds the column names.")
-@click.option("--decimal-mark", metavar=".|,", help="For columns that do not show theirs.")
-@click.option("--date-order", metavar="dmy|mdy", help="For columns that do not show theirs.")
-@click.option("--format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option("--decimal-mark", metavar=".|,", help="How to read an ambiguous 1,234 or 1.234.")
+@click.option("--date-order", metavar="dmy|mdy", help="How to read an ambiguous 03/04/2026.")
+@click.option(
+    "--format", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format of the output."
+)
 def profile(source: str, format: str, **given: Any) -> int:
     """Print a table's row count, and each column's NULLs, sum, range or commonest values."""
     from tieout.api import profiles

@@ -12,10 +12,15 @@ from tieout.model import arguments
 from tieout.model.wording import counted, printable
 
 
-@click.command()
+@click.command(short_help="Store a table's keys and hashes, to compare with later.")
 @click.argument("source")
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), required=True, metavar="FILE.tieout", help="Write it here."
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    required=True,
+    metavar="FILE.tieout",
+    help="The snapshot file to write.",
 )
 @click.option("-k", "--key", metavar="A,B", multiple=True, help="What identifies a row.  [default: the primary key]")
 @click.option("--cols", metavar="A,B", multiple=True, help="Cover only these columns, and the key.")

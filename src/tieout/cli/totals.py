@@ -25,27 +25,65 @@ _PATH = click.Path(path_type=Path)
 _IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_places output_delimiter"
 
 
-@click.command()
+@click.command(short_help="Write control totals, or compare them with another system's.")
 @click.argument("source", required=False)
 @click.option("--by", metavar="A,B", multiple=True, help="The columns to group by.")
 @click.option("--sum", metavar="A,B", multiple=True, help="The numbers and times to add up.")
-@click.option("-o", "--output", "target", type=_PATH, metavar="FILE", help="Write here. With -c, a folder.")
-@click.option("-c", "--config", type=_PATH, metavar="FILE", help="A dbSum.yaml. SOURCE is then a database or folder.")
-@click.option("--params", type=_PATH, metavar="FILE", help="[default: the dbSumParams.yaml next to the config]")
-@click.option("--sql", metavar="DIALECT", help=f"Print the query for another system: {', '.join(DIALECTS)}.")
-@click.option("--against", metavar="THEIRS", help="Compare with that system's answer. With -c, a folder of them.")
 @click.option(
-    "-t", "--table", metavar="NAME", multiple=True, help="Its name for the table. With -c, the outputs to do."
+    "-o",
+    "--output",
+    "target",
+    type=_PATH,
+    metavar="FILE",
+    help="Write the totals, or the query, to this file. With -c, the folder for the totals.",
 )
-@click.option("--window", metavar="'COL START END'", help="Only these times; the end is excluded.")
+@click.option("-c", "--config", type=_PATH, metavar="FILE", help="A dbSum.yaml. SOURCE is then a database or folder.")
+@click.option(
+    "--params",
+    type=_PATH,
+    metavar="FILE",
+    help="The settings for -c.  [default: the dbSumParams.yaml next to the config]",
+)
+@click.option("--sql", metavar="DIALECT", help=f"Print the query for another system: {', '.join(DIALECTS)}.")
+@click.option(
+    "--against",
+    metavar="THEIRS",
+    help="Compare with the other system's totals in this file. With -c, a folder of such files.",
+)
+@click.option(
+    "-t",
+    "--table",
+    metavar="NAME",
+    multiple=True,
+    help="With --sql, the other system's name for the table. With -c, the outputs to compute.",
+)
+@click.option("--window", metavar="'COL START END'", help="Use only the rows from START up to, but not including, END.")
 @click.option("--deleted", metavar="COL", help="Leave out the rows that have this flag set.")
-@click.option("--library", "libraries", type=_PATH, metavar="FILE", multiple=True, help="A file of SQL macros.")
+@click.option(
+    "--library",
+    "libraries",
+    type=_PATH,
+    metavar="FILE",
+    multiple=True,
+    help="A file of CREATE MACRO statements, for use as functions.",
+)
 @click.option("--epoch", metavar="TIME", help="Times are summed as time since this.  [default: 2010-01-01]")
-@click.option("--unit", metavar="UNIT", help=f"Of that time: {', '.join(UNITS)}.  [default: seconds]")
-@click.option("--float-places", metavar="N", help="Each number is rounded to these first.  [default: 6]")
-@click.option("--shown-places", metavar="N", help="The most places that are written.  [default: 6]")
-@click.option("--output-delimiter", metavar="CHAR", help="[default: ,]")
-@click.option("--max-examples", type=click.IntRange(0), default=10, show_default=True, metavar="N")
+@click.option(
+    "--unit", metavar="UNIT", help=f"The unit in which times are summed: {', '.join(UNITS)}.  [default: seconds]"
+)
+@click.option(
+    "--float-places", metavar="N", help="Round each number to N decimal places before adding it.  [default: 6]"
+)
+@click.option("--shown-places", metavar="N", help="Write each sum with at most N decimal places.  [default: 6]")
+@click.option("--output-delimiter", metavar="CHAR", help="The separator of the CSV that is written.  [default: ,]")
+@click.option(
+    "--max-examples",
+    type=click.IntRange(0),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="Examples to show for each finding.",
+)
 @reading_options
 @report_options
 def totals(source: str | None, target: Path | None, against: str | None, out: Output, **given: Any) -> int:
