@@ -28,8 +28,8 @@ def short_key(key: Sequence[Pair], side: Side) -> str:
 
 
 def of(hashes: str, *, keyed: bool) -> str:
-    """Prints from a query that gives h, and k where there is a key. h is never 0, so each row counts."""
-    return f"select * replace ({'k' if keyed else short('h')} as k, greatest(h >> 1, 1)::bigint as h) from ({hashes})"
+    """Prints from a query that gives h, and k where there is a key."""
+    return f"select * replace ({'k' if keyed else short('h')} as k, (h >> 1)::bigint as h) from ({hashes})"
 
 
 def same(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> bool:
