@@ -110,7 +110,7 @@ def test_a_row_that_could_be_a_title_is_not_passed_over(template):
 def test_titles_may_differ_and_are_counted():
     result = verify(text_file("Customers\nas of Monday\n" + PLAIN), text_file("Customers\nas of Friday\n" + PLAIN))
     assert result.verdict == "pass"
-    assert "2 title line(s)" in notes(result)
+    assert "2 title lines above the header are not data" in notes(result)
 
 
 def test_the_header_can_be_named():
@@ -120,10 +120,10 @@ def test_the_header_can_be_named():
 @both_readers
 def test_a_blank_row_is_a_row_of_nulls_only_against_a_typed_side(any_size):
     file = text_file("v\n1\n\n2\n")
-    assert "1 blank row(s) stand for" in notes(verify(file, parquet({"v": [1, None, 2]})))
+    assert "1 blank row stands for a row of NULLs" in notes(verify(file, parquet({"v": [1, None, 2]})))
     assert verify(file, parquet({"v": [1, None, 2]})).verdict == "pass"
     assert verify(file, parquet({"v": [1, None, None, 2]})).verdict == "block"
-    assert "1 blank row(s) are not data" in notes(verify(file, text_file("v\n1\n2\n")))
+    assert "1 blank row is not data" in notes(verify(file, text_file("v\n1\n2\n")))
 
 
 def test_one_column_may_have_decimal_commas():

@@ -12,7 +12,7 @@ from tieout.diff.summary import summary
 from tieout.engine import Engine, Progress
 from tieout.model import exact_json
 from tieout.model.errors import TieoutError
-from tieout.model.options import Options, Spelling
+from tieout.model.options import Options
 from tieout.model.types import Side
 from tieout.sources.table import Spec
 
@@ -99,4 +99,4 @@ def opened(records: list[Record], label: str, engine: Engine) -> Spec:
     level.add([{name: cell(name, value) for name, value in each.items()} for each in records], [range(len(records))])
     table = level.table()
     table.store = label
-    return Spec("records", table, label, {}, None, Spelling(), None)
+    return Spec.of_table(table, label)

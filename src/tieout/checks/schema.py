@@ -7,7 +7,7 @@ from tieout.model.facts import ColumnFacts, Facts
 from tieout.model.options import Options
 from tieout.model.results import Finding, Severity
 from tieout.model.types import Column, Family, Typing
-from tieout.model.wording import counted, listed
+from tieout.model.wording import abridged, counted
 
 
 def schema(facts: Facts, options: Options) -> Iterator[Finding]:
@@ -30,9 +30,7 @@ def schema(facts: Facts, options: Options) -> Iterator[Finding]:
             types = {"before": pair.before.type_name, "after": pair.after.type_name}
             yield Finding("schema", breaking, message, pair.name, types)
     if read := [f"{pair.name} as {pair.compared_as}" for pair in facts.columns if _read_as_typed(pair)]:
-        yield Finding(
-            "schema", "info", f"Text in {counted(len(read), 'column')} was read by type: {listed(read[:10], len(read))}"
-        )
+        yield Finding("schema", "info", f"Text in {counted(len(read), 'column')} was read by type: {abridged(read)}")
 
 
 def _family(column: Column) -> Family:

@@ -10,7 +10,7 @@ from tieout.model import exact_json
 from tieout.model.facts import Facts
 from tieout.model.options import Options
 from tieout.model.results import Finding
-from tieout.model.wording import amount, counted, listed, percent
+from tieout.model.wording import abridged, amount, counted, percent
 
 
 def findings(facts: Facts, options: Options) -> Iterator[Finding]:
@@ -22,7 +22,7 @@ def findings(facts: Facts, options: Options) -> Iterator[Finding]:
         part = share(changed.rows, facts.matched_rows)
         comparable = {column.name for column in facts.columns if column.nulls}
         moved = [name for name, (before, after) in sides.items() if before != after and name in comparable]
-        hint = f"; the total or the NULLs moved in {listed(moved[:10], len(moved))}"
+        hint = f"; the total or the NULLs moved in {abridged(moved)}"
         yield Finding(
             "changed_values",
             grade(part, limits.changed_values_review_pct, limits.changed_values_block_pct),

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tieout.config.strict import Amount, Count, Measure, Names, Percent, Strict, Text, as_list, or_short, validated
-from tieout.model import arguments, options
+from tieout.model import arguments, options, truth
 from tieout.model.options import SourceCheckName
 
 _SECONDS = {"ns": "1e-9", "us": "1e-6", "ms": "1e-3", "s": "1", "m": "60", "min": "60", "h": "3600", "d": "86400"}
@@ -124,10 +124,9 @@ def _changes(given: Any) -> Any:
 def _row_change(given: Any) -> Any:
     if isinstance(given, Mapping) and given:
         return given
-    word = str(given).lower()
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+    if (expected := truth.SWITCH.read(str(given))) is None:
         raise ValueError("should be true, false, or a mapping of bounds")
-    return {} if word in ("true", "yes", "on", "1") else None
+    return {} if expected else None
 
 
 class Declarations(Strict):

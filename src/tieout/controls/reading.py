@@ -20,7 +20,6 @@ from tieout.model.options import Options
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
 from tieout.sources.table import Spec
 
-ZONED = Type.of("TIMESTAMP WITH TIME ZONE")
 # The families that a column can be read as.
 STAND_INS = {
     Family.TEXT: TEXT,
@@ -52,7 +51,7 @@ def opened(spec: Spec, options: Options, engine: Engine) -> Input:
 
 def filtered(input: Input, where: str | None, zone: str | None, engine: Engine) -> Input:
     check_timezone(zone, engine)
-    input.filters = [input.condition(sql) for sql in (where, input.spec.where) if sql]
+    input.apply_where(where)
     return input
 
 

@@ -92,8 +92,7 @@ def _settle(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> 
     before.stand_blank_rows_against(after, plan.pairs)
     after.stand_blank_rows_against(before, plan.pairs)
     for side, input in plan.inputs.items():
-        where = None if input.where_applied else options.where
-        input.filters = [input.condition(sql) for sql in (where, input.spec.where) if sql]
+        input.apply_where(None if input.where_applied else options.where)
         if options.expect_row_change and options.expect_row_change.where:
             input.marks[ROW_SCOPE[side]] = input.condition(options.expect_row_change.where)
     for pair in plan.pairs:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import duckdb
 
+from tieout.diff import formulas
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, order_by
 from tieout.engine import failure
-from tieout.engine.sql import any_of, commas, identifier, literal, matches
-from tieout.equality.shapes import NUMBERS, patterns
+from tieout.engine.sql import NOT_IN_PARQUET, any_of, commas, identifier, literal
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
 from tieout.model.types import Family, Side
@@ -19,8 +19,6 @@ BEFORE, AFTER = Side
 _FORMATS = {".csv": "csv, header, compression none", ".parquet": "parquet", ".pq": "parquet"}
 _STATUSES = {BEFORE: ("missing", "lost_copy"), AFTER: ("new", "extra_copy")}
 _ORDER = "place, c0"
-FORMULA_STARTS = "-=+@\t\r"
-_NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT")  # DuckDB would write them as doubles
 
 
 def check_format(path: Path) -> None:
@@ -60,7 +58,7 @@ def _query(diff: Diff, *more: str, as_text: bool) -> str:
     def cell(pair: Pair, side: Side) -> str:
         type = pair.columns[side].type
         two_types = pair.is_key and len({column.type for column in pair.columns.values()}) > 1
-        needs_text = as_text or two_types or type.family is Family.MIXED or type.sql in _NOT_IN_PARQUET
+        needs_text = as_text or two_types or type.family is Family.MIXED or type.sql in NOT_IN_PARQUET
         return pair.printed(side) if needs_text else pair.raw(side)
 
     def select(status: str, changed: str, sides: list[Side], relation: str) -> str:
@@ -77,17 +75,9 @@ def _query(diff: Diff, *more: str, as_text: bool) -> str:
     for side, (lone, copy) in _STATUSES.items():
         parts.append(select(f"if(lone, '{lone}', '{copy}')", "null", [side], diff.only_rows(side)))
     shown = commas(
-        f"{inert(f'c{n}') if as_text else f'c{n}'} as {identifier(_inert_name(name) if as_text else name)}"
+        f"{formulas.guarded_sql(f'c{n}')} as {identifier(formulas.guarded(name))}"
+        if as_text
+        else f"c{n} as {identifier(name)}"
         for n, name in enumerate(distinct_names(names))
     )
     return f"select {commas([shown, *more])} from ({' union all '.join(parts)})"
-
-
-def inert(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula. Behind an apostrophe it shows it."""
-    risky = f"{matches(text, f'(?s)[{FORMULA_STARTS}].*')} and not {matches(text, *patterns(NUMBERS), '-inf')}"
-    return f"if({risky}, '''' || {text}, {text})"
-
-
-def _inert_name(name: str) -> str:
-    return f"'{name}" if name.startswith(tuple(FORMULA_STARTS)) else name

@@ -13,6 +13,7 @@ from tieout.model.errors import unknown
 from tieout.model.facts import Note
 from tieout.model.options import Options
 from tieout.model.types import EMPTY, NUMBER_TEXT, Column, Family, Side, Type
+from tieout.model.wording import counted
 from tieout.sources.table import Spec, Table, stored
 
 if TYPE_CHECKING:
@@ -67,6 +68,10 @@ class Input:
         return compile_condition(
             sql, self._resolve, cells, self.names, self.spec, self._options, self._engine, self.partner_types
         )
+
+    def apply_where(self, where: str | None) -> None:
+        """From now on, only the rows that meet this condition, and the source's own."""
+        self.filters = [self.condition(sql) for sql in (where, self.spec.where) if sql]
 
     def named_in(self, condition: str) -> dict[str, int]:
         """The position of each column that a condition names."""
@@ -162,7 +167,8 @@ class Input:
     def notes(self) -> list[Note]:
         notes = list(self.table.notes)
         if self._null_rows:
-            notes.append(Note(f"{self.label}: {self._null_rows:,} blank row(s) stand for rows of NULLs"))
+            standing = counted(self._null_rows, "blank row stands for a row", "blank rows stand for rows")
+            notes.append(Note(f"{self.label}: {standing} of NULLs"))
         if skipped := self.table.blank_rows - self._null_rows:
-            notes.append(Note(f"{self.label}: {skipped:,} blank row(s) are not data"))
+            notes.append(Note(f"{self.label}: {counted(skipped, 'blank row is', 'blank rows are')} not data"))
         return notes

@@ -8,7 +8,7 @@ from tieout.diff.differences import Diff
 from tieout.diff.match import match
 from tieout.diff.pairs import cells
 from tieout.engine import Engine
-from tieout.engine.sql import any_of, commas, file_literal, identifier, literal
+from tieout.engine.sql import any_of, commas, identifier, literal, parquet
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.options import Options
@@ -96,9 +96,9 @@ def _still_differing(diff: Diff, before: Spec, after: Spec, options: Options) ->
             raise TieoutError("the columns, or the key's type, changed while waiting to recheck; run again")
         if second.suspects.none:
             return "select '' limit 0"
-        found = file_literal(diff.engine.scratch(".parquet"))
-        engine.run(f"copy (select key from ({_differing(second)})) to {found}")
-    return f"from read_parquet({found}, hive_partitioning = false)"
+        found = diff.engine.scratch(".parquet")
+        engine.run(f"copy (select key from ({_differing(second)})) to {literal(str(found))}")
+    return f"from {parquet(found)}"
 
 
 def _limit_lock_waits(spec: Spec, engine: Engine) -> None:

@@ -24,7 +24,7 @@ _ISO = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED
 
 def summary(input: Input, options: Options, engine: Engine) -> dict[str, Any]:
     """Figures are exact: sums, minima and maxima of numbers are Decimals."""
-    input.filters = [input.condition(sql) for sql in (options.where, input.spec.where) if sql]
+    input.apply_where(options.where)
     names = [name for name in input.names if name not in input.table.unreadable]
     pairs = [Pair(number, dict.fromkeys(Side, input.column(name)), Terms()) for number, name in enumerate(names)]
     if not pairs:

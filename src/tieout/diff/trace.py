@@ -56,7 +56,7 @@ class _Output:
     @classmethod
     def of(cls, table: Diff | Input, options: Options) -> "_Output":
         if isinstance(table, Input):
-            table.filters = [table.condition(sql) for sql in (options.where, table.spec.where) if sql]
+            table.apply_where(options.where)
             key = [table.find(name, "the key") for name in options.key or table.table.primary_key]
             return cls(table, options, key, {}, alone=True)
         input, plan = table.plan.inputs[OUTPUT], table.plan

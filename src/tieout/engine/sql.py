@@ -6,6 +6,8 @@ from pathlib import Path
 
 from tieout.model.types import Family, Type
 
+NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT", "BIGNUM")  # DuckDB would write them as doubles
+
 
 def literal(text: str) -> str:
     quoted = "'" + text.replace("'", "''") + "'"
@@ -19,6 +21,12 @@ def identifier(name: str) -> str:
 def file_literal(path: Path) -> str:
     """One file for a reading function, which would take its name for a pattern."""
     return literal(re.sub(r"([*?\[])", r"[\1]", str(path.absolute())))
+
+
+def parquet(*files: Path, options: str = "") -> str:
+    """Files as a relation. DuckDB would add a column for each folder above them that has = in its name."""
+    listed = commas(map(file_literal, files))
+    return f"read_parquet([{listed}], hive_partitioning = false{', ' * bool(options)}{options})"
 
 
 def commas(parts: Iterable[str]) -> str:

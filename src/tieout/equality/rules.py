@@ -8,6 +8,7 @@ from tieout.engine.sql import case, matches, printed
 from tieout.equality import nested, numbers, times, tolerances
 from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
 from tieout.equality.shapes import EXPONENTS, PATTERNS, Reading, Shape
+from tieout.model import truth
 from tieout.model.types import (
     CELL_TYPES,
     EXACT,
@@ -15,6 +16,7 @@ from tieout.model.types import (
     MIXED,
     NUMBER_TEXT,
     NUMERIC,
+    OTHER,
     TEMPORAL,
     TEXT,
     Family,
@@ -22,7 +24,6 @@ from tieout.model.types import (
     Typing,
 )
 
-_TRUE, _FALSE = "('true', 't', 'yes', '1', '1.0')", "('false', 'f', 'no', '0', '0.0')"
 _UUID = "(?i:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})"
 _TEXT_DIGITS = (19, 9)  # assumed of numbers in text that was not measured; only totals depend on it
 # What converts to each kind of rule without going through its text.
@@ -116,13 +117,14 @@ def _text(before: Operand, after: Operand, terms: Terms) -> Rule:
 
 
 def _other(before: Operand, after: Operand, terms: Terms) -> Rule:
-    return replace(_text(before, after, terms), type=Type(Family.OTHER, "VARCHAR"))
+    return replace(_text(before, after, terms), type=OTHER)
 
 
 def boolean_of_text(text: str) -> str:
     word = f"lower(trim({text}))"
     usual = (f"{text} = 'true'", "true"), (f"{text} = 'false'", "false")
-    return case(*usual, (f"{word} in {_TRUE}", "true"), (f"{word} in {_FALSE}", "false"))
+    true, false = truth.EQUAL_TO_BOOLEAN
+    return case(*usual, (f"{word} in {true}", "true"), (f"{word} in {false}", "false"))
 
 
 def _boolean(before: Operand, after: Operand, terms: Terms) -> Rule:

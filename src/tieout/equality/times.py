@@ -2,7 +2,7 @@
 
 from tieout.engine.sql import case, let, literal, matches
 from tieout.equality.shapes import CLOCK, NUMERIC_DAYS, ZONE, Reading, Shape, patterns
-from tieout.model.types import Type
+from tieout.model.types import ZONED, Type
 
 _SPELT_OUT_DAYS = (
     *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"),
@@ -13,7 +13,7 @@ _PAST_THE_HOUR = ":[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
 
 
 def is_zoned(type: Type) -> bool:
-    return type.sql in ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
+    return type.sql in (ZONED.sql, "TIMESTAMPTZ_NS")
 
 
 def in_zone(local: str, zone: str | None) -> str:

@@ -9,7 +9,7 @@ from tieout.explain.targets import SAMPLE_ROWS, Target, whole_rows
 from tieout.model.causes import Cause
 from tieout.model.facts import Facts
 from tieout.model.types import Side
-from tieout.model.wording import counted, listed, shown_key
+from tieout.model.wording import abridged, counted, listed, shown_key
 
 BEFORE, AFTER = Side
 _MOST_NAMED = 3
@@ -51,7 +51,7 @@ def _copies_of_rows(diff: Diff) -> str:
 
 def _lone(side: Side, rows: int, of: int) -> Cause:
     kind = "missing" if side is BEFORE else "new"
-    subject = "every row is" if rows == of > 1 else f"{counted(rows, 'row')} {'is' if rows == 1 else 'are'}"
+    subject = "every row is" if rows == of > 1 else counted(rows, "row is", "rows are")
     return Cause(kind, None, rows, f"{subject} {kind}")
 
 
@@ -94,7 +94,7 @@ def _likeness(diff: Diff, side: Side, rows: str, keys: int) -> str:
     )
     names = [pair.name for pair, found in zip(others, differs, strict=True) if found]
     some = "" if conflicts == keys else f"identical for {counted(keys - conflicts, 'key')}, and for {conflicts:,} "
-    return f"the copies {were} {some}conflicting in {listed(names[:_MOST_NAMED], len(names))}"
+    return f"the copies {were} {some}conflicting in {abridged(names, _MOST_NAMED)}"
 
 
 def _named(diff: Diff, side: Side, rows: str, keys: int) -> str | None:

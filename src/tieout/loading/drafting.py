@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, matches
@@ -11,6 +11,7 @@ from tieout.equality import names, numbers, shapes
 from tieout.equality.shapes import Reading, Shape, patterns
 from tieout.loading import amounts, evidence, incoming, rejects, values
 from tieout.loading.contract import NUMBERS, Rules, TypeName
+from tieout.model import truth
 from tieout.model.errors import TieoutError
 from tieout.model.wording import counted, printable
 from tieout.sources.numbered import open_numbered
@@ -70,7 +71,7 @@ def _profiled(name: str, cell: str, relation: str, engine: Engine) -> _Column:
     tests = {
         "true": "true",
         "email": f"{values.parse('t', Rules(type='email'), None).value} is not null",
-        "boolean": f"lower(t) in {tuple(word for word in values.TRUE + values.FALSE if not word.isdigit())}",
+        "boolean": f"lower(t) in {tuple(word for word in chain(*truth.LOADED) if not word.isdigit())}",
         "date": matches("t", *patterns(shapes.TIMES)),
         "decimal": matches("bare", *patterns(shapes.NUMBERS)),
         "clock": f"{matches('t', *patterns(shapes.TIMES))} and contains(t, ':')",

@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 
+from tieout.diff import formulas
 from tieout.engine import Engine
 from tieout.engine.sql import matches, printed
 from tieout.equality import names
@@ -13,11 +14,9 @@ from tieout.loading import rejects
 from tieout.loading.contract import NUMBERS, Contract
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import NUMERIC, Column, Family
-from tieout.model.wording import counted, listed
+from tieout.model.wording import abridged, counted
 from tieout.sources.numbered import Numbered, open_numbered
 from tieout.sources.table import Spec, stored
-
-_MOST_LISTED = 10
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Incoming:
         if self.settled is None:
             return relation
         own = len(rejects.OWN_COLUMNS)
-        pieces = f"list_transform(pieces[{own + 1}:], lambda c: {rejects.bare('c')})"
+        pieces = f"list_transform(pieces[{own + 1}:], lambda c: {formulas.bare_sql('c')})"
         return f"(select * replace (if(len(pieces) > {own}, {pieces}, pieces) as pieces) from {relation})"
 
 
@@ -44,7 +43,7 @@ def texts_of(source: Numbered) -> dict[str, str]:
     texts = {column.name: printed(stored(n), column.type) for n, column in enumerate(source.table.columns)}
     if not texts.keys() >= set(rejects.OWN_COLUMNS):
         return texts
-    return {rejects.bare_name(name): rejects.bare(text) for name, text in texts.items()}
+    return {formulas.bare(name): formulas.bare_sql(text) for name, text in texts.items()}
 
 
 def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
@@ -76,7 +75,7 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
         incoming.cells[name] = texts[header]
         incoming.typed_in[name] = f"if({is_number}, null, {texts[header]})" if is_number else texts[header]
     if unused:
-        incoming.notes.append(f"not in the contract, so not loaded: {listed(list(unused)[:_MOST_LISTED], len(unused))}")
+        incoming.notes.append(f"not in the contract, so not loaded: {abridged(list(unused))}")
     if table.blank_rows:
         incoming.notes.append(f"not counted: {counted(table.blank_rows, 'blank row')}")
     return incoming

@@ -93,10 +93,7 @@ class Held:
             thresholds=Thresholds(float_tolerance=0),
         )
         spelling = Spelling(decimal_mark=".", date_order="dmy")  # for a column of text that holds what was written
-        before, after = (
-            Spec("opened", table, label, {}, None, spelling, None)
-            for table, label in ((written, "the file"), (held, "the table"))
-        )
+        before, after = Spec.of_table(written, "the file", spelling), Spec.of_table(held, "the table", spelling)
         return compare(before, after, options, self._engine)
 
 

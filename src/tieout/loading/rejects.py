@@ -4,35 +4,20 @@ import codecs
 import csv
 import json
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from tieout.diff.export import FORMULA_STARTS, inert
+from tieout.diff import formulas
 from tieout.engine import Engine
-from tieout.engine.sql import commas, matches
+from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
 from tieout.sources.table import Spec
 
 SETTLED = "tieout_settled"
 OWN_COLUMNS = ("tieout_line", "tieout_reasons", SETTLED)
-# Text that looks guarded already gets one more apostrophe, so that taking one off is always right.
-_GUARDED = f"(?s)'+[{FORMULA_STARTS}].*"
 _ROWS_AT_A_TIME = 10_000
-
-
-def _guarded(text: str) -> str:
-    return f"if({matches(text, _GUARDED)}, '''' || {text}, {inert(text)})"
-
-
-def bare(text: str) -> str:
-    return f"if({matches(text, _GUARDED)}, ({text})[2:], {text})"
-
-
-def bare_name(name: str) -> str:
-    return name[1:] if re.fullmatch(_GUARDED, name) else name
 
 
 def check_path(path: Path, spared: list[Path]) -> None:
@@ -63,9 +48,9 @@ def write(
 ) -> None:
     """tieout's own columns come first, so that a ragged row stays ragged until someone mends it."""
     engine.stage(f"Writing {path}")
-    header = [*OWN_COLUMNS, *(f"'{name}" if re.fullmatch(_GUARDED, f"'{name}") else name for name in texts)]
-    cells = f"list_transform(coalesce(pieces, [{commas(texts.values())}]), lambda c: {_guarded('c')})"
-    reasons = _guarded("array_to_string(reasons, '; ')")
+    header = [*OWN_COLUMNS, *map(formulas.guarded, texts)]
+    cells = f"list_transform(coalesce(pieces, [{commas(texts.values())}]), lambda c: {formulas.guarded_sql('c')})"
+    reasons = formulas.guarded_sql("array_to_string(reasons, '; ')")
     found = engine.run(f"select line, {reasons}, {cells} from {rows} join {rejected} using (line) order by line")
     how = json.dumps(settled, ensure_ascii=False) if settled else ""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:

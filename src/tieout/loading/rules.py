@@ -11,10 +11,9 @@ from tieout.loading import amounts, evidence, values
 from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
 from tieout.loading.values import Branch
-from tieout.model.wording import listed
+from tieout.model.wording import abridged
 
 _LONGEST_QUOTE = 60
-_MOST_LISTED = 10
 _THREE_DIGITS_LAST = "(?s).*[.,][0-9]{3}[^0-9]*"
 
 
@@ -169,7 +168,7 @@ def _broken(name: str, contract: Contract) -> Iterator[Branch]:
         return f"{literal(f'{plain:f}' if rules.type in NUMBERS else str(plain))}::{rules.sql_type}"
 
     if rules.allowed:
-        choices = listed(rules.allowed[:_MOST_LISTED], len(rules.allowed))
+        choices = abridged(rules.allowed)
         yield f"not list_contains([{commas(map(constant, rules.allowed))}], {value})", f"is not on the list: {choices}"
     if rules.min is not None:
         yield f"{value} < {constant(rules.min)}", f"is below the minimum of {rules.min}"

@@ -8,8 +8,8 @@ from tieout.equality import numbers, shapes, times
 from tieout.equality.shapes import Reading, Shape, patterns
 from tieout.loading import amounts
 from tieout.loading.contract import Rules
+from tieout.model import truth
 
-TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _WORD = r"[^\s\pZ\pC@<>()\[\],;:\\\x22.]+"
 _LABEL = r"[\pL\pN](?:[\pL\pN\pM-]*[\pL\pN\pM])?"
 _PLAIN_EMAIL = r"[a-zA-Z0-9_+-]+(?:[.][a-zA-Z0-9_+-]+)*@(?:[a-z0-9]+[.])+[a-z]{2,}"
@@ -73,9 +73,9 @@ def _email(text: str, rules: Rules, settled: str | None) -> Parse:
 
 
 def _boolean(text: str, rules: Rules, settled: str | None) -> Parse:
-    ways = ((f"list_contains({list(words)}, lower({text}))", str(words is TRUE)) for words in (TRUE, FALSE))
+    true, false = (f"list_contains({list(words)}, lower({text}))" for words in truth.LOADED)
     usual = (f"{text} = 'true'", "true"), (f"{text} = 'false'", "false")
-    return Parse(case(*usual, *ways), "null", "is neither true nor false")
+    return Parse(case(*usual, (true, "true"), (false, "false")), "null", "is neither true nor false")
 
 
 def _number(text: str, rules: Rules, mark: str | None) -> Parse:

@@ -99,6 +99,8 @@ NUMBER_TEXT = Type(Family.DECIMAL, "VARCHAR")
 JSON_TEXT = Type(Family.NESTED, "VARCHAR")
 MIXED = Type(Family.MIXED, "VARCHAR")
 EMPTY = Type(Family.EMPTY, "VARCHAR")
+OTHER = Type(Family.OTHER, "VARCHAR")
+ZONED = Type.of("TIMESTAMP WITH TIME ZONE")
 
 CELL_TYPES = {
     "s": TEXT,

@@ -59,6 +59,10 @@ def listed(items: Sequence[str], total: int) -> str:
     return ", ".join(items) + (f" and {total - len(items):,} more" if total > len(items) else "")
 
 
+def abridged(items: Sequence[str], most: int = 10) -> str:
+    return listed(items[:most], len(items))
+
+
 def printable(text: str) -> str:
     """Text in which nothing can move a terminal's cursor, colour it, or pass for a line of the report."""
     if text.isprintable():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from tieout.model.types import NUMBER_TEXT, Family, Type
+from tieout.model.types import NUMBER_TEXT, OTHER
 from tieout.sources.cells import duration_text
 from tieout.sources.table import Table
 
@@ -43,7 +43,7 @@ def restore_meanings(table: Table, schema: pa.Schema) -> None:
     """Say what the columns that `lossless` turned into text stand for."""
     for position, type in enumerate(schema.types):
         if pa.types.is_duration(type) or type == _INTERVAL:
-            table.columns[position] = replace(table.columns[position], type=Type(Family.OTHER, "VARCHAR"))
+            table.columns[position] = replace(table.columns[position], type=OTHER)
         elif pa.types.is_decimal(type) and pa.types.is_string(_plain(type, type)):
             table.columns[position] = replace(table.columns[position], type=NUMBER_TEXT)
 

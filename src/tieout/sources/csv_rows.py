@@ -9,6 +9,7 @@ from pathlib import Path
 from tieout.engine import Engine
 from tieout.engine.sql import commas, file_literal
 from tieout.model.errors import TieoutError
+from tieout.model.wording import counted
 from tieout.sources.csv_layout import LONGEST_ROW, Layout, read_rows
 from tieout.sources.table import stored
 from tieout.sources.text import undecodable
@@ -79,7 +80,7 @@ def _load(path: Path, layout: Layout, label: str, engine: Engine, *, quoted: boo
             else:
                 hint = "; if that is not the header, name its line with --header-row" if line < 20 else ""
                 raise TieoutError(
-                    f"{label}, line {line}: {len(row)} field(s),"
+                    f"{label}, line {line}: {counted(len(row), 'field')},"
                     f" but the header on line {layout.lines} has {width}{hint}"
                 )
     columns = commas(f"{stored(position)}: 'varchar'" for position in range(width))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tieout.model.facts import Note
+from tieout.model.wording import counted
 
 _MOST_TITLE_LINES = 50
 _NUMERAL = re.compile(r"\s*[-+.]?\d[-+\d.,:/ TZ]*")  # a number, a date or a time
@@ -48,8 +49,10 @@ def first_filled(rows: Sequence[Sequence[str]]) -> int | None:
 
 
 def notes(label: str, titles: int, nameless: int) -> list[Note]:
-    found = [Note(f"{label}: {titles} title line(s) above the header are not data")] if titles else []
+    above = counted(titles, "title line above the header is", "title lines above the header are")
+    found = [Note(f"{label}: {above} not data")] if titles else []
     if nameless:
         hint = "if the header is further down, name its line with --header-row"
-        found.append(Note(f"{label}: {nameless} column(s) have no name and go by their place; {hint}"))
+        unnamed = counted(nameless, "column has no name and goes by its", "columns have no name and go by their")
+        found.append(Note(f"{label}: {unnamed} place; {hint}"))
     return found

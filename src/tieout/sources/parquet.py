@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from tieout.engine import Engine, failure
-from tieout.engine.sql import commas, file_literal, literal
+from tieout.engine.sql import commas, file_literal, literal, parquet
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing
+from tieout.model.wording import counted
 from tieout.sources import parquet_files, parquet_types
 from tieout.sources.parquet_arrow_schema import has_durations
 from tieout.sources.parquet_types import Part
@@ -56,11 +57,11 @@ def _read_alike(places: dict[Path, int], fields: list[tuple[Any, ...]], placed: 
     """Files of one schema. A last column holds the place of each row's file, if that is asked for."""
     names = list(_top_level(fields))
     int96 = any(physical == "INT96" for *_, physical, _ in fields)
-    options = "hive_partitioning = false" + ", int96_as = 'struct'" * int96
+    options = "int96_as = 'struct'" * int96
     scans = {f"{list(places.values())}[file_index::bigint + 1]" if placed else "0": list(places)}
     if placed and "file_index" in map(str.casefold, names):  # the data's own column hides DuckDB's
         scans = {str(place): [path] for path, place in places.items()}
-    selects = (f"select *, {file} as __file from read_parquet({_listed(of)}, {options})" for file, of in scans.items())
+    selects = (f"select *, {file} as __file from {parquet(*of, options=options)}" for file, of in scans.items())
     relation = f"({' union all '.join(selects)})"
     return Part(next(iter(places)), names, parquet_types.with_int96_as_times(relation, engine) if int96 else relation)
 
@@ -88,7 +89,7 @@ def _add_partitions(table: Table, found: parquet_files.Files, label: str, engine
         # Most readers believe the folder, so a row in the wrong one is not what its file says.
         astray = f"try_cast({text} as {table.columns[position].type.sql}) <> {stored(position)}"
         if count := engine.value(f"select count(*) from {table.relation} where {astray}"):
-            cause = f"the folder of {count:,} row(s) names another '{name}' than their file holds"
+            cause = f"the folder of {counted(count, 'row')} names another '{name}' than their file holds"
             table.notes.append(Note(f"{label}: {cause}; only the file's was compared", unchecked=True))
     table.relation = f"(select {commas(selected)} from {table.relation})"
 

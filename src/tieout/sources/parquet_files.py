@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from tieout.engine import confinement
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.model.wording import counted
 from tieout.sources.table import Spec
 
 _SUFFIXES = (".parquet", ".pq")
@@ -40,12 +41,12 @@ def find(spec: Spec) -> Files:
     if not paths:
         raise TieoutError(f"there are no Parquet files in {spec.label}")
     hidden = [p for p in set(listed) - set(data) if p.suffix.lower() in _SUFFIXES and _starts_as_parquet(p)]
-    left_out = {"are not Parquet": set(data) - set(paths), "are hidden by a name that starts with _ or .": hidden}
-    notes = [
-        Note(f"{spec.label}: {len(files)} file(s) {why} and were not compared: {min(files).relative_to(root)}", True)
-        for why, files in left_out.items()
-        if files
-    ]
+    left_out = {"not Parquet": set(data) - set(paths), "hidden by a name that starts with _ or .": hidden}
+    notes = []
+    for why, files in left_out.items():
+        if files:
+            which = counted(len(files), f"file is {why} and was", f"files are {why} and were")
+            notes.append(Note(f"{spec.label}: {which} not compared: {min(files).relative_to(root)}", unchecked=True))
     return Files(paths, _partitions(paths, root), notes)
 
 

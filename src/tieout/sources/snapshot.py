@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tieout.engine import Engine
-from tieout.engine.sql import commas, file_literal
+from tieout.engine.sql import commas, parquet
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.files import replacing
@@ -60,7 +60,7 @@ class SnapshotTable(Table):
 
     def __init__(self, header: Header, file: Path, label: str, engine: Engine) -> None:
         self.header, self.label = header, label
-        self.rows = scanned(file)
+        self.rows = parquet(file)
         types = dict(engine.describe(self.rows))
         columns, known = [each.column for each in header.columns], {}
         for position, each in enumerate(header.columns):
@@ -85,10 +85,6 @@ class SnapshotTable(Table):
                 name = self.columns[position].name
                 raise TieoutError(f"{self.label} is a snapshot, which holds keys but not the values of '{name}'")
         return self.relation
-
-
-def scanned(rows: Path) -> str:
-    return f"read_parquet({file_literal(rows)}, hive_partitioning = false)"
 
 
 def as_stored(column: Column, sql_type: str) -> Column:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tieout.engine import Engine
-from tieout.engine.sql import commas, file_literal
+from tieout.engine.sql import parquet
 
 
 class Spool:
@@ -32,5 +32,4 @@ class Spool:
         self.parts.append(part)
 
     def relation(self) -> str:
-        files = commas(map(file_literal, self.parts))
-        return f"read_parquet([{files}], hive_partitioning = false, union_by_name = {len(self._schemas) > 1})"
+        return parquet(*self.parts, options=f"union_by_name = {len(self._schemas) > 1}")

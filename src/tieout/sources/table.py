@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tieout.engine import Engine, confinement
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.options import Spelling
-from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, TEXT, Column, Family, Type
+from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Type
 
 SELECT = re.compile(r"(?is:(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(?:select|with|from|values)[\s(*])")  # how one begins
 _QUERY = re.compile(rf":\s*(?={SELECT.pattern})")
@@ -24,10 +24,15 @@ class Spec:
     kind: str
     target: Any  # a path, or a data frame
     label: str
-    settings: Mapping[str, Any]
-    where: str | None
-    spelling: Spelling
-    base_dir: Path | None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    where: str | None = None
+    spelling: Spelling = field(default_factory=Spelling)
+    base_dir: Path | None = None
+
+    @classmethod
+    def of_table(cls, table: "Table", label: str, spelling: Spelling | None = None) -> Self:
+        """For a job's own rows, which are in the engine already."""
+        return cls("opened", table, label, spelling=spelling or Spelling())
 
     @property
     def path(self) -> Path:
@@ -126,7 +131,7 @@ def typed_table(engine: Engine, store: str, relation: str, names: Sequence[str] 
 
 def _plainly(value: str, type: Type) -> tuple[str, Type]:
     """A value in a type that the equality rules know."""
-    as_text = {Family.TEXT: TEXT, Family.EMPTY: EMPTY, Family.OTHER: Type(Family.OTHER, "VARCHAR")}
+    as_text = {Family.TEXT: TEXT, Family.EMPTY: EMPTY, Family.OTHER: OTHER}
     if type.sql == "VARIANT":  # its JSON rounds long numbers, and its text does not tell 1 from '1'
         return f"if({value} is null, null, json_array({value}, {value}::varchar)::varchar)", JSON_TEXT
     if plain := {"JSON": JSON_TEXT, "BIGNUM": NUMBER_TEXT}.get(type.sql, as_text.get(type.family)):

@@ -9,11 +9,9 @@ from tieout.model.causes import Cause
 from tieout.model.options import Options
 from tieout.model.results import Finding, TableResult
 from tieout.model.types import Side
-from tieout.model.wording import counted, listed
+from tieout.model.wording import abridged, counted
 from tieout.sources.rest.read import Read
 from tieout.sources.rest.records import PAGE
-
-_MOST_NAMED = 10
 
 
 def of_part(
@@ -68,7 +66,7 @@ def lost_pages(diff: Diff, api: Side) -> list[Cause]:
     # Pages of one record show nothing, and nor does an empty table.
     if not lost or len(lost) == len(pages) or max(records for _, records, _ in pages) == 1:
         return []
-    which = "page" + "s" * (len(lost) > 1) + " " + listed([f"{page:,}" for page in lost][:_MOST_NAMED], len(lost))
+    which = "page" + "s" * (len(lost) > 1) + " " + abridged([f"{page:,}" for page in lost])
     stopped = min(lost) == pages[-len(lost)][0]
     cause = "the load stopped early, or these records came after it" if stopped else "a paging gap in the load"
     rows = sum(lost.values())

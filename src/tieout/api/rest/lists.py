@@ -14,7 +14,6 @@ from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine.sql import commas
 from tieout.model.facts import Facts
-from tieout.model.options import Spelling
 from tieout.model.results import Finding, TableResult
 from tieout.model.types import TEXT, Column, Side, Type
 from tieout.model.wording import counted
@@ -116,7 +115,7 @@ class Lists:
 
     def _compared(self, name: str, given: Table, loaded: Table) -> Iterator[Finding]:
         tables = {self._api: given, self._other: loaded}
-        before, after = (Spec("list", tables[side], f"the list {name}", {}, None, Spelling(), None) for side in Side)
+        before, after = (Spec.of_table(tables[side], f"the list {name}") for side in Side)
         diff = compare(before, after, self._routing.of_list(name, given.primary_key), self._engine)
         part, whole = TableResult(name=name, before=None, after=name), self._result
         found = self._judge(diff, part)

@@ -17,14 +17,14 @@ from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
-from tieout.engine.sql import commas
+from tieout.engine.sql import commas, parquet
 from tieout.equality import names
 from tieout.model.causes import Cause
 from tieout.model.facts import ColumnFacts, ControlTotals, Facts, Group, Note
 from tieout.model.options import Options
 from tieout.model.types import Column, Family, Side, Type
-from tieout.model.wording import listed
-from tieout.sources.snapshot import as_stored, scanned
+from tieout.model.wording import abridged
+from tieout.sources.snapshot import as_stored
 from tieout.sources.table import Spec, Table, distinct_names, stored
 
 BEFORE, AFTER = Side
@@ -63,7 +63,7 @@ class Baseline:
             notes=input.notes(),
             doubtful_titles=tuple(titles),
         )
-        return replace(spec, kind="derived", target=reduced)
+        return replace(spec, kind="opened", target=reduced)
 
     def _hashed(self, input: Input) -> str:
         pairs, zone = self._plan.pairs, self._options.timezone
@@ -78,7 +78,7 @@ class Baseline:
             if reader.is_open(pair, each.read_as):
                 raise open_reading(input.label, reader.column(pair).name, reader.reading(pair))
         key = [reader.pairs[pair.index] for pair in self._plan.key]
-        return scanned(hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)[0])
+        return parquet(hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)[0])
 
     def measure(self) -> tuple[Facts, list[Cause]]:
         facts, plan, inputs = measure(self.diff), self._plan, self._sides.inputs
@@ -141,6 +141,6 @@ class Baseline:
             as_text = [reader.column(pair) for pair in reader.pairs if pair.terms.read_as is Family.TEXT]
             if typed := [column.name for column in as_text if family_of(column) is not Family.TEXT]:
                 yield Note(
-                    f"Compared as text, which is how the snapshot has them: {listed(typed[:10], len(typed))}; "
+                    f"Compared as text, which is how the snapshot has them: {abridged(typed)}; "
                     "--type, when taking a snapshot, records a column as something else"
                 )

@@ -14,14 +14,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tieout.controls.reading import STAND_INS, ZONED, Reader, Value, number_text
+from tieout.controls.reading import STAND_INS, Reader, Value, number_text
 from tieout.controls.snapshots.multilinear import Sums, Words
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import any_of, case, commas, let, literal
 from tieout.equality import nested, numbers, sums, times
-from tieout.model.types import Family, Type
+from tieout.model.types import ZONED, Family, Type
 from tieout.sources.snapshot import Recorded
 
 _KEPT_BY_PARQUET = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL.*\)|FLOAT|DOUBLE|BOOLEAN|DATE|TIME.*|BLOB")

@@ -6,9 +6,9 @@ from decimal import Decimal
 from tieout.checks.totals import Answer
 from tieout.controls.reading import STAND_INS, Reader, family_of
 from tieout.controls.totals import exact
-from tieout.controls.totals.portable import FALSE_WORDS, TRUE_WORDS
-from tieout.controls.totals.sheet import Figure, Sheet, inert, is_number, order
+from tieout.controls.totals.sheet import Figure, Sheet, order
 from tieout.controls.totals.summing import Tally
+from tieout.diff import formulas
 from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
@@ -16,6 +16,7 @@ from tieout.engine.sql import commas
 from tieout.equality import names
 from tieout.equality.shapes import Shape
 from tieout.equality.sums import EXACTLY
+from tieout.model import truth
 from tieout.model.errors import unknown
 from tieout.model.options import Options
 from tieout.model.totals import FORMAT
@@ -38,7 +39,8 @@ def answer(ours: Sheet, spec: Spec, engine: Engine) -> Answer:
     for row in rows:
         group = tuple(_label(*each) for each in zip(row, labels, guarded, families, strict=False))
         figures: list[Figure] = [
-            Decimal(text) if is_number(text) else None if text in ("", *_NULL_WORDS) else text for text in row[width:]
+            Decimal(text) if formulas.is_plain_number(text) else None if text in ("", *_NULL_WORDS) else text
+            for text in row[width:]
         ]
         if group in theirs.groups:  # NULL and empty text are one group here, and two in most databases
             figures = [*map(_added, theirs.groups.pop(group), figures)]
@@ -67,7 +69,7 @@ def _paired(ours: Sheet, input: Input) -> dict[str, str]:
     """Their name for each of our columns: the old system's, the new one's, or as it was written to a file."""
     request, found = ours.request, dict[str, str]()
     targets = [*(each.target for each in request.groups), "count", *(each.target for each in request.sums)]
-    for spellings in (ours.columns, list(map(inert, ours.columns)), targets):
+    for spellings in (ours.columns, list(map(formulas.guarded, ours.columns)), targets):
         open = {spelling: name for spelling, name in zip(spellings, ours.columns, strict=True) if name not in found}
         free = [name for name in input.names if name not in found.values()]
         found |= {open[spelling]: theirs for spelling, theirs in names.pair(open, free).items()}
@@ -102,16 +104,16 @@ def _labelled(input: Input, wanted: list[str], families: list[Family], engine: E
 
 def _guarded(ours: set[str], theirs: set[str]) -> dict[str, str]:
     """Our labels by their spelling in a file of ours. A bare formula shows that their answer is no such file."""
-    if any(inert(label) != label and not label.startswith("'") for label in theirs):
+    if any(formulas.guarded(label) != label and not label.startswith("'") for label in theirs):
         return {}
-    return {inert(label): label for label in ours}
+    return {formulas.guarded(label): label for label in ours}
 
 
 def _label(text: str, known: set[str], guarded: dict[str, str], family: Family) -> str:
     if text in known or text in guarded:
         return guarded.get(text, text)
-    if family in NUMERIC and text.lower() in (*TRUE_WORDS, *FALSE_WORDS):  # their boolean, and our 0 or 1
-        return str(int(text.lower() in TRUE_WORDS))
+    if family in NUMERIC and (flag := truth.FLAG.read(text)) is not None:  # their boolean, and our 0 or 1
+        return str(int(flag))
     if family is Family.BINARY and text not in _NULL_WORDS:
         return text.removeprefix("\\x").removeprefix("0x").upper()
     return "" if text in _NULL_WORDS else text
@@ -126,7 +128,7 @@ def _added(one: Figure, other: Figure) -> Figure:
 def _agree(ours: Sheet, place: int, own: Figure, theirs: Figure) -> bool:
     """Their figure is ours in full, as a query gives it, or as a file of ours has it."""
     if not (isinstance(own, Decimal) and isinstance(theirs, Decimal)):
-        return own == theirs or (isinstance(own, str) and inert(own) == theirs)
+        return own == theirs or (isinstance(own, str) and formulas.guarded(own) == theirs)
     if ours.request.sums[place - 1].after not in (None, FORMAT):  # engines divide to different lengths
         return ours.written(own, place) == ours.written(theirs, place)
     return theirs in (own, Decimal(ours.written(own, place)))

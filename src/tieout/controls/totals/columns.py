@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from tieout.controls.reading import STAND_INS, ZONED, Reader, Value, family_of
+from tieout.controls.reading import STAND_INS, Reader, Value, family_of
 from tieout.controls.totals.functions import Functions
 from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
@@ -14,7 +14,7 @@ from tieout.equality.shapes import NUMBERS, TIMES, Shape
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
 from tieout.model.totals import Clause, Request
-from tieout.model.types import NUMERIC, Family, Typing
+from tieout.model.types import NUMERIC, ZONED, Family, Typing
 
 SUMMABLE = NUMERIC | {Family.TIMESTAMP, Family.BOOLEAN}
 

@@ -12,8 +12,6 @@ from tieout.engine.sql import identifier
 from tieout.model.totals import SECOND, Settings, Window, spelt
 from tieout.model.types import TEMPORAL, Family, Type
 
-TRUE_WORDS, FALSE_WORDS = ("1", "1.0", "true", "t", "yes", "y"), ("0", "0.0", "false", "f", "no", "n")
-
 
 class Sums:
     sqlglot = ""  # its name for this dialect

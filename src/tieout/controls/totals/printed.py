@@ -7,12 +7,13 @@ from tieout.controls.totals import dialects, sheet
 from tieout.controls.totals.columns import Columns, Use, resolved
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.partials import summer
-from tieout.controls.totals.portable import FALSE_WORDS, TRUE_WORDS, Sums
+from tieout.controls.totals.portable import Sums
 from tieout.controls.totals.sqlite_sums import Sqlite
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, failure
 from tieout.engine.sql import commas, literal
 from tieout.equality import names
+from tieout.model import truth
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
 from tieout.model.totals import DIALECTS, FORMAT, Clause, Request
@@ -126,7 +127,7 @@ class Query:
 
     def _truth(self, flag: str) -> str:
         word = f"lower(trim({self._sums.text(flag)}))"
-        true, false = (commas(map(literal, words)) for words in (TRUE_WORDS, FALSE_WORDS))
+        true, false = (commas(map(literal, words)) for words in truth.FLAG)
         return f"case when {word} in ({true}) then 1 when {word} in ({false}) then 0 end"
 
     def _applied(self, function: str, value: str) -> str:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
@@ -11,6 +10,7 @@ from tieout.controls.reading import Value
 from tieout.controls.totals import exact
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.summing import Group, Tally
+from tieout.diff.formulas import guarded, is_plain_number
 from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.equality.sums import EXACTLY
@@ -21,8 +21,6 @@ from tieout.sources.table import distinct_names
 
 COUNT = "row_count"
 Figure = int | Decimal | str | None  # text only from a function after the sum
-is_number = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
-_FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Sheet:
         lines = []
         rows = ([*group, *map(self.written, figures, range(len(figures)))] for group, figures in self.groups.items())
         for row in (self.columns, *rows):
-            writer.writerow(map(inert, row))
+            writer.writerow(map(guarded, row))
             lines.append(file.getvalue()[:-2])  # only a writer that ends its lines so quotes both \r and \n
             file.truncate(file.seek(0))
         return "\n".join([*lines, ""])
@@ -62,14 +60,9 @@ def header(request: Request) -> list[str]:
     return distinct_names([*(each.source for each in request.groups), COUNT, *(each.source for each in request.sums)])
 
 
-def inert(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula. Behind an apostrophe it shows it."""
-    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
-
-
 def order(group: Group) -> list[tuple[Any, ...]]:
     """By the labels alone, as the types differ between engines: empty, numbers by size, then by code point."""
-    return [(1, Decimal(label), label) if is_number(label) else (2 * bool(label), 0, label) for label in group]
+    return [(1, Decimal(label), label) if is_plain_number(label) else (2 * bool(label), 0, label) for label in group]
 
 
 def finished(name: str, tally: Tally, functions: Functions, engine: Engine) -> Sheet:
@@ -86,13 +79,13 @@ def finished(name: str, tally: Tally, functions: Functions, engine: Engine) -> S
         if value.type.family is Family.FLOAT:
             tally.notes += _lost(clause.source, [row[place] for row in groups.values()], [text for (text,) in found])
         for row, (text,) in zip(groups.values(), found, strict=False):
-            row[place] = Decimal(text) if value.type.family in NUMERIC and is_number(text) else text or None
+            row[place] = Decimal(text) if value.type.family in NUMERIC and is_plain_number(text) else text or None
     return Sheet(name, tally.request, tally.families, groups, list(dict.fromkeys(tally.notes)), tally.filtered)
 
 
 def _lost(name: str, sums: list[Decimal | None], results: list[str]) -> list[Note]:
     """Where a function that gives a double would give the same for another sum."""
-    if any(text and not is_number(text) for text in results):
+    if any(text and not is_plain_number(text) for text in results):
         why = "gives NaN or infinity"
     elif any(total and Decimal(repr(float(total))) != total for total in sums):
         why = "gives a float, which cannot hold all the sum's digits"

@@ -10,12 +10,12 @@ from tieout.controls.totals import exact
 from tieout.controls.totals.columns import Columns, Use, resolved
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.partials import Partials, summer
-from tieout.controls.totals.portable import FALSE_WORDS, TRUE_WORDS
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
 from tieout.engine.sql import any_of, commas
 from tieout.equality import names
 from tieout.equality.sums import EXACTLY
+from tieout.model import truth
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.options import Options
@@ -170,7 +170,7 @@ class _Summing:
             self._terms = [(place, weight, ways[n in failed :]) for n, (place, weight, ways) in enumerate(self._terms)]
 
     def _is_deleted(self, flag: str, name: str) -> bool:
-        if (word := flag.strip().lower()) not in (*TRUE_WORDS, *FALSE_WORDS, ""):
+        if (deleted := truth.FLAG.read(flag)) is None and flag.strip():
             advice = f"say which rows to leave out, as in {name}{{_ is not null}}"
             raise TieoutError(f"{self._label}: '{name}' is not a flag of true and false; {advice}", detail=flag)
-        return word in TRUE_WORDS
+        return bool(deleted)

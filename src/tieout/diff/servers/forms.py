@@ -3,9 +3,9 @@
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
 from tieout.model.options import Options
-from tieout.model.types import EXACT, NUMBER_TEXT, TEMPORAL, Family, Side
+from tieout.model.types import EXACT, NUMBER_TEXT, TEMPORAL, ZONED, Family, Side
 from tieout.sources.databases.dialect import Cell, Form, own_form
-from tieout.sources.databases.fields import ZONED, Field
+from tieout.sources.databases.fields import Field
 from tieout.sources.databases.table import DatabaseTable
 
 SAMPLED = frozenset({Form.FIXED, Form.TEXT, Form.DATE, Form.TIMESTAMP, Form.UUID})

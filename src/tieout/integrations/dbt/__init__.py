@@ -18,7 +18,7 @@ from tieout.integrations.dbt.keys import Keys
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options, Spelling
 from tieout.model.results import Finding, RunResult, TableResult
-from tieout.model.wording import listed
+from tieout.model.wording import abridged
 from tieout.sources.dbt import manifest
 from tieout.sources.dbt.manifest import Manifest, Node
 from tieout.sources.dbt.profiles import Profile
@@ -93,7 +93,7 @@ def _not_built(node: Node, result: TableResult) -> bool:
 def _left_out(why: str, nodes: list[Node]) -> list[Finding]:
     """A note on the project, since a model that was not compared has not passed."""
     names = list(map(manifest.name, nodes))
-    message = f"{why}: {listed(names[:_MOST_NAMED], len(names))}" if names else ""
+    message = f"{why}: {abridged(names, _MOST_NAMED)}" if names else ""
     return [Finding("coverage", "info", message, metrics={"models": names})] if names else []
 
 

@@ -3,7 +3,7 @@
 from graphlib import TopologicalSorter
 
 from tieout.model.results import Finding, TableResult
-from tieout.model.wording import listed
+from tieout.model.wording import abridged
 from tieout.sources.dbt.manifest import Manifest, parents
 
 _MOST_NAMED = 5
@@ -34,7 +34,7 @@ def mark_origins(results: dict[str, TableResult], known: Manifest) -> None:
         if (result := results.get(id)) is None or not _differs(result):
             continue
         if upstream:
-            message = f"Downstream of {listed(sorted(upstream)[:_MOST_NAMED], len(upstream))}, which differed first"
+            message = f"Downstream of {abridged(sorted(upstream), _MOST_NAMED)}, which differed first"
         else:
             origins[id] = {result.name}
             message = "The difference first appears here: no model upstream was found to differ"

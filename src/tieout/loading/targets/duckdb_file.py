@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from tieout.engine import Engine, hide_progress_bar
-from tieout.engine.sql import commas, file_literal, identifier, literal
+from tieout.engine.sql import NOT_IN_PARQUET, commas, identifier, literal, parquet
 from tieout.loading.targets import files
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model.errors import TieoutError
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from tieout.loading.contract import Rules
 
 _IN_USE = ("Could not set lock", "different configuration", "already open", "being used by another process")
-_NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT", "BIGNUM")
 
 
 class DuckDB(Target):
@@ -114,13 +113,13 @@ class DuckDB(Target):
 
     def read(self, condition: str, engine: Engine) -> Table:
         cells = commas(
-            f"{self.column(name)}{'::varchar' * (self.types[name] in _NOT_IN_PARQUET)} as {self.contract.value(name)}"
+            f"{self.column(name)}{'::varchar' * (self.types[name] in NOT_IN_PARQUET)} as {self.contract.value(name)}"
             for name in self.contract.columns
         )
         copy = engine.scratch(".parquet")
         query = f"select {cells} from {self.table} where {condition}"
         self.run(f"copy ({query}) to {literal(str(copy))} (format parquet, compression uncompressed)")
-        return typed_table(engine, "duckdb", f"read_parquet({file_literal(copy)}, hive_partitioning = false)")
+        return typed_table(engine, "duckdb", parquet(copy))
 
 
 target = DuckDB

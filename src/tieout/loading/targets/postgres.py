@@ -13,7 +13,6 @@ from tieout.engine.sql import commas, literal
 from tieout.loading.targets import postgres_rows
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model.errors import TieoutError
-from tieout.model.options import Spelling
 from tieout.sources.databases import postgres, urls
 from tieout.sources.databases.catalog import name_parts
 from tieout.sources.databases.connection import driver
@@ -176,7 +175,7 @@ class Postgres(Target):
             statement.execute_update()
 
     def read(self, condition: str, engine: Engine) -> Table:
-        spec = Spec("url", None, self.label, {"table": self.table}, condition, Spelling(), None)
+        spec = Spec("url", None, self.label, {"table": self.table}, condition)
         return postgres_rows.read(self._url, spec, [self.names[name] for name in self.contract.columns], engine)
 
 

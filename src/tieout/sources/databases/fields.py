@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tieout.model.types import NUMBER_TEXT, TEMPORAL, TEXT, Column, Family, Type
-
-OTHER = Type(Family.OTHER, "VARCHAR")
-ZONED = Type.of("TIMESTAMP WITH TIME ZONE")
+from tieout.model.types import NUMBER_TEXT, TEMPORAL, TEXT, ZONED, Column, Family, Type
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from urllib.parse import urlsplit
 import numpy as np
 import pyarrow as pa
 
+from tieout.model import truth
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Type
+from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import probes
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, driver
-from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
+from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.mysql_sql import MySqlSql
 from tieout.sources.databases.urls import Url
 
@@ -34,9 +35,7 @@ _BEGIN = (
 _PARAMETERS: dict[str, Any] = {
     **dict.fromkeys(("user", "password", "unix_socket", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key"), str),
     **dict.fromkeys(("connect_timeout", "read_timeout"), float),
-    **dict.fromkeys(
-        ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), lambda text: text.lower() not in ("0", "false")
-    ),
+    **dict.fromkeys(("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), truth.SWITCH.read),
     "charset": lambda _: "utf8mb4",
 }
 _WHOLE = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER", "int": "INTEGER", "bigint": "BIGINT"}
@@ -101,6 +100,8 @@ class MySql(Catalog, Database):
                 given[name] = _PARAMETERS[name](value)
             except ValueError:
                 raise TieoutError(f"the parameter '{name}' of {self.label} must be a number") from None
+            if given[name] is None:
+                raise TieoutError(f"the parameter '{name}' of {self.label} must be true or false")
         try:
             address = {"host": place.hostname, "port": place.port or 0, "database": url.database or None}
             raw = {"conv": self._driver.converters.encoders, "use_unicode": False, "autocommit": True}

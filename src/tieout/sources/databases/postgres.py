@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from tieout.engine.sql import commas, identifier
 from tieout.model.facts import Note
-from tieout.model.types import JSON_TEXT, NUMBER_TEXT, TEXT, Column, Type
+from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, ZONED, Column, Type
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, Refused, driver
-from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
+from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.postgres_sql import PostgresSql
 from tieout.sources.databases.urls import Url
 

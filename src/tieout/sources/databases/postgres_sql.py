@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
-from tieout.model.types import NUMBER_TEXT, Family, Type
+from tieout.model.types import NUMBER_TEXT, ZONED, Family, Type
 from tieout.sources.databases.dialect import Dialect, Form, own_form
-from tieout.sources.databases.fields import ZONED, Field
+from tieout.sources.databases.fields import Field
 
 _MOST_ARGUMENTS = 99
 # Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from tieout.engine import Engine
 from tieout.model.errors import TieoutError
-from tieout.model.types import EMPTY, JSON_TEXT, TEXT, Column, Type
+from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Type
 from tieout.sources.databases import named
 from tieout.sources.databases.catalog import Relation
 from tieout.sources.databases.connection import Database, Description, driver
-from tieout.sources.databases.fields import OTHER, ZONED, Field, decimal
+from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.spark_sql import SparkSql
 from tieout.sources.databases.table import DatabaseTable
 from tieout.sources.table import Spec

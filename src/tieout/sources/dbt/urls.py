@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
+from tieout.model import truth
 from tieout.model.errors import TieoutError
 from tieout.sources.dbt.profiles import Target
 
@@ -33,7 +34,7 @@ def _refused(target: Target, how: str, advice: str) -> TieoutError:
 
 
 def _is_on(setting: str) -> bool:
-    return setting.lower() in ("true", "yes", "1")
+    return bool(truth.SWITCH.read(setting))
 
 
 def _redshift(target: Target, database: str, schema: str, project: Path) -> str:
@@ -66,7 +67,7 @@ def _sqlserver(target: Target, database: str, schema: str, project: Path) -> str
     logins = {each.lower(): f"ActiveDirectory{each}" for each in _ODBC_LOGINS}
     parameters = {
         "driver": target.get("driver") or "ODBC Driver 18 for SQL Server",
-        "Encrypt": "yes" if _is_on(target.get("encrypt") or "yes") else "no",
+        "Encrypt": "no" if truth.SWITCH.read(target.get("encrypt")) is False else "yes",
         "TrustServerCertificate": "yes" if _is_on(target.get("trust_cert", "TrustServerCertificate")) else "no",
     }
     if _is_on(target.get("windows_login", "trusted_connection")):

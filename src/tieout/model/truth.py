@@ -1,0 +1,25 @@
+"""The words for true and false, in lower case."""
+
+from typing import NamedTuple
+
+
+class Words(NamedTuple):
+    true: tuple[str, ...]
+    false: tuple[str, ...]
+
+    def also(self, true: str, false: str) -> "Words":
+        return Words((*self.true, true), (*self.false, false))
+
+    def read(self, text: str) -> bool | None:
+        word = text.strip().lower()
+        return True if word in self.true else False if word in self.false else None
+
+
+_ANYWHERE = Words(("true", "yes", "1"), ("false", "no", "0"))
+_IN_DATA = _ANYWHERE.also("t", "f")
+
+SWITCH = _ANYWHERE.also("on", "off")  # a setting
+EQUAL_TO_BOOLEAN = _IN_DATA.also("1.0", "0.0")  # text that stands against a boolean
+# Where the user has said that a column holds nothing else, initials are safe too.
+LOADED = _IN_DATA.also("y", "n")
+FLAG = EQUAL_TO_BOOLEAN.also("y", "n")

@@ -1,0 +1,45 @@
+"""The rules that several jobs share, held against each of those jobs."""
+
+import csv
+from pathlib import Path
+
+import pymysql
+import pytest
+from helpers import parquet
+
+import tieout
+from tieout import TieoutError
+from tieout.diff import formulas
+from tieout.engine import Engine
+from tieout.engine.sql import literal
+
+
+@pytest.mark.parametrize("text", ["=1", "'=1", "''@x", "-1", "'-1", "-a", "\t", "+\n", "'", "a=", ""])
+def test_a_guard_against_formulas_can_be_taken_off(text):
+    guarded = formulas.guarded(text)
+    assert formulas.bare(guarded) == text
+    with Engine() as engine:
+        both = formulas.guarded_sql(literal(text)), formulas.bare_sql(literal(guarded))
+        assert engine.row(f"select {', '.join(both)}") == (guarded, text)
+
+
+def test_differing_rows_tell_a_formula_from_one_that_was_guarded():
+    tieout.verify(parquet({"id": [1], "v": ["=1"]}), parquet({"id": [1], "v": ["'=1"]}), key="id", rows_out="r.csv")
+    with Path("r.csv").open(newline="") as file:
+        assert list(csv.reader(file))[1][-2:] == ["'=1", "''=1"]
+
+
+@pytest.mark.parametrize(("word", "disabled"), [("no", False), ("Off", False), ("0", False), ("true", True)])
+def test_only_a_word_for_true_turns_encryption_off(monkeypatch, word, disabled):
+    asked = {}
+
+    def connect(**parameters):
+        asked.update(parameters)
+        raise pymysql.OperationalError("no server")
+
+    monkeypatch.setattr(pymysql, "connect", connect)
+    with pytest.raises(TieoutError):
+        tieout.verify(f"mysql://u@127.0.0.1/d?ssl_disabled={word}::t", parquet({"id": [1]}))
+    assert asked["ssl_disabled"] is disabled
+    with pytest.raises(TieoutError, match="must be true or false"):
+        tieout.verify("mysql://u@127.0.0.1/d?ssl_disabled=never::t", parquet({"id": [1]}))
