@@ -2,14 +2,13 @@ import os
 from dataclasses import dataclass
 
 import pytest
+import routes
 import servers
 import warehouses
 from hypothesis import HealthCheck, settings
 from platformdirs import user_cache_dir
 
 from tieout import cli
-from tieout.diff import keys, prints
-from tieout.sources import csv_blocks, delimited
 
 os.environ.setdefault("UV_CACHE_DIR", user_cache_dir("uv"))  # it would follow each test's own cache folder
 pytest.register_assert_rewrite("conformance")
@@ -27,15 +26,10 @@ def in_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
 
 
-@pytest.fixture(params=["small", "large", "everything"])
+@pytest.fixture(params=routes.ROUTES)
 def any_size(request, monkeypatch):
     """Take small tables down each way that the engine has for large ones."""
-    if request.param != "small":
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-        monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
-        monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
-        monkeypatch.setattr(prints, "LEAST_ROWS_FOR_BUCKETS", 0)
-        monkeypatch.setattr(prints, "MOST_DIRTY_SHARE", 1 if request.param == "large" else 0)
+    routes.take(request.param, monkeypatch)
 
 
 def _running(server):

@@ -1,0 +1,15 @@
+"""The ways that the engine has for large tables, opened to small ones."""
+
+from tieout.diff import keys, prints
+from tieout.sources import csv_blocks, delimited
+
+ROUTES = ("small", "large", "everything")
+
+
+def take(route, monkeypatch):
+    if route != "small":
+        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+        monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
+        monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
+        monkeypatch.setattr(prints, "LEAST_ROWS_FOR_BUCKETS", 0)
+        monkeypatch.setattr(prints, "MOST_DIRTY_SHARE", 1 if route == "large" else 0)
