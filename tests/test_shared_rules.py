@@ -9,7 +9,7 @@ from helpers import parquet
 
 import tieout
 from tieout import TieoutError
-from tieout.diff import formulas
+from tieout.diff import formulas, key_lists
 from tieout.engine import Engine
 from tieout.engine.sql import literal
 
@@ -43,3 +43,28 @@ def test_only_a_word_for_true_turns_encryption_off(monkeypatch, word, disabled):
     assert asked["ssl_disabled"] is disabled
     with pytest.raises(TieoutError, match="must be true or false"):
         tieout.verify("mysql://u@127.0.0.1/d?ssl_disabled=never::t", parquet({"id": [1]}))
+
+
+@pytest.mark.parametrize(
+    ("values", "condition"),
+    [
+        ("'it''s'", "c in ('it''s')"),
+        ("'a', 'a'", "c in ('a')"),
+        ("", "1 = 0"),
+        ("'a', null", None),
+        ("'a' || chr(0)", None),
+        ("'a', 'b', 'c'", None),
+    ],
+)
+def test_a_list_of_keys_is_sent_only_if_it_finds_them_all(values, condition):
+    with Engine() as engine:
+        assert key_lists.among("c", f"select unnest([{values}])", literal, 2, engine) == condition
+
+
+@pytest.mark.parametrize(("after", "verdict"), [("v\na\nb\n", "block"), ("id,v\n1,a\n2,b\n", "pass")])
+def test_a_key_for_many_tables_applies_where_both_sides_have_it(after, verdict):
+    for folder, content in (("old", "id,v\n1,a\n2,b\n"), ("new", after)):
+        Path(folder).mkdir()
+        Path(folder, "t.csv").write_text(content)
+    (table,) = tieout.verify_all("old", "new", key="id").tables
+    assert (table.verdict, table.error, table.stats["key_origin"] == "given") == (verdict, None, verdict == "pass")

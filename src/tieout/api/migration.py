@@ -20,6 +20,7 @@ from tieout.sources.catalog import Catalog
 from tieout.sources.table import Spec
 
 _OF_ONE_TABLE = ("name", "cols", "expect_change", "tolerances", "source", "rows_out")
+_OF_SOME_TABLES = ("key", "ignore", "map", "types")
 PARTLY_LISTED = "It may have tables that this user is not shown; grant SELECT on the whole database"
 
 
@@ -117,7 +118,7 @@ def _compared(migration: Migration, options: Options, batch: Batch, progress: Pr
             advice = "name a table, or write a config with `tieout init BEFORE AFTER`"
             raise TieoutError(f"'{option}' is for one table, and these sources hold several; {advice}")
     jobs = [
-        Job.of(source, migration.after.tables[partner], replace(options, name=name, for_many_tables=True))
+        Job.of(source, migration.after.tables[partner], replace(options, name=name, optional=_OF_SOME_TABLES))
         for name, source in migration.before.tables.items()
         if (partner := migration.partners.get(name))
     ]

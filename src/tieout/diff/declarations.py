@@ -23,7 +23,7 @@ def refuse_idle(diff: Diff) -> None:
     if len({_name_before(diff, typed) for typed in options.tolerances}) < len(options.tolerances):
         raise TieoutError("tolerances names one column twice")
     for pair in plan.pairs:
-        is_key = pair.is_key and plan.key_origin != "inferred"
+        is_key = pair.is_key and plan.keyed
         if is_key and pair.expected:
             raise TieoutError(
                 f"'{pair.name}' is named in expect_change, but is part of the key: "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any
 
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
@@ -10,6 +10,7 @@ from tieout.engine.sql import commas
 from tieout.equality import names, tolerances
 from tieout.equality.rule import Terms
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.facts import DECIDING, KeyOrigin
 from tieout.model.options import Options
 from tieout.model.types import Column, Side
 
@@ -24,13 +25,17 @@ class Plan:
     added: list[Column] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     key: list[Pair] = field(default_factory=list)
-    key_origin: Literal["given", "declared", "inferred"] | None = None
+    key_origin: KeyOrigin | None = None
 
     @property
     def same_store(self) -> bool:
         return self.inputs[BEFORE].table.store == self.inputs[AFTER].table.store is not None
 
-    def use_key(self, key: list[Pair], origin: Literal["given", "declared", "inferred"]) -> None:
+    @property
+    def keyed(self) -> bool:
+        return self.key_origin in DECIDING
+
+    def use_key(self, key: list[Pair], origin: KeyOrigin) -> None:
         self.key, self.key_origin = key, origin
         for pair in key:
             pair.is_key = True
@@ -77,15 +82,14 @@ class _Slots:
 def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     if not any(input.column_count for input in inputs.values()):  # two JSON files without records
         inputs[BEFORE].supply_absent(inputs[AFTER], [*options.key, *options.cols] or ["value"])
-    options = _applicable(options, inputs) if options.for_many_tables else options
+    options = _applicable(options, inputs)
     mapped = _mapped(inputs, options)
     partners = _partners(inputs, mapped)
     inputs[BEFORE].pair_with(inputs[AFTER], {new: old for old, new in partners.items()})
     inputs[AFTER].pair_with(inputs[BEFORE], partners)
     slots = _Slots(inputs, partners)
-    key = (
-        [] if options.key_is_optional and not slots.on_both_sides(options.key) else slots.paired(options.key, "the key")
-    )
+    lacks_key = "key" in options.optional and not slots.on_both_sides(options.key)
+    key = [] if lacks_key else slots.paired(options.key, "the key")
     ignored = {slots.find(name, "ignore") for name in options.ignore}
     chosen = set(slots.paired(options.cols, "cols")) or set(slots.all)
     wanted = (chosen - ignored) | set(key)
@@ -115,16 +119,19 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
 
 
 def _applicable(options: Options, inputs: dict[Side, Input]) -> Options:
+    """Less what optional options say of columns that are not there."""
+    if not options.optional:
+        return options
+
     def has(name: str, *sides: Side) -> bool:
         return any(names.find(name, inputs[side].names) for side in sides or Side)
 
-    return replace(
-        options,
-        key=options.key if all(map(has, options.key)) else (),
-        ignore=tuple(filter(has, options.ignore)),
-        map={old: new for old, new in options.map.items() if has(old, BEFORE) and has(new, AFTER)},
-        types={name: family for name, family in options.types.items() if has(name)},
-    )
+    narrowed: dict[str, Any] = {
+        "ignore": tuple(filter(has, options.ignore)),
+        "map": {old: new for old, new in options.map.items() if has(old, BEFORE) and has(new, AFTER)},
+        "types": {name: family for name, family in options.types.items() if has(name)},
+    }
+    return replace(options, **{option: value for option, value in narrowed.items() if option in options.optional})
 
 
 def _mapped(inputs: dict[Side, Input], options: Options) -> dict[str, str]:

@@ -69,7 +69,7 @@ def _before(diff: Diff, counted: list[Pair], summed: list[Pair]) -> dict[Pair, t
 
 
 def has_total(diff: Diff, pair: Pair) -> bool:
-    if not sums.summable(pair.rule) or open_sides(pair) or (pair.is_key and diff.plan.key_origin != "inferred"):
+    if not sums.summable(pair.rule) or open_sides(pair) or (pair.is_key and diff.plan.keyed):
         return False
     whole = pair.rule.type.family is not Family.FLOAT and not sums.places(pair.rule)
     stored_as_float = any(column.type.family is Family.FLOAT for column in pair.columns.values())

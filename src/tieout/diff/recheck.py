@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from tieout.diff import key_lists
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.diff.match import match
@@ -37,7 +38,7 @@ def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
     if diff.suspects.none:
         return
     notes, engine = diff.plan.inputs[AFTER].table.notes, diff.engine
-    if diff.plan.key_origin not in ("given", "declared"):
+    if not diff.plan.keyed:
         notes.append(Note("Nothing was rechecked: without a key, a row cannot be found again"))
         return
     first, _ = engine.store("first", _differing(diff))
@@ -78,10 +79,10 @@ def _second_options(diff: Diff, first: str) -> Options:
     on_servers = all(input.table.on_server for input in diff.plan.inputs.values())
     if not (on_servers and plain and family in (Family.INTEGER, Family.TEXT)) or options.null or options.types:
         return options
-    values = [value for (value,) in diff.engine.rows(f"select distinct lead from {first} limit {MOST_KEYS_LISTED + 1}")]
-    if len(values) > MOST_KEYS_LISTED or None in values:
+    quote = literal if family is Family.TEXT else None
+    among = key_lists.among(identifier(lead.name), f"select lead from {first}", quote, MOST_KEYS_LISTED, diff.engine)
+    if not among:
         return options
-    among = f"{identifier(lead.name)} in ({commas(map(literal, values) if family is Family.TEXT else values)})"
     return replace(options, where=f"({options.where}\n) and {among}" if options.where else among)
 
 

@@ -61,7 +61,7 @@ class _Output:
             return cls(table, options, key, {}, alone=True)
         input, plan = table.plan.inputs[OUTPUT], table.plan
         input.marks = {}
-        key = [pair.columns[OUTPUT].name for pair in plan.key if plan.key_origin != "inferred"]
+        key = [pair.columns[OUTPUT].name for pair in plan.key if plan.keyed]
         return cls(input, options, key, input.aliases, alone=False)
 
     def resolved(self, typed: Iterable[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tieout.diff import key_lists
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine import Engine
@@ -41,12 +42,10 @@ class Held:
         """A condition that holds for at least the wanted keys."""
         conditions = []
         for name in filter(target.finds_by_text, self._contract.key):
-            found = self._engine.rows(f"select distinct {self._contract.value(name)}::varchar from {wanted}")
-            is_integer = self._contract.columns[name].type == "integer"
-            if not any("\0" in text for (text,) in found):
-                listed = commas(text if is_integer else target.literal(text) for (text,) in found)
-                conditions.append(f"{target.column(name)} in ({listed})")
-        return " and ".join(conditions) or _ALL
+            values = f"select {self._contract.value(name)} from {wanted}"
+            quote = None if self._contract.columns[name].type == "integer" else target.literal
+            conditions.append(key_lists.among(target.column(name), values, quote, _MOST_KEYS_NAMED, self._engine))
+        return " and ".join(filter(None, conditions)) or _ALL
 
     def differences(self, wanted: str) -> str:
         """The wanted rows that are not held as they are: line, reasons, and a state of missing, changed or copied."""

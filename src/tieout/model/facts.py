@@ -8,6 +8,8 @@ from tieout.model.options import ExpectedChange
 from tieout.model.types import Column, Family
 
 Cells = tuple[str | None, ...]  # values as the engine prints them
+KeyOrigin = Literal["given", "declared", "inferred"]
+DECIDING = ("given", "declared")  # a key that was inferred only describes the differences
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class Facts:
     filtered: bool
     notes: list[Note]
     key: tuple[str, ...] = ()
-    key_origin: Literal["given", "declared", "inferred"] | None = None
+    key_origin: KeyOrigin | None = None
     keys_before: int = 0
     missing: Group = field(default_factory=Group)
     new: Group = field(default_factory=Group)
@@ -129,8 +131,8 @@ class Facts:
 
     @property
     def keyed(self) -> bool:
-        """Whether a key decides the verdict. One that was inferred only describes."""
-        return self.key_origin in ("given", "declared")
+        """Whether a key decides the verdict."""
+        return self.key_origin in DECIDING
 
     @property
     def removed_rows(self) -> int:

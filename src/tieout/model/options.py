@@ -120,8 +120,7 @@ class Options:
     where: str | None = None
     source: SourceCheck | None = None
     limit: int | None = None  # of the records to read from an API
-    for_many_tables: bool = False  # key, ignore, map and types apply only where a table has those columns
-    key_is_optional: bool = False  # it applies only where both sides have its columns
+    optional: tuple[str, ...] = ()  # those of key, ignore, map and types that apply only if the table has the columns
     sample: float | None = None  # the percentage of keys
 
     # What counts as equal

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from tieout.model.causes import Cause, Segment
-from tieout.model.facts import Bridge
+from tieout.model.facts import DECIDING, Bridge
 from tieout.model.results import RANK, CheckStatus, Finding, RunResult, TableResult
 from tieout.model.wording import amount, counted, percent
 from tieout.reports.masking import HIDDEN
@@ -100,7 +100,7 @@ def rows(table: TableResult) -> str:
 def summary(table: TableResult) -> list[str]:
     stats, lines = table.stats, []
     if "rows_before" in stats:
-        key = f", by {', '.join(stats['key'])}" if stats["key_origin"] in ("given", "declared") else ""
+        key = f", by {', '.join(stats['key'])}" if stats["key_origin"] in DECIDING else ""
         lines.append(
             f"rows {rows(table)}; {stats['matched_rows']:,} matched{key}; "
             f"{counted(stats['columns_compared'], 'column')} compared"

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from tieout.diff import keyed_rows
+from tieout.diff import key_lists, keyed_rows
 from tieout.diff.compare import prepare
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
-from tieout.engine.sql import commas
 from tieout.equality import names
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
@@ -47,13 +46,15 @@ def ask_for(table: Table, name: str, values: str, type: Type, engine: Engine) ->
         return False
     fields = {field.column.name: field for field in table.fields}
     field = fields.get(names.find(name, list(fields)) or "")
-    found = [value for (value,) in engine.rows(f"select distinct * from ({values}) limit {MOST_KEYS_SENT + 1}")]
-    plain = all(value is not None and str(value).isascii() and str(value).isprintable() for value in found)
-    if not (field and field.type.family is family and plain and len(found) <= MOST_KEYS_SENT):
+    if not (field and field.type.family is family):
         return False
-    listed = commas(table.dialect.literal(value) if family is Family.TEXT else f"{value:d}" for value in found)
-    table.restrict(f"{field.value} in ({listed})" if found else "false")
-    return True
+
+    def quote(text: str) -> str | None:
+        return table.dialect.literal(text) if text.isascii() and text.isprintable() else None
+
+    if among := key_lists.among(field.value, values, quote if family is Family.TEXT else None, MOST_KEYS_SENT, engine):
+        table.restrict(among)
+    return bool(among)
 
 
 def keep_same_keys(specs: dict[Side, Spec], api: Side, options: Options, engine: Engine, *, needs_key: bool) -> int:

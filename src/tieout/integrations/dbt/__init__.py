@@ -129,8 +129,8 @@ def _planned(id: str, builds: Builds, old: Manifest, new: Manifest, keys: Keys) 
             raise TieoutError("both builds name the same table; were they built for different targets?")
     except TieoutError as error:
         return TableResult.failed(name, f"dbt:{name}", f"dbt:{name}", error)
-    folder, optional = builds.project_dir.absolute(), "key" not in declared
-    return replace(entry, options=replace(entry.options, base_dir=folder, key_is_optional=optional))
+    folder, optional = builds.project_dir.absolute(), () if "key" in declared else ("key",)
+    return replace(entry, options=replace(entry.options, base_dir=folder, optional=optional))
 
 
 def _uncompared(node: Node, why: str) -> TableResult:
