@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tieout.api.job import Job
 from tieout.api.tables import check
-from tieout.engine import Engine, Progress
+from tieout.engine import Engine, Progress, capacity
 from tieout.model.errors import TieoutError
 from tieout.model.results import TableResult
 from tieout.sources.table import Spec
@@ -50,9 +50,8 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
             journal.keep(number, outcome)
 
     together = [n for n, job in enumerate(jobs) if n not in outcomes and (batch.jobs or _is_light(job))]
-    workers = min(len(together), batch.jobs or min(_MOST_WORKERS, os.cpu_count() or 1))
-    if workers > 1:
-        _Crew(jobs, together, finished, progress).finish(workers)
+    if len(together) > 1 and (workers := batch.jobs or min(_MOST_WORKERS, capacity.here().engines())) > 1:
+        _Crew(jobs, together, finished, progress).finish(min(workers, len(together)))
     # One engine, so that a large DuckDB file is opened, and its catalog read, once for all its tables.
     if len(in_turn := [n for n, job in enumerate(jobs) if n not in outcomes and _in_duckdb(job)]) > 1:
         _Crew(jobs, in_turn, finished, progress).finish(1)
@@ -135,7 +134,7 @@ class _Crew:
         while number is not None:
             memory = self._jobs[number].options.memory
             try:
-                with Engine(memory) as engine:
+                with Engine(memory, one_of=workers) as engine:
                     self._engines.append(engine)
                     while number is not None and (job := self._jobs[number]).options.memory == memory:
                         engine.reset(spec.path.resolve() for spec in job.specs if spec.kind == "duckdb")

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import click
 
@@ -17,6 +18,7 @@ from tieout.cli.profile import profile
 from tieout.cli.snapshot import snapshot
 from tieout.cli.totals import totals
 from tieout.model.errors import TieoutError, redact
+from tieout.model.files import FULL, remove_unfinished
 from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
@@ -26,11 +28,21 @@ for command in (compare, run_tables, init, schema, demo, totals, snapshot, profi
 
 
 def main() -> None:
-    interrupts.listen(COULD_NOT_RUN)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # closed by the caller
+            setattr(sys, name, Path(os.devnull).open("w", errors="ignore"))  # noqa: SIM115
+        elif hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    interrupts.listen(COULD_NOT_RUN)
+    code = run(sys.argv[1:])
+    interrupts.settle(code)
+    remove_unfinished()
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would fail again on its way out, and change the exit code
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:
@@ -41,22 +53,28 @@ def run(arguments: list[str]) -> int:
     except click.exceptions.Exit as finished:
         return finished.exit_code
     except click.ClickException as error:
-        error.show()
-    except TieoutError as error:
-        _complain(str(error))
-    except KeyboardInterrupt:
-        _complain("interrupted")
+        with suppress(OSError):
+            error.show()
     except BrokenPipeError:
-        with suppress(OSError):  # or Python would fail again, flushing on its way out
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (OSError, MemoryError) as error:
-        _complain(str(error) or "out of memory")
-    except Exception as error:
-        if os.environ.get("TIEOUT_DEBUG"):
-            raise
-        _complain(f"a fault in tieout itself; TIEOUT_DEBUG=1 shows where: {redact(repr(error))}")
+        pass  # whoever was reading has heard enough
+    except SystemExit:
+        raise
+    except BaseException as error:  # a panic in a library written in Rust is no Exception
+        complaint = _complaint(error)
+        with suppress(OSError):
+            click.echo(f"tieout: {printable(complaint)}", err=True)
     return COULD_NOT_RUN
 
 
-def _complain(message: str) -> None:
-    click.echo(f"tieout: {printable(message)}", err=True)
+def _complaint(error: BaseException) -> str:
+    if interrupts.heard or isinstance(error, KeyboardInterrupt):
+        return "interrupted"
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, OSError) and error.errno in FULL and not error.filename:
+        return f"cannot write the output: {error.strerror}"
+    if isinstance(error, TieoutError | OSError):
+        return str(error)
+    if os.environ.get("TIEOUT_DEBUG"):
+        raise error
+    return f"a fault in tieout itself; TIEOUT_DEBUG=1 shows where: {redact(repr(error))}"

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, which must also end work that never returns to Python."""
+"""Ctrl-C, SIGTERM and SIGHUP, which must also end work that never returns to Python."""
 
 import os
 import signal
@@ -6,36 +6,53 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from types import FrameType
 
-_PATIENCE_SECONDS = 0.7
+from tieout.model.files import remove_unfinished
+
+_PATIENCE_SECONDS = 2.0  # for the work to unwind, and to cancel its statements on servers
+_HANGUP = getattr(signal, "SIGHUP", signal.SIGTERM)  # Windows has none
+_SIGNALS = {signal.SIGINT, signal.SIGTERM, _HANGUP}
+heard = False  # a library can turn KeyboardInterrupt into an error of its own
+_settled: int | None = None
 
 
 def listen(exit_code: int) -> None:
-    signal.signal(signal.SIGTERM, _interrupt)
-    heard, told = socket.socketpair()
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
+    signals, told = socket.socketpair()
     told.setblocking(False)
     signal.set_wakeup_fd(told.detach())
-    threading.Thread(target=_watch, args=(heard, exit_code), daemon=True).start()
+    threading.Thread(target=_watch, args=(signals, exit_code), daemon=True).start()
+
+
+def settle(exit_code: int) -> None:
+    """The work is over, and all is said. No signal changes the exit code any more."""
+    global _settled
+    _settled = exit_code
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise KeyboardInterrupt
+    """Only once: a second would cut the tidying short."""
+    global heard
+    if callable(server := signal.getsignal(signal.SIGTERM)) and server is not _interrupt:
+        server(signal.SIGTERM, frame)  # it has its own way to stop, but does not know SIGHUP
+    elif not heard and _settled is None:
+        heard = True
+        raise KeyboardInterrupt
 
 
 def _watch(signals: socket.socket, exit_code: int) -> None:
     """Python runs a handler only between its own steps, and a query or a driver can be one long step."""
-    while True:
-        if signals.recv(1)[0] not in (signal.SIGINT, signal.SIGTERM) or "tieout.engine" not in sys.modules:
-            continue
-        from tieout.engine import running
-
-        engines = running.copy()
-        for engine in engines:
-            engine.interrupt()
-        time.sleep(_PATIENCE_SECONDS)
-        if engines & running:
-            for engine in running.copy():
-                engine.remove_folder()
-            os.write(sys.stderr.fileno(), b"tieout: interrupted\n")
-            os._exit(exit_code)
+    while signals.recv(1)[0] not in _SIGNALS:
+        pass
+    for engine in getattr(sys.modules.get("tieout.engine"), "running", set()).copy():
+        engine.interrupt()
+    time.sleep(_PATIENCE_SECONDS)
+    remove_unfinished()
+    if _settled is None:
+        with suppress(OSError):
+            os.write(2, b"tieout: interrupted\n")
+    os._exit(exit_code if _settled is None else _settled)

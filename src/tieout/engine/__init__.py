@@ -1,9 +1,6 @@
 """The embedded engine: one DuckDB connection, its scratch folder and its progress."""
 
 import itertools
-import os
-import shutil
-import tempfile
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
@@ -12,9 +9,13 @@ from typing import Any, Self, TypeVar, cast
 
 import duckdb
 
-from tieout.engine import confinement
+from tieout.engine import capacity, confinement
+from tieout.engine.failures import failure, shortage
 from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
+from tieout.model.files import scratch_folder
+
+__all__ = ["Engine", "Progress", "failure", "hide_progress_bar", "running"]
 
 T = TypeVar("T")
 _LEAST_MEMORY_MB = 1200
@@ -45,14 +46,18 @@ class Engine:
     """Use it in a `with` block: everything it made is gone afterwards.
 
     It spills to disk beyond `memory`. Without that, the limit starts low and is raised only
-    for a step that cannot spill.
+    for a step that cannot spill. `one_of` is how many engines share the machine.
     """
 
-    def __init__(self, memory: str | None = None, progress: Progress | None = None, *, frugal: bool = False) -> None:
+    def __init__(
+        self, memory: str | None = None, progress: Progress | None = None, *, frugal: bool = False, one_of: int = 1
+    ) -> None:
+        self._one_of = one_of
         self._least_mb = _FRUGAL_MEMORY_MB if frugal else _LEAST_MEMORY_MB
         self._numbers = itertools.count()
         self._progress = progress
-        self._watched: dict[Path, tuple[int, int]] = {}
+        self._watched: dict[Path, tuple[int, ...]] = {}
+        self._inputs_checked = False
         self.inputs: list[Path] = []
         self._arrows: list[str] = []
         self._functions: set[str] = set()
@@ -64,56 +69,73 @@ class Engine:
         self.read_a_secret = False  # whether the data holds a credential, so that no value may be shown
         self._may_grow = memory is None
         self._memory = memory
-        self.threads = os.cpu_count() or 1
+        self.threads = 1
 
     def __enter__(self) -> Self:
-        self.folder = Path(tempfile.mkdtemp(prefix="tieout-"))
-        try:
+        with ExitStack() as stack:
+            self.folder = stack.enter_context(scratch_folder())
+            stack.push(self._explain)
+            stack.callback(running.discard, self)
+            stack.push(self._open)
             self.connection = duckdb.connect(config={**_SETTINGS, "temp_directory": str(self.folder / "spill")})
+            stack.callback(self._close)
             self._configure()
-        except BaseException:
-            self.remove_folder()
-            raise
-        running.add(self)
+            running.add(self)
+            self._ending = stack.pop_all()
         return self
 
     def _configure(self) -> None:
-        self.threads, most = self.row(
-            "select current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
-        )
-        self._most_mb = most // 1_000_000
-        self._memory_mb = min(self._most_mb, max(self._least_mb, _MEMORY_PER_THREAD_MB * self.threads))
+        room = capacity.Capacity.seen_by(self.connection)
+        self._most_mb = most_mb = room.megabytes // self._one_of
+        self._memory_mb = min(most_mb, max(self._least_mb, _MEMORY_PER_THREAD_MB * room.cores))
         try:
             self.run(f"set memory_limit = {literal(self._memory or f'{self._memory_mb}MB')}")
         except duckdb.Error as error:
             raise TieoutError(f"'{self._memory}' is not an amount of memory, such as 2GB") from error
+        self.threads = room.threads(min(most_mb, capacity.settings(self.connection)[1]) if self._memory else most_mb)
         hide_progress_bar(self.connection, measure=self._progress is not None)
-        self.run("set TimeZone = 'UTC'; set Calendar = 'gregorian';" + confinement.duckdb_settings(self.folder))
+        fixed = f"set threads = {self.threads}; set TimeZone = 'UTC'; set Calendar = 'gregorian';"
+        self.run(fixed + confinement.duckdb_settings(self.folder))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        try:
-            self.stage("", lambda: None)
-            self.interrupt()
-            self.connection.close()
-        finally:
-            self.remove_folder()
-            self._open.close()
-            running.discard(self)
+        self._ending.__exit__(kind, error, trace)
+
+    def _close(self) -> None:
+        self.stage("", lambda: None)
+        with suppress(duckdb.Error):
+            self.connection.interrupt()
+        self.connection.close()
+
+    def _explain(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        """An error by its first cause: one step's complaint is often only the sign of it."""
+        if not isinstance(error, Exception):
+            return
+        self.stop_if_interrupted()
+        if lack := shortage(error, self.folder, self._memory):
+            raise lack from error
+        if not self.folder.exists():
+            raise TieoutError(f"the scratch folder {self.folder} was removed while it was in use") from error
+        if not self._inputs_checked:
+            self.check_inputs_unchanged()
         if isinstance(error, duckdb.Error):
             raise failure("the comparison could not run", error) from error
         if isinstance(error, OSError):
             raise TieoutError(f"{error.filename or 'the comparison could not run'}: {error.strerror or error}")
 
     def interrupt(self) -> None:
-        """End the query that is running, from any thread."""
+        """End the query that is running, and with it the engine's work, from any thread."""
         self.interrupted = True
         with suppress(duckdb.Error):
             self.connection.interrupt()
 
-    def remove_folder(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def stop_if_interrupted(self) -> None:
+        """Only the main thread hears Ctrl-C, and DuckDB only while a query runs."""
+        if self.interrupted:
+            raise KeyboardInterrupt from None
 
     def start_with_memory(self, megabytes: int) -> None:
         """Spill sooner than usual, unless the user has set a limit. It still grows for a step that cannot spill."""
@@ -153,6 +175,7 @@ class Engine:
 
     def run(self, sql: str) -> duckdb.DuckDBPyConnection:
         while True:
+            self.stop_if_interrupted()
             try:
                 return self.connection.execute(sql)
             except duckdb.OutOfMemoryException:
@@ -209,6 +232,7 @@ class Engine:
             self.connection.create_function(name, function)
 
     def scratch(self, suffix: str) -> Path:
+        self.stop_if_interrupted()
         return self.folder / f"{next(self._numbers)}{suffix}"
 
     def stage(self, name: str, fraction: Callable[[], float | None] | None = None) -> None:
@@ -224,7 +248,8 @@ class Engine:
 
     def watch(self, path: Path) -> None:
         """Remember an input file, to tell later whether it changed while it was being read."""
-        self._watched[path] = _stamp(path)
+        self._watched.setdefault(path, _stamp(path))
+        self._inputs_checked = False
         self.protect(path)
 
     def protect(self, path: Path) -> None:
@@ -232,9 +257,11 @@ class Engine:
         self.inputs.append(path)
 
     def check_inputs_unchanged(self) -> None:
+        self._inputs_checked = True
         for path, stamp in self._watched.items():
-            if _stamp(path) != stamp:
-                raise TieoutError(f"{path} changed while it was being compared; run again once it is at rest")
+            if (now := _stamp(path)) != stamp:
+                what = "changed" if now else "was removed"
+                raise TieoutError(f"{path} {what} while it was being read; run again once it is at rest")
 
 
 class _Rescannable:
@@ -254,11 +281,10 @@ def hide_progress_bar(connection: duckdb.DuckDBPyConnection, *, measure: bool = 
         )
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def failure(what: str, error: Exception) -> TieoutError:
-    """A library's error in our words. Its own text may quote data, so it goes into the detail."""
-    return TieoutError(what, detail=" ".join(str(error).partition("\n\nLINE")[0].split())[:500])
+def _stamp(path: Path) -> tuple[int, ...]:
+    """A copy can keep the size and the time of writing, as `rsync -t` makes it, but not the time of change."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

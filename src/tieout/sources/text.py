@@ -3,9 +3,12 @@
 import codecs
 import io
 import shutil
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
-from tieout.engine import Engine
+from tieout.engine import Engine, failure
+from tieout.model import limits
 from tieout.model.errors import TieoutError
 from tieout.sources.table import Spec
 
@@ -34,14 +37,26 @@ def unpacked(spec: Spec, engine: Engine) -> Path:
         engine.watch(path)
     else:  # a pipe, which gives its bytes only once
         with path.open("rb") as pipe:
-            path = _copied(pipe, engine)
+            path = _copied(iter(partial(pipe.read, _BLOCK), b""), engine)
     # The first bytes tell, not the name: a pipe has none, and a download can be unpacked and keep its own.
     with path.open("rb") as saved:
         if not (compression := compression_of(saved.peek())):
             return path
-        import pyarrow as pa
+        return _copied(_unpacking(saved, compression, spec.label), engine)
 
-        return _copied(pa.CompressedInputStream(saved, compression), engine)
+
+def _unpacking(saved: io.BufferedReader, compression: str, label: str) -> Iterator[bytes]:
+    import pyarrow as pa
+
+    stream, size = pa.CompressedInputStream(saved, compression), 0
+    try:
+        while block := stream.read(_BLOCK):
+            limits.check_growth(label, saved.tell(), size := size + len(block))
+            yield block
+    except OSError as error:
+        if error.errno:
+            raise
+        raise failure(f"cannot read {label}: its {compression} data is cut off or damaged", error) from error
 
 
 def compression_of(first_bytes: bytes) -> str | None:
@@ -71,9 +86,9 @@ def undecodable(label: str, path: Path, encoding: str = "utf-8") -> TieoutError:
     return TieoutError(f"{label}, line {line}: this is not {encoding} text; name its encoding with --encoding")
 
 
-def _copied(stream: io.BufferedReader, engine: Engine) -> Path:
+def _copied(blocks: Iterable[bytes], engine: Engine) -> Path:
     with (copy := engine.scratch(".txt")).open("wb") as out:
-        shutil.copyfileobj(stream, out, _BLOCK)
+        out.writelines(blocks)
     return copy
 
 

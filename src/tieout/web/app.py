@@ -1,8 +1,11 @@
 """The routes. The server alone chooses the target and the contract."""
 
-import tempfile
+import os
+import re
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +18,9 @@ from pydantic import BaseModel
 
 import tieout
 from tieout.api import loads
+from tieout.model import limits
 from tieout.model.errors import TieoutError
+from tieout.model.files import scratch_folder
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.results import Verdict
 from tieout.model.wording import clipped
@@ -34,7 +39,7 @@ class Site:
     folder: Path  # for uploads and rejects
     demo: bool = False
     token: str | None = None
-    max_upload_mb: int = 200
+    max_upload_mb: int = limits.UPLOAD_MB
 
 
 class Table(BaseModel):
@@ -73,7 +78,32 @@ def create_app(site: Site) -> FastAPI:
     def could_not_run(request: Request, error: TieoutError) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 422)
 
+    @app.exception_handler(400)
+    async def unreadable(request: Request, error: HTTPException) -> JSONResponse:
+        """The framework keeps a large upload in a file, and takes a full disk for the client's mistake."""
+        if isinstance(error.__cause__, OSError):
+            error = _no_room(error.__cause__)
+        return JSONResponse({"detail": error.detail}, error.status_code)
+
     return app
+
+
+def _no_room(error: OSError) -> HTTPException:
+    return HTTPException(507, f"the server cannot store the upload: {error.strerror}")
+
+
+@contextmanager
+def _answering(scratch: Path, label: str) -> Iterator[None]:
+    """An upload is called by its own name, and not by the place where it is kept."""
+    try:
+        yield
+    except TieoutError as error:
+        kept = re.compile(re.escape(f"{scratch}{os.sep}") + r"(upload(?:\.\w+)+)?")
+        raise TieoutError(kept.sub(lambda found: label if found[1] else "", str(error))) from None
+    except OSError as error:
+        raise _no_room(error) from error
+    except KeyboardInterrupt:
+        raise HTTPException(503, "the server is stopping; upload the file again to finish its load") from None
 
 
 def _api(site: Site) -> APIRouter:
@@ -95,11 +125,9 @@ def _api(site: Site) -> APIRouter:
     ) -> JSONResponse:
         """Load a file. The status is 200 for every verdict, and 422 where the load could not run."""
         name = file.filename or "upload"
-        with turn, tempfile.TemporaryDirectory(dir=site.folder) as scratch:
-            path, rejected = (
-                uploads.save(file.file, name, Path(scratch), site.max_upload_mb),
-                Path(scratch, "rejects.csv"),
-            )
+        label = clipped(name, _LONGEST_NAME)
+        with turn, scratch_folder(within=site.folder) as scratch, _answering(scratch, label):
+            path, rejected = uploads.save(file.file, name, scratch, site.max_upload_mb), scratch / "rejects.csv"
             result = loads.load(
                 path,
                 site.target,
@@ -108,7 +136,7 @@ def _api(site: Site) -> APIRouter:
                 rejects=rejected,
                 max_rows=max_rows,
                 include_loaded=True,
-                name=clipped(name, _LONGEST_NAME),
+                name=label,
             )
             if result.run and result.rejected:
                 rejects[result.run] = rejected.replace(site.folder / f"{result.run}.csv")

@@ -1,7 +1,6 @@
 """Starting the server."""
 
 import socket
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ import uvicorn
 
 from tieout.api import loads
 from tieout.model.errors import TieoutError
+from tieout.model.files import scratch_folder
 from tieout.web.app import Site, create_app
 from tieout.web.guard import is_loopback
 
@@ -31,11 +31,11 @@ def serve(
         raise TieoutError(f"others could reach {host or 'every address'}, so it needs a token; set TIEOUT_TOKEN")
     if token is not None and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
         raise TieoutError(f"the token must be at least {_SHORTEST_TOKEN} ASCII characters")
-    with tempfile.TemporaryDirectory(prefix="tieout-serve-") as folder:
+    with scratch_folder("tieout-serve-") as folder:
         site = Site(
-            target=target or f"sqlite:{Path(folder, 'demo.db')}:payments",
+            target=target or f"sqlite:{folder / 'demo.db'}:payments",
             contract=contract or loads.SAMPLE_CONTRACT,
-            folder=Path(folder),
+            folder=folder,
             demo=target is None,
             token=token,
             max_upload_mb=max_upload_mb,

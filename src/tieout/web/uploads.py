@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fastapi import HTTPException
 
+from tieout.model.limits import UPLOAD_GROWTH
 from tieout.sources import registry
 from tieout.sources.text import compression_of
 
 _KINDS = ("csv", "json", "parquet", "xlsx")
 _SUFFIX = re.compile(r"(?i)\.[a-z]{1,7}(\.gz|\.zst)?$")
-_MOST_GROWTH = 20  # what a file may unpack to, in upload limits
 _BLOCK = 1 << 20
 
 
@@ -27,13 +27,16 @@ def save(stream: BinaryIO, name: str, folder: Path, limit_mb: int) -> Path:
         raise HTTPException(415, "upload a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file")
     with path.open("wb") as file:
         shutil.copyfileobj(stream, file, _BLOCK)
-    if _unpacks_beyond(path, _MOST_GROWTH * limit_mb * _BLOCK):
-        raise HTTPException(413, f"the file unpacks to more than the limit of {_MOST_GROWTH * limit_mb:,} MB")
+    if _unpacks_beyond(path, UPLOAD_GROWTH * limit_mb * _BLOCK):
+        raise HTTPException(413, f"the file unpacks to more than the limit of {UPLOAD_GROWTH * limit_mb:,} MB")
     return path
 
 
 def _unpacks_beyond(path: Path, limit: int) -> bool:
-    with path.open("rb") as file, suppress(OSError, pa.ArrowInvalid, zipfile.BadZipFile):  # the reader says why
+    with (
+        path.open("rb") as file,
+        suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile),
+    ):  # the reader says why
         if file.peek().startswith(b"PAR1"):
             footer = pq.read_metadata(file)
             # A repeated value takes next to no room in the file, so each cell counts as a byte at least.

@@ -1,0 +1,54 @@
+"""How much memory and how many threads an engine may take here, also in a container or under `ulimit`."""
+
+import sys
+from dataclasses import dataclass
+from typing import Self
+
+import duckdb
+
+_DUCKDB_SHARE = 0.8  # its default limit, of the machine's memory or the container's
+_OUTSIDE_MB = 500  # Python, the libraries, and the batches that DuckDB does not count
+_LEAST_MB_PER_THREAD = 125  # with less, DuckDB's operators run out instead of spilling
+_LEAST_MB_PER_ENGINE = 500
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cores: int
+    megabytes: int
+
+    @classmethod
+    def seen_by(cls, connection: duckdb.DuckDBPyConnection) -> Self:
+        """Of a connection that still has its defaults, which follow a container's limits."""
+        cores, default_mb = settings(connection)
+        whole = min(default_mb / _DUCKDB_SHARE, ulimit_mb() or float("inf"))
+        return cls(cores, int(min(whole * _DUCKDB_SHARE, max(whole - _OUTSIDE_MB, whole / 4))))
+
+    def threads(self, megabytes: int) -> int:
+        return max(1, min(self.cores, megabytes // _LEAST_MB_PER_THREAD))
+
+    def engines(self) -> int:
+        """How many can work side by side."""
+        return max(1, min(self.cores, self.megabytes // _LEAST_MB_PER_ENGINE))
+
+
+def settings(connection: duckdb.DuckDBPyConnection) -> tuple[int, int]:
+    """Its threads, and its memory limit in megabytes."""
+    asked = "select current_setting('threads'), try(parse_formatted_bytes(current_setting('memory_limit')))"
+    ((threads, limit),) = connection.execute(asked).fetchall()
+    return threads, (limit or sys.maxsize) // 1_000_000  # DuckDB cannot read its own spelling of no limit
+
+
+def here() -> Capacity:
+    with duckdb.connect() as connection:
+        return Capacity.seen_by(connection)
+
+
+def ulimit_mb() -> int | None:
+    """The lower of `ulimit -v` and `ulimit -d`, which DuckDB does not look at."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min((limit // 1_000_000 for limit in limits if limit != resource.RLIM_INFINITY), default=None)
