@@ -48,7 +48,7 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def mariadb():
-    yield from _running(servers.MariaDB())
+    yield from _running(servers.mysql_or_mariadb())
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,7 @@
-"""Real database servers on loopback, each in a scratch folder, for as long as a `with` block lasts."""
+"""Real database servers on loopback, each in a scratch folder, for as long as a `with` block lasts.
+
+TEST_SERVERS names folders with other versions' programs. A mysqld in one of them takes MariaDB's place.
+"""
 
 import itertools
 import os
@@ -14,6 +17,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 READER, PASSWORD = "reader", "s3cr@t:p/w#d"  # a role that may only read; every URL character is in its password
+OTHER_VERSIONS = os.environ.get("TEST_SERVERS", "")
 _numbers = itertools.count()
 
 
@@ -23,7 +27,8 @@ class NotInstalled(Exception):
 
 def _program(name, package):
     versions = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    found = shutil.which(name, path=os.pathsep.join([*map(str, versions), os.environ["PATH"], "/usr/sbin"]))
+    folders = [OTHER_VERSIONS, *map(str, versions), os.environ["PATH"], "/usr/sbin"]
+    found = shutil.which(name, path=os.pathsep.join(filter(None, folders)))
     if not found:
         raise NotInstalled(f"{name} is not installed; on Debian: apt-get install {package}")
     return found
@@ -152,10 +157,13 @@ class MariaDB(Server):
         return [program, "--no-defaults", f"--datadir={self.folder / 'data'}", *options]
 
     def start_command(self):
+        return [_program("mariadbd", "mariadb-server"), *self.settings(), "--innodb-log-file-size=8M"]
+
+    def settings(self):
         return [
-            *(_program("mariadbd", "mariadb-server"), "--no-defaults", f"--datadir={self.folder / 'data'}"),
+            *("--no-defaults", f"--datadir={self.folder / 'data'}"),
             *("--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder / 'socket'}"),
-            *("--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0", "--default-time-zone=+05:45"),
+            *("--innodb-flush-log-at-trx-commit=0", "--default-time-zone=+05:45"),
             *("--character-set-server=utf8mb4", "--transaction-isolation=READ-COMMITTED"),
             "--sql-mode=PAD_CHAR_TO_FULL_LENGTH,NO_BACKSLASH_ESCAPES",
         ]
@@ -174,3 +182,17 @@ class MariaDB(Server):
             *(f"grant select on {database}.* to {READER}" for database in ("one", "two")),
             database=None,
         )
+
+
+class MySql(MariaDB):
+    without = ("--mysqlx=off", "--skip-log-bin", "--secure-file-priv=NULL")
+
+    def install_command(self):
+        return [*self.start_command()[:3], *self.without, "--initialize-insecure"]
+
+    def start_command(self):
+        return [shutil.which("mysqld", path=OTHER_VERSIONS), *self.settings(), *self.without]
+
+
+def mysql_or_mariadb():
+    return MySql() if shutil.which("mysqld", path=OTHER_VERSIONS) else MariaDB()
