@@ -89,6 +89,11 @@ SPARK = _dialect(
     },
     backslash="\\\\",
 )
+DUCK = _dialect(
+    "bigint; decimal(38,10); double; float; boolean; text; text collate nocase; char(5); date; timestamp; timestamptz;"
+    "blob; json",
+    {"instant": "'{bare}+00'", "bytes": "unhex({text})"},
+)
 # It has no float32, and its CHAR is not padded.
 SNOWFLAKE = _dialect(
     "bigint; number(38,10); float; float; boolean; varchar; varchar; char(5); date; timestamp_ntz; timestamp_tz;"

@@ -1,6 +1,7 @@
 import os
 from dataclasses import dataclass
 
+import plugin
 import pytest
 import routes
 import servers
@@ -61,6 +62,13 @@ def spark():
 def snowflake():
     """The emulator fakesnow, which the SNOWFLAKE_* variables then point at."""
     yield from _running(warehouses.Snowflake())
+
+
+@pytest.fixture(scope="module")
+def duck(tmp_path_factory):
+    """A database that a plug-in adds."""
+    with plugin.installed(tmp_path_factory.mktemp("site")) as database:
+        yield database
 
 
 @pytest.fixture(params=["postgres", "mariadb"])

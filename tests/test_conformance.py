@@ -1,6 +1,7 @@
 """Every type at its edges, between every two engines, by every strategy."""
 
 from itertools import combinations_with_replacement
+from pathlib import Path
 
 import conformance
 import pyarrow as pa
@@ -8,14 +9,18 @@ import pytest
 import sqlalchemy
 from conformance import CHANGED, ROWS, check_edges
 
-from tieout import verify
+from tieout import totals, verify
 from tieout.diff.servers import checksums
-from tieout.sources.databases.snowflake_sql import SnowflakeSql
+from tieout.sources.databases.backends.snowflake import SnowflakeSql
+from tieout.sources.dbt import adapters
+from tieout.sources.dbt.manifest import DbtTable
+from tieout.sources.dbt.profiles import Target
 
 USUAL = "options=-c%20datestyle=ISO%20-c%20extra_float_digits=1"  # as its driver needs
 DIALECTS = {
     "postgres": conformance.POSTGRES,
     "mariadb": conformance.MARIADB,
+    "duck": conformance.DUCK,  # from outside the package
     "spark": conformance.SPARK,
     "snowflake": conformance.SNOWFLAKE,
 }
@@ -85,3 +90,11 @@ def test_against_values_that_no_server_has_touched(edges, engine):
     columns = {f"c_{name}": column(name, types.get(name, pa.string())) for name in conformance.EDGES}
     expected = pa.table({"id": range(len(ROWS)), **columns, "c_bytes": column("bytes", pa.binary(), bytes.fromhex)})
     assert verify(expected, edges(engine)[0], key="id").verdict == "pass"
+
+
+def test_a_plug_in_needs_no_more_for_whole_databases_totals_and_dbt(edges, duck, tieout_cli):
+    url, name = (table := edges("duck")[0]).split("::")
+    assert tieout_cli("compare", url, url).code == 0
+    assert totals(table, sum="c_whole").to_csv() == totals(edges("postgres")[0], sum="c_whole").to_csv()
+    target = Target("ci", {"type": "duck", "database": str(duck.path)}, Path())
+    assert verify(table, adapters.source(target, DbtTable(None, "main", name, ""))).verdict == "pass"

@@ -9,9 +9,9 @@ from helpers import raised, text_file
 
 from tieout import TieoutError, verify
 from tieout.diff.servers import checksums
+from tieout.sources.databases.backends.mysql import MySqlSql
+from tieout.sources.databases.backends.postgres import PostgresSql
 from tieout.sources.databases.connection import Database
-from tieout.sources.databases.mysql_sql import MySqlSql
-from tieout.sources.databases.postgres_sql import PostgresSql
 
 ROWS = 21_000
 _COLUMNS = "id int primary key, code varchar(20), region varchar(9), amount decimal(9,2), weight float8, day date"

@@ -12,8 +12,8 @@ from stores import STORES
 from totals_data import BY, SUM, WINDOW, answered, by_hand, load, orders, sqlite_connection
 
 import tieout
-from tieout.controls.totals import dialects, partials, printed
-from tieout.model.totals import DIALECTS
+from tieout.controls.totals import partials, printed
+from tieout.sources.databases.backends.postgres import PostgresSums
 
 ORDERS = orders()
 ASKED = {"by": BY, "sum": SUM, "deleted": "gone"}
@@ -79,13 +79,13 @@ def test_servers(server, variant, carried):
 
 
 def test_a_server_that_sums_wrongly_is_not_trusted(postgres, carried, monkeypatch):
-    monkeypatch.setattr(dialects.Postgres, "seconds", lambda self, value: f"round(extract(epoch from {value}))")
+    monkeypatch.setattr(PostgresSums, "seconds", lambda self, value: f"round(extract(epoch from {value}))")
     check(load(postgres, ORDERS, "totalled"), (ASKED, by_hand(ORDERS)))
     assert "at" in carried
 
 
 def test_a_server_of_unknown_dialect_is_streamed(postgres, monkeypatch):
-    monkeypatch.setattr("tieout.controls.totals.servers._SUMS", {})
+    monkeypatch.delattr("tieout.sources.databases.backends.postgres.SUMS")
     check(load(postgres, ORDERS, "totalled"), (ASKED | {"window": WINDOW}, by_hand(ORDERS, windowed=True)))
 
 
@@ -165,7 +165,7 @@ def test_functions_mean_the_same_in_each_engine_and_its_printed_sql(engine, requ
     assert raised(tieout.totals(orders(290).arrow(), **asked | {"where": None}).against(theirs)) >= {"totals"}
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", printed.dialect_names())
 def test_every_dialect_parses_and_has_the_source_names(dialect, macros):
     sql = tieout.totals_sql(ORDERS.arrow(), dialect, table="old.orders", **FUNCTIONS | {"sum": "TS:at", "unit": "us"})
     tree = sqlglot.parse_one(sql, read=printed.sums_for(dialect).sqlglot)

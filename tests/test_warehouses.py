@@ -10,7 +10,7 @@ from conformance import by_every_strategy
 from helpers import parquet, raised, sqlite
 
 from tieout import TieoutError, totals, verify
-from tieout.sources.databases import snowflake as snowflake_source
+from tieout.sources.databases.backends import snowflake as snowflake_source
 
 sqlalchemy.dialects.registry.register("otherdb", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
 

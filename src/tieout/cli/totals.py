@@ -14,7 +14,7 @@ from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.results import RunResult, TableResult
-from tieout.model.totals import DIALECTS, UNITS
+from tieout.model.totals import UNITS
 from tieout.model.wording import printable
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ _IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_pl
     metavar="FILE",
     help="The settings for -c.  [default: the dbSumParams.yaml next to the config]",
 )
-@click.option("--sql", metavar="DIALECT", help=f"Print the query for another system: {', '.join(DIALECTS)}.")
+@click.option(
+    "--sql", metavar="DIALECT", help="Print the query for another system, such as oracle, sqlserver or postgres."
+)
 @click.option(
     "--against",
     metavar="THEIRS",

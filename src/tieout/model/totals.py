@@ -9,7 +9,6 @@ from pathlib import Path
 from tieout.model.errors import TieoutError, unknown
 
 SECOND = 10**9  # times are nanoseconds since 1970, in UTC
-DIALECTS = ("oracle", "sqlserver", "postgres", "mysql", "snowflake", "spark", "sqlite")
 FORMAT = "fmt"  # the built-in function that writes all places
 UNITS = {
     "nanoseconds": 1,

@@ -80,7 +80,7 @@ def mapping_form(source: Any) -> dict[str, Any]:
 def _settings_of(text: str) -> dict[str, Any]:
     scheme, colon, rest = text.partition(":")
     is_url = rest.startswith("//") and (
-        scheme in ("snowflake", "spark") or (scheme in ("sqlite", "duckdb") and "::" in rest)
+        registry.has_no_urls(scheme) or (scheme in ("sqlite", "duckdb") and "::" in rest)
     )
     if colon and not is_url and (name := registry.by_scheme(scheme)):
         return registry.kind(name).parse(scheme, rest)

@@ -28,7 +28,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     frame = spec.target
     libraries = [each.__module__.partition(".")[0] for each in type(frame).__mro__]
     if "pyspark" in libraries and hasattr(type(frame), "sparkSession"):
-        from tieout.sources.databases import spark
+        from tieout.sources.databases.backends import spark
 
         return spark.open_frame(spec, engine)
     try:

@@ -2,12 +2,17 @@
 
 from functools import cache
 from importlib import import_module
-from pathlib import PurePath
-from typing import Any, Protocol, cast
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from tieout.engine import Engine
 from tieout.sources.table import Spec, Table
 
+if TYPE_CHECKING:
+    from tieout.sources.databases.connection import Database
+    from tieout.sources.databases.urls import Url
+
+_SOURCES, _DATABASES = "tieout.sources", "tieout.databases"  # entry-point groups
 _MODULES = {
     "csv": "delimited",
     "parquet": "parquet",
@@ -17,8 +22,6 @@ _MODULES = {
     "duckdb": "duckdb_file",
     "snapshot": "snapshot",
     "url": "databases",
-    "snowflake": "databases.snowflake",
-    "spark": "databases.spark",
     "api": "rest",
     "dbt": "dbt",
     "frame": "frames",
@@ -44,12 +47,53 @@ class Kind(Protocol):
     def open_table(self, spec: Spec, engine: Engine) -> Table: ...
 
 
+class Backend(Protocol):
+    """A database's module, in databases/backends or in the entry-point group `tieout.databases`.
+
+    Its name is its URL's scheme, its dialect for totals and its type in dbt. It may also have:
+    ALIASES, further such names; SUMS, a subclass of `Sums`; and from_dbt(target, table), which gives a source.
+    A database without URLs is a `Kind` instead, as in snowflake:DB.SCHEMA.TABLE.
+    """
+
+    def connect(self, url: "Url") -> "Database": ...
+
+
 def kind(name: str) -> Kind:
-    return cast(Kind, import_module(f"tieout.sources.{_MODULES[name]}" if name in _MODULES else _plugins()[name]))
+    if name in _MODULES:
+        return cast(Kind, import_module(f"tieout.sources.{_MODULES[name]}"))
+    return cast(Kind, _backend_kind(name) or import_module(_plugins(_SOURCES)[name]))
 
 
 def schemes() -> list[str]:
-    return [name for name in (*_MODULES, *_plugins()) if name != "frame"]
+    named = (*_MODULES, *filter(_backend_kind, backend_names()), *_plugins(_SOURCES))
+    return [name for name in named if name != "frame"]
+
+
+def backend(name: str) -> Backend | None:
+    """The one of that name or alias. Loading is slow, so the likeliest is tried first, and plug-ins last."""
+    return _among(_own_backends(), name) or _among(_plugins(_DATABASES), name)
+
+
+def _among(modules: dict[str, str], name: str) -> Backend | None:
+    for own in sorted(modules, key=lambda own: not name.startswith(own)):
+        module = import_module(modules[own])
+        if name in (own, *getattr(module, "ALIASES", ())):
+            return cast(Backend, module)
+    return None
+
+
+def backend_names() -> list[str]:
+    return [*_own_backends(), *_plugins(_DATABASES)]
+
+
+def has_no_urls(name: str) -> bool:
+    """Whether it is a database that is named without them, so that a URL of that scheme is SQLAlchemy's."""
+    return _backend_kind(name) is not None
+
+
+def _backend_kind(name: str) -> Backend | None:
+    found = backend(name) if name in _own_backends() or name in _plugins(_DATABASES) else None
+    return found if hasattr(found, "open_table") else None
 
 
 def reads_files(name: str) -> bool:
@@ -59,7 +103,7 @@ def reads_files(name: str) -> bool:
 def by_scheme(scheme: str) -> str | None:
     name = _ALIASES.get(scheme.lower(), scheme.lower())
     could_be_one = len(name) > 1 and name.isidentifier()  # not a drive letter, nor part of a path
-    return name if name in _MODULES or (could_be_one and name in _plugins()) else None
+    return name if name in _MODULES or (could_be_one and (has_no_urls(name) or name in _plugins(_SOURCES))) else None
 
 
 def by_suffix(path: str) -> str:
@@ -79,7 +123,13 @@ def _suffix(path: str) -> str:
 
 
 @cache
-def _plugins() -> dict[str, str]:
+def _own_backends() -> dict[str, str]:
+    files = sorted((Path(__file__).parent / "databases" / "backends").glob("[a-z]*.py"))
+    return {file.stem: f"tieout.sources.databases.backends.{file.stem}" for file in files}
+
+
+@cache
+def _plugins(group: str) -> dict[str, str]:
     from importlib.metadata import entry_points
 
-    return {point.name: point.module for point in entry_points(group="tieout.sources")}
+    return {point.name: point.module for point in entry_points(group=group)}

@@ -1,6 +1,5 @@
 """The sums of a cell and the label of a group, in DuckDB's SQL. All other engines must agree with these."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 
 from tieout.controls.reading import Value, number_text
@@ -8,45 +7,10 @@ from tieout.engine.sql import any_of, case, let, literal, matches
 from tieout.equality import numbers
 from tieout.model.totals import Settings, Window, spelt
 from tieout.model.types import NUMBER_TEXT, Family
+from tieout.sources.sums import ONE, Way, float_limit, float_units, last_place, neighbours
 
 NOT_FINITE = "(?i)[-+]?(?:nan|inf|infinity)"
 _SAFE_DIGITS = 28  # ten billion numbers of this length still add up within 38 digits
-ONE = Decimal(1)
-
-
-@dataclass(frozen=True)
-class Way:
-    """A way to get a column's total: aggregates, each with its weight. It fails where `doubt` is not 0."""
-
-    terms: tuple[tuple[str, Decimal], ...]
-    doubt: str | None = None
-
-
-def last_place(places: int) -> Decimal:
-    return Decimal(f"1e-{places}")
-
-
-def float_limit(places: int) -> str:
-    """Below this, the point midway between two roundings has at most 15 digits, so a double can stand for it."""
-    return f"1e{14 - places}"
-
-
-def float_units(double: str, places: int) -> str:
-    """A double's shortest decimal form, rounded half away from zero, in units of the last place.
-
-    That form reaches a midpoint just when the double reaches the midpoint's own double. So plain arithmetic,
-    which is the same in every engine, does without printing it. NULL from `float_limit` on.
-    """
-    limit, (below, midpoint) = float_limit(places), _neighbours(double, places)
-    return case(
-        (f"{double} >= 0 and {double} < {limit}", f"{below} + case when {double} >= {midpoint} then 1 else 0 end"),
-        (f"{double} < 0 and {double} > -{limit}", f"{below} + case when {double} > {midpoint} then 1 else 0 end"),
-    )
-
-
-def _neighbours(double: str, places: int) -> tuple[str, str]:
-    below = f"floor({double} * 1e{places})"
-    return below, f"({below} + 0.5) / 1e{places}"
 
 
 def ways(value: Value, settings: Settings) -> list[Way]:
@@ -68,7 +32,7 @@ def ways(value: Value, settings: Settings) -> list[Way]:
 
 
 def _float(double: str, places: int) -> list[Way]:
-    limit, (below, midpoint) = float_limit(places), _neighbours(double, places)
+    limit, (below, midpoint) = float_limit(places), neighbours(double, places)
     # DuckDB is quicker without branches.
     quick = f"try_cast({below} + ({double} > {midpoint} or {double} = {midpoint} and {double} > 0)::int as bigint)"
     text = numbers.shortest(f"{double}::varchar")

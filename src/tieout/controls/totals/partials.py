@@ -12,7 +12,6 @@ from decimal import Decimal
 
 from tieout import sources
 from tieout.controls.reading import Reader
-from tieout.controls.totals.exact import Way
 from tieout.controls.totals.sqlite_sums import Sqlite
 from tieout.diff.conditions import column_names
 from tieout.diff.inputs import Input
@@ -23,6 +22,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.totals import Request, Settings, Window
 from tieout.model.types import Family, Type, Typing
+from tieout.sources.sums import Way
 from tieout.sources.table import Spec, Table, stored
 
 _SAMPLE_ROWS = 1000

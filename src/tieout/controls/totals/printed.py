@@ -7,7 +7,6 @@ from tieout.controls.totals import dialects, sheet
 from tieout.controls.totals.columns import Columns, Use, resolved
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.partials import summer
-from tieout.controls.totals.portable import Sums
 from tieout.controls.totals.sqlite_sums import Sqlite
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, failure
@@ -16,29 +15,28 @@ from tieout.equality import names
 from tieout.model import truth
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
-from tieout.model.totals import DIALECTS, FORMAT, Clause, Request
+from tieout.model.totals import FORMAT, Clause, Request
 from tieout.model.types import Family, Side
+from tieout.sources import registry
+from tieout.sources.sums import Sums
 from tieout.sources.table import Spec
 
-_SUMS: dict[str, type[Sums]] = {
-    "oracle": dialects.Oracle,
-    "sqlserver": dialects.SqlServer,
-    "postgres": dialects.Postgres,
-    "mysql": dialects.MySql,
-    "snowflake": dialects.Snowflake,
-    "spark": dialects.Spark,
-    "sqlite": Sqlite,
-}
-_ALIASES = {"mssql": "sqlserver", "tsql": "sqlserver", "postgresql": "postgres", "mariadb": "mysql"}
+# Besides those of the databases that have a module of their own.
+_SUMS: dict[str, type[Sums]] = {"oracle": dialects.Oracle, "sqlserver": dialects.SqlServer, "sqlite": Sqlite}
+_ALIASES = {"mssql": "sqlserver", "tsql": "sqlserver"}
 _DEEPEST_MACRO = 50
 _ROWS_FOR_TYPES = 100_000  # of SQLite, whose columns have only the types of their values
 
 
+def dialect_names() -> list[str]:
+    return [*_SUMS, *(name for name in registry.backend_names() if hasattr(registry.backend(name), "SUMS"))]
+
+
 def sums_for(dialect: str) -> Sums:
     name = "".join(filter(str.isalnum, dialect.lower()))
-    if (name := _ALIASES.get(name, name)) not in _SUMS:
-        raise unknown("dialect", dialect, DIALECTS)
-    return _SUMS[name]()
+    if not (sums := _SUMS.get(_ALIASES.get(name, name)) or getattr(registry.backend(name), "SUMS", None)):
+        raise unknown("dialect", dialect, dialect_names())
+    return sums()
 
 
 def _select(named: dict[str, str], source: str, ending: str) -> str:

@@ -6,26 +6,19 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 
-from tieout.controls.totals import dialects
-from tieout.controls.totals.exact import Way, last_place
 from tieout.controls.totals.partials import Summer
-from tieout.controls.totals.portable import Sums
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.equality.sums import EXACTLY
 from tieout.model.totals import Settings, Window
 from tieout.model.types import NUMBER_TEXT, TEMPORAL, Column, Family, Type
+from tieout.sources import registry
 from tieout.sources.databases.fields import Field
 from tieout.sources.databases.table import DatabaseTable, Request, fetch, no_rows
+from tieout.sources.sums import Sums, Way, last_place
 from tieout.sources.table import Retyped, Table, keeping
 
-_SUMS = {
-    "postgresql": dialects.Postgres,
-    "mysql": dialects.MySql,
-    "spark": dialects.Spark,
-    "snowflake": dialects.Snowflake,
-}
 # Values on which a server's sum must come out right before it is trusted.
 _PROBES = {
     Family.INTEGER: ("9007199254740993", "9007199254740993", "-1"),
@@ -37,8 +30,8 @@ _PROBES = {
 
 
 def summer_of(table: Table, engine: Engine) -> Summer | None:
-    if isinstance(table, DatabaseTable) and table.store in _SUMS:
-        return ServerSummer(table, _SUMS[table.store](), engine)
+    if isinstance(table, DatabaseTable) and (sums := getattr(registry.backend(table.database.store), "SUMS", None)):
+        return ServerSummer(table, sums(), engine)
     return None
 
 

@@ -17,6 +17,7 @@ from tieout.equality.sums import EXACTLY
 from tieout.model.facts import Note
 from tieout.model.totals import FORMAT, Request
 from tieout.model.types import NUMERIC, Family, Type
+from tieout.sources.sums import last_place
 from tieout.sources.table import distinct_names
 
 COUNT = "row_count"
@@ -40,7 +41,7 @@ class Sheet:
         """The figure in that place of a group's list."""
         if not isinstance(figure, Decimal):
             return "" if figure is None else str(figure)
-        rounded = figure.quantize(exact.last_place(self.request.settings.shown_places), ROUND_HALF_UP, EXACTLY)
+        rounded = figure.quantize(last_place(self.request.settings.shown_places), ROUND_HALF_UP, EXACTLY)
         text = f"{rounded if rounded else abs(rounded):f}"
         return text if "." not in text or self.request.sums[place - 1].after == FORMAT else text.rstrip("0").rstrip(".")
 

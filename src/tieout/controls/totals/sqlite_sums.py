@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from tieout.controls.totals.exact import ONE, Way, float_limit, last_place
-from tieout.controls.totals.portable import Sums
 from tieout.engine.sql import case
 from tieout.model.errors import TieoutError
 from tieout.model.totals import Settings
 from tieout.model.types import NUMERIC, TEMPORAL, Family, Type
+from tieout.sources.sums import ONE, Sums, Way, float_limit, last_place
 
 MOST_PLACES = 9
 _SURE_PLACES = 6  # up to these, the fraction of a large real can be scaled without rounding
@@ -107,7 +106,7 @@ class Sqlite(Sums):
 
 
 def _units(number: str, places: int) -> str:
-    """As `exact.float_units`. Text, which is greater than every number, gives NULL."""
+    """As `sums.float_units`. Text, which is greater than every number, gives NULL."""
     limit, scaled = float_limit(places), f"cast({number} * 1e{places} as integer)"
     return case(
         (f"{number} >= 0 and {number} < {limit}", f"{scaled} + ({number} >= ({scaled} + 0.5) / 1e{places})"),

@@ -22,6 +22,7 @@ from tieout.model.options import Options
 from tieout.model.totals import Request
 from tieout.model.types import Family, Side
 from tieout.model.wording import counted
+from tieout.sources.sums import ONE
 from tieout.sources.table import Spec
 
 Group = tuple[str, ...]  # its labels
@@ -76,7 +77,7 @@ class _Summing:
         sums = [
             [(Use(name, summed=True), weight) for name, weight in partials.terms[place]]
             if place in partials.terms
-            else [(Use.of(clause, summed=True), exact.ONE)]
+            else [(Use.of(clause, summed=True), ONE)]
             for place, clause in enumerate(request.sums)
         ]
         timed = [replace(Use.of(window.column), summed=True)] if window and window.column else []

@@ -13,10 +13,11 @@ from tieout.engine.sql import commas, literal
 from tieout.loading.targets import postgres_rows
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model.errors import TieoutError
-from tieout.sources.databases import postgres, urls
+from tieout.sources.databases import urls
+from tieout.sources.databases.backends import postgres
+from tieout.sources.databases.backends.postgres import PostgresSql
 from tieout.sources.databases.catalog import name_parts
 from tieout.sources.databases.connection import driver
-from tieout.sources.databases.postgres_sql import PostgresSql
 from tieout.sources.table import Spec, Table
 
 # A batch that a crash of the server loses goes with its entry in the ledger, so only the last commit is waited for.

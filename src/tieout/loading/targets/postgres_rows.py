@@ -8,9 +8,8 @@ import pyarrow as pa
 from tieout.engine import Engine
 from tieout.loading.prefetch import ahead
 from tieout.model.types import TEMPORAL
+from tieout.sources.databases.backends.postgres import Postgres, PostgresSql
 from tieout.sources.databases.fields import Field
-from tieout.sources.databases.postgres import Postgres
-from tieout.sources.databases.postgres_sql import PostgresSql
 from tieout.sources.databases.table import DatabaseTable
 from tieout.sources.databases.urls import Url
 from tieout.sources.table import Retyped, Spec, Table, keeping

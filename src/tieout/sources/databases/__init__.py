@@ -1,6 +1,6 @@
 """Database servers, named by URL.
 
-Each kind of database is a module with `connect(url)`, listed here under its scheme. SQLAlchemy reads the others.
+Each that has a module in `backends`, or in a plug-in, is read by it. SQLAlchemy reads the others.
 """
 
 from collections.abc import Mapping
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from tieout.sources.databases.alchemy import Alchemy
 
 SETTINGS = ("table", "query")
-_MODULES = {"postgresql": "postgres", "postgres": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -34,7 +33,8 @@ def label(url: Any, settings: Mapping[str, Any]) -> str:
 def connect(spec: Spec, engine: Engine) -> "Database | Alchemy":
     """The engine's one connection to a database, so that all its tables are seen in one snapshot."""
     url = urls.parse(spec.target)
-    module = import_module(f"{__name__}.{_MODULES.get(url.scheme, 'alchemy')}")
+    own = None if registry.has_no_urls(url.scheme) else registry.backend(url.scheme)
+    module = own or import_module(f"{__name__}.alchemy")
     database: Database | Alchemy = engine.shared(url, lambda: module.connect(url).opened(spec.label, engine))
     return database
 

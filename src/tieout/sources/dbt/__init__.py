@@ -32,7 +32,7 @@ def resolve(name: Any, settings: Mapping[str, Any], base_dir: Path | None) -> di
     node = known.find(str(name))
     if settings.get("target") and not settings.get("manifest") and node["resource_type"] != "source":
         _check_written_for(target, known, profile)
-    return adapters.source(target, manifest.relation(node), project.absolute())
+    return adapters.source(target, manifest.relation(node))
 
 
 def folders(settings: Mapping[str, Any], base_dir: Path | None) -> tuple[Path, Path | None]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tieout.engine import confinement
+from tieout.engine.sql import identifier
 from tieout.model.errors import TieoutError, unknown
 
 Node = dict[str, Any]
@@ -14,11 +15,15 @@ _BUILT = ("model", "seed", "snapshot")
 
 
 @dataclass(frozen=True)
-class Relation:
+class DbtTable:
     database: str | None
     schema: str
     name: str
     quoted: str  # all three, in the quotes that dbt gives them
+
+    @property
+    def in_schema(self) -> str:
+        return f"{identifier(self.schema)}.{identifier(self.name)}"
 
 
 class Manifest:
@@ -78,8 +83,8 @@ def parents(node: Node) -> list[str]:
     return list(node.get("depends_on", {}).get("nodes", []))
 
 
-def relation(node: Node) -> Relation:
-    return Relation(
+def relation(node: Node) -> DbtTable:
+    return DbtTable(
         node["database"], node["schema"], node.get("identifier") or node["alias"], node.get("relation_name") or ""
     )
 

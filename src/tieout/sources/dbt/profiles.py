@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import yaml
 
@@ -17,16 +18,40 @@ from tieout.model.errors import TieoutError, unknown
 class Target:
     name: str
     settings: dict[str, Any] = field(repr=False)
+    project: Path  # where its paths start
 
     def get(self, *names: str) -> str:
         """The first of a setting's names that has a value."""
         return next((str(self.settings[name]) for name in names if self.settings.get(name) not in (None, "")), "")
 
+    @property
+    def database(self) -> str:
+        return self.get("dbname", "database", "project", "catalog") or Path(self.get("path")).stem
+
+    @property
+    def login(self) -> tuple[str, str]:
+        return self.get("user", "username", "UID"), self.get("password", "pass", "PWD")
+
+    @property
+    def address(self) -> str:
+        host, port = self.get("host", "server"), self.get("port")
+        return (f"[{host}]" if ":" in host else quote(host, safe=",")) + f":{port}" * bool(port)
+
+    def url(self, scheme: str, database: str, parameters: dict[str, str] | None = None) -> str:
+        return url(scheme, self.login, self.address, database, parameters or {})
+
+
+def url(scheme: str, login: tuple[str, str], host: str, database: str, parameters: dict[str, str]) -> str:
+    user, password = (quote(part, safe="") for part in login)
+    who = user + f":{password}" * bool(password)
+    query = urlencode({name: value for name, value in parameters.items() if value}, quote_via=quote)
+    return f"{scheme}://{who}{'@' * bool(who)}{host}/{quote(database, safe='')}{'?' * bool(query)}{query}"
+
 
 class Profile:
     def __init__(self, project: Path, profiles_dir: Path | None) -> None:
         name = _rendered(_mapping(project / "dbt_project.yml").get("profile"), project / "dbt_project.yml")
-        self.path = _found(project, profiles_dir)
+        self._project, self.path = project.absolute(), _found(project, profiles_dir)
         profiles = _mapping(self.path)
         if not isinstance(name, str) or name not in profiles:
             raise unknown("profile", str(name), map(str, profiles), place=str(self.path))
@@ -39,7 +64,7 @@ class Profile:
         name = name or os.environ.get("DBT_TARGET") or str(_rendered(self.written.get("target", "default"), self.path))
         if not isinstance(self._outputs.get(name), dict):
             raise unknown("target", name, self._outputs, place=str(self.path))
-        return Target(name, _rendered(self._outputs[name], self.path))
+        return Target(name, _rendered(self._outputs[name], self.path), self._project)
 
     def usable_targets(self) -> Iterator[Target]:
         for name in self._outputs:

@@ -1,32 +1,16 @@
-"""The URL of a dbt target's server."""
+"""The URL of a dbt target's server, for those that SQLAlchemy reads."""
 
 import json
 from base64 import b64encode
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from tieout.model import truth
 from tieout.model.errors import TieoutError
-from tieout.sources.dbt.profiles import Target
+from tieout.sources.dbt.profiles import Target, url
 
 _ODBC_LOGINS = ("Password", "ServicePrincipal", "Integrated", "Msi")  # each behind ActiveDirectory
-
-
-def url(scheme: str, login: tuple[str, str], host: str, database: str, parameters: dict[str, str]) -> str:
-    user, password = (quote(part, safe="") for part in login)
-    who = user + f":{password}" * bool(password)
-    query = urlencode({name: value for name, value in parameters.items() if value}, quote_via=quote)
-    return f"{scheme}://{who}{'@' * bool(who)}{host}/{quote(database, safe='')}{'?' * bool(query)}{query}"
-
-
-def login(target: Target) -> tuple[str, str]:
-    return target.get("user", "username", "UID"), target.get("password", "pass", "PWD")
-
-
-def address(target: Target) -> str:
-    host, port = target.get("host", "server"), target.get("port")
-    return (f"[{host}]" if ":" in host else quote(host, safe=",")) + f":{port}" * bool(port)
 
 
 def _refused(target: Target, how: str, advice: str) -> TieoutError:
@@ -37,20 +21,20 @@ def _is_on(setting: str) -> bool:
     return bool(truth.SWITCH.read(setting))
 
 
-def _redshift(target: Target, database: str, schema: str, project: Path) -> str:
-    return url("redshift+psycopg2", login(target), address(target), database, {"sslmode": target.get("sslmode")})
+def _redshift(target: Target, database: str, schema: str) -> str:
+    return target.url("redshift+psycopg2", database, {"sslmode": target.get("sslmode")})
 
 
-def _trino(target: Target, database: str, schema: str, project: Path) -> str:
-    return url("trino", login(target), address(target), database, {"access_token": target.get("jwt_token")})
+def _trino(target: Target, database: str, schema: str) -> str:
+    return target.url("trino", database, {"access_token": target.get("jwt_token")})
 
 
-def _bigquery(target: Target, database: str, schema: str, project: Path) -> str:
+def _bigquery(target: Target, database: str, schema: str) -> str:
     parameters = {name: target.get(name) for name in ("location", "maximum_bytes_billed")}
     if target.get("impersonate_service_account"):
         raise _refused(target, "impersonate_service_account", "that account's default credentials")
     if (method := target.get("method")) == "service-account":
-        parameters["credentials_path"] = str(project / Path(target.get("keyfile")).expanduser())
+        parameters["credentials_path"] = str(target.project / Path(target.get("keyfile")).expanduser())
     elif method == "service-account-json":
         key = target.settings.get("keyfile_json")
         text = key if isinstance(key, str) else json.dumps(key, default=str)
@@ -61,8 +45,8 @@ def _bigquery(target: Target, database: str, schema: str, project: Path) -> str:
     return url("bigquery", ("", ""), quote(database, safe=""), schema, parameters)
 
 
-def _sqlserver(target: Target, database: str, schema: str, project: Path) -> str:
-    who, method = login(target), target.get("authentication", "auth")
+def _sqlserver(target: Target, database: str, schema: str) -> str:
+    who, method = target.login, target.get("authentication", "auth")
     method = method or ("ServicePrincipal" if target.get("type") == "fabric" else "sql")
     logins = {each.lower(): f"ActiveDirectory{each}" for each in _ODBC_LOGINS}
     parameters = {
@@ -79,16 +63,16 @@ def _sqlserver(target: Target, database: str, schema: str, project: Path) -> str
     elif kind != "sql":
         raise _refused(target, f"'{method}'", f"sql, windows_login, {', '.join(logins.values())}")
     host = target.get("host", "server")
-    return url("mssql+pyodbc", who, host if "\\" in host else address(target), database, parameters)  # HOST\INSTANCE
+    return url("mssql+pyodbc", who, host if "\\" in host else target.address, database, parameters)  # HOST\INSTANCE
 
 
-def _oracle(target: Target, database: str, schema: str, project: Path) -> str:
-    place = f"{address(target)}/{target.get('service') or database}"
+def _oracle(target: Target, database: str, schema: str) -> str:
+    place = f"{target.address}/{target.get('service') or database}"
     dsn = f"{target.get('protocol') or 'tcp'}://{place}" if target.get("host") else target.get("tns_name")
-    return url("oracle+oracledb", login(target), "", "", {"dsn": target.get("connection_string") or dsn})
+    return url("oracle+oracledb", target.login, "", "", {"dsn": target.get("connection_string") or dsn})
 
 
-def _databricks(target: Target, database: str, schema: str, project: Path) -> str:
+def _databricks(target: Target, database: str, schema: str) -> str:
     if not (token := target.get("token")):
         raise _refused(target, "OAuth", "a token")
     parameters = {"http_path": target.get("http_path"), "catalog": database or "hive_metastore", "schema": schema}
@@ -96,7 +80,7 @@ def _databricks(target: Target, database: str, schema: str, project: Path) -> st
     return url("databricks", ("token", token), quote(host, safe=""), "", parameters)
 
 
-THROUGH_SQLALCHEMY: dict[str, Callable[[Target, str, str, Path], str]] = {
+THROUGH_SQLALCHEMY: dict[str, Callable[[Target, str, str], str]] = {
     "redshift": _redshift,
     "trino": _trino,
     "bigquery": _bigquery,

@@ -1,20 +1,30 @@
 """PostgreSQL, through ADBC, which reads COPY's binary form straight into Arrow."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 import pyarrow as pa
 
 from tieout.engine.sql import commas, identifier
 from tieout.model.facts import Note
-from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, ZONED, Column, Type
+from tieout.model.totals import SECOND, Settings, spelt
+from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, Refused, driver
+from tieout.sources.databases.dialect import Dialect, Form, own_form
 from tieout.sources.databases.fields import Field, decimal
-from tieout.sources.databases.postgres_sql import PostgresSql
 from tieout.sources.databases.urls import Url
+from tieout.sources.sums import Sums, Way
+
+if TYPE_CHECKING:
+    from tieout.sources.dbt.manifest import DbtTable
+    from tieout.sources.dbt.profiles import Target
+
+ALIASES = ("postgresql",)
 
 _BATCH_BYTES = 8 << 20
 _BEGIN = (
@@ -73,6 +83,105 @@ _BY_CATEGORY = {
     # JSON has no place for the bounds of an array that does not start at 1.
     "A": (JSON_TEXT, "(case when array_dims({0}) ~ '[[](?!1:)' then to_json({0}::text) else to_json({0}) end)::text"),
 }
+_MOST_ARGUMENTS = 99
+# Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
+_HASHES = {
+    **dict.fromkeys(("BOOLEAN", "SMALLINT", "INTEGER"), "hashint4extended(({value})::int4, {seed})"),
+    **dict.fromkeys(("FLOAT", "DOUBLE"), "hashfloat8extended({value}, {seed})"),
+    **dict.fromkeys(("DATE", "UUID", "BLOB"), "hash_array_extended(array[{value}], {seed})"),
+    "BIGINT": "hashint8extended({value}, hashint8extended(({value})::int8 >> 32, {seed}))",
+    "TIME": "hash_array_extended(array[time_send({value})], {seed})",
+    "TIMESTAMP": "hash_array_extended(array[timestamp_send({value})], {seed})",
+    ZONED.sql: "hash_array_extended(array[timestamptz_send({value})], {seed})",
+}
+_DAY = 86400 * SECOND
+
+
+class PostgresSql(Dialect):
+    """It counts on the settings that `begin` makes."""
+
+    text_type = "text"
+    native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
+
+    def __init__(self, *, utf8: bool) -> None:
+        self._utf8 = utf8  # whether the database holds its text so
+
+    def literal(self, text: str) -> str:
+        return "E" + super().literal(text).replace("\\", "\\\\") if "\\" in text else super().literal(text)
+
+    def constant(self, text: str, type: Type) -> str:
+        if type.sql == "BLOB":
+            return f"decode('{text.encode().hex()}', 'hex')"
+        return self.text(self.literal(text)) if type.sql == "VARCHAR" else super().constant(text, type)
+
+    def type_name(self, type: Type) -> str:
+        return {"DOUBLE": "float8", "FLOAT": "float4", "BLOB": "bytea"}.get(type.sql, type.sql)
+
+    def number_text(self, field: Field) -> str:
+        return f"trim_scale({field.value})::text"
+
+    def float_text(self, value: str) -> str:
+        double = f"({value})::float8"
+        return (
+            f"case when abs({double}) >= 1e15 then replace({double}::text, 'e+', 'e')"
+            f" when abs({double}) >= 1e-4 or abs({double}) < 1e-15 then {double}::text"
+            f" else {double}::text::numeric::text end"
+        )
+
+    def clock_text(self, field: Field) -> str:
+        return self.text(f"({field.value}) at time zone 'UTC'" if field.type == ZONED else field.value)
+
+    def hex(self, binary: str) -> str:
+        return f"encode({binary}, 'hex')"
+
+    def _in_utf8(self, text: str) -> str:
+        return text if self._utf8 else f"convert_to({text}, 'UTF8')"
+
+    def bytes_of(self, text: str) -> str:
+        return f'({text} collate "C")' if self._utf8 else self._in_utf8(text)
+
+    def byte_length(self, text: str) -> str:
+        return f"octet_length({self._in_utf8(text)})"
+
+    def hash(self, text: str) -> str:
+        return f"('x' || md5({self._in_utf8(text)}))::bit(60)::int8"
+
+    def joined(self, texts: Sequence[str]) -> str:
+        if len(texts) > _MOST_ARGUMENTS:
+            texts = [self.joined(texts[at : at + _MOST_ARGUMENTS]) for at in range(0, len(texts), _MOST_ARGUMENTS)]
+        return super().joined(texts)
+
+    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        """Each cell is hashed under a seed of its own. Mixing the result again keeps sums from missing a swap."""
+        seeds = [int.from_bytes(sha256(b"%d" % place).digest()[:8]) >> 1 for place in range(len(cells))]
+        hashes = [self._cell_hash(*cell, seed) for cell, seed in zip(cells, seeds, strict=True)]
+        return f"hashint4extended(0, {' # '.join(f'coalesce({each}, 0)' for each in hashes)})" if self._utf8 else None
+
+    def _cell_hash(self, field: Field, form: Form | None, seed: int) -> str:
+        if not form and field.type.sql in _HASHES:
+            return _HASHES[field.type.sql].format(value=field.value, seed=seed)
+        text = self.canonical(field, form or (Form.NUMBER if field.type == NUMBER_TEXT else own_form(field.type)))
+        return f"hashtextextended({self.bytes_of(text)}, {seed})"
+
+    def among(self, whole: str, numbers: Sequence[int]) -> str:
+        return f"{whole} in (select unnest('{{{','.join(map(str, numbers))}}}'::int8[]))"
+
+    def quotient(self, whole: str, by: int) -> str:
+        return f"{whole} / {by}"
+
+    def once(self, select: str) -> str:
+        # It also hides how many groups there may be, for fear of which the planner would sort.
+        return f"({select} offset 0)"
+
+    def wide_sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def finite(self, field: Field) -> str:
+        # Times zero, an infinity is NaN too.
+        value = field.value
+        if field.type.family is not Family.DECIMAL:
+            return value
+        return f"case when {value} * 0 = 0 then {value} end" if field.type == NUMBER_TEXT else f"nullif({value}, 'NaN')"
 
 
 class Postgres(Catalog, Database):
@@ -201,4 +310,53 @@ def uri(url: Url) -> str:
     return f"postgresql://{url.host}/?{urlencode(parameters | {'client_encoding': 'UTF8'}, quote_via=quote)}"
 
 
-connect = Postgres
+class PostgresSums(Sums):
+    sqlglot, setup, text_type = "postgres", "set time zone 'UTC'; set extra_float_digits = 3", "text"
+
+    def name(self, name: str) -> str:
+        return identifier(name.lower() if name.isupper() and name.isidentifier() else name)
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return (f'{self.text(value)} collate "C"',) * 2
+
+    def whole(self, value: str) -> str:
+        return f"({value})::bigint"
+
+    def sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def number(self, value: str, places: int) -> str:
+        exact = f"{value}::text::numeric"
+        return f"case when {value}::text !~ '[NI]' then round({exact}, {places}) end"
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        found = super().ways(value, type, settings)
+        if type.family not in TEMPORAL or settings.unit < SECOND:
+            return found
+        # Until 2242, a double holds the seconds to the microsecond. EXTRACT is exact beyond, but slow.
+        near = f"{value} between '1700-01-01' and '2200-01-01'"
+        seconds = f"case when {near} then floor(date_part('epoch', {value}))::bigint end"
+        far = f"case when min({value}) < '1700-01-01' or max({value}) > '2200-01-01' then 1 else 0 end"
+        return [Way(self.time_terms(value, settings, seconds), far), *found]
+
+    def seconds(self, value: str) -> str:
+        return f"case when isfinite({value}) then floor(extract(epoch from {value})) end"
+
+    def nanos(self, value: str) -> str:
+        return f"(extract(epoch from {value}) - {self.seconds(value)}) * {SECOND}"
+
+    def floored(self, whole: str, divisor: int) -> str:
+        return f"floor(({whole})::float8 / {divisor})::bigint" if divisor > 1 else f"({whole})::bigint"
+
+    def moment(self, time: int) -> str | None:
+        return None if time % _DAY else f"'{spelt(time)}+00'"  # it takes the column's type, which may be date
+
+
+def from_dbt(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    parameters = {name: target.get(name) for name in ("sslmode", "sslcert", "sslkey", "sslrootcert", "connect_timeout")}
+    if role := target.get("role"):
+        parameters["options"] = "-c role=" + role.replace("\\", "\\\\").replace(" ", "\\ ")
+    return {"url": target.url("postgresql", table.database or target.database, parameters), "table": table.in_schema}
+
+
+connect, SUMS = Postgres, PostgresSums

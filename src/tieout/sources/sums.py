@@ -1,21 +1,59 @@
-"""The sums of exact.py in other engines' SQL.
+"""Control totals in a database's own SQL. They must agree with those of controls/totals/exact.py.
 
 What is printed for another team cannot know their columns' types, so `number` and `seconds` take any.
 Where tieout knows the type, `ways` may have something quicker.
 """
 
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from tieout.controls.totals.exact import ONE, Way, float_limit, float_units, last_place
-from tieout.engine.sql import identifier
+from tieout.engine.sql import case, identifier
 from tieout.model.totals import SECOND, Settings, Window, spelt
 from tieout.model.types import TEMPORAL, Family, Type
+
+ONE = Decimal(1)
+
+
+@dataclass(frozen=True)
+class Way:
+    """A way to get a column's total: aggregates, each with its weight. It fails where `doubt` is not 0."""
+
+    terms: tuple[tuple[str, Decimal], ...]
+    doubt: str | None = None
+
+
+def last_place(places: int) -> Decimal:
+    return Decimal(f"1e-{places}")
+
+
+def float_limit(places: int) -> str:
+    """Below this, the point midway between two roundings has at most 15 digits, so a double can stand for it."""
+    return f"1e{14 - places}"
+
+
+def float_units(double: str, places: int) -> str:
+    """A double's shortest decimal form, rounded half away from zero, in units of the last place.
+
+    That form reaches a midpoint just when the double reaches the midpoint's own double. So plain arithmetic,
+    which is the same in every engine, does without printing it. NULL from `float_limit` on.
+    """
+    limit, (below, midpoint) = float_limit(places), neighbours(double, places)
+    return case(
+        (f"{double} >= 0 and {double} < {limit}", f"{below} + case when {double} >= {midpoint} then 1 else 0 end"),
+        (f"{double} < 0 and {double} > -{limit}", f"{below} + case when {double} > {midpoint} then 1 else 0 end"),
+    )
+
+
+def neighbours(double: str, places: int) -> tuple[str, str]:
+    below = f"floor({double} * 1e{places})"
+    return below, f"({below} + 0.5) / 1e{places}"
 
 
 class Sums:
     sqlglot = ""  # its name for this dialect
     setup = ""  # what the session needs
+    folds_to_upper_case = False  # a name without quotes
     text_type, whole_type, wide_type = "varchar", "bigint", "decimal(38, 0)"
 
     def __init__(self) -> None:
@@ -30,7 +68,7 @@ class Sums:
 
     def name(self, name: str) -> str:
         """Quoted, and such that it finds what the same name would without quotes."""
-        return self.alias(name)
+        return self.alias(name.upper() if self.folds_to_upper_case and name.isidentifier() else name)
 
     def alias(self, name: str) -> str:
         return identifier(name)

@@ -5,22 +5,29 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 from weakref import WeakSet
 
 import pyarrow as pa
 
 from tieout.engine import Engine
+from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
-from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Type
+from tieout.model.totals import SECOND, spelt
+from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named
 from tieout.sources.databases.catalog import Relation
 from tieout.sources.databases.connection import Database, Description, driver
+from tieout.sources.databases.dialect import Dialect, Form
 from tieout.sources.databases.fields import Field, decimal
-from tieout.sources.databases.spark_sql import SparkSql
 from tieout.sources.databases.table import DatabaseTable
+from tieout.sources.sums import Sums
 from tieout.sources.table import Spec
+
+if TYPE_CHECKING:
+    from tieout.sources.dbt.manifest import DbtTable
+    from tieout.sources.dbt.profiles import Target
 
 SETTINGS = ("table", "query", "remote")
 parse, settings_of, label = named.parse, named.settings_of, named.labeller("spark")
@@ -41,6 +48,7 @@ _PLAIN = {
     **dict.fromkeys(("array", "map", "struct", "variant"), (JSON_TEXT, _AS_JSON)),
     "void": (EMPTY, "cast({} as string)"),
 }
+_MOST_LISTED = 100  # a longer list of literals is slow to plan
 
 
 def connect(spec: Spec, engine: Engine) -> "Spark":
@@ -73,6 +81,57 @@ def open_frame(spec: Spec, engine: Engine) -> DatabaseTable:
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
     return connect(spec, engine).list_tables(named.namespace(spec))
+
+
+class SparkSql(Dialect):
+    """It counts on no setting, as the session is the user's own."""
+
+    text_type = "string"
+    native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
+
+    def identifier(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        # What a backslash, a doubled quote or ${…} means depends on the session.
+        return f"cast(x'{text.encode().hex()}' as string)" if re.search(r"[\\'$]", text) else super().literal(text)
+
+    def type_name(self, type: Type) -> str:
+        names = {Family.TIMESTAMP: "timestamp_ntz", Family.BINARY: "binary", Family.UUID: "string"}
+        return names.get(type.family, type.sql)
+
+    def text(self, value: str) -> str:
+        return f"try_cast({value} as string)"  # outside ANSI mode, a plain cast gives a small decimal an exponent
+
+    def float_text(self, value: str) -> str:
+        double = f"cast({value} as double)"
+        size, text = f"abs({double})", self.text(double)
+
+        def in_full(places: int) -> str:
+            return self._trimmed(self.text(f"cast({text} as decimal(38, {places}))"))
+
+        return (
+            f"case when {size} >= 1e15 or {size} < 1e-15 and {size} > 0"
+            f" then replace(replace({text}, '.0E', 'E'), 'E', 'e')"
+            f" when {size} >= 1e7 then {in_full(15)} when {size} < 1e-3 then {in_full(35)}"
+            f" else {self._trimmed(text)} end"
+        )
+
+    def hash(self, text: str) -> str:
+        return f"cast(conv(substr(md5({text}), 1, 15), 16, 10) as bigint)"
+
+    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        values = [self.canonical(field, form) if form else field.value for field, form in cells]
+        return f"xxhash64({commas(f'{value}, isnull({value})' for value in values)})"  # it would skip a NULL
+
+    def among(self, whole: str, numbers: Sequence[int]) -> str:
+        if len(numbers) <= _MOST_LISTED:
+            return super().among(whole, numbers)
+        listed = ",".join(map(str, numbers))
+        return f"{self.whole(whole)} in (select cast(n as bigint) from (select explode(split('{listed}', ',')) as n))"
+
+    def truncated(self, double: str) -> str:
+        return self.whole(double)
 
 
 class Spark(Database):
@@ -166,3 +225,34 @@ class Spark(Database):
         if column.metadata.get("__CHAR_VARCHAR_TYPE_STRING", own.typeName()).startswith("char"):
             value = f"rtrim({value})"
         return Field(Column(column.name, type), value.format(f"t.{self.dialect.identifier(column.name)}"))
+
+
+class SparkSums(Sums):
+    sqlglot, setup, text_type = "spark", "set time zone 'UTC'", "string"
+
+    def alias(self, name: str) -> str:
+        return Spark.dialect.identifier(name)
+
+    def number(self, value: str, places: int) -> str:
+        return f"case when abs({value}) < double('inf') then {super().number(self.text(value), places)} end"
+
+    def seconds(self, value: str) -> str:
+        time = f"cast({value} as timestamp_ntz)"  # the session's zone is the user's own
+        return (
+            f"(unix_date(cast({time} as date)) * 86400L + hour({time}) * 3600 + minute({time}) * 60 + second({time}))"
+        )
+
+    def nanos(self, value: str) -> str:
+        return f"cast(extract(second from cast({value} as timestamp_ntz)) * 1000000 as bigint) % 1000000 * 1000"
+
+    def moment(self, time: int) -> str | None:
+        return None if time % SECOND else f"timestamp_ntz '{spelt(time)}'"
+
+
+def from_dbt(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    if target.get("method") != "session":
+        raise TieoutError(f"the dbt target '{target.name}' needs 'method: session'; tieout speaks no Thrift or ODBC")
+    return {"spark": "*", "table": table.quoted}
+
+
+SUMS = SparkSums

@@ -4,21 +4,30 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import accumulate
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 import numpy as np
 import pyarrow as pa
 
+from tieout.engine.sql import commas, identifier
 from tieout.model import truth
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
+from tieout.model.totals import Settings
+from tieout.model.types import JSON_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import probes
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, driver
+from tieout.sources.databases.dialect import Dialect
 from tieout.sources.databases.fields import Field, decimal
-from tieout.sources.databases.mysql_sql import MySqlSql
 from tieout.sources.databases.urls import Url
+from tieout.sources.sums import Sums, Way
+
+if TYPE_CHECKING:
+    from tieout.sources.dbt.manifest import DbtTable
+    from tieout.sources.dbt.profiles import Target
+
+ALIASES = ("mariadb", "mysql5")
 
 _BATCH_BYTES = 4 << 20
 _BINARY_CHARSET, _UNSIGNED_FLAG = 63, 32
@@ -76,6 +85,64 @@ _CODES = {
     245: "json",
     6: "text",
 }
+
+
+class MySqlSql(Dialect):
+    """It counts on the settings that `begin` makes."""
+
+    whole_type = small_type = "signed"
+
+    def identifier(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        # What a backslash means depends on the server's mode.
+        return f"_utf8mb4 x'{text.encode().hex()}'" if re.search(r"[\\\0]", text) else super().literal(text)
+
+    def constant(self, text: str, type: Type) -> str:
+        if type.family is Family.FLOAT:
+            return text if "e" in text else f"{text}e0"
+        return self.literal(text) if type.family is Family.UUID else super().constant(text, type)
+
+    def type_name(self, type: Type) -> str:
+        names = {Family.TIMESTAMP: "datetime(6)", Family.TIME: "time(6)", Family.BINARY: "binary"}
+        return names.get(type.family, type.sql)
+
+    def text(self, value: str) -> str:
+        return f"concat({value})"
+
+    def concat(self, *texts: str) -> str:
+        return f"concat({commas(texts)})"
+
+    def midnight_text(self, date: str) -> str:
+        return f"concat({date}, if(to_days({date}) is null, '', ' 00:00:00'))"
+
+    def finite(self, field: Field) -> str:
+        value = field.value
+        if field.type.family is Family.TIME:
+            return f"if({value} between time'00:00:00' and time'24:00:00', {value}, null)"
+        return f"if(to_days({value}) is null, null, {value})" if field.type.family in TEMPORAL else value
+
+    def bytes_of(self, text: str) -> str:
+        return f"cast({text} as binary)"
+
+    def hash(self, text: str) -> str:
+        return f"cast(conv(left(md5({text}), 15), 16, 10) as signed)"
+
+    def piece(self, value: str) -> str:
+        return value
+
+    def joined(self, texts: Sequence[str]) -> str:
+        return "concat_ws(',', {})".format(commas(f"ifnull({text}, '')" for text in texts))
+
+    def grouped(self, select: str, by: str) -> str:
+        return f"{super().grouped(select, by)} order by null"
+
+    def wide_sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def truncated(self, double: str) -> str:
+        return f"truncate({double}, 0)"
 
 
 class MySql(Catalog, Database):
@@ -246,4 +313,38 @@ def _binary(cells: Sequence[bytes | None]) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(values), [filled, pa.py_buffer(ends), pa.py_buffer(b"".join(values))])
 
 
-connect = MySql
+class MySqlSums(Sums):
+    sqlglot, setup, text_type, whole_type = "mysql", "set time_zone = '+00:00'", "char", "signed"
+
+    def alias(self, name: str) -> str:
+        return MySql.dialect.identifier(name)
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return f"min({value})", f"cast({value} as binary)"
+
+    def sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def number(self, value: str, places: int) -> str:
+        return f"cast({value} as decimal(65, {places}))"
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        # The server cannot print a FLOAT in its shortest form.
+        return [] if type.sql == "FLOAT" else super().ways(value, type, settings)
+
+    def seconds(self, value: str) -> str:
+        return f"(to_seconds({value}) - 62167219200)"
+
+    def nanos(self, value: str) -> str:
+        return f"microsecond({value}) * 1000"
+
+    def floored(self, whole: str, divisor: int) -> str:
+        return self.whole(super().floored(whole, divisor)) if divisor > 1 else whole
+
+
+def from_dbt(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    parameters = {name: target.get(name) for name in ("unix_socket", "ssl_disabled")}
+    return {"url": target.url("mysql", table.schema, parameters), "table": identifier(table.name)}
+
+
+connect, SUMS = MySql, MySqlSums

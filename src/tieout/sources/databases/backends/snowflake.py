@@ -4,20 +4,27 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from tieout.engine import Engine
+from tieout.engine.sql import any_of
 from tieout.model.errors import TieoutError
-from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Type
+from tieout.model.totals import Settings
+from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named, probes
 from tieout.sources.databases.catalog import Relation
 from tieout.sources.databases.connection import Database, Description, Refused, driver
+from tieout.sources.databases.dialect import Cell, Dialect, Form, own_form
 from tieout.sources.databases.fields import Field, decimal
-from tieout.sources.databases.snowflake_sql import SnowflakeSql
 from tieout.sources.databases.table import DatabaseTable
+from tieout.sources.sums import Sums, Way
 from tieout.sources.table import Spec
+
+if TYPE_CHECKING:
+    from tieout.sources.dbt.manifest import DbtTable
+    from tieout.sources.dbt.profiles import Target
 
 SETTINGS = ("table", "query", "connection")
 parse, settings_of, label = named.parse, named.settings_of, named.labeller("snowflake")
@@ -55,6 +62,14 @@ _PLAIN = {
     **dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), (Type.of("BLOB"), "st_asewkb({})")),
 }
 _ARRIVING = {"FIXED": pa.int64(), "REAL": pa.float64(), "BOOLEAN": pa.bool_(), "BINARY": pa.binary()}
+_MOST_LISTED = 10_000
+# The connector's parameter for each setting of a dbt target.
+_DBT_SETTINGS = {
+    **{name: name for name in ("account", "user", "password", "authenticator", "token", "role", "warehouse")},
+    **{name: name for name in ("database", "schema", "host", "port", "protocol")},
+    "private_key_path": "private_key_file",
+    "private_key_passphrase": "private_key_file_pwd",
+}
 
 
 def connect(spec: Spec, engine: Engine) -> "Snowflake":
@@ -76,6 +91,52 @@ def open_table(spec: Spec, engine: Engine) -> DatabaseTable:
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
     return connect(spec, engine).list_tables(named.namespace(spec))
+
+
+class SnowflakeSql(Dialect):
+    """It counts on the settings that `begin` makes."""
+
+    native = frozenset({Family.BOOLEAN, Family.FLOAT})
+
+    def literal(self, text: str) -> str:
+        return super().literal(text.replace("\\", "\\\\"))
+
+    def constant(self, text: str, type: Type) -> str:
+        return f"to_binary('{text.encode().hex()}', 'hex')" if type.sql == "BLOB" else super().constant(text, type)
+
+    def type_name(self, type: Type) -> str:
+        return {Family.TIMESTAMP: "timestamp_ntz", Family.UUID: "varchar"}.get(type.family, type.sql)
+
+    def canonical(self, field: Field, form: Form) -> str:
+        text = super().canonical(field, form)
+        return self.bytes_of(text) if field.type.family is Family.TEXT else text  # two collations cannot be joined
+
+    def float_text(self, value: str) -> str:
+        """It has no shortest form, so this agrees with no other dialect's."""
+        return f"to_char({value}, 'S9.9999999999999999EEEE')"
+
+    def without_last(self, characters: str, text: str) -> str:
+        return f"rtrim({text}, '{characters}')"
+
+    def hex(self, binary: str) -> str:
+        return f"hex_encode({binary})"
+
+    def bytes_of(self, text: str) -> str:
+        return f"collate({text}, '')"
+
+    def hash(self, text: str) -> str:
+        return f"to_number(substr(md5({text}), 1, 15), '{'X' * 15}')"
+
+    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        formed: list[Cell] = [(field, form or own_form(field.type)) for field, form in cells]
+        return self.row_hash(formed)
+
+    def quotient(self, whole: str, by: int) -> str:
+        return f"trunc({whole} / {by})"
+
+    def among(self, whole: str, numbers: Sequence[int]) -> str:
+        starts = range(0, len(numbers), _MOST_LISTED)
+        return any_of(Dialect.among(self, whole, numbers[start : start + _MOST_LISTED]) for start in starts)
 
 
 class Snowflake(Database):
@@ -181,3 +242,37 @@ class Snowflake(Database):
 
 def _shown(name: str) -> str:
     return name if re.fullmatch(r"[A-Z_][A-Z0-9_$]*", name) else Snowflake.dialect.identifier(name)
+
+
+class SnowflakeSums(Sums):
+    sqlglot, setup = "snowflake", "alter session set timezone = 'UTC'"
+    folds_to_upper_case = True
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return value, f"{value}, hex_encode({value})"
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        return super().ways(value, type, settings)[:1]  # it has no shortest form of a float to fall back on
+
+    def seconds(self, value: str) -> str:
+        return f"date_part(epoch_second, date_trunc(second, cast({value} as timestamp_ltz)))"
+
+    def nanos(self, value: str) -> str:
+        return f"date_part(nanosecond, cast({value} as timestamp_ltz))"
+
+    def floored(self, whole: str, divisor: int) -> str:
+        return super().floored(f"cast({whole} as double)", divisor) if divisor > 1 else whole
+
+
+def from_dbt(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    login = {name: value for own, name in _DBT_SETTINGS.items() if (value := target.get(own))}
+    if key := target.get("private_key"):
+        if target.get("private_key_passphrase"):
+            raise TieoutError(f"the dbt target '{target.name}' holds an encrypted key; give it as private_key_path")
+        login["private_key"] = "".join(line for line in key.splitlines() if "-----" not in line)  # from PEM to base64
+    if login.get("authenticator") == "oauth" and target.get("oauth_client_id"):
+        raise TieoutError(f"the dbt target '{target.name}' logs in with an OAuth refresh token, which tieout cannot")
+    return {"snowflake": "*", "table": table.quoted, "connection": login}
+
+
+SUMS = SnowflakeSums
