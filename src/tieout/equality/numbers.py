@@ -124,7 +124,7 @@ def _survives(number: str, *, printed: bool) -> str:
     prints = ["d::varchar"]
     if printed:
         prints.append(
-            "format('{:.' || least(greatest(length(ltrim(translate(s, '-.', ''), '0')) - 1, 0), 800) || 'e}', d)"
+            "format('{:.' || least(greatest(length(trim(translate(s, '-.', ''), '0')) - 1, 0), 800) || 'e}', d)"
         )
     same = f"list_contains(list_transform([{', '.join(prints)}], lambda e: {shortest('e')}), s)"
     return let("d", double, f"isfinite(d) and {let('s', shortest(number), same)}")
