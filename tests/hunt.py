@@ -1,0 +1,45 @@
+"""Run the campaign on the seeds from FIRST to LAST. With one seed, show the tables and report of each failure."""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import cache
+
+import servers
+from campaign.trials import FAITHFUL, trials
+
+COUNTED = ("sources", "type", "fault", "key", "route", "strategy")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("last", type=int, nargs="?")
+    parser.add_argument("--log", type=argparse.FileType("a"), help="add a line of JSON for each trial to this file")
+    given = parser.parse_args()
+    counts, failed = {name: Counter() for name in COUNTED}, []
+    with ExitStack() as stack:
+        kinds = {"postgres": servers.Postgres, "mariadb": servers.MariaDB}
+        started = cache(lambda name: stack.enter_context(kinds[name]()))
+        for seed in range(given.first, (given.last or given.first) + 1):
+            for trial in trials(seed, started, show=None if given.last else print):
+                for name in COUNTED if trial.fault != FAITHFUL else ["fault"]:
+                    counts[name][getattr(trial, name)] += 1
+                if given.log:
+                    print(json.dumps(asdict(trial)), file=given.log, flush=True)
+                if trial.failure:
+                    failed.append(trial)
+                    print(trial, flush=True)
+    for name, counted in counts.items():
+        print(f"\nby {name}", *(f"{count:9,}  {value}" for value, count in sorted(counted.items())), sep="\n")
+    print(f"\n{counts['type'].total():,} faults, {counts['fault'][FAITHFUL]:,} faithful copies, {len(failed):,} failed")
+    for seed in sorted({trial.seed for trial in failed}):
+        print(f"replay: uv run tests/hunt.py {seed}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
