@@ -30,7 +30,7 @@ def profile(source: Any, options: Options, progress: Progress | None = None) -> 
     (spec,) = limited([spec_of(source, options.spellings[0], options)], options.limit)
     with Engine(options.memory, progress) as engine:
         input = Input(Side.BEFORE, spec, options, engine)
-        found, notes = summary(input, options, engine), input.notes()
+        found, notes = summary(input, options, engine), [note.message for note in input.notes()]
     for column in found["columns"].values():
         if engine.read_a_secret and "top" in column:
             column["top"] = []

@@ -122,7 +122,7 @@ def request(
     )
 
 
-_ASKED = (
+REQUEST_OPTIONS = (
     "by",
     "sum",
     "window",
@@ -137,7 +137,7 @@ _ASKED = (
 
 
 def _divided(given: dict[str, Any]) -> tuple[Request, Options]:
-    own = {name: given.pop(name) for name in _ASKED if name in given}
+    own = {name: given.pop(name) for name in REQUEST_OPTIONS if name in given}
     return request(**own), arguments.options(**given)
 
 

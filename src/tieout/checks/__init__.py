@@ -34,7 +34,7 @@ def worst_first(found: Iterable[Finding]) -> list[Finding]:
 
 
 def status(check: str, found: Iterable[Finding], skipped_because: str | None = None) -> CheckStatus:
-    if any(finding.check == check and finding.severity in ("review", "block") for finding in found):
+    if any(finding.check == check and finding.fails for finding in found):
         return CheckStatus(check, "failed")
     return CheckStatus(check, "skipped", skipped_because) if skipped_because else CheckStatus(check, "passed")
 

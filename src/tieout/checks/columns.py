@@ -1,6 +1,7 @@
 """What changed within each column."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from fractions import Fraction
 
 from tieout.checks import intent
@@ -8,7 +9,7 @@ from tieout.checks.grading import grade, rounded, share
 from tieout.model import exact_json
 from tieout.model.facts import Cells, ColumnFacts, Facts
 from tieout.model.options import Options
-from tieout.model.results import Finding
+from tieout.model.results import Finding, Severity
 from tieout.model.wording import amount, counted, listed, percent, shown, shown_key
 
 
@@ -27,13 +28,12 @@ def changed_values(facts: Facts, options: Options) -> Iterator[Finding]:
                 {"count": column.changed, "pct": rounded(changed), "examples": [list(e) for e in column.examples]},
                 tuple(map(shown_change, column.examples)),
             )
-        for count, how in (
-            (column.tolerated, "differ, within tolerance"),
-            (column.respelt, "are equal, but spelt differently"),
+        for check, count, how in (
+            ("tolerance", column.tolerated, "differ, within tolerance"),
+            ("spelling", column.respelt, "are equal, but spelt differently"),
         ):
             if count:
                 message = f"Values of '{column.name}' in {counted(count, 'row')} {how}"
-                check = "tolerance" if how.startswith("differ") else "spelling"
                 yield Finding(check, "info", message, column.name, {"count": count})
 
 
@@ -78,18 +78,19 @@ def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
         if grade(moved, limits.sum_shift_review_pct, limits.sum_shift_block_pct) == "info":
             continue
         unexpected = share(intent.unexpected_shift(column, bridge, facts, options), bridge.before)
-        yield Finding(
-            "total_shift",
-            grade(unexpected, limits.sum_shift_review_pct, limits.sum_shift_block_pct),
-            f"The total of '{column.name}' moved by {percent(moved)}",
-            column.name,
-            {
-                "before": exact_json.number(bridge.before),
-                "after": exact_json.number(bridge.after),
-                "pct": rounded(moved),
-            },
-            (f"{amount(bridge.before)} -> {amount(bridge.after)}",),
-        )
+        severity = grade(unexpected, limits.sum_shift_review_pct, limits.sum_shift_block_pct)
+        yield moved_total(column.name, bridge.before, bridge.after, moved, severity)
+
+
+def moved_total(column: str, before: Decimal, after: Decimal, moved: Fraction, severity: Severity) -> Finding:
+    return Finding(
+        "total_shift",
+        severity,
+        f"The total of '{column}' moved by {percent(moved)}",
+        column,
+        {"before": exact_json.number(before), "after": exact_json.number(after), "pct": rounded(moved)},
+        (f"{amount(before)} -> {amount(after)}",),
+    )
 
 
 def category_values(facts: Facts, options: Options) -> Iterator[Finding]:

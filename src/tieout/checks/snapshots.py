@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from tieout.checks import intent
+from tieout.checks.columns import moved_total
 from tieout.checks.grading import grade, rounded, share
 from tieout.checks.rows import named_keys
-from tieout.model import exact_json
 from tieout.model.facts import Facts
 from tieout.model.options import Options
 from tieout.model.results import Finding
-from tieout.model.wording import abridged, amount, counted, percent
+from tieout.model.wording import abridged, counted, percent
 
 
 def findings(facts: Facts, options: Options) -> Iterator[Finding]:
@@ -36,14 +36,8 @@ def findings(facts: Facts, options: Options) -> Iterator[Finding]:
         if before.total is None or after.total is None or before.total == after.total:
             continue
         shift = share(Fraction(after.total) - Fraction(before.total), before.total)
-        yield Finding(
-            "total_shift",
-            "info" if excused else grade(shift, limits.sum_shift_review_pct, limits.sum_shift_block_pct),
-            f"The total of '{name}' moved by {percent(shift)}",
-            name,
-            {"before": exact_json.number(before.total), "after": exact_json.number(after.total), "pct": rounded(shift)},
-            (f"{amount(before.total)} -> {amount(after.total)}",),
-        )
+        severity = "info" if excused else grade(shift, limits.sum_shift_review_pct, limits.sum_shift_block_pct)
+        yield moved_total(name, before.total, after.total, shift, severity)
 
 
 def skipped_because(check: str, facts: Facts) -> str | None:

@@ -1,30 +1,27 @@
 """tieout compare, and tieout demo."""
 
-import json
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tieout.cli.output import Output, batch_options, output_options
+from tieout.cli import options as shared
+from tieout.cli import parsing
+from tieout.cli.output import Output, output_options
 from tieout.model import arguments
-from tieout.model.errors import TieoutError
-from tieout.model.options import SOURCE_CHECKS, STRATEGIES, Options, SourceCheck, Spelling
-
-_SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
+from tieout.model.options import SOURCE_CHECKS, STRATEGIES, Options, SourceCheck
 
 
 @click.command(short_help="Compare two tables, or all tables of two databases.")
 @click.argument("before")
 @click.argument("after")
-@click.option("-k", "--key", metavar="A,B", multiple=True, help="What identifies a row.  [default: the primary key]")
+@shared.key
 @click.option("--cols", metavar="A,B", multiple=True, help="Compare only these columns, and the key.")
-@click.option("-i", "--ignore", metavar="COL", multiple=True, help="Leave a column out.")
+@shared.ignore
 @click.option("--map", metavar="OLD=NEW", multiple=True, help="Pair a column that was renamed.")
-@click.option("--where", metavar="SQL", help="Compare only the rows that meet this condition.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Check only an API's first N records.")
+@shared.where
+@shared.limit
 @click.option("-e", "--expect-change", metavar="COL", multiple=True, help="A column that is meant to change.")
 @click.option("--expect-row-change", is_flag=True, help="Rows are meant to be added or removed.")
 @click.option("--source", metavar="SOURCE", help="Check AFTER against the raw input that it was built from.")
@@ -40,42 +37,26 @@ _SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order"
     "--source-check", metavar="NAME", multiple=True, help=f"A source check to run: {', '.join(SOURCE_CHECKS)}."
 )
 @click.option("--threshold", metavar="NAME=N", multiple=True, help="Set a threshold, such as float_tolerance=1e-9.")
-@click.option("--type", metavar="COL=TYPE", multiple=True, help=f"Read a column as: {', '.join(arguments.TYPE_NAMES)}.")
-@click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
-@click.option("--timezone", metavar="ZONE", help="The zone of times that name none.  [default: UTC]")
-@click.option("--encoding", metavar="NAME", multiple=True, help="The encoding, if not UTF-8, UTF-16 or Windows-1252.")
-@click.option("--delimiter", metavar="CHAR", multiple=True, help="The separator of a text file.")
-@click.option("--header-row", metavar="N", multiple=True, help="The line that holds the column names.")
-@click.option("--decimal-mark", metavar=".|,", multiple=True, help="How to read an ambiguous 1,234 or 1.234.")
-@click.option("--date-order", metavar="dmy|mdy", multiple=True, help="How to read an ambiguous 03/04/2026.")
+@shared.types
+@shared.null
+@shared.timezone
+@shared.spelling(per_side=True)
 @click.option("--sample", metavar="N%", help="Compare only this share of the keys, picked by hash.")
 @click.option(
     "--strategy", type=click.Choice(STRATEGIES), help="How to compare tables on database servers.  [default: auto]"
 )
-@click.option(
-    "--recheck",
-    type=float,
-    metavar="SECONDS",
-    help="Wait, then read differing keys again, to rule out replication lag.",
-)
-@click.option("--show-sql", is_flag=True, help="Print the SQL sent to servers, on stderr.")
+@shared.recheck
+@shared.show_sql
 @click.option("--name", help="What to call the table in the report.")
-@click.option(
-    "--max-examples",
-    type=click.IntRange(0),
-    default=10,
-    show_default=True,
-    metavar="N",
-    help="Examples to show for each finding.",
-)
+@shared.max_examples
 @click.option(
     "--rows-out",
-    type=click.Path(path_type=Path),
+    type=shared.PATH,
     metavar="FILE",
     help="Write every differing row to this .csv or .parquet file.",
 )
-@click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
-@batch_options
+@shared.memory
+@shared.many_tables
 @output_options
 def compare(before: str, after: str, out: Output, **given: Any) -> int:
     """Say whether two tables hold the same data, and which rows and columns differ.
@@ -100,20 +81,19 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
     --encoding, --delimiter, --header-row, --decimal-mark and --date-order apply to every text file.
     For one side only, put before=, after= or source= in front of the value: --encoding before=cp932.
     """
-    limits = _assignments(given["threshold"], "--threshold NAME=N")
+    limits = parsing.assignments(given["threshold"], "--threshold NAME=N")
     options = arguments.options(
-        **{name: given[name] for name in ("name", "where", "null", "timezone", "max_examples", "rows_out", "memory")},
-        **{name: given[name] for name in ("sample", "strategy", "show_sql", "recheck")},
-        **{name: _names(given[name]) for name in ("key", "cols", "ignore")},
-        **arguments.intent(_names(given["expect_change"]), given["expect_row_change"]),
-        limit=given["limit"],
-        map=_assignments(given["map"], "--map OLD=NEW"),
-        types=_assignments(given["type"], "--type COL=TYPE"),
-        spellings=(_spelling(given, "before"), _spelling(given, "after")),
-        thresholds={name: _literal(limit) for name, limit in limits.items()},
+        **parsing.columns(given),
+        **parsing.reading(given),
+        **{name: given[name] for name in ("name", "limit", "sample", "strategy", "show_sql", "recheck")},
+        **{name: given[name] for name in ("max_examples", "rows_out")},
+        **arguments.intent(parsing.names(given["expect_change"]), given["expect_row_change"]),
+        map=parsing.assignments(given["map"], "--map OLD=NEW"),
+        spellings=(parsing.spelling(given, "before"), parsing.spelling(given, "after")),
+        thresholds={name: parsing.literal(limit) for name, limit in limits.items()},
         source=_source_check(given),
     )
-    sides = None if before == "-" else source_of(before), source_of(after)
+    sides = None if before == "-" else parsing.source(before), parsing.source(after)
     return compare_and_report(*sides, options, out, jobs=given["jobs"], resume=given["resume"])
 
 
@@ -122,19 +102,19 @@ def _source_check(given: dict[str, Any]) -> SourceCheck | None:
         if any(given[f"source_{option}"] for option in ("key", "column", "where", "check")):
             raise click.UsageError("the options that start with --source- need --source")
         return None
-    columns = [each if "=" in each else f"{each}={each}" for each in _names(given["source_column"])]
+    columns = [each if "=" in each else f"{each}={each}" for each in parsing.names(given["source_column"])]
     return SourceCheck(
-        data=source_of(given["source"]),
-        key=_names(given["source_key"]),
-        columns=_assignments(columns, "--source-column OUT=SRC"),
-        checks=tuple(map(arguments.source_check, _names(given["source_check"]))),
+        data=parsing.source(given["source"]),
+        key=parsing.names(given["source_key"]),
+        columns=parsing.assignments(columns, "--source-column OUT=SRC"),
+        checks=tuple(map(arguments.source_check, parsing.names(given["source_check"]))),
         where=given["source_where"],
-        spelling=_spelling(given, "source"),
+        spelling=parsing.spelling(given, "source"),
     )
 
 
 @click.command(short_help="Write sample data, and run a first comparison on it.")
-@click.argument("folder", type=click.Path(path_type=Path), default="tieout-demo")
+@click.argument("folder", type=shared.PATH, default="tieout-demo")
 @click.option("--quiet", is_flag=True, help="Only write the files.")
 def demo(folder: Path, quiet: bool) -> int:
     """Write sample data with planted faults into FOLDER, and compare two of its tables.
@@ -160,44 +140,3 @@ def compare_and_report(
     with shown_on_terminal() as progress:
         run = check_any(before, after, out.adapt(options), batch, progress)
     return out.deliver(run)
-
-
-def source_of(text: str) -> Any:
-    if not text.startswith("{") or Path(text[:200]).exists():
-        return text
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise TieoutError(f"a source that starts with {{ must be a JSON object: {error}") from error
-
-
-def _names(given: Iterable[str]) -> tuple[str, ...]:
-    return tuple(name for each in given for name in arguments.names(each))
-
-
-def _assignments(given: Iterable[str], usage: str) -> dict[str, str]:
-    parts = [each.rpartition("=") for each in given]
-    if not all(name and value for name, _, value in parts):
-        raise click.UsageError(f"write {usage}")
-    if len({name for name, _, _ in parts}) < len(set(parts)):
-        raise click.UsageError(f"{usage} is given two values for one name")
-    return {name: value for name, _, value in parts}
-
-
-def _literal(text: str) -> Any:
-    """A number or a truth value where the text is one. Whoever takes it says what is wrong with the rest."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def _spelling(given: dict[str, Any], side: str) -> Spelling:
-    chosen: dict[str, Any] = {}
-    for option in _SPELLING:
-        for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
-            if value.startswith(f"{side}=") or not value.startswith(("before=", "after=", "source=")):
-                chosen[option] = value.removeprefix(f"{side}=")
-    if "header_row" in chosen:
-        chosen["header_row"] = _literal(chosen["header_row"])
-    return Spelling(**chosen)

@@ -1,25 +1,25 @@
 """tieout dbt."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from tieout.cli.output import Output, batch_options, output_options
-
-_PATH = click.Path(path_type=Path)
+from tieout.cli import options as shared
+from tieout.cli.output import Output, output_options
 
 
 @click.command(short_help="Compare the dbt models that a change touches.")
 @click.option(
-    "--state", type=_PATH, required=True, metavar="DIR", help="The folder with the earlier build's manifest.json."
+    "--state", type=shared.PATH, required=True, metavar="DIR", help="The folder with the earlier build's manifest.json."
 )
 @click.option("--against", metavar="TARGET", help="The dbt target of the earlier build.  [default: as --target]")
 @click.option("--target", metavar="TARGET", help="The dbt target of this build.  [default: the profile's]")
-@click.option("--manifest", type=_PATH, metavar="FILE", help="This build's manifest.  [default: target/manifest.json]")
+@click.option(
+    "--manifest", type=shared.PATH, metavar="FILE", help="This build's manifest.  [default: target/manifest.json]"
+)
 @click.option(
     "--project-dir",
-    type=_PATH,
+    type=shared.PATH,
     default=".",
     envvar="DBT_PROJECT_DIR",
     metavar="DIR",
@@ -27,7 +27,7 @@ _PATH = click.Path(path_type=Path)
 )
 @click.option(
     "--profiles-dir",
-    type=_PATH,
+    type=shared.PATH,
     metavar="DIR",
     help="The folder with profiles.yml.  [default: $DBT_PROFILES_DIR, the project, then ~/.dbt]",
 )
@@ -39,7 +39,7 @@ _PATH = click.Path(path_type=Path)
     help="Compare this model, changed or not. * is a wildcard, and a trailing + adds what is downstream.",
 )
 @click.option("--exclude", metavar="MODEL[+]", multiple=True, help="Leave this model out; written as for --select.")
-@batch_options
+@shared.many_tables
 @output_options
 def dbt(
     select: tuple[str, ...], exclude: tuple[str, ...], jobs: int | None, resume: bool, out: Output, **builds: Any

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import click
 
-from tieout.cli.compare import source_of
-from tieout.cli.output import Output, batch_options, output_options
+from tieout.cli import options as shared
+from tieout.cli import parsing
+from tieout.cli.output import Output, output_options
 from tieout.model.errors import TieoutError, redact
 from tieout.model.options import Options
 from tieout.model.wording import printable
@@ -18,7 +19,7 @@ from tieout.model.wording import printable
 @click.option(
     "-c",
     "--config",
-    type=click.Path(path_type=Path),
+    type=shared.PATH,
     metavar="FILE",
     help="The config to read.  [default: tieout.yml, or else pipeverify.yml]",
 )
@@ -29,20 +30,15 @@ from tieout.model.wording import printable
     metavar="N",
     help="Examples to show for each finding.  [default: the config's, or 10]",
 )
-@click.option(
-    "--recheck",
-    type=click.FloatRange(0, 86400),
-    metavar="SECONDS",
-    help="Wait, then read differing keys again, to rule out replication lag.",
-)
-@click.option("--show-sql", is_flag=True, help="Print the SQL sent to servers, on stderr.")
+@shared.recheck
+@shared.show_sql
 @click.option(
     "--history",
-    type=click.Path(path_type=Path),
+    type=shared.PATH,
     metavar="FILE",
     help="Record this run in FILE, and flag changes outside a table's usual range.",
 )
-@batch_options
+@shared.many_tables
 @output_options
 def run_tables(
     config: Path | None,
@@ -81,7 +77,7 @@ def run_tables(
 @click.option("--contract", metavar="FILE", help="Draft a contract for `tieout load` from this file's rows.")
 @click.option(
     "--path",
-    type=click.Path(path_type=Path),
+    type=shared.PATH,
     metavar="FILE",
     help="The file to write.  [default: tieout.yml; for the contract of orders.csv, orders.yml]",
 )
@@ -108,7 +104,7 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
     if before is not None and after is not None:
         from tieout.api.migration_config import draft
 
-        text, variables = draft(source_of(before), source_of(after), path.parent)
+        text, variables = draft(parsing.source(before), parsing.source(after), path.parent)
         _create(path, text.encode())
         first = f" It holds no password: set {' and '.join(variables)} to the address you gave." * bool(variables)
         click.echo(printable(f"Wrote {path}.{first} To check its tables: tieout run -c {path}"))

@@ -6,16 +6,11 @@ from typing import Any
 
 import click
 
-from tieout.cli import destinations
-from tieout.cli.compare import source_of
+from tieout.cli import destinations, parsing
+from tieout.cli import options as shared
 from tieout.cli.output import wants_colour
-from tieout.model.errors import TieoutError
+from tieout.model.errors import needing_extra
 from tieout.reports import Style
-
-_PATH = click.Path(path_type=Path, readable=False)
-_format_option = click.option(
-    "--format", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format of the output."
-)
 
 
 @click.command()
@@ -23,13 +18,15 @@ _format_option = click.option(
 @click.argument("target")
 @click.option(
     "--contract",
-    type=_PATH,
+    type=shared.PATH,
     metavar="FILE",
     required=True,
     help="The YAML file of columns and rules. `tieout init --contract DATA` drafts one.",
 )
 @click.option("--dry-run", is_flag=True, help="Account for every row, and write nothing to the database.")
-@click.option("--rejects", type=_PATH, metavar="FILE", help="Write the rejected rows as CSV, to fix and load again.")
+@click.option(
+    "--rejects", type=shared.PATH, metavar="FILE", help="Write the rejected rows as CSV, to fix and load again."
+)
 @click.option(
     "--max-rows", type=click.IntRange(0), metavar="N", help="Rows to list for each outcome.  [default: 10; in JSON 100]"
 )
@@ -41,8 +38,8 @@ _format_option = click.option(
     metavar="N",
     help="Lines to write in each transaction.",
 )
-@click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
-@_format_option
+@shared.memory
+@shared.text_or_json
 def load(file: str, target: str, format: str, max_rows: int | None, **given: Any) -> int:
     """Load a file into a table, with every row accounted for.
 
@@ -65,7 +62,7 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
         destinations.check_writable([given["rejects"]])
     most = {"text": 10, "json": 100}[format] if max_rows is None else max_rows
     with shown_on_terminal() as progress:
-        result = loads.load(source_of(file), target, max_rows=most, progress=progress, **given)
+        result = loads.load(parsing.source(file), target, max_rows=most, progress=progress, **given)
     if format == "json":
         click.echo(json.dumps(result.to_dict(), indent=2))
     else:
@@ -84,7 +81,7 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
     metavar="N",
     help="How many loads to list.",
 )
-@_format_option
+@shared.text_or_json
 def runs(target: str, limit: int, format: str) -> int:
     """List the latest loads into a table or, if TARGET names none, into a database."""
     from tieout.api import loads
@@ -97,7 +94,7 @@ def runs(target: str, limit: int, format: str) -> int:
 
 @click.command()
 @click.argument("target", required=False)
-@click.option("--contract", type=_PATH, metavar="FILE", help="The contract that uploaded files must meet.")
+@click.option("--contract", type=shared.PATH, metavar="FILE", help="The contract that uploaded files must meet.")
 @click.option(
     "--host", default="127.0.0.1", show_default=True, help="The address to listen on. Any but loopback needs --token."
 )
@@ -126,9 +123,7 @@ def serve(target: str | None, contract: Path | None, host: str, port: int, token
     """
     if (target is None) != (contract is None):
         raise click.UsageError("give both TARGET and --contract, or neither for the demo")
-    try:
+    with needing_extra("serve", "the page"):
         from tieout.web.server import serve
-    except ImportError as error:
-        raise TieoutError("the page needs an extra; install it with: pip install 'tieout[serve]'") from error
     serve(target, contract, host=host, port=port, token=token or None, max_upload_mb=max_upload, say=click.echo)
     return 0

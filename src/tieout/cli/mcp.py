@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from tieout.model.errors import TieoutError
+from tieout.cli import options as shared
+from tieout.model.errors import needing_extra
 
 
 @click.command()
@@ -12,7 +13,7 @@ from tieout.model.errors import TieoutError
 @click.option(
     "-c",
     "--config",
-    type=click.Path(path_type=Path),
+    type=shared.PATH,
     metavar="FILE",
     help="The config that names database connections.  [default: tieout.yml in the first folder]",
 )
@@ -29,9 +30,7 @@ def mcp(folders: tuple[Path, ...], config: Path | None, timeout: float) -> int:
 
     The tools read only files below FOLDERS, by default the working folder. Relative paths start at the first.
     """
-    try:
+    with needing_extra("mcp", "the MCP server"):
         from tieout.integrations.mcp import serve
-    except ImportError as error:
-        raise TieoutError("the MCP server needs an extra; install it with: pip install 'tieout[mcp]'") from error
     serve(folders or [Path()], config, timeout)
     return 0

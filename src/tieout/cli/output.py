@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
@@ -13,15 +13,14 @@ import click
 
 from tieout import reports
 from tieout.cli import destinations
+from tieout.cli.options import PATH, Command, Option, together
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
-from tieout.model.results import RANK, RunResult
+from tieout.model.results import FAIL_ON, RunResult
 from tieout.reports import masking
 
 if TYPE_CHECKING:
     from tieout.api.workers import Batch
-
-Command = Callable[..., int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +100,7 @@ class Output:
             click.echo(reports.render(run, "text", replace(style, colour=wants_colour())), nl=False)
         if any(table.error for table in run.tables):
             return 2
-        return int(self.fail_on != "never" and RANK[run.verdict] >= RANK[self.fail_on])
+        return int(run.fails_on(self.fail_on))
 
     def spare(self, sources: Iterable[Any]) -> None:
         """Refuse to go on if a report would replace one of these sources, or a source check's input."""
@@ -124,14 +123,13 @@ def wants_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def _file_option(*names: str, help: str, envvar: str | None = None) -> Callable[[Command], Command]:
+def _file_option(*names: str, help: str, envvar: str | None = None) -> Option:
     def refuse_stdout(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
         if path == Path("-") and option.name != "output":
             raise click.BadParameter("name a file; --format chooses what goes to stdout")
         return path
 
-    path = click.Path(path_type=Path, readable=False)
-    return click.option(*names, type=path, metavar="FILE", help=help, envvar=envvar, callback=refuse_stdout)
+    return click.option(*names, type=PATH, metavar="FILE", help=help, envvar=envvar, callback=refuse_stdout)
 
 
 _OUTPUT = _file_option(
@@ -159,7 +157,7 @@ _OPTIONS = [
     ),
     click.option(
         "--fail-on",
-        type=click.Choice(["review", "block", "never"]),
+        type=click.Choice(FAIL_ON),
         default="review",
         show_default=True,
         help="Exit with 1 at this verdict or worse.",
@@ -176,21 +174,12 @@ _OPTIONS = [
 ]
 
 
-def batch_options(command: Command) -> Command:
-    """For a command that can check many tables."""
-    jobs = click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Check N tables at a time.")
-    resume = click.option(
-        "--resume", is_flag=True, help="Keep the results of the tables that an interrupted run had finished."
-    )
-    return jobs(resume(command))
-
-
 def report_options(command: Command) -> Command:
     """Like `output_options`, for a command whose -o is its own."""
     return output_options(command, [option for option in _OPTIONS if option is not _OUTPUT])
 
 
-def output_options(command: Command, options: Sequence[Callable[[Command], Command]] = _OPTIONS) -> Command:
+def output_options(command: Command, options: Sequence[Option] = _OPTIONS) -> Command:
     """Add the report options to a command, which gets them as one argument, `out`."""
 
     @wraps(command)
@@ -201,10 +190,7 @@ def output_options(command: Command, options: Sequence[Callable[[Command], Comma
         with _masked_errors(sources) if out.mask else nullcontext():
             return command(out=out, **given)
 
-    decorated: Command = gathered
-    for option in reversed(options):
-        decorated = option(decorated)
-    return decorated
+    return together(*options)(gathered)
 
 
 @contextmanager

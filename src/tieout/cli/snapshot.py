@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from tieout.cli import destinations
-from tieout.cli.compare import _names, source_of
-from tieout.cli.reading import reading, reading_options
+from tieout.cli import destinations, parsing
+from tieout.cli import options as shared
 from tieout.model import arguments
 from tieout.model.wording import counted, printable
 
@@ -17,15 +16,15 @@ from tieout.model.wording import counted, printable
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=shared.PATH,
     required=True,
     metavar="FILE.tieout",
     help="The snapshot file to write.",
 )
-@click.option("-k", "--key", metavar="A,B", multiple=True, help="What identifies a row.  [default: the primary key]")
+@shared.key
 @click.option("--cols", metavar="A,B", multiple=True, help="Cover only these columns, and the key.")
-@click.option("-i", "--ignore", metavar="COL", multiple=True, help="Leave a column out.")
-@reading_options
+@shared.ignore
+@shared.one_table
 def snapshot(source: str, output: Path, **given: Any) -> int:
     """Store a table's keys, row hashes and totals, to compare with later.
 
@@ -35,9 +34,9 @@ def snapshot(source: str, output: Path, **given: Any) -> int:
     from tieout.cli.progress import shown_on_terminal
 
     destinations.check_writable([output])
-    options = arguments.options(**reading(given), **{name: _names(given[name]) for name in ("key", "cols", "ignore")})
+    options = arguments.options(**parsing.one_table(given), **parsing.columns(given))
     with shown_on_terminal() as progress:
-        taken = write_snapshot(source_of(source), output, options, progress)
+        taken = write_snapshot(parsing.source(source), output, options, progress)
     by = f"by {', '.join(taken.key)}" if taken.key else "with no key, so it can count differing rows but not name them"
     summary = f"Wrote {output}: {counted(taken.rows, 'row')} of {counted(len(taken.columns), 'column')}, {by}"
     for line in (*taken.notes, summary):

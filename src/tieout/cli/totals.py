@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tieout.cli import destinations
-from tieout.cli.compare import source_of
+from tieout.cli import destinations, parsing
+from tieout.cli import options as shared
 from tieout.cli.output import Output, report_options
-from tieout.cli.reading import reading, reading_options
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
     from tieout.api.totals import Totals
     from tieout.api.totals_tasks import Task
 
-_PATH = click.Path(path_type=Path)
-_IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_places output_delimiter"
-
 
 @click.command(short_help="Write control totals, or compare them with another system's.")
 @click.argument("source", required=False)
@@ -33,14 +29,16 @@ _IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_pl
     "-o",
     "--output",
     "target",
-    type=_PATH,
+    type=shared.PATH,
     metavar="FILE",
     help="Write the totals, or the query, to this file. With -c, the folder for the totals.",
 )
-@click.option("-c", "--config", type=_PATH, metavar="FILE", help="A dbSum.yaml. SOURCE is then a database or folder.")
+@click.option(
+    "-c", "--config", type=shared.PATH, metavar="FILE", help="A dbSum.yaml. SOURCE is then a database or folder."
+)
 @click.option(
     "--params",
-    type=_PATH,
+    type=shared.PATH,
     metavar="FILE",
     help="The settings for -c.  [default: the dbSumParams.yaml next to the config]",
 )
@@ -64,7 +62,7 @@ _IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_pl
 @click.option(
     "--library",
     "libraries",
-    type=_PATH,
+    type=shared.PATH,
     metavar="FILE",
     multiple=True,
     help="A file of CREATE MACRO statements, for use as functions.",
@@ -78,15 +76,8 @@ _IN_A_CONFIG = "by sum window deleted libraries epoch unit float_places shown_pl
 )
 @click.option("--shown-places", metavar="N", help="Write each sum with at most N decimal places.  [default: 6]")
 @click.option("--output-delimiter", metavar="CHAR", help="The separator of the CSV that is written.  [default: ,]")
-@click.option(
-    "--max-examples",
-    type=click.IntRange(0),
-    default=10,
-    show_default=True,
-    metavar="N",
-    help="Examples to show for each finding.",
-)
-@reading_options
+@shared.max_examples
+@shared.one_table
 @report_options
 def totals(source: str | None, target: Path | None, against: str | None, out: Output, **given: Any) -> int:
     """Write a table's row counts and exact sums by group, as CSV that is the same from every engine.
@@ -103,7 +94,7 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
         raise click.UsageError("--sql prints the question and --against reads the answer; give one at a time")
     if not against and out != Output(summary=out.summary, mask=out.mask, quiet=out.quiet):
         raise click.UsageError("the options for reports need --against")
-    options = arguments.options(**reading(given))
+    options = arguments.options(**parsing.one_table(given))
     tasks, folder = _tasks(source, given, options)
     target = None if target == Path("-") else target
     paths = [target] if target else []
@@ -138,19 +129,19 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
 
 
 def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple[list["Task"], Path | None]:
-    from tieout.api.totals import request
+    from tieout.api.totals import REQUEST_OPTIONS, request
     from tieout.api.totals_tasks import Task, configured
 
-    asked = {name: given[name] for name in _IN_A_CONFIG.split() if given[name]}
+    asked = {name: given[name] for name in REQUEST_OPTIONS if given[name]}
     if given["config"]:
         if asked:
             raise click.UsageError(f"with a config, '{next(iter(asked))}' is set there")
-        whole = source and source_of(source)
+        whole = source and parsing.source(source)
         return configured(given["config"], whole, options, parameters=given["params"], only=given["table"])
     if source is None or given["params"] or given["table"][1:]:
         raise click.UsageError("give one table as SOURCE, or a config with -c")
     wanted = request(**asked | {name: ";".join(given[name]) for name in ("by", "sum")})
-    return [Task.of(source_of(source), wanted, options, *given["table"])], None
+    return [Task.of(parsing.source(source), wanted, options, *given["table"])], None
 
 
 def _answers(against: str, tasks: list["Task"], *, configured: bool) -> list[Any]:
@@ -158,7 +149,7 @@ def _answers(against: str, tasks: list["Task"], *, configured: bool) -> list[Any
         return [str(Path(against) / f"{task.name}.csv") for task in tasks]
     if tasks[1:]:
         raise TieoutError("with several outputs, --against names a folder with a file for each; -t picks one output")
-    return [source_of(against)]
+    return [parsing.source(against)]
 
 
 def _write(found: list["Totals"], paths: list[Path], *, silently: bool) -> None:

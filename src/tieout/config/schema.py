@@ -87,7 +87,7 @@ class Table(_Spelling, declarations.Declarations):
     """Compare only this share of the keys, such as 1%."""
     strategy: options.Strategy = "auto"
     """How to compare tables that are on servers."""
-    recheck: Annotated[float, Field(ge=0, le=86400)] | None = None
+    recheck: Annotated[float, Field(ge=0, le=arguments.LONGEST_WAIT_SECONDS)] | None = None
     """Read differing keys again after so many seconds, to tell a replica's lag from loss."""
     max_examples: Count = options.Options.max_examples
     rows_out: Text | None = None

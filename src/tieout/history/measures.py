@@ -1,8 +1,10 @@
 """What is recorded of a run: counts and shares, and no value from the data."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from math import floor, log10
 
+from tieout.checks.intent import shift
 from tieout.model.results import TableResult
 
 # How a range and today's figure read.
@@ -45,6 +47,6 @@ def measures(table: TableResult) -> list[Measure]:
         if column.has_total and (bridge := column.bridge) is None:
             found.append(Measure("total_change_pct", 0, column.name))
         elif column.has_total and bridge and bridge.before:
-            shift = (bridge.after - bridge.before - bridge.tolerated) / abs(bridge.before)
-            found.append(Measure("total_change_pct", 100 * float(shift), column.name))
+            part = shift(bridge) / abs(Fraction(bridge.before))
+            found.append(Measure("total_change_pct", 100 * float(part), column.name))
     return found

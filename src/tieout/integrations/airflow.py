@@ -6,7 +6,7 @@ from typing import Any
 
 import tieout
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.results import RANK, RunResult
+from tieout.model.results import FAIL_ON, RunResult
 from tieout.reports import masking
 
 try:
@@ -14,8 +14,6 @@ try:
     from airflow.sdk.exceptions import AirflowFailException
 except ImportError as error:
     raise ImportError("the operator needs Airflow 3; install it with: pip install 'tieout[airflow]'") from error
-
-_LEVELS = ("review", "block", "never")
 
 
 class TieoutOperator(BaseOperator):  # type: ignore[misc]
@@ -41,8 +39,8 @@ class TieoutOperator(BaseOperator):  # type: ignore[misc]
         **operator: Any,
     ) -> None:
         super().__init__(**operator)
-        if fail_on not in _LEVELS:
-            raise unknown("fail_on", str(fail_on), _LEVELS)
+        if fail_on not in FAIL_ON:
+            raise unknown("fail_on", str(fail_on), FAIL_ON)
         astray = (tables, history) if config is None else (before, after, options)
         if (config is None and after is None) or any(each is not None for each in astray):
             raise TieoutError("give either config, with tables and history, or before and after, with options")
@@ -62,7 +60,7 @@ class TieoutOperator(BaseOperator):  # type: ignore[misc]
             context["ti"].xcom_push(key=key, value=value)
         if errors := [table.error for table in run.tables if table.error]:
             raise TieoutError(errors[0])
-        if self.fail_on != "never" and RANK[run.verdict] >= RANK[self.fail_on]:
+        if run.fails_on(self.fail_on):
             raise AirflowFailException(f"Verdict: {run.verdict.upper()}")
         return run.verdict
 

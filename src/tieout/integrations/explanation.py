@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from tieout.model.errors import TieoutError
+from tieout.model.errors import needing_extra
 from tieout.model.results import RunResult, TableResult
 from tieout.model.wording import clipped
 from tieout.reports import masking, outline
@@ -74,10 +74,8 @@ def provider() -> Callable[[str], str]:
 
 
 def _library(name: str) -> Any:
-    try:
+    with needing_extra("ai", "--explain"):
         return import_module(name)
-    except ImportError as error:
-        raise TieoutError("--explain needs an extra; install it with: pip install 'tieout[ai]'") from error
 
 
 def _anthropic(library: Any, model: str) -> Callable[[str], str]:

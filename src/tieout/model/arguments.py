@@ -9,6 +9,7 @@ from typing import Any
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import (
     SOURCE_CHECKS,
+    SPELLING_FIELDS,
     STRATEGIES,
     ExpectedChange,
     ExpectedRowChange,
@@ -35,6 +36,7 @@ _TYPE_NAMES = {
     "json": Family.NESTED,
 }
 TYPE_NAMES = tuple(_TYPE_NAMES)
+LONGEST_WAIT_SECONDS = 86400
 
 
 def names(given: Names) -> tuple[str, ...]:
@@ -118,7 +120,7 @@ def intent(columns: Names, rows: bool) -> dict[str, Any]:
 def options(**given: Any) -> Options:
     """Options from the keywords of `tieout.verify`, which are also a config's keys. Long forms come ready made."""
     given = {name: value for name, value in given.items() if value is not None}
-    spelling = Spelling(**{field.name: given.pop(field.name, None) for field in fields(Spelling)})
+    spelling = Spelling(**{name: given.pop(name, None) for name in SPELLING_FIELDS})
     given.setdefault("spellings", (spelling, spelling))
     if "source" in given and given["source"].spelling == Spelling():
         given["source"] = replace(given["source"], spelling=spelling)
@@ -128,7 +130,7 @@ def options(**given: Any) -> Options:
 
 def _wait(seconds: Any) -> float:
     _check_number(seconds, "recheck", whole=False)
-    if seconds > 86400:
+    if seconds > LONGEST_WAIT_SECONDS:
         raise TieoutError("recheck waits for a day at most")
     return float(seconds)
 

@@ -1,7 +1,8 @@
 """The one error that tieout raises, and what goes into its messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _URL_PASSWORD = re.compile(r"(://?[^/:@\s]*:)\S*(@)")  # a URL that was taken for a path has one slash left
 _SECRET_PARAMETER = re.compile(r"(?i)\b((?:password|passwd|pwd|token|secret|api_?key)=)[^&;\s]*")
@@ -19,6 +20,15 @@ class TieoutError(ValueError):
 def redact(text: str) -> str:
     """Remove the passwords and tokens of any URL or connection string in the text."""
     return _SECRET_PARAMETER.sub(r"\1***", _URL_PASSWORD.sub(r"\1***\2", text))
+
+
+@contextmanager
+def needing_extra(extra: str, user: str) -> Iterator[None]:
+    """Around the import of a library that only one of tieout's extras installs."""
+    try:
+        yield
+    except ImportError as error:
+        raise TieoutError(f"{user} needs an extra; install it with: pip install 'tieout[{extra}]'") from error
 
 
 def unknown(what: str, name: str, known: Iterable[str], *, place: str = "") -> TieoutError:

@@ -1,7 +1,7 @@
 """Everything a user can say about one comparison."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -93,6 +93,9 @@ class Spelling:
             raise TieoutError(f"the date order is dmy or mdy, not {self.date_order!r}")
         if self.header_row is not None and not (isinstance(self.header_row, int) and self.header_row > 0):
             raise TieoutError(f"the header row is a line number from 1 on, not {self.header_row!r}")
+
+
+SPELLING_FIELDS = tuple(each.name for each in fields(Spelling))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,9 @@ Severity = Literal["pass", "info", "review", "block"]
 RANK: dict[str, int] = {"pass": 0, "info": 1, "review": 2, "block": 3}
 
 
+FAIL_ON = ("review", "block", "never")
+
+
 def worst(severities: Iterable[Severity]) -> Verdict:
     found = set(severities)
     return "block" if "block" in found else "review" if "review" in found else "pass"
@@ -32,6 +35,10 @@ class Finding:
     column: str | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
     detail: tuple[str, ...] = ()  # lines to show under the message
+
+    @property
+    def fails(self) -> bool:
+        return RANK[self.severity] >= RANK["review"]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"detail": list(self.detail)}
@@ -146,6 +153,10 @@ class RunResult(_Reportable):
     @property
     def verdict(self) -> Verdict:
         return worst(table.verdict for table in self.tables)
+
+    def fails_on(self, level: str) -> bool:
+        """Whether the verdict is this one of FAIL_ON, or worse."""
+        return level != "never" and RANK[self.verdict] >= RANK[level]
 
     def _as_run(self) -> "RunResult":
         return self

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -61,6 +61,16 @@ def listed(items: Sequence[str], total: int) -> str:
 
 def abridged(items: Sequence[str], most: int = 10) -> str:
     return listed(items[:most], len(items))
+
+
+def aligned(rows: Iterable[Sequence[str]], right: Container[int]) -> list[str]:
+    """A table's lines. The columns at the places in `right` hold figures."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(cell.rjust(widths[n]) if n in right else cell.ljust(widths[n]) for n, cell in enumerate(row)).rstrip()
+        for row in cells
+    ]
 
 
 def printable(text: str) -> str:

@@ -29,7 +29,7 @@ def _case(table: TableResult, check: CheckStatus) -> Element:
     case = Element("testcase", classname=printable(table.name), name=check.check)
     if check.status == "skipped":
         SubElement(case, "skipped", message=printable(check.reason or ""))
-    elif found := [finding for finding in table.findings if finding.check == check.check and outline.fails(finding)]:
+    elif found := [finding for finding in table.findings if finding.check == check.check and finding.fails]:
         tag = "error" if check.check == "error" else "failure"
         failure = SubElement(case, tag, type=found[0].severity, message=printable(found[0].message))
         failure.text = "\n".join(printable(line) for finding in found for line in _lines(table, finding))

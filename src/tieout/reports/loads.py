@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tieout.model.loads import LoadedRow, LoadResult, LoadRun
-from tieout.model.wording import clipped, counted, printable, shown_key
+from tieout.model.wording import aligned, clipped, counted, printable, shown_key
 from tieout.reports import Style
 from tieout.reports.text import INDENT, item, label
 
@@ -56,10 +56,5 @@ def runs(found: Sequence[LoadRun]) -> str:
         counts = (run.rows_in, run.loaded, run.rejected, run.duplicate, run.inserted, run.updated)
         verdict = run.verdict.upper() if run.verdict else "unfinished"
         said = [run.started_at[:19].replace("T", " "), run.run, run.table_name, run.file, verdict]
-        table.append([*map(printable, said), *("" if count is None else f"{count:,}" for count in counts)])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    aligned = (
-        [cell.ljust(widths[n]) if n < len(words) else cell.rjust(widths[n]) for n, cell in enumerate(row)]
-        for row in table
-    )
-    return "".join("  ".join(row).rstrip() + "\n" for row in aligned)
+        table.append([*said, *("" if count is None else f"{count:,}" for count in counts)])
+    return "\n".join([*aligned(table, right=range(len(words), len(table[0]))), ""])

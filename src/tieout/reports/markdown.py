@@ -15,7 +15,6 @@ _MOST_BYTES_OF_OVERVIEW = 44_000
 _LEAST_BYTES_OF_TABLE = 4_000
 _LONGEST_LINE = 400
 _LONGEST_CELL = 100
-_MOST_BRIDGES = 3
 _FEW_EXAMPLES = 3
 _MARKS = {"pass": "🟢", "info": "⚪", "review": "🟡", "block": "🔴"}
 
@@ -98,11 +97,11 @@ def _items(table: TableResult, style: Style, most_lines: int | None) -> Iterator
     ]
     # Many causes must not crowd out the findings that the verdict rests on.
     yield from found + causes if most_lines == 0 else causes + found
-    bridges, more = outline.bridges(table, None if style.show_info else _MOST_BRIDGES)
+    bridges, more = outline.shown_bridges(table, style.show_info)
     for name, bridge in bridges.items():
         yield _item("🧮 **Total**", f"of '{name}'", outline.bridge_lines(bridge))
     if more:
-        yield f"- {counted(more, 'more total')} moved; see --show-info\n"
+        yield f"- {more}\n"
     if note := outline.held_back(table, style.show_info):
         yield f"- {note}\n"
 

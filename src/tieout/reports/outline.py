@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tieout.model.causes import Cause, Segment
 from tieout.model.facts import DECIDING, Bridge
 from tieout.model.results import RANK, CheckStatus, Finding, RunResult, TableResult
-from tieout.model.wording import amount, counted, percent
+from tieout.model.wording import aligned, amount, counted, percent
 from tieout.reports.masking import HIDDEN
 
 MEANINGS = {
@@ -16,6 +16,7 @@ MEANINGS = {
     "block": "The data is damaged, or could not be checked.",
 }
 MASKED = "Masked: this report holds names, counts and shares, and no value from the data."
+_MOST_BRIDGES = 3
 _OF_VALUES = ("changed_values", "null_rate", "total_shift", "category_values")
 _REMARKS = ("null_rate", "total_shift", "category_values", "row_count")
 
@@ -50,13 +51,9 @@ def verdict_tally(tables: list[TableResult]) -> str:
     return f"{counted(len(tables), 'table')}: {', '.join(parts)}" + f"; {errors:,} could not be checked" * bool(errors)
 
 
-def fails(finding: Finding) -> bool:
-    return RANK[finding.severity] >= RANK["review"]
-
-
 def shown_findings(table: TableResult, show_info: bool) -> list[Finding]:
     """Differences and gaps are shown even where they fail nothing. Only remarks on them are held back."""
-    return [finding for finding in table.findings if show_info or fails(finding) or not _is_remark(finding)]
+    return [finding for finding in table.findings if show_info or finding.fails or not _is_remark(finding)]
 
 
 def _is_remark(finding: Finding) -> bool:
@@ -71,7 +68,7 @@ def held_back(table: TableResult, show_info: bool) -> str | None:
 def checks(table: TableResult) -> list[CheckStatus]:
     """Every check. A finding that fails the table, such as an error, counts as one too."""
     statuses = {check.check: check for check in table.checks}
-    statuses |= {found.check: CheckStatus(found.check, "failed") for found in table.findings if fails(found)}
+    statuses |= {found.check: CheckStatus(found.check, "failed") for found in table.findings if found.fails}
     return list(statuses.values())
 
 
@@ -82,7 +79,7 @@ def check_tally(*tables: TableResult) -> str:
 
 def headline(table: TableResult) -> str:
     """The one thing to know about a table: its worst finding, or the main cause of that."""
-    worst = next(filter(fails, table.findings), None)
+    worst = next((finding for finding in table.findings if finding.fails), None)
     if worst is None:
         return f"Only a sample: {table.sample}" if table.sample else ""
     own = [cause for cause in table.causes if cause.column == worst.column and worst.check in _OF_VALUES]
@@ -163,14 +160,18 @@ def steps(bridge: Bridge) -> list[Step]:
 
 def bridge_lines(bridge: Bridge) -> list[str]:
     """A sum set out in two columns."""
-    lines = steps(bridge)
-    names, figures = max(len(step.name) for step in lines), max(len(step.figure) for step in lines)
-    return [f"{step.name:{names}}  {step.figure:>{figures}}" for step in lines]
+    return aligned([(step.name, step.figure) for step in steps(bridge)], right=[1])
+
+
+def shown_bridges(table: TableResult, show_info: bool) -> tuple[dict[str, Bridge], str | None]:
+    """For a short report: the first bridges, and a line for the others."""
+    first, more = bridges(table, None if show_info else _MOST_BRIDGES)
+    return first, f"{counted(more, 'more total')} moved; see --show-info" if more else None
 
 
 def bridges(table: TableResult, most: int | None) -> tuple[dict[str, Bridge], int]:
     """The first bridges, and how many more there are. One lost row moves every total, so findings lead."""
-    flagged = {found.column for found in table.findings if fails(found) and found.check in ("total_shift", "intent")}
+    flagged = {found.column for found in table.findings if found.fails and found.check in ("total_shift", "intent")}
     columns = sorted(table.columns, key=lambda column: (column.name not in flagged, not column.changed))
     moved = [(column.name, column.bridge) for column in columns if column.bridge]
     return dict(moved[:most]), len(moved) - len(moved[:most])

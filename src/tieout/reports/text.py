@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from tieout.model.results import RunResult, TableResult
-from tieout.model.wording import counted, printable
+from tieout.model.wording import printable
 from tieout.reports import Style, outline
 
 _COLOURS = {"pass": "1;32", "info": "2", "review": "1;33", "block": "1;31", "cause": "1;36", "total": "1;36"}
 INDENT = " " * 8
 _LABEL_WIDTH = 7
-_MOST_BRIDGES = 3
 
 
 def render(run: RunResult, style: Style) -> str:
@@ -50,8 +49,8 @@ def _table(table: TableResult, style: Style) -> Iterator[str]:
 def _reasons(table: TableResult, style: Style) -> Iterator[str]:
     for cause in outline.causes(table):
         yield from item("cause", outline.cause_title(cause), outline.cause_lines(cause), style)
-    bridges, more = outline.bridges(table, None if style.show_info else _MOST_BRIDGES)
+    bridges, more = outline.shown_bridges(table, style.show_info)
     for name, bridge in bridges.items():
         yield from item("total", f"of '{name}'", outline.bridge_lines(bridge), style)
     if more:
-        yield f"{INDENT}{counted(more, 'more total')} moved; see --show-info"
+        yield f"{INDENT}{more}"

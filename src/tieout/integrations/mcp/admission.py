@@ -6,7 +6,6 @@ A caller may also be able to edit files. So addresses and variables count only a
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,13 @@ from tieout import sources
 from tieout.config import connections
 from tieout.config.file import Entry
 from tieout.model.errors import TieoutError
-from tieout.model.options import Options, Spelling
+from tieout.model.options import SPELLING_FIELDS, Options
 from tieout.sources import dbt, registry
 from tieout.sources.dbt.profiles import Profile
 
 _FILE_KINDS = ("csv", "parquet", "json", "xlsx", "sqlite", "duckdb", "snapshot")
 OPENED_KINDS = (*_FILE_KINDS, "url", "snowflake")  # not Spark, where the name of a table can be that of any file
-_OF_ANY_SOURCE = ("where", *(field.name for field in fields(Spelling)))
+_OF_ANY_SOURCE = ("where", *SPELLING_FIELDS)
 _OPTIONS = {
     *("name", "base_dir", "key", "cols", "ignore", "map", "where", "source", "sample", "strategy"),
     *("spellings", "types", "null", "timezone", "tolerances", "thresholds", "expect_change", "expect_row_change"),

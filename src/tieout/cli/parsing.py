@@ -1,0 +1,68 @@
+"""From the words of a command line to the values that tieout.api takes."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tieout.model import arguments
+from tieout.model.errors import TieoutError
+from tieout.model.options import SPELLING_FIELDS, Spelling
+
+
+def source(text: str) -> Any:
+    if not text.startswith("{") or Path(text[:200]).exists():
+        return text
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise TieoutError(f"a source that starts with {{ must be a JSON object: {error}") from error
+
+
+def names(given: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for each in given for name in arguments.names(each))
+
+
+def assignments(given: Iterable[str], usage: str) -> dict[str, str]:
+    parts = [each.rpartition("=") for each in given]
+    if not all(name and value for name, _, value in parts):
+        raise click.UsageError(f"write {usage}")
+    if len({name for name, _, _ in parts}) < len(set(parts)):
+        raise click.UsageError(f"{usage} is given two values for one name")
+    return {name: value for name, _, value in parts}
+
+
+def literal(text: str) -> Any:
+    """A number or a truth value where the text is one. Whoever takes it says what is wrong with the rest."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def columns(given: Mapping[str, Any]) -> dict[str, Any]:
+    """--key, --cols and --ignore. This and the next two give keywords of `arguments.options`."""
+    return {option: names(given[option]) for option in ("key", "cols", "ignore")}
+
+
+def reading(given: Mapping[str, Any]) -> dict[str, Any]:
+    plain = {option: given[option] for option in ("where", "null", "timezone", "memory")}
+    return plain | {"types": assignments(given["type"], "--type COL=TYPE")}
+
+
+def one_table(given: Mapping[str, Any]) -> dict[str, Any]:
+    return reading(given) | {option: given[option] for option in SPELLING_FIELDS}
+
+
+def spelling(given: Mapping[str, Any], side: str) -> Spelling:
+    """A value for one side, as in before=cp932, wins over one for all."""
+    chosen: dict[str, Any] = {}
+    for option in SPELLING_FIELDS:
+        for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
+            if value.startswith(f"{side}=") or not value.startswith(("before=", "after=", "source=")):
+                chosen[option] = value.removeprefix(f"{side}=")
+    if "header_row" in chosen:
+        chosen["header_row"] = literal(chosen["header_row"])
+    return Spelling(**chosen)
