@@ -12,6 +12,8 @@ from tieout import TieoutError
 from tieout.diff import formulas, key_lists
 from tieout.engine import Engine
 from tieout.engine.sql import literal
+from tieout.model import secrets
+from tieout.sources.databases import urls
 
 
 @pytest.mark.parametrize("text", ["=1", "'=1", "''@x", "-1", "'-1", "-a", "\t", "+\n", "'", "a=", ""])
@@ -68,3 +70,34 @@ def test_a_key_for_many_tables_applies_where_both_sides_have_it(after, verdict):
         Path(folder, "t.csv").write_text(content)
     (table,) = tieout.verify_all("old", "new", key="id").tables
     assert (table.verdict, table.error, table.stats["key_origin"] == "given") == (verdict, None, verdict == "pass")
+
+
+@pytest.mark.parametrize("name", ["password", "sslpassword", "access_token", "client_secret", "api-key", "PassPhrase"])
+def test_a_secret_parameter_is_known_to_errors_and_to_urls_alike(name):
+    url = f"otherdb://host/db?{name}=hunter2&mode=ro"
+    assert str(TieoutError(f"cannot read {url}")) == f"cannot read otherdb://host/db?{name}=***&mode=ro"
+    assert urls.parse(url).secrets == ["hunter2"]
+
+
+def test_a_known_secret_is_hidden_however_it_is_spelt():
+    said = r'a/b "c a%2Fb%20%22c a%2fb+%22c a\/b \"c; a/b'
+    assert secrets.without(["a/b", 'a/b "c', ""], said) == "*** *** *** ***; ***"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["init", "--path", "s3://bucket/a.yml"],
+        ["run", "--history", "s3://bucket/a.db"],
+        ["snapshot", "a.csv", "-o", "s3://bucket/a.tieout"],
+        ["load", "a.csv", "sqlite:a.db:t", "--contract", "a.yml", "--rejects", "s3://bucket/a.csv"],
+    ],
+)
+def test_no_command_takes_a_url_for_a_file_to_write(command, tieout_cli):
+    given = {"a.csv": "id\n1\n", "a.yml": "{key: id, columns: {id: text}}"}
+    given["tieout.yml"] = "tables: [{before: a.csv, after: a.csv}]"
+    for name, content in given.items():
+        Path(name).write_text(content)
+    outcome = tieout_cli(*command)
+    assert (outcome.code, "it is a URL" in outcome.err) == (2, True)
+    assert {path.name for path in Path().iterdir()} == set(given)

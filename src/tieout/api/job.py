@@ -9,8 +9,9 @@ from typing import Any, Self
 from tieout import sources
 from tieout.config import connections
 from tieout.diff import export
-from tieout.model.errors import TieoutError, redact
+from tieout.model.errors import TieoutError
 from tieout.model.options import Options, Spelling
+from tieout.model.secrets import redact
 from tieout.sources import registry
 from tieout.sources.table import Spec
 

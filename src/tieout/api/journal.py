@@ -15,9 +15,10 @@ from pydantic import TypeAdapter
 
 import tieout
 from tieout.api.job import Job
-from tieout.model.errors import TieoutError, redact
+from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
 from tieout.model.results import Finding, TableResult
+from tieout.model.secrets import redact
 from tieout.reports import masking
 from tieout.sources.table import Spec
 

@@ -1,6 +1,5 @@
 """Checking the tables of a config. What goes wrong with one table is that table's result."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from tieout.config.file import Entry, load
 from tieout.config.variables import Variables
 from tieout.engine import Progress
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.files import expanded
 from tieout.model.options import Options
 from tieout.model.results import RunResult, TableResult
 from tieout.sources.table import Spec
@@ -88,7 +88,7 @@ class _Table:
             options,
             name=self.name,
             source=source and replace(source, data=self._source(source.data)),
-            rows_out=rows_out and folder / os.path.expanduser(expand(str(rows_out))),  # noqa: PTH111
+            rows_out=rows_out and folder / expanded(expand(str(rows_out))),
         )
         options = adapt(options)
         job = Job.of(self._source(entry.before), self._source(entry.after), options)

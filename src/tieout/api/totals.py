@@ -18,7 +18,7 @@ from tieout.engine import Engine, Progress
 from tieout.model import arguments
 from tieout.model import totals as asked
 from tieout.model.errors import TieoutError
-from tieout.model.files import replacing
+from tieout.model.files import check_spares, replacing
 from tieout.model.options import Options, Spelling
 from tieout.model.results import TableResult
 from tieout.model.totals import Request, Settings
@@ -46,8 +46,7 @@ class Totals:
         return self._sheet.to_csv()
 
     def check_spares(self, path: Path) -> None:
-        if path.exists() and any(each.exists() and path.samefile(each) for each in self._inputs):
-            raise TieoutError(f"will not write totals over {path}, which they were read from")
+        check_spares(path, self._inputs, "totals")
 
     def write(self, path: File) -> None:
         self.check_spares(Path(path))

@@ -1,6 +1,5 @@
 """Checking many tables. Small ones, and those on servers, run side by side; a large file gets the machine."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from tieout.api.job import Job
 from tieout.api.tables import check
 from tieout.engine import Engine, Progress, capacity
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, unexpected
 from tieout.model.results import TableResult
 from tieout.sources.table import Spec
 
@@ -91,11 +90,7 @@ def _is_small_file(spec: Spec) -> bool:
 
 
 def _as_outcome(error: Exception) -> TieoutError:
-    if isinstance(error, TieoutError):
-        return error
-    if os.environ.get("TIEOUT_DEBUG"):
-        raise error
-    return TieoutError("a fault in tieout itself; TIEOUT_DEBUG=1 shows where", detail=repr(error))
+    return error if isinstance(error, TieoutError) else unexpected(error)
 
 
 class _Crew:

@@ -17,7 +17,7 @@ from tieout.cli.mcp import mcp
 from tieout.cli.profile import profile
 from tieout.cli.snapshot import snapshot
 from tieout.cli.totals import totals
-from tieout.model.errors import TieoutError, redact
+from tieout.model.errors import TieoutError, unexpected
 from tieout.model.files import FULL, remove_unfinished
 from tieout.model.wording import printable
 
@@ -73,8 +73,4 @@ def _complaint(error: BaseException) -> str:
         return "out of memory"
     if isinstance(error, OSError) and error.errno in FULL and not error.filename:
         return f"cannot write the output: {error.strerror}"
-    if isinstance(error, TieoutError | OSError):
-        return str(error)
-    if os.environ.get("TIEOUT_DEBUG"):
-        raise error
-    return f"a fault in tieout itself; TIEOUT_DEBUG=1 shows where: {redact(repr(error))}"
+    return str(error if isinstance(error, TieoutError | OSError) else unexpected(error))

@@ -10,8 +10,10 @@ import click
 from tieout.cli import options as shared
 from tieout.cli import parsing
 from tieout.cli.output import Output, output_options
-from tieout.model.errors import TieoutError, redact
+from tieout.model.errors import TieoutError
+from tieout.model.files import create
 from tieout.model.options import Options
+from tieout.model.secrets import redact
 from tieout.model.wording import printable
 
 
@@ -94,7 +96,7 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
         from tieout.api.loads import draft_contract
 
         path = path or Path(f"{Path(contract).name.partition('.')[0] or 'contract'}.yml")
-        _create(path, draft_contract(contract).encode())
+        create(path, draft_contract(contract).encode())
         command = shlex.join(["tieout", "load", redact(contract), "sqlite:DB:TABLE", "--contract", str(path)])
         click.echo(printable(f"Wrote {path}. Check its key and types, then: {command} --dry-run"))
         return 0
@@ -105,24 +107,13 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
         from tieout.api.migration_config import draft
 
         text, variables = draft(parsing.source(before), parsing.source(after), path.parent)
-        _create(path, text.encode())
+        create(path, text.encode())
         first = f" It holds no password: set {' and '.join(variables)} to the address you gave." * bool(variables)
         click.echo(printable(f"Wrote {path}.{first} To check its tables: tieout run -c {path}"))
         return 0
-    _create(path, files("tieout.config").joinpath("starter.yml").read_bytes())
+    create(path, files("tieout.config").joinpath("starter.yml").read_bytes())
     click.echo(printable(f"Wrote {path}. Name your tables in it, then: tieout run -c {path}"))
     return 0
-
-
-def _create(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            file.write(content)
-    except FileExistsError as error:
-        raise TieoutError(f"{error.filename} exists already, and was left as it is") from error
-    except OSError as error:
-        raise TieoutError(f"cannot write {path}: {error.strerror}") from error
 
 
 @click.command()

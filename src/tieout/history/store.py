@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tieout.model.errors import TieoutError
+from tieout.model.files import check_local
 
 VERSION = 1
 _APPLICATION = 0x54494548  # "TIEH"
@@ -44,6 +45,7 @@ class History:
 @contextmanager
 def opened(path: Path) -> Iterator[History]:
     """One transaction. A file that holds anything else is left as it is."""
+    check_local(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         new = not (path.exists() and path.stat().st_size)

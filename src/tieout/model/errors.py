@@ -1,11 +1,10 @@
 """The one error that tieout raises, and what goes into its messages."""
 
-import re
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-_URL_PASSWORD = re.compile(r"(://?[^/:@\s]*:)\S*(@)")  # a URL that was taken for a path has one slash left
-_SECRET_PARAMETER = re.compile(r"(?i)\b((?:password|passwd|pwd|token|secret|api_?key)=)[^&;\s]*")
+from tieout.model.secrets import redact as redact
 
 
 class TieoutError(ValueError):
@@ -17,9 +16,11 @@ class TieoutError(ValueError):
         super().__init__(f"{self.message} ({self.detail})" if self.detail else self.message)
 
 
-def redact(text: str) -> str:
-    """Remove the passwords and tokens of any URL or connection string in the text."""
-    return _SECRET_PARAMETER.sub(r"\1***", _URL_PASSWORD.sub(r"\1***\2", text))
+def unexpected(error: BaseException) -> TieoutError:
+    """What to tell of an error that is not ours. Under TIEOUT_DEBUG it is raised as it is."""
+    if os.environ.get("TIEOUT_DEBUG"):
+        raise error
+    return TieoutError("a fault in tieout itself; TIEOUT_DEBUG=1 shows where", detail=repr(error))
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tieout.model.causes import Cause, Segment
-from tieout.model.errors import redact
 from tieout.model.facts import ColumnFacts, ControlTotals, Facts
 from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
+from tieout.model.secrets import redact
 
 HIDDEN = "(masked)"
 

@@ -10,10 +10,10 @@ from urllib.parse import unquote
 from tieout.engine import confinement
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.model.files import PARQUET_MARK, PARQUET_SUFFIXES, starts_with
 from tieout.model.wording import counted
 from tieout.sources.table import Spec
 
-_SUFFIXES = (".parquet", ".pq")
 _TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
@@ -40,7 +40,9 @@ def find(spec: Spec) -> Files:
     paths = [p for p in data if is_parquet(p)]
     if not paths:
         raise TieoutError(f"there are no Parquet files in {spec.label}")
-    hidden = [p for p in set(listed) - set(data) if p.suffix.lower() in _SUFFIXES and _starts_as_parquet(p)]
+    hidden = [
+        p for p in set(listed) - set(data) if p.suffix.lower() in PARQUET_SUFFIXES and starts_with(p, PARQUET_MARK)
+    ]
     left_out = {"not Parquet": set(data) - set(paths), "hidden by a name that starts with _ or .": hidden}
     notes = []
     for why, files in left_out.items():
@@ -73,14 +75,7 @@ def below(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES or _starts_as_parquet(path)
-
-
-def _starts_as_parquet(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
+    return path.suffix.lower() in PARQUET_SUFFIXES or starts_with(path, PARQUET_MARK)
 
 
 def _partitions(paths: list[Path], root: Path) -> dict[str, list[str | None]]:

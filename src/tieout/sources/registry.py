@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from tieout.engine import Engine
+from tieout.model.files import PARQUET_SUFFIXES
 from tieout.sources.table import Spec, Table
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _MODULES = {
 _ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}
 _SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
     **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sqlite"),

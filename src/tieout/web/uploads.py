@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fastapi import HTTPException
 
+from tieout.model.files import PARQUET_MARK
 from tieout.model.limits import UPLOAD_GROWTH
 from tieout.sources import registry
 from tieout.sources.text import compression_of
@@ -37,7 +38,7 @@ def _unpacks_beyond(path: Path, limit: int) -> bool:
         path.open("rb") as file,
         suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile),
     ):  # the reader says why
-        if file.peek().startswith(b"PAR1"):
+        if file.peek().startswith(PARQUET_MARK):
             footer = pq.read_metadata(file)
             # A repeated value takes next to no room in the file, so each cell counts as a byte at least.
             size = sum(footer.row_group(number).total_byte_size for number in range(footer.num_row_groups))

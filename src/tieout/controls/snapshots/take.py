@@ -14,6 +14,7 @@ from tieout.engine import Engine
 from tieout.equality import names
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.model.files import check_spares
 from tieout.model.options import Options, Spelling
 from tieout.model.types import NUMERIC, Family
 from tieout.sources import snapshot
@@ -22,8 +23,7 @@ from tieout.sources.table import Table
 
 
 def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
-    if path.exists() and any(map(path.samefile, engine.inputs)):
-        raise TieoutError(f"will not write a snapshot over {path}, which is being read")
+    check_spares(path, engine.inputs, "a snapshot")
     key = list(dict.fromkeys(input.find(name, "the key") for name in options.key or input.table.primary_key))
     ignored = {input.find(name, "ignore") for name in options.ignore}
     chosen = ({input.find(name, "cols") for name in options.cols} or set(input.names)) - ignored | set(key)

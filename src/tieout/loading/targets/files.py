@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tieout.loading.targets.target import PAUSE_SECONDS
 from tieout.model.errors import TieoutError
+from tieout.model.files import expanded
 from tieout.sources.table import table_or_query
 
 PATIENCE_SECONDS = 60  # with another program that has the file; another load is waited for without end
@@ -18,7 +19,7 @@ def path_and_table(text: str) -> tuple[Path, str]:
     settings = table_or_query(scheme, rest)
     if "query" in settings or rest.startswith("//") or settings[scheme] in ("", ":memory:"):
         raise TieoutError(f"a target is a table in a file, as in {scheme}:shop.db:payments")
-    return Path(settings[scheme]).expanduser(), settings.get("table", "")
+    return expanded(settings[scheme]), settings.get("table", "")
 
 
 @contextmanager

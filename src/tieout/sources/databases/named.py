@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tieout.model.errors import TieoutError, redact
+from tieout.model.errors import TieoutError
+from tieout.model.secrets import redact
 from tieout.sources.table import SELECT, Spec
 
 _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^."`]+'

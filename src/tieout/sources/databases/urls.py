@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
+from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.sources.table import SELECT
 
@@ -33,18 +34,12 @@ class Url:
     written: str = field(default="", compare=False, repr=False)
 
     def __str__(self) -> str:
-        login = self.user + ":***" * bool(self.password)
+        login = self.user + f":{secrets.HIDDEN}" * bool(self.password)
         return f"{self.scheme}://{login}{'@' * bool(login)}{self.host}/{self.database}"
 
     @property
     def secrets(self) -> list[str]:
-        named = [
-            value
-            for name, value in self.parameters
-            if re.search(
-                r"(?i)passw|passphrase|pwd|secret|(api|access|private)_?key|token|odbc_connect|credentials", name
-            )
-        ]
+        named = [value for name, value in self.parameters if secrets.is_name(name)]
         return [secret for secret in (self.password, *named) if secret]
 
 

@@ -1,11 +1,11 @@
 """A dbt model, seed, snapshot or source: a name for a table of another kind. dbt itself is not run."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tieout.model.errors import TieoutError
+from tieout.model.files import expanded
 from tieout.sources.dbt import adapters, manifest
 from tieout.sources.dbt.profiles import Profile, Target
 
@@ -42,7 +42,7 @@ def folders(settings: Mapping[str, Any], base_dir: Path | None) -> tuple[Path, P
 
 
 def _path(written: str | Path | None, base_dir: Path | None) -> Path | None:
-    return (base_dir or Path()) / os.path.expanduser(written) if written else None  # noqa: PTH111 (Path's can raise)
+    return (base_dir or Path()) / expanded(written) if written else None
 
 
 def _check_written_for(target: Target, known: manifest.Manifest, profile: Profile) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tieout.model.errors import TieoutError
+from tieout.model.files import expanded
 from tieout.sources import registry
 from tieout.sources.dbt import urls
 from tieout.sources.dbt.manifest import DbtTable
@@ -43,7 +44,7 @@ def _duckdb(target: Target, relation: DbtTable) -> Source:
             f"the manifest has '{relation.name}' in the database '{relation.database}', which the target"
             f" '{target.name}' does not open; was it written for another target?"
         )
-    return {"duckdb": target.project / Path(files[relation.database]).expanduser(), "table": relation.in_schema}
+    return {"duckdb": target.project / expanded(files[relation.database]), "table": relation.in_schema}
 
 
 def _sqlite(target: Target, relation: DbtTable) -> Source:

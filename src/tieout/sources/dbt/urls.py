@@ -3,11 +3,11 @@
 import json
 from base64 import b64encode
 from collections.abc import Callable
-from pathlib import Path
 from urllib.parse import quote
 
 from tieout.model import truth
 from tieout.model.errors import TieoutError
+from tieout.model.files import expanded
 from tieout.sources.dbt.profiles import Target, url
 
 _ODBC_LOGINS = ("Password", "ServicePrincipal", "Integrated", "Msi")  # each behind ActiveDirectory
@@ -34,7 +34,7 @@ def _bigquery(target: Target, database: str, schema: str) -> str:
     if target.get("impersonate_service_account"):
         raise _refused(target, "impersonate_service_account", "that account's default credentials")
     if (method := target.get("method")) == "service-account":
-        parameters["credentials_path"] = str(target.project / Path(target.get("keyfile")).expanduser())
+        parameters["credentials_path"] = str(target.project / expanded(target.get("keyfile")))
     elif method == "service-account-json":
         key = target.settings.get("keyfile_json")
         text = key if isinstance(key, str) else json.dumps(key, default=str)

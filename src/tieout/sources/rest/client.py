@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 from base64 import b64encode
 from dataclasses import replace
 from http.client import responses
 from urllib.parse import quote_plus, urlencode
 
+from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.model.wording import clipped
 from tieout.sources.rest import urls
@@ -17,9 +17,7 @@ from tieout.sources.rest.transport import SHORTEST_KEY, Response, Transport
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_EXCERPT = 200
-_NAMES_SECRET = re.compile(
-    r"(?i)key|token|cookie|.*(?:(?:api|access|auth|app|private|subscription)[-_]?(?:key|token)|secret|password|authorization)"
-)
+_ALSO_SECRET = ("key", "cookie")  # as the whole name of a header or a parameter
 
 
 class Client:
@@ -30,7 +28,8 @@ class Client:
         self.other_origins: dict[str, None] = {}
         for name, value in (*resource.headers.items(), *resource.params.items()):
             # A credential may be written into the file, after a scheme such as Bearer.
-            if _NAMES_SECRET.fullmatch(name) and len(key := str(value).strip().rpartition(" ")[2]) >= SHORTEST_KEY:
+            is_secret = secrets.is_name(name) or name.lower() in _ALSO_SECRET
+            if is_secret and len(key := str(value).strip().rpartition(" ")[2]) >= SHORTEST_KEY:
                 transport.secret(key)
         self._sign_in()
 

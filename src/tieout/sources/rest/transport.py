@@ -1,19 +1,19 @@
 """One HTTP exchange, tried again within bounds."""
 
-import json
 import logging
 import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
 
 import tieout
+from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.sources.rest import urls
 
@@ -44,6 +44,7 @@ class Transport(logging.Filter):
         super().__init__()
         self._pools: dict[str, urllib3.PoolManager] = {}
         self._secrets: set[str] = set()
+        self._spellings: set[str] = set()
         self.retries = 0
 
     def __enter__(self) -> Self:
@@ -59,19 +60,16 @@ class Transport(logging.Filter):
 
     def secret(self, text: str) -> str:
         if len(text) > 3:  # not a placeholder, such as the password X beside a key
-            in_urls, in_json = {quote(text), quote(text, safe=""), quote_plus(text)}, json.dumps(text)[1:-1]
-            lower = {re.sub("%..", lambda escape: escape[0].lower(), each) for each in in_urls}
-            self._secrets |= {text, *in_urls, *lower, in_json, in_json.replace("/", r"\/")}
+            self._secrets.add(text)
+            self._spellings |= secrets.spellings(text)
         return text
 
     def has_secret(self, text: bytes) -> bool:
         """A short one may be there by chance."""
-        return any(secret.encode(errors="replace") in text for secret in self._secrets if len(secret) >= SHORTEST_KEY)
+        return any(secret.encode(errors="replace") in text for secret in self._spellings if len(secret) >= SHORTEST_KEY)
 
     def scrubbed(self, text: str) -> str:
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return secrets.without(self._secrets, text)
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self.scrubbed(record.getMessage()), ()
