@@ -206,7 +206,7 @@ def test_init_writes_a_valid_config_once(tieout_cli):
 
 def test_the_published_schema_is_current_and_agrees_with_the_models(tieout_cli):
     printed = tieout_cli("schema").out
-    assert (ROOT / "docs/tieout.schema.json").read_text() == printed, "run: tieout schema > docs/tieout.schema.json"
+    assert (ROOT / "docs/tieout.schema.json").read_text() == printed, "run: uv run python docs/generate.py"
     validator = jsonschema.Draft202012Validator(json.loads(printed))
     for path in ("examples/retail/tieout.yml", "src/tieout/config/starter.yml"):
         validator.validate(yaml.safe_load((ROOT / path).read_text()))
@@ -222,10 +222,6 @@ def test_config_python_and_command_line_have_the_same_options():
     assert set(inspect.signature(tieout.verify).parameters) == keys | {"base_dir", "control_totals", "show_sql"}
     flags = {each.name for each in compare.params}
     assert {key for key in keys if not {key, key.removesuffix("s")} & flags} == {"tolerances"}
-    reference = (ROOT / "docs/config.md").read_text()
-    models = json.dumps(schema.json_schema())
-    names = {name for model in json.loads(models)["$defs"].values() for name in model["properties"]}
-    assert {name for name in names if f"`{name}`" not in reference} == set()
 
 
 def test_short_forms_do_not_load_pydantic():

@@ -1,7 +1,4 @@
-"""Write a table of daily sales, and five changes to it, into data/ beside tieout.yml.
-
-python examples/retail/build.py && tieout run -c examples/retail/tieout.yml
-"""
+"""Write a table of daily sales, and five changes to it, into data/ beside tieout.yml."""
 
 from pathlib import Path
 

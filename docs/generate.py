@@ -1,0 +1,111 @@
+"""Rewrite the parts of the manual that come from the code: `uv run python docs/generate.py`.
+
+They are cli.md, the signatures in python.md, and tieout.schema.json.
+"""
+
+import ast
+import inspect
+import json
+import pkgutil
+import re
+import textwrap
+from pathlib import Path
+
+import click
+
+from tieout.cli import root
+from tieout.cli.output import output_options
+from tieout.config.schema import json_schema
+
+DOCS = Path(__file__).parent
+INTRO = """# Command reference
+
+<!-- Written by generate.py from the commands' help texts. Change those, not this page. -->
+
+`tieout COMMAND --help` prints the same in the terminal, and `python -m tieout` works in place of `tieout`.
+[What PASS promises](pass.md) explains the verdicts and exit codes.
+"""
+REPORT_OPTIONS = {option.name: option for option in click.command()(output_options(lambda: 0)).params}
+
+
+def current() -> dict[Path, str]:
+    """What each file should hold."""
+    return {
+        DOCS / "cli.md": command_reference(),
+        DOCS / "python.md": with_signatures((DOCS / "python.md").read_text(encoding="utf-8")),
+        DOCS / "tieout.schema.json": json.dumps(json_schema(), indent=2) + "\n",
+    }
+
+
+def command_reference() -> str:
+    top = click.Context(root, info_name="tieout")
+    commands = root.commands.items()
+    index = [f"| [`{name}`](#tieout-{name}) | {command.get_short_help_str(200)} |" for name, command in commands]
+    parts = [INTRO, "\n".join(["| command | what it does |", "|---|---|", *index])]
+    for name, command in commands:
+        parts += described(click.Context(command, parent=top, info_name=name))
+    parts += ["## Report options", "[Reports](reports.md) describes the formats.", table(REPORT_OPTIONS.values(), top)]
+    parts += ["## Options without a command", table(root.params, top)]
+    return "\n\n".join(part.strip("\n") for part in parts) + "\n"
+
+
+def described(context: click.Context) -> list[str]:
+    command = context.command
+    usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+    parts = [f"## {context.command_path}", f"`{usage}`"]
+    for paragraph in inspect.cleandoc(command.help).split("\n\n"):
+        laid_out = paragraph.startswith("\b")
+        parts.append(f"```text figure{paragraph[1:]}\n```" if laid_out else prose(paragraph))
+    options = [each for each in command.params if isinstance(each, click.Option)]
+    own = [each for each in options if not is_report_option(each)]
+    shared = {each.name for each in options if each not in own}
+    if len(shared) < len(REPORT_OPTIONS) - 1:
+        return [*parts, table(options, context)] if options else parts
+    but = "".join(f", except `{each.opts[0]}`" for name, each in REPORT_OPTIONS.items() if name not in shared)
+    return [*parts, table(own, context), f"It also takes the [report options](#report-options){but}."]
+
+
+def is_report_option(option: click.Option) -> bool:
+    return option.name in REPORT_OPTIONS and option.help == REPORT_OPTIONS[option.name].help
+
+
+def table(options: list[click.Option], context: click.Context) -> str:
+    lines = ["| option | meaning | default |", "|---|---|---|"]
+    for option in options:
+        spelling, text = option.get_help_record(context)
+        meaning = option.help.partition("  [default: ")[0]
+        default = re.search(r"\[default: (.*?)(; .?\d*[<>]?=?x.*)?\]", text)
+        cells = [
+            f"`{spelling}`",
+            prose(meaning) + " Can be repeated." * option.multiple,
+            "required" if option.required else prose(default[1]) if default else "",
+        ]
+        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+    return "\n".join(lines)
+
+
+def prose(text: str) -> str:
+    """Help text as Markdown, with options and variables set as code."""
+    pieces = " ".join(text.split()).split("`")
+    pieces[::2] = [re.sub(r"(?<!\w)(--?[a-z][a-z-]*|\$[A-Z_]+|\*|~/\.\w+)", r"`\1`", piece) for piece in pieces[::2]]
+    return "`".join(pieces)
+
+
+def with_signatures(page: str) -> str:
+    """Fill each block that opens with ```python signature=NAME."""
+    block = re.compile(r"(?ms)^(```python signature=(\S+)\n).*?^```$")
+    return block.sub(lambda found: f"{found[1]}{signature(found[2])}\n```", page)
+
+
+def signature(name: str) -> str:
+    """As the source has it, without the types, which say less than the page does."""
+    arguments = ast.parse(textwrap.dedent(inspect.getsource(pkgutil.resolve_name(name)))).body[0].args
+    for node in ast.walk(arguments):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return textwrap.fill(f"{name}({ast.unparse(arguments)})", 100, subsequent_indent="    ").replace("'", '"')
+
+
+if __name__ == "__main__":
+    for path, text in current().items():
+        path.write_text(text, encoding="utf-8")
