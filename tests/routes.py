@@ -1,6 +1,6 @@
 """The ways that the engine has for large tables, opened to small ones."""
 
-from tieout.diff import keys, prints
+from tieout.diff import keys, prints, specimens, twins
 from tieout.sources import csv_blocks, delimited
 
 ROUTES = ("small", "large", "everything")
@@ -10,6 +10,8 @@ def take(route, monkeypatch):
     if route != "small":
         monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
         monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
+        monkeypatch.setattr(twins, "LEAST_BYTES", 1)
+        monkeypatch.setattr(specimens, "LEAST_ROWS", 0)
         monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
         monkeypatch.setattr(prints, "LEAST_ROWS_FOR_BUCKETS", 0)
         monkeypatch.setattr(prints, "MOST_DIRTY_SHARE", 1 if route == "large" else 0)

@@ -38,6 +38,7 @@ class Suspects:
     relations: dict[Side, str]
     everything: bool = False  # too many to keep apart: the relations are the sides themselves
     none: bool = False
+    key_hashes: dict[Side, str] = field(default_factory=dict)  # relations with a hash k of every row's key, if made
 
 
 @dataclass

@@ -25,6 +25,7 @@ class Input:
     def __init__(self, side: Side, spec: Spec, options: Options, engine: Engine, table: Table | None = None) -> None:
         self.side, self.spec, self.label = side, spec, spec.label
         self._options, self._engine = options, engine
+        self.null_words = options.null
         self.table: Table = table or sources.open_table(spec, engine)
         if self.table.filtered:
             self.spec = replace(spec, where=None)
@@ -128,9 +129,9 @@ class Input:
         if position >= self.column_count:
             return "null::varchar"
         tag = {Family.TEXT: "", Family.MIXED: "s"}.get(self._columns[position].type.family)
-        if tag is None or not self._options.null:
+        if tag is None or not self.null_words:
             return stored(position)
-        words = commas(literal(tag + word) for word in self._options.null)
+        words = commas(literal(tag + word) for word in self.null_words)
         return f"if({stored(position)} in ({words}), null, {stored(position)})"
 
     def supply_absent(self, other: "Input", lone: list[str]) -> list[str]:

@@ -12,6 +12,7 @@ from tieout.model.types import EXACT, TEMPORAL, Family, Side
 BEFORE, AFTER = Side
 LEAST_ROWS_FOR_BITMAP = 100_000
 _SPARSEST_BITMAP = 16  # bits for each row
+_MOST_BITS = 10**9
 _SAMPLE_ROWS = 10_000
 _MOST_CANDIDATES = 3
 _KEY_FAMILIES = EXACT | TEMPORAL | {Family.TEXT, Family.UUID, Family.BINARY}
@@ -80,7 +81,7 @@ def _is_unique(diff: Diff, key: Sequence[Pair], side: Side) -> bool:
     if len(key) == 1 and rows >= LEAST_ROWS_FOR_BITMAP and _fills_bitmap(diff, key[0], side, relation):
         return True
     # Sorting the hashes takes a third of the time that grouping by them does.
-    hashes = f"(select {key_hash(key, side)} as k from {relation})"
+    hashes = diff.suspects.key_hashes.get(side) or f"(select {key_hash(key, side)} as k from {relation})"
     return not diff.engine.rows(f"select 1 from {hashes} qualify k = lag(k) over (order by k) limit 1")
 
 
@@ -89,9 +90,9 @@ def _fills_bitmap(diff: Diff, pair: Pair, side: Side, relation: str) -> bool:
     if pair.rule.type.family not in EXACT | {Family.TEXT}:
         return False
     rows, number = diff.suspects.rows[side], f"try_cast({pair.raw(side)} as bigint)"
-    if diff.engine.value(f"select min({number}) from (from {relation} limit 1)") is None:
+    if (one := diff.engine.value(f"select min({number}) from (from {relation} limit 1)")) is None:
         return False
-    low, high = diff.engine.row(f"select min({number}), max({number}) from {relation}")
-    if high - low >= min(_SPARSEST_BITMAP * rows, 10**9):
-        return False
-    return bool(diff.engine.value(f"select bit_count(bitstring_agg({number}, {low}, {high})) from {relation}") == rows)
+    reach = min(_SPARSEST_BITMAP * rows, _MOST_BITS) // 2
+    low, high = max(one - reach, -(2**63) + 1), min(one + reach, 2**63 - 1)
+    near = f"(select if(n between {low} and {high}, n, null) as n from (select {number} as n from {relation}))"
+    return bool(diff.engine.value(f"select bit_count(bitstring_agg(n, {low}, {high})) from {near}") == rows)

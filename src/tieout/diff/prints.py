@@ -39,22 +39,41 @@ def same(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> bool
 
 def differing(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> str | None:
     """A table of each k whose prints add up differently. None where too many do."""
+    sifted = _sifted(tables, rows, engine)
+    return engine.store("touched", _unbalanced(sifted, "k"))[0] if sifted else None
 
-    def unbalanced(group: str, among: str) -> str:
-        signed = " union all ".join(
-            f"select {group} as k, {sign}h as h from {tables[side]} where {among}"
-            for side, sign in zip(Side, "+-", strict=True)
-        )
-        return f"select k from ({signed}) group by k having sum(h) <> 0"
 
-    suspect = "true"
-    if (most := max(rows.values())) >= LEAST_ROWS_FOR_BUCKETS:
-        buckets = min(_MOST_BUCKETS, 1 << max(0, (most // _ROWS_PER_BUCKET).bit_length() - 1))
-        dirty, count = engine.store("dirty", unbalanced(f"k % {buckets}", "true"))
-        if count > MOST_DIRTY_SHARE * buckets:
-            return None
-        suspect = _sieve("k", dirty, buckets, engine)
-    return engine.store("touched", unbalanced("k", suspect))[0]
+def differing_places(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
+    """The same for prints that have kept their row's place: a table for each side, of the places with such a k."""
+    if not (sifted := _sifted(tables, rows, engine)):
+        return None
+    kept = {side: engine.store("sifted", f"from {relation}")[0] for side, relation in sifted.items()}
+    touched, _ = engine.store("touched", _unbalanced(kept, "k"))
+    places = {
+        side: engine.store("places", f"select place::bigint as place from {table} where k in (from {touched})")[0]
+        for side, table in kept.items()
+    }
+    engine.drop(*kept.values())
+    return places
+
+
+def _sifted(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
+    """The prints in the buckets of keys that add up differently."""
+    if (most := max(rows.values())) < LEAST_ROWS_FOR_BUCKETS:
+        return tables
+    buckets = min(_MOST_BUCKETS, 1 << max(0, (most // _ROWS_PER_BUCKET).bit_length() - 1))
+    dirty, count = engine.store("dirty", _unbalanced(tables, f"k % {buckets}"))
+    if count > MOST_DIRTY_SHARE * buckets:
+        return None
+    sieve = _sieve("k", dirty, buckets, engine)
+    return {side: f"(from {table} where {sieve})" for side, table in tables.items()}
+
+
+def _unbalanced(tables: dict[Side, str], group: str) -> str:
+    signed = " union all ".join(
+        f"select {group} as k, {sign}h as h from {tables[side]}" for side, sign in zip(Side, "+-", strict=True)
+    )
+    return f"select k from ({signed}) group by k having sum(h) <> 0"
 
 
 def fetch(plan: Plan, side: Side, touched: str, engine: Engine, *, large: bool = True) -> str:

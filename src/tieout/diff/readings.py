@@ -9,6 +9,7 @@ or a total turns on it.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tieout.diff import specimens
 from tieout.diff.differences import Diff
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, State, valued
@@ -44,7 +45,7 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         if not input.table.on_server:
             input.table.scan()
         engine.stage(f"Surveying {input.label}")
-        relation = input.rows(pairs + long, filtered=False)
+        relation = specimens.to_survey(input, pairs + long, engine)
         found = survey.survey(engine, relation, [_text(pair, side) for pair in pairs])
         for pair, shapes in zip(pairs, found, strict=True):
             pair.readings[side] = Reading.of(shapes, input.spec.spelling)
@@ -96,8 +97,12 @@ class TextAgainstText:
         relations = self._diff.suspects.relations
         sampled = {side: self._sample(relations[side], self._pairs, side) for side in Side}
         pairs = [pair for pair in self._pairs if _could_be_by_value(pair, {s: sampled[s][0] for s in Side})]
+        inputs = self._diff.plan.inputs
+        all_rows = self._diff.suspects.everything and not any(input.filters for input in inputs.values())
+        if all_rows and pairs:
+            relations = {side: specimens.to_survey(inputs[side], pairs, self._engine) for side in Side}
         self._suspect_shapes = {side: self._complete(relations[side], pairs, side, *sampled[side]) for side in Side}
-        if self._diff.suspects.everything and not any(input.filters for input in self._diff.plan.inputs.values()):
+        if all_rows:
             self._confirmed = set(pairs)
             self._adopt(pairs, self._suspect_shapes, relations)
         else:
@@ -146,7 +151,7 @@ class TextAgainstText:
             return
         self._confirmed.update(pairs)
         inputs, suspect = self._diff.plan.inputs, self._suspect_shapes
-        relations = {BEFORE: inputs[BEFORE].rows(pairs, filtered=False), AFTER: self._diff.suspects.relations[AFTER]}
+        relations = {**self._diff.suspects.relations, BEFORE: specimens.to_survey(inputs[BEFORE], pairs, self._engine)}
         shapes = {BEFORE: self._survey(relations[BEFORE], pairs, BEFORE, suspect[BEFORE])}
         for pair in pairs:
             self._demote(pair)
@@ -157,7 +162,7 @@ class TextAgainstText:
         if alike and all(_settles_nothing(suspect[BEFORE][p] & ~suspect[AFTER][p], shapes[BEFORE][p]) for p in pairs):
             shapes[AFTER] = {pair: shapes[BEFORE][pair] | suspect[AFTER][pair] for pair in pairs}
         elif pairs:
-            relations[AFTER] = inputs[AFTER].rows(pairs, filtered=False)
+            relations[AFTER] = specimens.to_survey(inputs[AFTER], pairs, self._engine)
             shapes[AFTER] = self._survey(relations[AFTER], pairs, AFTER, suspect[AFTER])
         self._adopt(pairs, shapes, relations)
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import cache
 
 from tieout.engine import Engine
-from tieout.engine.sql import case, commas, matches
+from tieout.engine.sql import any_of, case, commas, matches
 from tieout.equality import numbers
-from tieout.equality.shapes import EXPONENTS, NO_SHAPE, NUMBERS, PATTERNS, TIMES, Reading, Shape, patterns
+from tieout.equality.shapes import EVERY_SHAPE, EXPONENTS, NO_SHAPE, NUMBERS, PATTERNS, TIMES, Reading, Shape, patterns
 from tieout.model.types import Family
 
 _SAMPLE_ROWS = 2048
+_PATTERNED = EVERY_SHAPE & ~(Shape.OTHER | Shape.PADDED)
 
 
 def sample(engine: Engine, relation: str, texts: Sequence[str]) -> tuple[list[Shape], bool]:
@@ -20,13 +21,18 @@ def sample(engine: Engine, relation: str, texts: Sequence[str]) -> tuple[list[Sh
         return [], True
     rows = engine.rows(f"select {commas(texts)} from {relation} limit {_SAMPLE_ROWS + 1}")
     columns = zip(*rows, strict=True) if rows else [()] * len(texts)
-    return [_shapes(set(cells) - {None}) for cells in columns], len(rows) <= _SAMPLE_ROWS
+    return [shapes_of(set(cells) - {None}) for cells in columns], len(rows) <= _SAMPLE_ROWS
 
 
 def scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Shape]) -> list[Shape]:
     """Every shape of each text. A cell of a shape that was `seen` before costs a single match."""
     if not texts:
         return []
+    # Compiling every pattern for every column takes longer than a scan of some thousand rows.
+    if all(shapes in _PATTERNED for shapes in seen):
+        strange = any_of(f"not {_is_known(text, shapes)}" for text, shapes in zip(texts, seen, strict=True))
+        if not engine.rows(f"select 1 from {relation} where {strange} limit 1"):
+            return list(seen)
     found = engine.row(f"select {commas(map(_unseen, texts, seen))} from {relation}")
     return [shapes | Shape(more or 0) for shapes, more in zip(seen, found, strict=True)]
 
@@ -57,17 +63,19 @@ def holds_only(shapes: Shape) -> Family:
     return Family.TIMESTAMP if values and values in TIMES else Family.TEXT
 
 
+def _is_known(text: str, seen: Shape) -> str:
+    return f"({text} is null" + (f" or {matches(text, *patterns(seen))})" if patterns(seen) else ")")
+
+
 def _unseen(text: str, seen: Shape) -> str:
     def shape_of(cell: str, shapes: Iterable[Shape], otherwise: str) -> str:
         return case(*((matches(cell, PATTERNS[shape]), str(int(shape))) for shape in shapes), otherwise=otherwise)
 
     unseen = [shape for shape in PATTERNS if shape not in seen]
-    known = [(matches(text, *patterns(seen)), "0")] if patterns(seen) else []
     padded = f"{int(Shape.PADDED)} | {shape_of(f'trim({text})', PATTERNS, str(int(Shape.OTHER)))}"
     return "bit_or({})".format(
         case(
-            (f"{text} is null", "0"),
-            *known,
+            (_is_known(text, seen), "0"),
             (f"{text} like ' %' or {text} like '% '", padded),
             (matches(text, *PATTERNS.values()), shape_of(text, unseen, "0")),
             otherwise=str(int(Shape.OTHER)),
@@ -75,7 +83,7 @@ def _unseen(text: str, seen: Shape) -> str:
     )
 
 
-def _shapes(cells: Iterable[str]) -> Shape:
+def shapes_of(cells: Iterable[str]) -> Shape:
     found = NO_SHAPE
     known = _compiled(found)
     for cell in cells:

@@ -8,6 +8,7 @@ import codecs
 import random
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -51,16 +52,16 @@ def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[t
             offset, length = offset + end, BLOCK_BYTES if end else 2 * length
 
 
-def excerpt(path: Path, layout: Layout, label: str, engine: Engine) -> Path:
+def excerpt(path: Path, starts: Sequence[int], engine: Engine) -> Path:
     """A file of the first rows of each block, in an order that makes any start of it stand for the whole."""
-    share = _EXCERPT_BYTES / path.stat().st_size
-    pieces = [
-        data[: _last_row_end(data[: min(end, int(share * end))])]
-        for _, data, end in blocks(path, layout, engine, f"Reading {label}")
-    ]
-    random.Random(0).shuffle(pieces)
-    with (copy := engine.scratch(".csv")).open("wb") as file:
-        file.writelines(pieces)
+    size = path.stat().st_size
+    spans = list(pairwise([*starts, size]))
+    random.Random(0).shuffle(spans)
+    with path.open("rb", buffering=0) as file, (copy := engine.scratch(".csv")).open("wb") as out:
+        for start, end in spans:
+            file.seek(start)
+            data = file.read((end - start) * min(size, _EXCERPT_BYTES) // size)
+            out.write(data[: _last_row_end(data)])
     return copy
 
 
@@ -128,16 +129,16 @@ def parse(data: bytes, end: int, layout: Layout, wanted: Sequence[int]) -> tuple
     return rows, len(table) - len(rows)
 
 
-def load(path: Path, layout: Layout, wanted: Sequence[int], label: str, engine: Engine) -> tuple[str, int]:
-    """The wanted columns as a relation, and the number of blank rows, which it does not hold."""
+def load(path: Path, layout: Layout, wanted: Sequence[int], label: str, engine: Engine) -> tuple[str, int, list[int]]:
+    """The wanted columns as a relation; the number of blank rows, which it does not hold; and where blocks start."""
     spool = Spool(engine)
 
-    def work(block: tuple[int, bytes, int]) -> int:
+    def work(block: tuple[int, bytes, int]) -> tuple[int, int]:
         table, blank = parse(block[1], block[2], layout, wanted)
         spool.add(table)
-        return blank
+        return block[0], blank
 
-    blank = sum(in_parallel(work, blocks(path, layout, engine, f"Reading {label}"), engine))
-    if not spool.parts:
+    blanks = dict(in_parallel(work, blocks(path, layout, engine, f"Reading {label}"), engine))
+    if not blanks:
         raise Irregular
-    return spool.relation(), blank
+    return spool.relation(), sum(blanks.values()), list(blanks)

@@ -1,69 +1,54 @@
 """A large delimited file as unparsed lines. A line break inside quotes does not end one."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from tieout.engine import Engine
+from tieout.engine.parallel import in_parallel
 from tieout.sources.csv_blocks import Irregular, blocks, paired_quotes
 from tieout.sources.delimited import DelimitedTable
 
 # A place is a line's offset in the file and its length, in one number.
 _LENGTH_BITS = 22
-_SCHEMA = pa.schema({"line": pa.string(), "place": pa.int64()})
 _PLACES_AT_A_TIME = 10_000
+_BLOCKS_AT_A_TIME = 32
 
 
-@contextmanager
-def scanning(file: DelimitedTable, engine: Engine) -> Iterator[str]:
-    """A relation of each line and its place, which one query can scan. The lines are only fit to hash."""
-    faults: list[Exception] = []
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        try:
-            for block in blocks(file.path, file.layout, engine, f"Hashing {file.label}"):
-                yield _lines(*block, file)
-        except (Irregular, OSError) as fault:
-            faults.append(fault)  # raised in here, it would reach us only as DuckDB's text
-
-    yield engine.arrow(_Stream(batches))
-    if faults:
-        raise faults[0]
+def hashes(file: DelimitedTable, engine: Engine) -> tuple[str, int]:
+    """A table of h, the hash of each line, and its place. And the number of lines."""
+    table, count = engine.store("lines", "select 0::ubigint as h, 0::bigint as place limit 0")
+    every = blocks(file.path, file.layout, engine, f"Hashing {file.label}")
+    hashed = in_parallel(lambda block: _hashed(*block, file), every, engine)
+    while some := list(islice(hashed, _BLOCKS_AT_A_TIME)):
+        rows = engine.arrow(pa.concat_tables(some))
+        count += engine.value(f"insert into {table} from {rows}")
+        engine.connection.unregister(rows)
+    return table, count
 
 
-class _Stream:
-    def __init__(self, batches: Callable[[], Iterator[pa.RecordBatch]]) -> None:
-        self._batches = batches
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(_SCHEMA, self._batches()).__arrow_c_stream__()
-
-
-def _lines(offset: int, data: bytes, end: int, file: DelimitedTable) -> pa.RecordBatch:
+def _hashed(offset: int, data: bytes, end: int, file: DelimitedTable) -> pa.Table:
     if (quotes := paired_quotes(data, end, file.layout)) is None:
         raise Irregular
     breaks = np.flatnonzero(np.frombuffer(data, np.uint8, end - 1) == ord("\n"))
     if len(quotes):
         breaks = breaks[np.searchsorted(quotes, breaks) % 2 == 0]
-    bounds = np.concatenate([[0], breaks + 1, [end]])
+    bounds = np.concatenate([[0], breaks + 1, [end]], dtype=np.int64)
     lengths = np.diff(bounds)
     if lengths.max() >> _LENGTH_BITS or (offset + end) >> (63 - _LENGTH_BITS):
         raise Irregular
-    buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(data)]
-    places = (bounds[:-1] + offset) << _LENGTH_BITS | lengths
-    columns = [
-        pa.Array.from_buffers(pa.string(), len(lengths), buffers),
-        pa.Array.from_buffers(pa.int64(), len(lengths), [None, pa.py_buffer(places)]),
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=_SCHEMA)
+    lines = pa.Array.from_buffers(pa.large_binary(), len(lengths), [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+    places = pa.py_buffer((bounds[:-1] + offset) << _LENGTH_BITS | lengths)
+    columns = [pl.Series(lines).hash().to_arrow(), pa.Array.from_buffers(pa.int64(), len(lengths), [None, places])]
+    return pa.Table.from_arrays(columns, ["h", "place"])
 
 
 def at(file: DelimitedTable, places: str, engine: Engine) -> DelimitedTable:
-    """The lines at the places that a query gives in order, parsed."""
-    found, copy = engine.run(places), engine.scratch(".csv")
+    """The lines at the places in a table, parsed."""
+    found, copy = engine.run(f"from {places} order by place"), engine.scratch(".csv")
     with file.path.open("rb", buffering=0) as source, copy.open("wb") as out:
         while some := found.fetchmany(_PLACES_AT_A_TIME):
             for (place,) in some:

@@ -60,11 +60,16 @@ class DelimitedTable(Table):
             doubtful_titles=layout.titles if layout.doubtful else (),
         )
         self.path, self.layout, self.label = path, layout, label
-        self.is_large = path.stat().st_size >= LARGE_BYTES
+        self.is_large = self.size >= LARGE_BYTES
         self.recode: Callable[[], Path] | None = None
         self._engine = engine
         self._loaded: set[int] = set()
+        self._block_starts: list[int] = []
         self._parses = 0
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
 
     def dialect(self) -> tuple[object, ...]:
         """What two files share if one program wrote them: the header, and how it quotes and ends a line."""
@@ -89,7 +94,8 @@ class DelimitedTable(Table):
         from tieout.sources import csv_blocks
 
         try:
-            copy = csv_blocks.excerpt(self.path, self.layout, self.label, self._engine)
+            blocks = csv_blocks.blocks(self.path, self.layout, self._engine, f"Reading {self.label}")
+            copy = csv_blocks.excerpt(self.path, self._block_starts or [start for start, *_ in blocks], self._engine)
             table = DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
             table.scan()
         except (csv_blocks.Irregular, TieoutError):
@@ -101,7 +107,7 @@ class DelimitedTable(Table):
             from tieout.sources import csv_blocks
 
             try:
-                self.relation, self.blank_rows = csv_blocks.load(
+                self.relation, self.blank_rows, self._block_starts = csv_blocks.load(
                     self.path, self.layout, wanted, self.label, self._engine
                 )
                 self._loaded = set(wanted)

@@ -1,6 +1,8 @@
 """A Parquet file, or a folder or pattern of them."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +46,45 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         ]
         relation, names = parquet_types.united(parts, spec.label, engine)
         table = typed_table(engine, "parquet", relation, [*names, "__file"])
+        numbered = not {"file_index", "file_row_number"} & set(map(str.casefold, names))  # or they hide DuckDB's
+        if len(parts) == 1 and numbered and not (found.partitions or _has_int96(leaves)):
+            table = UniformTable(table, found.paths, engine)
     _add_partitions(table, found, spec.label, engine)
     table.notes += found.notes
     return table
+
+
+class UniformTable(Table):
+    """Files of one schema, which hold all of each row. A row's place is its number, through all the files in turn."""
+
+    def __init__(self, table: Table, paths: list[Path], engine: Engine) -> None:
+        super().__init__(store=table.store, columns=table.columns, relation=table.relation)
+        self.paths, self._engine = paths, engine
+
+    @cached_property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.paths)
+
+    @property
+    def row_count(self) -> int:
+        return self._starts[-1]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        counts = dict(
+            self._engine.rows(f"select file_name, num_rows from parquet_file_metadata({_listed(self.paths)})")
+        )
+        return [0, *accumulate(counts[str(path.absolute())] for path in self.paths)]
+
+    def at(self, places: str) -> Table:
+        """The rows at the places in a table. DuckDB decodes no others, if there is only one file."""
+        place = "file_row_number" + f" + {self._starts}[file_index::bigint + 1]" * (len(self.paths) > 1)
+        rows = f"(from {parquet(*self.paths)} where {place} in (from {places}))"
+        return typed_table(self._engine, "parquet", rows)
+
+
+def _has_int96(fields: list[tuple[Any, ...]]) -> bool:
+    return any(physical == "INT96" for *_, physical, _ in fields)
 
 
 def _listed(paths: Iterable[Path]) -> str:
@@ -56,7 +94,7 @@ def _listed(paths: Iterable[Path]) -> str:
 def _read_alike(places: dict[Path, int], fields: list[tuple[Any, ...]], placed: bool, engine: Engine) -> Part:
     """Files of one schema. A last column holds the place of each row's file, if that is asked for."""
     names = list(_top_level(fields))
-    int96 = any(physical == "INT96" for *_, physical, _ in fields)
+    int96 = _has_int96(fields)
     options = "int96_as = 'struct'" * int96
     scans = {f"{list(places.values())}[file_index::bigint + 1]" if placed else "0": list(places)}
     if placed and "file_index" in map(str.casefold, names):  # the data's own column hides DuckDB's

@@ -68,6 +68,11 @@ class Table:
     on_server: bool = False
     filtered: bool = False  # it has applied the source's `where` itself
 
+    @property
+    def size(self) -> int:
+        """In bytes, of files whose rows can be hashed as they are stored."""
+        return 0
+
     def fetch(self) -> None:
         """Bring the rows here, if they are on a server. Only then are the columns' types final."""
 

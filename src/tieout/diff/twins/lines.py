@@ -1,8 +1,6 @@
-"""A shorter way for two large text files with the same header, as two exports of one table have.
+"""Two text files with the same header.
 
-Rows that are the same bytes in both files are the same rows. So the lines are hashed without being
-parsed, and only those that are left over, and a few columns of `before`, are ever parsed. Whatever
-does not fit this is left to the usual way, which also names the line of any fault.
+Their lines are hashed without being parsed. Only those that are left over, and a few columns of `before`, ever are.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,10 +11,10 @@ from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.equality import hashing, names, survey
+from tieout.equality import names, survey
 from tieout.model.errors import TieoutError
 from tieout.model.options import Thresholds
-from tieout.model.types import TEXT, Family, Side
+from tieout.model.types import Family, Side
 from tieout.sources.delimited import DelimitedTable
 
 BEFORE, AFTER = Side
@@ -39,10 +37,9 @@ def _are_twins(plan: Plan, files: dict[Side, DelimitedTable]) -> bool:
     """Whether a line becomes the very same row on both sides."""
     return (
         len(files) == 2
-        and all(file.is_large for file in files.values())
         and files[BEFORE].dialect() == files[AFTER].dialect()
         and all(pair.rule.before.value == pair.raw(BEFORE) for pair in plan.pairs)
-        and all(i.positions(plan.pairs) == list(range(i.column_count)) and not i.filters for i in plan.inputs.values())
+        and all(i.positions(plan.pairs) == list(range(i.column_count)) for i in plan.inputs.values())
     )
 
 
@@ -50,16 +47,14 @@ def _leftovers(files: dict[Side, DelimitedTable], engine: Engine) -> dict[Side, 
     """The lines of which the two files have different numbers."""
     from tieout.sources import csv_lines
 
-    tables, counts = {}, {}
+    hashed, counts = {}, {}
     for side in Side:
-        with csv_lines.scanning(files[side], engine) as relation:
-            hashes = f"select 0 as k, {hashing.of([('line', TEXT)])} as h, place from {relation}"
-            tables[side], counts[side] = engine.store("prints", prints.of(hashes, keyed=False))
-    touched = "(select 0 limit 0)" if prints.same(tables, counts, engine) else prints.differing(tables, counts, engine)
-    places = {side: f"select place from {tables[side]} where k in (from {touched}) order by place" for side in Side}
-    leftovers = {side: csv_lines.at(files[side], places[side], engine) for side in Side} if touched else None
-    engine.drop(*tables.values())
-    return leftovers
+        hashed[side], counts[side] = csv_lines.hashes(files[side], engine)
+    tables = {side: f"({prints.of(f'select 0 as k, * from {hashed[side]}', keyed=False)})" for side in Side}
+    nowhere = dict.fromkeys(Side, "(select 0 as place limit 0)")
+    places = nowhere if prints.same(tables, counts, engine) else prints.differing_places(tables, counts, engine)
+    engine.drop(*hashed.values())
+    return {side: csv_lines.at(files[side], places[side], engine) for side in Side} if places else None
 
 
 def _suspects(plan: Plan, leftovers: dict[Side, DelimitedTable], engine: Engine) -> Suspects:

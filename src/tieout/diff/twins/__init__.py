@@ -1,0 +1,20 @@
+"""A shorter way for two large files that store their rows alike, as two exports of one table do.
+
+Rows that are stored the same are the same rows, under any rule. So they are hashed as they are stored, by Polars,
+whose hash of text is sound in one pass. Each print keeps its row's place, by which the engine then reads those that
+are left over: Polars gives no value that is judged or shown. Whatever does not fit this is left to the usual way,
+which also names any fault.
+"""
+
+from tieout.diff.differences import Suspects
+from tieout.diff.pairing import Plan
+from tieout.diff.twins import cells, lines
+from tieout.engine import Engine
+
+LEAST_BYTES = 32 << 20  # below this, loading Polars takes longer than it saves
+
+
+def narrow(plan: Plan, engine: Engine) -> Suspects | None:
+    if any(input.filters or input.table.size < LEAST_BYTES for input in plan.inputs.values()):
+        return None
+    return lines.narrow(plan, engine) or cells.narrow(plan, engine)

@@ -1,0 +1,56 @@
+"""Two Parquet tables whose columns have the same plain types."""
+
+from tieout.diff import prints
+from tieout.diff.differences import Suspects
+from tieout.diff.pairing import Plan
+from tieout.engine import Engine
+from tieout.model.types import EXACT, TEMPORAL, Family, Side
+from tieout.sources.parquet import UniformTable
+
+BEFORE, AFTER = Side
+_STORED_ONE_WAY = EXACT | TEMPORAL | {Family.BOOLEAN, Family.TEXT, Family.UUID, Family.BINARY}
+
+
+def narrow(plan: Plan, engine: Engine) -> Suspects | None:
+    files = {side: i.table for side, i in plan.inputs.items() if isinstance(i.table, UniformTable)}
+    if not (len(files) == 2 and _are_twins(plan)):
+        return None
+    from tieout.sources import parquet_hashes
+
+    hashed = {}
+    for side, input in plan.inputs.items():
+        engine.stage(f"Hashing {input.label}", lambda: None)
+        if not (
+            found := parquet_hashes.of(files[side], input.positions(plan.pairs), input.positions(plan.key), engine)
+        ):
+            return None
+        hashed[side] = found
+    rows = {side: file.row_count for side, file in files.items()}
+    hashes = {side: f"select {prints.short('k')} as k, h, place from {hashed[side]}" for side in Side}
+    tables = {side: f"({prints.of(hashes[side], keyed=bool(plan.key))})" for side in Side}
+    key_hashes = hashed if plan.key else {}
+    if prints.same(tables, rows, engine):
+        return Suspects(rows, {}, none=True, key_hashes=key_hashes)
+    if not (places := prints.differing_places(tables, rows, engine)):
+        sides = {side: input.rows(plan.pairs) for side, input in plan.inputs.items()}
+        return Suspects(rows, sides, everything=True, key_hashes=key_hashes)
+    fetched = {}
+    for side, input in plan.inputs.items():
+        engine.stage(f"Fetching the rows of {input.label} that may differ")
+        some = input.rows(plan.pairs, table=files[side].at(places[side]))
+        fetched[side], count = engine.store("suspects", f"from {some}")
+        if count != engine.value(f"select count(*) from {places[side]}"):
+            return None
+    return Suspects(rows, fetched, key_hashes=key_hashes)
+
+
+def _are_twins(plan: Plan) -> bool:
+    """Whether cells that are stored the same are equal, and keys only then."""
+    return all(
+        pair.columns[BEFORE].type == pair.columns[AFTER].type and not pair.terms.read_as for pair in plan.pairs
+    ) and all(
+        pair.rule.type.family in _STORED_ONE_WAY
+        and not pair.rule.fold
+        and not (pair.rule.type.family is Family.TEXT and plan.inputs[BEFORE].null_words)
+        for pair in plan.key
+    )

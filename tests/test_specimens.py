@@ -1,0 +1,45 @@
+"""The few texts that stand for a long column in a survey."""
+
+import pyarrow as pa
+import pytest
+import routes
+from helpers import parquet, text_file
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tieout
+from tieout.diff import specimens
+from tieout.equality.shapes import PATTERNS, patterns
+from tieout.equality.survey import shapes_of
+
+BLIND_TEXTS = st.one_of(st.from_regex(pattern, fullmatch=True) for pattern in patterns(specimens.BLIND))
+
+
+@settings(max_examples=300)
+@given(BLIND_TEXTS, st.data())
+def test_a_blind_specimen_has_the_shape_of_any_cell_that_it_stands_for(text, data):
+    cell = "".join(data.draw(st.sampled_from("0139")) if sign in "0123456789" else sign for sign in text)
+    (specimen,) = specimens.of(pa.array([cell])).to_pylist()
+    assert len(specimen) == len(cell)
+    assert shapes_of([specimen]) not in specimens.BLIND or shapes_of([specimen]) == shapes_of([cell])
+
+
+@given(st.lists(st.none() | st.text("019-.é", max_size=4) | st.from_regex(next(iter(PATTERNS.values())))), st.data())
+def test_neighbours_and_slices_change_no_shape(cells, data):
+    start = data.draw(st.integers(0, len(cells)))
+    found = specimens.of(pa.array(cells, pa.string())[start:]).to_pylist()
+    kept = {cell for cell in cells[start:] if cell is not None}
+    assert set(map(len, found)) == set(map(len, kept))
+    assert shapes_of(found) not in specimens.BLIND or shapes_of(found) == shapes_of(kept)
+
+
+@pytest.mark.parametrize(
+    ("late", "stored", "changed"),
+    [("007", 7, 1), ("-07", -7, 1), ("7.4", 7, 1), ("7.0", 7, 0), ("1,000,000", 10**6, 0), ("9" * 18, 10**18 - 1, 0)],
+)
+def test_one_late_cell_is_not_overlooked(late, stored, changed, monkeypatch):
+    routes.take("large", monkeypatch)
+    ids = range(3000)
+    before = text_file("id;n\n" + "".join(f"{n};{n}\n" for n in ids) + f"3000;{late}\n")
+    after = parquet({"id": [*ids, 3000], "n": [*ids, stored]})
+    assert tieout.verify(before, after, key="id").facts.changed_rows == changed
