@@ -1,5 +1,6 @@
 """The command line: a thin shell over tieout.api, which is imported only once there is work."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -22,12 +23,14 @@ from tieout.model.files import FULL, remove_unfinished
 from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # loading the libraries makes about as many, and no garbage
 
 for command in (compare, run_tables, init, schema, demo, totals, snapshot, profile, load, runs, serve, dbt, mcp):
     root.add_command(command)
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:  # closed by the caller
             setattr(sys, name, Path(os.devnull).open("w", errors="ignore"))  # noqa: SIM115
@@ -42,6 +45,7 @@ def main() -> None:
             stream.flush()
         except OSError:  # Python would fail again on its way out, and change the exit code
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # or Python would search all that it has loaded for cycles, on its way out
     sys.exit(code)
 
 
