@@ -42,12 +42,6 @@ def test_nothing_is_written(shop, query, held):
     assert (shop.read_bytes(), list(Path().iterdir())) == (saved, [shop])
 
 
-def test_a_missing_file_is_not_created():
-    with pytest.raises(TieoutError, match="there is no file"):
-        verify("duckdb:absent.duckdb:t", "duckdb:absent.duckdb:t")
-    assert not list(Path().iterdir())
-
-
 def test_a_view_reads_its_own_file_where_both_have_one_name():
     for number in (1, 2):
         Path(str(number)).mkdir()

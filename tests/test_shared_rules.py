@@ -101,3 +101,10 @@ def test_no_command_takes_a_url_for_a_file_to_write(command, tieout_cli):
     outcome = tieout_cli(*command)
     assert (outcome.code, "it is a URL" in outcome.err) == (2, True)
     assert {path.name for path in Path().iterdir()} == set(given)
+
+
+@pytest.mark.parametrize("source", ["sqlite:absent.db:t", "duckdb:absent.duckdb:t"])
+def test_a_missing_file_is_not_created(source):
+    with pytest.raises(TieoutError, match="there is no file"):
+        tieout.verify(source, source)
+    assert not list(Path().iterdir())

@@ -55,12 +55,6 @@ def test_nothing_is_written(shop, query):
     assert (shop.read_bytes(), list(Path().iterdir())) == (saved, [shop])
 
 
-def test_a_missing_file_is_not_created():
-    with pytest.raises(TieoutError, match="there is no file"):
-        verify("sqlite:absent.db:t", "sqlite:absent.db:t")
-    assert not list(Path().iterdir())
-
-
 def test_a_wrong_name_or_kind_is_explained(shop):
     with pytest.raises(TieoutError, match="did you mean 'my view'"):
         verify(typed(), f"sqlite:{shop}:my_view")

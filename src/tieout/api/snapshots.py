@@ -1,4 +1,4 @@
-"""Taking a snapshot."""
+"""Taking a snapshot, and comparing with one."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -6,15 +6,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from tieout.api.job import spec_of
+from tieout.api import judging
+from tieout.api.job import Job, spec_of
 from tieout.controls.reading import opened
+from tieout.controls.snapshots.baseline import Baseline
 from tieout.controls.snapshots.take import take
 from tieout.engine import Engine, Progress
 from tieout.model import arguments
 from tieout.model.arguments import Names
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
+from tieout.model.results import TableResult
 from tieout.sources import registry
+from tieout.sources.table import Spec
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,11 @@ def write_snapshot(source: Any, path: Path, options: Options, progress: Progress
         header = take(opened(spec, options, engine), path, options, engine)
     columns = tuple(each.column.name for each in header.columns)
     return Snapshot(path, header.rows, tuple(header.key), columns, tuple(note.message for note in header.notes))
+
+
+def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> judging.Judged:
+    """One side is a snapshot, or both are."""
+    baseline = Baseline(before, job.after, job.options, engine)
+    facts, result.causes = baseline.measure()
+    result.read_rows = judging.keep_rows(baseline.diff, facts)
+    return None, judging.graded(baseline.diff, facts, job.options, result)

@@ -60,10 +60,14 @@ def entry_of(written: dict[str, Any], place: str = "") -> Entry:
     return Entry(table.before, table.after, _options(table, Config(tables=[table]), Path()))
 
 
+def default() -> Path | None:
+    """The config in the working folder."""
+    return next((path for path in map(Path, DEFAULT_NAMES) if path.exists()), None)
+
+
 def found() -> Path:
-    for path in map(Path, DEFAULT_NAMES):
-        if path.exists():
-            return path
+    if path := default():
+        return path
     raise TieoutError("there is no tieout.yml or pipeverify.yml here; `tieout init` writes one, and -c names another")
 
 

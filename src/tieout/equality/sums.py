@@ -10,7 +10,7 @@ from tieout.model.types import NUMERIC, Family
 EXACTLY = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 FLOAT_PLACES = 9  # each float is rounded to this before it is added; NaN and infinity are left out
 _MOST_TEXT_PLACES = 60
-_SAFE_DIGITS = 28  # ten billion numbers of this length still add up within DuckDB's 38 digits
+SAFE_DIGITS = 28  # ten billion numbers of this length still add up within DuckDB's 38 digits
 
 
 def summable(rule: Rule) -> bool:
@@ -26,17 +26,17 @@ def places(rule: Rule) -> int:
 def aggregate(value: str, rule: Rule) -> str:
     """An aggregate over the rule's values, for `total` to read."""
     scale = places(rule)
-    if rule.type.digits and sum(rule.type.digits) <= _SAFE_DIGITS:
+    if rule.type.digits and sum(rule.type.digits) <= SAFE_DIGITS:
         return f"[sum({value})::varchar]"
-    narrow = f"try_cast({value} as decimal({_SAFE_DIGITS},{scale}))" if scale < _SAFE_DIGITS else "null"
+    narrow = f"try_cast({value} as decimal({SAFE_DIGITS},{scale}))" if scale < SAFE_DIGITS else "null"
     text, finite = f"{value}::varchar", "true"
     if rule.type.family is Family.FLOAT:
-        shortest = f"try_cast({text} as decimal({_SAFE_DIGITS},{scale}))"
+        shortest = f"try_cast({text} as decimal({SAFE_DIGITS},{scale}))"
         narrow = shortest
         if rule.type.sql == "DOUBLE":
             narrow = f"if(abs({value}) < 1e6, try_cast({value} as decimal(18,{scale})), {shortest})"
         text, finite = f"printf('%.0f', {value})", f"isfinite({value})"
-        outsized = f"abs({value}) >= 1e{_SAFE_DIGITS - scale}"
+        outsized = f"abs({value}) >= 1e{SAFE_DIGITS - scale}"
     else:
         outsized = f"{narrow} is null"
     units = f"try_cast(split_part({text}, '.', 1) || rpad(split_part({text}, '.', 2), {scale}, '0') as bignum)"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tieout.model.secrets import redact as redact
+from tieout.model.wording import abridged
 
 
 class TieoutError(ValueError):
@@ -40,6 +41,5 @@ def unknown(what: str, name: str, known: Iterable[str], *, place: str = "") -> T
     if nearest := get_close_matches(name.casefold(), names, n=1):
         hint = f"did you mean '{names[nearest[0]]}'?"
     else:
-        listed = list(names.values())
-        hint = "there are: " + ", ".join(listed[:20]) + (", …" if listed[20:] else "") if listed else "it has none"
+        hint = f"there are: {abridged(list(names.values()), 20)}" if names else "it has none"
     return TieoutError(f"unknown {what} '{name}'{f' in {place}' if place else ''}; {hint}")

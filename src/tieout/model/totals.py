@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.wording import trimmed
 
 SECOND = 10**9  # times are nanoseconds since 1970, in UTC
 FORMAT = "fmt"  # the built-in function that writes all places
@@ -129,7 +130,7 @@ def moment(written: str) -> int:
 
 def spelt(time: int) -> str:
     seconds, part = divmod(time, SECOND)
-    return (_1970 + timedelta(seconds=seconds)).isoformat(" ")[:19] + f".{part:09}".rstrip("0").rstrip(".")
+    return trimmed((_1970 + timedelta(seconds=seconds)).isoformat(" ")[:19] + f".{part:09}")
 
 
 def epoch(written: str) -> int:

@@ -20,7 +20,12 @@ def percent(share: Fraction | float) -> str:
         return "under 0.01%"
     if 99.995 <= share < 100:
         return "over 99.99%"
-    return f"{Decimal(round(share * 100)) / 100:,.2f}".rstrip("0").rstrip(".") + "%"
+    return trimmed(f"{Decimal(round(share * 100)) / 100:,.2f}") + "%"
+
+
+def trimmed(number: str) -> str:
+    """Without the zeros at the end of its fraction."""
+    return number.rstrip("0").rstrip(".") if "." in number else number
 
 
 def amount(number: Decimal) -> str:

@@ -1,6 +1,5 @@
 """What a source is asked for, and what it gives back."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -12,6 +11,7 @@ from tieout.engine import Engine, confinement
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.model.files import expanded
 from tieout.model.options import Spelling
 from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Type
 
@@ -36,8 +36,7 @@ class Spec:
 
     @property
     def path(self) -> Path:
-        named = os.path.expanduser(str(self.target))  # noqa: PTH111 (Path's raises on ~$a.xlsx)
-        return confinement.checked((self.base_dir or Path()) / named)
+        return confinement.checked((self.base_dir or Path()) / expanded(str(self.target)))
 
     def existing_file(self) -> Path:
         path = self.path

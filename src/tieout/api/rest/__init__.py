@@ -4,38 +4,32 @@ The table is opened first, so that the API's records can be laid out like it. Bo
 the usual comparison, and so does each list with its child table.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from tieout.api import judging
 from tieout.api.job import Job
 from tieout.api.rest import completeness, lookup
 from tieout.api.rest.lists import Lists
 from tieout.api.rest.routing import Routing
 from tieout.diff.compare import compare
-from tieout.diff.differences import Diff
 from tieout.engine import Engine
 from tieout.equality import names
-from tieout.model.facts import Facts
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import TableResult
 from tieout.model.types import Side
 from tieout.sources.rest import dlt_names
 from tieout.sources.rest.loaded import Loaded
 from tieout.sources.rest.read import Read
+from tieout.sources.table import Spec
 
-Judge = Callable[[Diff, TableResult], list[Finding]]
 _MEMORY_MB = 200  # the API sets the pace, so spilling early costs little
 
 
-def check_load(
-    job: Job, engine: Engine, result: TableResult, judge: Judge
-) -> tuple[Diff, list[tuple[Diff, Facts]], list[Finding]]:
-    """One side of the job is an API. Fills in the result as `judge` does for two tables.
-
-    Gives the differences of the records, those of their lists, and the findings.
-    """
-    assert job.before
+def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> judging.Judged:
+    """One side is an API. Against another API, its records are a plain table."""
+    if before.kind == job.after.kind:
+        return judging.judge_sides(before, job, engine, result)
     engine.start_with_memory(_MEMORY_MB)
-    specs = {Side.BEFORE: job.before, Side.AFTER: job.after}
+    specs = {Side.BEFORE: before, Side.AFTER: job.after}
     api, other = sorted(Side, key=lambda side: specs[side].kind != "api")
     loaded = Loaded(specs[other], engine)
     assert loaded.stored
@@ -57,13 +51,14 @@ def check_load(
     rows = lookup.keep_same_keys(specs, api, options, engine, needs_key=bool(read.sample)) if partial else 0
 
     diff = compare(specs[Side.BEFORE], specs[Side.AFTER], options, engine)
-    found = judge(diff, result)
+    found = judging.judge(diff, result)
     if partial:
         found = completeness.of_part(read, on_server or rows, found, result, options, other)
     result.causes += completeness.lost_pages(diff, api) if options.causes else []
-    lists = Lists(diff, api, routing, judge, result)
+    lists = Lists(diff, api, routing, result)
     found += lists.check(read.records, all_rows)
-    return diff, lists.differing, found
+    result.read_rows = judging.keep_rows(diff, result.facts, lists.differing)
+    return diff, found
 
 
 def _found(typed: tuple[str, ...], columns: list[str]) -> list[str]:

@@ -4,9 +4,10 @@ An item's key is its record's key and its position. Only records that both sides
 so a record that is missing is reported once, and not again for each of its lists.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
+from tieout.api.judging import judge
 from tieout.api.rest import lookup
 from tieout.api.rest.routing import Routing
 from tieout.diff import keyed_rows
@@ -25,15 +26,8 @@ _NUMBER = Type.of("BIGINT")
 
 
 class Lists:
-    def __init__(
-        self,
-        diff: Diff,
-        api: Side,
-        routing: Routing,
-        judge: Callable[[Diff, TableResult], list[Finding]],
-        result: TableResult,
-    ) -> None:
-        self._diff, self._engine, self._routing, self._judge, self._result = diff, diff.engine, routing, judge, result
+    def __init__(self, diff: Diff, api: Side, routing: Routing, result: TableResult) -> None:
+        self._diff, self._engine, self._routing, self._result = diff, diff.engine, routing, result
         self._api, self._other = sorted(Side, key=lambda side: side is not api)
         self.differing: list[tuple[Diff, Facts]] = []
 
@@ -118,7 +112,7 @@ class Lists:
         before, after = (Spec.of_table(tables[side], f"the list {name}") for side in Side)
         diff = compare(before, after, self._routing.of_list(name, given.primary_key), self._engine)
         part, whole = TableResult(name=name, before=None, after=name), self._result
-        found = self._judge(diff, part)
+        found = judge(diff, part)
         assert whole.facts
         assert part.facts
         if part.facts.differing_rows:

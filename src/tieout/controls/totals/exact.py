@@ -5,12 +5,12 @@ from decimal import Decimal
 from tieout.controls.reading import Value, number_text
 from tieout.engine.sql import any_of, case, let, literal, matches
 from tieout.equality import numbers
+from tieout.equality.sums import SAFE_DIGITS
 from tieout.model.totals import Settings, Window, spelt
 from tieout.model.types import NUMBER_TEXT, Family
 from tieout.sources.sums import ONE, Way, float_limit, float_units, last_place, neighbours
 
 NOT_FINITE = "(?i)[-+]?(?:nan|inf|infinity)"
-_SAFE_DIGITS = 28  # ten billion numbers of this length still add up within 38 digits
 
 
 def ways(value: Value, settings: Settings) -> list[Way]:
@@ -22,11 +22,11 @@ def ways(value: Value, settings: Settings) -> list[Way]:
         return [_time(value, settings)]
     if family is Family.FLOAT:
         return _float(sql, places)
-    whole, scale = value.type.digits or (_SAFE_DIGITS, 0)
-    if whole + min(scale, places) < _SAFE_DIGITS:
+    whole, scale = value.type.digits or (SAFE_DIGITS, 0)
+    if whole + min(scale, places) < SAFE_DIGITS:
         rounded = sql if scale <= places else f"{sql}::decimal({whole + 1 + places},{places})"
         return [Way(((f"sum({rounded})", ONE),))]
-    narrow = f"try_cast({sql} as decimal({_SAFE_DIGITS},{min(scale, places)}))"
+    narrow = f"try_cast({sql} as decimal({SAFE_DIGITS},{min(scale, places)}))"
     long = Way(((f"sum({_units_of_text(f'{sql}::varchar', places)})", last_place(places)),))
     return [Way(((f"sum({narrow})", ONE),), f"count({narrow}) < count({sql})"), long] if value.type.digits else [long]
 

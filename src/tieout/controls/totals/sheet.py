@@ -17,6 +17,7 @@ from tieout.equality.sums import EXACTLY
 from tieout.model.facts import Note
 from tieout.model.totals import FORMAT, Request
 from tieout.model.types import NUMERIC, Family, Type
+from tieout.model.wording import trimmed
 from tieout.sources.sums import last_place
 from tieout.sources.table import distinct_names
 
@@ -43,7 +44,7 @@ class Sheet:
             return "" if figure is None else str(figure)
         rounded = figure.quantize(last_place(self.request.settings.shown_places), ROUND_HALF_UP, EXACTLY)
         text = f"{rounded if rounded else abs(rounded):f}"
-        return text if "." not in text or self.request.sums[place - 1].after == FORMAT else text.rstrip("0").rstrip(".")
+        return text if "." not in text or self.request.sums[place - 1].after == FORMAT else trimmed(text)
 
     def to_csv(self) -> str:
         file = io.StringIO()

@@ -19,7 +19,7 @@ from tieout.model.results import RunResult
 
 class Service:
     def __init__(self, folders: Sequence[Path], config: Path | None, seconds: float) -> None:
-        self._config = config or next((path for name in file.DEFAULT_NAMES if (path := Path(name)).exists()), None)
+        self._config = config or file.default()
         self.connections, entries = file.read(self._config) if self._config else ({}, [])
         self._admission = admission.Admission(self.connections, entries)
         self._seconds, self._turn = seconds, threading.Lock()
