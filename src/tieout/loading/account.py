@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pyarrow as pa
 
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, any_of, commas
 from tieout.loading.contract import Contract
 
-_KEYS_AT_A_TIME = 4_000_000
+_KEYS_AT_A_TIME = 16_000_000
 
 
 class Account:
@@ -30,9 +31,8 @@ class Account:
         shares = count // _KEYS_AT_A_TIME + 1
         repeated, _ = engine.store("repeated", "select 0::ubigint as h limit 0")
         for share in range(shares):
-            hashes = f"(select {hash} as h from {self.rows} where reasons is null)"
-            among = f"h % {shares} = {share}"
-            engine.run(f"insert into {repeated} select h from {hashes} where {among} group by h having count(*) > 1")
+            hashes = f"select {hash} as h from {self.rows} where reasons is null and h % {shares} = {share}"
+            engine.run(f"insert into {repeated} from {engine.arrow(_repeated(hashes, engine))}")
         self._suspects, _ = engine.store("suspects", f"from {self._valid} where {hash} in (from {repeated})")
         self._find_duplicates()
 
@@ -69,3 +69,12 @@ class Account:
         self._find_duplicates()
         heirs = f"select line from {earlier} except select line from {self.duplicates}"
         return engine.store("heirs", f"from {self._suspects} where line in ({heirs})")[0]
+
+
+def _repeated(hashes: str, engine: Engine) -> pa.Table:
+    """Sorting them takes a quarter of the time that the engine would take to group them."""
+    (found,) = engine.run(hashes).fetchnumpy().values()
+    found = np.asarray(found)
+    found.sort()
+    twice = np.unique(found[1:][found[1:] == found[:-1]])
+    return pa.table({"h": pa.Array.from_buffers(pa.uint64(), len(twice), [None, pa.py_buffer(twice)])})

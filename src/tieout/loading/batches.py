@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +13,7 @@ from tieout.engine.sql import commas
 from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
 from tieout.loading.prefetch import ahead
+from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import Refused, Target
 
 _PARTS = 4  # into which a refused batch is cut
@@ -27,6 +29,12 @@ def _digest(contract: Contract) -> str:
 
 def _checksum(total: int) -> str:
     return f"{total % (1 << 64):016x}"
+
+
+def _in_order(rows: pa.Table) -> pa.Table:
+    """They are in a few runs already, which NumPy's sort gains from and the engine's does not."""
+    order = np.argsort(np.from_dlpack(rows["line"].combine_chunks()), kind="stable").astype(np.int64)
+    return rows.take(pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)]))
 
 
 def still_hold(batches: Sequence[Batch], wanted: str, contract: Contract, engine: Engine) -> bool:
@@ -47,15 +55,15 @@ class Writer:
         self._contract, self._engine = contract, engine
         self.batches = list(done)
 
-    def write(self, round: int, rows: str, size: int) -> dict[int, str]:
+    def write(self, round: int, rows: str, size: int, checksum: Checksum | None) -> dict[int, str]:
         """Write the rows past the watermark, by their `state`. Gives the lines that the database refused, and why."""
         watermark = max((batch.last_line for batch in self.batches if batch.round == round), default=0)
-        with closing(ahead(self._cut(rows, watermark, size))) as batches:
+        with closing(ahead(self._cut(rows, watermark, size, checksum))) as batches:
             for batch in batches:
                 self._commit(round, batch)
         return {b.last_line: b.refusal for b in self.batches if b.round == round and b.refusal is not None}
 
-    def _cut(self, rows: str, watermark: int, size: int) -> Iterator[pa.Table]:
+    def _cut(self, rows: str, watermark: int, size: int, checksum: Checksum | None) -> Iterator[pa.Table]:
         contract, engine = self._contract, self._engine
         due = engine.rows(f"select distinct line // {size} from {rows} where line > {watermark} and state is not null")
         sent = commas(f"{self._target.sent(name)} as {contract.value(name)}" for name in contract.columns)
@@ -65,7 +73,9 @@ class Writer:
                 f"select line, state = 'missing' as is_new, {_digest(contract)} as digest, {sent} from {rows}"
                 f" where line between {max(watermark + 1, number * size)} and {(number + 1) * size - 1}"
             ).to_arrow_table()
-            yield batch.sort_by("line")  # nearly in order already, which Arrow gains from and the engine does not
+            if checksum:
+                checksum.add(batch.select(contract.values))
+            yield _in_order(batch)
 
     def _commit(self, round: int, rows: pa.Table) -> None:
         """A batch that the database refuses is cut down until the rows at fault stand alone.

@@ -68,7 +68,7 @@ class Load:
         target, result, wanted = self._target, self._result, self._account.wanted
         Ledger(target).exists()
         target.bind(self._contract)
-        held = Held(target, wanted, self._contract, self._engine, target.count())
+        held = Held(target, wanted, self._engine, target.count())
         differences = held.differences(wanted)
         result.inserted, result.updated = self._engine.row(
             f"select count(*) filter (state = 'missing'), count(*) filter (state = 'changed') from {differences}"
@@ -82,8 +82,10 @@ class Load:
         target, account, result = self._target, self._account, self._result
         result.run, done = self._begin()
         writer = batches.Writer(target, result.run, done, self._contract, self._engine)
-        held = Held(target, account.wanted, self._contract, self._engine, target.count())
+        held = Held(target, account.wanted, self._engine, target.count())
         rows = account.wanted
+        # Where the table is to hold just these rows, they are summed while the database is busy with them.
+        checksum = None if held.table_rows else target.checksum(self._engine)
         for round in count():
             differences = held.differences(rows)
             if held.table_rows:
@@ -93,15 +95,15 @@ class Load:
                 )
             else:
                 stated = f"(select *, 'missing' as state from {rows})"
-            if not (refused := writer.write(round, stated, self._settings.batch_rows)):
+            if not (refused := writer.write(round, stated, self._settings.batch_rows, checksum)):
                 break
-            rows = account.refuse(refused)
+            rows, checksum = account.refuse(refused), None
         result.batches, result.skipped_batches = len(writer.batches), len(done)
         result.inserted = sum(batch.inserted for batch in writer.batches)
         result.updated = sum(batch.updated for batch in writer.batches)
         expected = held.table_rows + sum(batch.inserted for batch in writer.batches[len(done) :])
         if writer.batches:  # else nothing was written, and the first reading stands
-            held = Held(target, account.wanted, self._contract, self._engine, max(1, held.table_rows + result.inserted))
+            held = Held(target, account.wanted, self._engine, max(1, expected), checksum)
             differences = held.differences(account.wanted)
         result.table_rows = held.table_rows
         if (lost := expected - held.table_rows - account.count(f"{differences} where state = 'missing'")) > 0:

@@ -7,7 +7,8 @@ from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, any_of, commas, literal
-from tieout.loading.contract import TEXTS, Contract
+from tieout.loading.contract import TEXTS
+from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import Target
 from tieout.model.options import Options, Spelling, Thresholds
 from tieout.model.types import Column, Family, Side, Type
@@ -24,23 +25,32 @@ _NO_DIFFERENCES = "(select 0::bigint as line, '' as state, ['']::varchar[] as re
 class Held:
     """One reading of the target. Rows under other keys neither count nor hide a loss."""
 
-    def __init__(self, target: Target, wanted: str, contract: Contract, engine: Engine, expected_rows: int) -> None:
+    def __init__(
+        self, target: Target, wanted: str, engine: Engine, expected_rows: int, checksum: Checksum | None = None
+    ) -> None:
         """The rows that the table is expected to have only decide how it is read."""
-        self._contract, self._engine = contract, engine
+        self._target, self._contract, self._engine = target, target.contract, engine
         engine.stage(f"Reading {target.label}")
-        self._table, condition = None, None
-        if expected_rows and (count := engine.value(f"select count(*) from {wanted}")):
-            few = count <= _MOST_KEYS_NAMED and count * _LEAST_EXCESS <= expected_rows
-            condition = self._naming(target, wanted) if few else _ALL
-            table = target.read(condition, engine)
-            columns = [replace(column, name=name) for column, name in zip(table.columns, contract.columns, strict=True)]
-            self._table = Table(store=table.store, columns=columns, relation=table.scan())
-        whole = self._table and condition == _ALL
-        self.table_rows: int = engine.value(f"select count(*) from {table.scan()}") if whole else target.count()
+        self._table: Table | None = None
+        self._proven: str | None = None  # rows of which a checksum has shown that they are the table
+        count = engine.value(f"select count(*) from {wanted}") if expected_rows else 0
+        if count and count == expected_rows and (checksum or target.checksum(engine)).proves(wanted, count):
+            self._proven, self.table_rows = wanted, int(count)
+            return
+        few = 0 < count <= _MOST_KEYS_NAMED and count * _LEAST_EXCESS <= expected_rows
+        condition = self._naming(wanted) if few else _ALL
+        table = self._table = self._read(condition) if count else None
+        whole = table if condition == _ALL else None
+        self.table_rows = engine.value(f"select count(*) from {whole.scan()}") if whole else target.count()
 
-    def _naming(self, target: Target, wanted: str) -> str:
+    def _read(self, condition: str) -> Table:
+        table = self._target.read(condition, self._engine)
+        columns = [replace(each, name=name) for each, name in zip(table.columns, self._contract.columns, strict=True)]
+        return Table(store=table.store, columns=columns, relation=table.scan())
+
+    def _naming(self, wanted: str) -> str:
         """A condition that holds for at least the wanted keys."""
-        conditions = []
+        target, conditions = self._target, []
         for name in filter(target.finds_by_text, self._contract.key):
             values = f"select {self._contract.value(name)} from {wanted}"
             quote = None if self._contract.columns[name].type == "integer" else target.literal
@@ -50,6 +60,10 @@ class Held:
     def differences(self, wanted: str) -> str:
         """The wanted rows that are not held as they are: line, reasons, and a state of missing, changed or copied."""
         gone = "'missing' as state, ['the database has no row with this key'] as reasons"
+        if wanted == self._proven:
+            return _NO_DIFFERENCES
+        if self._proven:
+            self._table, self._proven = self._read(_ALL), None
         if self._table is None:
             return f"(select line, {gone} from {wanted})"
         diff = self._compared(wanted, self._table)

@@ -9,9 +9,12 @@ import duckdb
 
 from tieout.engine import Engine, hide_progress_bar
 from tieout.engine.sql import NOT_IN_PARQUET, commas, identifier, literal, parquet
+from tieout.equality import hashing
 from tieout.loading.targets import files
+from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model.errors import TieoutError
+from tieout.model.types import TEXT, Type
 from tieout.sources.table import Table, typed_table
 
 if TYPE_CHECKING:
@@ -111,6 +114,9 @@ class DuckDB(Target):
         self._connection.register(STAGE, rows)
         write()
 
+    def checksum(self, engine: Engine) -> Checksum:
+        return _Checksum(self, engine)
+
     def read(self, condition: str, engine: Engine) -> Table:
         cells = commas(
             f"{self.column(name)}{'::varchar' * (self.types[name] in NOT_IN_PARQUET)} as {self.contract.value(name)}"
@@ -120,6 +126,28 @@ class DuckDB(Target):
         query = f"select {cells} from {self.table} where {condition}"
         self.run(f"copy ({query}) to {literal(str(copy))} (format parquet, compression uncompressed)")
         return typed_table(engine, "duckdb", parquet(copy))
+
+
+class _Checksum(Checksum):
+    """The comparison's own hash, which this database can work out as well as the engine."""
+
+    def __init__(self, target: DuckDB, engine: Engine) -> None:
+        self._target, self._engine = target, engine
+        self._types = {name: Type.of(rules.sql_type) for name, rules in target.contract.columns.items()}
+
+    def proves(self, wanted: str, count: int) -> bool:
+        target = self._target
+        if any(target.types[name] != type.sql for name, type in self._types.items()):
+            return False
+        theirs = target.rows(self._summed(target.column, target.table))
+        return theirs == self._engine.rows(self._summed(target.contract.value, wanted))
+
+    def _summed(self, cell: Callable[[str], str], relation: str) -> str:
+        cells = [
+            (f"({cell(name)} collate {DuckDB.binary})" if type == TEXT else cell(name), type)
+            for name, type in self._types.items()
+        ]
+        return f"select count(*), sum({hashing.of(cells)}) from {relation}"
 
 
 target = DuckDB

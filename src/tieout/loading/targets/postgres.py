@@ -11,6 +11,8 @@ import pyarrow as pa
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
 from tieout.loading.targets import postgres_rows
+from tieout.loading.targets.checksum import Checksum
+from tieout.loading.targets.postgres_checksum import PostgresChecksum
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model.errors import TieoutError
 from tieout.sources.databases import urls
@@ -174,6 +176,10 @@ class Postgres(Target):
             statement.set_options(**{f"adbc.ingest.{name}": value for name, value in options.items()})
             statement.bind_stream(rows.to_reader(_ROWS_AT_A_TIME).__arrow_c_stream__())
             statement.execute_update()
+
+    def checksum(self, engine: Engine) -> Checksum:
+        """Over a connection of its own, which sees only what was committed."""
+        return PostgresChecksum(self, lambda: postgres.Postgres(self._url).opened(self.label, engine), engine)
 
     def read(self, condition: str, engine: Engine) -> Table:
         spec = Spec("url", None, self.label, {"table": self.table}, condition)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas, identifier, literal
 from tieout.equality import names
+from tieout.loading.targets.checksum import Checksum
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.wording import clipped
 from tieout.sources.table import Table
@@ -65,6 +66,9 @@ class Target(ABC):
     @abstractmethod
     def read(self, condition: str, engine: Engine) -> Table:
         """The contract's columns of the rows that meet a condition."""
+
+    def checksum(self, engine: Engine) -> Checksum:
+        return Checksum()
 
     def reason(self, error: Exception) -> str:
         return str(error)
