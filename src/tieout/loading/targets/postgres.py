@@ -14,6 +14,7 @@ from tieout.loading.targets import postgres_rows
 from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.postgres_checksum import PostgresChecksum
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
+from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.sources.databases import urls
 from tieout.sources.databases.backends import postgres
@@ -123,9 +124,7 @@ class Postgres(Target):
 
     def reason(self, error: Exception) -> str:
         said = re.split(r"\s*(?:CONTEXT:|DETAIL: +Failing row)", postgres.Postgres.reason(str(error)))[0]
-        for secret in self._url.secrets:
-            said = said.replace(secret, "***")
-        return said
+        return secrets.without(self._url.secrets, said)
 
     def literal(self, text: str) -> str:
         return PostgresSql(utf8=True).literal(text)
