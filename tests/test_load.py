@@ -137,6 +137,14 @@ def test_duplicates_are_found_across_batches(lite):
     assert (result.verdict, result.conflicts, result.rows[0].conflict) == ("review", 1, True)
 
 
+def test_long_rows_go_in_smaller_batches(lite, monkeypatch):
+    monkeypatch.setattr("tieout.loading.batches._BATCH_BYTES", 10_000)
+    result = load(
+        " ".join(f"{n},{'x' * 1000}" for n in range(40)), lite, {"key": "id", "columns": {"id": "integer", "n": "text"}}
+    )
+    assert (result.verdict, result.loaded, result.batches) == ("pass", 40, 5)
+
+
 def test_loads_at_once_take_turns(db):
     files = [" ".join(f"{id},{n}" for id in range(40)) for n in range(3)]
     with ThreadPoolExecutor(3) as pool:

@@ -308,6 +308,18 @@ def test_texts_of_any_length_in_one_batch():
     assert {row["key0"]: row["hash"] for row in rows} == expected
 
 
+def test_batches_change_neither_hashes_nor_nulls(monkeypatch):
+    ends = [-(2**63), 2**63 - 1, 0, -1, 2**62, -(2**63) + 1]
+    cells = {"id": ends, "text": ["x" * 40, None, "y" * 17, "", None, "z" * 99]}
+    table = parquet(pa.table(cells | {"long": [Decimal("1e25"), None, None, Decimal("1.5"), None, Decimal(0)]}))
+    whole = taken(table)
+    monkeypatch.setattr("tieout.controls.snapshots.hashes._BATCH_BYTES", 150)
+    monkeypatch.setattr("tieout.controls.snapshots.multilinear._STRIP_BYTES", 1)
+    parts = taken(table)
+    assert [column["nulls"] for column in members(parts)[0]["columns"]] == [0, 2, 3]
+    assert tieout.verify(whole, parts).verdict == tieout.verify(whole, table).verdict == "pass"
+
+
 def test_a_stored_version_1_file_still_reads():
     assert members(SAMPLE)[0]["version"] == 1
     assert tieout.verify(SAMPLE, ORDERS.arrow()).verdict == "pass"

@@ -9,13 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tieout.engine import Engine
+from tieout.engine.batching import rows_within
 from tieout.engine.sql import commas
 from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
 from tieout.loading.prefetch import ahead
 from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import Refused, Target
+from tieout.model.types import Type
 
+_BATCH_BYTES = 32 << 20
 _PARTS = 4  # into which a refused batch is cut
 
 
@@ -65,6 +68,8 @@ class Writer:
 
     def _cut(self, rows: str, watermark: int, size: int, checksum: Checksum | None) -> Iterator[pa.Table]:
         contract, engine = self._contract, self._engine
+        cells = [(contract.value(name), Type.of(rules.sql_type)) for name, rules in contract.columns.items()]
+        size = min(size, rows_within(_BATCH_BYTES, cells, rows, engine))
         due = engine.rows(f"select distinct line // {size} from {rows} where line > {watermark} and state is not null")
         sent = commas(f"{self._target.sent(name)} as {contract.value(name)}" for name in contract.columns)
         for place, (number,) in enumerate(sorted(due)):

@@ -78,7 +78,9 @@ class Baseline:
             if reader.is_open(pair, each.read_as):
                 raise open_reading(input.label, reader.column(pair).name, reader.reading(pair))
         key = [reader.pairs[pair.index] for pair in self._plan.key]
-        return parquet(hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)[0])
+        hashed = hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)
+        self._nulls = hashed.nulls
+        return parquet(hashed.file)
 
     def measure(self) -> tuple[Facts, list[Cause]]:
         facts, plan, inputs = measure(self.diff), self._plan, self._sides.inputs
@@ -128,7 +130,8 @@ class Baseline:
     def _totals(self, side: Side) -> list[ControlTotals]:
         found = [(each.nulls, each.total) for each in (self._sides.recorded(pair, side) for pair in self._plan.pairs)]
         if self._reader and side not in self._sides.snapshots:
-            found = hashes.totals(self._reader, [total is not None for _, total in found], self._engine)
+            totals = hashes.totals(self._reader, [total is not None for _, total in found], self._engine)
+            found = list(zip(self._nulls, totals, strict=True))
         return [ControlTotals(nulls, total, None, None) for nulls, total in found]
 
     def _remarks(self) -> Iterator[Note]:

@@ -6,8 +6,11 @@ So it rests on nothing that a library may change, such as how a float is printed
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
+from functools import reduce
+from itertools import compress, islice
+from operator import add, or_
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +18,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tieout.controls.reading import STAND_INS, Reader, Value, number_text
-from tieout.controls.snapshots.multilinear import Sums, Words
+from tieout.controls.snapshots.multilinear import Sums, Words, valid
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
+from tieout.engine.batching import rows_within
 from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import any_of, case, commas, let, literal
 from tieout.equality import nested, numbers, sums, times
@@ -25,7 +29,7 @@ from tieout.model.types import ZONED, Family, Type
 from tieout.sources.snapshot import Recorded
 
 _KEPT_BY_PARQUET = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL.*\)|FLOAT|DOUBLE|BOOLEAN|DATE|TIME.*|BLOB")
-_BATCH_CELLS = 400_000
+_BATCH_ROWS, _BATCH_BYTES = 1 << 15, 16 << 20
 _PLACES = 18  # of an exact number's fraction
 _ENDLESS = 2**63 - 1
 
@@ -41,10 +45,16 @@ def in_order(names: Sequence[str]) -> list[int]:
     return sorted(range(len(names)), key=lambda place: (re.sub("[^a-z0-9]", "", names[place].lower()), names[place]))
 
 
-def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], engine: Engine) -> tuple[Path, int]:
-    """A Parquet file of the rows' keys and hashes, and the number of rows."""
-    cells, marks = [], []
-    for number, place in enumerate(in_order([each.column.name for each in recorded]), 1):
+@dataclass(frozen=True)
+class Hashed:
+    file: Path  # Parquet, of the rows' keys and hashes
+    rows: int
+    nulls: list[int]  # of each column
+
+
+def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], engine: Engine) -> Hashed:
+    cells, marks, order = [], [], in_order([each.column.name for each in recorded])
+    for number, place in enumerate(order, 1):
         cells.append(_parts(reader, reader.pairs[place], recorded[place]))
         marks += _marks(reader, reader.pairs[place], recorded[place], number)
     listed = commas(f"if({test}, '{mark};', '')" for test, mark in marks)
@@ -52,30 +62,52 @@ def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], eng
     selected = [*(_key(reader, pair) for pair in key), *(part for parts in cells for part in parts), marked]
     engine.stage(f"Hashing {reader.input.label}")
     query = f"select {commas(f'{sql} as c{n}' for n, sql in enumerate(selected))} from {reader.rows()}"
-    batches: Any = engine.connection.sql(query).to_arrow_reader(max(4096, _BATCH_CELLS // max(len(cells), 8)))
+    raw = [(pair.raw(reader.side), reader.column(pair).type) for pair in reader.pairs]
+    rows_at_a_time = min(_BATCH_ROWS, rows_within(_BATCH_BYTES, raw, reader.rows(), engine))
+    batches: Any = engine.connection.sql(query).to_arrow_reader(rows_at_a_time)
     fields = [batches.schema.field(place).with_name(f"key{place}") for place in range(len(key))]
     schema = pa.schema([*fields, pa.field("hash", pa.uint64(), nullable=False), ("fine_hash", pa.uint64())])
 
-    def hashed(batch: pa.RecordBatch) -> pa.RecordBatch:
-        arrays, sums = iter(batch.columns), Sums(len(batch))
+    def hashed(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[int]]:
+        arrays, sums, nulls = iter(batch.columns), Sums(len(batch)), [0] * len(cells)
         keys = list(islice(arrays, len(key)))
-        for number, parts in enumerate(cells, 1):
-            sums.add(number, list(islice(arrays, len(parts))))
+        for number, (place, parts) in enumerate(zip(order, cells, strict=True), 1):
+            sums.add(number, found := list(islice(arrays, len(parts))))
+            nulls[place] = _nulls(found)
         hashes, marks = sums.hashes(), next(arrays)
         sums.add(0, [marks])
         fine = hashes if marks.null_count == len(marks) else sums.hashes()
-        return pa.RecordBatch.from_arrays(
-            [*keys, _array(hashes, None), _array(fine, marks.buffers()[0])], schema=schema
-        )
+        kept = [*keys, _array(hashes, None), _array(fine, marks.buffers()[0])]
+        return pa.RecordBatch.from_arrays(kept, schema=schema), nulls
 
-    file, rows = engine.scratch(".parquet"), 0
-    packing = {field.name: "zstd" for field in fields}
-    options = {"compression": packing, "use_dictionary": False, "write_statistics": False, "store_schema": False}
-    with pq.ParquetWriter(file, schema, **options) as writer:
-        for batch in in_parallel(hashed, filter(len, batches), engine):
-            rows += len(batch)
+    file, rows, nulls = engine.scratch(".parquet"), 0, [0] * len(cells)
+    with _writer(file, schema) as writer:
+        for batch, more in in_parallel(hashed, filter(len, batches), engine):
+            rows, nulls = rows + len(batch), list(map(add, nulls, more))
             writer.write_batch(batch)
-    return file, rows
+    return Hashed(file, rows, nulls)
+
+
+def _writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    keys = list(schema)[:-2]
+    steps = {field.name: "DELTA_BINARY_PACKED" for field in keys if pa.types.is_signed_integer(field.type)}
+    return pq.ParquetWriter(
+        file,
+        schema,
+        compression={field.name: "zstd" for field in keys if field.name not in steps},
+        column_encoding=steps,
+        use_dictionary=False,
+        write_statistics=False,
+        store_schema=False,
+        write_batch_size=_BATCH_ROWS,
+    )
+
+
+def _nulls(parts: Sequence[pa.Array]) -> int:
+    """How many cells have none of their parts."""
+    if len(parts) == 1 or not all(part.null_count for part in parts):
+        return int(min(part.null_count for part in parts))
+    return int(len(parts[0]) - reduce(or_, map(valid, parts)).sum())
 
 
 def _array(words: Words, validity: pa.Buffer | None) -> pa.Array:
@@ -151,16 +183,10 @@ def _marks(reader: Reader, pair: Pair, recorded: Recorded, number: int) -> list[
     return marks
 
 
-def totals(reader: Reader, summed: Sequence[bool], engine: Engine) -> list[tuple[int, Decimal | None]]:
-    """Each column's NULLs, and its sum where that is wanted."""
+def totals(reader: Reader, summed: Sequence[bool], engine: Engine) -> list[Decimal | None]:
+    """Each column's sum, where that is wanted."""
     engine.stage(f"Totalling {reader.input.label}")
-    pairs = list(zip(reader.pairs, summed, strict=True))
-    aggregates = commas(
-        f"count_if({reader.value(pair).is_null}), {sums.aggregate(pair.value(reader.side), pair.rule) if add else 0}"
-        for pair, add in pairs
-    )
-    found = engine.row(f"select {aggregates} from {reader.rows()}")
-    return [
-        (nulls or 0, sums.tidy(sums.total(total), pair.rule) if add else None)
-        for (pair, add), nulls, total in zip(pairs, found[::2], found[1::2], strict=True)
-    ]
+    pairs = list(compress(reader.pairs, summed))
+    aggregates = commas(sums.aggregate(pair.value(reader.side), pair.rule) for pair in pairs)
+    found = dict(zip(pairs, engine.row(f"select {aggregates} from {reader.rows()}"), strict=True)) if pairs else {}
+    return [sums.tidy(sums.total(found[pair]), pair.rule) if pair in found else None for pair in reader.pairs]

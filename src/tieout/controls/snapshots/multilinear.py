@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 Words = NDArray[np.uint64]
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_STRIP_BYTES = 2 << 20
 _NAN = 0x7FF8 << 48
 _NULL, _NUMBERS, _LENGTH, _TEXT = 0, 1, 3, 4  # the places of a cell's words
 
@@ -42,7 +43,7 @@ class Sums:
         if array.type == pa.float64():
             floats = words.view(np.float64)
             words = np.where(np.isnan(floats), np.uint64(_NAN), words * (floats != 0))
-        self._sums += _products(column, _NUMBERS + place, words[None])
+        self._sums += _products(column, _NUMBERS + place, words[None], small=not words.max() >> 32)
 
     def _add_texts(self, column: int, array: pa.Array) -> None:
         offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
@@ -50,17 +51,18 @@ class Sums:
         self._sums += _products(column, _LENGTH, left.view(np.uint64)[None], small=True)
         if not (longest := int(left.max())):
             return
-        data = np.concatenate(
-            [np.frombuffer(array.buffers()[2], np.uint8, offsets[-1]), np.zeros(longest + 8, np.uint8)]
-        )
+        data = b"".join([memoryview(array.buffers()[2])[: offsets[-1]], bytes(longest + 8)])
         rows, place = None, _TEXT
         while len(left):  # in strips, so that one long text does not widen all the others
-            width = -(-int(min(left.max(), 2 * left.mean() + 8)) // 8)
+            width = -(-int(min(left.max(), 2 * left.mean() + 8, 8 + _STRIP_BYTES // len(left))) // 8)
             windows = np.ndarray(len(data) - 8 * width + 1, f"V{8 * width}", data, strides=(1,))
             words = np.ascontiguousarray(windows[starts].view("<u8").reshape(-1, width).T, np.uint64)
-            full = int(left.min()) // 8
+            full = min(width, int(left.min(where=left > 0, initial=longest)) // 8)
             words[full:] &= _MASKS.take(np.subtract(left, 8 * np.arange(full, width)[:, None]), mode="clip")
-            self._sums[:, slice(None) if rows is None else rows] += _products(column, place, words)
+            products = _products(column, place, words)
+            if full and not left.all():
+                products *= left > 0
+            self._sums[:, slice(None) if rows is None else rows] += products
             longer = np.flatnonzero(left > 8 * width)
             rows = longer if rows is None else rows[longer]
             starts, left, place = starts[longer] + 8 * width, left[longer] - 8 * width, place + width

@@ -33,16 +33,18 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
 
     reader = Reader(input, [(name, input.column(name).typing) for name in wanted], engine)
     recorded, notes = _settled(reader, options)
-    file, rows = hashes.write(reader, recorded, [reader.pairs[wanted.index(name)] for name in key], engine)
+    hashed = hashes.write(reader, recorded, [reader.pairs[wanted.index(name)] for name in key], engine)
     totals = hashes.totals(reader, [_has_total(each, key) for each in recorded], engine)
     engine.check_inputs_unchanged()
     header = Header(
         taken=datetime.now(UTC).isoformat(timespec="seconds"),
         source=input.label,
         store=input.table.store,
-        rows=rows,
+        rows=hashed.rows,
         key=key,
-        columns=[replace(each, nulls=nulls, total=sum) for each, (nulls, sum) in zip(recorded, totals, strict=True)],
+        columns=[
+            replace(each, nulls=n, total=sum) for each, n, sum in zip(recorded, hashed.nulls, totals, strict=True)
+        ],
         left_out=[name for name in input.names if name not in chosen],
         filtered=input.filtered,
         timezone=options.timezone,
@@ -50,7 +52,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
         titles=titles(input.table),
         notes=input.notes() + notes,
     )
-    snapshot.write(path, header, file)
+    snapshot.write(path, header, hashed.file)
     return header
 
 
