@@ -86,7 +86,7 @@ class Reader:
         return self
 
     def __exit__(self, *_):
-        for server in self._servers:
+        for server in (each for each in self._servers if each.poll() is None):
             os.killpg(server.pid, signal.SIGTERM)
             server.wait()
 

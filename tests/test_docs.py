@@ -156,8 +156,22 @@ def install_entry_points(text):
     (folder / "entry_points.txt").write_text("\n".join(lines))
 
 
+def save(block, reader, shipped):
+    """A page that shows one of the demo's files must show what the demo writes."""
+    name = block.marks["file"]
+    if (shipped / name).exists():
+        assert yaml.safe_load(block.text) == yaml.safe_load((shipped / name).read_text())
+    reader.save(name, block.text)
+
+
 RUN = {"sh": run_shell, "python": run_python}
 VALIDATE = {"yaml": validate_yaml, "json": validate_json, "toml": install_entry_points}
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    demo.write(folder := tmp_path_factory.mktemp("demo"))
+    return folder
 
 
 @pytest.fixture
@@ -173,9 +187,9 @@ def reader(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page.blocks], ids=lambda page: page.name)
-def test_a_page_can_be_followed(page, reader, request, monkeypatch):
+def test_a_page_can_be_followed(page, reader, shipped, request, monkeypatch):
     if not any("tieout demo" in block.text for block in page.blocks if block.language == "sh"):
-        demo.write(Path())
+        shutil.copytree(shipped, ".", dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", "examples")
     printed, outdated = None, []
     for block in page.blocks:
@@ -188,7 +202,7 @@ def test_a_page_can_be_followed(page, reader, request, monkeypatch):
             outdated += [] if shows(block.text, printed) else [(block, printed)]
             printed = None
         elif "file" in block.marks:
-            reader.save(block.marks["file"], block.text)
+            save(block, reader, shipped)
         elif block.language in RUN:
             provide(block.text, request.getfixturevalue, monkeypatch)
             printed = RUN[block.language](block, reader)
