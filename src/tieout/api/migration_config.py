@@ -9,6 +9,7 @@ import yaml
 
 from tieout import sources
 from tieout.api import migration
+from tieout.config.variables import escaped
 from tieout.model.errors import TieoutError, redact
 from tieout.model.options import Options, Spelling
 from tieout.model.wording import printable
@@ -71,7 +72,7 @@ def _written(source: Mapping[str, Any], variable: str | None, folder: Path) -> d
     spec = sources.parse(source, Spelling())
     place = next(key for key in source if key == "path" or registry.by_scheme(key))
     if variable:
-        return {**source, place: f"${{{variable}}}"}
+        return escaped(source) | {place: f"${{{variable}}}"}
     if registry.reads_files(spec.kind) and not spec.path.is_absolute():
-        return {**source, place: os.path.relpath(spec.path, folder)}
-    return dict(source)
+        return escaped({**source, place: os.path.relpath(spec.path, folder)})
+    return escaped(source)

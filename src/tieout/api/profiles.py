@@ -31,6 +31,7 @@ def profile(source: Any, options: Options, progress: Progress | None = None) -> 
     with Engine(options.memory, progress) as engine:
         input = Input(Side.BEFORE, spec, options, engine)
         found, notes = summary(input, options, engine), [note.message for note in input.notes()]
+        engine.check_inputs_unchanged()
     for column in found["columns"].values():
         if engine.read_a_secret and "top" in column:
             column["top"] = []

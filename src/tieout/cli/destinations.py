@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,8 +10,10 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import click
+
 from tieout.model.errors import TieoutError
-from tieout.model.files import check_local, replacing
+from tieout.model.files import Unwritable, check_local, replacing
 
 _MOST_PARTS = 6  # of a label, between colons; a path lies within the first few
 
@@ -21,13 +24,13 @@ def check_writable(paths: Iterable[Path]) -> None:
         check_local(path)
         try:
             if path.is_dir():
-                raise TieoutError(f"cannot write {path}: it is a folder")
+                raise Unwritable(path, "it is a folder")
             if path.exists() and not path.is_file():
                 continue  # a device or pipe
             target = path.resolve()
             tempfile.TemporaryFile(dir=next(folder for folder in target.parents if folder.exists())).close()
         except OSError as error:
-            raise _unwritable(path, error) from error
+            raise Unwritable(path, error) from error
         if target in seen:
             raise TieoutError(f"{path} is named for two outputs")
         seen.add(target)
@@ -85,8 +88,9 @@ def append(path: Path, report: str) -> None:
                 os.truncate(path, size)
             raise
     except OSError as error:
-        raise _unwritable(path, error) from error
+        raise Unwritable(path, error) from error
 
 
-def _unwritable(path: Path, error: OSError) -> TieoutError:
-    return TieoutError(f"cannot write {path}: {error.strerror or error}")
+def show(report: str) -> None:
+    """On stdout, in UTF-8 whatever the terminal's encoding. A program may have put a stream of text in its place."""
+    click.echo(report.encode() if hasattr(sys.stdout, "buffer") else report, nl=False)

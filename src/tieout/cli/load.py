@@ -10,6 +10,7 @@ from tieout.cli import destinations, parsing
 from tieout.cli import options as shared
 from tieout.cli.output import wants_colour
 from tieout.model.errors import needing_extra
+from tieout.model.limits import UPLOAD_MB
 from tieout.reports import Style
 
 
@@ -111,7 +112,7 @@ def runs(target: str, limit: int, format: str) -> int:
 @click.option(
     "--max-upload",
     type=click.IntRange(1),
-    default=200,
+    default=UPLOAD_MB,
     show_default=True,
     metavar="MB",
     help="The largest file to accept.",

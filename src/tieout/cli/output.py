@@ -95,7 +95,7 @@ class Output:
         if self.quiet:
             click.echo(f"Verdict: {run.verdict.upper()}" + " (only a sample)" * any(t.sample for t in run.tables))
         elif self.format != "text" and not in_file:
-            click.echo(report(self.format).encode(), nl=False)  # UTF-8, whatever the terminal's encoding
+            destinations.show(report(self.format))
         elif self.format != "text" or not in_file:
             click.echo(reports.render(run, "text", replace(style, colour=wants_colour())), nl=False)
         if any(table.error for table in run.tables):

@@ -124,7 +124,7 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
     if against:
         return out.deliver(RunResult(results, time.perf_counter() - started))
     if not paths:
-        click.echo(found[0].to_csv().encode(), nl=False)
+        destinations.show(found[0].to_csv())
     return 0
 
 

@@ -16,8 +16,8 @@ from tieout.model.errors import TieoutError
 _STANDARD = "tag:yaml.org,2002:"
 _TAKE_ANY_WORD = ("null", "delimiter")  # where NULL and ~ are what the user means, to the letter
 _DECLARE_BOUNDS = ("expect_change", "expect_row_change")
-_MOST_PARTS = 1_000_000  # aliases can make a short file stand for a boundless one
-_DEEPEST = 20
+MOST_PARTS = 1_000_000  # aliases can make a short file stand for a boundless one
+DEEPEST = 20
 
 
 class Document:
@@ -25,6 +25,7 @@ class Document:
         self.path = path
         self._lines: dict[Location, int] = {}
         self._words: list[tuple[Location, str]] = []
+        self._merged: dict[yaml.Node, dict[str, tuple[yaml.Node, yaml.Node]]] = {}
         root = self._composed()
         self.data = None if root is None else self._plain(root, (), root)
 
@@ -61,8 +62,10 @@ class Document:
 
     def _plain(self, node: yaml.Node, location: Location, start: yaml.Node) -> Any:
         self._lines[location] = start.start_mark.line + 1
-        if len(location) > _DEEPEST or len(self._lines) > _MOST_PARTS:
-            raise self._error(node, "this is nested too deeply, or holds itself")
+        if len(location) > DEEPEST:
+            raise self._error(node, f"this is nested too deeply, or holds itself; the limit is {DEEPEST} levels")
+        if len(self._lines) > MOST_PARTS:
+            raise self._error(node, f"with its aliases written out, this has over the limit of {MOST_PARTS:,} values")
         if not node.tag.startswith(_STANDARD) or "python" in node.tag:
             raise self._error(node, "YAML tags are not supported; put a value that starts with ! in quotes")
         if isinstance(node, yaml.SequenceNode):
@@ -79,8 +82,10 @@ class Document:
 
     def _entries(self, node: yaml.Node, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """A mapping's keys and values, with those that `<<` brings in."""
-        if not isinstance(node, yaml.MappingNode) or depth > _DEEPEST:
+        if not isinstance(node, yaml.MappingNode) or depth > DEEPEST:
             raise self._error(node, "<< takes other mappings only")
+        if node in self._merged:
+            return self._merged[node]
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
@@ -93,6 +98,7 @@ class Document:
             _, merged = own.pop("<<")
             for other in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
                 own = self._entries(other, depth + 1) | own
+        self._merged[node] = own
         return own
 
     def _error(self, node: yaml.Node, message: str) -> TieoutError:

@@ -12,6 +12,17 @@ from tieout.sources.table import table_or_query
 _VARIABLE = re.compile(r"\$\{([^}]*)\}|\$([A-Za-z_]\w*)", re.ASCII)
 _WORD_WITH_VARIABLES = re.compile(rf"\w*(?:(?:{_VARIABLE.pattern})\w*)+", re.ASCII)
 _LEFT_AS_WRITTEN = ("query", "where", "delimiter")  # in SQL, $ has meanings of its own
+_DOLLAR = "${$}"
+
+
+def escaped(source: Mapping[str, Any]) -> dict[str, Any]:
+    """A source as a config must write it, for no part of a name to be taken for a variable."""
+    return {
+        key: re.sub(r"\$(?=[{A-Za-z_])", _DOLLAR, value)
+        if isinstance(value, str) and key not in _LEFT_AS_WRITTEN
+        else value
+        for key, value in source.items()
+    }
 
 
 class Variables:
@@ -37,7 +48,7 @@ class Variables:
 
     def _word(self, word: re.Match[str]) -> str:
         expanded = _VARIABLE.sub(_value, word[0])
-        if expanded != word[0]:
+        if expanded != word[0].replace(_DOLLAR, "$"):
             # A message may quote one part of a source, and a path in its normal form.
             for part in (expanded, redact(expanded), *re.split(":+", expanded)):
                 path = os.path.expanduser(part)  # noqa: PTH111  # Path's raises for an unknown user
@@ -49,6 +60,8 @@ class Variables:
 
 def _value(variable: re.Match[str]) -> str:
     name = variable[1] or variable[2] or ""
+    if variable[0] == _DOLLAR:
+        return "$"
     if name in os.environ:
         return os.environ[name]
     if variable[2] and variable.start():

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from tieout.equality import names, numbers, survey, times
 from tieout.equality.rules import boolean_of_text
 from tieout.equality.shapes import PATTERNS, Reading, Shape
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.limits import DEEPEST_CONDITION
 from tieout.model.options import Options
 from tieout.model.types import NUMBER_TEXT, Column, Family, Type, Typing
 from tieout.sources.table import Spec, stored
@@ -78,6 +80,8 @@ def column_names(sql: str, engine: Engine, what: str = "a condition") -> list[st
 
 
 def parsed(sql: str, engine: Engine, what: str = "a condition") -> Any:
+    with suppress(duckdb.ParserException):  # any other fault is named below
+        engine.statements(f"select {sql}", what, DEEPEST_CONDITION)
     tree = json.loads(engine.value(f"select json_serialize_sql({literal(f'select {sql}')})"))
     statements = tree.get("statements", [])
     node = statements[0]["node"] if len(statements) == 1 else {}

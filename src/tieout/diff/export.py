@@ -8,10 +8,9 @@ import duckdb
 from tieout.diff import formulas
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, order_by
-from tieout.engine import failure
 from tieout.engine.sql import NOT_IN_PARQUET, any_of, commas, identifier, literal
 from tieout.model.errors import TieoutError
-from tieout.model.files import replacing
+from tieout.model.files import Unwritable, replacing
 from tieout.model.types import Family, Side
 from tieout.sources.table import distinct_names
 
@@ -38,7 +37,10 @@ def write(diff: Diff, path: Path, lists: Sequence[Diff] = ()) -> None:
         try:
             diff.engine.run(f"copy ({query}) to {literal(str(scratch))} (format {format}, use_tmp_file false)")
         except duckdb.IOException as error:
-            raise failure(f"cannot write {path}", error) from error
+            if scratch.name not in str(error):  # it is about an input, or a scratch file
+                raise
+            raise Unwritable(path, str(error).rpartition(": ")[2]) from error
+        diff.engine.check_inputs_unchanged()
 
 
 def _stacked(diffs: Sequence[Diff], *, as_text: bool) -> str:

@@ -14,6 +14,7 @@ from tieout.engine.failures import failure, shortage
 from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
+from tieout.model.limits import DEEPEST_QUERY, too_deep
 
 __all__ = ["Engine", "Progress", "failure", "hide_progress_bar", "running"]
 
@@ -59,6 +60,7 @@ class Engine:
         self._watched: dict[Path, tuple[int, ...]] = {}
         self._inputs_checked = False
         self.inputs: list[Path] = []
+        self.read_in_place: dict[str, str] = {}  # the relation of each source that queries read from its own file
         self._arrows: list[str] = []
         self._functions: set[str] = set()
         self._shared: dict[Hashable, Any] = {}
@@ -74,11 +76,11 @@ class Engine:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self.folder = stack.enter_context(scratch_folder())
-            stack.push(self._explain)
             stack.callback(running.discard, self)
             stack.push(self._open)
-            self.connection = duckdb.connect(config={**_SETTINGS, "temp_directory": str(self.folder / "spill")})
+            self.connection = capacity.connect({**_SETTINGS, "temp_directory": str(self.folder / "spill")})
             stack.callback(self._close)
+            stack.push(self._explain)
             self._configure()
             running.add(self)
             self._ending = stack.pop_all()
@@ -122,9 +124,24 @@ class Engine:
         if not self._inputs_checked:
             self.check_inputs_unchanged()
         if isinstance(error, duckdb.Error):
-            raise failure("the comparison could not run", error) from error
+            raise self._damage(error) or failure("the comparison could not run", error) from error
+        if isinstance(error, RecursionError):
+            raise TieoutError("a value or an expression is nested too deeply") from None
         if isinstance(error, OSError):
             raise TieoutError(f"{error.filename or 'the comparison could not run'}: {error.strerror or error}")
+
+    def _damage(self, error: duckdb.Error) -> TieoutError | None:
+        """DuckDB does not say in which file it met bytes that make no sense, so each source is scanned alone."""
+        if isinstance(error, duckdb.DataError | duckdb.BinderException):  # about a value, or about our SQL
+            return None
+        for label, relation in self.read_in_place.items():
+            try:
+                self.run(f"select max(hash(columns(*))) from {relation}")
+            except duckdb.FatalException:
+                return failure(f"cannot read {' or '.join(self.read_in_place)}, as one is damaged", error)
+            except duckdb.Error as own:
+                return failure(f"cannot read {label}: it is damaged", own)
+        return None
 
     def interrupt(self) -> None:
         """End the query that is running, and with it the engine's work, from any thread."""
@@ -165,7 +182,7 @@ class Engine:
                 path.unlink()
         self._open.close()
         self._watched, self.inputs, self._arrows, self._shared = {}, [], [], {}
-        self.read_a_secret = False
+        self.read_a_secret, self.read_in_place = False, {}
 
     def shared(self, key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> T:
         """Something, such as a connection, that is opened once and stays open until the engine ends or is reset."""
@@ -187,6 +204,18 @@ class Engine:
                 if "interrupt" in str(error).lower():  # how DuckDB hands on Ctrl-C
                     raise KeyboardInterrupt from None
                 raise
+
+    def statements(self, sql: str, what: str, deepest: int = DEEPEST_QUERY) -> list[duckdb.Statement]:
+        """A user's SQL, parsed. At the depth that our own is allowed, it could overflow the stack."""
+        self.run(f"set max_expression_depth = {deepest}")
+        try:
+            return self.connection.extract_statements(sql)
+        except duckdb.ParserException as error:
+            if "max_expression_depth" in str(error):
+                raise too_deep(what, deepest) from None
+            raise
+        finally:
+            self.run(f"set max_expression_depth = {_SETTINGS['max_expression_depth']}")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.run(sql).fetchall()

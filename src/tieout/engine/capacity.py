@@ -1,14 +1,16 @@
 """How much memory and how many threads an engine may take here, also in a container or under `ulimit`."""
 
+import os
 import sys
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import duckdb
 
 _DUCKDB_SHARE = 0.8  # its default limit, of the machine's memory or the container's
 _OUTSIDE_MB = 500  # Python, the libraries, and the batches that DuckDB does not count
 _LEAST_MB_PER_THREAD = 125  # with less, DuckDB's operators run out instead of spilling
+_RESERVED_MB_PER_THREAD = 500
 _LEAST_MB_PER_ENGINE = 500
 
 
@@ -39,8 +41,15 @@ def settings(connection: duckdb.DuckDBPyConnection) -> tuple[int, int]:
     return threads, (limit or sys.maxsize) // 1_000_000  # DuckDB cannot read its own spelling of no limit
 
 
+def connect(config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
+    """Under `ulimit`, the stacks and heaps of a thread for each core could take it all before any work began."""
+    if limit := ulimit_mb():
+        config = config | {"threads": max(1, min(os.cpu_count() or 1, limit // _RESERVED_MB_PER_THREAD))}
+    return duckdb.connect(config=config)
+
+
 def here() -> Capacity:
-    with duckdb.connect() as connection:
+    with connect({}) as connection:
         return Capacity.seen_by(connection)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tieout.engine.sql import commas, literal
 from tieout.model.errors import TieoutError
 
-_TUNABLE = ("memory_limit", "threads", "preserve_insertion_order")
+_TUNABLE = ("memory_limit", "threads", "preserve_insertion_order", "max_expression_depth")
 
 
 @dataclass(frozen=True)

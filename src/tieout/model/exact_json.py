@@ -5,6 +5,8 @@ from collections import Counter
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from tieout.model.limits import DEEPEST_VALUE
+
 _FURTHEST_EXPONENT = 400
 
 
@@ -26,13 +28,16 @@ DECODER = json.JSONDecoder(parse_float=Number, object_pairs_hook=_object)
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def canonical(value: Any) -> str:
+def canonical(value: Any, depth: int = 0) -> str:
     """One text for all spellings of a value: fields sorted, null fields absent, numbers plain."""
+    if depth > DEEPEST_VALUE:
+        raise RecursionError  # as the decoder does, at a depth that depends on the version of Python
     if isinstance(value, dict):
-        fields = (f"{_quoted(name)}:{canonical(value[name])}" for name in sorted(value) if value[name] is not None)
+        named = (name for name in sorted(value) if value[name] is not None)
+        fields = (f"{_quoted(name)}:{canonical(value[name], depth + 1)}" for name in named)
         return "{" + ",".join(fields) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(canonical, value)) + "]"
+        return "[" + ",".join([canonical(item, depth + 1) for item in value]) + "]"
     return _plain(value) if isinstance(value, Number) else _quoted(value)
 
 

@@ -1,18 +1,22 @@
-"""The limits on input that several readers share. docs/limits.md states them, and a test holds it to them."""
+"""The limits on input that no one module owns. docs/limits.md states them, and a test holds it to them."""
 
 from tieout.model.errors import TieoutError
 
 MOST_COLUMNS = 10_000
+LONGEST_ROW = 64 << 20  # of delimited text, in characters
+LONGEST_RECORD = 256 << 20  # of JSON
 DEEPEST_VALUE = 200  # lists and objects within each other
+DEEPEST_CONDITION = 200
+DEEPEST_QUERY = 1000  # DuckDB's own default
 FREELY_UNPACKED = 1 << 30
 MOST_GROWTH = 500  # of a packed file beyond that. Tables shrink to a fifth, or if very sparse to a hundredth.
 UPLOAD_MB = 200  # unless the server is told otherwise
 UPLOAD_GROWTH = 20  # what an upload may unpack to, in upload limits
 
 
-def check_columns(label: str, count: int) -> None:
+def check_columns(label: str, count: int, called: str = "columns") -> None:
     if count > MOST_COLUMNS:
-        raise TieoutError(f"{label} has more than the limit of {MOST_COLUMNS:,} columns")
+        raise TieoutError(f"{label} has more than the limit of {MOST_COLUMNS:,} {called}")
 
 
 def check_growth(label: str, packed: int, unpacked: int) -> None:
@@ -21,5 +25,9 @@ def check_growth(label: str, packed: int, unpacked: int) -> None:
         raise TieoutError(f"{label} unpacks to more than the limit of {limit}")
 
 
-def too_deep(label: str) -> TieoutError:
-    return TieoutError(f"{label}: a value is nested too deeply; the limit is {DEEPEST_VALUE} levels")
+def too_deep(what: str, limit: int = DEEPEST_VALUE) -> TieoutError:
+    return TieoutError(f"{what} is nested too deeply; the limit is {limit:,} levels")
+
+
+def too_long(label: str, line: int) -> TieoutError:
+    return TieoutError(f"{label}, line {line}: longer than the limit of {LONGEST_ROW >> 20} MB")

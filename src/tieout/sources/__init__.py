@@ -15,6 +15,7 @@ import duckdb
 
 from tieout.engine import Engine, failure
 from tieout.model.errors import TieoutError, redact, unknown
+from tieout.model.limits import check_columns
 from tieout.model.options import Spelling
 from tieout.sources import registry
 from tieout.sources.table import Spec, Table
@@ -30,6 +31,9 @@ def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
         return spec.target
     with reading(spec, engine):
         table = registry.kind(spec.kind).open_table(spec, engine)
+        check_columns(spec.label, len(table.columns))
+        if table.store in ("parquet", "duckdb"):
+            engine.read_in_place[spec.label] = table.relation
         if not lazily:
             table.fetch()
         return table

@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from tieout.engine import Engine
 from tieout.engine.parallel import in_parallel
-from tieout.sources.csv_layout import LONGEST_ROW, Layout
+from tieout.model.limits import LONGEST_ROW
+from tieout.sources.csv_layout import Layout
 from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 

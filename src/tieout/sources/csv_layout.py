@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tieout.model import limits
 from tieout.model.errors import TieoutError
 from tieout.sources import header
 from tieout.sources.table import Spec
 
-LONGEST_ROW = 64 << 20
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 200
 _DELIMITERS = ",;\t|"
@@ -35,14 +35,14 @@ class Layout:
 def read_rows(
     lines: Iterable[str], delimiter: str, *, spaced: bool = False, strict: bool = True, quoted: bool = True
 ) -> "_csv.Reader":
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_ROW))
     return csv.reader(
         lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict, quotechar='"' if quoted else None
     )
 
 
 def layout_of(path: Path, spec: Spec) -> Layout:
-    lines, mark = _head(path, spec.spelling.header_row or 1)
+    lines, mark = _head(path, spec.label, spec.spelling.header_row or 1)
     delimiter = _NAMED_DELIMITERS.get(spec.spelling.delimiter or "", spec.spelling.delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise TieoutError(f"the delimiter must be one character, not '{delimiter}'")
@@ -55,12 +55,13 @@ def layout_of(path: Path, spec: Spec) -> Layout:
         raise TieoutError(f"{spec.label} has no header on line {spec.spelling.header_row}")
     if layout is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
+    limits.check_columns(spec.label, len(layout.names))
     count = skipped + layout.lines
     offset = mark + len("".join(lines[:count]).encode("utf-8", "surrogateescape"))
     return replace(layout, lines=count, offset=offset)
 
 
-def _head(path: Path, least_lines: int) -> tuple[list[str], int]:
+def _head(path: Path, label: str, least_lines: int) -> tuple[list[str], int]:
     """The first whole lines, and the length of the byte-order mark before them."""
     with path.open("rb") as file:
         mark = 0
@@ -70,9 +71,9 @@ def _head(path: Path, least_lines: int) -> tuple[list[str], int]:
         text = io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape", newline="")
         lines: list[str] = []
         size = 0
-        while (size < _HEAD_BYTES or len(lines) < least_lines + 8) and (line := text.readline(LONGEST_ROW)):
-            if len(line) == LONGEST_ROW:
-                raise TieoutError(f"{path}, line {len(lines) + 1}: longer than the limit of {LONGEST_ROW >> 20} MB")
+        while (size < _HEAD_BYTES or len(lines) < least_lines + 8) and (line := text.readline(limits.LONGEST_ROW)):
+            if len(line) == limits.LONGEST_ROW:
+                raise limits.too_long(label, len(lines) + 1)
             lines.append(line)
             size += len(line)
     return lines, mark

@@ -4,13 +4,15 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, file_literal
 from tieout.model.errors import TieoutError
+from tieout.model.limits import LONGEST_ROW, too_long
 from tieout.model.wording import counted
-from tieout.sources.csv_layout import LONGEST_ROW, Layout, read_rows
+from tieout.sources.csv_layout import Layout, read_rows
 from tieout.sources.table import stored
 from tieout.sources.text import undecodable
 
@@ -26,7 +28,7 @@ def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True
     """Each row below the header, of whatever width, with the line that it starts on."""
     with path.open("rb") as file:
         file.seek(layout.offset)
-        lines: Iterator[str] = io.TextIOWrapper(file, "utf-8", newline="")
+        lines = _lines(io.TextIOWrapper(file, "utf-8", newline=""), label, layout.lines + 1)
         if layout.spaced:  # only one space belongs to the separator, but the csv module would skip them all
             padding = re.compile(f'(?:^|(?<={re.escape(layout.delimiter)} )) (?! *")')
             lines = (padding.sub(_KEPT_SPACE, text) for text in lines)
@@ -41,6 +43,13 @@ def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True
         except csv.Error as error:
             kind = _StrayQuote if cause(error) == _STRAY_QUOTE else TieoutError
             raise kind(f"{label}, line {line}: {cause(error)}") from error
+
+
+def _lines(file: io.TextIOWrapper, label: str, first: int) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW), ""), first):
+        if len(line) == LONGEST_ROW:
+            raise too_long(label, number)
+        yield line
 
 
 def cause(error: csv.Error) -> str:

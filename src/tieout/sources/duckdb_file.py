@@ -111,7 +111,7 @@ def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, 
 
 
 def _one_select(query: str, engine: Engine) -> str:
-    statements = engine.connection.extract_statements(query)
+    statements = engine.statements(query, "a query")
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise not_one_select()
     return statements[0].query

@@ -31,7 +31,8 @@ def blocks(path: Path, engine: Engine, stage: str) -> Iterator[bytes]:
         if not re.match(rb"\{[^\n]*\}\r?\n\{", block):
             return
         while block:
-            yield block + file.readline()
+            # A block that ends within a record is read by neither reader, and the file then as a whole.
+            yield block + file.readline(4 * BLOCK_BYTES)
             block, done = file.read(BLOCK_BYTES), file.tell()
 
 

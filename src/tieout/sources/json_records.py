@@ -13,6 +13,7 @@ from tieout.engine import Engine
 from tieout.model import exact_json
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.model.limits import LONGEST_RECORD, check_columns, too_deep
 from tieout.model.types import Column, Family, Type, Typing
 from tieout.sources.cells import Cells
 from tieout.sources.table import Spec, Table, distinct_names
@@ -20,8 +21,6 @@ from tieout.sources.text import as_utf8, undecodable
 
 SETTINGS = ()
 LARGE_BYTES = 1 << 20
-LONGEST_RECORD = 256 << 20
-MOST_FIELDS = 10_000
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -63,14 +62,13 @@ class _Fields:
         try:
             while batch := list(islice(found, _BATCH_RECORDS)):
                 self.names |= dict.fromkeys(chain.from_iterable(batch))
-                if len(self.names) > MOST_FIELDS:
-                    raise TieoutError(f"{self._label}: its records have more than the limit of {MOST_FIELDS:,} fields")
+                check_columns(self._label, len(self.names), "fields")
                 self.cells.add(len(batch), ([record.get(name) for record in batch] for name in self.names))
             "".join(self.names).encode()
         except UnicodeEncodeError as error:
             raise TieoutError(f"{self._label}: a string has half of a surrogate pair, which is no character") from error
         except RecursionError as error:
-            raise TieoutError(f"{self._label}: a value is nested too deeply") from error
+            raise too_deep(f"{self._label}: a value") from error
 
     def letters(self) -> dict[str, str]:
         return {name: self.cells.letters(position) for position, name in enumerate(self.names)}
@@ -141,7 +139,7 @@ class _Reader:
         unread = len(self._text) - self._at
         if unread > LONGEST_RECORD:
             raise self.error(f"a record is longer than the limit of {LONGEST_RECORD >> 20} MB")
-        if more := self._file.read(max(_BLOCK, unread)):
+        if more := self._file.read(max(_BLOCK, min(unread, LONGEST_RECORD - unread))):
             self._lines_before += self._text.count("\n", 0, self._at)
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)

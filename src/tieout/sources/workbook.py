@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -17,6 +17,7 @@ from tieout.engine import Engine, failure
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
+from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
 from tieout.sources import header, workbook_gaps
 from tieout.sources.cells import BATCH_CELLS, Cells
@@ -57,6 +58,10 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 def _opened(spec: Spec) -> Iterator[CalamineWorkbook]:
     try:
         with spec.existing_file().open("rb") as file:
+            with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as book:  # else the reader says what is wrong
+                parts = book.infolist()
+                check_growth(spec.label, sum(p.compress_size for p in parts), sum(p.file_size for p in parts))
+            file.seek(0)
             yield CalamineWorkbook.from_filelike(file)
     except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError) as error:
         raise failure(f"cannot read {spec.label} as an .xlsx workbook", error) from error

@@ -5,11 +5,12 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -18,11 +19,13 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.sources.databases import waiting
 from tieout.sources.databases.catalog import Relation
 from tieout.sources.databases.dialect import Dialect
 from tieout.sources.databases.fields import Field
 from tieout.sources.table import Spec
 
+T = TypeVar("T")
 _CAUSES = {
     "the login was refused": r"authentication failed|access denied for user \S+ \(|no password|pg_hba|incorrect user",
     "permission was denied": r"denied|insufficient.(privileges|permissions)",
@@ -50,6 +53,8 @@ class Connection(ABC):
     def __init__(self, secrets: Sequence[str] = ()) -> None:
         self._secrets = sorted({form for each in secrets for form in (each, quote(each, safe=""))}, key=len)[::-1]
         self.label, self._show_sql = "", False
+        self.loose_ends: list[Future[object]] = []
+        self._engine: Engine | None = None
 
     @abstractmethod
     def begin(self) -> None:
@@ -80,14 +85,25 @@ class Connection(ABC):
 
     @contextmanager
     def opened(self, label: str, engine: Engine) -> Iterator[Self]:
-        self.label, self._show_sql = label, engine.show_sql
+        self.label, self._show_sql, self._engine = label, engine.show_sql, engine
         try:
             with self.reporting(label):
                 self.begin()
             yield self
         finally:
-            with suppress(*self.errors):
-                self.close()
+            if self.loose_ends:
+                waiting.in_background(self._close_when_idle)
+            else:
+                self._close_when_idle()
+
+    def _close_when_idle(self) -> None:
+        wait(self.loose_ends)
+        with suppress(*self.errors):
+            self.close()
+
+    def stop_if_interrupted(self) -> None:
+        if self._engine:
+            self._engine.stop_if_interrupted()
 
     def show(self, sql: str, label: str | None = None) -> None:
         if self._show_sql:
@@ -137,6 +153,24 @@ class Database(Connection):
     def cancel(self) -> None:
         """Stop the running statement. Called from another thread."""
 
+    def knock(self) -> None:
+        """Log in a second time, and leave. A driver that has time limits of its own need not."""
+
+    def answers(self) -> bool:
+        """A refusal is an answer too."""
+        try:
+            self.knock()
+        except self.errors as error:
+            return not re.search(_CAUSES["it timed out"], str(error), re.I)
+        return True
+
+    def awaited(self, work: Callable[[], T]) -> T:
+        """A call into the driver, which Ctrl-C or a silent server can end."""
+        results: list[T] = []
+        with self.reporting(self.label):
+            waiting.together([(self, lambda: results.append(work()))])
+        return results[0]
+
     @abstractmethod
     def describe_table(self, relation: Relation) -> Description: ...
 
@@ -183,18 +217,7 @@ Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None], bool]  # the 
 
 
 def read_at_once(reads: Sequence[Read]) -> None:
-    """Each server works at the same time. An error in one, or Ctrl-C, stops them all."""
-    with ThreadPoolExecutor(len(reads)) as pool:
-        running = {pool.submit(Database.read, *read): read[0] for read in reads}
-        try:
-            for future in wait(running, return_when=FIRST_EXCEPTION).done:
-                future.result()
-        finally:
-            while unfinished := [future for future in running if not future.done()]:
-                for future in unfinished:
-                    with suppress(Exception):
-                        running[future].cancel()
-                wait(unfinished, timeout=0.2)
+    waiting.together([(read[0], partial(Database.read, *read)) for read in reads])
 
 
 def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tuple[Any, ...]]]:

@@ -10,6 +10,7 @@ from tieout.sources.rest.endpoints import Paginator, Resource
 from tieout.sources.rest.pages import ABSENT, LINK_HEADER, Page, at
 from tieout.sources.rest.transport import Response
 
+MOST_PAGES = 1_000_000
 MOST_EMPTY_PAGES = 1000  # in a row
 MOST_ALIKE_PAGES = 100  # in a row, with the same keys
 _PAGE_SIZES = (10, 20, 25, 30)  # and every multiple of 50
@@ -76,11 +77,8 @@ class Walk:
                 if page.records or page.has_more() or url != page.response.url:
                     self.doubts.append(f"page {number:,} leads back to a page that was read: paging goes in a loop")
                 url = None
-            elif number >= MOST_EMPTY_PAGES and not any(self._sizes[-MOST_EMPTY_PAGES:]):
-                self.doubts.append(f"paging stopped after {MOST_EMPTY_PAGES:,} empty pages in a row")
-                url = None
-            elif alike >= MOST_ALIKE_PAGES:  # a field such as the time of the request hides that they repeat
-                self.doubts.append(f"paging stopped after {alike:,} pages in a row with the same keys")
+            elif limit := self._limit_reached(alike, more=bool(url)):
+                self.doubts.append(f"paging stopped after {limit}")
                 url = None
             elif not url:
                 self._judge_last(page)
@@ -90,6 +88,14 @@ class Walk:
         self.ended = True
         if not self.doubts and self.total != self.received:
             self._look_for_other_pages()
+
+    def _limit_reached(self, alike: int, *, more: bool) -> str | None:
+        number = len(self._sizes)
+        if number >= MOST_EMPTY_PAGES and not any(self._sizes[-MOST_EMPTY_PAGES:]):
+            return f"{MOST_EMPTY_PAGES:,} empty pages in a row"
+        if alike >= MOST_ALIKE_PAGES:  # a field such as the time of the request hides that they repeat
+            return f"{alike:,} pages in a row with the same keys"
+        return f"the limit of {MOST_PAGES:,} pages" if more and number >= MOST_PAGES else None
 
     def _look_for_other_pages(self) -> None:
         """The pages have ended, and no total shows that they were all."""

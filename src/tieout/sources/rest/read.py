@@ -10,6 +10,7 @@ from tieout.engine import Engine
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.exact_json import Number
 from tieout.model.facts import Note
+from tieout.model.limits import too_deep
 from tieout.model.wording import counted
 from tieout.sources.rest import endpoints, repeats
 from tieout.sources.rest.client import Client
@@ -45,7 +46,7 @@ class Read:
         except UnicodeEncodeError:
             raise TieoutError(f"{spec.label}: a string has half of a surrogate pair, which is no character") from None
         except RecursionError:
-            raise TieoutError(f"{spec.label}: a value is nested too deeply") from None
+            raise too_deep(f"{spec.label}: a value") from None
         self.table = self.records.table()
         self.table.primary_key = self._key(spec.label, find_key)
         found = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.model.errors import TieoutError
+from tieout.model import limits
 from tieout.model.facts import Note
 from tieout.model.types import Family
 from tieout.model.wording import counted
@@ -64,8 +64,9 @@ class Level:
 
     def _spread(self, objects: list[Record], around: Path, links: list[Sequence[int]], into: dict[str, Any]) -> None:
         fields = dict.fromkeys(chain.from_iterable(objects))
-        if max(len(fields), len(self.paths), len(self.branches)) > (most := json_records.MOST_FIELDS):
-            raise TieoutError(f"its records have more than the limit of {most:,} fields")
+        limits.check_columns("it", max(len(fields), len(self.paths), len(self.branches)), "fields")
+        if len(around) > limits.DEEPEST_VALUE:
+            raise limits.too_deep("a value")
         for field in fields:
             path = (*around, field)
             name, values = self.layout.name(path), [each.get(field) for each in objects]

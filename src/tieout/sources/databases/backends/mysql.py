@@ -1,8 +1,10 @@
 """MySQL and MariaDB, through PyMySQL with its conversions off: every cell arrives as the server's text."""
 
 import re
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
@@ -15,7 +17,7 @@ from tieout.model import truth
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.totals import Settings
 from tieout.model.types import JSON_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Family, Type
-from tieout.sources.databases import probes
+from tieout.sources.databases import probes, waiting
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, driver
 from tieout.sources.databases.dialect import Dialect
@@ -159,7 +161,11 @@ class MySql(Catalog, Database):
 
     def _connect(self) -> Any:
         url, place = self._url, urlsplit(f"//{self._url.host}")
-        given = {"connect_timeout": 15, "user": url.user or None, "password": url.password.encode()}
+        given = {
+            "connect_timeout": waiting.CONNECT_SECONDS,
+            "user": url.user or None,
+            "password": url.password.encode(),
+        }
         for name, value in url.parameters:
             if name not in _PARAMETERS:
                 raise unknown("parameter", name, _PARAMETERS, place=self.label)
@@ -172,9 +178,16 @@ class MySql(Catalog, Database):
         try:
             address = {"host": place.hostname, "port": place.port or 0, "database": url.database or None}
             raw = {"conv": self._driver.converters.encoders, "use_unicode": False, "autocommit": True}
-            return self._driver.connect(**address, **{"charset": "utf8mb4", **given}, **raw)
+            # The driver's connect_timeout does not cover the login, for which it would wait without end.
+            login = {"charset": "utf8mb4", **given, "read_timeout": given["connect_timeout"]}
+            connection = self._driver.connect(**address, **login, **raw)
         except (ValueError, OSError) as error:
             raise self._driver.InterfaceError(str(error)) from None
+        connection._read_timeout = given.get("read_timeout")
+        for option in ("TCP_KEEPIDLE", "TCP_KEEPINTVL"):  # or a firewall may forget a quiet connection
+            with suppress(AttributeError, OSError):
+                connection._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), waiting.QUIET_SECONDS)
+        return connection
 
     def begin(self) -> None:
         self._connection = self._connect()
@@ -186,7 +199,10 @@ class MySql(Catalog, Database):
     def _described(self, sql: str) -> list[Any]:
         """Run a statement that gives no rows, for the description of its columns."""
         self.show(sql)
-        with self.reporting(self.label), self._connection.cursor() as cursor:
+        return self.awaited(partial(self._execute, sql))
+
+    def _execute(self, sql: str) -> list[Any]:
+        with self._connection.cursor() as cursor:
             cursor.execute(sql)
             return list(cursor._result.fields) if cursor.description else []  # only these tell text from bytes
 
@@ -206,6 +222,9 @@ class MySql(Catalog, Database):
 
     def limit_lock_waits(self, seconds: int) -> None:
         self._described(f"set lock_wait_timeout = {seconds}")
+
+    def knock(self) -> None:
+        self._connect().close()
 
     def cancel(self) -> None:
         with closing(self._connect()) as other:

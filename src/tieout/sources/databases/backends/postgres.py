@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
@@ -13,6 +14,7 @@ from tieout.engine.sql import commas, identifier
 from tieout.model.facts import Note
 from tieout.model.totals import SECOND, Settings, spelt
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Family, Type
+from tieout.sources.databases import waiting
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, Refused, driver
 from tieout.sources.databases.dialect import Dialect, Form, own_form
@@ -203,7 +205,10 @@ class Postgres(Catalog, Database):
 
     def _run(self, sql: str) -> None:
         self.show(sql)
-        with self.reporting(self.label), self._adbc.AdbcStatement(self._connection) as statement:
+        self.awaited(partial(self._execute, sql))
+
+    def _execute(self, sql: str) -> None:
+        with self._adbc.AdbcStatement(self._connection) as statement:
             statement.set_sql_query(sql)
             statement.execute_update()
 
@@ -220,10 +225,11 @@ class Postgres(Catalog, Database):
     def beside(self, other: Database) -> Iterator[None]:
         """Beside a server that uses one core, more workers here would only take from other work."""
         if other.uses_one_core:
-            self._run("savepoint beside; set local max_parallel_workers_per_gather = 0")
+            self._run("set local max_parallel_workers_per_gather = 0")
         yield
         if other.uses_one_core:
-            self._run("rollback to beside")
+            # Going back to a savepoint would give up the locks, which keep a TRUNCATE from emptying the snapshot.
+            self._run("set local max_parallel_workers_per_gather to default")
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         with self._adbc.AdbcStatement(self._connection) as statement:
@@ -237,6 +243,10 @@ class Postgres(Catalog, Database):
 
     def limit_lock_waits(self, seconds: int) -> None:
         self._run(f"set local lock_timeout = '{seconds}s'")
+
+    def knock(self) -> None:
+        with self._driver.connect(uri(self._url)) as database, self._adbc.AdbcConnection(database):
+            pass
 
     def cancel(self) -> None:
         self._connection.cancel()
@@ -305,7 +315,9 @@ def _field(name: str, type_name: str, category: str, modifier: int) -> Field:
 
 def uri(url: Url) -> str:
     login = {"user": url.user, "password": url.password, "dbname": url.database}
-    parameters = {"connect_timeout": "15", "fallback_application_name": "tieout"}
+    parameters = {"connect_timeout": str(waiting.CONNECT_SECONDS), "fallback_application_name": "tieout"}
+    # A firewall may forget a connection that is quiet during a long statement, and tell neither end.
+    parameters |= dict.fromkeys(("keepalives_idle", "keepalives_interval"), str(waiting.QUIET_SECONDS))
     parameters |= {name: value for name, value in login.items() if value} | dict(url.parameters)
     return f"postgresql://{url.host}/?{urlencode(parameters | {'client_encoding': 'UTF8'}, quote_via=quote)}"
 
