@@ -1,23 +1,44 @@
-"""diffly and datacompy as commands: python_peers.py TOOL BEFORE AFTER [KEY]. Exit code 1 means they differ."""
+"""diffly and datacompy as commands: python_peers.py TOOL BEFORE AFTER [KEY]. Exit code 1 means they differ.
+
+Both compare Polars frames, so each format is read in the quickest way that Polars offers.
+"""
 
 import sys
+from pathlib import Path
 
 import polars as pl
 
-tool, *paths = sys.argv[1:4]
-key = sys.argv[4:]
-before, after = (pl.scan_csv(path) if path.endswith(".csv") else pl.scan_parquet(path) for path in paths)
 
-if tool == "diffly":
-    import diffly
+def read(path, *, dates=False):
+    kind = Path(path.removesuffix(".gz")).suffix
+    if kind == ".csv":
+        return pl.scan_csv(path, try_parse_dates=dates)
+    if kind == ".sqlite":
+        return pl.read_database_uri("select * from orders", f"sqlite:///{path}", engine="adbc").lazy()
+    if kind == ".duckdb":
+        import duckdb
 
-    comparison = diffly.compare_frames(before, after, primary_key=key or None)
-    print(comparison.summary())
-    same = comparison.equal()
-else:
+        return duckdb.connect(path, read_only=True).table("orders").pl().lazy()
+    return {".jsonl": pl.scan_ndjson, ".json": pl.read_json, ".xlsx": pl.read_excel}.get(kind, pl.scan_parquet)(path)
+
+
+def are_same(tool, before, after, key):
+    if tool == "diffly":
+        import diffly
+
+        comparison = diffly.compare_frames(before, after, primary_key=key or None)
+        print(comparison.summary())
+        return comparison.equal()
     import datacompy
 
     comparison = datacompy.PolarsCompare(before.collect(), after.collect(), key or before.collect_schema().names())
     print(comparison.report())
-    same = comparison.matches()
-sys.exit(0 if same else 1)
+    return comparison.matches()
+
+
+if __name__ == "__main__":
+    tool, *paths = sys.argv[1:4]
+    before, after = (read(path, dates=paths[1].endswith(".parquet") and path != paths[1]).lazy() for path in paths)
+    if Path(paths[0]).suffix != Path(paths[1]).suffix:  # they would report each type that differs
+        before = before.cast(after.collect_schema())
+    sys.exit(0 if are_same(tool, before, after, sys.argv[4:]) else 1)
