@@ -77,8 +77,8 @@ class Cells:
     def add(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
         self.add_split(rows, map(split, columns))
 
-    def add_split(self, rows: int, columns: Iterable[Mapping[str, pa.Array]]) -> None:
-        """Each column comes as `split` gives it."""
+    def add_split(self, rows: int, columns: Iterable[Mapping[str, pa.Array]], place: int = 0) -> None:
+        """Each column comes as `split` gives it. Batches may come from several threads, each with its `place`."""
         arrays = {"row": pa.nulls(rows, pa.bool_())}  # keeps the count of rows in which all is NULL
         for position, column in enumerate(columns):
             for letter, array in column.items():
@@ -86,7 +86,7 @@ class Cells:
                 self._letters[position].add(letter)
                 if letter == "i" and max(abs(end or 0) for end in pc.min_max(array).as_py().values()) > 2**53:
                     self._beyond_doubles.add(position)
-        self._spool.add(pa.table(arrays))
+        self._spool.add(pa.table(arrays), place)
 
     def letters(self, position: int) -> str:
         """The types that a column has shown so far."""

@@ -15,9 +15,10 @@ class Spool:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._schemas: set[tuple[str, ...]] = set()
-        self.parts: list[Path] = []
+        self.parts: dict[Path, int] = {}
 
-    def add(self, table: pa.Table) -> None:
+    def add(self, table: pa.Table, place: int = 0) -> None:
+        """The parts are read in the order of their places, then in that of their coming."""
         part = self._engine.scratch(".parquet")
         pq.write_table(
             table,
@@ -29,7 +30,9 @@ class Spool:
             write_batch_size=1 << 16,
         )
         self._schemas.add(tuple(table.column_names))
-        self.parts.append(part)
+        self.parts[part] = place
 
     def relation(self) -> str:
-        return parquet(*self.parts, options=f"union_by_name = {len(self._schemas) > 1}")
+        return parquet(
+            *sorted(self.parts, key=self.parts.__getitem__), options=f"union_by_name = {len(self._schemas) > 1}"
+        )

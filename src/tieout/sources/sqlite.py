@@ -10,6 +10,7 @@ from tieout.engine import Engine, confinement, failure
 from tieout.engine.sql import identifier
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import Column, Family, Typing
+from tieout.sources import sqlite_ranges
 from tieout.sources.cells import Cells
 from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_select, table_or_query
 
@@ -52,6 +53,7 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
 
 def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Callable[[str], str] | None) -> Table:
     declared: list[tuple[str, str, int]] = []
+    stored = None
     if query := spec.settings.get("query"):
         if not SELECT.match(query):  # even on a read-only file, ATTACH and VACUUM INTO create others
             raise not_one_select()
@@ -60,9 +62,11 @@ def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Call
         name = _table_name(database, spec)
         declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
         cursor = database.execute(around(identifier(name)) if around else f"select * from {identifier(name)}")
+        stored = identifier(name) if not around and _is_stored(database, name) else None
     names = distinct_names(column[0] for column in cursor.description)
-    cells = Cells(engine)
-    cells.add_rows(cursor, len(names))
+    if not (cells := stored and sqlite_ranges.read(database, stored, [c[0] for c in cursor.description], engine)):
+        cells = Cells(engine)
+        cells.add_rows(cursor, len(names))
     columns, relation = cells.table(names, Typing.DATELESS)
     types = {name: type.upper() for name, type, _ in declared}
     return Table(
@@ -70,6 +74,15 @@ def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Call
         columns=[_as_declared(column, types.get(column.name, "")) for column in columns],
         relation=relation,
         primary_key=tuple(name for name, _, place in sorted(declared, key=lambda column: column[2]) if place),
+    )
+
+
+def _is_stored(database: sqlite3.Connection, name: str) -> bool:
+    """Whether it is neither a view nor virtual."""
+    return bool(
+        database.execute(
+            "select 1 from sqlite_master where name = ? and type = 'table' and rootpage", [name]
+        ).fetchall()
     )
 
 

@@ -1,0 +1,77 @@
+"""A long SQLite table, read in ranges, gives the very cells that it gives row by row."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tieout import TieoutError, sources
+from tieout.engine import Engine
+from tieout.model.options import Spelling
+from tieout.sources import cells, sqlite_ranges
+
+LATE_CELLS = [
+    *("null", "''", "'5'", "5", "5.0", "1e999", "0.1 + 0.2", "-9223372036854775808", "x''", "x'35'", "'Zoë'", "' '"),
+    *("char(30)", "char(31)", "'a' || char(30)", "'a' || char(0) || 'b'", "cast(x'ff' as text)"),
+]
+ROWS = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 20) select i, i, '' , null, i / 3.0 from n"
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine() as engine:
+        yield engine
+
+
+def read(engine):
+    try:
+        table = sources.open_table(sources.parse("sqlite:a.db:t", Spelling()), engine)
+    except TieoutError as error:
+        return str(error)
+    engine.run("set preserve_insertion_order = true")
+    return table.columns, engine.rows(f"from {table.scan()}")
+
+
+def check(script, engine, monkeypatch):
+    with closing(sqlite3.connect("a.db")) as database:
+        database.executescript(script)
+    plain = read(engine)
+    monkeypatch.setattr(sqlite_ranges, "FIRST_ROWS", 3)
+    monkeypatch.setattr(cells, "BATCH_CELLS", 20)
+    assert read(engine) == plain
+
+
+@pytest.mark.parametrize("column", ["i", "s", "empty"])
+@pytest.mark.parametrize("cell", LATE_CELLS)
+def test_a_late_cell_of_any_type(cell, column, engine, monkeypatch):
+    script = f"create table t (id, i, s collate rtrim, empty, f); insert into t {ROWS};"
+    check(f"{script} update t set {column} = {cell} where id = 9", engine, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        "create table t (id integer primary key desc, i numeric, s text, e, f real); create index x on t (f desc)",
+        "create table t (id primary key, i, s, e, f) without rowid",
+        "create table t (id, i, RowID, e, f)",
+        "create table t (id, i, s, e, f, g as (json_quote(s)))",
+        "pragma encoding = 'UTF-16'; create table t (id, i, s, e, f)",
+    ],
+)
+def test_any_kind_of_table(declared, engine, monkeypatch):
+    check(f"{declared}; insert into t {ROWS}; delete from t where id in (4, 5, 11)", engine, monkeypatch)
+
+
+def test_all_ranges_are_of_one_moment(engine, monkeypatch):
+    with closing(sqlite3.connect("a.db", isolation_level=None)) as writer:
+        writer.executescript(f"pragma journal_mode = wal; create table t (id, i, s, e, f); insert into t {ROWS}")
+        before, joined = read(engine), sqlite_ranges._joined
+
+        def meanwhile(*arguments):
+            writer.execute("update t set i = i + 100")
+            return joined(*arguments)
+
+        monkeypatch.setattr(sqlite_ranges, "FIRST_ROWS", 3)
+        monkeypatch.setattr(sqlite_ranges, "_joined", meanwhile)
+        assert read(engine) == before
+        assert writer.execute("select min(i) from t").fetchone() == (101,)
