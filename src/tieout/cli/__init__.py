@@ -17,6 +17,7 @@ from tieout.cli.load import load, runs, serve
 from tieout.cli.mcp import mcp
 from tieout.cli.profile import profile
 from tieout.cli.snapshot import snapshot
+from tieout.cli.spare_pandas import SparePandas
 from tieout.cli.totals import totals
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.files import FULL, remove_unfinished
@@ -36,6 +37,7 @@ def main() -> None:
             setattr(sys, name, Path(os.devnull).open("w", errors="ignore"))  # noqa: SIM115
         elif hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    sys.meta_path.insert(0, SparePandas())
     interrupts.listen(COULD_NOT_RUN)
     code = run(sys.argv[1:])
     interrupts.settle(code)
