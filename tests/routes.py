@@ -1,7 +1,7 @@
 """The ways that the engine has for large tables, opened to small ones."""
 
-from tieout.diff import keys, prints, specimens, twins
-from tieout.sources import csv_blocks, delimited
+from tieout.diff import columnwise, keys, multiset, prints, specimens, twins
+from tieout.sources import csv_blocks, delimited, sqlite_ranges
 
 ROUTES = ("small", "large", "everything")
 
@@ -12,6 +12,9 @@ def take(route, monkeypatch):
         monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(twins, "LEAST_BYTES", 1)
         monkeypatch.setattr(specimens, "LEAST_ROWS", 0)
+        monkeypatch.setattr(sqlite_ranges, "FIRST_ROWS", 1)
+        monkeypatch.setattr(columnwise, "LEAST_COLUMNS", 2 if route == "large" else 1000)
+        monkeypatch.setattr(multiset, "LEAST_ROWS_FOR_TWINS", 1)
         monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
         monkeypatch.setattr(prints, "LEAST_ROWS_FOR_BUCKETS", 0)
         monkeypatch.setattr(prints, "MOST_DIRTY_SHARE", 1 if route == "large" else 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tieout.diff import keys, multiset, prints
+from tieout.diff import columnwise, keys, multiset, prints
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair
 from tieout.engine.sql import any_of, commas
@@ -29,24 +29,28 @@ def match(diff: Diff) -> None:
         + " having nb <> 1 or na <> 1"
         * bool(plan.key),
     )
+    counts = {}
     for side in Side:
         kept = _stored_cells(diff, side, plan.pairs)
-        diff.odd[side], _ = engine.store(
+        diff.odd[side], counts[side] = engine.store(
             "odd", f"select k, {kept} from {rows[side]} where k in (select k from {diff.copies})"
         )
-    links = multiset.link(diff)
+    free = multiset.without_twins(diff, counts)
+    links = multiset.link(diff, free)
     for side, other in ((BEFORE, AFTER), (AFTER, BEFORE)):
         lone = f"k in (select k from {diff.copies} where n{other} = 0)" if plan.key else "true"
         unlinked = f" where rowid not in (select {side} from {links})" if links else ""
-        diff.only[side] = f"(select *, {lone} as lone from {diff.odd[side]}{unlinked})"
-        if links:
+        diff.only[side] = f"(select *, {lone} as lone from {free[side]}{unlinked})"
+        if links or len(plan.pairs) >= columnwise.LEAST_COLUMNS:
             diff.only[side], _ = engine.store("only", f"from {diff.only[side]}")
 
     plain = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
-    diff.live = _differing_pairs(diff, plain) if diff.suspects.everything and plan.key and not links else plan.pairs
+    diff.live = plan.pairs
+    if plan.key and not links and (diff.suspects.everything or len(plan.pairs) >= columnwise.LEAST_COLUMNS):
+        diff.live = _differing_pairs(diff, plain)
     partners = [f"{plain[BEFORE]} b join {plain[AFTER]} a using (k)"] if plan.key else []
     if links:
-        before, after = (multiset.numbered(diff, side) for side in Side)
+        before, after = (multiset.numbered(diff, free[side], side) for side in Side)
         partners.append(f"{links} l join {before} b on b.id = l.b join {after} a on a.id = l.a")
     engine.stage("Comparing cells")
     diff.matched, _ = engine.store(
@@ -83,15 +87,19 @@ def _differing_pairs(diff: Diff, plain: dict[Side, str]) -> list[Pair]:
     others = [pair for pair in diff.plan.pairs if not pair.is_key]
     if not others:
         return diff.plan.pairs
+    if diff.suspects.everything:
+        same = _same_by_hash(diff, plain, others)
+    else:
+        joined = f"(from {plain[BEFORE]} b join {plain[AFTER]} a using (k))"
+        found = columnwise.figures(diff.engine, joined, others, lambda pair: [f"max({pair.judged()})"])
+        same = set(others) - {pair for pair, _, (state,) in found if state}
+    return [pair for pair in diff.plan.pairs if pair not in same]
+
+
+def _same_by_hash(diff: Diff, plain: dict[Side, str], others: list[Pair]) -> set[Pair]:
     sums = []
     for side in Side:
         diff.engine.stage(f"Hashing each column of {diff.plan.inputs[side].label}")
-        hashes = [
-            hashing.of(
-                [("k", _HASH), *pair.parts(side), *[(pair.raw(side), pair.columns[side].type)] * bool(pair.by_value)]
-            )
-            for pair in others
-        ]
+        hashes = [hashing.of([("k", _HASH), *multiset.as_spelt(pair, side)]) for pair in others]
         sums.append(diff.engine.row(f"select {commas(f'sum({each})' for each in hashes)} from {plain[side]}"))
-    same = [pair for pair, before, after in zip(others, *sums, strict=True) if before == after]
-    return [pair for pair in diff.plan.pairs if pair not in same]
+    return {pair for pair, before, after in zip(others, *sums, strict=True) if before == after}

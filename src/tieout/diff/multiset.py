@@ -14,6 +14,7 @@ from tieout.equality import hashing, numbers
 from tieout.model.types import Family, Side, Type
 
 BEFORE, AFTER = Side
+LEAST_ROWS_FOR_TWINS = 20_000
 Parts = list[tuple[str, Type]]
 
 
@@ -24,28 +25,54 @@ class _Round:
     equal_in: Sequence[Pair] = ()
 
 
-def numbered(diff: Diff, side: Side) -> str:
-    return valued(f"(select rowid as id, * from {diff.odd[side]})", diff.plan.pairs, side)
+def as_spelt(pair: Pair, side: Side) -> Parts:
+    """What a hash must cover to show that two cells are the same, and not just equal."""
+    return [*pair.parts(side), *[(pair.raw(side), pair.columns[side].type)] * bool(pair.by_value)]
 
 
-def link(diff: Diff) -> str | None:
+def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
+    """Tables of the odd rows, less those of which both sides have equally many, if that is most of them.
+
+    A key that is on a million rows then costs little more than those of its rows that differ.
+    """
+    engine, pairs = diff.engine, diff.plan.pairs
+    if min(counts.values()) < LEAST_ROWS_FOR_TWINS or not (diff.plan.key or diff.suspects.everything):
+        return diff.odd
+    hashes = {}
+    for side in Side:
+        whole = hashing.of(part for pair in pairs for part in as_spelt(pair, side))
+        hashes[side], _ = engine.store("hashes", f"select id, {whole} as h from {numbered(diff, diff.odd[side], side)}")
+    signed = f"select h, 1 as n from {hashes[BEFORE]} union all select h, -1 from {hashes[AFTER]}"
+    uneven, count = engine.store("uneven", f"select h from ({signed}) group by h having sum(n) <> 0")
+    free = dict(diff.odd)
+    for side in Side if 2 * count <= max(counts.values()) else ():
+        ids = f"select id from {hashes[side]} where h in (from {uneven})"
+        free[side], _ = engine.store("free", f"from {diff.odd[side]} where rowid in ({ids})")
+    engine.drop(uneven, *hashes.values())
+    return free
+
+
+def numbered(diff: Diff, table: str, side: Side) -> str:
+    return valued(f"(select rowid as id, * from {table})", diff.plan.pairs, side)
+
+
+def link(diff: Diff, tables: dict[Side, str]) -> str | None:
     """A table of the linked rows' ids, b and a. None where no rows could be linked."""
     engine = diff.engine
     shared = f"select k from {diff.copies} where nb > 0 and na > 0"
     if not engine.rows(f"{shared} limit 1"):
         return None
+    rows = {side: numbered(diff, tables[side], side) for side in Side}
     links, count = engine.store("links", "select 0::bigint as b, 0::bigint as a limit 0")
     for round in _rounds(diff.plan.pairs, keyed=bool(diff.plan.key)):
         groups = {}
         for side in Side:
             group = hashing.of([("k", Type.of("UBIGINT")), *round.alike(side)])
             free = f"k in ({shared}) and id not in (select {side} from {links})"
-            groups[side], _ = engine.store(
-                "groups", f"select id, {group} as g from {numbered(diff, side)} where {free}"
-            )
+            groups[side], _ = engine.store("groups", f"select id, {group} as g from {rows[side]} where {free}")
         lined_up = [
             f"(select *, row_number() over (partition by g order by {order_by(round.ordered_by, side) or 'id'}) as n"
-            f" from {numbered(diff, side)}"
+            f" from {rows[side]}"
             f" join (from {groups[side]} where g in (select g from {groups[other]})) using (id))"
             for side, other in ((BEFORE, AFTER), (AFTER, BEFORE))
         ]

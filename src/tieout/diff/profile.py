@@ -5,10 +5,13 @@ only for the columns in which something moved.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal, localcontext
+from functools import partial
+from typing import Any
 
+from tieout.diff import columnwise
 from tieout.diff.ambiguity import open_sides
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, State, valued
@@ -56,16 +59,23 @@ def _before(diff: Diff, counted: list[Pair], summed: list[Pair]) -> dict[Pair, t
     wanted, server = list(dict.fromkeys(counted + summed)), diff.plan.inputs[BEFORE].server
     known = server.totals([pair for pair in wanted if not _counts_blanks(pair)], summed) if server else {}
     figures = {pair: (each.nulls, each.nulls, each.total or Decimal(0)) for pair, each in known.items()}
-    if rest := [pair for pair in wanted if pair not in known]:
-        aggregates = commas(
-            f"{_null_counts(pair, BEFORE) if pair in counted else '[0, 0]'},"
-            f" {_total(diff, pair, BEFORE) if pair in summed else 'null'}"
-            for pair in rest
-        )
-        found = diff.engine.row(f"select {aggregates} from {diff.all_rows(BEFORE, rest)}")
-        for pair, (nulls, blanks), total in zip(rest, found[::2], found[1::2], strict=True):
-            figures[pair] = (nulls or 0, blanks or 0, sums.total(total or ()))
+
+    def aggregates(pair: Pair) -> list[str]:
+        return [
+            _null_counts(pair, BEFORE) if pair in counted else "[0, 0]",
+            _total(diff, pair, BEFORE) if pair in summed else "null",
+        ]
+
+    for pair, _, ((nulls, blanks), total) in _of_side(diff, BEFORE, [p for p in wanted if p not in known], aggregates):
+        figures[pair] = (nulls or 0, blanks or 0, sums.total(total or ()))
     return figures
+
+
+def _of_side(
+    diff: Diff, side: Side, pairs: list[Pair], aggregates: columnwise.Aggregates
+) -> Iterator[columnwise.Figures]:
+    rows = diff.all_rows(side, pairs) if pairs else ""
+    return columnwise.figures(diff.engine, rows, pairs, aggregates, count=diff.suspects.rows[side])
 
 
 def has_total(diff: Diff, pair: Pair) -> bool:
@@ -89,32 +99,34 @@ def _null_counts(pair: Pair, side: Side) -> str:
     return f"[count_if({pair.is_null(side)}), count_if({blank})]"
 
 
-def _parts(diff: Diff, facts: Facts, pairs: list[Pair]) -> Iterator[tuple[str, list[Pair], list[Side], str]]:
-    """The tables of differing rows: each with its pairs, its sides, and what its rows are grouped by."""
+def _parts(diff: Diff, facts: Facts, pairs: list[Pair]) -> Iterator[tuple[str, list[Pair], list[Side], str, int]]:
+    """The tables of differing rows: each with its pairs, its sides, what its rows are grouped by, and their number."""
     if facts.removed_rows:
-        yield diff.only_rows(BEFORE), pairs, [BEFORE], "'removed'"
+        yield diff.only[BEFORE], pairs, [BEFORE], "'removed'", facts.removed_rows
     if facts.added_rows:
-        yield diff.only_rows(AFTER), pairs, [AFTER], "if(lone, 'added', 'duplicated')"
+        yield diff.only[AFTER], pairs, [AFTER], "if(lone, 'added', 'duplicated')", facts.added_rows
     for pair in pairs:
         column = facts.columns[pair.index]
-        if column.changed or column.tolerated:
-            step = f"if({pair.changed}, 'changed', 'tolerated')"
+        if count := column.changed + column.tolerated:
             rows = f"(from {diff.matched} where {pair.state} >= {State.TOLERATED:d})"
-            yield valued(rows, [pair], *Side), [pair], list(Side), step
+            yield rows, [pair], list(Side), f"if({pair.changed}, 'changed', 'tolerated')", count
 
 
 def _movements(diff: Diff, facts: Facts, pairs: list[Pair]) -> dict[Pair, _Movement]:
     moved = {pair: _Movement() for pair in pairs}
-    for relation, part, sides, step in _parts(diff, facts, pairs):
-        cells = [(pair, side) for pair in part for side in sides]
-        aggregates = commas(f"{_null_counts(pair, side)}, {_total(diff, pair, side)}" for pair, side in cells)
-        for name, *found in diff.engine.rows(f"select {step}, {aggregates} from {relation} group by 1"):
-            for (pair, side), (nulls, blanks), total in zip(cells, found[::2], found[1::2], strict=True):
+    for relation, part, sides, step, count in _parts(diff, facts, pairs):
+        rows, aggregates = valued(relation, part, *sides), partial(_measures, diff, sides)
+        for pair, name, found in columnwise.figures(diff.engine, rows, part, aggregates, by=step, count=count):
+            for side, (nulls, blanks), total in zip(sides, found[::2], found[1::2], strict=True):
                 sign = 1 if side is AFTER else -1
                 moved[pair].nulls += sign * (nulls or 0)
                 moved[pair].blanks += sign * (blanks or 0)
                 moved[pair].total[name] += sign * sums.total(total or ())
     return moved
+
+
+def _measures(diff: Diff, sides: list[Side], pair: Pair) -> list[str]:
+    return [each for side in sides for each in (_null_counts(pair, side), _total(diff, pair, side))]
 
 
 def _null_rate_may_alarm(diff: Diff, more_nulls: int) -> bool:
@@ -139,27 +151,31 @@ def _category(pair: Pair, side: Side) -> str:
     return pair.parts(side, folded=True)[0][0]
 
 
+def _of_categories(
+    engine: Engine, relation: str, pairs: list[Pair], side: Side, aggregate: Callable[[str], str]
+) -> dict[Pair, Any]:
+    """An aggregate of each pair's categories. Where there are no rows, a pair may have none."""
+    found = columnwise.figures(
+        engine, valued(relation, pairs, side), pairs, lambda pair: [aggregate(_category(pair, side))]
+    )
+    return {pair: figure for pair, _, (figure,) in found}
+
+
 def _few_valued(engine: Engine, relation: str, pairs: list[Pair], most: int) -> list[Pair]:
     """The pairs that the first rows of `before` do not already show to have many values."""
-    if not pairs:
-        return []
-    lists = commas(f"len(list_distinct(list({_category(pair, BEFORE)})))" for pair in pairs)
-    found = engine.row(f"select {lists} from (from {valued(relation, pairs, BEFORE)} limit {_SAMPLE_ROWS})")
-    return [pair for pair, count in zip(pairs, found, strict=True) if (count or 0) <= most]
+    first = f"(from {relation} limit {_SAMPLE_ROWS})"
+    counts = _of_categories(engine, first, pairs, BEFORE, lambda value: f"len(list_distinct(list({value})))")
+    return [pair for pair in pairs if (counts.get(pair) or 0) <= most]
 
 
 def may_have_other_categories(engine: Engine, suspects: dict[Side, str], pairs: list[Pair], most: int) -> list[Pair]:
     """A value that the suspects of both sides hold can be neither new nor gone."""
-    if not (pairs := _few_valued(engine, suspects[BEFORE], pairs, most)):
-        return []
-    held = [
-        engine.row(
-            f"select {commas(f'sum(distinct {hashing.of([(_category(pair, side), TEXT)])})' for pair in pairs)}"
-            f" from {valued(suspects[side], pairs, side)}"
-        )
+    pairs = _few_valued(engine, suspects[BEFORE], pairs, most)
+    before, after = (
+        _of_categories(engine, suspects[side], pairs, side, lambda v: f"sum(distinct {hashing.of([(v, TEXT)])})")
         for side in Side
-    ]
-    return [pair for pair, before, after in zip(pairs, *held, strict=True) if before != after]
+    )
+    return [pair for pair in pairs if before.get(pair) != after.get(pair)]
 
 
 def _categories(diff: Diff, pairs: list[Pair], columns: dict[Pair, ColumnFacts]) -> None:
@@ -206,22 +222,20 @@ def _control_totals(diff: Diff, side: Side) -> dict[Pair, ControlTotals]:
     diff.engine.stage(f"Totalling {input.label}")
     summed, ranged = [p for p in pairs if has_total(diff, p)], [p for p in pairs if p.rule.type.family in _ORDERED]
     figures = input.server.totals(pairs, summed, ranged) if input.server else {}
-    if rest := [pair for pair in pairs if pair not in figures]:
-        aggregates = commas(_controls(diff, pair, side) for pair in rest)
-        found = diff.engine.row(f"select {aggregates} from {diff.all_rows(side, rest)}")
-        for pair, nulls, total, ends in zip(rest, found[::3], found[1::3], found[2::3], strict=True):
-            figures[pair] = ControlTotals(nulls or 0, None if total is None else sums.total(total), *ends)
+    rest = [pair for pair in pairs if pair not in figures]
+    for pair, _, (nulls, total, ends) in _of_side(diff, side, rest, lambda pair: _controls(diff, pair, side)):
+        figures[pair] = ControlTotals(nulls or 0, None if total is None else sums.total(total), *ends)
     return {
         pair: each if each.total is None else replace(each, total=sums.tidy(each.total, pair.rule))
         for pair, each in figures.items()
     }
 
 
-def _controls(diff: Diff, pair: Pair, side: Side) -> str:
+def _controls(diff: Diff, pair: Pair, side: Side) -> list[str]:
     ends = "[null, null]"
     if pair.rule.type.family in _ORDERED:
         size, cell = pair.order(side)[0], pair.raw(side)
         if pair.rule.type == NUMBER_TEXT:
             size = f"if(isfinite({size}), {size}, null)"
         ends = f"[{commas(printed(f'arg_{end}({cell}, {size})', pair.columns[side].type) for end in ('min', 'max'))}]"
-    return f"count_if({pair.is_null(side)}), {_total(diff, pair, side)}, {ends}"
+    return [f"count_if({pair.is_null(side)})", _total(diff, pair, side), ends]
