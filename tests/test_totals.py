@@ -274,6 +274,13 @@ def test_labels_that_differ_by_an_apostrophe():
     assert ours.against(text_file("g,row_count,v\n=a,1,1\n'=a,1,2\n")).verdict == "pass"
 
 
+def test_a_function_before_the_sum_hides_no_difference():
+    ours, theirs = (tieout.totals(parquet({"v": [2**53 + last]}), sum="v{_ / 100}") for last in (0, 1))
+    assert raised(ours.against(text_file(theirs.to_csv()))) == {"coverage"}
+    for cells in ([10**14], [Decimal("123456789.123456789")], [1e20]):
+        assert tieout.totals(parquet({"v": cells}), sum="v{_ / 100}").notes == []
+
+
 def test_a_function_after_the_sum_hides_no_difference():
     table = parquet({"v": [2**53 + 1]})
     ours = tieout.totals(table, sum="v{;_ / 100},w:v{;(_ + 1) / 8 / 2}")

@@ -27,7 +27,7 @@ VARIANTS = {
 }
 FUNCTIONS = {
     "by": "REGION:region,big:qty{_ > 7}",
-    "sum": "AMOUNT:amount{doubled;_ + 1},qty{_ = 7},gift,weight{;fmt}",
+    "sum": "AMOUNT:amount{doubled;_ + 1},qty{_ = 7},gift,weight{;fmt},tier{_ / 3}",
     "deleted": "tier{_ > 5}",
     "window": "at 2010-01-01 2026-03-01",
     "where": "amount < 1",

@@ -35,7 +35,7 @@ def pair(before: Iterable[str], after: Iterable[str]) -> dict[str, str]:
 
 def find(typed: str, names: Sequence[str]) -> str | None:
     """The column that a user means by a name."""
-    return pair([typed], names).get(typed)
+    return typed if names.count(typed) == 1 else pair([typed], names).get(typed)
 
 
 def renamed(before: str, after: str) -> bool:

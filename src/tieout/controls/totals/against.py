@@ -127,11 +127,13 @@ def _added(one: Figure, other: Figure) -> Figure:
 
 def _agree(ours: Sheet, place: int, own: Figure, theirs: Figure) -> bool:
     """Their figure is ours in full, as a query gives it, or as a file of ours has it."""
+    if own == theirs:
+        return True
     if not (isinstance(own, Decimal) and isinstance(theirs, Decimal)):
-        return own == theirs or (isinstance(own, str) and formulas.guarded(own) == theirs)
+        return isinstance(own, str) and formulas.guarded(own) == theirs
     if ours.request.sums[place - 1].after not in (None, FORMAT):  # engines divide to different lengths
         return ours.written(own, place) == ours.written(theirs, place)
-    return theirs in (own, Decimal(ours.written(own, place)))
+    return theirs == Decimal(ours.written(own, place))
 
 
 def _shown(figure: Figure) -> str | None:

@@ -7,7 +7,7 @@ from tieout.engine.sql import any_of, case, let, literal, matches
 from tieout.equality import numbers
 from tieout.equality.sums import SAFE_DIGITS
 from tieout.model.totals import Settings, Window, spelt
-from tieout.model.types import NUMBER_TEXT, Family
+from tieout.model.types import EXACT, NUMBER_TEXT, Family
 from tieout.sources.sums import ONE, Way, float_limit, float_units, last_place, neighbours
 
 NOT_FINITE = "(?i)[-+]?(?:nan|inf|infinity)"
@@ -70,6 +70,15 @@ def unsummed(value: Value) -> tuple[str, str] | None:
     tests = [f"not isfinite({value.sql})"] * (value.type.family in (Family.FLOAT, Family.TIMESTAMP))
     tests += [unreadable(value)] if value.rest else []
     return (any_of(tests), f"coalesce({value.sql}::varchar, {value.rest or 'null'})") if tests else None
+
+
+def coarse(cell: Value, result: Value, settings: Settings) -> str | None:
+    """Whether a function has made a double of an exact number, and may have lost a digit that a sum would show."""
+    if cell.type.family not in EXACT or result.type.family is not Family.FLOAT:
+        return None
+    places = settings.float_places
+    own = cell.type.digits[1] if cell.type.digits else places
+    return f"abs({cell.sql}::double) >= 1e{15 - own} and abs({result.sql}) >= 1e{15 - places}"
 
 
 def unreadable(value: Value) -> str:

@@ -155,6 +155,8 @@ class Query:
 
         try:
             tree = inlined(exp.paren(sqlglot.parse_one(expression, read="duckdb")), 0)
+            for division in list(tree.find_all(exp.Div)):  # DuckDB divides in doubles, and MySQL to four places
+                division.left.replace(exp.cast(division.left, "double"))
             self._sums.adapt(tree)
             for column in list(tree.find_all(exp.Column)):
                 name = sources.get(names.find(column.name, list(sources)) or "", column.name)

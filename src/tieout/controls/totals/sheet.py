@@ -1,9 +1,10 @@
 """Totals as they are handed over: in order, at their places, and as CSV."""
 
 import csv
-import io
 from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from tieout.controls.reading import Value
@@ -38,23 +39,27 @@ class Sheet:
     def columns(self) -> list[str]:
         return header(self.request)
 
+    @cached_property
+    def _last_place(self) -> Decimal:
+        return last_place(self.request.settings.shown_places)
+
     def written(self, figure: Figure, place: int) -> str:
         """The figure in that place of a group's list."""
         if not isinstance(figure, Decimal):
             return "" if figure is None else str(figure)
-        rounded = figure.quantize(last_place(self.request.settings.shown_places), ROUND_HALF_UP, EXACTLY)
+        rounded = figure.quantize(self._last_place, ROUND_HALF_UP, EXACTLY)
         text = f"{rounded if rounded else abs(rounded):f}"
         return text if "." not in text or self.request.sums[place - 1].after == FORMAT else trimmed(text)
 
     def to_csv(self) -> str:
-        file = io.StringIO()
+        lines: list[str] = []
+        # Only a writer that ends its lines so quotes both \r and \n.
+        file = SimpleNamespace(write=lambda line: lines.append(line[:-2]))
         writer = csv.writer(file, delimiter=self.request.settings.delimiter, lineterminator="\r\n")
-        lines = []
-        rows = ([*group, *map(self.written, figures, range(len(figures)))] for group, figures in self.groups.items())
-        for row in (self.columns, *rows):
-            writer.writerow(map(guarded, row))
-            lines.append(file.getvalue()[:-2])  # only a writer that ends its lines so quotes both \r and \n
-            file.truncate(file.seek(0))
+        writer.writerow(map(guarded, self.columns))
+        for group, figures in self.groups.items():
+            texts = [guarded(f) if isinstance(f, str) else self.written(f, place) for place, f in enumerate(figures)]
+            writer.writerow([*map(guarded, group), *texts])
         return "\n".join([*lines, ""])
 
 

@@ -95,6 +95,9 @@ class _Summing:
             for use, weight in terms
         ]
         summed = {use for terms in sums for use, _ in terms}
+        self._coarse = {
+            use.name: test for use in summed if (test := exact.coarse(cells[use], values[use], request.settings))
+        }
         # What is not a value must be noticed: in a sum, and ahead of a function or a window, which would hide it.
         self._checks = [(use.name, *found, True) for use in summed if (found := exact.unsummed(values[use]))]
         self._checks += [
@@ -114,17 +117,21 @@ class _Summing:
     def run(self) -> None:
         rows = self._grouped()
         request, width = self._tally.request, len(self._keys)
-        weights = [(place, weight * own) for place, weight, ways in self._terms for _, own in ways[0].terms]
+        weights = [
+            (place + 1, weight * own, bool(self._partials.count) and place not in self._partials.terms)
+            for place, weight, ways in self._terms
+            for _, own in ways[0].terms
+        ]
         odd: Counter[str] = Counter()
         for row in rows:
             if request.deleted and self._is_deleted(row[len(request.groups)], request.deleted.target):
                 continue
             copies = int(row[width - 1]) if self._partials.count else 1
             figures: list[Any] = [row[width] * copies, *[None] * len(request.sums)]
-            for (place, weight), text in zip(weights, row[width + 1 :], strict=False):
+            for (place, weight, per_copy), text in zip(weights, row[width + 1 :], strict=False):
                 if text is not None:
-                    part = Decimal(text) * weight * (1 if place in self._partials.terms else copies)
-                    figures[place + 1] = (figures[place + 1] or 0) + part
+                    part = Decimal(text) * (weight * copies if per_copy else weight)
+                    figures[place] = part if figures[place] is None else figures[place] + part
             if copies:
                 self._tally.add(row[: len(request.groups)], figures)
             for (name, _, _, in_sum), (count, unreadable) in zip(self._checks, row[-1] or (), strict=False):
@@ -134,9 +141,18 @@ class _Summing:
                         f"{self._label}: a cell of '{name}' is no number or time; {advice}", detail=unreadable
                     )
                 odd[name] += count * copies
+        self._note_what_is_unseen(odd)
+
+    def _note_what_is_unseen(self, odd: Counter[str]) -> None:
         for name, count in sorted((+odd).items()):
             left_out = f"{counted(count, 'value')} of '{name}' {'is' if count == 1 else 'are'} NaN or infinite"
             self._tally.notes.append(Note(f"{self._label}: {left_out}, and in no sum", unchecked=True))
+        for name, test in sorted(self._coarse.items()):
+            if self._engine.rows(f"select 1 from (from {self._relation}) where {test} limit 1"):
+                lossy = f"the function before the sum of '{name}' gives a float, which cannot hold all a cell's digits"
+                self._tally.notes.append(
+                    Note(f"{self._label}: {lossy}, so a difference could go unseen", unchecked=True)
+                )
 
     def _grouped(self) -> list[tuple[Any, ...]]:
         """The keys' labels, the count, each term, the doubts, and what the checks found if they found anything."""
