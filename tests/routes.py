@@ -1,7 +1,7 @@
 """The ways that the engine has for large tables, opened to small ones."""
 
 from tieout.diff import columnwise, keys, multiset, prints, specimens, twins
-from tieout.sources import csv_blocks, delimited, sqlite_ranges
+from tieout.sources import csv_blocks, delimited, json_blocks, json_records, sqlite_ranges
 
 ROUTES = ("small", "large", "everything")
 
@@ -10,6 +10,8 @@ def take(route, monkeypatch):
     if route != "small":
         monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
         monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
+        monkeypatch.setattr(json_records, "LARGE_BYTES", 0)
+        monkeypatch.setattr(json_blocks, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(twins, "LEAST_BYTES", 1)
         monkeypatch.setattr(specimens, "LEAST_ROWS", 0)
         monkeypatch.setattr(sqlite_ranges, "FIRST_ROWS", 1)

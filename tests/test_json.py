@@ -7,7 +7,7 @@ import pytest
 from helpers import parquet, raised, text_file
 
 from tieout import TieoutError, verify
-from tieout.sources import json_blocks, json_records
+from tieout.sources import json_records
 
 
 def lines(*records):
@@ -97,52 +97,3 @@ def test_a_broken_file_is_refused(fault):
     content, message = BROKEN[fault]
     with pytest.raises(TieoutError, match=message):
         verify(value("1"), text_file(content, ".json"))
-
-
-USUAL = '{"i": 1, "n": 1.5, "s": "a", "l": true, "none": null}'
-UNUSUAL = [
-    '{"n": 0.10000000000000000001, "i": -9223372036854775808, "s": "2026-01-01"}',
-    '{"s": "\\"n\\": 7, \\u0000\\ud83d\\ude00", "n" : -1E+2}\r',
-    '{"n": 9007199254740993}',
-    '{"n": 1e999}',
-    '{"\\u006e": 2.5}',
-    '{"n": NaN}',
-    '{"n": Inf}',
-    '{"n": "1.5"}',
-    '{"n": 01.5}',
-    '{"i": 1.0}',
-    '{"i": 9223372036854775808}',
-    '{"s": 1, "l": 1}',
-    '{"none": 1, "new": {"n": 3}}',
-    '{"n": null, "n": 2}',
-    '{"s": "\\udc00"}',
-    '{"s": "a\tb"}',
-    '{"n": 1}{"n": 2}\n',
-    '{"n":\n2}',
-    '{"n": 1}\0{"n": 2}',
-    '{"n": 1} null {}',
-    "{}",
-    "null",
-]
-
-
-@pytest.mark.parametrize("line", UNUSUAL)
-def test_reading_in_blocks_agrees_with_the_exact_reader(line, monkeypatch):
-    file = lines(*[USUAL] * 6, line, USUAL)
-
-    def read():
-        try:
-            rows = verify(file, lines('{"i": 0, "n": 0.5, "s": "", "l": false, "none": 0}')).differing_rows()
-        except TieoutError as error:
-            return str(error)
-        return sorted(map(repr, rows.to_pylist()))
-
-    exact = read()
-    monkeypatch.setattr(json_records, "LARGE_BYTES", 0)
-    monkeypatch.setattr(json_blocks, "FIRST_BYTES", 100)
-    assert read() == exact
-
-
-def test_arrow_takes_usual_lines_and_keeps_their_digits():
-    rows, columns = json_blocks.parse(f"{USUAL}\n{UNUSUAL[0]}\n".encode(), dict(i="i", n="n", s="s", l="l", none=""))  # noqa: C408
-    assert (rows, columns[1]["n"].to_pylist()) == (2, ["1.5", "0.10000000000000000001"])

@@ -1,76 +1,66 @@
-"""Reading blocks of JSON Lines with Arrow, on all cores.
+"""A large JSON file in blocks of whole records, which can be read on all cores."""
 
-Only lines of one flat object each are read here, with fields and types that earlier lines had.
-Any other block is left to the exact reader, which either makes sense of it or names the line.
-"""
-
-import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
-
 from tieout.engine import Engine
+from tieout.sources.json_outline import Block, whole_records
 
-FIRST_BYTES = 1 << 17  # read by the exact reader, to learn the fields
 BLOCK_BYTES = 4 << 20
-Parsed = tuple[int, list[dict[str, pa.Array]]]  # the number of rows, and each field as `cells.split` gives it
+_LONGEST_RECORD = 16 << 20
+_EDGE_BYTES = 4096
+_SPACE = rb"[ \t\r\n]*"
+_START = re.compile(rb'(?:\xef\xbb\xbf)?%b(?:(?:\{%b"([^"\\\x00-\x1f]*)"%b:%b)?(\[)%b)?(?=\{)' % ((_SPACE,) * 5))
 
-_TYPES = {"": pa.null(), "s": pa.string(), "i": pa.int64(), "l": pa.bool_(), "n": pa.float64(), "in": pa.float64()}
+
+class Irregular(Exception):
+    """The file must be read as a whole, which names the line of any fault."""
 
 
-def blocks(path: Path, engine: Engine, stage: str) -> Iterator[bytes]:
-    """Runs of whole lines. Nothing, unless the file begins with several lines that are objects."""
-    size, done = path.stat().st_size, 0
+@dataclass(frozen=True)
+class Layout:
+    offset: int  # of the first record
+    listed: bool = False
+    wrapper: str | None = None  # the name of the list, in a document that is nothing else
+
+    @property
+    def gap(self) -> re.Pattern[bytes]:
+        """From the end of a record to the start of the next."""
+        return re.compile(rb"\}" + _SPACE + (b"," + _SPACE) * self.listed)
+
+    @property
+    def ending(self) -> re.Pattern[bytes]:
+        closers = [rb"\}", *[rb"\]"] * self.listed, *[rb"\}"] * (self.wrapper is not None)]
+        return re.compile(b"".join(closer + _SPACE for closer in closers) + rb"\Z")
+
+    def completed(self, block: Block) -> str:
+        """A block as a document of its own, whose first record is an empty one too many."""
+        text = "{" + block.data.decode()
+        return f"[{text}]" if self.listed else text
+
+
+def layout_of(path: Path, *, may_be_wrapped: bool) -> Layout:
+    with path.open("rb") as file:
+        if not (start := _START.match(file.read(_EDGE_BYTES))):
+            raise Irregular
+    if start[1] is None:
+        return Layout(start.end(), bool(start[2]))
+    return Layout(start.end(), True, start[1].decode()) if may_be_wrapped else Layout(start[0].index(b"{"))
+
+
+def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[Block]:
+    size, done, unread = path.stat().st_size, 0, b"}" + b"," * layout.listed
     engine.stage(stage, lambda: done / size)
     with path.open("rb") as file:
-        block = file.read(FIRST_BYTES).removeprefix(codecs.BOM_UTF8)
-        if not re.match(rb"\{[^\n]*\}\r?\n\{", block):
-            return
-        while block:
-            # A block that ends within a record is read by neither reader, and the file then as a whole.
-            yield block + file.readline(4 * BLOCK_BYTES)
-            block, done = file.read(BLOCK_BYTES), file.tell()
-
-
-def parse(block: bytes, letters: Mapping[str, str]) -> Parsed | None:
-    """`letters` holds the types that each field has shown."""
-    if not (letters and _TYPES.keys() >= set(letters.values())):
-        return None
-    schema = pa.schema({name: _TYPES[seen] for name, seen in letters.items()})
-    try:
-        lines = pc.split_pattern(pa.array([block.rstrip(b"\r\n")]).cast(pa.string()), "\n").flatten()
-        if not pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(pc.ascii_rtrim(lines, "\r"), "}"))).as_py():
-            return None
-        table = pyarrow.json.read_json(
-            pa.BufferReader(block),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-        table.validate(full=True)  # an escape can spell half of a surrogate pair
-    except (pa.ArrowException, OverflowError):
-        return None
-    if len(table) != len(lines) or b"\0" in block:
-        return None
-    columns = []
-    for (name, seen), column in zip(letters.items(), table.columns, strict=True):
-        if pa.types.is_floating(column.type):
-            doubles, column = column, _as_written(name, lines)
-            if column.null_count != doubles.null_count:  # NaN, or a name that is spelt otherwise
-                return None
-        columns.append({seen[-1]: column} if seen else {})
-    return len(table), columns
-
-
-def _as_written(name: str, lines: pa.Array) -> pa.Array:
-    """A field's numbers as their text, which Arrow has checked but would round.
-
-    In a flat object, a quote after { or , opens a string, or else ends one and is followed by one of `:,}`.
-    """
-    if not re.fullmatch(r'[^\s:,}"\\][^"\\]*', name):
-        return pa.nulls(len(lines), pa.string())
-    pattern = rf'[{{,]\s*"\Q{name}\E"\s*:\s*(?P<number>-?[0-9][-+.0-9eE]*)'
-    return pc.struct_field(pc.extract_regex(lines, pattern), "number")
+        file.seek(layout.offset)
+        while more := file.read(BLOCK_BYTES):
+            unread, done = unread + more, file.tell()
+            if block := whole_records(unread):
+                yield block
+                unread = unread[len(block.data) - 1 :]
+            elif len(unread) > _LONGEST_RECORD:
+                raise Irregular
+    if not layout.ending.match(unread):
+        raise Irregular

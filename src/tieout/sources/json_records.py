@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -20,7 +20,7 @@ from tieout.sources.table import Spec, Table, distinct_names
 from tieout.sources.text import as_utf8, undecodable
 
 SETTINGS = ()
-LARGE_BYTES = 1 << 20
+LARGE_BYTES = 1 << 17
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -33,7 +33,7 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 def open_table(spec: Spec, engine: Engine) -> Table:
     path = as_utf8(spec, engine)
     notes: list[Note] = []
-    if path.stat().st_size < LARGE_BYTES or not (fields := _in_blocks(path, spec.label, engine)):
+    if path.stat().st_size < LARGE_BYTES or not (fields := _in_blocks(path, spec, notes, engine)):
         fields = _Fields(spec.label, engine)
         try:
             fields.add(_unwrapped(records(path, spec.label), spec, notes))
@@ -57,12 +57,12 @@ class _Fields:
         self._label = label
         self.cells = Cells(engine)
         self.names: dict[str, None] = {}
+        self.count = 0
 
     def add(self, found: Iterator[dict[str, Any]]) -> None:
         try:
             while batch := list(islice(found, _BATCH_RECORDS)):
-                self.names |= dict.fromkeys(chain.from_iterable(batch))
-                check_columns(self._label, len(self.names), "fields")
+                self._name(chain.from_iterable(batch), len(batch))
                 self.cells.add(len(batch), ([record.get(name) for record in batch] for name in self.names))
             "".join(self.names).encode()
         except UnicodeEncodeError as error:
@@ -70,62 +70,63 @@ class _Fields:
         except RecursionError as error:
             raise too_deep(f"{self._label}: a value") from error
 
-    def letters(self) -> dict[str, str]:
-        return {name: self.cells.letters(position) for position, name in enumerate(self.names)}
+    def add_columns(self, count: int, columns: Mapping[str, Mapping[str, Any]]) -> None:
+        self._name(columns, count)
+        self.cells.add_split(count, (columns.get(name, {}) for name in self.names))
+
+    def _name(self, names: Iterable[str], count: int) -> None:
+        self.names |= dict.fromkeys(names)
+        self.count += count
+        check_columns(self._label, len(self.names), "fields")
 
 
-def _in_blocks(path: Path, label: str, engine: Engine) -> _Fields | None:
-    """Arrow reads each block that is like the lines before it. None where the file must be read as a whole."""
+def _in_blocks(path: Path, spec: Spec, notes: list[Note], engine: Engine) -> _Fields | None:
+    """None where the file must be read as a whole."""
     from tieout.engine.parallel import in_parallel
-    from tieout.sources import json_blocks
+    from tieout.sources import json_blocks, json_columns
 
-    def work(item: tuple[bytes, dict[str, str]]) -> tuple[bytes, json_blocks.Parsed | None]:
-        return item[0], json_blocks.parse(*item)
-
-    fields = _Fields(label, engine)
-    blocks = json_blocks.blocks(path, engine, f"Reading {label}")
+    fields = _Fields(spec.label, engine)
     try:
-        if not (first := next(blocks, b"")):
-            return None
-        fields.add(_Reader(io.StringIO(first.decode()), label).sequence())
-        for block, parsed in in_parallel(work, ((block, fields.letters()) for block in blocks), engine):
+        layout = json_blocks.layout_of(path, may_be_wrapped=_is_document(spec))
+        blocks = json_blocks.blocks(path, layout, engine, f"Reading {spec.label}")
+        for block, parsed in in_parallel(lambda block: (block, json_columns.parse(block, layout.gap)), blocks, engine):
             if parsed:
-                fields.cells.add_split(*parsed)
+                fields.add_columns(*parsed)
             else:
-                fields.add(_Reader(io.StringIO(block.decode()), label).sequence())
-    except (TieoutError, UnicodeDecodeError):  # a record of several lines, or a fault whose line is wanted
+                fields.add(islice(_Reader(io.StringIO(layout.completed(block)), spec.label).records(), 1, None))
+    except (json_blocks.Irregular, TieoutError, UnicodeDecodeError):  # such as a fault, whose line is wanted
         return None
+    if fields.count < 2:  # a single record may stand for the list that it holds
+        return None
+    notes += [] if layout.wrapper is None else [_of_list(spec, layout.wrapper)]
     return fields
+
+
+def _is_document(spec: Spec) -> bool:
+    return bool(re.search(r"\.json(\.|$)", spec.path.name, re.IGNORECASE))
+
+
+def _of_list(spec: Spec, name: str) -> Note:
+    return Note(f"{spec.label}: the rows are those of its list {name!r}")
 
 
 def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec, notes: list[Note]) -> Iterator[dict[str, Any]]:
     """A document that is nothing but {"orders": [{…}, …]} stands for that list."""
     head = list(islice(found, 2))
-    if re.search(r"\.json(\.|$)", spec.path.name, re.IGNORECASE):
+    if _is_document(spec):
         if not head and not spec.path.stat().st_size:
             raise TieoutError(f"{spec.label} is empty")
         if len(head) == len(head[0] if head else ()) == 1:
             ((name, inner),) = head[0].items()
             if inner and isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
-                notes.append(Note(f"{spec.label}: the rows are those of its list {name!r}"))
+                notes.append(_of_list(spec, name))
                 head = inner
     yield from chain(head, found)
 
 
 def records(path: Path, label: str) -> Iterator[dict[str, Any]]:
     with path.open(encoding="utf-8-sig") as file:
-        reader = _Reader(file, label)
-        if reader.peek() != "[":
-            yield from reader.sequence()
-            return
-        reader.take("[")
-        while reader.peek() != "]":
-            yield reader.record()
-            if reader.peek() != "]":
-                reader.take(",")
-        reader.take("]")
-        if reader.peek():
-            raise reader.error("more follows the end of the list")
+        yield from _Reader(file, label).records()
 
 
 class _Reader:
@@ -156,9 +157,19 @@ class _Reader:
             raise self.error(f"expected '{expected}'" if found else "the file ends early; is it cut off?")
         self._at += 1
 
-    def sequence(self) -> Iterator[dict[str, Any]]:
-        while self.peek():
+    def records(self) -> Iterator[dict[str, Any]]:
+        if self.peek() != "[":
+            while self.peek():
+                yield self.record()
+            return
+        self.take("[")
+        while self.peek() != "]":
             yield self.record()
+            if self.peek() != "]":
+                self.take(",")
+        self.take("]")
+        if self.peek():
+            raise self.error("more follows the end of the list")
 
     def record(self) -> dict[str, Any]:
         if (found := self.peek()) != "{":
