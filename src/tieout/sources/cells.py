@@ -104,9 +104,9 @@ class Cells:
         return columns, f"(select {commas(selected)} from {rows})"
 
 
-def split(cells: Sequence[Any]) -> dict[str, pa.Array]:
+def split(cells: Sequence[Any], types: set[type] | None = None) -> dict[str, pa.Array]:
     """An array for each type among the cells, NULL where a cell is of another."""
-    types = set(map(type, cells)) - {type(None)}
+    types = types or set(map(type, cells)) - {type(None)}
     by_letter: dict[str, list[type]] = defaultdict(list)
     for each in types:
         by_letter[_LETTERS[each][0]].append(each)

@@ -5,12 +5,15 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 from xml.etree import ElementTree
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
 
 from tieout.engine import Engine, failure
@@ -20,11 +23,12 @@ from tieout.model.facts import Note
 from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
 from tieout.sources import header, workbook_gaps
-from tieout.sources.cells import BATCH_CELLS, Cells
+from tieout.sources.cells import BATCH_CELLS, Cells, split
 from tieout.sources.table import Spec, Table, distinct_names, keeping
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
+_MOST_WHOLE = 2**53
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -37,10 +41,11 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     engine.watch(path)
     with _opened(spec) as workbook:
         sheet, notes = _choose(workbook, spec)
-        table = _read(sheet, spec, engine)
-        with zipfile.ZipFile(path) as book:
-            clocks = _columns_with_times(sheet) if any(map(_has_times, table.columns)) else set()
-            gaps = workbook_gaps.find(book, sheet.name, clocks)
+        with zipfile.ZipFile(path) as book, ThreadPoolExecutor(1) as meanwhile:
+            search = meanwhile.submit(workbook_gaps.find, book, sheet.name, ())
+            table, gaps = _read(sheet, spec, engine), search.result()
+            if any(map(_has_times, table.columns)) and (clocks := _columns_with_times(sheet)):
+                gaps = workbook_gaps.find(book, sheet.name, clocks)
     notes += [Note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
     table.notes += notes
     return table
@@ -108,10 +113,10 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
     cells, blank, lines = Cells(engine), 0, array("q")
     numbered = enumerate(chain(head[index + 1 :], rows), (spec.spelling.header_row or 1) + index + 1)
     while batch := list(islice(numbered, BATCH_CELLS // len(head[index]) + 1)):
-        filled = {line: row for line, row in batch if row.count(None) + row.count("") < len(row)}
+        filled = {line: row for line, row in batch if any(row) or row.count(None) + row.count("") < len(row)}
         blank += len(batch) - len(filled)
         lines.extend(filled)
-        cells.add(len(filled), map(_values, zip(*filled.values(), strict=True)))
+        cells.add_split(len(filled), map(_split, zip(*filled.values(), strict=True)))
 
     given = [name.strip() for name in texts[index]]
     columns, relation = cells.table(distinct_names(given), Typing.UNTYPED)
@@ -128,10 +133,22 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
     )
 
 
+def _split(cells: Sequence[Any]) -> dict[str, pa.Array]:
+    """As `split` would give their values, but the usual columns without a look at each cell."""
+    types = set(map(type, cells)) - {type(None)}
+    if types != {float}:
+        plain = not (types & {float, CellError} or (str in types and "" in cells))
+        return split(cells, types) if plain else split(_values(cells))
+    numbers = pa.array(cells, pa.float64(), from_pandas=False)
+    whole = pc.and_(pc.equal(pc.trunc(numbers), numbers), pc.less_equal(pc.abs(numbers), float(_MOST_WHOLE)))
+    arrays = {"i": pc.if_else(whole, numbers, None).cast(pa.int64()), "f": pc.if_else(whole, None, numbers)}
+    return {letter: each for letter, each in arrays.items() if each.null_count < len(each)}
+
+
 def _values(cells: Sequence[Any]) -> list[Any]:
     """A workbook holds every number as a double. An error, such as #DIV/0!, is its text."""
     return [
-        (int(cell) if cell.is_integer() and abs(cell) <= 2**53 else cell)
+        (int(cell) if cell.is_integer() and abs(cell) <= _MOST_WHOLE else cell)
         if type(cell) is float
         else (cell.value if type(cell) is CellError else None if cell == "" else cell)
         for cell in cells
