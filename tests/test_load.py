@@ -268,7 +268,7 @@ def test_rejects_load_under_a_contract_that_describes_their_original(lite):
 def test_rejects_that_cannot_be_written_stop_the_load_before_it_writes(name, lite):
     Path("folder.csv").mkdir()
     Path("file").touch()
-    with pytest.raises(tieout.TieoutError, match="cannot write the rejects"):
+    with pytest.raises(tieout.TieoutError, match=f"cannot write {name}"):
         load("1,1 x,2", lite, rejects=name)
     assert not lite.path.exists()
 

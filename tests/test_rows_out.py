@@ -52,6 +52,6 @@ def test_equal_tables_replace_an_old_file_with_a_header():
 
 def test_an_input_is_never_overwritten():
     table = text_file("id\n1\n")
-    with pytest.raises(tieout.TieoutError, match="being compared"):
+    with pytest.raises(tieout.TieoutError, match=r"will not write the differing rows over .*, which this job needs"):
         tieout.verify(table, text_file("id\n2\n"), rows_out=table)
     assert Path(table).read_text() == "id\n1\n"

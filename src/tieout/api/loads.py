@@ -51,8 +51,8 @@ def load(
     spec = sources.parse(file, rules.spelling)
     if spec.where:
         raise TieoutError("a load accounts for every row of its file, so it takes no 'where'")
-    if rejects is not None and not isinstance(contract, Mapping):
-        check_path(Path(rejects), [Path(contract)])
+    if rejects is not None:
+        check_path(Path(rejects), [] if isinstance(contract, Mapping) else [Path(contract)])
     settings = Settings(
         dry_run=dry_run,
         rejects=None if rejects is None else Path(rejects),

@@ -10,8 +10,9 @@ import yaml
 from tieout import sources
 from tieout.api import migration
 from tieout.config.variables import escaped
-from tieout.model.errors import TieoutError, redact
+from tieout.model.errors import TieoutError
 from tieout.model.options import Options, Spelling
+from tieout.model.secrets import redact
 from tieout.model.wording import printable
 from tieout.sources import registry
 from tieout.sources.table import Spec

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import combinations
@@ -12,8 +11,8 @@ from typing import Any
 
 import click
 
+from tieout.model import files
 from tieout.model.errors import TieoutError
-from tieout.model.files import Unwritable, check_local, replacing
 
 _MOST_PARTS = 6  # of a label, between colons; a path lies within the first few
 
@@ -21,32 +20,23 @@ _MOST_PARTS = 6  # of a label, between colons; a path lies within the first few
 def check_writable(paths: Iterable[Path]) -> None:
     seen: set[Path] = set()
     for path in paths:
-        check_local(path)
-        try:
-            if path.is_dir():
-                raise Unwritable(path, "it is a folder")
-            if path.exists() and not path.is_file():
-                continue  # a device or pipe
-            target = path.resolve()
-            tempfile.TemporaryFile(dir=next(folder for folder in target.parents if folder.exists())).close()
-        except OSError as error:
-            raise Unwritable(path, error) from error
-        if target in seen:
-            raise TieoutError(f"{path} is named for two outputs")
-        seen.add(target)
+        files.check_writable(path)
+        if path.is_file() or not path.exists():  # a device or pipe may be named twice
+            if path.resolve() in seen:
+                raise TieoutError(f"{path} is named for two outputs")
+            seen.add(path.resolve())
 
 
 def check_spares(paths: Iterable[Path], sources: Iterable[Any], folders: Iterable[Path]) -> None:
     """Refuse a path that one of the sources names. Relative ones may start at any of the folders."""
     if not (existing := [path for path in paths if path.is_file()]):
         return
-    named = {_identity(folder / name) for name in _names(sources) for folder in folders}
+    named = {folder / files.expanded(name) for name in _names(sources) for folder in folders}
     for path in existing:
-        if _identity(path) in named:
-            raise TieoutError(f"will not write a report over {path}, which is being compared")
+        files.check_spares(path, named, "a report")
         # Only Parquet is read from folders and patterns, whose files no label names.
-        with suppress(OSError), path.open("rb") as file:
-            if file.read(4) == b"PAR1":
+        with suppress(OSError):
+            if files.starts_with(path, files.PARQUET_MARK):
                 raise TieoutError(f"will not write a report over {path}, which is a Parquet file")
 
 
@@ -59,19 +49,11 @@ def _names(sources: Iterable[Any]) -> Iterator[str]:
             text = os.path.expandvars(os.fspath(source))
             cuts = [-1, *(colon.start() for colon in re.finditer(":", text))][:_MOST_PARTS]
             for start, end in combinations([*cuts, len(text)], 2):
-                yield os.path.expanduser(text[start + 1 : end])  # noqa: PTH111 (Path's raises on an unknown user)
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_dev, status.st_ino
+                yield text[start + 1 : end]
 
 
 def write(path: Path, report: str) -> None:
-    with replacing(path) as scratch:
+    with files.replacing(path) as scratch:
         scratch.write_bytes(report.encode())
 
 
@@ -88,7 +70,7 @@ def append(path: Path, report: str) -> None:
                 os.truncate(path, size)
             raise
     except OSError as error:
-        raise Unwritable(path, error) from error
+        raise files.Unwritable(path, error) from error
 
 
 def show(report: str) -> None:

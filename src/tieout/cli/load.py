@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from tieout.cli import destinations, parsing
 from tieout.cli import options as shared
+from tieout.cli import parsing
 from tieout.cli.output import wants_colour
 from tieout.model.errors import needing_extra
 from tieout.model.limits import UPLOAD_MB
@@ -59,8 +59,6 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
     from tieout.cli.progress import shown_on_terminal
     from tieout.reports.loads import text
 
-    if given["rejects"]:
-        destinations.check_writable([given["rejects"]])
     most = {"text": 10, "json": 100}[format] if max_rows is None else max_rows
     with shown_on_terminal() as progress:
         result = loads.load(parsing.source(file), target, max_rows=most, progress=progress, **given)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tieout.model.errors import TieoutError, redact
+from tieout.model.errors import TieoutError
+from tieout.model.secrets import redact
 from tieout.sources.table import table_or_query
 
 _VARIABLE = re.compile(r"\$\{([^}]*)\}|\$([A-Za-z_]\w*)", re.ASCII)

@@ -10,12 +10,12 @@ from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, order_by
 from tieout.engine.sql import NOT_IN_PARQUET, any_of, commas, identifier, literal
 from tieout.model.errors import TieoutError
-from tieout.model.files import Unwritable, replacing
+from tieout.model.files import PARQUET_SUFFIXES, Unwritable, check_spares, replacing
 from tieout.model.types import Family, Side
 from tieout.sources.table import distinct_names
 
 BEFORE, AFTER = Side
-_FORMATS = {".csv": "csv, header, compression none", ".parquet": "parquet", ".pq": "parquet"}
+_FORMATS = {".csv": "csv, header, compression none", **dict.fromkeys(PARQUET_SUFFIXES, "parquet")}
 _STATUSES = {BEFORE: ("missing", "lost_copy"), AFTER: ("new", "extra_copy")}
 _ORDER = "place, c0"
 
@@ -27,8 +27,7 @@ def check_format(path: Path) -> None:
 
 def write(diff: Diff, path: Path, lists: Sequence[Diff] = ()) -> None:
     """The differing items of the rows' `lists` follow the rows, in columns of their own."""
-    if path.exists() and any(map(path.samefile, diff.engine.inputs)):
-        raise TieoutError(f"will not write the differing rows over {path}, which is being compared")
+    check_spares(path, diff.engine.inputs, "the differing rows")
     diff.engine.stage(f"Writing {path}")
     as_text = path.suffix.lower() == ".csv"
     query = _stacked([diff, *lists], as_text=as_text) if lists else f"{_query(diff, as_text=as_text)} order by {_ORDER}"

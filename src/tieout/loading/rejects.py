@@ -3,7 +3,6 @@
 import codecs
 import csv
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,8 @@ from pathlib import Path
 from tieout.diff import formulas
 from tieout.engine import Engine
 from tieout.engine.sql import commas
+from tieout.model import files
 from tieout.model.errors import TieoutError
-from tieout.model.files import replacing
 from tieout.sources.table import Spec
 
 SETTLED = "tieout_settled"
@@ -21,14 +20,10 @@ _ROWS_AT_A_TIME = 10_000
 
 
 def check_path(path: Path, spared: list[Path]) -> None:
-    if path.exists() and any(other.exists() and path.samefile(other) for other in spared):
-        raise TieoutError(f"will not write the rejects over {path}, which this load needs")
+    files.check_spares(path, spared, "the rejects")
     if path.suffix.lower() != ".csv":
         raise TieoutError(f"the rejects are written as .csv, not to {path}")
-    # They are written last, when it is too late to say that the load could not run.
-    folder = next(folder for folder in path.resolve().parents if folder.exists())
-    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise TieoutError(f"cannot write the rejects to {path}")
+    files.check_writable(path)  # they are written last, when it is too late to say that the load could not run
 
 
 def as_written(spec: Spec) -> Spec:
@@ -53,7 +48,7 @@ def write(
     reasons = formulas.guarded_sql("array_to_string(reasons, '; ')")
     found = engine.run(f"select line, {reasons}, {cells} from {rows} join {rejected} using (line) order by line")
     how = json.dumps(settled, ensure_ascii=False) if settled else ""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+    with files.replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
         while some := found.fetchmany(_ROWS_AT_A_TIME):

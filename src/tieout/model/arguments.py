@@ -54,6 +54,11 @@ def words(given: Names) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else names(given)
 
 
+def delimiter(given: str) -> str:
+    """A tab is hard to type, so it also has names."""
+    return "\t" if given.lower() in ("\\t", "tab") else given
+
+
 def type_name(given: Any) -> str:
     if str(given).lower() not in _TYPE_NAMES:
         raise unknown("type", str(given), _TYPE_NAMES)

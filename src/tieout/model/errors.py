@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from tieout.model.secrets import redact as redact
+from tieout.model.secrets import redact
 from tieout.model.wording import abridged
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from tieout.model.limits import DEEPEST_VALUE
+from tieout.model.wording import trimmed
 
 _FURTHEST_EXPONENT = 400
 
@@ -50,8 +51,7 @@ def _plain(written: str) -> str:
         return "0"
     if abs(number.adjusted()) > _FURTHEST_EXPONENT:
         return written
-    text = f"{number:f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
+    return trimmed(f"{number:f}")
 
 
 def number(value: Decimal) -> int | float | str:

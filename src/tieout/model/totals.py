@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from tieout.model import arguments
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.wording import trimmed
 
@@ -154,7 +155,7 @@ def places(written: str) -> int:
 
 
 def delimiter(written: str) -> str:
-    character = "\t" if written.lower() in ("\\t", "tab") else written
+    character = arguments.delimiter(written)
     if len(character) != 1 or character.isalnum() or character in '"\r\n.-':
         raise TieoutError(f"the output's delimiter is one character, such as , or | and not '{written}'")
     return character

@@ -14,9 +14,10 @@ from typing import Any
 import duckdb
 
 from tieout.engine import Engine, failure
-from tieout.model.errors import TieoutError, redact, unknown
+from tieout.model.errors import TieoutError, unknown
 from tieout.model.limits import check_columns
 from tieout.model.options import Spelling
+from tieout.model.secrets import redact
 from tieout.sources import registry
 from tieout.sources.table import Spec, Table
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tieout.model import limits
+from tieout.model import arguments, limits
 from tieout.model.errors import TieoutError
 from tieout.sources import header
 from tieout.sources.table import Spec
@@ -18,7 +18,6 @@ from tieout.sources.table import Spec
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 200
 _DELIMITERS = ",;\t|"
-_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def read_rows(
 
 def layout_of(path: Path, spec: Spec) -> Layout:
     lines, mark = _head(path, spec.label, spec.spelling.header_row or 1)
-    delimiter = _NAMED_DELIMITERS.get(spec.spelling.delimiter or "", spec.spelling.delimiter)
+    delimiter = spec.spelling.delimiter and arguments.delimiter(spec.spelling.delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise TieoutError(f"the delimiter must be one character, not '{delimiter}'")
     skipped = (spec.spelling.header_row or 1) - 1
