@@ -9,13 +9,16 @@ from pathlib import Path
 import click
 
 from tieout.cli import interrupts
-from tieout.cli.compare import compare, demo
+from tieout.cli.compare import compare
 from tieout.cli.dbt import dbt
-from tieout.cli.etl_validate import root
-from tieout.cli.gate import init, run_tables, schema
-from tieout.cli.load import load, runs, serve
+from tieout.cli.demo import demo
+from tieout.cli.init import init, schema
+from tieout.cli.load import load, runs
 from tieout.cli.mcp import mcp
 from tieout.cli.profile import profile
+from tieout.cli.root import root
+from tieout.cli.run_tables import run_tables
+from tieout.cli.serve import serve
 from tieout.cli.snapshot import snapshot
 from tieout.cli.spare_pandas import SparePandas
 from tieout.cli.totals import totals

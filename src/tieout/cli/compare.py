@@ -1,7 +1,5 @@
-"""tieout compare, and tieout demo."""
+"""tieout compare."""
 
-import shlex
-from pathlib import Path
 from typing import Any
 
 import click
@@ -111,23 +109,6 @@ def _source_check(given: dict[str, Any]) -> SourceCheck | None:
         where=given["source_where"],
         spelling=parsing.spelling(given, "source"),
     )
-
-
-@click.command(short_help="Write sample data, and run a first comparison on it.")
-@click.argument("folder", type=shared.PATH, default="tieout-demo")
-@click.option("--quiet", is_flag=True, help="Only write the files.")
-def demo(folder: Path, quiet: bool) -> int:
-    """Write sample data with planted faults into FOLDER, and compare two of its tables.
-
-    FOLDER is tieout-demo by default. Its README.txt describes the files, which the manual's examples use.
-    """
-    from tieout.api.demo import write
-
-    before, after = write(folder)
-    if quiet:
-        return 0
-    click.echo(f"$ {shlex.join(['tieout', 'compare', before, after, '-k', 'order_id'])}\n")
-    return compare_and_report(before, after, Options(key=("order_id",)), Output(fail_on="never"))
 
 
 def compare_and_report(

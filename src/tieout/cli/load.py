@@ -1,7 +1,6 @@
-"""tieout load, tieout runs and tieout serve."""
+"""tieout load and tieout runs."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,8 +8,6 @@ import click
 from tieout.cli import options as shared
 from tieout.cli import parsing
 from tieout.cli.output import wants_colour
-from tieout.model.errors import needing_extra
-from tieout.model.limits import UPLOAD_MB
 from tieout.reports import Style
 
 
@@ -88,41 +85,4 @@ def runs(target: str, limit: int, format: str) -> int:
 
     found = loads.runs(target, limit=limit)
     click.echo(json.dumps([run.to_dict() for run in found], indent=2) if format == "json" else runs(found).rstrip())
-    return 0
-
-
-@click.command()
-@click.argument("target", required=False)
-@click.option("--contract", type=shared.PATH, metavar="FILE", help="The contract that uploaded files must meet.")
-@click.option(
-    "--host", default="127.0.0.1", show_default=True, help="The address to listen on. Any but loopback needs --token."
-)
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8000,
-    show_default=True,
-    help="The port to listen on; 0 takes a free one.",
-)
-@click.option(
-    "--token", envvar="TIEOUT_TOKEN", help="What clients must send as a bearer token.  [default: $TIEOUT_TOKEN]"
-)
-@click.option(
-    "--max-upload",
-    type=click.IntRange(1),
-    default=UPLOAD_MB,
-    show_default=True,
-    metavar="MB",
-    help="The largest file to accept.",
-)
-def serve(target: str | None, contract: Path | None, host: str, port: int, token: str | None, max_upload: int) -> int:
-    """Serve a page and a JSON API that load files into TARGET.
-
-    Without TARGET it serves a demo, on a database that lasts until the server stops.
-    """
-    if (target is None) != (contract is None):
-        raise click.UsageError("give both TARGET and --contract, or neither for the demo")
-    with needing_extra("serve", "the page"):
-        from tieout.web.server import serve
-    serve(target, contract, host=host, port=port, token=token or None, max_upload_mb=max_upload, say=click.echo)
     return 0
