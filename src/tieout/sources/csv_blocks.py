@@ -6,7 +6,7 @@ row-by-row reader, which either makes sense of it or names the line.
 
 import codecs
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from numpy.typing import NDArray
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
 
 from tieout.engine import Engine
 from tieout.engine.parallel import in_parallel
@@ -105,14 +105,26 @@ def check(data: bytes, end: int, layout: Layout) -> None:
 def parse(data: bytes, end: int, layout: Layout, wanted: Sequence[int]) -> tuple[pa.Table, int]:
     """The wanted columns of a block's rows, and the number of blank rows, which are left out."""
     check(data, end, layout)
+    table, everything = cells(data, end, layout, wanted), range(len(layout.names))
+    if len(wanted) < len(everything) and all(column.null_count for column in table.columns):
+        rows, blank = parse(data, end, layout, everything)  # what is empty in these columns may be filled in the others
+        return rows.select(table.column_names), blank
+    rows = without_blanks(table, table.columns)
+    return rows, len(table) - len(rows)
+
+
+def cells(
+    data: bytes, end: int, layout: Layout, wanted: Sequence[int], ragged: Callable[[InvalidRow], str] | None = None
+) -> pa.Table:
+    """Of a block whose quotes have been checked. `ragged` gets the rows of another width."""
     names = [stored(position) for position in range(len(layout.names))]
     kept = [names[position] for position in wanted]
     try:
-        table = pyarrow.csv.read_csv(
+        return read_csv(
             pa.py_buffer(data)[:end],
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=end + 1),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
+            ReadOptions(column_names=names, use_threads=False, block_size=end + 1),
+            ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=ragged),
+            ConvertOptions(
                 column_types=dict.fromkeys(kept, pa.string()),
                 include_columns=kept,
                 null_values=[""],
@@ -121,13 +133,11 @@ def parse(data: bytes, end: int, layout: Layout, wanted: Sequence[int]) -> tuple
         )
     except pa.ArrowInvalid as error:
         raise Irregular from error
-    if not all(column.null_count for column in table.columns):
-        return table, 0
-    if len(kept) < len(names):  # what is empty in these columns may be filled in the others
-        table, blank = parse(data, end, layout, range(len(names)))
-        return table.select(kept), blank
-    rows = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
-    return rows, len(table) - len(rows)
+
+
+def without_blanks(rows: pa.Table, cells: Sequence[pa.ChunkedArray]) -> pa.Table:
+    may_have_any = all(column.null_count for column in cells)
+    return rows.filter(reduce(pc.or_, map(pc.is_valid, cells))) if may_have_any else rows
 
 
 def load(path: Path, layout: Layout, wanted: Sequence[int], label: str, engine: Engine) -> tuple[str, int, list[int]]:

@@ -2,32 +2,29 @@
 
 import csv
 import io
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
 from tieout.engine import Engine
 from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import commas
-from tieout.model.types import TEXT, Column, Typing
 from tieout.model.wording import counted
-from tieout.sources import csv_blocks, csv_rows, header, text
-from tieout.sources.csv_layout import Layout, layout_of, read_rows
+from tieout.sources import csv_blocks, csv_rows, text
+from tieout.sources.csv_layout import Layout, read_rows
+from tieout.sources.delimited import UNDECODED, columns_of, decoded_layout, used_columns
 from tieout.sources.numbered import Numbered
 from tieout.sources.spool import Spool
-from tieout.sources.table import Spec, Table, distinct_names, stored
+from tieout.sources.table import Spec, Table, stored
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
 Part = tuple[pa.Table, int]  # rows, and the number of blank ones that were left out
 
 
@@ -41,9 +38,7 @@ class _Record:
 
 def open_numbered(spec: Spec, engine: Engine) -> Numbered:
     path = text.as_utf8(spec, engine)
-    layout = layout_of(path, spec)
-    if _UNDECODED.search("".join(layout.names)):
-        raise text.undecodable(spec.label, path)
+    layout = decoded_layout(path, spec)
     spool = Spool(engine)
 
     def keep(work: Callable[[], Part]) -> tuple[int, int]:
@@ -53,17 +48,14 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
 
     spool.add(_table([], layout)[0])
     counts = list(in_parallel(keep, _parts(path, layout, spec.label, engine), engine))
-    # A column with neither name nor values is only a separator too many.
-    nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
-    unused = [p for p in nameless if not engine.value(f"select count({stored(p)}) from {spool.relation()}")]
-    kept = [position for position in range(len(layout.names)) if position not in unused]
-    names = distinct_names(map(str.strip, layout.names))
+    kept, notes = used_columns(layout, spool.relation, spec.label, engine)
+    columns = columns_of(layout)
     cells = commas(f"{stored(old)} as {stored(new)}" for new, old in enumerate(kept))
     table = Table(
         store=None,
-        columns=[Column(names[position], TEXT, Typing.UNTYPED) for position in kept],
+        columns=[columns[position] for position in kept],
         relation=f"(select line, fault, pieces, {cells} from {spool.relation()})",
-        notes=header.notes(spec.label, len(layout.titles), len(nameless) - len(unused)),
+        notes=notes,
         blank_rows=sum(blank for _, blank in counts),
     )
     return Numbered(table, sum(rows for rows, _ in counts), partial(_originals, path, layout))
@@ -132,8 +124,8 @@ def _table(records: Sequence[_Record], layout: Layout) -> Part:
         cells, fault = record.cells, record.fault
         if csv_rows.is_blank(cells, width):
             continue
-        if _UNDECODED.search("".join(record.lines)):
-            cells = [_UNDECODED.sub("\ufffd", cell) for cell in cells] + [""] * (len(cells) == width)
+        if UNDECODED.search("".join(record.lines)):
+            cells = [UNDECODED.sub("\ufffd", cell) for cell in cells] + [""] * (len(cells) == width)
             fault = "the line has bytes that are not UTF-8 text"
         if fault or len(cells) != width:
             fault = fault or f"the line has {counted(len(cells), 'field')}, but the header has {width}"
@@ -158,7 +150,6 @@ def _row_starts(data: bytes, end: int, layout: Layout) -> tuple[NDArray[np.int64
 
 
 def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> Part:
-    names = [stored(position) for position in range(len(layout.names))]
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -166,21 +157,10 @@ def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> 
         return "skip"
 
     try:
-        data[:end].decode()
-        cells = pyarrow.csv.read_csv(
-            pa.py_buffer(data)[:end],
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=end + 1),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except (pa.ArrowInvalid, UnicodeDecodeError):
+        if not data.isascii():
+            data[:end].decode()  # or Arrow would fail to hand over a ragged row's text
+        cells = csv_blocks.cells(data, end, layout, range(len(layout.names)), set_aside)
+    except (csv_blocks.Irregular, UnicodeDecodeError):
         cells = None
     if cells is None or len(cells) + len(ragged) != len(starts):
         lines = io.StringIO(data[:end].decode("utf-8", "surrogateescape"), newline="")
@@ -189,9 +169,7 @@ def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> 
     odd, blank = _table(records, layout)
     numbers = pa.Array.from_buffers(pa.int64(), len(cells), [None, pa.py_buffer(np.delete(starts, list(ragged)))])
     own = [numbers, *(pa.nulls(len(cells), odd[name].type) for name in ("fault", "pieces"))]
-    rows = pa.table([*own, *cells.columns], schema=odd.schema)
-    if all(column.null_count for column in cells.columns):
-        rows = rows.filter(reduce(pc.or_, map(pc.is_valid, cells.columns)))
+    rows = csv_blocks.without_blanks(pa.table([*own, *cells.columns], schema=odd.schema), cells.columns)
     return pa.concat_tables([rows, odd]), blank + len(cells) - len(rows)
 
 
@@ -214,5 +192,5 @@ def _originals(path: Path, layout: Layout, wanted: Sequence[int]) -> dict[int, s
             deque(islice(file, line - at - known), maxlen=0)
             at = line
             record = next(_records(onwards(), layout, line), _Record(line, [], []))  # the file may be shorter by now
-            found[line] = _UNDECODED.sub("\ufffd", "".join(record.lines).rstrip("\r\n"))
+            found[line] = UNDECODED.sub("\ufffd", "".join(record.lines).rstrip("\r\n"))
     return found

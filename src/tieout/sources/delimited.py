@@ -1,5 +1,6 @@
 """CSV and its relatives. Every cell is text, and an empty one is NULL."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from typing import Any
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing
 from tieout.sources import csv_rows, header, text
 from tieout.sources.csv_layout import Layout, layout_of
@@ -17,6 +19,7 @@ from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
 SETTINGS = ()
 LARGE_BYTES = 2 << 20  # below this, loading Arrow takes longer than reading the file without it
 _MOST_PARTIAL_PARSES = 2
+UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -28,26 +31,38 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     # Reading all of a large file just for its encoding can wait until it turns out not to be UTF-8.
     unsure = path.stat().st_size >= LARGE_BYTES and not spec.spelling.encoding and text.starts_in_ascii(path)
     path = path if unsure else text.recoded(path, spec, engine)
-    layout = layout_of(path, spec)
-    if any("\udc80" <= character <= "\udcff" for character in "".join(layout.names)):
-        raise text.undecodable(spec.label, path)
-    table = DelimitedTable(path, layout, spec.label, engine)
+    table = DelimitedTable(path, decoded_layout(path, spec), spec.label, engine)
     table.recode = partial(text.recoded, path, spec, engine) if unsure else None
-    nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
-    if not nameless:
-        table.notes = header.notes(spec.label, len(layout.titles), 0)
+    kept, table.notes = used_columns(table.layout, table.scan, spec.label, engine)
+    if len(kept) == len(table.columns):
         return table
-    # A column with neither name nor values is only a separator too many.
-    counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {table.scan()}")
-    unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
-    kept = [position for position in range(len(layout.names)) if position not in unused]
     return Table(
         store=None,
         columns=[table.columns[position] for position in kept],
         relation=keeping(kept, table.scan()),
-        notes=header.notes(spec.label, len(layout.titles), len(nameless) - len(unused)),
+        notes=table.notes,
         blank_rows=table.blank_rows,
     )
+
+
+def decoded_layout(path: Path, spec: Spec) -> Layout:
+    layout = layout_of(path, spec)
+    if UNDECODED.search("".join(layout.names)):
+        raise text.undecodable(spec.label, path)
+    return layout
+
+
+def columns_of(layout: Layout) -> list[Column]:
+    return [Column(name, TEXT, Typing.UNTYPED) for name in distinct_names(map(str.strip, layout.names))]
+
+
+def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: Engine) -> tuple[list[int], list[Note]]:
+    """Their positions, and the notes on the header. A column with neither name nor values is a separator too many."""
+    nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
+    counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {rows()}") if nameless else ()
+    unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
+    kept = [position for position in range(len(layout.names)) if position not in unused]
+    return kept, header.notes(label, len(layout.titles), len(nameless) - len(unused))
 
 
 class DelimitedTable(Table):
@@ -56,7 +71,7 @@ class DelimitedTable(Table):
     def __init__(self, path: Path, layout: Layout, label: str, engine: Engine) -> None:
         super().__init__(
             store=None,
-            columns=[Column(name, TEXT, Typing.UNTYPED) for name in distinct_names(map(str.strip, layout.names))],
+            columns=columns_of(layout),
             doubtful_titles=layout.titles if layout.doubtful else (),
         )
         self.path, self.layout, self.label = path, layout, label
