@@ -15,6 +15,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model import exact_json
 from tieout.model.types import CELL_TYPES, EMPTY, MIXED, Column, Type, Typing
+from tieout.model.wording import trimmed
 from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 
@@ -38,7 +39,7 @@ def duration_text(nanos: int) -> str:
     """As DuckDB prints an interval, but to the nanosecond."""
     seconds, part = divmod(abs(nanos), 10**9)
     clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{part:09}"
-    return "-" * (nanos < 0) + clock.rstrip("0").rstrip(".")
+    return "-" * (nanos < 0) + trimmed(clock)
 
 
 # For each Python type: its letter in CELL_TYPES, and what turns it into something Arrow takes.

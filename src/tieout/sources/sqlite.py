@@ -1,6 +1,5 @@
 """A table or a SELECT in a SQLite file, opened read-only."""
 
-import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -12,11 +11,10 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import Column, Family, Typing
 from tieout.sources import sqlite_ranges
 from tieout.sources.cells import Cells
-from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_select, table_or_query
+from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_select, table_or_query, without_semicolon
 
 SETTINGS = ("table", "query")
 parse = table_or_query
-_LAST_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n']*\s*)*$")
 
 
 def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None = None) -> Table:
@@ -57,7 +55,7 @@ def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Call
     if query := spec.settings.get("query"):
         if not SELECT.match(query):  # even on a read-only file, ATTACH and VACUUM INTO create others
             raise not_one_select()
-        cursor = database.execute(around(f"({_LAST_SEMICOLON.sub('', query)}\n)") if around else query)
+        cursor = database.execute(around(f"({without_semicolon(query)}\n)") if around else query)
     else:
         name = _table_name(database, spec)
         declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()

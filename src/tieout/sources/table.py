@@ -104,6 +104,17 @@ def table_or_query(scheme: str, rest: str) -> dict[str, Any]:
     return {scheme: path, "table": table} if len(path) > 1 or (table[:1].isalnum() and path) else {scheme: rest}
 
 
+def path_and_part(kind: str, setting: str, rest: str) -> dict[str, Any]:
+    """The mapping form of FILE:PART, where FILE may have a drive letter."""
+    path, _, part = rest.rpartition(":")
+    return {kind: path, setting: part} if len(path) > 1 else {kind: rest}
+
+
+def without_semicolon(query: str) -> str:
+    """Fit to stand in brackets. Comments behind the semicolon go with it."""
+    return re.sub(r";[\s;]*(?:--[^\n']*(?:\n\s*|$))*$", "", query)
+
+
 def not_one_select() -> TieoutError:
     return TieoutError("a source's query must be a single SELECT")
 

@@ -24,7 +24,7 @@ from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
 from tieout.sources import header, workbook_gaps
 from tieout.sources.cells import BATCH_CELLS, Cells, split
-from tieout.sources.table import Spec, Table, distinct_names, keeping
+from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
@@ -32,8 +32,7 @@ _MOST_WHOLE = 2**53
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
-    path, _, sheet = rest.rpartition(":")
-    return {"xlsx": path, "sheet": sheet} if len(path) > 1 else {"xlsx": rest}
+    return path_and_part("xlsx", "sheet", rest)
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:

@@ -4,7 +4,7 @@ import re
 from itertools import accumulate
 
 from tieout.model.errors import TieoutError
-from tieout.sources.table import SELECT, not_one_select
+from tieout.sources.table import SELECT, not_one_select, without_semicolon
 
 # What is no part of a statement's structure. Whether a backslash escapes a quote depends on the server.
 _QUOTED = [
@@ -15,7 +15,7 @@ _QUOTED = [
 
 def subquery(query: str) -> str:
     """What follows FROM to read a query. There it can be nothing but one SELECT."""
-    query = re.sub(r";[\s;]*(?:--[^\n']*(?:\n\s*|$))*$", "", query)
+    query = without_semicolon(query)
     if not (SELECT.match(query) and _is_one_piece(query)):
         raise not_one_select()
     return f"(\n{query.strip()}\n) t"

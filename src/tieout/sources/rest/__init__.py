@@ -4,14 +4,13 @@ from typing import Any
 
 from tieout.engine import Engine
 from tieout.model.facts import Note
-from tieout.sources.table import Spec, Table
+from tieout.sources.table import Spec, Table, path_and_part
 
 SETTINGS = ("resource", "limit")
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
-    path, _, resource = rest.rpartition(":")
-    return {"api": path, "resource": resource} if len(path) > 1 else {"api": rest}
+    return path_and_part("api", "resource", rest)
 
 
 def label(path: Any, settings: dict[str, Any]) -> str:
