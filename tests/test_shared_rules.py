@@ -1,6 +1,8 @@
 """The rules that several jobs share, held against each of those jobs."""
 
 import csv
+import json
+from fractions import Fraction
 from pathlib import Path
 
 import pymysql
@@ -13,6 +15,7 @@ from tieout.diff import formulas, key_lists
 from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.model import secrets
+from tieout.model.wording import percent
 from tieout.sources.databases import urls
 
 
@@ -108,3 +111,15 @@ def test_a_missing_file_is_not_created(source):
     with pytest.raises(TieoutError, match="there is no file"):
         tieout.verify(source, source)
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("part", "said"), [(0, "0%"), (1, "under 0.01%"), (2, "0.01%"), (19_999, "over 99.99%"), (20_000, "100%")]
+)
+def test_a_share_reads_as_none_or_all_only_if_it_is(part, said):
+    assert percent(Fraction(100 * part, 20_000)) == percent(100 * part / 20_000) == said
+
+
+def test_a_source_in_json_may_be_longer_than_any_file_name(tieout_cli):
+    source = json.dumps({"where": f"v <> '{'語' * 200}'", "path": parquet({"v": ["a"]})}, ensure_ascii=False)
+    assert tieout_cli("compare", source, source).code == 0

@@ -1,8 +1,8 @@
 """From the words of a command line to the values that tieout.api takes."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,7 +13,7 @@ from tieout.model.options import SPELLING_FIELDS, Spelling
 
 
 def source(text: str) -> Any:
-    if not text.startswith("{") or Path(text[:200]).exists():
+    if not text.startswith("{") or os.path.lexists(text):
         return text
     try:
         return json.loads(text)

@@ -16,11 +16,12 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 def percent(share: Fraction | float) -> str:
     """Never 0% for something, nor 100% for less than all."""
-    if 0 < share < 0.005:
+    hundredths = round(share * 100)
+    if share > 0 and not hundredths:
         return "under 0.01%"
-    if 99.995 <= share < 100:
+    if share < 100 and hundredths == 10_000:
         return "over 99.99%"
-    return trimmed(f"{Decimal(round(share * 100)) / 100:,.2f}") + "%"
+    return trimmed(f"{Decimal(hundredths) / 100:,.2f}") + "%"
 
 
 def trimmed(number: str) -> str:
