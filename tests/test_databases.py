@@ -79,6 +79,9 @@ def test_what_cannot_be_read_is_exit_2_with_its_cause(server, tieout_cli):
             table.replace("://", "//"): "must have the form",
             table.partition("://")[2]: "must have the form",
             server.url(): "name a table",
+            table.replace("::", ":"): "follows two colons",
+            table.replace("::", "/"): "follows two colons",
+            f"::{name_of(table)}": "is a variable unset?",
             table.replace("s3cr", "wrong"): "the login was refused",
             f"{server.url(port=deaf.getsockname()[1])}::t": "cannot be reached",
         }

@@ -137,3 +137,8 @@ def test_text_and_json_load_nothing_slow():
     table = text_file("id\n1\n")
     subprocess.run([sys.executable, "-c", script, "compare", table, table, "--json-out", "r.json"], check=True)
     assert json.loads(Path("r.json").read_text())["verdict"] == "pass"
+
+
+def test_a_text_report_under_another_formats_name_gets_a_note(compare):
+    assert "add --format html" in compare("-o", "report.html").err
+    assert (compare("-o", "report.html", "--format", "html").err, compare("-o", "report.txt").err) == ("", "")

@@ -22,6 +22,8 @@ from tieout.reports import masking
 if TYPE_CHECKING:
     from tieout.api.workers import Batch
 
+_FORMAT_OF = {".html": "html", ".json": "json", ".md": "markdown", ".xml": "junit"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
@@ -91,6 +93,8 @@ class Output:
             destinations.write(path, report(format))
         if self.summary and self._appends_summary():
             destinations.append(self.summary, report("markdown"))
+        if self.format == "text" and self.output and (meant := _FORMAT_OF.get(self.output.suffix.lower())):
+            click.echo(f"tieout: note: -o got the text report; for {meant}, add --format {meant}", err=True)
         in_file = self.output not in (None, Path("-"))
         if self.quiet:
             click.echo(f"Verdict: {run.verdict.upper()}" + " (only a sample)" * any(t.sample for t in run.tables))

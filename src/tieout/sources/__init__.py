@@ -83,6 +83,8 @@ def mapping_form(source: Any) -> dict[str, Any]:
 
 
 def _settings_of(text: str) -> dict[str, Any]:
+    if text.startswith("::") and not os.path.lexists(text):
+        raise TieoutError("a source starts with :: and no database's URL; is a variable unset?")
     scheme, colon, rest = text.partition(":")
     is_url = rest.startswith("//") and (
         registry.has_no_urls(scheme) or (scheme in ("sqlite", "duckdb") and "::" in rest)

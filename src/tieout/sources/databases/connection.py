@@ -33,6 +33,7 @@ _CAUSES = {
     "the server cannot be reached": r"(failed|can't|could not) (to )?connect|connection refused",
     "the connection was lost": r"lost connection|gone away|closed the connection|terminating|no connection|was killed",
 }
+_TABLE_IN_DATABASE = re.compile(r"""database ["'][^"']*[:/]""")  # as the server repeats shop/orders or shop:orders
 _QUOTED_NAME = re.compile(r"""(["'`])\S+\1""")  # a column called timeout is no sign of one
 
 
@@ -121,6 +122,8 @@ class Connection(ABC):
             for secret in self._secrets:
                 text = text.replace(secret, "***")
             cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, said, re.I)), None)
+            if _TABLE_IN_DATABASE.search(text):
+                cause = "a table's name follows two colons, as in /DATABASE::TABLE"
             detail = " ".join(self.reason(text).split())[:500]
             kind = TieoutError if cause else Refused
             raise kind(f"cannot read {label}: {cause or 'the server answered with an error'}", detail=detail) from None
