@@ -9,7 +9,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import all_of, any_of, commas, literal
 from tieout.loading.contract import TEXTS
 from tieout.loading.targets.checksum import Checksum
-from tieout.loading.targets.target import Target
+from tieout.loading.targets.target import EVERY_ROW, Target
 from tieout.model.options import Options, Spelling, Thresholds
 from tieout.model.types import Column, Family, Side, Type
 from tieout.sources.table import Spec, Table, stored
@@ -18,7 +18,6 @@ BEFORE, AFTER = Side
 # Asking for keys by name pays where the table is this many times the file, and the list is not huge.
 _LEAST_EXCESS = 4
 _MOST_KEYS_NAMED = 500_000
-_ALL = "1 = 1"
 _NO_DIFFERENCES = "(select 0::bigint as line, '' as state, ['']::varchar[] as reasons limit 0)"
 
 
@@ -38,9 +37,9 @@ class Held:
             self._proven, self.table_rows = wanted, int(count)
             return
         few = 0 < count <= _MOST_KEYS_NAMED and count * _LEAST_EXCESS <= expected_rows
-        condition = self._naming(wanted) if few else _ALL
+        condition = self._naming(wanted) if few else EVERY_ROW
         table = self._table = self._read(condition) if count else None
-        whole = table if condition == _ALL else None
+        whole = table if condition == EVERY_ROW else None
         self.table_rows = engine.value(f"select count(*) from {whole.scan()}") if whole else target.count()
 
     def _read(self, condition: str) -> Table:
@@ -55,7 +54,7 @@ class Held:
             values = f"select {self._contract.value(name)} from {wanted}"
             quote = None if self._contract.columns[name].type == "integer" else target.literal
             conditions.append(key_lists.among(target.column(name), values, quote, _MOST_KEYS_NAMED, self._engine))
-        return " and ".join(filter(None, conditions)) or _ALL
+        return " and ".join(filter(None, conditions)) or EVERY_ROW
 
     def differences(self, wanted: str) -> str:
         """The wanted rows that are not held as they are: line, reasons, and a state of missing, changed or copied."""
@@ -63,7 +62,7 @@ class Held:
         if wanted == self._proven:
             return _NO_DIFFERENCES
         if self._proven:
-            self._table, self._proven = self._read(_ALL), None
+            self._table, self._proven = self._read(EVERY_ROW), None
         if self._table is None:
             return f"(select line, {gone} from {wanted})"
         diff = self._compared(wanted, self._table)

@@ -89,7 +89,7 @@ def _table_name(database: sqlite3.Connection, spec: Spec) -> str:
     names: list[str] = [name for (name,) in database.execute(listed)]
     if not (wanted := spec.settings.get("table")):
         raise TieoutError(f"name a table, as in sqlite:{spec.target}:TABLE; there are: {', '.join(names)}")
-    for name in names:
+    for name in [wanted] if wanted in names else names:  # É and é may be two tables
         if wanted.casefold() in (name.casefold(), f"main.{name.casefold()}"):
             return name
     raise unknown("table", wanted, names, place=str(spec.target))

@@ -3,15 +3,16 @@
 import re
 import sqlite3
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tieout import sources
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
 from tieout.loading.targets import files
-from tieout.loading.targets.target import STAGE, Target
+from tieout.loading.targets.target import EVERY_ROW, STAGE, Target
 from tieout.model.options import Spelling
-from tieout.sources.table import Table
+from tieout.sources.table import Table, keeping
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -90,8 +91,16 @@ class Sqlite(Target):
         self._connection.executemany(f"{insert} values ({commas('?' * rows.num_columns)})", cells)
 
     def read(self, condition: str, engine: Engine) -> Table:
-        source = {"sqlite": str(self._path), "query": self.select(condition)}
-        return sources.open_table(sources.parse(source, Spelling()), engine)
+        # A whole table is read in half the time of a query's rows.
+        whole = condition == EVERY_ROW and len(self.describe(self.name)) == len(self.names)
+        source = {"table": self.name} if whole else {"query": self.select(condition)}
+        table = sources.open_table(sources.parse({"sqlite": str(self._path), **source}, Spelling()), engine)
+        if not whole:
+            return table
+        places = {column.name: place for place, column in enumerate(table.columns)}
+        wanted = [places[self.names[name]] for name in self.contract.columns]
+        columns = [replace(table.columns[place], declared=None) for place in wanted]
+        return Table(store=table.store, columns=columns, relation=keeping(wanted, table.scan()))
 
 
 target = Sqlite

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from tieout.loading.contract import Contract, Rules
 
+EVERY_ROW = "1 = 1"
 STAGE = "tieout_stage"
 LEDGER_TABLES = ("tieout_ledger", "tieout_runs", "tieout_batches")
 PAUSE_SECONDS = 0.05  # between attempts at a lock
