@@ -72,6 +72,7 @@ class Engine:
         self._may_grow = memory is None
         self._memory = memory
         self.threads = 1
+        self.has_room_beside = False  # for a library that takes every core, cannot spill, and aborts without memory
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -95,6 +96,7 @@ class Engine:
         except duckdb.Error as error:
             raise TieoutError(f"'{self._memory}' is not an amount of memory, such as 2GB") from error
         self.threads = room.threads(min(most_mb, capacity.settings(self.connection)[1]) if self._memory else most_mb)
+        self.has_room_beside = self.threads == room.cores and most_mb >= _LEAST_MEMORY_MB and not capacity.ulimit_mb()
         hide_progress_bar(self.connection, measure=self._progress is not None)
         fixed = f"set threads = {self.threads}; set TimeZone = 'UTC'; set Calendar = 'gregorian';"
         self.run(fixed + confinement.duckdb_settings(self.folder))

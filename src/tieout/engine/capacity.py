@@ -11,6 +11,7 @@ _DUCKDB_SHARE = 0.8  # its default limit, of the machine's memory or the contain
 _OUTSIDE_MB = 500  # Python, the libraries, and the batches that DuckDB does not count
 _LEAST_MB_PER_THREAD = 125  # with less, DuckDB's operators run out instead of spilling
 _RESERVED_MB_PER_THREAD = 500
+_M_ARENA_MAX = -8
 _LEAST_MB_PER_ENGINE = 500
 
 
@@ -44,12 +45,23 @@ def settings(connection: duckdb.DuckDBPyConnection) -> tuple[int, int]:
 def connect(config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
     """Under `ulimit`, the stacks and heaps of a thread for each core could take it all before any work began."""
     if limit := ulimit_mb():
+        _reserve_little()
         config = config | {"threads": max(1, min(os.cpu_count() or 1, limit // _RESERVED_MB_PER_THREAD))}
     return duckdb.connect(config=config)
 
 
+def _reserve_little() -> None:
+    """`ulimit` counts what is only set aside: 1 GB by Arrow's allocator, and 64 MB for each thread by glibc's."""
+    import ctypes
+
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def here() -> Capacity:
-    with connect({}) as connection:
+    with connect({"async_threads": 0}) as connection:
         return Capacity.seen_by(connection)
 
 

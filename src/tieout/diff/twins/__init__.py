@@ -17,4 +17,6 @@ LEAST_BYTES = 32 << 20  # below this, loading Polars takes longer than it saves
 def narrow(plan: Plan, engine: Engine) -> Suspects | None:
     if any(input.filters or input.table.size < LEAST_BYTES for input in plan.inputs.values()):
         return None
+    if not engine.has_room_beside:
+        return None
     return lines.narrow(plan, engine) or cells.narrow(plan, engine)
