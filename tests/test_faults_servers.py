@@ -94,6 +94,38 @@ def test_a_server_that_is_killed_in_the_middle_of_its_rows(server, monkeypatch):
             compared(f"{doomed.url()}::select seq as id, repeat('x', 100) as v from {numbers}").result(100)
 
 
+@pytest.mark.parametrize("fault", ["hangs", "drops the connection", "signal"])
+def test_a_load_whose_server_fails_is_finished_by_the_next(postgres, monkeypatch, fault):
+    monkeypatch.setattr(waiting, "QUIET_SECONDS", 1)
+    monkeypatch.setattr(waiting, "MOST_UNANSWERED", 1)
+    name = postgres.table("id bigint primary key").rpartition("::")[2]
+    postgres.run(f"alter table {name} add constraint slow check (id < 3 or pg_sleep(600) is not null)")
+    Path("a.csv").write_text("id\n1\n2\n3\n")
+    Path("c.yml").write_text("key: [id]\ncolumns: {id: {type: integer}}")
+    target = f"{postgres.admin_url()}::{name}"
+
+    def load():
+        return tieout.load("a.csv", target, contract="c.yml", batch_rows=2)
+
+    if fault == "signal":
+        with faults.started("load", "a.csv", target, "--contract", "c.yml", "--batch-rows", 2) as process:
+            processes(postgres)
+            process.terminate()
+            assert faults.ended(process) == (2, "tieout: interrupted\n")
+    else:
+        result, pids = waiting.in_background(load), processes(postgres)
+        monkeypatch.setattr(waiting, "CONNECT_SECONDS", 2)
+        if fault != "hangs":
+            postgres.run(f"select pg_terminate_backend({pids.pop()})")
+        with frozen(pids * (fault == "hangs")), pytest.raises(tieout.TieoutError, match=r"answering|cannot load"):
+            result.result(100)
+    wait_until(lambda: not sleepers(postgres))
+    monkeypatch.setattr(waiting, "CONNECT_SECONDS", 100)
+    postgres.run(f"alter table {name} drop constraint slow")
+    again = load()
+    assert (again.passed, again.skipped_batches, again.table_rows) == (True, 1, 3)
+
+
 def test_no_room_for_a_servers_rows_ends_its_statement(server, monkeypatch):
     monkeypatch.setattr(rows, "_PART_BYTES", 1)
     endless = (

@@ -190,3 +190,12 @@ def test_a_dollar_in_a_name_stays_one_in_the_config_that_init_writes(tieout_cli,
     assert {table.name: table.verdict for table in tieout.run_config("tieout.yml").tables} == dict.fromkeys(
         ["t${x}", "$x", "${unset}"], "pass"
     )
+
+
+@pytest.mark.parametrize("kind", ["AS", "DATA"])
+def test_large_files_are_compared_under_ulimit(kind):
+    """They are large enough for Polars, which would abort."""
+    rows = "".join(f"{n},{'x' * 2000}\n" for n in range(20_000))
+    before, after = text_file(f"id,v\n{rows}"), text_file(f"id,v\n{rows}-1,x\n")
+    code, said = run("compare", before, after, "-k", "id", limits=CAPS | {kind: 1 << 30})
+    assert (code, "1 key is new" in said) == (1, True), said

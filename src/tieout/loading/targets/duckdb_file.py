@@ -53,8 +53,11 @@ class DuckDB(Target):
         if not self._path.exists():
             scratch = self._path.with_name(f".{self._path.name}.part")
             scratch.unlink(missing_ok=True)
-            duckdb.connect(scratch).close()
-            scratch.replace(self._path.resolve())
+            try:
+                duckdb.connect(scratch).close()
+                scratch.replace(self._path.resolve())
+            finally:
+                scratch.unlink(missing_ok=True)
         with self._path.open("rb") as file:
             if file.read(12)[8:] != b"DUCK":  # DuckDB would take a CSV file's name, and keep the table in memory
                 raise TieoutError(f"{self._path} is not a DuckDB database")

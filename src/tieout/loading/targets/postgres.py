@@ -3,8 +3,10 @@
 import hashlib
 import re
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -16,7 +18,7 @@ from tieout.loading.targets.postgres_checksum import PostgresChecksum
 from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
 from tieout.model import secrets
 from tieout.model.errors import TieoutError
-from tieout.sources.databases import urls
+from tieout.sources.databases import urls, waiting
 from tieout.sources.databases.backends import postgres
 from tieout.sources.databases.backends.postgres import PostgresSql
 from tieout.sources.databases.catalog import name_parts
@@ -58,6 +60,13 @@ _TAKES_COPY = """
 select relkind in ('r', 'p') and not relhasrules and not relrowsecurity from pg_class where oid = {table}::regclass"""
 
 
+T = TypeVar("T")
+
+
+class _Stuck(Exception):
+    """The driver has not come back from an earlier statement."""
+
+
 class Postgres(Target):
     example = "postgresql://USER@HOST/DATABASE::payments"
     binary = '"C"'
@@ -72,11 +81,13 @@ class Postgres(Target):
         super().__init__(label, next(iter(schema), None), name)
         self._driver = driver("adbc_driver_postgresql", "postgres")
         self._adbc = driver("adbc_driver_manager", "postgres")
-        self.errors = (self._adbc.Error,)
+        self.errors = (self._adbc.Error, _Stuck)
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
-        database = stack.enter_context(self._driver.connect(postgres.uri(self._url)))
-        self._connection = stack.enter_context(self._adbc.AdbcConnection(database))
+        self.loose_ends: list[Future[object]] = []
+        stack.callback(waiting.close_when_idle, self.loose_ends, (own := ExitStack()).close)
+        database = own.enter_context(self._driver.connect(postgres.uri(self._url)))
+        self._connection = own.enter_context(self._adbc.AdbcConnection(database))
         ((self._commit_waits,),) = self.rows("select current_setting('synchronous_commit')")
         self.run(_SESSION + "; set default_transaction_read_only = on" * (not writing))
         self._takes_copy: bool | None = None
@@ -104,17 +115,38 @@ class Postgres(Target):
         elif not self.schema:
             ((self.schema,),) = self.rows("select current_schema()::text")
 
+    def _statement(self, work: Callable[[Any], T]) -> T:
+        def run() -> T:
+            with self._adbc.AdbcStatement(self._connection) as statement:
+                return work(statement)
+
+        if self.loose_ends:
+            raise _Stuck
+        return waiting.result_of(self, run)
+
+    def answers(self) -> bool:
+        return postgres.Postgres(self._url).answers()
+
+    def cancel(self) -> None:
+        self._connection.cancel()
+
+    def stop_if_interrupted(self) -> None:
+        """Nothing to do: a load from the command line runs in the thread that hears Ctrl-C."""
+
     def run(self, sql: str) -> None:
-        with self._adbc.AdbcStatement(self._connection) as statement:
+        def execute(statement: Any) -> None:
             statement.set_sql_query(sql)
             statement.execute_update()
 
+        self._statement(execute)
+
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._adbc.AdbcStatement(self._connection) as statement:
+        def query(statement: Any) -> pa.Table:
             statement.set_options(**{"adbc.postgresql.use_copy": "false"})
             statement.set_sql_query(sql)
-            found = pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
-        return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
+            return pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
+
+        return list(zip(*(column.to_pylist() for column in self._statement(query).columns), strict=True))
 
     def describe(self, table: str) -> list[tuple[str, str, bool]]:
         return self.rows(_DESCRIBE.format(table=literal(self.qualified(table))))
@@ -171,10 +203,13 @@ class Postgres(Target):
 
     def _copy(self, rows: pa.Table, schema: str, table: str) -> None:
         options = {"target_db_schema": schema, "target_table": table, "mode": "adbc.ingest.mode.append"}
-        with self._adbc.AdbcStatement(self._connection) as statement:
+
+        def ingest(statement: Any) -> None:
             statement.set_options(**{f"adbc.ingest.{name}": value for name, value in options.items()})
             statement.bind_stream(rows.to_reader(_ROWS_AT_A_TIME).__arrow_c_stream__())
             statement.execute_update()
+
+        self._statement(ingest)
 
     def checksum(self, engine: Engine) -> Checksum:
         """Over a connection of its own, which sees only what was committed."""

@@ -5,7 +5,7 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -92,15 +92,8 @@ class Connection(ABC):
                 self.begin()
             yield self
         finally:
-            if self.loose_ends:
-                waiting.in_background(self._close_when_idle)
-            else:
-                self._close_when_idle()
-
-    def _close_when_idle(self) -> None:
-        wait(self.loose_ends)
-        with suppress(*self.errors):
-            self.close()
+            with suppress(*self.errors):
+                waiting.close_when_idle(self.loose_ends, self.close)
 
     def stop_if_interrupted(self) -> None:
         if self._engine:
@@ -168,11 +161,8 @@ class Database(Connection):
         return True
 
     def awaited(self, work: Callable[[], T]) -> T:
-        """A call into the driver, which Ctrl-C or a silent server can end."""
-        results: list[T] = []
         with self.reporting(self.label):
-            waiting.together([(self, lambda: results.append(work()))])
-        return results[0]
+            return waiting.result_of(self, work)
 
     @abstractmethod
     def describe_table(self, relation: Relation) -> Description: ...

@@ -56,6 +56,20 @@ def together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
         _stop(statements)
 
 
+def result_of(server: Server, work: Callable[[], T]) -> T:
+    """A call into the driver, which Ctrl-C or a silent server can end."""
+    results: list[T] = []
+    together([(server, lambda: results.append(work()))])
+    return results[0]
+
+
+def close_when_idle(loose_ends: list[Future[object]], close: Callable[[], object]) -> None:
+    if loose_ends:
+        in_background(lambda: (wait(loose_ends), close()))
+    else:
+        close()
+
+
 class _Statement:
     """A slow statement and a server that hangs look alike, but only the first lets another connection in."""
 
@@ -77,7 +91,7 @@ class _Statement:
             self._unanswered = 0 if self._asking.result() else self._unanswered + 1
             self._asking, self._since = None, time.monotonic()
         if self.is_hopeless:
-            raise TieoutError(f"cannot read {self.server.label}: the server has stopped answering")
+            raise TieoutError(f"{self.server.label}: the server has stopped answering")
         if not self._asking and time.monotonic() - self._since > QUIET_SECONDS:
             self._asking = in_background(self.server.answers)
 
