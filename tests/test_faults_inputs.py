@@ -135,7 +135,7 @@ DAMAGES = int(os.environ.get("TIEOUT_DAMAGES", "5"))
 def test_a_file_that_is_cut_off_is_named(kind):
     source, path = whole_file(kind)
     whole, original = path.read_bytes(), parquet(COLUMNS)
-    for size in (0, 10, len(whole) // 2, len(whole) - 3)[: 3 if kind == "sqlite" else 4]:
+    for size in (0, 10, len(whole) // 2, len(whole) - 3):
         path.write_bytes(whole[:size])
         with pytest.raises(tieout.TieoutError, match=path.name):
             tieout.verify(source, original, key="id")
