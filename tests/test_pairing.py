@@ -87,3 +87,25 @@ def test_a_header_with_numbers_passes_once_its_names_are_paired():
     before, after = (text_file(f"{name},2026\nwest,2\n") for name in ("Region", "region"))
     assert tieout.verify(before, after, map={"Region": "region"}).verdict == "pass"
     assert tieout.verify(before, parquet({"region": ["west"], "2026": [2]})).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("first", "changed", "below"),
+    [
+        ("Ann,Leeds", "ann,Leeds", "Bob,York"),
+        ("Ann Lee,Hull", "Ann-Lee,Hull", "Bob,York"),
+        ("Ann,Leeds", "Ann ,Leeds", "Bob,York"),
+        ("Ann", "ANN", "Bob"),
+        ("Ann,NA", "ann,NA", "Bob,12"),
+    ],
+)
+def test_a_first_row_of_words_is_a_header_only_on_some_evidence(first, changed, below):
+    before, after = (text_file(f"{line}\n{below}\n") for line in (first, changed))
+    assert raised(tieout.verify(before, after)) == {"coverage"}
+    assert tieout.verify(before, after, header_row=1).verdict == "pass"
+    assert tieout.verify(before, after, key=first.split(",")[0]).verdict == "pass"
+
+
+def test_a_word_above_numbers_shows_a_header():
+    before, after = (text_file(f"{names}\nAnn,12\n") for names in ("Name,Order Total", "name,order_total"))
+    assert tieout.verify(before, after).verdict == "pass"

@@ -1,5 +1,7 @@
 """Counting the differences, with the first examples of each kind."""
 
+import re
+
 from tieout.diff import keys, profile
 from tieout.diff.differences import ROW_SCOPE, Diff
 from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
@@ -10,6 +12,7 @@ from tieout.model.types import Family, Side
 from tieout.sources import header
 
 BEFORE, AFTER = Side
+_ROWS_BELOW_HEADER = 200
 
 
 def measure(diff: Diff) -> Facts:
@@ -74,11 +77,34 @@ def _doubtful_titles(diff: Diff) -> list[Note]:
 
 def _doubtful_headers(diff: Diff) -> list[Note]:
     """Names are paired loosely, which would hide a change in the first row of two files that have no header."""
-    doubtful = all(i.table.store is None and header.may_be_a_row(i.names) for i in diff.plan.inputs.values())
-    if not doubtful or all(pair.mapped or pair.name == pair.columns[AFTER].name for pair in diff.plan.pairs):
+    inputs = diff.plan.inputs.values()
+
+    def as_written(pair: Pair) -> set[str]:
+        return {i.table.padded_names.get(name := pair.columns[i.side].name, name) for i in inputs}
+
+    alike = all(pair.mapped or len(as_written(pair)) == 1 for pair in diff.plan.pairs)
+    if alike or any(input.table.store is not None for input in inputs):
         return []
-    advice = "if they are names, pair those that differ with --map, and if not, add a header"
-    return [Note(f"The lines taken for headers differ, and may be data; {advice}", unchecked=True)]
+    if all(header.may_be_a_row(input.names) for input in inputs):
+        advice = "pair those that differ with --map"
+    elif not _header_is_evident(diff):
+        advice = "say so with --header-row or --key"
+    else:
+        return []
+    doubt = "The lines taken for headers differ, and may be data"
+    return [Note(f"{doubt}; if they are names, {advice}, and if not, add a header", unchecked=True)]
+
+
+def _header_is_evident(diff: Diff) -> bool:
+    """Whether the user has named its line or a column, or it has a word above a column of numbers or dates."""
+    options, pairs, before = diff.options, diff.plan.pairs, diff.plan.inputs[BEFORE]
+    told = any(input.spec.spelling.header_row for input in diff.plan.inputs.values())
+    if told or options.key or options.cols or options.ignore or options.map:
+        return True
+    rows = diff.engine.rows(f"select {cells(pairs, BEFORE)} from {before.first(pairs, _ROWS_BELOW_HEADER)}")
+    # NA above numbers is as likely to be one of them.
+    names = ["" if re.fullmatch(PATTERNS[Shape.NULL_WORD], pair.name) else pair.name for pair in pairs]
+    return header.stands_out(names, [[cell or "" for cell in row] for (row,) in rows])
 
 
 def _checksum(diff: Diff, side: Side) -> str:

@@ -42,6 +42,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         relation=keeping(kept, table.scan()),
         notes=table.notes,
         blank_rows=table.blank_rows,
+        padded_names=table.padded_names,
     )
 
 
@@ -73,6 +74,7 @@ class DelimitedTable(Table):
             store=None,
             columns=columns_of(layout),
             doubtful_titles=layout.titles if layout.doubtful else (),
+            padded_names=header.padded(layout.names),
         )
         self.path, self.layout, self.label = path, layout, label
         self.is_large = self.size >= LARGE_BYTES

@@ -40,6 +40,10 @@ def stands_out(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     return False
 
 
+def padded(names: Sequence[str]) -> dict[str, str]:
+    return {name.strip(): name for name in names if name != name.strip()}
+
+
 def may_be_a_row(names: Sequence[str]) -> bool:
     return any(map(_NUMERAL.fullmatch, names))
 
