@@ -376,3 +376,23 @@ def test_an_api_in_a_config_and_on_either_side(api):
         (verdict, None) for verdict in ("pass", "pass", "pass", "pass", "review", "block")
     ]
     assert "sample of 2 tables" in str(run)
+
+
+@pytest.mark.parametrize("paginator", [{"type": "page_number"}, OFFSET], ids=lambda paginator: paginator["type"])
+@pytest.mark.parametrize("gap", [[], Reply({}, status=404)], ids=["empty", "not found"])
+@pytest.mark.parametrize("length", [1, paging.PAGES_PAST_THE_END])
+def test_an_empty_page_in_the_middle_is_not_taken_for_the_end(api, paginator, gap, length):
+    def served(*pages):
+        def answer(request):
+            number = (
+                int(request.query["page"]) - 1 if "page" in request.query else -(-int(request.query["offset"]) // 2)
+            )
+            return pages[number] if 0 <= number < len(pages) else []
+
+        api.answer = answer
+        return verify(api.source(paginator), table(1, 2, 3))
+
+    assert served(posts(1, 2), posts(3), *[gap] * length).verdict == "pass"
+    result = served(posts(1, 2), posts(3), *[gap] * length, posts(8))
+    assert (result.verdict, raised(result)) == ("review", {"coverage"})
+    assert "more records after an empty page" in said(result)

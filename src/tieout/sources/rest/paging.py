@@ -13,6 +13,7 @@ from tieout.sources.rest.transport import Response
 MOST_PAGES = 1_000_000
 MOST_EMPTY_PAGES = 1000  # in a row
 MOST_ALIKE_PAGES = 100  # in a row, with the same keys
+PAGES_PAST_THE_END = 3  # that are tried where nothing but an empty page says that the records have ended
 _PAGE_SIZES = (10, 20, 25, 30)  # and every multiple of 50
 _NAME_IT = "name the paginator, or single_page"
 
@@ -40,6 +41,7 @@ class Walk:
         self._sizes: list[int] = []
         self._marks: dict[int, int] = {}
         self._step: Any = ABSENT  # the latest link or cursor
+        self._end_is_stated = False  # by a flag or a count of pages
         self.received = 0
         self.ended = False
         self.doubts: list[str] = []
@@ -88,6 +90,8 @@ class Walk:
         self.ended = True
         if not self.doubts and self.total != self.received:
             self._look_for_other_pages()
+        if self._counts and not (self.doubts or self._end_is_stated or self._totals or self._page_totals):
+            self._look_past_the_end()
 
     def _limit_reached(self, alike: int, *, more: bool) -> str | None:
         number = len(self._sizes)
@@ -106,6 +110,16 @@ class Walk:
             page = self._peek(urls.with_params(self._counted_url(), {how.page_param: 0}))
             if page and page.records and not self._was_read(page):
                 self.doubts.append(f"{how.page_param} 0 has other records, which were not read; set 'base_page' to 0")
+
+    def _look_past_the_end(self) -> None:
+        """An API that filters after it pages can give an empty page, or none, before its last."""
+        empty = bool(self._sizes) and not self._sizes[-1]
+        for ahead in range(1, PAGES_PAST_THE_END + 1):
+            page = self._peek(self._counted_url(ahead - (empty and self._how.type == "page_number")))
+            if page and page.records:
+                if not self._was_read(page):
+                    self.doubts.append("there are more records after an empty page, and they were not read")
+                return
 
     def _was_read(self, page: Page) -> bool:
         """An API that counts from 1 may take page 0 for its first page, its last, or all of them."""
@@ -149,6 +163,7 @@ class Walk:
             self._page_count = page.page_count()
         self._sizes.append(len(page.records))
         self.received += len(page.records)
+        self._end_is_stated = page.has_more() is False or self._page_count is not None
         if self._how.total_path is None and not self._total_place:
             self._total_place = page.total_place()
         for place, seen in ((self._total_place, self._totals), (self._pages_place, self._page_totals)):
@@ -177,12 +192,12 @@ class Walk:
             return urls.with_params(self._start, {"per_page": 100})
         return self._start
 
-    def _counted_url(self) -> str:
+    def _counted_url(self, ahead: int = 0) -> str:
         how = self._how
         # The offset goes by what came, as an API may give fewer records than were asked for.
-        params: dict[str, Any] = {how.offset_param: self.received, how.limit_param: how.limit}
+        params: dict[str, Any] = {how.offset_param: self.received + ahead * how.limit, how.limit_param: how.limit}
         if how.type == "page_number":
-            params = {how.page_param: how.base_page + len(self._sizes)}
+            params = {how.page_param: how.base_page + len(self._sizes) + ahead}
             params |= {how.page_size_param: how.page_size} if how.page_size else {}
         return urls.with_params(self._start, params)
 
