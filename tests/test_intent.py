@@ -215,3 +215,20 @@ def test_a_declaration_that_cannot_take_effect_is_an_error(declared, complaint):
     table = parquet({"id": [1], "region": ["West"], "amount": [1.0], "note": ["n"]})
     with pytest.raises(tieout.TieoutError, match=complaint):
         tieout.verify(table, table, key="id", **declared)
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "cell", "near"),
+    [({"time": "5s"}, "2026-03-01 12:00:00", "2026-03-01 12:00:04"), ({"absolute": 1}, "7", "8")],
+)
+def test_a_tolerance_on_words_asks_for_their_type(tolerance, cell, near):
+    def verdict(before, after, **options):
+        files = [text_file(f"id,v\n1,{first}\n2,{second}\n") for first, second in (before, after)]
+        return tieout.verify(*files, key="id", tolerances={"v": tolerance}, **options).verdict
+
+    assert verdict((cell, "NA"), (near, "")) == verdict(("", ""), ("", "")) == "pass"
+    assert verdict((cell, cell), (near, "soon")) == "block"
+    for before in (("now", "soon"), (cell, "soon")):
+        with pytest.raises(tieout.TieoutError, match=r"'v' holds more than .* declared in types"):
+            verdict(before, before)
+    assert verdict((cell, "soon"), (near, "soon"), types={"v": "date" if "time" in tolerance else "number"}) == "pass"

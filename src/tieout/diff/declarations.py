@@ -3,7 +3,8 @@
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, row_hash, valued
 from tieout.engine.sql import matches
-from tieout.equality import names
+from tieout.equality import names, survey
+from tieout.equality.shapes import Shape
 from tieout.model.errors import TieoutError
 from tieout.model.gate_facts import HiddenDamage
 from tieout.model.types import Family, Side, Typing
@@ -30,11 +31,12 @@ def refuse_idle(diff: Diff) -> None:
                 "a row whose key changes is one that went and one that came, which expect_row_change declares"
             )
         refuse_idle_tolerance(pair, pair.name, is_key=is_key)
+        _refuse_tolerance_on_words(diff, pair)
 
 
 def refuse_idle_tolerance(pair: Pair, name: str, *, is_key: bool) -> None:
     tolerance = pair.terms.tolerance
-    if not tolerance or (tolerance.absolute, tolerance.relative, tolerance.seconds) == (None, None, None):
+    if not (tolerance and tolerance.is_distance):
         return
     if is_key:
         raise TieoutError(f"'{name}' is part of the key, for which tolerances can only ignore case and padding")
@@ -43,6 +45,20 @@ def refuse_idle_tolerance(pair: Pair, name: str, *, is_key: bool) -> None:
     is_text = any(column.typing in fixed and column.type.family is Family.TEXT for column in pair.columns.values())
     if pair.rule.type.family is Family.TEXT and (is_text or pair.terms.read_as):
         raise TieoutError(f"'{name}' is text, so its tolerances need its type to be declared in types")
+
+
+def _refuse_tolerance_on_words(diff: Diff, pair: Pair) -> None:
+    """Words in `after` alone are damage, which the report shows."""
+    tolerance = pair.terms.tolerance
+    if not (tolerance and tolerance.is_distance and pair.rule.type.family is Family.TEXT):
+        return
+    cells = diff.plan.inputs[BEFORE].rows([pair], filtered=False)
+    (shapes,) = survey.survey(diff.engine, cells, [f"nullif({pair.printed(BEFORE)}, '')"])
+    needed, words = (Family.DECIMAL, "numbers") if tolerance.seconds is None else (Family.TIMESTAMP, "dates")
+    if shapes not in Shape.NULL_WORD and survey.holds_only(shapes) is not needed:
+        raise TieoutError(
+            f"'{pair.name}' holds more than {words}, so its tolerances need its type to be declared in types"
+        )
 
 
 def _name_before(diff: Diff, typed: str) -> str | None:

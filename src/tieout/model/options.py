@@ -48,6 +48,10 @@ class Tolerance:
     ignore_case: bool = False
     ignore_padding: bool = False
 
+    @property
+    def is_distance(self) -> bool:
+        return (self.absolute, self.relative, self.seconds) != (None, None, None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExpectedChange:
