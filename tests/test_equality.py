@@ -111,6 +111,27 @@ CASES = {
         ),
         [7, 8],
     ),
+    "times from DB2 and SQL Server": (
+        typed(*[NANOS + 789] * 2, *[NANOS - 456000] * 4, *[NANOS - 123456000 + 3600 * 10**9] * 3, type=pa.timestamp("ns")),
+        text(
+            *("2026-03-01-12.00.00.123456789", "2026-03-01-12.00.00.123456789001", "Mar  1 2026 12:00:00:123PM"),
+            *("01 Mar 2026 12:00:00:123", "20260301 12:00:00.123", "Mar  1 2026 12:00:00:123AM", "Mar  1 2026  1:00PM"),
+            *("2026-03-01-13.00.00", "01 Mar 2026 13:00:00:0"),
+        ),
+        [1, 5, 8],
+    ),
+    "times from mail": (
+        typed(*[NOON] * 7),
+        text(
+            *("Sun, 01 Mar 2026 12:00:00 GMT", "1 Mar 2026 06:30 -0530", "Sun, 1 Mar 2026 13:00:00 +0100"),
+            *("Mon, 01 Mar 2026 12:00:00 GMT", "Sun, 01 Mar 2026 12:00:00 +0100", "Sun, 01 Mar 2026 06:00:00 CST"),
+            "Sun, 01 Mar 2026 12:00:00 CST",
+        ),
+        [3, 4, 5, 6],
+    ),
+    "a time from mail names its zone": (
+        typed(NOON.replace(hour=13), NOON), text(*["Sun, 01 Mar 2026 12:00:00 GMT"] * 2), [1], {"timezone": "Europe/Berlin"}
+    ),
     "impossible dates": (typed(*[dt.date(2026, 3, 2)] * 3), text("2026-02-30", "20260302", "46083"), [0, 2]),
     "booleans that went through floats": (typed(True, False, True, False), text("1.0", "0.0", "1.5", "1.0"), [2, 3]),
     "a clock of twelve hours": (
@@ -139,9 +160,24 @@ CASES = {
         typed(2.0**53, 0.1, 0.1, 0.1 + 0.2, NAN, INF, 0.0, 1e21),
         [0, 2, 5, 6],
     ),
+    "large doubles at 17 digits": (
+        text("9.9999999999999992e+22", "9.9999999999999993e+22"), typed(1e23, 1e23), [1], {"thresholds": {"float_tolerance": 0}}
+    ),
     "far exponents": (text("1e-500", "1e+500"), typed(0.0, INF), [0, 1]),
     "far exponents in two text files": (text("1e-500", "1"), text("0", "1.0"), [0]),
     "text against decimals": (text("1,234.50", "1.505", "-0", ".5"), decimals(9, 2, "1234.5", "1.51", "0", "0.5"), [1]),
+    "a minus in other places": (
+        text("(3.25)", "−3.25", "3.25-", " (1,003.25) ", "(3.25)", "(-3.25)", "-3.25-", "(03.25)", "(3.25", "($3.25)"),
+        decimals(9, 2, *["-3.25"] * 3, "-1003.25", "3.25", *["-3.25"] * 5),
+        [4, 5, 6, 7, 8, 9],
+    ),
+    "other digits and groups": (
+        text("３．２５", "－１２", "3.", "1,23,456.50", "12,34,567", "０３", "1,23,45", "3.", "1,2,345"),
+        typed(3.25, -12.0, 3.0, 123456.5, 1234567.0, 3.0, 12345.0, 3.25, 12345.0),
+        [5, 6, 7, 8],
+    ),
+    "a number in brackets shows its mark": (text("(2,5)", "1.234", "1.234-"), typed(-2.5, 1234.0, -1.234), [2]),
+    "brackets in two text files": (text("(1)", "2-", "3."), text("-1", "-2", "3"), [0, 1, 2]),
     "a typed store's text against numbers": (typed("1", "01", "", "NA"), typed(1, 1, None, None), [1, 2]),
     "numbers in two text files": (
         text("1.0", "2.50", "1e+03", "", "1" * 45, "0.1"),
@@ -202,6 +238,7 @@ def test_a_difference_is_found_on_its_own(case):
         (text("03/04/2026"), text("2026-03-04"), "--date-order"),
         (text("1,234"), typed(1234), "--decimal-mark"),
         (text("1.234"), typed(1.234), "--decimal-mark"),
+        (text("(1,234)"), typed(-1234), "--decimal-mark"),
         (text("1.000"), text("1"), "--decimal-mark"),
     ],
 )
@@ -266,7 +303,7 @@ def test_no_text_has_two_shapes(engine, shape, data):
             st.from_regex(
                 PATTERNS[shape],
                 fullmatch=True,
-                alphabet=st.characters(max_codepoint=127) | st.sampled_from("\u00a0\u202f’"),
+                alphabet=st.characters(max_codepoint=127) | st.sampled_from("\u00a0\u202f’−－．，０１９"),
             )
         )
     )

@@ -15,7 +15,7 @@ from tieout.engine.sql import case
 from tieout.equality import names, nested, numbers, survey, times
 from tieout.equality.rule import Operand, Terms
 from tieout.equality.rules import rule_for
-from tieout.equality.shapes import NUMBERS, Reading, Shape
+from tieout.equality.shapes import NUMBERS, WITH_ZONE, Reading, Shape
 from tieout.model.options import Options
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
 from tieout.sources.table import Spec
@@ -159,7 +159,7 @@ class Reader:
         return pair in self._surveyed and undecided
 
     def is_zoned(self, pair: Pair) -> bool:
-        spelt = pair in self._surveyed and Shape.ZONED in self.reading(pair).shapes
+        spelt = pair in self._surveyed and bool(self.reading(pair).shapes & WITH_ZONE)
         return spelt or times.is_zoned(self.column(pair).type)
 
     def read_as(self, stand_ins: Mapping[Pair, Type], zone: str | None = None) -> None:

@@ -1,7 +1,10 @@
 """Numbers as SQL: reading them from text without loss, and when floats are equal."""
 
+from dataclasses import replace
+
 from tieout.engine.sql import case, let, literal, matches
-from tieout.equality.shapes import EXPONENTS, NUMBERS, SPACES, Reading, Shape, patterns
+from tieout.equality import amounts
+from tieout.equality.shapes import EXPONENTS, NUMBERS, PATTERNS, SPACES, Reading, Shape, patterns
 from tieout.model.types import Type
 
 _SURE_DIGITS = 15  # a double keeps any decimal of this many digits
@@ -11,8 +14,17 @@ _PRINTED_FLOAT = "-?(?i:nan|inf|infinity)|[+](?i:inf|infinity)"
 _PRINTED_POWER = "-?[1-9]e(?:1[5-9]|[2-9][0-9]|[1-3][0-9]{2})"
 
 
+def undressed(text: str) -> str:
+    """A text of the shape DRESSED as the number within it. Any other stays as it is."""
+    within = f"coalesce({amounts.undressed(text, currencies=False)}, '')"
+    return f"if({matches(text, PATTERNS[Shape.DRESSED])}, {within}, {text})"
+
+
 def plain(text: str, reading: Reading) -> str:
     """The number that a text spells, with a point and no grouping. NULL if it spells none."""
+    if Shape.DRESSED in reading.shapes:
+        within = replace(reading, shapes=reading.shapes & ~Shape.DRESSED | Shape.OTHER)
+        return let("u", undressed(text), plain("u", within))
     ready = Shape.WHOLE | Shape.POINT | Shape.EXPONENT | Shape.POINT_EXPONENT
     grouped = Shape.POINT_LONG | Shape.SPACED
     comma = Shape.COMMA | Shape.COMMA_LONG | Shape.COMMA_EXPONENT

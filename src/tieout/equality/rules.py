@@ -7,7 +7,7 @@ from itertools import product
 from tieout.engine.sql import case, matches, printed
 from tieout.equality import nested, numbers, times, tolerances
 from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
-from tieout.equality.shapes import EXPONENTS, PATTERNS, Reading, Shape
+from tieout.equality.shapes import EXPONENTS, PATTERNS, WITH_ZONE, Reading, Shape
 from tieout.model import truth
 from tieout.model.types import (
     CELL_TYPES,
@@ -197,7 +197,7 @@ def _timestamp(before: Operand, after: Operand, terms: Terms) -> Rule:
     cells = (before, after)
     if before.type == after.type and not _is_text(before):
         return Rule(before.type, Form(before.sql), Form(after.sql))
-    zoned = any(Shape.ZONED in cell.reading.shapes if _is_text(cell) else times.is_zoned(cell.type) for cell in cells)
+    zoned = any(cell.reading.shapes & WITH_ZONE if _is_text(cell) else times.is_zoned(cell.type) for cell in cells)
     zone = terms.zone if zoned else None
 
     def form(cell: Operand) -> Form:

@@ -32,6 +32,9 @@ class Shape(IntFlag):
     NULL_WORD = auto()
     PADDED = auto()  # spaces around one of the other shapes
     OTHER = auto()
+    EXPORTED = auto()  # 2026-03-01-12.00.00 from DB2, and Mar  1 2026 12:00:00:123PM from SQL Server
+    MAIL = auto()  # Sun, 01 Mar 2026 12:00:00 +0000, as in RFC 2822
+    DRESSED = auto()  # (3.25)  3.25-  3.  1,23,456  or in wide digits. The number within gives a shape too
 
 
 NO_SHAPE = Shape(0)
@@ -57,6 +60,15 @@ ZONE = " ?(?:Z|UTC|([+-])([0-9]{2})(?::?([0-9]{2}))?)"
 _THEN_CLOCK = f"(?:,?[T ]{CLOCK})?"
 _LOW, _HIGH = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
+_HOUR, _SIXTY = "(?:[01][0-9]|2[0-3])", "[0-5][0-9]"
+_ONE_PLACE_HOUR = f"[0-9]:{_SIXTY}(?::{_SIXTY}(?:[.][0-9]+)?)?(?:[AP]M)?"
+_THOUSANDTHS = f"[0-9]{{1,2}}:{_SIXTY}:{_SIXTY}:[0-9]{{3}}(?:[AP]M)?"
+MAIL = (
+    f"(?:(Mon|Tue|Wed|Thu|Fri|Sat|Sun), )?([0-9]{{1,2}} [A-Z][a-z]{{2}} [0-9]{{4}} {_HOUR}:{_SIXTY}(?::{_SIXTY})?)"
+    f" (?:GMT|UTC?|([+-])(0[0-9]|1[0-4])({_SIXTY}))"
+)
+LAKHS = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}(?:[.][0-9]+)?"  # as India groups digits
+_UNSIGNED = f"(?:[1-9][0-9.,{SPACES}]*|0?[.,][0-9]+|0)"
 
 
 def _numeric(first: str, second: str, separators: str) -> str:
@@ -89,6 +101,16 @@ PATTERNS = {
     Shape.DOTTED: _numeric(_LOW, _LOW, "."),
     Shape.EITHER_FIRST: _numeric(_LOW, _LOW, "/-"),
     Shape.NULL_WORD: r"(?i:NA|N/A|NULL)|\\N",
+    Shape.EXPORTED: (
+        f"{_ISO_DAY}-{_HOUR}[.]{_SIXTY}[.]{_SIXTY}(?:[.][0-9]+)?|[12][0-9]{{7}} {_HOUR}:{_SIXTY}:{_SIXTY}(?:[.][0-9]+)?"
+        f"|{_MONTH}  [0-9] [0-9]{{4}}(?:  ?{CLOCK})?|{_MONTH} [0-9]{{2}} [0-9]{{4}}  {_ONE_PLACE_HOUR}"
+        f"|(?:{_MONTH} [ 0-9][0-9] [0-9]{{4}}|[0-9]{{1,2}} {_MONTH} [0-9]{{4}}|{_ISO_DAY})  ?{_THOUSANDTHS}"
+    ),
+    Shape.MAIL: MAIL,
+    Shape.DRESSED: (
+        f"[(]{_UNSIGNED}[)]|−{_UNSIGNED}|{_UNSIGNED}[-−]|-?{_INTEGER}[.]|-?{LAKHS}"
+        "|[-−－]?(?:[１-９][０-９.,．，]*|０?[.,．，][０-９]+|０)"
+    ),
 }
 
 POINT_EVIDENCE = Shape.POINT | Shape.POINT_LONG | Shape.POINT_EXPONENT
@@ -97,8 +119,9 @@ EITHER_MARK = Shape.POINT_OR_GROUP | Shape.COMMA_OR_GROUP
 EXPONENTS = Shape.EXPONENT | Shape.POINT_EXPONENT | Shape.COMMA_EXPONENT
 NUMBERS = Shape.WHOLE | Shape.SPACED | POINT_EVIDENCE | COMMA_EVIDENCE | EITHER_MARK | EXPONENTS
 NUMERIC_DAYS = Shape.DAY_FIRST | Shape.MONTH_FIRST | Shape.DOTTED | Shape.EITHER_FIRST
-TIMES = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED | Shape.SPELT_OUT | NUMERIC_DAYS
-EVERY_SHAPE = NUMBERS | TIMES | Shape.NULL_WORD | Shape.PADDED | Shape.OTHER
+WITH_ZONE = Shape.ZONED | Shape.MAIL
+TIMES = Shape.ISO | Shape.ISO_NANOS | WITH_ZONE | Shape.SPELT_OUT | Shape.EXPORTED | NUMERIC_DAYS
+EVERY_SHAPE = NUMBERS | TIMES | Shape.NULL_WORD | Shape.PADDED | Shape.OTHER  # that needs no survey to be read
 
 
 def patterns(shapes: Shape) -> list[str]:

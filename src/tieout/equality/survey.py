@@ -16,16 +16,27 @@ _PATTERNED = EVERY_SHAPE & ~(Shape.OTHER | Shape.PADDED)
 
 
 def sample(engine: Engine, relation: str, texts: Sequence[str]) -> tuple[list[Shape], bool]:
-    """The shapes among each text's first rows, and whether those were all the rows."""
+    """The shapes among each text's first rows, and whether those are all its shapes."""
     if not texts:
         return [], True
     rows = engine.rows(f"select {commas(texts)} from {relation} limit {_SAMPLE_ROWS + 1}")
     columns = zip(*rows, strict=True) if rows else [()] * len(texts)
-    return [shapes_of(set(cells) - {None}) for cells in columns], len(rows) <= _SAMPLE_ROWS
+    seen = [shapes_of(set(cells) - {None}) for cells in columns]
+    return seen, len(rows) <= _SAMPLE_ROWS and not any(Shape.DRESSED in shapes for shapes in seen)
 
 
 def scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Shape]) -> list[Shape]:
     """Every shape of each text. A cell of a shape that was `seen` before costs a single match."""
+    found = _scan(engine, relation, texts, seen)
+    dressed = [place for place, shapes in enumerate(found) if Shape.DRESSED in shapes]
+    cells = commas(f"{numbers.undressed(f'trim({texts[place]})')} as t{place}" for place in dressed)
+    within = _scan(engine, f"(select {cells} from {relation})", [f"t{n}" for n in dressed], [found[n] for n in dressed])
+    for place, shapes in zip(dressed, within, strict=True):
+        found[place] = shapes
+    return found
+
+
+def _scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Shape]) -> list[Shape]:
     if not texts:
         return []
     # Compiling every pattern for every column takes longer than a scan of some thousand rows.
@@ -102,7 +113,7 @@ def shapes_of(cells: Iterable[str]) -> Shape:
 
 
 # Every shape starts so. It spares most words the trial of each pattern.
-_could_have_shape = re.compile(r"[-.,0-9]|(?i:n/?a$|null$|[a-z]{3,9} [0-9])|\\N$").match
+_could_have_shape = re.compile(r"[-.,0-9(−０-９－．，]|(?i:n/?a$|null$|[a-z]{3,9},?  ?[0-9])|\\N$").match
 
 
 @cache

@@ -1,7 +1,7 @@
 """Times as SQL. A time is its microsecond, as a TIMESTAMP in UTC, and the digits beyond that."""
 
 from tieout.engine.sql import case, let, literal, matches
-from tieout.equality.shapes import CLOCK, NUMERIC_DAYS, ZONE, Reading, Shape, patterns
+from tieout.equality.shapes import CLOCK, MAIL, NUMERIC_DAYS, ZONE, Reading, Shape, patterns
 from tieout.model.types import ZONED, Type
 
 _SPELT_OUT_DAYS = (
@@ -10,6 +10,17 @@ _SPELT_OUT_DAYS = (
     *(f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")),
 )
 _PAST_THE_HOUR = ":[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
+_OFFSET = (
+    "to_minutes(if(z.sign = '', 0,"
+    " (z.sign || '1')::int * (z.hours::int * 60 + coalesce(try_cast(z.minutes as int), 0))))"
+)
+# What DB2 and SQL Server write in ways of their own.
+_EXPORTS = {
+    "  ": " ",
+    r"^(\d{4}-\d\d-\d\d)-(\d\d)[.](\d\d)[.]": r"\1 \2:\3:",
+    r"^(\d{4})(\d\d)(\d\d) ": r"\1-\2-\3 ",
+    r"(:\d\d:\d\d):": r"\1.",
+}
 
 
 def is_zoned(type: Type) -> bool:
@@ -50,8 +61,8 @@ def fine_digits_of_typed(value: str, type: Type) -> str | None:
 def fine_digits_of_text(text: str, reading: Reading) -> str | None:
     if reading.shapes in Shape.ISO | Shape.NULL_WORD:
         return None
-    digits = f"nullif(rtrim(regexp_extract({text}, ':[0-9]{{2}}[.,][0-9]{{6}}([0-9]+)', 1), '0'), '')"
-    return case((matches(text, ".*:[0-9]{2}[.,][0-9]{7}.*"), digits), otherwise="null::varchar")
+    digits = f"nullif(rtrim(regexp_extract({text}, '[:.][0-9]{{2}}[.,][0-9]{{6}}([0-9]+)', 1), '0'), '')"
+    return case((matches(text, ".*[:.][0-9]{2}[.,][0-9]{7}.*"), digits), otherwise="null::varchar")
 
 
 def of_text(text: str, reading: Reading, zone: str | None) -> str:
@@ -65,8 +76,11 @@ def of_text(text: str, reading: Reading, zone: str | None) -> str:
         ways.append((matches(text, *patterns(iso)), local))
     if Shape.ZONED in shapes:
         ways.append((matches(text, *patterns(Shape.ZONED)), _zoned(text)))
-    if spelt := shapes & (NUMERIC_DAYS | Shape.SPELT_OUT):
-        ways.append((matches(text, *patterns(spelt)), in_zone(_spelt(text, reading), zone)))
+    if Shape.MAIL in shapes:
+        ways.append((matches(text, MAIL), _mail(text)))
+    if spelt := shapes & (NUMERIC_DAYS | Shape.SPELT_OUT | Shape.EXPORTED):
+        usual = _as_usual(text) if Shape.EXPORTED in shapes else text
+        ways.append((matches(text, *patterns(spelt)), in_zone(_spelt(usual, reading), zone)))
     if Shape.WHOLE in shapes:
         ways.append((matches(text, "[12][0-9]{7}"), in_zone(f"try_strptime({text}, '%Y%m%d')", zone)))
     if Shape.OTHER in shapes:  # infinity, and years that do not have four digits
@@ -87,12 +101,24 @@ def of_day(text: str) -> str:
 
 def _zoned(text: str) -> str:
     parts = f"regexp_extract({text}, {literal(f'^(.{{16}}[0-9:.]*){ZONE}$')}, ['local', 'sign', 'hours', 'minutes'])"
-    offset = "(z.sign || '1')::int * (z.hours::int * 60 + coalesce(try_cast(z.minutes as int), 0))"
     return case(
         (f"{text} like '%Z'", f"try_cast(rtrim({text}, 'Z ') as timestamp)"),
         (f"{text} like '%+00:00'", f"try_cast({text}[:-7] as timestamp)"),
-        otherwise=let("z", parts, f"try_cast(z.local as timestamp) - to_minutes(if(z.sign = '', 0, {offset}))"),
+        otherwise=let("z", parts, f"try_cast(z.local as timestamp) - {_OFFSET}"),
     )
+
+
+def _mail(text: str) -> str:
+    """A weekday that is not the date's shows that one of them is wrong."""
+    parts = f"regexp_extract({text}, {literal(MAIL)}, ['weekday', 'local', 'sign', 'hours', 'minutes'])"
+    local = "try_strptime(z.local, ['%d %b %Y %H:%M:%S', '%d %b %Y %H:%M'])"
+    return let("z", parts, f"if(z.weekday in ('', strftime({local}, '%a')), {local} - {_OFFSET}, null)")
+
+
+def _as_usual(text: str) -> str:
+    for exported, usual in _EXPORTS.items():
+        text = f"regexp_replace({text}, '{exported}', '{usual}', 'g')"
+    return text
 
 
 def _spelt(text: str, reading: Reading) -> str:

@@ -7,9 +7,9 @@ from itertools import chain, combinations
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, matches
-from tieout.equality import names, numbers, shapes
+from tieout.equality import amounts, names, numbers, shapes
 from tieout.equality.shapes import Reading, Shape, patterns
-from tieout.loading import amounts, evidence, incoming, rejects, values
+from tieout.loading import evidence, incoming, rejects, values
 from tieout.loading.contract import NUMBERS, Rules, TypeName
 from tieout.model import truth
 from tieout.model.errors import TieoutError

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from tieout.engine import Engine
 from tieout.engine.sql import case, commas, matches
+from tieout.equality import amounts
 from tieout.equality.shapes import COMMA_EVIDENCE, EITHER_MARK, POINT_EVIDENCE, Reading, Shape, patterns
-from tieout.loading import amounts, values
+from tieout.loading import values
 from tieout.loading.contract import NUMBERS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
 from tieout.loading.values import Branch

@@ -7,7 +7,8 @@ import duckdb
 
 from tieout.engine import Engine, failure
 from tieout.engine.sql import all_of, case, commas, let, literal, matches
-from tieout.loading import amounts, evidence, values
+from tieout.equality import amounts
+from tieout.loading import evidence, values
 from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
 from tieout.loading.values import Branch

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tieout.engine.sql import any_of, case, commas, let, literal, matches
-from tieout.equality import numbers, shapes, times
+from tieout.equality import amounts, numbers, shapes, times
 from tieout.equality.shapes import Reading, Shape, patterns
-from tieout.loading import amounts
 from tieout.loading.contract import Rules
 from tieout.model import truth
 
@@ -117,10 +116,10 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
         timed = matches(text, ".*[T ](?:0*[1-9][0-9]*:|[0-9]+:[0-9:.,]*[1-9]).*")
         refused.append((f"{timed} and not {matches(text, '.* 12:[0:.,]+ ?[Aa][Mm]')}", "has a time of day"))
         moment = let("w", moment, "if(w::time = time '00:00', w, null)")
-    else:
-        refused.append((f"{times.fine_digits_of_text(text, reading)} is not null", "is finer than a microsecond"))
+    refused.append((f"{times.fine_digits_of_text(text, reading)} is not null", "is finer than a microsecond"))
     if rules.timezone:
-        twice = f"not {matches(text, *patterns(Shape.ZONED))} and {let('u', moment, _comes_twice('u', rules.timezone))}"
+        zoned = matches(text, *patterns(shapes.WITH_ZONE))
+        twice = f"not {zoned} and {let('u', moment, _comes_twice('u', rules.timezone))}"
         refused.append((twice, f"comes twice in {rules.timezone}, as the clocks go back: give its offset"))
     if rules.date_order:
         other_way = matches(text, *patterns(_NOT_IN_ORDER[rules.date_order]))

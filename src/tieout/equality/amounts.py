@@ -3,7 +3,7 @@
 import re
 
 from tieout.engine.sql import case, let, literal, matches
-from tieout.equality.shapes import SPACES
+from tieout.equality.shapes import LAKHS, SPACES
 
 _DOLLARS = "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP UYU DOP BRL BSD BBD BMD BZD FJD GYD JMD KYD NAD TTD XCD"
 _CODES = "EUR GBP JPY CNY CHF SEK NOK DKK PLN CZK HUF RON INR KRW ZAR TRY ILS AED SAR THB IDR MYR PHP VND NGN UAH RUB"
@@ -29,25 +29,29 @@ SIGN = "(?:" + "|".join(map(re.escape, sorted(CURRENCIES, key=len, reverse=True)
 _GAP = "[ \u00a0\u202f]*"
 _DIGITS = f"[.,]?[0-9](?:[0-9.,{SPACES}]*[0-9])?(?:[eE][-+]?[0-9]+)?"
 _AMOUNT = f"(?:{SIGN}{_GAP}{_DIGITS}|{_DIGITS}(?:{_GAP}{SIGN})?)"
+_WIDE, _NARROW = "０１２３４５６７８９．，－", "0123456789.,-"
 
 
-def _around(before: str, after: str) -> list[str]:
+def _around(before: str, after: str, currencies: bool) -> list[str]:
     """A mark of the sign may stand inside or outside the currency's."""
     inner = f"{before}{_GAP}{_DIGITS}{_GAP}{after}"
+    if not currencies:
+        return [inner]
     return [f"{before}{_GAP}{_AMOUNT}{_GAP}{after}", f"{SIGN}{_GAP}{inner}", f"{inner}{_GAP}{SIGN}"]
 
 
-_POSITIVE = [_AMOUNT, *_around("[+]", "")]
-_NEGATIVE = [*_around("[-−]", ""), *_around("", "[-−]"), *_around("[(]", "[)]")]
-
-
-def undressed(text: str) -> str:
+def undressed(text: str, *, currencies: bool = True) -> str:
     """The digits and their marks, behind a minus if the amount is negative. NULL if the text is no amount."""
-    digits = f"regexp_replace(regexp_extract({text}, {literal(_DIGITS)}), '^0+([0-9]+(?:[.,][0-9]*)?)$', '\\1')"
+    narrow = f"if(strlen({text}) = length({text}), {text}, translate({text}, '{_WIDE}', '{_NARROW}'))"
+    whole = f"if({matches(text, '-?[0-9]+[.]')}, rtrim({text}, '.'), {narrow})"
+    positive = [_AMOUNT if currencies else _DIGITS, *_around("[+]", "", currencies)]
+    negative = [each for marks in (("[-−]", ""), ("", "[-−]"), ("[(]", "[)]")) for each in _around(*marks, currencies)]
+    sign = case((matches("m", *positive), "''"), (matches("m", *negative), "'-'"))
+    digits = f"regexp_replace(regexp_extract(m, {literal(_DIGITS)}), '^0+([0-9]+(?:[.,][0-9]*)?)$', '\\1')"
+    digits = f"if({matches('m', f'[^0-9.,]*{LAKHS}[^0-9]*')}, replace({digits}, ',', ''), {digits})"
     # Zeros in front show that a mark groups nothing, and a further zero behind keeps that known.
-    padded = matches(text, "[^0-9]*0+[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*")
-    sign = case((matches(text, *_POSITIVE), "''"), (matches(text, *_NEGATIVE), "'-'"))
-    return case((matches(text, BARE), text), otherwise=f"{sign} || {digits} || if({padded}, '0', '')")
+    padded = matches("m", "[^0-9]*0+[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*")
+    return case((matches(text, BARE), text), otherwise=let("m", whole, f"{sign} || {digits} || if({padded}, '0', '')"))
 
 
 def contradicts(text: str, currency: str) -> str:
