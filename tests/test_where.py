@@ -69,3 +69,21 @@ def test_booleans_uuids_and_empty_columns_are_filtered_as_the_typed_side_is(wher
 def test_a_filter_does_not_drop_a_word_that_is_no_boolean():
     with pytest.raises(tieout.TieoutError, match="does not apply"):
         tieout.verify(text_file("id,live\n1,true\n2,maybe\n"), parquet({"id": [1], "live": [True]}), where="live")
+
+
+@pytest.mark.parametrize(
+    ("where", "cell", "type"),
+    [
+        ("v > 9", "10", "number"),
+        ("v = 10", "10", "number"),
+        ("abs(v) > 9", "10", "number"),
+        ("v > date '2026-01-01'", "2026-03-01", "date"),
+    ],
+)
+def test_a_cell_that_spoils_a_condition_is_named(where, cell, type):
+    file = text_file(f"id,v\n1,{cell}\n2,pending\n3,NA\n")
+    with pytest.raises(tieout.TieoutError, match=rf"takes 'v' for a {type}.*--type v={type}") as error:
+        tieout.verify(file, file, where=where)
+    assert (error.value.detail, "pending" in error.value.message) == ("pending", False)
+    assert tieout.verify(file, file, where=where, types={"v": type}).facts.rows_before == 1
+    assert tieout.verify(file, file, where="v = 'pending'").facts.rows_before == 1

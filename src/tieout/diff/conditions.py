@@ -12,7 +12,7 @@ from tieout.engine import Engine, failure
 from tieout.engine.sql import commas, identifier, literal, matches, printed
 from tieout.equality import names, numbers, survey, times
 from tieout.equality.rules import boolean_of_text
-from tieout.equality.shapes import PATTERNS, Reading, Shape
+from tieout.equality.shapes import NO_SHAPE, NUMBERS, PATTERNS, TIMES, WITH_ZONE, Reading, Shape, patterns
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.limits import DEEPEST_CONDITION
 from tieout.model.options import Options
@@ -49,21 +49,28 @@ def compile_condition(
 ) -> Condition:
     """Text that holds only numbers or times takes part as such, so `amount > 9` means what it says."""
     used = {name.casefold(): name for name in column_names(sql, engine)}.values()
-    found = {name: column for name in used if (column := resolve(name))}
+    found = {name: each for name in used if (each := resolve(name))}
     positions = {position for position, _ in found.values()}
     relation = cells(positions)
     as_stored = {name: _plain(position, column) for name, (position, column) in found.items()}
-    by_value = {
-        name: _as_partner(position, column, partners.get(column.name), relation, engine)
-        or _by_value(position, column, relation, spec, options, engine)
-        for name, (position, column) in found.items()
-    }
+    by_value: dict[str, str] = {}
+    spoilt: dict[str, Shape] = {}  # columns of numbers or times that are text for what else they hold
+    for name, (position, column) in found.items():
+        partner = _as_partner(position, column, partners.get(column.name), relation, engine)
+        by_value[name], shapes = (
+            (partner, NO_SHAPE) if partner else _by_value(position, column, relation, spec, options, engine)
+        )
+        if shapes & (NUMBERS | TIMES):
+            spoilt[name] = shapes
     attempts = [by_value, *({**by_value, name: as_stored[name]} for name in found), as_stored]
     errors = []
     for columns in attempts:
         condition = Condition(sql, columns, positions)
         try:
-            engine.describe(condition.evaluated(relation, "__holds"))
+            rows = condition.evaluated(relation, "__holds")
+            engine.describe(rows)
+            if spoilt:  # the engine would convert such text only as it meets it
+                engine.value(f"select bool_or(__holds) from {rows}")
         except duckdb.Error as error:
             errors.append(error)
         else:
@@ -71,6 +78,7 @@ def compile_condition(
     for name in used:
         if name not in found and name in str(errors[0]):
             raise unknown("column", name, known, place=f"a condition on {spec.label}")
+    _refuse_spoilt(Condition(sql, by_value, positions), spoilt, relation, spec.label, engine)
     raise failure(f"a condition does not apply to {spec.label}", errors[0])
 
 
@@ -115,28 +123,51 @@ def _as_partner(position: int, column: Column, partner: Type | None, relation: s
     return None if engine.value(f"select count(*) from {relation} where {unread}") else value
 
 
-def _by_value(position: int, column: Column, relation: str, spec: Spec, options: Options, engine: Engine) -> str:
+def _by_value(
+    position: int, column: Column, relation: str, spec: Spec, options: Options, engine: Engine
+) -> tuple[str, Shape]:
+    """A column's value in a condition and, where that is its text for want of anything better, the shapes of that."""
     text = _plain(position, column)
     if column.type.family is Family.EMPTY:
-        return "null"
+        return "null", NO_SHAPE
     told = next((family for name, family in options.types.items() if names.find(name, [column.name])), None)
     spelt = column.type == NUMBER_TEXT or column.type.family is Family.MIXED
     if told is Family.TEXT or not (spelt or (column.type.family is Family.TEXT and column.typing is not Typing.TYPED)):
-        return text
+        return text, NO_SHAPE
     (shapes,) = survey.survey(engine, relation, [text])
     if not shapes and column.typing is Typing.UNTYPED:  # no cell is filled, so it may stand for any type
-        return "null"
+        return "null", NO_SHAPE
     reading, holds = Reading.of(shapes, spec.spelling), survey.holds_only(shapes)
     if spelt:
         reading = replace(reading, decimal_mark=".")
-    if holds is Family.TEXT or (holds is Family.DECIMAL and not spelt and column.typing is not Typing.UNTYPED):
-        return text
-    if reading.mark_is_open or reading.order_is_open:
+    if told in (Family.DECIMAL, Family.FLOAT, Family.TIMESTAMP):
+        holds, text = told, f"trim({text})"
+    elif holds is Family.TEXT:
+        return text, shapes
+    elif holds is Family.DECIMAL and not spelt and column.typing is not Typing.UNTYPED:
+        return text, NO_SHAPE
+    if reading.order_is_open if holds is Family.TIMESTAMP else reading.mark_is_open:
         raise open_reading(spec.label, column.name, reading)
     if holds is Family.TIMESTAMP:
-        return times.of_text(text, reading, options.timezone if Shape.ZONED in shapes else None)
+        return times.of_text(text, reading, options.timezone if shapes & WITH_ZONE else None), NO_SHAPE
     (reading,) = survey.with_digits(engine, relation, [text], [reading])
-    return f"try_cast({numbers.plain(text, reading)} as {numbers.exact_type(reading.digits) or 'DOUBLE'})"
+    return f"try_cast({numbers.plain(text, reading)} as {numbers.exact_type(reading.digits) or 'DOUBLE'})", NO_SHAPE
+
+
+def _refuse_spoilt(condition: Condition, spoilt: dict[str, Shape], relation: str, label: str, engine: Engine) -> None:
+    """Raise if the condition needs a column as the numbers or times that only some of its cells are."""
+    for name, shapes in spoilt.items():
+        word, type, usual = ("number", "double", NUMBERS) if shapes & NUMBERS else ("date", "timestamp", TIMES)
+        text = condition.columns[name]
+        typed = replace(condition, columns=condition.columns | {name: f"null::{type}"})
+        with suppress(duckdb.Error):
+            engine.describe(typed.evaluated(relation, "__holds"))
+            others = f"from {relation} where not {matches(text, *patterns(usual | Shape.NULL_WORD))}"
+            raise TieoutError(
+                f"{label}: a condition takes '{name}' for a {word}, but not all of its cells are one;"
+                f" with --type {name}={word}, those that are not count as NULL in the condition",
+                detail=engine.value(f"select min({text}) {others}"),
+            )
 
 
 def open_reading(label: str, column: str, reading: Reading, example: str | None = None) -> TieoutError:
