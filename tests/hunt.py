@@ -3,15 +3,37 @@
 import argparse
 import json
 import sys
+import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cache
+from itertools import islice
 
 import servers
 from campaign.trials import FAITHFUL, trials
 
 COUNTED = ("sources", "type", "fault", "key", "route", "strategy")
+USUAL_FAULTS = 50
+
+
+class Pace:
+    """Gives a scene fewer of its faults where it is slower than the others. Their order is the same in any run."""
+
+    def __init__(self):
+        self._seconds, self._count = 0.0, 0
+
+    def of(self, trials):
+        yield from islice(trials, 1)  # the faithful copy, which also pays for setting the scene
+        spent, latest = 0.0, time.process_time()
+        for trial in trials:
+            took = time.process_time() - latest
+            spent, latest = spent + took, latest + took
+            self._seconds, self._count = self._seconds + took, self._count + 1
+            yield trial
+            quickness = (self._seconds / self._count) / (spent / trial.number)
+            if trial.number >= max(2, USUAL_FAULTS * quickness**4):
+                trials.close()
 
 
 def main():
@@ -20,12 +42,12 @@ def main():
     parser.add_argument("last", type=int, nargs="?")
     parser.add_argument("--log", type=argparse.FileType("a"), help="add a line of JSON for each trial to this file")
     given = parser.parse_args()
-    counts, failed = {name: Counter() for name in COUNTED}, []
+    counts, failed, pace = {name: Counter() for name in COUNTED}, [], Pace()
     with ExitStack() as stack:
         kinds = {"postgres": servers.Postgres, "mariadb": servers.MariaDB}
         started = cache(lambda name: stack.enter_context(kinds[name]()))
         for seed in range(given.first, (given.last or given.first) + 1):
-            for trial in trials(seed, started, show=None if given.last else print):
+            for trial in pace.of(trials(seed, started)) if given.last else trials(seed, started, show=print):
                 for name in COUNTED if trial.fault != FAITHFUL else ["fault"]:
                     counts[name][getattr(trial, name)] += 1
                 if given.log:

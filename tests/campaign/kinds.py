@@ -8,6 +8,7 @@ import calendar
 import datetime as dt
 import json
 import math
+import re
 import struct
 import unicodedata
 import uuid
@@ -17,6 +18,8 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+
+_WIDE = str.maketrans("-0123456789.", "−０１２３４５６７８９．")
 
 
 def same(value):
@@ -98,7 +101,12 @@ def _exact(low, high, places, types, postgres, mariadb, other_families=()):
             lambda value, style: _marked(f"{number(value):,f}", style),
             lambda value, style: _marked(f"{number(value):,f}".replace(",", "\u00a0"), style),
         ],
-        [lambda value, style: _marked(f" {number(value):f} ", style)],
+        [
+            lambda value, style: _marked(f" {number(value):f} ", style),
+            lambda value, style: _marked(re.sub("-(.*)", r"(\1)", f"{number(value):,f}"), style),
+            lambda value, style: _marked(re.sub("-(.*)", r"\1-", f"{number(value):f}"), style),
+            lambda value, style: _marked(f"{number(value):f}", style).translate(_WIDE),
+        ],
         lambda value: low <= value <= high,
     )
 
@@ -187,6 +195,7 @@ def _timestamps(places, first, last, arrow, postgres=(), mariadb=(), *, zoned=Fa
         return lambda value, style: local(value + minutes * 60 * per_second, style) + zone
 
     local = [spelt(_DAYS[0]), spelt(_DAYS[0], "T"), *map(spelt, _DAYS[1:]), spelt(_DAYS[3], twelve=True)]
+    local.append(lambda value, style: spelt(_DAYS[0], "-")(value, style).replace(":", "."))  # as DB2 does
     edges = [_ticks(each, per_second) + step for each in _MOMENTS for step in (-1, 0, 1)]
     return Kind(
         "timestamp",

@@ -49,21 +49,6 @@ class Scene:
         together = self.sides[0].url == self.sides[1].url
         return self.rng.choice(["auto", "checksum", "stream", "in-database" if together else "checksum"])
 
-    def expenses(self):
-        """How many things make its comparisons slow."""
-        spelt = {name for side in self.sides for name, form in self._columns(side) if not form.type}
-        return (
-            (self.keying != "unique")
-            + (self.keying == "repeated")
-            + sum(name in ("workbook", "duckdb", "snapshot", *_SERVERS) for name in set(self.names))
-            + bool(spelt - {"text", "code", "boolean", "uuid"})
-            + any(KINDS[name].group == "float" and ("json" in self.names or name in spelt) for name in self.kinds)
-            + 2 * (len(self.kinds) > 2 or len(self.rows) > 100)
-        )
-
-    def _columns(self, side):
-        return zip(self.kinds, [*side.forms.values()][1:], strict=True)
-
     @staticmethod
     def _can_hold(side, name):
         return side.own_forms(name) or (side.typing != "typed" and KINDS[name].spellings)

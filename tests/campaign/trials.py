@@ -17,7 +17,7 @@ from tieout.engine import Engine
 from tieout.model import arguments
 from tieout.model.options import Spelling
 
-MOST_FAULTS = 256  # for one seed. Its scene has a quarter as many for each thing that makes it slow
+MOST_FAULTS = 150  # for one seed
 FAITHFUL = "none: a faithful copy"
 
 
@@ -44,8 +44,7 @@ def trials(seed, servers, most=MOST_FAULTS, show=None):
         route = scene.rng.choice(routes.ROUTES)
         routes.take(route, stack.enter_context(pytest.MonkeyPatch.context()))
         comparer = Comparer(scene, stack.enter_context(Engine()))
-        faults = min(most, max(2, MOST_FAULTS // 4 ** (scene.expenses() + (route != "small"))))
-        copies = chain([(FAITHFUL, scene.kinds[0], scene.rows)], islice(scene.planted(), faults))
+        copies = chain([(FAITHFUL, scene.kinds[0], scene.rows)], islice(scene.planted(), most))
         for number, (fault, type, copy) in enumerate(copies):
             trial = Trial(seed, number, " and ".join(sorted(scene.names)), type, fault, scene.keying, route)
             copy, result = scene.shuffled(copy), None
