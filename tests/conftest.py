@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from platformdirs import user_cache_dir
 
 from tieout import cli
+from tieout.engine import Engine
 
 os.environ.setdefault("UV_CACHE_DIR", user_cache_dir("uv"))  # it would follow each test's own cache folder
 pytest.register_assert_rewrite("conformance")
@@ -31,6 +32,12 @@ def in_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
 def any_size(request, monkeypatch):
     """Take small tables down each way that the engine has for large ones."""
     routes.take(request.param, monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine() as engine:
+        yield engine
 
 
 def _running(server):

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tieout
-from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.equality import numbers
 from tieout.equality.shapes import PATTERNS
@@ -272,12 +271,6 @@ def test_the_report_counts_what_it_let_through():
 def test_na_against_null_suggests_the_option():
     result = tieout.verify(text("NA", "US")(), typed(None, "US")(), key="id")
     assert "--null NA" in finding(result, "changed_values").message
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine() as engine:
-        yield engine
 
 
 @given(

@@ -4,15 +4,8 @@ import pytest
 from helpers import duck, parquet, text_file
 
 import tieout
-from tieout.engine import Engine
 from tieout.equality import hashing
 from tieout.model.types import TEXT, Type
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine() as engine:
-        yield engine
 
 
 @pytest.mark.parametrize("columns", [1, 6])

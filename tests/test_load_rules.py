@@ -11,16 +11,9 @@ from hypothesis import strategies as st
 
 import tieout
 from tieout import sources
-from tieout.engine import Engine
 from tieout.loading import contract, incoming, rules, values
 from tieout.loading.account import Account
 from tieout.sources import csv_blocks
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with Engine() as engine:
-        yield engine
 
 
 def account_of(file, columns, engine, **more):

@@ -83,7 +83,7 @@ class Reader:
     def __init__(self, input: Input, wanted: Sequence[tuple[str, Typing]], engine: Engine) -> None:
         """Each name comes with the typing of its stand-in. Against an untyped one, empty text is NULL."""
         self.input, self._engine, self.side = input, engine, input.side
-        self._other = Side.AFTER if input.side is Side.BEFORE else Side.BEFORE
+        self._other = input.side.other
         self.pairs = [
             Pair(place, self._columns(input.column(name), Column(name, TEXT, typing)), Terms(Family.TEXT))
             for place, (name, typing) in enumerate(wanted)

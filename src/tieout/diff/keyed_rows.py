@@ -12,6 +12,7 @@ def hashed(plan: Plan, side: Side, *, filtered: bool = False) -> str:
     return f"(select *, {key_hash(pairs, side)} as k from {valued(rows, pairs, side)})"
 
 
-def with_same_keys(plan: Plan, side: Side, other: Side) -> str:
+def with_same_keys(plan: Plan, side: Side) -> str:
     """The rows of a side whose keys the other side has."""
-    return f"select columns('^_tieout_') from {hashed(plan, side)} where k in (select k from {hashed(plan, other)})"
+    own, others = hashed(plan, side), hashed(plan, side.other)
+    return f"select columns('^_tieout_') from {own} where k in (select k from {others})"

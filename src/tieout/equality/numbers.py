@@ -5,10 +5,10 @@ from dataclasses import replace
 from tieout.engine.sql import case, let, literal, matches
 from tieout.equality import amounts
 from tieout.equality.shapes import EXPONENTS, NUMBERS, PATTERNS, SPACES, Reading, Shape, patterns
+from tieout.model.exact_json import FURTHEST_EXPONENT
 from tieout.model.types import Type
 
 _SURE_DIGITS = 15  # a double keeps any decimal of this many digits
-_FURTHEST_EXPONENT = 400
 # Where text stands against a float: how some languages print one. 12E3 stays a code.
 _PRINTED_FLOAT = "-?(?i:nan|inf|infinity)|[+](?i:inf|infinity)"
 _PRINTED_POWER = "-?[1-9]e(?:1[5-9]|[2-9][0-9]|[1-3][0-9]{2})"
@@ -65,7 +65,7 @@ def _expanded(number: str) -> str:
     )
     spelt = case(
         ("m.digits = ''", "'0'"),
-        (f"abs(m.point) > {_FURTHEST_EXPONENT}", "m.sign || '0.' || m.digits || 'e' || m.point"),
+        (f"abs(m.point) > {FURTHEST_EXPONENT}", "m.sign || '0.' || m.digits || 'e' || m.point"),
         ("m.point <= 0", "m.sign || '0.' || repeat('0', -m.point::int) || m.digits"),
         ("m.point >= length(m.digits)", "m.sign || rpad(m.digits, m.point::int, '0')"),
         otherwise="m.sign || m.digits[:m.point::int] || '.' || m.digits[m.point::int + 1:]",
@@ -76,7 +76,7 @@ def _expanded(number: str) -> str:
 def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
     """How many digits a plain number has before and after its point, at most."""
     if exponents:  # one too far out to be written in full counts as endless
-        number = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {_FURTHEST_EXPONENT}), n)")
+        number = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {FURTHEST_EXPONENT}), n)")
     point = f"nullif(strpos({number}, '.'), 0)"
     return f"coalesce({point} - 1, strlen({number}))", f"strlen({number}) - {point}"
 

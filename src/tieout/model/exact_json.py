@@ -8,7 +8,7 @@ from typing import Any
 from tieout.model.limits import DEEPEST_VALUE
 from tieout.model.wording import trimmed
 
-_FURTHEST_EXPONENT = 400
+FURTHEST_EXPONENT = 400  # beyond this, a number is not written out in full
 
 
 class Number(str):
@@ -49,7 +49,7 @@ def _plain(written: str) -> str:
         return written
     if not number:
         return "0"
-    if abs(number.adjusted()) > _FURTHEST_EXPONENT:
+    if abs(number.adjusted()) > FURTHEST_EXPONENT:
         return written
     return trimmed(f"{number:f}")
 

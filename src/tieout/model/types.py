@@ -15,6 +15,10 @@ class Side(StrEnum):
     def word(self) -> str:
         return self.name.lower()
 
+    @property
+    def other(self) -> "Side":
+        return Side.AFTER if self is Side.BEFORE else Side.BEFORE
+
 
 class Family(StrEnum):
     BOOLEAN = "boolean"

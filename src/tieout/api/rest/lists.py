@@ -28,7 +28,7 @@ _NUMBER = Type.of("BIGINT")
 class Lists:
     def __init__(self, diff: Diff, api: Side, routing: Routing, result: TableResult) -> None:
         self._diff, self._engine, self._routing, self._result = diff, diff.engine, routing, result
-        self._api, self._other = sorted(Side, key=lambda side: side is not api)
+        self._api, self._other = api, api.other
         self.differing: list[tuple[Diff, Facts]] = []
 
     def check(self, records: Level, all_rows: str | None) -> list[Finding]:

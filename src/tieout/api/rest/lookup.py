@@ -62,8 +62,7 @@ def keep_same_keys(specs: dict[Side, Spec], api: Side, options: Options, engine:
     plan = prepare({side: Input(side, specs[side], options, engine) for side in Side}, options, engine)
     if needs_key and not plan.key:
         raise TieoutError("a limit needs a key to look the records up by: give the resource a primary_key, or --key")
-    (other,) = set(Side) - {api}
-    table = specs[other].target
+    table = specs[api.other].target
     rows: int = engine.value(f"select count(*) from {table.relation}")
-    table.relation, _ = engine.store("same_keys", keyed_rows.with_same_keys(plan, other, api))
+    table.relation, _ = engine.store("same_keys", keyed_rows.with_same_keys(plan, api.other))
     return rows
