@@ -133,6 +133,7 @@ def namesake(written):
         ("dbt:order", None, "did you mean 'orders'"),
         ("dbt:orders", namesake, "ambiguous; name one of: model.shop.orders, model.lib.orders"),
         ("dbt:orders", lambda m: m["nodes"][ORDERS]["config"].update(materialized="ephemeral"), "is ephemeral"),
+        ("dbt:orders", lambda m: m["metadata"].update(dbt_schema_version="/manifest/v6.json"), "of version 6"),
         ("dbt:orders", dict.clear, "not a dbt manifest"),
         ({"dbt": "orders", "target": "prd"}, None, "did you mean 'prod'"),
         ({"dbt": "orders", "target": "prod"}, None, "names the tables of the target 'ci'"),
@@ -195,6 +196,7 @@ def calls_a_changed_macro(written):
         (lambda m: m["nodes"][STAGED]["unrendered_config"].update(post_hook="delete from x"), True),
         (lambda m: m["nodes"][STAGED].update(compiled_code="select 'another value of a var'"), True),
         (lambda m: m["nodes"]["seed.shop.raw_orders"]["checksum"].update(checksum="0"), True),
+        (lambda m: m["nodes"][STAGED]["contract"].update(checksum="other types"), True),
         (lambda m: m["nodes"][STAGED]["unrendered_config"].update(tags=["daily"]), False),
     ],
 )
@@ -226,6 +228,7 @@ def reads(code, **fields):
         (reads("{{ env_var('RATE') }}", compiled_code=None), True),
         (reads("{{ context[name]() }}", compiled_code=None), True),
         (reads("{{ var('rate') }}"), False),  # both hold its SQL
+        (reads("select 1", compiled_code=None, config={"meta": {"rate": 2}, "materialized": "view"}), True),
         (reads("select 1", compiled_code=None), False),
         (lambda m: m["nodes"][STAGED]["config"].update({"post-hook": [{"sql": "{{ var('rate') }}"}]}), True),
         (lambda m: m["nodes"].update(hook={"resource_type": "operation", "raw_code": "delete from x"}), True),
@@ -271,6 +274,40 @@ def test_a_model_in_doubt_is_compared_if_it_was_built(project, tieout_cli):
     found = tables(tieout_cli(*COMMAND, "--format", "json"))
     assert "stg_orders" not in found
     assert found["shop"]["findings"][0]["metrics"] == {"models": ["stg_orders"]}
+    assert found["shop"]["verdict"] == "review"
+
+
+def test_a_table_left_by_an_earlier_build_does_not_stand_for_one_that_failed(project, tieout_cli):
+    assert tieout_cli(*COMMAND, "-s", "stg_orders").code == 0
+    edit(lambda run: [each.update(status="error") for each in run["results"]], "target/run_results.json")
+    outcome = tieout_cli(*COMMAND, "-s", "stg_orders")
+    assert (outcome.code, "dbt failed to build it" in outcome.out) == (2, True)
+    edit(lambda run: run["metadata"].update(invocation_id="another"), "target/run_results.json")
+    assert tieout_cli(*COMMAND, "-s", "stg_orders").code == 0
+
+
+def test_a_deferred_model_was_not_built(project, tieout_cli):
+    edit(lambda m: m["nodes"][STAGED].update(deferred=True))
+    assert tables(tieout_cli(*COMMAND, "--format", "json"))["shop"]["verdict"] == "review"
+
+
+def test_two_logins_do_not_make_two_tables(project, tieout_cli):
+    outputs = {name: {"type": "postgres", "host": "127.0.0.1", "user": name} for name in ("prod", "ci")}
+    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"outputs": outputs}}))
+    shutil.copy("prod-state/manifest.json", "target")
+    assert "both builds name the same table" in tieout_cli(*COMMAND, "-s", "orders").out
+
+
+@pytest.mark.parametrize("variable", ["DBT_TARGET_PATH", "DBT_ENGINE_TARGET_PATH", None])
+def test_the_manifest_is_read_where_dbt_writes_it(project, tieout_cli, monkeypatch, variable):
+    Path("target").rename("built")
+    shutil.copytree("prod-state", "target")
+    if variable:
+        monkeypatch.setenv(variable, "built")
+    else:
+        Path("dbt_project.yml").write_text(Path("dbt_project.yml").read_text() + "\ntarget-path: built\n")
+    assert tieout_cli(*COMMAND).code == 1
+    assert tieout.verify("dbt:orders", {"dbt": "orders", "manifest": "built"}, ignore="built_at").verdict == "pass"
 
 
 @pytest.mark.parametrize(("amount", "code"), [("1", 0), ("2", 1)])

@@ -21,7 +21,7 @@ from tieout.cli.output import Output, output_options
     "--project-dir",
     type=shared.PATH,
     default=".",
-    envvar="DBT_PROJECT_DIR",
+    envvar=["DBT_ENGINE_PROJECT_DIR", "DBT_PROJECT_DIR"],
     metavar="DIR",
     help="The dbt project.  [default: $DBT_PROJECT_DIR, or the working folder]",
 )

@@ -17,13 +17,14 @@ from tieout.integrations.dbt import changes, lineage, snapshots
 from tieout.integrations.dbt.keys import Keys
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options, Spelling
-from tieout.model.results import Finding, RunResult, TableResult
+from tieout.model.results import Finding, RunResult, Severity, TableResult
 from tieout.model.wording import abridged
 from tieout.sources.dbt import manifest
 from tieout.sources.dbt.manifest import Manifest, Node
-from tieout.sources.dbt.profiles import Profile
+from tieout.sources.dbt.profiles import Profile, Target
 
 _MOST_NAMED = 20
+_UNBUILT = "Not built, so not compared, though a var or macro may differ; build or --exclude them"
 # As tieout, Snowflake and Spark say it.
 _NO_TABLE = re.compile("unknown table|does not exist or not authorized|TABLE_OR_VIEW_NOT_FOUND")
 
@@ -55,9 +56,8 @@ def compare(
     """Compare the models that changed and those downstream, or else those that `select` names."""
     started = time.perf_counter()
     profile = Profile(builds.project_dir, builds.profiles_dir)
-    for target in (builds.against, builds.target):
-        profile.target(target)
-    old, new = manifest.read(builds.state), manifest.read(builds.manifest or builds.project_dir / "target")
+    targets = profile.target(builds.against or builds.target), profile.target(builds.target)
+    old, new = manifest.read(builds.state), manifest.read(builds.manifest or profile.output)
     if old.path.samefile(new.path):
         raise TieoutError(f"--state names this build's own manifest, {new.path}; it needs that of the build before")
     wanted = _named(select, new) if select else changes.affected(old, new)
@@ -66,18 +66,21 @@ def compare(
     ids = [id for id in ids if not manifest.is_ephemeral(new.built[id])]
     removed = [] if select else list(changes.removed(old, new))
     excluded, keys = _named(exclude, new, old), Keys(new)
-    planned = {id: _planned(id, builds, old, new, keys) for id in ids if id not in excluded}
+    failed, chosen = new.failed(), [id for id in ids if id not in excluded]
+    deferred = {id for id in chosen if new.built[id].get("deferred")}
+    planned = {id: _planned(id, builds, targets, old, new, keys, failed) for id in chosen if id not in deferred}
     entries = {id: each for id, each in planned.items() if isinstance(each, Entry)}
     compared = dict(zip(entries, run_entries(list(entries.values()), (), adapt, progress, batch).tables, strict=True))
     results = {id: each if isinstance(each, TableResult) else compared[id] for id, each in planned.items()}
     unbuilt = [id for id, each in results.items() if id in doubtful and _not_built(new.built[id], each)]
+    unbuilt += sorted(deferred)
     lineage.mark_origins(results, new)
     tables = [each for id, each in results.items() if id not in unbuilt]
     tables += [_uncompared(old.built[id], "The model was removed") for id in removed if id not in excluded]
     nodes = old.built | new.built
     notes = [
-        *_left_out("Not compared, as asked", [nodes[id] for id in (*ids, *removed) if id in excluded]),
-        *_left_out("Not built, so not compared, though a var or macro may differ", [nodes[id] for id in unbuilt]),
+        *_left_out("info", "Not compared, as asked", [nodes[id] for id in (*ids, *removed) if id in excluded]),
+        *_left_out("review", _UNBUILT, [nodes[id] for id in unbuilt]),
     ]
     if notes or not tables:
         notes = notes or [Finding("coverage", "info", "No model has changed, so no table was compared")]
@@ -90,11 +93,11 @@ def _not_built(node: Node, result: TableResult) -> bool:
     return not node.get("build_path") and bool(_NO_TABLE.search(result.error or ""))
 
 
-def _left_out(why: str, nodes: list[Node]) -> list[Finding]:
+def _left_out(severity: Severity, why: str, nodes: list[Node]) -> list[Finding]:
     """A note on the project, since a model that was not compared has not passed."""
     names = list(map(manifest.name, nodes))
     message = f"{why}: {abridged(names, _MOST_NAMED)}" if names else ""
-    return [Finding("coverage", "info", message, metrics={"models": names})] if names else []
+    return [Finding("coverage", severity, message, metrics={"models": names})] if names else []
 
 
 def _named(patterns: Sequence[str], known: Manifest, earlier: Manifest | None = None) -> set[str]:
@@ -112,20 +115,26 @@ def _named(patterns: Sequence[str], known: Manifest, earlier: Manifest | None = 
     return found
 
 
-def _planned(id: str, builds: Builds, old: Manifest, new: Manifest, keys: Keys) -> Entry | TableResult:
+def _planned(
+    id: str, builds: Builds, targets: Sequence[Target], old: Manifest, new: Manifest, keys: Keys, failed: set[str]
+) -> Entry | TableResult:
     node = new.built[id]
     if id not in old.built or manifest.is_ephemeral(old.built[id]):
         return _uncompared(node, "The model is new, so there is no table to compare it with")
     before, after = builds.source(id, old, builds.against or builds.target), builds.source(id, new, builds.target)
     name, place = manifest.name(node), f"meta.tieout of {manifest.name(node)}: "
     try:
+        if id in failed:
+            raise TieoutError("dbt failed to build it, or skipped it, so any table of its name is an older one")
         declared = (node["config"].get("meta") or node.get("meta") or {}).get("tieout") or {}
         if not isinstance(declared, dict) or {"name", "before", "after"} & set(declared):
             raise TieoutError(f"{place}should be a mapping of a table's options, without name, before and after")
         options = snapshots.options(node, keys.of(node), declared)
         entry = entry_of({**options, "name": name, "before": before, "after": after}, place)
         first, second = (sources.parse(side, Spelling()) for side in (before, after))
-        if (first.target, first.settings) == (second.target, second.settings):
+        one_server = targets[0].server == targets[1].server and targets[0].server[1]
+        one_name = manifest.relation(old.built[id]) == manifest.relation(node)
+        if (first.target, first.settings) == (second.target, second.settings) or (one_server and one_name):
             raise TieoutError("both builds name the same table; were they built for different targets?")
     except TieoutError as error:
         return TableResult.failed(name, f"dbt:{name}", f"dbt:{name}", error)

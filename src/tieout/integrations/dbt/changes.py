@@ -37,13 +37,15 @@ def in_doubt(old: Manifest, new: Manifest) -> set[str]:
     changed_names, reader_names = ({id.rpartition(".")[2] for id in ids} for ids in (macros, readers))
 
     def doubtful(id: str, node: Node) -> bool:
+        if node.get("deferred"):  # before dbt 1.8, --defer put the earlier build's node in its place
+            return True
         config = str([node.get("unrendered_config"), *(node["config"].get(f"{at}-hook") for at in ("pre", "post"))])
         if _UNRECORDED.search(config) or reader_names.intersection(re.findall(r"(\w+)\s*\(", config)):
             return True
         if any(map(_called_by_dbt(node).fullmatch, changed_names | reader_names)):
             return True
         reads = _UNRECORDED.search(node.get("raw_code") or "") or readers.intersection(_macros_of(node))
-        return bool(reads) and not _sql_tells(id, old, new)
+        return bool(reads or _meta(node) != _meta(old.nodes.get(id, node))) and not _sql_tells(id, old, new)
 
     return lineage.with_descendants({id for id, node in (new.built | new.functions).items() if doubtful(id, node)}, new)
 
@@ -60,7 +62,13 @@ def _definition(node: Node) -> list[Any]:
         name: value for name, value in node.get("unrendered_config", {}).items() if name not in _NO_BEARING_ON_ROWS
     }
     place = [node.get(name) for name in ("identifier", "unrendered_database", "unrendered_schema")]
-    return [node.get("checksum"), config, sorted(parents(node)), place]
+    contract = (node.get("contract") or {}).get("checksum")  # of the types that it gives the columns
+    return [node.get("checksum") or node.get("raw_code"), config, sorted(parents(node)), place, contract]
+
+
+def _meta(node: Node) -> dict[str, Any]:
+    """A template can read it."""
+    return {name: value for name, value in (node.get("config", {}).get("meta") or {}).items() if name != "tieout"}
 
 
 def _macros_of(node: Node) -> list[str]:

@@ -28,7 +28,7 @@ def resolve(name: Any, settings: Mapping[str, Any], base_dir: Path | None) -> di
     project, profiles_dir = folders(settings, base_dir)
     profile = Profile(project, profiles_dir)
     target = profile.target(settings.get("target"))
-    known = manifest.read(_path(settings.get("manifest"), base_dir) or project / "target")
+    known = manifest.read(_path(settings.get("manifest"), base_dir) or profile.output)
     node = known.find(str(name))
     if settings.get("target") and not settings.get("manifest") and node["resource_type"] != "source":
         _check_written_for(target, known, profile)

@@ -1,6 +1,7 @@
 """dbt's manifest.json: what a project builds, and where."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from tieout.model.errors import TieoutError, unknown
 
 Node = dict[str, Any]
 _BUILT = ("model", "seed", "snapshot")
+_OLDEST_VERSION = 7  # dbt 1.3, from which a model's text is in raw_code
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class DbtTable:
 
 class Manifest:
     def __init__(self, path: Path, written: dict[str, Any]) -> None:
+        version = re.search(r"/manifest/v(\d+)", written["metadata"].get("dbt_schema_version") or "")
+        if version and int(version[1]) < _OLDEST_VERSION:
+            raise TieoutError(f"{path} is a manifest of version {version[1]}; tieout needs dbt 1.3 or later")
+        self._invocation = written["metadata"].get("invocation_id")
         self.path, self.project = path, written["metadata"].get("project_name") or "dbt"
         self.macros: dict[str, Node] = written["macros"]
         self.tests = [node for node in written["nodes"].values() if node["resource_type"] == "test"]
@@ -48,6 +54,17 @@ class Manifest:
             for each in names:
                 found.setdefault(each, []).append(node)
         return found
+
+    def failed(self) -> set[str]:
+        """The nodes that the run which wrote it was to build, and did not. An older table may stand in their place."""
+        try:
+            run = json.loads(self.path.with_name("run_results.json").read_bytes())
+            results = run["results"] if run["metadata"]["invocation_id"] == self._invocation else []
+            return {each["unique_id"] for each in results if each["status"] in ("error", "skipped", "partial success")}
+        except FileNotFoundError:
+            return set()
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise TieoutError(f"cannot read the run_results.json beside {self.path}") from error
 
     def find(self, typed: str) -> Node:
         if not (found := self._by_name.get(typed)):
@@ -98,6 +115,8 @@ def read(path: Path) -> Manifest:
         return _parsed(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
     except OSError as error:
         raise TieoutError(f"cannot read {path}: {error.strerror}; `dbt build` or `dbt parse` writes it") from error
+    except TieoutError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise TieoutError(f"{path} is not a dbt manifest") from error
 

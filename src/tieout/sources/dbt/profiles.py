@@ -37,6 +37,11 @@ class Target:
         host, port = self.get("host", "server"), self.get("port")
         return (f"[{host}]" if ":" in host else quote(host, safe=",")) + f":{port}" * bool(port)
 
+    @property
+    def server(self) -> tuple[str, ...]:
+        """The same for two targets that reach one server, whoever they log in as."""
+        return self.get("type"), self.get("host", "server", "account", "tns_name").casefold(), self.get("port")
+
     def url(self, scheme: str, database: str, parameters: dict[str, str] | None = None) -> str:
         return url(scheme, self.login, self.address, database, parameters or {})
 
@@ -50,7 +55,12 @@ def url(scheme: str, login: tuple[str, str], host: str, database: str, parameter
 
 class Profile:
     def __init__(self, project: Path, profiles_dir: Path | None) -> None:
-        name = _rendered(_mapping(project / "dbt_project.yml").get("profile"), project / "dbt_project.yml")
+        settings = _mapping(file := project / "dbt_project.yml")
+        name = _variable("PROFILE") or _rendered(settings.get("profile"), file)
+        # Where dbt writes its manifest. One that is left in target/ would be of some earlier state.
+        self.output = project / str(
+            _variable("TARGET_PATH") or _rendered(settings.get("target-path"), file) or "target"
+        )
         self._project, self.path = project.absolute(), _found(project, profiles_dir)
         profiles = _mapping(self.path)
         if not isinstance(name, str) or name not in profiles:
@@ -61,7 +71,7 @@ class Profile:
         self._outputs = {str(name): output for name, output in self.written["outputs"].items()}
 
     def target(self, name: str | None) -> Target:
-        name = name or os.environ.get("DBT_TARGET") or str(_rendered(self.written.get("target", "default"), self.path))
+        name = name or _variable("TARGET") or str(_rendered(self.written.get("target", "default"), self.path))
         if not isinstance(self._outputs.get(name), dict):
             raise unknown("target", name, self._outputs, place=str(self.path))
         return Target(name, _rendered(self._outputs[name], self.path), self._project)
@@ -72,8 +82,12 @@ class Profile:
                 yield self.target(name)
 
 
+def _variable(name: str) -> str | None:
+    return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
+
+
 def _found(project: Path, profiles_dir: Path | None) -> Path:
-    named = profiles_dir or os.environ.get("DBT_PROFILES_DIR")
+    named = profiles_dir or _variable("PROFILES_DIR")
     places = [Path(folder) / "profiles.yml" for folder in ([named] if named else [project, Path.home() / ".dbt"])]
     for path in places:
         if path.is_file():
