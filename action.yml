@@ -66,5 +66,6 @@ runs:
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_EXPLAIN: ${{ inputs.explain }}
+        TIEOUT_MATRIX: ${{ toJSON(matrix) }}
         TIEOUT_TOKEN: ${{ github.token }}
       run: '"$PYTHON" -I -m tieout.integrations.github'

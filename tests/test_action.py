@@ -44,10 +44,11 @@ class GitHub:
     def ours(self):
         return [comment["body"] for comment in self.comments if comment["user"] == BOT]
 
-    def step(self, id, python=sys.executable, event=None, **inputs):
+    def step(self, id, python=sys.executable, event=None, matrix=None, **inputs):
         """Its exit code, its outputs and its log."""
         inputs = {name: each["default"] for name, each in ACTION["inputs"].items()} | inputs
         known = {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()} | {
+            "toJSON(matrix)": json.dumps(matrix, indent=2),
             "github.token": "the-token",
             "steps.python.outputs.python-path": str(python),
             "steps.install.outputs.python": str(python),
@@ -107,6 +108,13 @@ def test_it_installs_itself_and_keeps_one_comment_up_to_date(github):
     code, outputs, _ = github.step("check", installed["python"])
     assert (code, outputs["verdict"], len(github.ours), github.comments[0]["body"]) == (1, "block", 1, quoted)
     assert "Verdict: BLOCK" in github.ours[0]
+
+
+def test_one_job_of_a_matrix_does_not_replace_anothers_verdict(github):
+    github.step("check", matrix={"region": "eu"})
+    keep_rows(100)
+    github.step("check", matrix={"region": "us"})
+    assert [re.search(r"Verdict: (\w+)", body)[1] for body in github.ours] == ["REVIEW", "PASS"]
 
 
 def test_a_fork_that_may_not_comment_does_not_fail(github):

@@ -64,6 +64,13 @@ class TieoutOperator(BaseOperator):  # type: ignore[misc]
             raise AirflowFailException(f"Verdict: {run.verdict.upper()}")
         return run.verdict
 
+    def on_kill(self) -> None:
+        """Airflow's SIGTERM only calls this. Its SIGKILL, a little later, would leave the scratch files behind."""
+        from tieout import engine
+
+        for each in engine.running.copy():
+            each.interrupt()
+
     def _run(self) -> RunResult:
         if self.config is not None:
             return tieout.run_config(self.config, self.tables, history=self.history)

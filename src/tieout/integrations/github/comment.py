@@ -20,6 +20,8 @@ def keep_up_to_date(report: str, config: str, token: str) -> str | None:
         return None
     issues = f"{os.environ['GITHUB_API_URL']}/repos/{os.environ['GITHUB_REPOSITORY']}/issues"
     check = [os.environ.get("GITHUB_WORKFLOW"), os.environ.get("GITHUB_JOB"), config]
+    if matrix := json.loads(os.environ.get("TIEOUT_MATRIX") or "null"):  # its jobs all have one name
+        check.append(matrix)
     marker = f"<!-- tieout {hashlib.sha256(json.dumps(check).encode()).hexdigest()[:16]} -->"
     comments, body = f"{issues}/{number:d}/comments", {"body": f"{marker}\n{report}"}
     try:
@@ -29,6 +31,8 @@ def keep_up_to_date(report: str, config: str, token: str) -> str | None:
             _ask("POST", comments, token, body)
     except HTTPError as error:
         hint = "; it needs 'pull-requests: write', which a fork does not get" * (error.code in (403, 404))
+        if error.headers.get("retry-after") or error.headers.get("x-ratelimit-remaining") == "0":
+            hint = "; its rate limit was reached"
         return f"GitHub answered {error.code}{hint}"
     except Exception as error:
         return f"GitHub gave no answer that could be used ({type(error).__name__})"
