@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import sqlalchemy
+
 from tieout.api.tables import check_table
 from tieout.model import arguments
 
+# SQLAlchemy's own dialects, under names that tieout has no reader for.
+sqlalchemy.dialects.registry.register("otherdb", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
+sqlalchemy.dialects.registry.register("othersql", "sqlalchemy.dialects.mysql.pymysql", "MySQLDialect_pymysql")
 _NINES = "9" * 28 + "." + "9" * 10
 # Each column's values are all different, and each is as near as can be to the next.
 EDGES = {
@@ -106,6 +111,10 @@ SNOWFLAKE = _dialect(
     },
     backslash="\\\\",
 )
+
+
+def through_sqlalchemy(source):
+    return source.replace("postgresql:", "otherdb:").replace("mysql:", "othersql:")
 
 
 def report(result):

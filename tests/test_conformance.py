@@ -6,8 +6,7 @@ from pathlib import Path
 import conformance
 import pyarrow as pa
 import pytest
-import sqlalchemy
-from conformance import CHANGED, ROWS, check_edges
+from conformance import CHANGED, ROWS, check_edges, through_sqlalchemy
 
 from tieout import totals, verify
 from tieout.diff.servers import checksums
@@ -16,7 +15,7 @@ from tieout.sources.dbt import adapters
 from tieout.sources.dbt.manifest import DbtTable
 from tieout.sources.dbt.profiles import Target
 
-USUAL = "options=-c%20datestyle=ISO%20-c%20extra_float_digits=1"  # as its driver needs
+USUAL = "options=-c%20datestyle=ISO"  # as its driver needs
 DIALECTS = {
     "postgres": conformance.POSTGRES,
     "mariadb": conformance.MARIADB,
@@ -24,8 +23,6 @@ DIALECTS = {
     "spark": conformance.SPARK,
     "snowflake": conformance.SNOWFLAKE,
 }
-# SQLAlchemy's own dialect for PostgreSQL, under a name that tieout has no reader for.
-sqlalchemy.dialects.registry.register("otherdb", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +32,7 @@ def edges(request):
 
     def of(name):
         if name == "sqlalchemy":
-            return [each.replace("postgresql:", "otherdb:").replace("::", f"?{USUAL}::") for each in of("postgres")]
+            return [through_sqlalchemy(each).replace("::", f"?{USUAL}::") for each in of("postgres")]
         if name not in made:
             engine, dialect = request.getfixturevalue(name), DIALECTS[name]
             versions = (dialect.rows(ROWS), dialect.rows(ROWS)[::-1], dialect.rows(CHANGED))
@@ -67,6 +64,14 @@ def test_equal_values_hash_alike(edges, engine, capsys):
     result = verify(edges("postgres")[0], edges(engine)[1], key="id", ignore="c_document", show_sql=True)
     assert (result.verdict, result.stats["strategy"]) == ("pass", "checksum")
     assert capsys.readouterr().err.count(" as g, ") == 2  # one scan of each side
+
+
+def test_sqlalchemy_on_a_second_engine(edges):
+    """Its driver gives a FLOAT with 6 digits."""
+    tables = edges("postgres")[0], *map(through_sqlalchemy, edges("mariadb")[1:])
+    exact = f"::select id, {', '.join(f'c_{name}' for name in conformance.EDGES if name != 'single')} from "
+    tables = tables[0], *(each.replace("::", exact) for each in tables[1:])
+    check_edges(*tables, ["auto"], "stream", ignore=["c_single"])
 
 
 def test_snowflake_with_a_hash_that_the_emulator_has(edges, monkeypatch):

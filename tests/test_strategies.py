@@ -18,7 +18,8 @@ _COLUMNS = "id int primary key, code varchar(20), region varchar(9), amount deci
 _VALUES = "n, concat('c', n), case mod(n, 40) when 0 then 'EU' when 1 then 'eu' else 'US' end, mod(n * 37, 9001) * 0.01"
 _REST = {
     "postgresql": f"n::float8 * n * n / 8192, date '2024-01-01' + n / 100 from generate_series(1, {ROWS}) n",
-    "mysql": f"1e0 * n * n * n / 8192, adddate('2024-01-01', n div 100) from (select seq n from seq_1_to_{ROWS}) s",
+    "mysql": "1e0 * n * n * n / 8192, adddate('2024-01-01', n div 100)"
+    f" from json_table('[{'0,' * (ROWS - 1)}0]', '$[*]' columns (n for ordinality)) s",
 }
 
 
@@ -171,7 +172,7 @@ def test_a_strategy_that_cannot_apply_is_an_error(before, damaged):
 def test_show_sql_prints_on_stderr_without_the_password(before, damaged, tieout_cli):
     outcome = tieout_cli("compare", before, damaged, "--show-sql", "--quiet")
     assert outcome.out == "Verdict: BLOCK\n"
-    assert outcome.err.count("md5(") > 4
+    assert outcome.err.count(" as h") > 4
     assert "s3cr" not in outcome.err
 
 
@@ -184,6 +185,50 @@ def test_a_server_that_hashes_wrongly_is_not_trusted(mariadb, monkeypatch, metho
     monkeypatch.setattr(MySqlSql, method, lambda _, value: fault.format(value))
     result = verify(before, after)
     assert (result.facts.changed_rows, result.stats["strategy"]) == (1, "stream")
+
+
+def test_a_server_without_md5_uses_another_digest(before, damaged, mariadb, monkeypatch):
+    """As MySQL from version 9.6."""
+    digested = MySqlSql.digested
+    monkeypatch.setattr(MySqlSql, "digested", lambda *given: digested(*given).replace("md5(", "one.md5("))
+    result = by_every_strategy(before, damaged, key="code", where="id < 500", causes=False)
+    assert (result.stats["strategy"], result.facts.changed_rows) == ("checksum", 26)
+    blobs = mariadb.table("v blob", "x'00'"), mariadb.table("v blob", "x'0000'")
+    assert (verify(*blobs).verdict, verify(*blobs).stats["strategy"]) == ("block", "in-database")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select repeat('{}', 100000000) as v",
+        "with recursive r as (select 1 as n union all select n + 1 from r where n < {}000) select * from r",
+    ],
+)
+def test_what_mysql_leaves_out_with_a_warning_is_never_a_verdict(mariadb, query):
+    for strategy in ("auto", "stream"):
+        with pytest.raises(TieoutError, match=r"left something out|Recursive query aborted"):
+            verify(*(f"{mariadb.url()}::{query.format(n)}" for n in (2, 3)), strategy=strategy)
+
+
+def test_mysql_is_not_read_without_the_tls_that_was_asked_for(mariadb):
+    table = mariadb.table("id int", "1")
+    with pytest.raises(TieoutError, match=r"SSL is required|certificate verify failed"):
+        verify(table.replace("::", "?ssl_verify_identity=true::"), table)
+
+
+def test_mysql_does_not_cut_a_group_concat_short(mariadb):
+    query = "select group_concat(v order by v desc) as g from (select repeat('x', 1100000) v union all select '{}') s"
+    assert verify(*(f"{mariadb.url()}::{query.format(n)}" for n in (1, 2))).verdict == "block"
+
+
+def test_source_checks_keep_the_filters_that_a_server_applied(postgres):
+    output = postgres.table("id int primary key, v int, w int", "1, 1, 1", "2, 9, 9", "3, 9, 9")
+    side = {"url": postgres.url(), "table": name_of(output), "where": "id <> 2"}
+    checks = ["conflict", "mismatch", "missing", "orphan"]
+    for before in (None, side):
+        for rows, verdict in (("1,1\n", "pass"), ("1,1\n2,9\n", "block"), ("1,2\n", "block")):
+            source = {"data": text_file(f"id,v\n{rows}"), "columns": {"v": "v", "w": "v"}, "checks": checks}
+            assert verify(before, side, where="id <> 3", source=source).verdict == verdict
 
 
 def test_a_server_that_prints_floats_short_is_not_read(mariadb, monkeypatch):

@@ -5,14 +5,11 @@ import subprocess
 import sys
 
 import pytest
-import sqlalchemy
-from conformance import by_every_strategy
+from conformance import by_every_strategy, through_sqlalchemy
 from helpers import parquet, raised, sqlite
 
-from tieout import TieoutError, totals, verify
+from tieout import TieoutError, totals, verify, verify_all
 from tieout.sources.databases.backends import snowflake as snowflake_source
-
-sqlalchemy.dialects.registry.register("otherdb", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
 
 
 def test_spark_frames_are_compared_on_the_cluster(spark):
@@ -65,13 +62,48 @@ def test_queries_filters_totals_and_errors(engine, request):
 
 def test_snowflake_connections_keys_and_schemas(snowflake, monkeypatch, tieout_cli):
     snowflake.run("create schema db.whole", 'create table db.whole."a b" (id int primary key, v int)')
-    outcome = tieout_cli("compare", "snowflake:db.whole.*", "snowflake:db.whole.*")
+    command = "compare", "snowflake:db.whole.*", "snowflake:db.whole.*"
+    assert "is not shown" in tieout_cli(*command).out
+    snowflake.run(
+        "create database snowflake",
+        "create schema snowflake.account_usage",
+        "create table snowflake.account_usage.tables as select 'DB' table_catalog, 'WHOLE' table_schema,"
+        " 'BASE TABLE' table_type, column1 as table_name, null::date deleted from values ('a b'), ('HIDDEN')",
+        "use database db",
+        "use schema main1",
+    )
+    assert "is not shown" in tieout_cli(*command).out
+    snowflake.run("update snowflake.account_usage.tables set deleted = '2024-01-01' where table_name = 'HIDDEN'")
+    outcome = tieout_cli(*command)
     assert outcome.code == 0, outcome
     assert "by ID" in outcome.out
     assert "hush" not in outcome.out
     monkeypatch.setenv("SNOWFLAKE_DATABASE", "elsewhere")
     source = {"snowflake": 'whole."a b"', "connection": "dev"}
     assert verify(source, source).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("statement", "row", "said"),
+    [
+        ("explain", {"operation": "DynamicSecureView", "objects": '"T (+ RowAccessPolicy)"'}, "may hide rows"),
+        ("describe", {"name": "ID", "policy name": "DB.RULES.STARS"}, "may hide the values of ID"),
+    ],
+)
+def test_what_a_snowflake_policy_may_hide_is_not_passed(snowflake, monkeypatch, statement, row, said):
+    """The emulator has no policies, so these are the answers that Snowflake documents."""
+    table, ask = snowflake.table("id int", "1"), snowflake_source.Snowflake._shown_rows
+    assert verify(table, table).verdict == "pass"
+    monkeypatch.setattr(
+        snowflake_source.Snowflake, "_shown_rows", lambda self, sql: [row] * sql.startswith(statement) or ask(self, sql)
+    )
+    assert (raised(result := verify(table, table)), said in str(result)) == ({"coverage"}, True)
+
+
+def test_files_that_spark_may_skip_are_not_passed(spark, request):
+    spark.session.conf.set(setting := "spark.sql.files.ignoreCorruptFiles", "true")
+    request.addfinalizer(lambda: spark.session.conf.unset(setting))
+    assert raised(verify(spark.session.range(1), parquet({"id": [0]}))) == {"coverage"}
 
 
 def test_snowflake_variables(monkeypatch):
@@ -98,6 +130,29 @@ def test_sqlalchemy(postgres, tieout_cli):
     ):
         outcome = tieout_cli("compare", source, table)
         assert (outcome.code, cause in outcome.err, "s3cr" in outcome.err) == (2, True, False), outcome.err
+
+
+@pytest.mark.parametrize(
+    ("engine", "type", "before", "after", "check"),
+    [
+        ("postgres", "jsonb", "'[0.1]'", "'[0.10000000000000000001]'", "changed"),
+        ("postgres", "jsonb", "'null'", "null", "changed"),
+        ("postgres", "float8", "0.3", "0.30000000000001", "changed"),
+        ("mariadb", "float", "1234567", "1234568", "coverage"),
+        ("mariadb", "decimal(30,20)", "0.1", "0.10000000000000000001", "changed"),
+    ],
+)
+def test_what_a_driver_would_round_is_not_passed(request, engine, type, before, after, check):
+    server = request.getfixturevalue(engine)
+    tables = [server.table(f"id int primary key, v {type}", f"0, {before}", f"1, {v}") for v in (before, after)]
+    result = verify(*map(through_sqlalchemy, tables))
+    assert result.facts.changed_rows == 1 if check == "changed" else raised(result) == {check}
+
+
+def test_sqlalchemy_on_a_server_that_hides_tables(mariadb):
+    mariadb.run("create database listed", "create table listed.t (id int)")
+    url = through_sqlalchemy(mariadb.admin_url("listed"))
+    assert [table.verdict for table in verify_all(url, url).tables] == ["pass", "review", "review"]
 
 
 def test_a_url_of_a_sqlite_file():

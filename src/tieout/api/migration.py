@@ -21,7 +21,7 @@ from tieout.sources.table import Spec
 
 _OF_ONE_TABLE = ("name", "cols", "expect_change", "tolerances", "source", "rows_out")
 _OF_SOME_TABLES = ("key", "ignore", "map", "types")
-PARTLY_LISTED = "It may have tables that this user is not shown; grant SELECT on the whole database"
+PARTLY_LISTED = "It may have tables that this user is not shown; let it see them all, or list them in a config"
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def _restrict(plan: Plan, side: Side, table: DatabaseTable, options: Options, en
         cells = [forms.key_cell(pair, input, options) for pair in plan.key]
         known = [cell for cell in cells if cell and cell[1] in forms.SAMPLED]
         if len(known) == len(cells) and probes.writes(table.database, {form for _, form in known}):
-            table.restrict(f"{table.dialect.key_hash(known)} < {sampling.bound(options.sample)}")
+            table.restrict(f"{table.database.dialect.key_hash(known)} < {sampling.bound(options.sample)}")
             input.sample_applied = True
 
 

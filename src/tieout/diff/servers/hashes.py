@@ -8,7 +8,7 @@ from tieout.diff.servers.forms import MustStream
 from tieout.model.options import Options
 from tieout.model.types import Family, Side
 from tieout.sources.databases import probes
-from tieout.sources.databases.dialect import Cell, Form, own_form
+from tieout.sources.databases.dialect import DIGESTS, Cell, Form, own_form
 from tieout.sources.databases.fields import Field
 from tieout.sources.databases.table import DatabaseTable
 
@@ -58,9 +58,17 @@ def _own_hashes(tables: Tables, cells: dict[Side, list[Cell]]) -> dict[Side, str
 
 
 def _portable_hashes(tables: Tables, cells: dict[Side, list[Cell]]) -> dict[Side, str]:
-    for side, table in tables.items():
-        if not probes.writes(table.database, {form for _, form in cells[side]}):
-            raise MustStream(f"the server of '{side.word}' did not hash the test values as expected")
+    """By the first digest that both servers have. Their tables keep it, for the hashes of keys."""
+    used = {form for _, form in cells[Side.BEFORE]}
+
+    def is_right(side: Side, digest: str) -> bool:
+        return probes.writes(tables[side].database, used, digest)
+
+    if not (digest := next((each for each in DIGESTS if all(is_right(side, each) for side in Side)), None)):
+        side = next(side for side in Side if not is_right(side, DIGESTS[0]))
+        raise MustStream(f"the server of '{side.word}' did not hash the test values as expected")
+    for table in tables.values():
+        table.dialect = table.dialect.hashing_by(digest)
     return {side: table.dialect.row_hash(cells[side]) for side, table in tables.items()}
 
 

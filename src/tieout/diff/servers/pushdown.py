@@ -57,7 +57,7 @@ class Translator:
         except (_Unsure, duckdb.Error):
             return None
         database, trial = self._table.database, self._table.select("1 as c", *written) + " limit 0"
-        return written if probes.writes(database, ()) and database.attempt(trial) is not None else None
+        return written if probes.compares(database) and database.attempt(trial) is not None else None
 
     def _condition(self, node: Any) -> str:
         kind, children = node["type"], node.get("children", [])

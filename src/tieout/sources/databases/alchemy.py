@@ -1,8 +1,9 @@
 """Any other database, through SQLAlchemy. Its rows are streamed, as the values that its driver gives."""
 
 import datetime as dt
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -10,8 +11,9 @@ from uuid import UUID
 
 from tieout.engine import Engine
 from tieout.model.errors import TieoutError
+from tieout.model.exact_json import Number
 from tieout.model.facts import Note
-from tieout.model.types import Family, Typing
+from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Typing
 from tieout.sources import objects
 from tieout.sources.cells import BATCH_CELLS, READABLE, Cells
 from tieout.sources.databases.catalog import Catalog, Relation
@@ -22,6 +24,17 @@ from tieout.sources.table import Spec, Table, distinct_names
 
 _READ_ONLY = ("oracle", "postgresql", "redshift", "cockroachdb", "mysql", "mariadb")  # have such transactions
 _FINEST_DIGITS = 6  # of a second, in Python
+_SETTINGS = {
+    **dict.fromkeys(("postgresql", "redshift", "cockroachdb"), "set local extra_float_digits = 2"),
+    **dict.fromkeys(
+        ("mysql", "mariadb"),
+        "set time_zone = '+00:00', sql_select_limit = 18446744073709551615,"
+        " sql_mode = replace(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', '')",
+    ),
+}
+# Most servers list only the tables that a user has a right to. These list all of the default schema's.
+_LIST_ALL = ("oracle", "postgresql", "redshift", "bigquery")
+_MYSQL_FLOAT, _POSTGRES_INTERVAL = 4, 1186  # in a cursor's description
 
 
 class Alchemy(Catalog, Connection):
@@ -33,7 +46,10 @@ class Alchemy(Catalog, Connection):
 
     def begin(self) -> None:
         try:
-            made = self._library.create_engine(self._written, poolclass=self._library.NullPool)
+            dialect = self._library.make_url(self._written).get_dialect()
+            takes = self._library.util.get_cls_kwargs(dialect)
+            unparsed = {"json_deserializer": _Document} if "json_deserializer" in takes else {}
+            made = self._library.create_engine(self._written, poolclass=self._library.NullPool, **unparsed)
         except self._library.exc.NoSuchModuleError:
             advice = "for a database, install its SQLAlchemy dialect"
             raise TieoutError(f"cannot read {self.label}: no source handles '{self._scheme}://'; {advice}") from None
@@ -43,6 +59,9 @@ class Alchemy(Catalog, Connection):
         self._inspector, self.store = self._library.inspect(self._connection), made.dialect.name
         if self.store in _READ_ONLY:
             self._connection.exec_driver_sql("set transaction read only")
+        if self.store in _SETTINGS:
+            self._connection.exec_driver_sql(_SETTINGS[self.store])
+        self._speaks_mysql = any(getattr(each, "name", None) == "mysql" for each in dialect.__mro__)
 
     def close(self) -> None:
         self._open.close()
@@ -54,9 +73,18 @@ class Alchemy(Catalog, Connection):
         """Those of one schema, by default the connection's."""
         inspector = self._inspector
         with self.reporting(self.label):
-            kinds = ((False, inspector.get_table_names(schema)), (True, inspector.get_view_names(schema)))
+            kinds = [(False, inspector.get_table_names(schema)), (True, inspector.get_view_names(schema))]
+            with suppress(NotImplementedError):
+                kinds.append((True, inspector.get_materialized_view_names(schema)))
         own = schema or inspector.default_schema_name or ""
         return [Relation(own, name, schema is None, is_view) for is_view, names in kinds for name in names]
+
+    def may_hide_tables(self) -> bool:
+        if self.store != "mssql":
+            return self.store not in _LIST_ALL
+        self.show(sql := "select has_perms_by_name(schema_name(), 'SCHEMA', 'SELECT')")
+        with self.reporting(self.label):
+            return not self._connection.exec_driver_sql(sql).scalar()
 
     def table(self, spec: Spec, engine: Engine) -> Table:
         self.label, declared, key = spec.label, [], ()
@@ -83,7 +111,11 @@ class Alchemy(Catalog, Connection):
         cells, options = Cells(engine), {"stream_results": True, "no_parameters": True}
         with self.reporting(self.label):
             result = self._connection.exec_driver_sql(sql, execution_options=options)
-        readers = [_Reader(name, types.get(name)) for name in distinct_names(result.keys())]
+            described = result.cursor.description if result.cursor else [(None,) * 7] * len(result.keys())
+        readers = [
+            _Reader(name, types.get(name), column[1], column[5], speaks_mysql=self._speaks_mysql)
+            for name, column in zip(distinct_names(result.keys()), described, strict=True)
+        ]
         for rows in self._batches(iter(result), BATCH_CELLS // len(readers) + 1):
             cells.add(
                 len(rows), (each.cells(values) for each, values in zip(readers, zip(*rows, strict=True), strict=True))
@@ -91,7 +123,7 @@ class Alchemy(Catalog, Connection):
         columns, relation = cells.table([each.name for each in readers], Typing.TYPED)
         return Table(
             store=self.store,
-            columns=[replace(column, declared=each.declared) for column, each in zip(columns, readers, strict=True)],
+            columns=[each.column(column) for column, each in zip(columns, readers, strict=True)],
             relation=relation,
             notes=[Note(f"{self.label}: column '{each.name}' {each.gap}", True) for each in readers if each.gap],
             unreadable={each.name for each in readers if each.unreadable},
@@ -110,17 +142,48 @@ class Alchemy(Catalog, Connection):
 connect = Alchemy
 
 
+class _Document(dict[str, Any]):
+    """JSON that keeps its text, as a driver would round its numbers and take its null for NULL.
+
+    SQLAlchemy's own queries on the catalog read it as the object that it holds.
+    """
+
+    def __init__(self, text: str | bytes) -> None:
+        self.text = text if isinstance(text, str) else bytes(text).decode()
+        self.content = json.loads(self.text, parse_float=Number)
+        super().__init__(self.content if isinstance(self.content, dict) else {})
+
+
+def _contents(value: Any) -> Any:
+    """Of an array, which may hold documents."""
+    if isinstance(value, list):
+        return list(map(_contents, value))
+    return value.content if isinstance(value, _Document) else value
+
+
 class _Reader:
     """Turns one column's values into those that `Cells` takes."""
 
-    def __init__(self, name: str, type: Any) -> None:
+    def __init__(self, name: str, type: Any, code: Any, scale: Any, *, speaks_mysql: bool) -> None:
+        """`type` is the table's; a query has none. `code` and `scale` are the driver's."""
         self.name, self.unreadable, self.gap = name, False, ""
-        self.declared: Family | None = None
         kind = getattr(type, "__visit_name__", "").upper()
+        self.declared = Family.NESTED if kind in ("JSON", "JSONB") else None
         self._padded = kind in ("CHAR", "NCHAR")
         digits = getattr(type, "precision", None) or 7 * (kind in ("DATETIME2", "DATETIMEOFFSET"))
-        if "TIME" in kind and digits > _FINEST_DIGITS:
-            self.gap = "was compared only to the microsecond; cast it to text in a query to compare all of it"
+        self._is_too_fine = ("TIME" in kind and digits > _FINEST_DIGITS) or scale in range(_FINEST_DIGITS + 1, 13)
+        self._is_zoned = getattr(type, "timezone", False) is True or getattr(code, "name", "").endswith("TIMESTAMP_TZ")
+        if speaks_mysql and code == _MYSQL_FLOAT:
+            self._lacks("only to 6 digits", "a double")
+        if code == _POSTGRES_INTERVAL:
+            self._lacks("with a month as 30 days")
+
+    def _lacks(self, how: str, remedy: str = "text") -> None:
+        self.gap = f"was compared {how}; cast it to {remedy} in a query to compare all of it"
+
+    def column(self, found: Column) -> Column:
+        is_json = self.declared is Family.NESTED and found.type == TEXT
+        return replace(found, type=JSON_TEXT) if is_json else replace(found, declared=self.declared)
 
     def cells(self, values: Sequence[Any]) -> Sequence[Any]:
         types = set(map(type, values))
@@ -133,6 +196,15 @@ class _Reader:
             return [None] * len(values)
 
     def _cell(self, value: Any) -> Any:
+        if isinstance(value, _Document):
+            self.declared = Family.NESTED
+            return value.text
+        if isinstance(value, list):
+            value = _contents(value)
+        if isinstance(value, dt.datetime | dt.time) and self._is_too_fine:
+            self._lacks("only to the microsecond")
+        if isinstance(value, dt.datetime) and self._is_zoned and not value.tzinfo:  # as from Oracle's driver
+            self._lacks("without its time zone")
         if isinstance(value, str):
             return value.rstrip(" ") if self._padded else str(value)
         if isinstance(value, memoryview | bytearray):

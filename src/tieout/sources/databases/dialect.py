@@ -6,13 +6,16 @@ and tries them on each server before any hash is trusted.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from enum import Enum, auto
+from typing import Self
 
 from tieout.engine.sql import commas, identifier
 from tieout.model.types import EXACT, Family, Type
 from tieout.sources.databases.fields import Field
 
 MODULUS = (1 << 61) - 1  # of checksums, so that one fits in 64 bits
+DIGESTS = ("md5", "sha256")  # the quicker first; MySQL has no MD5 from version 9.6
 _RUN = 32  # so many places in a row share a bucket, as rows that differ are often neighbours
 
 
@@ -27,7 +30,7 @@ class Form(Enum):
     TIMESTAMP = auto()  # in UTC, without needless zeros: 2024-01-31 09:00:00.5
     TIME = auto()  # 09:00:00.5
     UUID = auto()  # in lower case, with hyphens
-    BINARY = auto()  # the MD5 of the bytes
+    BINARY = auto()  # the digest of the bytes
 
 
 _OWN_FORMS = {
@@ -49,6 +52,7 @@ def own_form(type: Type) -> Form:
 
 class Dialect:
     text_type, whole_type, small_type = "varchar", "bigint", "integer"
+    digest = DIGESTS[0]
     native: frozenset[Family] = frozenset()  # what its driver hands over exactly, besides bytes
 
     # Names and constants
@@ -84,7 +88,7 @@ class Dialect:
             return self.clock_text(field)
         if form is Form.UUID and family is not Family.UUID:
             return f"lower({value if family is Family.TEXT else self._hyphenated(self.hex(value))})"
-        ways = {Form.FLOAT: self.float_text, Form.BINARY: self.md5, Form.TEXT: str}
+        ways = {Form.FLOAT: self.float_text, Form.BINARY: self.digested, Form.TEXT: str}
         return ways.get(form, self.text)(value)
 
     def text(self, value: str) -> str:
@@ -131,12 +135,16 @@ class Dialect:
 
     # Hashes
 
-    def md5(self, binary: str) -> str:
-        """32 hex digits in lower case."""
-        return f"md5({binary})"
+    def hashing_by(self, digest: str) -> Self:
+        (other := copy(self)).digest = digest
+        return other
+
+    def digested(self, binary: str) -> str:
+        """In hex digits of lower case."""
+        return f"md5({binary})" if self.digest == "md5" else f"sha2({binary}, 256)"
 
     def hash(self, text: str) -> str:
-        """The first 15 hex digits of the MD5 of a text's UTF-8, as a whole number."""
+        """The first 15 hex digits of the digest of a text's UTF-8, as a whole number."""
         raise NotImplementedError
 
     def row_text(self, cells: Sequence[Cell]) -> str:

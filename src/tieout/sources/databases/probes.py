@@ -1,15 +1,15 @@
 """Trying a server's hashes on known values, before any verdict rests on them."""
 
+import hashlib
 from collections.abc import Collection
 from decimal import Decimal
-from hashlib import md5
 from typing import Any, NamedTuple
 
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.types import EXACT, NUMERIC, TEMPORAL, TEXT, Column, Family, Type
 from tieout.sources.databases.connection import Database
-from tieout.sources.databases.dialect import FREE, MODULUS, Dialect, Form, own_form
+from tieout.sources.databases.dialect import DIGESTS, FREE, MODULUS, Dialect, Form, own_form
 from tieout.sources.databases.fields import Field
 
 _LONG = "1234567890123456789012345678.0123456789"
@@ -49,20 +49,24 @@ _EXAMPLES = [
     *_examples(Form.TIME, "TIME", "00:00:00", "23:59:59.999999", "09:00:10.5"),
     *_examples(Form.UUID, "UUID", _UUID),
     *_examples(Form.UUID, "VARCHAR", (_UUID.upper(), _UUID)),
-    *_examples(Form.BINARY, "BLOB", *((each, md5(each.encode()).hexdigest()) for each in ("", "a", "a\0"))),
+    *_examples(Form.BINARY, "BLOB", "", "a", "a\0"),
 ]
 
 
-def writes(database: Database, forms: Collection[Form]) -> bool:
+def writes(database: Database, forms: Collection[Form], digest: str = DIGESTS[0]) -> bool:
     """Whether a server writes these forms, and hashes, compares and adds up, exactly as it should."""
-    dialect = database.dialect
+    dialect = database.dialect.hashing_by(digest)
     expected = _basics(dialect)
     for example in (each for each in _EXAMPLES if each.form in forms):
-        text = example.canonical
+        text = _digested(example.canonical, dialect) if example.form is Form.BINARY else example.canonical
         if example.form in FREE:
             text = f"{len(text.encode())},{text}"
-        expected[dialect.row_hash([(example.field(dialect), example.form)])] = _hash(text)
+        expected[dialect.row_hash([(example.field(dialect), example.form)])] = _hash(text, dialect)
     return _answers(database, list(expected)) == list(expected.values())
+
+
+def compares(database: Database) -> bool:
+    return any(writes(database, (), digest) for digest in DIGESTS)
 
 
 def check_reading(database: Database) -> None:
@@ -110,13 +114,17 @@ def _basics(dialect: Dialect) -> dict[str, int]:
     large = " union all ".join([f"select {dialect.whole(str(_LARGEST_HASH))} as h"] * 9)
     in_order = f"{text('B')} < {text('a')} and {text('a')} < {text('a ')} and {text('z')} < {text('é')}"
     return {
-        dialect.row_hash(cells): _hash(",,-1,2,a "),
-        dialect.key_hash(cells): _hash(",-1,a "),
+        dialect.row_hash(cells): _hash(",,-1,2,a ", dialect),
+        dialect.key_hash(cells): _hash(",-1,a ", dialect),
         dialect.bucket(dialect.whole(str(-_LARGEST_HASH)), 8191): _LARGEST_HASH // 32 % 8191,
         f"(select {dialect.checksum('h')} from ({large}) r)": 9 * _LARGEST_HASH % MODULUS,
         f"case when {in_order} then 1 else 0 end": 1,
     }
 
 
-def _hash(text: str) -> int:
-    return int(md5(text.encode()).hexdigest()[:15], 16)
+def _digested(text: str, dialect: Dialect) -> str:
+    return hashlib.new(dialect.digest, text.encode(), usedforsecurity=False).hexdigest()
+
+
+def _hash(text: str, dialect: Dialect) -> int:
+    return int(_digested(text, dialect)[:15], 16)

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -34,12 +35,16 @@ ALIASES = ("mariadb", "mysql5")
 _BATCH_BYTES = 4 << 20
 _BINARY_CHARSET, _UNSIGNED_FLAG = 63, 32
 _TABLE_DENIED, _NO_SUCH_TABLE = 1142, 1146
+# With only a warning, the server cuts a GROUP_CONCAT or a recursive query short, gives NULL for a long value,
+# and gives "?" for a character that Unicode lacks.
+_LOSSES = (1260, 1931, 1301, 1300, 1977, 3854)
 # Of the server's modes, those stay that decide what a user's SQL means. Others pad CHAR, or make '' NULL.
 _SYNTAX_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "NO_BACKSLASH_ESCAPES", "IGNORE_SPACE", "HIGH_NOT_PRECEDENCE")
 _BEGIN = (
     "set time_zone = '+00:00', sql_mode = '{modes}', sql_select_limit = 18446744073709551615,"
-    " sql_quote_show_create = 1, tmp_table_size = greatest(@@tmp_table_size, 67108864),"
-    " max_heap_table_size = greatest(@@max_heap_table_size, 67108864)",
+    " sql_quote_show_create = 1, group_concat_max_len = 1073741824,"
+    " tmp_table_size = cast(greatest(@@tmp_table_size, 67108864) as unsigned),"
+    " max_heap_table_size = cast(greatest(@@max_heap_table_size, 67108864) as unsigned)",
     "set session transaction isolation level repeatable read",
     "start transaction with consistent snapshot, read only",
 )
@@ -50,6 +55,7 @@ _PARAMETERS: dict[str, Any] = {
     "charset": lambda _: "utf8mb4",
 }
 _WHOLE = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER", "int": "INTEGER", "bigint": "BIGINT"}
+_JOINED = "concat_ws(',', ifnull("
 _AS_TEXT = "convert({} using utf8mb4)"
 # Each type's nearest in the engine, and the SQL that gives such a value.
 _PLAIN = {
@@ -129,13 +135,13 @@ class MySqlSql(Dialect):
         return f"cast({text} as binary)"
 
     def hash(self, text: str) -> str:
-        return f"cast(conv(left(md5({text}), 15), 16, 10) as signed)"
+        return f"cast(conv(left({self.digested(text)}, 15), 16, 10) as signed)"
 
     def piece(self, value: str) -> str:
         return value
 
     def joined(self, texts: Sequence[str]) -> str:
-        return "concat_ws(',', {})".format(commas(f"ifnull({text}, '')" for text in texts))
+        return _JOINED + ", ''), ifnull(".join(texts) + ", ''))"
 
     def grouped(self, select: str, by: str) -> str:
         return f"{super().grouped(select, by)} order by null"
@@ -179,7 +185,7 @@ class MySql(Catalog, Database):
             address = {"host": place.hostname, "port": place.port or 0, "database": url.database or None}
             raw = {"conv": self._driver.converters.encoders, "use_unicode": False, "autocommit": True}
             # The driver's connect_timeout does not cover the login, for which it would wait without end.
-            login = {"charset": "utf8mb4", **given, "read_timeout": given["connect_timeout"]}
+            login = {"charset": "utf8mb4", **_verifying(given), "read_timeout": given["connect_timeout"]}
             connection = self._driver.connect(**address, **login, **raw)
         except (ValueError, OSError) as error:
             raise self._driver.InterfaceError(str(error)) from None
@@ -219,6 +225,15 @@ class MySql(Catalog, Database):
             if cursor._result.unbuffered_active:  # the driver would read on to the end, however far that is
                 cursor._result.unbuffered_active = False
                 self.close()
+        if cursor._result.warning_count:
+            self._refuse_losses(sql)
+
+    def _refuse_losses(self, sql: str) -> None:
+        hashes = _JOINED in sql  # a row that is too long to hash is fetched
+        for _, code, said in self._connection.show_warnings():
+            if int(code) in _LOSSES and not (hashes and b"concat_ws()" in said):
+                detail = said.decode(errors="replace")
+                raise TieoutError(f"cannot read {self.label} exactly: the server left something out", detail=detail)
 
     def limit_lock_waits(self, seconds: int) -> None:
         self._described(f"set lock_wait_timeout = {seconds}")
@@ -236,6 +251,8 @@ class MySql(Catalog, Database):
                 self._connection.close()
 
     def reason(self, error: str) -> str:
+        if re.search(r"execute command denied .*\.md5'", error):  # it takes the name for that of a user's function
+            return "it has no MD5"
         return re.sub(r"""^\(\d+, (["'])(.*)\1\)$""", r"\2", error) or "no connection"
 
     def relations(self, schema: str | None = None) -> list[Relation]:
@@ -304,6 +321,16 @@ class MySql(Catalog, Database):
             type, value = Type.of("BLOB"), "{}"
         boolean = Family.BOOLEAN if kind in ("tinyint", "bit") and sizes == ["1"] else None
         return Field(Column(name, type, declared=boolean), value.format(f"t.{self.dialect.identifier(name)}"))
+
+
+def _verifying(given: dict[str, Any]) -> dict[str, Any]:
+    """The driver checks no certificate against `ssl_ca` unless told to, and no host name unless it has an `ssl_ca`."""
+    if given.get("ssl_verify_identity") and not given.get("ssl_ca"):
+        context = ssl.create_default_context()
+        if given.get("ssl_cert"):
+            context.load_cert_chain(given["ssl_cert"], given.get("ssl_key"))
+        return {name: value for name, value in given.items() if not name.startswith("ssl_")} | {"ssl": context}
+    return {"ssl_verify_cert": True, **given} if given.get("ssl_ca") else given
 
 
 def _declaration(field: Any) -> str:

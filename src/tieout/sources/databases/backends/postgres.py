@@ -145,8 +145,12 @@ class PostgresSql(Dialect):
     def byte_length(self, text: str) -> str:
         return f"octet_length({self._in_utf8(text)})"
 
+    def digested(self, binary: str) -> str:
+        return super().digested(binary) if self.digest == "md5" else self.hex(f"sha256({binary})")
+
     def hash(self, text: str) -> str:
-        return f"('x' || md5({self._in_utf8(text)}))::bit(60)::int8"
+        binary = self._in_utf8(text) if self.digest == "md5" else f"convert_to({text}, 'UTF8')"
+        return f"('x' || {self.digested(binary)})::bit(60)::int8"
 
     def joined(self, texts: Sequence[str]) -> str:
         if len(texts) > _MOST_ARGUMENTS:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tieout.engine import Engine
-from tieout.engine.sql import any_of
+from tieout.engine.sql import any_of, commas
 from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
 from tieout.model.totals import Settings
 from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named, probes
@@ -62,6 +63,7 @@ _PLAIN = {
     **dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), (Type.of("BLOB"), "st_asewkb({})")),
 }
 _ARRIVING = {"FIXED": pa.int64(), "REAL": pa.float64(), "BOOLEAN": pa.bool_(), "BINARY": pa.binary()}
+_FROM_PARTS = {Family.DATE: "date", Family.TIME: "time", Family.TIMESTAMP: "timestamp_ntz"}
 _MOST_LISTED = 10_000
 # The connector's parameter for each setting of a dbt target.
 _DBT_SETTINGS = {
@@ -93,6 +95,10 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
     return connect(spec, engine).list_tables(named.namespace(spec))
 
 
+def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    return connect(spec, engine).may_hide_tables(named.namespace(spec))
+
+
 class SnowflakeSql(Dialect):
     """It counts on the settings that `begin` makes."""
 
@@ -102,10 +108,14 @@ class SnowflakeSql(Dialect):
         return super().literal(text.replace("\\", "\\\\"))
 
     def constant(self, text: str, type: Type) -> str:
+        if type.family in _FROM_PARTS:  # how text is read as a time is a setting of the account
+            whole, _, part = text.removesuffix("+00").partition(".")
+            numbers = [*re.findall(r"\d+", whole), *[part.ljust(9, "0")] * bool(part)]
+            return f"{_FROM_PARTS[type.family]}_from_parts({commas(str(int(each)) for each in numbers)})"
         return f"to_binary('{text.encode().hex()}', 'hex')" if type.sql == "BLOB" else super().constant(text, type)
 
     def type_name(self, type: Type) -> str:
-        return {Family.TIMESTAMP: "timestamp_ntz", Family.UUID: "varchar"}.get(type.family, type.sql)
+        return "varchar" if type.family is Family.UUID else type.sql
 
     def canonical(self, field: Field, form: Form) -> str:
         text = super().canonical(field, form)
@@ -125,7 +135,7 @@ class SnowflakeSql(Dialect):
         return f"collate({text}, '')"
 
     def hash(self, text: str) -> str:
-        return f"to_number(substr(md5({text}), 1, 15), '{'X' * 15}')"
+        return f"to_number(substr({self.digested(text)}, 1, 15), '{'X' * 15}')"
 
     def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
         formed: list[Cell] = [(field, form or own_form(field.type)) for field, form in cells]
@@ -187,20 +197,33 @@ class Snowflake(Database):
 
     def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
         """Of a database, or of one of its schemas. By default, of the connection's."""
-        parts = [self._identifier(part) for part in namespace]
-        if len(parts) > 2:
+        if len(namespace) > 2:
             raise TieoutError("name all the tables of a schema as snowflake:DB.SCHEMA.*")
-        tables = ".".join([*parts[:1], "information_schema.tables"])
-        found = self.rows(
-            f"select table_schema, table_name, current_schema() from {tables}"
-            " where table_type = 'BASE TABLE' and table_schema <> 'INFORMATION_SCHEMA'"
+        tables = ".".join([*map(self._identifier, namespace[:1]), "information_schema.tables"])
+        return self._named(self.rows(self._listing(tables, namespace)), namespace)
+
+    def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
+        """A role is shown only the tables that it has a right to. The account's list has all, for those who may ask."""
+        database = self._as_text(namespace[0]) if namespace else "current_database()"
+        listing = self._listing("snowflake.account_usage.tables", namespace)
+        every = self.attempt(f"{listing} and table_catalog = {database} and deleted is null")
+        return not every or not set(self._named(every, namespace)) <= set(self.list_tables(namespace))
+
+    def _listing(self, view: str, namespace: Sequence[str]) -> str:
+        schema = f"= {self._as_text(namespace[1])}" if len(namespace) == 2 else "<> 'INFORMATION_SCHEMA'"
+        return (
+            f"select table_schema, table_name, current_schema() from {view} where table_schema {schema}"
+            " and table_type not in ('VIEW', 'MATERIALIZED VIEW', 'TEMPORARY TABLE', 'EVENT TABLE')"
         )
-        if len(parts) == 2:
-            return sorted(_shown(name) for schema, name, _ in found if self.dialect.identifier(schema) == parts[1])
-        return sorted(
-            _shown(name) if schema == current and not parts else f"{_shown(schema)}.{_shown(name)}"
-            for schema, name, current in found
-        )
+
+    def _named(self, found: list[tuple[Any, ...]], namespace: Sequence[str]) -> list[str]:
+        def at_hand(schema: str, current: str) -> bool:
+            return len(namespace) == 2 or (schema == current and not namespace)
+
+        return sorted(f"{_shown(schema)}." * (not at_hand(schema, own)) + _shown(name) for schema, name, own in found)
+
+    def _as_text(self, part: str) -> str:
+        return self.dialect.literal(self._identifier(part)[1:-1].replace('""', '"'))
 
     def _identifier(self, part: str) -> str:
         return part if part.startswith('"') else self.dialect.identifier(part.upper())
@@ -220,7 +243,23 @@ class Snowflake(Database):
             described.primary_key = tuple(
                 row["column_name"] for row in sorted(key, key=lambda row: row["key_sequence"])
             )
+        described.notes = [
+            Note(f"{self.label}: {doubt}; name a SELECT to accept that", unchecked=True)
+            for doubt in self._policies(relation.name)
+        ]
         return described
+
+    def _policies(self, table: str) -> Iterator[str]:
+        """Hidden rows and masked values look the same on both sides. Any role may ask in these two ways."""
+        with suppress(Refused):
+            if any(
+                "(+ RowAccessPolicy)" in str(step)
+                for step in self._shown_rows(f"explain using json select * from {table}")
+            ):
+                yield "a row access policy may hide rows from this role"
+        with suppress(Refused):
+            if masked := [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]:
+                yield f"a masking policy may hide the values of {commas(masked)} from this role"
 
     def _shown_rows(self, sql: str) -> list[dict[str, Any]]:
         self.show(sql)

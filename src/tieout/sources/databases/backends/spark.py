@@ -14,6 +14,7 @@ import pyarrow as pa
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
 from tieout.model.totals import SECOND, spelt
 from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named
@@ -37,6 +38,7 @@ _AS_JSON = (
     "to_json({}, map('ignoreNullFields', 'false', 'timeZone', 'UTC', 'timestampFormat',"
     " 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx', 'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS'))"
 )
+_SKIPPING = ("spark.sql.files.ignoreCorruptFiles", "spark.sql.files.ignoreMissingFiles")
 _SAME = {"byte": "TINYINT", "short": "SMALLINT", "long": "BIGINT", "binary": "BLOB", "timestamp_ntz": "TIMESTAMP"}
 # Each type's nearest in the engine, and the SQL that gives such a value.
 _PLAIN = {
@@ -118,7 +120,7 @@ class SparkSql(Dialect):
         )
 
     def hash(self, text: str) -> str:
-        return f"cast(conv(substr(md5({text}), 1, 15), 16, 10) as bigint)"
+        return f"cast(conv(substr({self.digested(text)}, 1, 15), 16, 10) as bigint)"
 
     def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
         values = [self.canonical(field, form) if form else field.value for field, form in cells]
@@ -213,7 +215,9 @@ class Spark(Database):
         self.show(sql := f"select * from {source}")
         with self.reporting(self.label):
             columns = self._session.sql(sql).schema.fields
-        return Description(list(map(self._field, columns)))
+            skipping = [name for name in _SKIPPING if self._session.conf.get(name, "false").lower() == "true"]
+        notes = [Note(f"{self.label}: with {name} set, Spark may have left files out", True) for name in skipping]
+        return Description(list(map(self._field, columns)), notes=notes)
 
     def _field(self, column: Any) -> Field:
         own = column.dataType
