@@ -72,6 +72,15 @@ def unsummed(value: Value) -> tuple[str, str] | None:
     return (any_of(tests), f"coalesce({value.sql}::varchar, {value.rest or 'null'})") if tests else None
 
 
+def any_unsummed(value: Value) -> str:
+    """The same of a whole group, at less cost than a test of each cell. NaN is the greatest float."""
+    tests = {
+        Family.FLOAT: [f"not isfinite(max(abs({value.sql})))"],
+        Family.TIMESTAMP: [f"count({value.sql}) > count(epoch_us({value.sql}))"],
+    }.get(value.type.family, [])
+    return any_of([*tests, *[f"bool_or({unreadable(value)})"] * bool(value.rest)])
+
+
 def coarse(cell: Value, result: Value, settings: Settings) -> str | None:
     """Whether a function has made a double of an exact number, and may have lost a digit that a sum would show."""
     if cell.type.family not in EXACT or result.type.family is not Family.FLOAT:

@@ -100,11 +100,15 @@ class _Summing:
         }
         # What is not a value must be noticed: in a sum, and ahead of a function or a window, which would hide it.
         self._checks = [(use.name, *found, True) for use in summed if (found := exact.unsummed(values[use]))]
-        self._checks += [
+        hidden = [
             (use.name, exact.unreadable(cell), cell.rest, False)
             for use, cell in cells.items()
             if cell.rest and (use.functions or use in timed)
         ]
+        self._checks += hidden
+        self._suspicious = any_of(
+            [*(exact.any_unsummed(values[use]) for use in summed), *(f"bool_or({test})" for _, test, _, _ in hidden)]
+        )
 
     def _within(self, value: Value, name: str) -> str:
         if value.type.family is not Family.TIMESTAMP and self._engine.rows(
@@ -160,12 +164,11 @@ class _Summing:
         keys = [Value(f"k{n}", key.type, key.rest and f"r{n}") for n, key in enumerate(self._keys)]
         by = {each.sql: key.sql for each, key in zip(keys, self._keys, strict=True)}
         by |= {each.rest: key.rest for each, key in zip(keys, self._keys, strict=True) if each.rest and key.rest}
-        suspicious = f"bool_or({any_of(test for _, test, _, _ in self._checks)})"
         checked = ""  # they are slow, and wanted only where some cell is suspicious
         while True:
             terms = [sql for *_, ways in self._terms for sql, _ in ways[0].terms]
             doubts = commas(
-                [*(ways[0].doubt or "false" for *_, ways in self._terms), "false" if checked else suspicious]
+                [*(ways[0].doubt or "false" for *_, ways in self._terms), "false" if checked else self._suspicious]
             )
             inner = [f"{sql} as {name}" for name, sql in by.items()]
             inner += ["count(*) as n", *(f"{sql} as t{n}" for n, sql in enumerate(terms))]
