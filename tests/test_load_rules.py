@@ -205,6 +205,48 @@ def test_the_quick_reading_agrees_with_the_thorough_one(stated, pattern, choices
         assert [row for row in read if row[1] != row[2]] == []
 
 
+AMOUNT = r"(-?[$€£]?|\(\$?)[0-9]{1,4}([.,][0-9]{3}){0,2}([.,][0-9]{1,3})?(| ?€|\))"
+DAY = r"20[0-9]{2}[-/]0[1-3][-/][0-3][0-9]|[0-3]?[0-9](( (Feb|MAY) |-sep-)|[-/.][01]?[0-9][-/.])2026|Feb [0-3]?[0-9], 2024"
+CLOCK = r"(|[ T][0-2][0-9]:[0-6][0-9](:[0-6][0-9](\.[0-9]{5,7})?(|Z|[-+][01][0-9](:30)?))?)"
+
+
+@pytest.mark.parametrize(
+    ("stated", "pattern", "choices"),
+    [
+        *((stated, AMOUNT, ".,") for stated in (MONEY, {"type": "decimal", "places": 30}, {"type": "integer"})),
+        ({"type": "date"}, DAY, ["dmy", "mdy"]),
+        ({"type": "timestamp"}, f"({DAY}){CLOCK}", ["dmy", "mdy"]),
+        ({"type": "timestamp", "timezone": "Asia/Tokyo"}, f"2026-02-[0-3][0-9]{CLOCK}", []),
+    ],
+)
+def test_the_usual_reading_agrees_with_the_thorough_one(stated, pattern, choices, engine):
+    cells = []
+    given(st.lists(st.from_regex(pattern, fullmatch=True), min_size=20, max_size=20))(lambda some: cells.extend(some))()
+    for choice in (None, *choices):
+        parse = values.parse("t", contract.Rules(**stated), choice)
+        read = engine.rows(
+            f"select t, {parse.usual} as u, {parse.thorough} from unnest({cells}) c(t) where u is not null"
+        )
+        assert read
+        assert [row for row in read if row[1] != row[2]] == []
+
+
+def test_a_column_that_is_all_dressed_is_read_as_each_cell_would_be(engine, monkeypatch):
+    cells = [("$1,234.50", "3 Feb 2026")] * 5 + [
+        ("$1,234", "30 Feb 2026"),
+        (" (2.5)", "2026/02/03 "),
+        ("$9,999.99", " "),
+    ]
+    file = as_csv([("id", "a", "d"), *((n, *row) for n, row in enumerate(cells))])
+    found = []
+    for least in (1, 100):
+        monkeypatch.setattr(rules, "_LEAST_ROWS_FOR_USUAL", least)
+        account, _ = account_of(file, {"a": {**MONEY, "max": 5000}, "d": "date"}, engine)
+        found.append(engine.rows(f"select v1::double, v2::varchar, len(reasons) from {account.rows} order by line"))
+    expected = [(1234.5, "2026-02-03", None)] * 5 + [(1234, None, 1), (-2.5, "2026-02-03", None), (9999.99, None, 1)]
+    assert found == [expected] * 2
+
+
 DIRTY = (
     "Payments in March\n\nid,n\n"
     'a,1\n"b\nb",2\n\n'  # lines 4 to 7

@@ -31,14 +31,14 @@ def agreed(columns: Sequence[tuple[str, Rules]], relation: str, engine: Engine) 
     seen = engine.row(f"select {commas(f'bit_or({_evidence(*column)})' for column in columns)} from {relation}")
     found = [Shape(shapes or 0) for shapes in seen]
     # The full reading takes the engine long to plan, so the columns that need it share one.
-    if dressed := [place for place, shapes in enumerate(found) if Shape.OTHER in shapes]:
-        cells = f"unnest({dressed}) as place, unnest([{commas(columns[place][0] for place in dressed)}]) as cell"
-        full = case(*_shown(amounts.undressed(values.trimmed("cell")), POINT_EVIDENCE, COMMA_EVIDENCE))
-        for place, shapes in engine.rows(
-            f"select place, bit_or({full}) from (select {cells} from {relation})"
-            f" where {_evidence('cell', Rules(type='decimal'))} = {Shape.OTHER:d} group by place"
-        ):
-            found[place] |= Shape(shapes or 0)
+    for kinds, full in ((NUMBERS, _of_amount("cell")), (TIMES, _of_time("cell"))):
+        if places := [n for n, shapes in enumerate(found) if Shape.OTHER in shapes and columns[n][1].type in kinds]:
+            cells = f"unnest({places}) as place, unnest([{commas(columns[place][0] for place in places)}]) as cell"
+            for place, shapes in engine.rows(
+                f"select place, bit_or({full}) from (select {cells} from {relation})"
+                f" where {_evidence('cell', columns[places[0]][1])} = {Shape.OTHER:d} group by place"
+            ):
+                found[place] |= Shape(shapes or 0)
     readings = [Reading.of(shapes, Spelling()) for shapes in found]
     return [reading.decimal_mark or reading.date_order for reading in readings]
 
@@ -47,13 +47,18 @@ def _shown(cell: str, *kinds: Shape) -> list[Branch]:
     return [(matches(cell, *patterns(kind)), f"{kind:d}") for kind in kinds]
 
 
+def _of_amount(cell: str) -> str:
+    return case(*_shown(amounts.undressed(values.trimmed(cell)), POINT_EVIDENCE, COMMA_EVIDENCE))
+
+
+def _of_time(cell: str) -> str:
+    return case(*_shown(values.with_plain_spaces(values.trimmed(cell)), Shape.DAY_FIRST, Shape.MONTH_FIRST))
+
+
 def _evidence(text: str, rules: Rules) -> str:
-    """A shape that stands for what a cell shows at a glance: OTHER for an amount that needs the full reading."""
+    """A shape that stands for what a cell shows at a glance: OTHER for one that needs the full reading."""
     if rules.type in TIMES:
-        return case(
-            (f"{text} like '20__-%'", "null"),
-            *_shown(values.with_plain_spaces(values.trimmed(text)), Shape.DAY_FIRST, Shape.MONTH_FIRST),
-        )
+        return f"if({text} not like '20__-%', {Shape.OTHER:d}, null)"
     return case(
         (f"{text} is null or not (contains({text}, '.') or contains({text}, ','))", "null"),
         (matches(text, *patterns(EITHER_MARK)), "null"),

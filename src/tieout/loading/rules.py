@@ -1,6 +1,7 @@
 """Judging every row against the contract, in the engine. No database is involved."""
 
 import datetime as dt
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import duckdb
@@ -15,6 +16,8 @@ from tieout.loading.values import Branch
 from tieout.model.wording import abridged
 
 _LONGEST_QUOTE = 60
+_LEAST_ROWS_FOR_USUAL = 5000
+_looks_plain = re.compile(r"-?[0-9]+(?:[.][0-9]+)?|[0-9]{4}-..-..(?:.{9}(?:[.][0-9]+)?Z?)?").fullmatch
 _THREE_DIGITS_LAST = "(?s).*[.,][0-9]{3}[^0-9]*"
 
 
@@ -43,7 +46,7 @@ def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, 
     # In the other columns no plain cell needs evidence, so it is gathered only if another cell does.
     early = [name for name, rules in contract.columns.items() if rules.type in TIMES or rules.digits[1] > 2]
     settled = evidence.settle(early, incoming, contract, engine)
-    sifted, _ = engine.store("sifted", _sifted(incoming, contract, settled))
+    sifted, _ = engine.store("sifted", _sifted(incoming, contract, settled, _dressed(incoming, contract, engine)))
     plain = f"select line, {commas(contract.values)}, null::varchar[] as reasons from {sifted} where is_plain"
     others, count = engine.store("others", f"select line, fault, cells from {sifted} where not is_plain")
     if not count:
@@ -59,7 +62,7 @@ def _odd_columns(rows: str, contract: Contract, settled: Mapping[str, str], engi
     """The columns in which some cell is not plain, and whether one such could be an ambiguous number."""
     cells = {name: f"cells[{place}]" for place, name in enumerate(contract.columns, 1)}
     found = commas(
-        f"bool_or({matches(cell, _THREE_DIGITS_LAST)})"
+        f"bool_or({matches(cell, _THREE_DIGITS_LAST) if contract.columns[name].type in NUMBERS else 'false'})"
         f" filter (({values.parse(cell, contract.columns[name], settled.get(name)).quick}) is null)"
         for name, cell in cells.items()
     )
@@ -67,12 +70,28 @@ def _odd_columns(rows: str, contract: Contract, settled: Mapping[str, str], engi
     return {name: doubt for name, doubt in zip(contract.columns, doubts, strict=True) if doubt is not None}
 
 
-def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str]) -> str:
+def _dressed(incoming: Incoming, contract: Contract, engine: Engine) -> set[str]:
+    """The columns of a large file whose first cells make it worth trimming all, and trying the usual spellings."""
+    names = [name for name, rules in contract.columns.items() if not rules.currency_column]
+    if not names or incoming.source.rows < _LEAST_ROWS_FOR_USUAL:
+        return set()
+    first = engine.rows(f"select {commas(incoming.cells[name] for name in names)} from {incoming.relation} limit 100")
+    columns = zip(names, zip(*first, strict=True), strict=True)
+    return {name for name, cells in columns if sum(_looks_dressed(cell, contract.columns[name]) for cell in cells) >= 5}
+
+
+def _looks_dressed(cell: str | None, rules: Rules) -> bool:
+    return bool(cell and (not _looks_plain(cell) if rules.type in NUMBERS + TIMES else cell != cell.strip()))
+
+
+def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str], dressed: set[str]) -> str:
     texts, parsed, tests = [], [], ["fault is null"]
     for name, rules in contract.columns.items():
         text, value = _text(name, contract), contract.value(name)
-        texts.append(f"{values.unless_among(incoming.cells[name], contract.null)} as {text}")
-        parsed.append(f"{values.parse(text, rules, settled.get(name)).quick} as {value}")
+        bare = values.trimmed if name in dressed else values.unless_among
+        texts.append(f"{bare(incoming.cells[name], contract.null)} as {text}")
+        parse = values.parse(text, rules, settled.get(name))
+        parsed.append(f"coalesce({parse.quick}, {parse.usual if name in dressed else 'null'}) as {value}")
         fits = all_of([f"{value} is not null", *(f"not ({test})" for test, _ in _broken(name, contract))])
         tests.append(fits if contract.requires(name) else f"({text} is null or {fits})")
     relation = f"(select *, {commas(parsed)} from (select line, fault, {commas(texts)} from {incoming.relation}))"

@@ -19,6 +19,13 @@ _DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _LIKE_A_DAY = "[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"
 _SEPT = r"'(?i)\b(sep)t\b'"  # the one month with a second short name
 _NO_SUCH_OFFSET = ".*:[0-9.]+ ?[-+](?:(?:1[5-9]|[2-9][0-9])(?::?[0-9]{2})?|[0-9]{2}:?[6-9][0-9])"
+_YEAR, _MONTH = "[12][0-9]{3}", "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MINUTE, _OFFSET = "(?:[01][0-9]|2[0-3]):[0-5][0-9]", "(?:Z|[-+](?:0[0-9]|1[0-4])(?::[0-5][0-9])?)"
+_USUAL_DAYS = {
+    **{f"%Y{gap}%m{gap}%d": f"{_YEAR}{gap}[0-9]{{2}}{gap}[0-9]{{2}}" for gap in "-/"},
+    **{f"%d{gap}%b{gap}%Y": f"[0-9]{{1,2}}{gap}{_MONTH}{gap}{_YEAR}" for gap in " -"},
+    "%b %d, %Y": f"{_MONTH} [0-9]{{1,2}}, {_YEAR}",
+}
 _NOT_IN_ORDER = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST}
 
 Branch = tuple[str, str]  # a condition, and what to say where it holds
@@ -30,10 +37,11 @@ class Parse:
     thorough: str  # NULL where the text cannot be read
     otherwise: str = ""  # what is wrong then
     faults: list[Branch] = field(default_factory=list)  # or the first of these that holds
+    usual: str = "null"  # a short way for other spellings that fill whole columns, such as $1,234.50
 
     @property
     def value(self) -> str:
-        return f"coalesce({self.quick}, {self.thorough})"
+        return f"coalesce({self.quick}, {self.usual}, {self.thorough})"
 
 
 def trimmed(text: str, null_words: tuple[str, ...] = ()) -> str:
@@ -103,11 +111,29 @@ def _number(text: str, rules: Rules, mark: str | None) -> Parse:
         (matches(bare, *patterns(shapes.EITHER_MARK)), "is ambiguous: state the column's decimal_mark in the contract"),
         (matches(bare, *patterns(shapes.EXPONENTS)), "has an exponent, so its last digits may be lost"),
     ]
-    return Parse(case(*ways), exact, "is not a number", faults)
+    return Parse(case(*ways), exact, "is not a number", faults, _usual_amount(text, rules, mark))
+
+
+def _usual_amount(text: str, rules: Rules, mark: str | None) -> str:
+    ways, places = [], rules.digits[1]
+    for point, group in (".,", ",."):
+        most = places if mark == point else min(places, 2)
+        part = f"[{point}][0-9]{{1,{most}}}" if most else ""
+        grouped = f"[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}}){{1,4}}"
+        # Without places, only the column's mark says that the other one groups.
+        forms = [f"(?:0|[1-9][0-9]{{0,14}})(?:{part})?", *[grouped + part] * bool(part), *[grouped] * (mark == point)]
+        number = f"(?:{'|'.join(forms)})"
+        bare = text
+        for old, new in (*((sign, "") for sign in f"$€£ ){group}"), ("(", "-"), (point, ".")):
+            bare = f"replace({bare}, '{old}', '{new}')"
+        spellings = matches(text, f"-?[$€£]?{number}", f"-?{number} ?€", f"[(][$€£]?{number}[)]")
+        ways.append((spellings, f"try_cast({bare} as {rules.sql_type})"))
+    return case(*ways)
 
 
 def _time(text: str, rules: Rules, order: str | None) -> Parse:
-    quick, text = _plain_time(text, rules, order), f"regexp_replace({with_plain_spaces(text)}, {_SEPT}, '\\1')"
+    quick, usual = _plain_time(text, rules, order), _usual_time(text, rules, order)
+    text = f"regexp_replace({with_plain_spaces(text)}, {_SEPT}, '\\1')"
     reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order)
     moment = times.of_text(text, reading, rules.timezone)
     # Each of these would be read, but as something other than it says.
@@ -136,7 +162,7 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
         (matches(text, _LIKE_A_DAY, *patterns(shapes.TIMES)), "is no such day"),
         (matches(text, "[0-9]{5}(?:[.,][0-9]+)?"), "looks like a spreadsheet's day number: format the column as dates"),
     ]
-    return Parse(quick, value, f"is not a {rules.type}", faults)
+    return Parse(quick, value, f"is not a {rules.type}", faults, usual)
 
 
 def _comes_twice(moment: str, zone: str) -> str:
@@ -159,6 +185,21 @@ def _plain_time(text: str, rules: Rules, order: str | None) -> str:
         format = gap.join(("%d", "%m", "%Y") if order == "dmy" else ("%m", "%d", "%Y"))
         pattern = f"[0-9]{{1,2}}[{gap}][0-9]{{1,2}}[{gap}][1-9][0-9]{{3}}"
         ways.append((matches(text, pattern), f"try_strptime({text}, '{format}')::{rules.sql_type}"))
+    return case(*ways)
+
+
+def _usual_time(text: str, rules: Rules, order: str | None) -> str:
+    days, timed, ways = dict(_USUAL_DAYS), rules.type == "timestamp", []
+    for gap in "/.-" if order else "":
+        format = gap.join(("%d", "%m", "%Y") if order == "dmy" else ("%m", "%d", "%Y"))
+        days[format] = f"[0-9]{{1,2}}[{gap}][0-9]{{1,2}}[{gap}]{_YEAR}"
+    clocks = ("", " %H:%M", " %H:%M:%S") if timed else ("",)
+    for format, day in () if rules.timezone else days.items():
+        spelling = matches(text, day + f"(?: {_MINUTE}(?::[0-5][0-9])?)?" * timed)
+        ways.append((spelling, f"try_strptime({text}, {[format + clock for clock in clocks]})::{rules.sql_type}"))
+    if timed:
+        zoned = f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}[T ]{_MINUTE}:[0-5][0-9](?:[.][0-9]{{1,6}})?{_OFFSET}"
+        ways.append((matches(text, zoned), times.of_text(text, Reading(Shape.ZONED), None)))
     return case(*ways)
 
 
