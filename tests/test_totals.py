@@ -274,6 +274,15 @@ def test_labels_that_differ_by_an_apostrophe():
     assert ours.against(text_file("g,row_count,v\n=a,1,1\n'=a,1,2\n")).verdict == "pass"
 
 
+def test_the_last_cells_of_a_long_column_count_as_the_first(monkeypatch):
+    monkeypatch.setattr("tieout.diff.specimens.LEAST_ROWS", 0)
+    first = "g,v,w\n" + "1,1.5,1\n" * 3000
+    found = tieout.totals(text_file(first + '01,10000000000000000000.000001,"1,000.5"\n'), by="g", sum="v,w")
+    assert found.to_csv() == "g,row_count,v,w\n01,1,10000000000000000000.000001,1000.5\n1,3000,4500,3000\n"
+    with pytest.raises(TieoutError, match="'v' is no number"):
+        tieout.totals(text_file(first + "1,007,1\n"), sum="v")
+
+
 def test_a_function_before_the_sum_hides_no_difference():
     ours, theirs = (tieout.totals(parquet({"v": [2**53 + last]}), sum="v{_ / 100}") for last in (0, 1))
     assert raised(ours.against(text_file(theirs.to_csv()))) == {"coverage"}

@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from tieout.api.job import limited, spec_of
+from tieout.controls.summary import summary
 from tieout.diff.inputs import Input
-from tieout.diff.summary import summary
 from tieout.engine import Engine, Progress
 from tieout.model import exact_json
 from tieout.model.errors import TieoutError

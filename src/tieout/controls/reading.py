@@ -6,7 +6,9 @@ Each column is paired with a stand-in of the type that it is to be read as.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tieout.diff import specimens
 from tieout.diff.compare import check_timezone
+from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair, valued
 from tieout.diff.readings import MACHINE_NUMBERS, has_two_spellings
@@ -91,7 +93,7 @@ class Reader:
         # Even to count rows takes a column.
         self._read = self.pairs or Reader(input, [(input.names[0], Typing.TYPED)], engine).pairs
         self._cells = input.rows(self._read, filtered=False)
-        self._surveyed: set[Pair] = set()
+        self._surveyed: dict[Pair, str] = {}  # each with a relation that has all its shapes and lengths
 
     def _columns(self, own: Column, stand_in: Column) -> dict[Side, Column]:
         return {side: own if side is self.side else stand_in for side in Side}
@@ -115,11 +117,13 @@ class Reader:
         seen, complete = survey.sample(self._engine, self._cells, list(map(self.text, pairs)))
         found = dict(zip(pairs, seen, strict=True))
         open = [pair for pair in pairs if not (unless_text and Shape.OTHER in found[pair])]
-        if not complete:
+        relation = self._cells
+        if open and not complete:
             self._engine.stage(f"Surveying {self.input.label}")
-            shapes = survey.scan(self._engine, self._cells, list(map(self.text, open)), [found[p] for p in open])
+            relation = specimens.to_survey(self.input, open, self._engine)
+            shapes = survey.scan(self._engine, relation, list(map(self.text, open)), [found[p] for p in open])
             found |= zip(open, shapes, strict=True)
-        self._surveyed.update(open)
+        self._surveyed |= dict.fromkeys(open, relation)
         for pair, each in found.items():
             reading = Reading.of(each, self.input.spec.spelling)
             is_mixed = self.column(pair).type.family is Family.MIXED  # its numbers were printed here
@@ -170,11 +174,7 @@ class Reader:
             if self.column(pair).type == NUMBER_TEXT:
                 pair.readings[self.side] = MACHINE_NUMBERS
         texts = [pair for pair in numeric if self.column(pair).type in (TEXT, NUMBER_TEXT)]
-        measured = survey.with_digits(
-            self._engine, self._cells, [pair.raw(self.side) for pair in texts], list(map(self.reading, texts))
-        )
-        for pair, reading in zip(texts, measured, strict=True):
-            pair.readings[self.side] = reading
+        self._measure(texts)
         if Family.NESTED in families.values():
             nested.install(self._engine)
         for pair, family in families.items():
@@ -184,13 +184,28 @@ class Reader:
             pair.terms = Terms(family, zone)
             pair.choose_rule()
 
+    def _measure(self, pairs: Sequence[Pair]) -> None:
+        by_relation: dict[str, list[Pair]] = {}
+        for pair in pairs:
+            by_relation.setdefault(self._surveyed.get(pair, self._cells), []).append(pair)
+        for relation, some in by_relation.items():
+            cells, readings = [pair.raw(self.side) for pair in some], list(map(self.reading, some))
+            for pair, reading in zip(some, survey.with_digits(self._engine, relation, cells, readings), strict=True):
+                pair.readings[self.side] = reading
+
+    def refuse_guesses(self) -> None:
+        for pair in self.pairs:
+            if self.is_open(pair, pair.terms.read_as or Family.TEXT):
+                raise open_reading(self.input.label, self.column(pair).name, self.reading(pair))
+
     def demote_codes(self, pairs: Sequence[Pair]) -> None:
         """Two spellings of one number, such as versions 1.1 and 1.10, show a column of codes: it is text."""
         for pair in pairs:
             if pair.terms.read_as is not Family.DECIMAL or pair not in self._surveyed:
                 continue
             only_whole = self.reading(pair).shapes & NUMBERS == Shape.WHOLE
-            if not only_whole and has_two_spellings(self._cells, pair, self.side, self._engine):
+            cells = self.input.rows([pair], filtered=False)
+            if not only_whole and has_two_spellings(cells, pair, self.side, self._engine):
                 self.read_as({pair: TEXT})
 
     def untold(self, types: Mapping[str, Family]) -> list[Pair]:

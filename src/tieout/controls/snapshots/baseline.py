@@ -12,7 +12,6 @@ from tieout.controls.reading import Reader, family_of, filtered
 from tieout.controls.snapshots import hashes, take
 from tieout.controls.snapshots.sides import Sides
 from tieout.diff.compare import compare
-from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
 from tieout.diff.pairs import Pair
@@ -74,9 +73,7 @@ class Baseline:
         self._reader = reader = Reader(filtered(input, None, zone, self._engine), wanted, self._engine)
         read = dict(zip(reader.pairs, recorded, strict=True))
         reader.read_as({pair: hashes.stand_in(each) for pair, each in read.items()}, zone)
-        for pair, each in read.items():
-            if reader.is_open(pair, each.read_as):
-                raise open_reading(input.label, reader.column(pair).name, reader.reading(pair))
+        reader.refuse_guesses()
         key = [reader.pairs[pair.index] for pair in self._plan.key]
         hashed = hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)
         self._nulls = hashed.nulls

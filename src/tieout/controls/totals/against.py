@@ -9,7 +9,6 @@ from tieout.controls.totals import exact
 from tieout.controls.totals.sheet import Figure, Sheet, order
 from tieout.controls.totals.summing import Tally
 from tieout.diff import formulas
-from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
 from tieout.engine.sql import commas
@@ -96,9 +95,7 @@ def _labelled(input: Input, wanted: list[str], families: list[Family], engine: E
             pair.readings[reader.side] = replace(reading, decimal_mark=".")  # as every database prints 1.234
     as_text = (Family.BINARY, Family.NESTED)
     reader.read_as({pair: STAND_INS[Family.TEXT if family in as_text else family] for pair, family in read_as.items()})
-    for pair, family in read_as.items():
-        if reader.is_open(pair, family):
-            raise open_reading(input.label, reader.column(pair).name, reader.reading(pair))
+    reader.refuse_guesses()
     return engine.rows(f"select {commas(exact.label(reader.value(pair)) for pair in read_as)} from {reader.rows()}")
 
 

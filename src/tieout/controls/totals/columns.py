@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from tieout.controls.reading import STAND_INS, Reader, Value, family_of
 from tieout.controls.totals.functions import Functions
-from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
@@ -123,9 +122,7 @@ class Columns:
             stand_ins = STAND_INS | {Family.TIMESTAMP: ZONED} if zone else STAND_INS
             reader.read_as({pair: stand_ins[families[pair]] for pair in pairs}, zone)
         reader.read_as({p: STAND_INS[families[p]] for p in used if used[p].summed and p not in bare})
-        for pair, family in families.items():
-            if reader.is_open(pair, family):
-                raise open_reading(input.label, used[pair].name, reader.reading(pair))
+        reader.refuse_guesses()
         reader.demote_codes([pair for pair in untold if not used[pair].summed])
         self.relation = reader.rows()
         self.cells = [self._cell(pair) for pair in used]

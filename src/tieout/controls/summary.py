@@ -1,21 +1,19 @@
 """One table's profile: for each column its kind of values, and the figures that suit that kind."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from tieout.diff.conditions import open_reading
+from tieout.controls.reading import STAND_INS, Reader
 from tieout.diff.inputs import Input
-from tieout.diff.pairs import Pair, valued
+from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.engine.sql import commas, printed
 from tieout.equality import sums, survey
-from tieout.equality.rule import Terms
-from tieout.equality.shapes import Reading, Shape
+from tieout.equality.shapes import Shape
 from tieout.model.options import Options
-from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Typing
+from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Type, Typing
 
 SIDE = Side.BEFORE
 MOST_COMMON = 5
@@ -25,13 +23,15 @@ _ISO = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED
 def summary(input: Input, options: Options, engine: Engine) -> dict[str, Any]:
     """Figures are exact: sums, minima and maxima of numbers are Decimals."""
     input.apply_where(options.where)
-    names = [name for name in input.names if name not in input.table.unreadable]
-    pairs = [Pair(number, dict.fromkeys(Side, input.column(name)), Terms()) for number, name in enumerate(names)]
-    if not pairs:
+    wanted = [(name, input.column(name).typing) for name in input.names if name not in input.table.unreadable]
+    if not wanted:
         return {"row_count": engine.value(f"select count(*) from {input.table.scan()}"), "columns": {}}
-    _read_by_value(pairs, input, engine)
+    reader = Reader(input, wanted, engine)
+    reader.survey(reader.pairs, unless_text=True)
+    reader.read_as({pair: _stand_in(reader, pair) for pair in reader.pairs})
+    reader.refuse_guesses()
     engine.stage(f"Profiling {input.label}")
-    rows = valued(input.rows(pairs), pairs, SIDE)
+    pairs, rows = reader.pairs, reader.rows()
     count, *found = engine.row(f"select count(*), {commas(map(_figures, pairs))} from {rows}")
     columns = {}
     for pair, (nulls, total, low, high) in zip(pairs, found, strict=True):
@@ -49,24 +49,15 @@ def summary(input: Input, options: Options, engine: Engine) -> dict[str, Any]:
     return {"row_count": count, "columns": columns}
 
 
-def _read_by_value(pairs: list[Pair], input: Input, engine: Engine) -> None:
+def _stand_in(reader: Reader, pair: Pair) -> Type:
     """Text counts as numbers or times where all of it is; in a typed store, only ISO times do."""
-    texts = [pair for pair in pairs if pair.columns[SIDE].type.sql == "VARCHAR"]
-    rows = input.rows(pairs, filtered=False)
-    for pair, shapes in zip(texts, survey.survey(engine, rows, [p.printed(SIDE) for p in texts]), strict=True):
-        column, holds = pair.columns[SIDE], survey.holds_only(shapes)
-        reading, untyped = Reading.of(shapes, input.spec.spelling), column.typing is Typing.UNTYPED
-        family = Family.TEXT
-        if column.type == NUMBER_TEXT or (column.cell_types and set(column.cell_types) <= set("ifn")):
-            family, reading = Family.DECIMAL, replace(reading, decimal_mark=".")
-        elif untyped or shapes in _ISO:
-            family = holds
-        if family is not Family.TEXT and (reading.mark_is_open or reading.order_is_open):
-            raise open_reading(input.label, pair.name, reading)
-        if family is Family.DECIMAL:
-            (reading,) = survey.with_digits(engine, rows, [pair.printed(SIDE)], [reading])
-        pair.readings, pair.terms = dict.fromkeys(Side, reading), replace(pair.terms, read_as=family)
-        pair.choose_rule()
+    column, shapes = reader.column(pair), reader.reading(pair).shapes
+    if column.type.sql != "VARCHAR":
+        return column.type
+    if column.type == NUMBER_TEXT or (column.cell_types and set(column.cell_types) <= set("ifn")):
+        return STAND_INS[Family.DECIMAL]
+    by_value = reader.is_text(pair) and (column.typing is Typing.UNTYPED or shapes in _ISO)
+    return STAND_INS[survey.holds_only(shapes) if by_value else Family.TEXT]
 
 
 def _figures(pair: Pair) -> str:
