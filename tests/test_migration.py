@@ -14,7 +14,7 @@ from helpers import workbook
 from servers import PASSWORD
 
 import tieout
-from tieout.api import workers
+from tieout.api import tables as one_table
 
 SHOP = """
 create table customers (id integer primary key, name varchar(20));
@@ -186,7 +186,7 @@ def interrupted(tieout_cli, monkeypatch):
     """Run a comparison of three tables that is interrupted at the last. Gives its command."""
     rows = "id,v,secret\n1,{0}.50,hush{0}\n2,2,x\n"
     sides = [folder(side, {f"{name}.csv": rows.format(n) for name in "xyz"}) for n, side in enumerate("ab")]
-    check = workers.check
+    check = one_table.check
 
     def check_until_z(job, engine):
         if job.options.name == "z":
@@ -196,7 +196,7 @@ def interrupted(tieout_cli, monkeypatch):
     def run(*more):
         command = ["compare", *sides, "-k", "id", *more]
         with monkeypatch.context() as patch:
-            patch.setattr(workers, "check", check_until_z)
+            patch.setattr(one_table, "check", check_until_z)
             assert tieout_cli(*command, "--jobs", 1).code == 2
         return command
 

@@ -123,3 +123,12 @@ def test_a_share_reads_as_none_or_all_only_if_it_is(part, said):
 def test_a_source_in_json_may_be_longer_than_any_file_name(tieout_cli):
     source = json.dumps({"where": f"v <> '{'語' * 200}'", "path": parquet({"v": ["a"]})}, ensure_ascii=False)
     assert tieout_cli("compare", source, source).code == 0
+
+
+@pytest.mark.parametrize(
+    "source",
+    ['{"snowflake": "T", "connection": {"password": "hunter2"}}', '{"spark": "t", "remote": "sc://h/;token=x"}'],
+)
+def test_a_drafted_config_holds_no_secret_of_a_setting(source, tieout_cli):
+    outcome = tieout_cli("init", source, parquet({"id": [1]}))
+    assert (outcome.code, "must hold no secret" in outcome.err, Path("tieout.yml").exists()) == (2, True, False)

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tieout.api import run_config as run_config
-    from tieout.api import verify as verify
-    from tieout.api import verify_all as verify_all
     from tieout.api.loads import load as load
     from tieout.api.loads import runs as runs
     from tieout.api.profiles import normalize_record_keys as normalize_record_keys
     from tieout.api.profiles import profile_records as profile_records
+    from tieout.api.python import run_config as run_config
+    from tieout.api.python import verify as verify
+    from tieout.api.python import verify_all as verify_all
     from tieout.api.reconciliation import reconcile as reconcile
     from tieout.api.reconciliation import render_validation as render_validation
     from tieout.api.snapshots import snapshot as snapshot
@@ -29,9 +29,9 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `tieout --help` starts no engine.
 _HOMES = {
-    "verify": "api",
-    "verify_all": "api",
-    "run_config": "api",
+    "verify": "api.python",
+    "verify_all": "api.python",
+    "run_config": "api.python",
     "load": "api.loads",
     "runs": "api.loads",
     "LoadResult": "model.loads",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tieout.api import verify
+from tieout.api.python import verify
 from tieout.model.results import TableResult
 
 

@@ -1,20 +1,16 @@
 """Comparing every table of one database, workbook or folder with its namesake in another."""
 
 import filecmp
-import time
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
-from tieout import sources
 from tieout.api.job import Job
-from tieout.api.tables import check_table
-from tieout.api.workers import Batch, check_all
+from tieout.api.workers import check_all
 from tieout.engine import Engine, Progress
 from tieout.equality import names
 from tieout.model.errors import TieoutError
-from tieout.model.options import Options
-from tieout.model.results import Finding, RunResult, Severity, TableResult
+from tieout.model.options import Batch, Options
+from tieout.model.results import Finding, Severity, TableResult
 from tieout.sources import catalog, folders, registry
 from tieout.sources.catalog import Catalog
 from tieout.sources.table import Spec
@@ -49,32 +45,24 @@ class Migration:
         return sorted((old.keys() | new.keys()) - same)
 
 
-def plan(before: Any, after: Any, options: Options) -> Migration | None:
+def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
     """The tables of two sources, paired. None where the sources are one table each."""
-    if before is None:
-        return None
-    old, new = (sources.parse(*each, options.base_dir) for each in zip((before, after), options.spellings, strict=True))
-    if not (catalog.holds_tables(before, old) and catalog.holds_tables(after, new)):
+    if not (catalog.holds_tables(old) and catalog.holds_tables(new)):
         return None
     with Engine() as engine:
         engine.show_sql = options.show_sql
         if _are_parquet_tables(old, new, engine, keyed=bool(options.key)):
             return None
-        first, second = catalog.read(before, old, engine), catalog.read(after, new, engine)
-        partly_listed = [spec.label for spec in (old, new) if _may_hide_tables(spec, engine)]
+        first, second = catalog.read(old, engine), catalog.read(new, engine)
+        partly_listed = [spec.label for spec in (old, new) if registry.kind(spec.kind).may_hide_tables(spec, engine)]
     partners = _partners(list(first.tables), list(second.tables))
-    if "xlsx" in (old.kind, new.kind):
-        lone_sheets = old.kind == new.kind and len(first.tables) == len(second.tables) == 1
+    if any(workbooks := [catalog.is_workbook(spec) for spec in (old, new)]):
+        lone_sheets = all(workbooks) and len(first.tables) == len(second.tables) == 1
         if lone_sheets or not partners:
             return None
     if not (first.tables or second.tables):
         raise TieoutError(f"there is no table in {old.label}, nor in {new.label}")
     return Migration((old, new), first, second, partners, partly_listed)
-
-
-def _may_hide_tables(spec: Spec, engine: Engine) -> bool:
-    ask = getattr(registry.kind(spec.kind), "may_hide_tables", None)
-    return bool(ask and ask(spec, engine))
 
 
 def _are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
@@ -102,14 +90,8 @@ def _unqualified(qualified: list[str]) -> dict[str, str]:
     return {short: name for short, name in zip(bare, qualified, strict=True) if counts[short] == 1}
 
 
-def check_any(before: Any, after: Any, options: Options, batch: Batch, progress: Progress | None = None) -> RunResult:
-    """All tables of two sources, or the one that each is."""
-    started = time.perf_counter()
-    if migration := plan(before, after, options):
-        tables = [*_compared(migration, options, batch, progress), *_uncompared(migration)]
-    else:
-        tables = [check_table(before, after, options, progress)]
-    return RunResult(tables, time.perf_counter() - started)
+def check(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:
+    return [*_compared(migration, options, batch, progress), *_uncompared(migration)]
 
 
 def _compared(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:

@@ -10,11 +10,12 @@ import yaml
 from tieout import sources
 from tieout.api import migration
 from tieout.config.variables import escaped
+from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options, Spelling
-from tieout.model.secrets import redact
 from tieout.model.wording import printable
-from tieout.sources import registry
+from tieout.sources import catalog, registry
+from tieout.sources.kind import part_setting
 from tieout.sources.table import Spec
 
 _SIDES = ("before", "after")
@@ -25,12 +26,9 @@ _HEAD = """\
 
 def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
     """The config for a file in `folder`, and the variables that stand in it for addresses with a password."""
-    found = migration.plan(before, after, Options())
-    if found is None:
-        specs = sources.parse(before, Spelling()), sources.parse(after, Spelling())
-        pairs = {specs[1].label: (sources.mapping_form(before), sources.mapping_form(after))}
-    else:
-        specs, pairs = found.specs, _pairs(found)
+    specs = sources.parse(before, Spelling()), sources.parse(after, Spelling())
+    found = migration.plan(*specs, Options())
+    pairs = _pairs(found) if found else {specs[1].label: (dict(specs[0].written), dict(specs[1].written))}
     if not pairs:
         raise TieoutError(f"there is no table in {specs[0].label}")
     variables = {side: f"{side.upper()}_URL" for side, spec in zip(_SIDES, specs, strict=True) if _has_secret(spec)}
@@ -54,9 +52,9 @@ def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[s
     def partner(name: str, source: Mapping[str, Any]) -> dict[str, Any]:
         if name in found.partners:
             return found.after.tables[found.partners[name]]
-        if after.kind == "parquet":
+        if catalog.is_folder(after):
             return {"path": str(Path(after.target) / name) + Path(source.get("path", ".csv")).suffix}
-        return {after.kind: after.target, **after.settings, "sheet" if after.kind == "xlsx" else "table": name}
+        return {after.kind: after.target, **after.settings, part_setting(registry.kind(after.kind)) or "table": name}
 
     return {name: (source, partner(name, source)) for name, source in found.before.tables.items()}
 
@@ -64,14 +62,23 @@ def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[s
 def _has_secret(spec: Spec) -> bool:
     if registry.reads_files(spec.kind) or spec.label.startswith("dbt:"):
         return False
-    if (secrets := getattr(registry.kind(spec.kind), "secrets", None)) and secrets(spec):
-        return True
-    return "***" in spec.label or redact(str(spec.target)) != spec.target
+    hidden = secrets.HIDDEN in spec.label or secrets.redact(str(spec.target)) != spec.target
+    return hidden or registry.kind(spec.kind).has_secret(spec)
+
+
+def _refuse_secrets(settings: Mapping[str, Any]) -> None:
+    """Only an address can be replaced by a variable."""
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            _refuse_secrets(value)
+        elif secrets.is_name(name) or (name not in ("query", "where") and secrets.redact(str(value)) != str(value)):
+            raise TieoutError(f"a config must hold no secret, and '{name}' is one; give it through the environment")
 
 
 def _written(source: Mapping[str, Any], variable: str | None, folder: Path) -> dict[str, Any]:
     spec = sources.parse(source, Spelling())
     place = next(key for key in source if key == "path" or registry.by_scheme(key))
+    _refuse_secrets({name: value for name, value in source.items() if name != place})
     if variable:
         return escaped(source) | {place: f"${{{variable}}}"}
     if registry.reads_files(spec.kind) and not spec.path.is_absolute():

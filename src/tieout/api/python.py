@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tieout.api.tables import check_table
-from tieout.api.workers import Batch
 from tieout.model import arguments
 from tieout.model.arguments import Names
-from tieout.model.options import Options, Strategy, Thresholds
+from tieout.model.options import Batch, Options, Strategy, Thresholds
 from tieout.model.results import RunResult, TableResult
 
 
@@ -82,12 +81,12 @@ def verify_all(before: Any, after: Any, *, jobs: int | None = None, resume: bool
 
     The options are those of `verify`. With `resume`, a call that ended early goes on where it was.
     """
-    from tieout.api import migration
+    from tieout.api.one_or_many import check_any
 
     given = signature(verify).bind(before, after, **options)
     given.apply_defaults()
     batch = Batch(jobs, resumable=resume, resume=resume)
-    return migration.check_any(before, after, _options(given.kwargs), batch)
+    return check_any(before, after, _options(given.kwargs), batch)
 
 
 def run_config(

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from tieout.api.job import Job, label
-from tieout.api.workers import Batch, check_all
+from tieout.api.workers import check_all
 from tieout.config.connections import connected
 from tieout.config.file import Entry, load
 from tieout.config.variables import Variables
 from tieout.engine import Progress
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.files import expanded
-from tieout.model.options import Options
+from tieout.model.options import Batch, Options
 from tieout.model.results import RunResult, TableResult
 from tieout.sources.table import Spec
 

@@ -12,6 +12,7 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
 from tieout.model.totals import Request
 from tieout.sources import catalog, folders, registry
+from tieout.sources.kind import part_setting
 from tieout.sources.table import Spec
 
 
@@ -69,7 +70,7 @@ def configured(
 def _table_in(source: Any, table: str, options: Options) -> Spec:
     """A table of a database or a workbook, or a file or folder within a folder."""
     spec = spec_of(source, options.spellings[0], options)
-    if catalog.is_folder(spec) and catalog.holds_tables(source, spec):
+    if catalog.is_folder(spec) and catalog.holds_tables(spec):
         if (spec.path / table).exists():
             return spec_of({"path": str(spec.path / table), "where": spec.where}, spec.spelling, Options())
         members = [
@@ -81,9 +82,9 @@ def _table_in(source: Any, table: str, options: Options) -> Spec:
         if not found:
             raise unknown("table", table, [name for name, _ in members], place=f"the folder {spec.path}")
         return spec_of({"path": str(found[0]), "where": spec.where}, spec.spelling, Options())
-    settings = registry.kind(spec.kind).SETTINGS
-    part = next((name for name in ("table", "sheet", "resource") if name in settings), None)
+    kind = registry.kind(spec.kind)
+    part = part_setting(kind)
     if part is None or spec.settings.get(part) or spec.settings.get("query"):
         return spec  # one table, which stands for whichever the entry names
-    separator = "::" if spec.kind == "url" else ":"
-    return replace(spec, settings={**spec.settings, part: table}, label=f"{spec.label}{separator}{table}")
+    settings = {**spec.settings, part: table}
+    return replace(spec, settings=settings, label=kind.label(spec.target, settings) or f"{spec.label}:{table}")

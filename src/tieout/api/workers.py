@@ -3,32 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from tieout.api.job import Job
-from tieout.api.tables import check
+from tieout.api.tables import check, check_alone
 from tieout.engine import Engine, Progress, capacity
 from tieout.model.errors import TieoutError, unexpected
+from tieout.model.options import Batch
 from tieout.model.results import TableResult
+from tieout.sources import registry
 from tieout.sources.table import Spec
 
 Outcome = TableResult | TieoutError
 SMALL_BYTES = 2 << 20
 _MOST_WORKERS = 4  # beyond that they wait for the interpreter
-
-
-@dataclass(frozen=True)
-class Batch:
-    """How the tables of one run are worked through."""
-
-    jobs: int | None = None  # tables at a time
-    resumable: bool = False  # keep the results until the run is complete
-    resume: bool = False
-    masked: bool = False  # keep no value from the data
-
-    def __post_init__(self) -> None:
-        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs > 0):
-            raise TieoutError(f"'jobs' is a number of tables from 1 on, not {self.jobs!r}")
 
 
 def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batch | None = None) -> list[Outcome]:
@@ -52,7 +39,7 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
     if len(together) > 1 and (workers := batch.jobs or min(_MOST_WORKERS, capacity.here().engines())) > 1:
         _Crew(jobs, together, finished, progress).finish(min(workers, len(together)))
     # One engine, so that a large DuckDB file is opened, and its catalog read, once for all its tables.
-    if len(in_turn := [n for n, job in enumerate(jobs) if n not in outcomes and _in_duckdb(job)]) > 1:
+    if len(in_turn := [n for n, job in enumerate(jobs) if n not in outcomes and _is_all_attached(job)]) > 1:
         _Crew(jobs, in_turn, finished, progress).finish(1)
     for number, job in enumerate(jobs):
         if number not in outcomes:
@@ -64,26 +51,29 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
 
 def _alone(job: Job, progress: Progress | None) -> Outcome:
     try:
-        with Engine(job.options.memory, progress) as engine:
-            return check(job, engine)
+        return check_alone(job, progress)
     except Exception as error:
         return _as_outcome(error)
 
 
 def _is_light(job: Job) -> bool:
     """Whether it leaves this machine's cores free for another table."""
-    on_servers = all(spec.kind == "url" for spec in job.specs)
+    on_servers = all(registry.kind(spec.kind).ON_SERVER for spec in job.specs)
     return not job.options.rows_out and (on_servers or all(map(_is_small_file, job.specs)))
 
 
-def _in_duckdb(job: Job) -> bool:
-    return all(spec.kind == "duckdb" and "query" not in spec.settings for spec in job.specs)
+def _attached(job: Job) -> list[Spec]:
+    return [spec for spec in job.specs if registry.kind(spec.kind).STAYS_ATTACHED]
+
+
+def _is_all_attached(job: Job) -> bool:
+    return len(_attached(job)) == len(job.specs) and not any("query" in spec.settings for spec in job.specs)
 
 
 def _is_small_file(spec: Spec) -> bool:
     try:
         # A query or an API can take any time, however small its file.
-        bounded = "query" not in spec.settings and spec.kind != "api"
+        bounded = "query" not in spec.settings and registry.reads_files(spec.kind)
         return bounded and spec.path.is_file() and spec.path.stat().st_size < SMALL_BYTES
     except (OSError, RuntimeError, TypeError, ValueError):
         return False
@@ -132,7 +122,7 @@ class _Crew:
                 with Engine(memory, one_of=workers) as engine:
                     self._engines.append(engine)
                     while number is not None and (job := self._jobs[number]).options.memory == memory:
-                        engine.reset(spec.path.resolve() for spec in job.specs if spec.kind == "duckdb")
+                        engine.reset(spec.path.resolve() for spec in _attached(job))
                         small = all(map(_is_small_file, job.specs))
                         engine.run(f"set threads = {1 if small else max(2, engine.threads // workers)}")
                         self._finished(number, check(job, engine))

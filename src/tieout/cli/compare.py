@@ -114,7 +114,7 @@ def _source_check(given: dict[str, Any]) -> SourceCheck | None:
 def compare_and_report(
     before: Any, after: Any, options: Options, out: Output, *, jobs: int | None = None, resume: bool = False
 ) -> int:
-    from tieout.api.migration import check_any
+    from tieout.api.one_or_many import check_any
     from tieout.cli.progress import shown_on_terminal
 
     batch = out.batch(jobs, resume)

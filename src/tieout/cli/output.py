@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,12 +15,9 @@ from tieout import reports
 from tieout.cli import destinations
 from tieout.cli.options import PATH, Command, Option, together
 from tieout.model.errors import TieoutError
-from tieout.model.options import Options
+from tieout.model.options import Batch, Options
 from tieout.model.results import FAIL_ON, RunResult
 from tieout.reports import masking
-
-if TYPE_CHECKING:
-    from tieout.api.workers import Batch
 
 _FORMAT_OF = {".html": "html", ".json": "json", ".md": "markdown", ".xml": "junit"}
 
@@ -76,10 +73,8 @@ class Output:
             options, causes=options.causes and not self.no_causes, control_totals=options.control_totals or html
         )
 
-    def batch(self, jobs: int | None, resume: bool) -> "Batch":
+    def batch(self, jobs: int | None, resume: bool) -> Batch:
         """A run from the command line can always be resumed, and keeps no value that its reports would not show."""
-        from tieout.api.workers import Batch
-
         return Batch(jobs, resumable=True, resume=resume, masked=self.mask)
 
     def deliver(self, run: RunResult) -> int:

@@ -26,7 +26,7 @@ LOCK_SECONDS = 10
 
 def refuse_unrepeatable(specs: list[Spec]) -> None:
     for spec in specs:
-        if spec.kind in ("frame", "snapshot", "api") or (spec.kind in ("csv", "json") and spec.path.is_fifo()):
+        if registry.kind(spec.kind).READ_ONCE or (registry.reads_files(spec.kind) and spec.path.is_fifo()):
             raise TieoutError(f"'recheck' reads both sides twice, and cannot do that with {spec.label}")
 
 
@@ -91,7 +91,7 @@ def _still_differing(diff: Diff, before: Spec, after: Spec, options: Options) ->
     with Engine(options.memory) as engine:
         engine.show_sql = options.show_sql
         for spec in (before, after):
-            _limit_lock_waits(spec, engine)
+            registry.kind(spec.kind).limit_lock_waits(spec, engine, LOCK_SECONDS)
         second = compare(before, after, options, engine)
         if not _spell_keys_alike(diff, second):
             raise TieoutError("the columns, or the key's type, changed while waiting to recheck; run again")
@@ -100,11 +100,6 @@ def _still_differing(diff: Diff, before: Spec, after: Spec, options: Options) ->
         found = diff.engine.scratch(".parquet")
         engine.run(f"copy (select key from ({_differing(second)})) to {literal(str(found))}")
     return f"from {parquet(found)}"
-
-
-def _limit_lock_waits(spec: Spec, engine: Engine) -> None:
-    if limit := getattr(registry.kind(spec.kind), "limit_lock_waits", None):
-        limit(spec, engine, LOCK_SECONDS)
 
 
 def _spell_keys_alike(first: Diff, second: Diff) -> bool:

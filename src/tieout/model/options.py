@@ -156,3 +156,17 @@ class Options:
     rows_out: Path | None = None
     keep_rows: bool = False
     memory: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How the tables of one run are worked through."""
+
+    jobs: int | None = None  # tables at a time
+    resumable: bool = False  # keep the results until the run is complete
+    resume: bool = False
+    masked: bool = False  # keep no value from the data
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs > 0):
+            raise TieoutError(f"'jobs' is a number of tables from 1 on, not {self.jobs!r}")

@@ -1,4 +1,4 @@
-"""Sources: each kind is a module with `parse` and `open_table`, found by its scheme.
+"""Sources: each kind is a module, found by its scheme. `kind.Kind` says what one has.
 
 A package adds a kind by naming such a module in the entry-point group `tieout.sources`.
 """
@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,12 @@ import duckdb
 from tieout.engine import Engine, failure
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.limits import check_columns
-from tieout.model.options import Spelling
+from tieout.model.options import SPELLING_FIELDS, Spelling
 from tieout.model.secrets import redact
 from tieout.sources import registry
+from tieout.sources.kind import part_setting
 from tieout.sources.table import Spec, Table
 
-_SPELLING_KEYS = [field.name for field in fields(Spelling)]
 # USER:PASSWORD@HOST behind no scheme, or a mistyped one. As a file's name, it would be shown with its password.
 _LOGIN = re.compile(r"(?s)\w[\w+/.-]+:.+@[\w.-]+(:\d+)?(/[\w-]*)?(\?.*|::.*)?")
 
@@ -59,21 +59,19 @@ def _other_file(error: OSError, spec: Spec) -> str | None:
 
 def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec:
     """Make sense of a source as a user names it: a string, a path, a mapping or a data frame."""
-    settings = mapping_form(source)
+    settings = dict(written := mapping_form(source))
     label = redact(os.fspath(source)) if isinstance(source, str | os.PathLike) else ""
     name, target = _kind_of(settings)
-    if implied := getattr(registry.kind(name), "settings_of", None):  # what it is, where that is part of its name
-        settings = implied(target) | settings
+    kind = registry.kind(name)
+    settings = kind.settings_of(target) | settings
     _check(settings, name)
-    own = {key: value for key in _SPELLING_KEYS if (value := settings.pop(key, None)) is not None}
+    own = {key: value for key in SPELLING_FIELDS if (value := settings.pop(key, None)) is not None}
     where = settings.pop("where", None)
-    # A kind may name itself, as only it can tell which part of its address is secret.
-    own_label = getattr(registry.kind(name), "label", None)
-    label = own_label(target, settings) if own_label else label or _label(name, target, settings)
-    if resolve := getattr(registry.kind(name), "resolve", None):  # it only names a source of another kind
-        settings = resolve(target, settings, base_dir)
+    label = kind.label(target, settings) or label or _label(target, settings)
+    if resolved := kind.resolve(target, settings, base_dir):
+        settings = resolved
         name, target = _kind_of(settings)
-    return Spec(name, target, label, settings, where, replace(spelling, **own), base_dir)
+    return Spec(name, target, label, settings, where, replace(spelling, **own), base_dir, written)
 
 
 def mapping_form(source: Any) -> dict[str, Any]:
@@ -95,7 +93,7 @@ def _settings_of(text: str) -> dict[str, Any]:
         return registry.kind("url").parse(scheme, rest)
     for colon_at in (at for at, character in enumerate(text) if character == ":"):
         name = registry.by_suffix(text[:colon_at])
-        if name in ("xlsx", "sqlite", "duckdb") and not os.path.lexists(text):
+        if part_setting(registry.kind(name)) and not os.path.lexists(text):
             return registry.kind(name).parse(name, text)
     if _LOGIN.fullmatch(text) and not (registry.knows_suffix(text) or os.path.lexists(text)):
         return {"url": text}
@@ -125,7 +123,7 @@ def _place(setting: str, value: Any) -> str:
 
 def _check(settings: Mapping[str, Any], name: str) -> None:
     for key, value in settings.items():
-        if key not in (known := [*registry.kind(name).SETTINGS, "where", *_SPELLING_KEYS]):
+        if key not in (known := [*registry.kind(name).SETTINGS, "where", *SPELLING_FIELDS]):
             raise unknown("setting", str(key), known, place=f"a {name} source")
         if key in ("table", "query", "where", "encoding", "delimiter") and not isinstance(value, str | None):
             raise TieoutError(f"a source's '{key}' must be text")
@@ -133,8 +131,6 @@ def _check(settings: Mapping[str, Any], name: str) -> None:
         raise TieoutError("a source has either a table or a query, not both")
 
 
-def _label(kind: str, target: Any, settings: Mapping[str, Any]) -> str:
-    if kind == "frame":
-        return f"{type(target).__module__.partition('.')[0]}.{type(target).__name__}"
+def _label(target: Any, settings: Mapping[str, Any]) -> str:
     part = settings.get("table") or settings.get("sheet") or " ".join(str(settings.get("query", "")).split())
     return redact(f"{target}:{part}" if part else str(target))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
@@ -16,14 +15,9 @@ from tieout.sources import csv_rows, header, text
 from tieout.sources.csv_layout import Layout, layout_of
 from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
 
-SETTINGS = ()
 LARGE_BYTES = 2 << 20  # below this, loading Arrow takes longer than reading the file without it
 _MOST_PARTIAL_PARSES = 2
 UNDECODED = re.compile("[\udc80-\udcff]")
-
-
-def parse(scheme: str, rest: str) -> dict[str, Any]:
-    return {"csv": rest, "delimiter": "\t"} if scheme.lower() == "tsv" else {"csv": rest}
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:

@@ -12,6 +12,7 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.sources.table import Spec, Table, not_one_select, table_or_query, typed_table
 
 SETTINGS = ("table", "query")
+STAYS_ATTACHED = True
 parse = table_or_query
 Rows = Callable[[str], list[tuple[Any, ...]]]
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import duckdb
@@ -16,12 +16,16 @@ from tieout.model.types import Typing
 from tieout.sources import arrow, cells, objects
 from tieout.sources.table import Spec, Table, stored, typed_table
 
-SETTINGS = ()
+READ_ONCE = True
 _LOST_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|BIGNUM|BIT|JSON|UUID|TIME WITH TIME ZONE)(?=[,)\[]|$)")
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
     raise TieoutError("a data frame cannot be named in text; pass the frame itself")
+
+
+def label(frame: Any, settings: Mapping[str, Any]) -> str:
+    return f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:

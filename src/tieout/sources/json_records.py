@@ -19,15 +19,10 @@ from tieout.sources.cells import Cells
 from tieout.sources.table import Spec, Table, distinct_names
 from tieout.sources.text import as_utf8, undecodable
 
-SETTINGS = ()
 LARGE_BYTES = 1 << 17
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
 _SPACE = re.compile(r"[ \t\r\n]*")
-
-
-def parse(scheme: str, rest: str) -> dict[str, Any]:
-    return {"json": rest}
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:

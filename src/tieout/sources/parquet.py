@@ -17,12 +17,6 @@ from tieout.sources.parquet_arrow_schema import has_durations
 from tieout.sources.parquet_types import Part
 from tieout.sources.table import Spec, Table, stored, typed_table
 
-SETTINGS = ()
-
-
-def parse(scheme: str, rest: str) -> dict[str, Any]:
-    return {"parquet": rest}
-
 
 def open_table(spec: Spec, engine: Engine) -> Table:
     found = parquet_files.find(spec)

@@ -3,11 +3,10 @@
 from functools import cache
 from importlib import import_module
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
-from tieout.engine import Engine
 from tieout.model.files import PARQUET_SUFFIXES
-from tieout.sources.table import Spec, Table
+from tieout.sources.kind import Kind
 
 if TYPE_CHECKING:
     from tieout.sources.databases.connection import Database
@@ -39,15 +38,6 @@ _SUFFIXES = {
 }
 
 
-class Kind(Protocol):
-    SETTINGS: tuple[str, ...]  # what its mapping form may hold, besides what every source's may
-
-    def parse(self, scheme: str, rest: str) -> dict[str, Any]:
-        """The mapping form of `scheme:rest`."""
-
-    def open_table(self, spec: Spec, engine: Engine) -> Table: ...
-
-
 class Backend(Protocol):
     """A database's module, in databases/backends or in the entry-point group `tieout.databases`.
 
@@ -61,8 +51,8 @@ class Backend(Protocol):
 
 def kind(name: str) -> Kind:
     if name in _MODULES:
-        return cast(Kind, import_module(f"tieout.sources.{_MODULES[name]}"))
-    return cast(Kind, _backend_kind(name) or import_module(_plugins(_SOURCES)[name]))
+        return Kind(import_module(f"tieout.sources.{_MODULES[name]}"))
+    return Kind(_backend_kind(name) or import_module(_plugins(_SOURCES)[name]))
 
 
 def schemes() -> list[str]:

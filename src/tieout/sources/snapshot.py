@@ -22,7 +22,7 @@ from tieout.model.options import Spelling
 from tieout.model.types import CELL_TYPES, NUMBER_TEXT, TEXT, Column, Family, Type, Typing
 from tieout.sources.table import Spec, Table, stored
 
-SETTINGS = ()
+READ_ONCE = True
 VERSION = 1
 _FORMAT, _HEADER, _ROWS = "tieout snapshot", "snapshot.json", "rows.parquet"
 _MOST_HEADER_BYTES = 64 << 20
@@ -95,10 +95,6 @@ def as_stored(column: Column, sql_type: str) -> Column:
     if family is Family.UUID:
         return replace(column, type=TEXT, declared=family)
     return replace(column, type=NUMBER_TEXT if family is Family.INTEGER else Type(family, "VARCHAR"))
-
-
-def parse(scheme: str, rest: str) -> dict[str, Any]:
-    return {"snapshot": rest}
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:

@@ -28,6 +28,7 @@ class Spec:
     where: str | None = None
     spelling: Spelling = field(default_factory=Spelling)
     base_dir: Path | None = None
+    written: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # its mapping form
 
     @classmethod
     def of_table(cls, table: "Table", label: str, spelling: Spelling | None = None) -> Self:

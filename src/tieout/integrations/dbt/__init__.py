@@ -10,13 +10,12 @@ from typing import Any
 
 from tieout import sources
 from tieout.api.run import run_entries
-from tieout.api.workers import Batch
 from tieout.config.file import Entry, entry_of
 from tieout.engine import Progress
 from tieout.integrations.dbt import changes, lineage, snapshots
 from tieout.integrations.dbt.keys import Keys
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import Options, Spelling
+from tieout.model.options import Batch, Options, Spelling
 from tieout.model.results import Finding, RunResult, Severity, TableResult
 from tieout.model.wording import abridged
 from tieout.sources.dbt import manifest

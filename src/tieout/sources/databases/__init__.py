@@ -6,10 +6,11 @@ Each that has a module in `backends`, or in a plug-in, is read by it. SQLAlchemy
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
 from tieout.sources import registry
+from tieout.sources.catalog import table_names
 from tieout.sources.databases import urls
 from tieout.sources.databases.connection import Database
 from tieout.sources.databases.table import DatabaseTable
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tieout.sources.databases.alchemy import Alchemy
 
 SETTINGS = ("table", "query")
+ON_SERVER = True
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
     if file := _as_file(spec):
-        return list(cast(Any, registry.kind(file.kind)).list_tables(file, engine))
+        return table_names(file, engine)
     return connect(spec, engine).list_tables()
 
 
@@ -61,8 +63,8 @@ def limit_lock_waits(spec: Spec, engine: Engine, seconds: int) -> None:
         connect(spec, engine).limit_lock_waits(seconds)
 
 
-def secrets(spec: Spec) -> list[str]:
-    return urls.parse(spec.target).secrets
+def has_secret(spec: Spec) -> bool:
+    return bool(urls.parse(spec.target).secrets)
 
 
 def _as_file(spec: Spec) -> Spec | None:

@@ -41,7 +41,7 @@ class Alchemy(Catalog, Connection):
     def __init__(self, url: Url) -> None:
         super().__init__(url.secrets)
         self._written, self._scheme, self._open = url.written, url.scheme, ExitStack()
-        self._library = driver("sqlalchemy", "sql", f"no source handles '{url.scheme}://' without SQLAlchemy")
+        self._library = driver("sqlalchemy", "sql", f"no source handles '{url.scheme}://' but SQLAlchemy, which")
         self.errors = (Exception,)  # a driver's own errors are not all wrapped
 
     def begin(self) -> None:

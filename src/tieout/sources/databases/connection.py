@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from typing import Any, Self, TypeVar
-from urllib.parse import quote
 
 import pyarrow as pa
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, needing_extra
 from tieout.model.facts import Note
+from tieout.model.secrets import without
 from tieout.sources.databases import waiting
 from tieout.sources.databases.catalog import Relation
 from tieout.sources.databases.dialect import Dialect
@@ -52,7 +52,7 @@ class Connection(ABC):
     errors: tuple[type[Exception], ...] = ()  # what the driver raises
 
     def __init__(self, secrets: Sequence[str] = ()) -> None:
-        self._secrets = sorted({form for each in secrets for form in (each, quote(each, safe=""))}, key=len)[::-1]
+        self._secrets = secrets
         self.label, self._show_sql = "", False
         self.loose_ends: list[Future[object]] = []
         self._engine: Engine | None = None
@@ -111,9 +111,7 @@ class Connection(ABC):
         except TieoutError:
             raise
         except self.errors as error:
-            said, text = _QUOTED_NAME.sub("_", self.reason(str(error))), str(error)
-            for secret in self._secrets:
-                text = text.replace(secret, "***")
+            said, text = _QUOTED_NAME.sub("_", self.reason(str(error))), without(self._secrets, str(error))
             cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, said, re.I)), None)
             if _TABLE_IN_DATABASE.search(text):
                 cause = "a table's name follows two colons, as in /DATABASE::TABLE"
@@ -222,8 +220,6 @@ def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tupl
     ]
 
 
-def driver(module: str, extra: str, need: str = "this database needs a driver") -> Any:
-    try:
+def driver(module: str, extra: str, user: str = "this database") -> Any:
+    with needing_extra(extra, user):
         return import_module(module)
-    except ImportError as error:
-        raise TieoutError(f"{need}; install it with: pip install 'tieout[{extra}]'") from error

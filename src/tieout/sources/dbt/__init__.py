@@ -12,10 +12,6 @@ from tieout.sources.dbt.profiles import Profile, Target
 SETTINGS = ("target", "manifest", "project_dir", "profiles_dir")
 
 
-def parse(scheme: str, rest: str) -> dict[str, Any]:
-    return {"dbt": rest}
-
-
 def label(name: Any, settings: Mapping[str, Any]) -> str:
     return f"dbt:{name}" + (f"@{settings['target']}" if settings.get("target") else "")
 

@@ -13,7 +13,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
 from tieout.model.errors import TieoutError
 from tieout.model.types import MIXED, NUMBER_TEXT, NUMERIC, Column, Family
-from tieout.sources import registry
+from tieout.sources import catalog
 from tieout.sources.rest import dlt_names
 from tieout.sources.rest.records import ID, Layout, Level, Path
 from tieout.sources.table import Spec, Table, stored
@@ -102,8 +102,7 @@ class Loaded(Layout):
 
     @cached_property
     def _tables(self) -> set[str]:
-        listing = getattr(registry.kind(self._spec.kind), "list_tables", None)
-        return set(map(_last_name, listing(self._spec, self._engine))) if listing else set()
+        return set(map(_last_name, catalog.table_names(self._spec, self._engine)))
 
     def expected(self, level: Level) -> list[str]:
         """What lies within a field that the API has is compared, even if that field is always null or empty."""

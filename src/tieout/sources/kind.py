@@ -1,0 +1,57 @@
+"""What the rest of tieout may ask of a kind of source."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tieout.engine import Engine
+from tieout.sources.table import Spec, Table
+
+
+class Kind:
+    """A kind's module has `open_table`, and takes over whichever of the others does not suit it as it stands here."""
+
+    SETTINGS: tuple[str, ...] = ()  # what its mapping form may hold, besides what every source's may
+    READ_ONCE = False  # a second reading would show nothing new, or cannot be had
+    ON_SERVER = False  # the work is mostly another machine's
+    STAYS_ATTACHED = False  # an engine can keep its file open from one table to the next
+
+    open_table: Callable[[Spec, Engine], Table]
+    list_tables: Callable[[Spec, Engine], list[str]] | None = None  # of a source that names none of them
+
+    def __init__(self, module: object) -> None:
+        for name in ("open_table", *vars(Kind)):
+            if not name.startswith("_") and hasattr(module, name):
+                setattr(self, name, getattr(module, name))
+
+    def parse(self, scheme: str, rest: str) -> dict[str, Any]:
+        """The mapping form of `scheme:rest`."""
+        return {scheme.lower(): rest}
+
+    def settings_of(self, target: Any) -> dict[str, Any]:
+        """The settings that are part of a source's name."""
+        return {}
+
+    def label(self, target: Any, settings: Mapping[str, Any]) -> str | None:
+        """What reports call it, where only the kind can tell, as of an address that is partly secret."""
+        return None
+
+    def resolve(self, target: Any, settings: Mapping[str, Any], base_dir: Path | None) -> dict[str, Any] | None:
+        """Where it only names a source of another kind, that one's mapping form."""
+        return None
+
+    def may_hide_tables(self, spec: Spec, engine: Engine) -> bool:
+        """Whether `list_tables` may have left out some that this user cannot read."""
+        return False
+
+    def limit_lock_waits(self, spec: Spec, engine: Engine, seconds: int) -> None:
+        """From now on, fail a reading that waits longer for a lock."""
+
+    def has_secret(self, spec: Spec) -> bool:
+        """Whether its address holds one that `secrets.redact` may not know."""
+        return False
+
+
+def part_setting(kind: Kind) -> str | None:
+    """The setting that names one of its tables, if it can hold several."""
+    return next((name for name in ("table", "sheet", "resource") if name in kind.SETTINGS), None)
