@@ -54,17 +54,25 @@ def measure(diff: Diff) -> Facts:
         facts.repeats.after = facts.repeats.before
     if not diff.suspects.none:
         diff.engine.stage("Measuring the differences")
-        facts.missing, facts.lost_copies = _unmatched(diff, BEFORE)
-        facts.new, facts.extra_copies = _unmatched(diff, AFTER)
-        if plan.key:
-            _repeats(diff, facts)
-        _changes(diff, facts, columns)
+        _differences(diff, facts, columns)
         profile.derive(diff, facts, columns)
     if diff.options.control_totals:
         profile.control_totals(diff, columns)
     if diff.options.checksums:
         facts.checksums = (_checksum(diff, BEFORE), _checksum(diff, AFTER))
     return facts
+
+
+def _differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
+    """Most comparisons have one kind of difference, and a query for another kind takes as long to plan."""
+    odd_before, odd_after, most = diff.engine.row(f"select max(nb), max(na), max(greatest(nb, na)) from {diff.copies}")
+    if odd_before:
+        facts.missing, facts.lost_copies = _unmatched(diff, BEFORE)
+    if odd_after:
+        facts.new, facts.extra_copies = _unmatched(diff, AFTER)
+    if diff.plan.key and (most or 0) > 1:
+        _repeats(diff, facts)
+    _changes(diff, facts, columns)
 
 
 def _doubtful_titles(diff: Diff) -> list[Note]:
