@@ -32,7 +32,7 @@ class Pace:
             self._seconds, self._count = self._seconds + took, self._count + 1
             yield trial
             quickness = (self._seconds / self._count) / (spent / trial.number)
-            if trial.number >= max(2, USUAL_FAULTS * quickness**4):
+            if trial.number >= max(2, USUAL_FAULTS * quickness**5):
                 trials.close()
 
 

@@ -17,7 +17,7 @@ from tieout.engine import Engine
 from tieout.model import arguments
 from tieout.model.options import Spelling
 
-MOST_FAULTS = 150  # for one seed
+MOST_FAULTS = 250  # for one seed
 FAITHFUL = "none: a faithful copy"
 
 
