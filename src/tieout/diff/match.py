@@ -10,6 +10,7 @@ from tieout.equality import hashing
 from tieout.model.types import Side, Type
 
 BEFORE, AFTER = Side
+_MOST_COPIED = 300_000
 _HASH = Type.of("UBIGINT")
 
 
@@ -17,7 +18,7 @@ def match(diff: Diff) -> None:
     engine, plan = diff.engine, diff.plan
     engine.stage("Matching rows")
     rows = {side: diff.suspect_rows(side) for side in Side}
-    if not diff.suspects.everything:
+    if _are_few(diff):
         rows = {side: engine.store("keyed", f"from {relation}")[0] for side, relation in rows.items()}
 
     # Without a key, all rows count as copies of one key.
@@ -55,6 +56,15 @@ def match(diff: Diff) -> None:
     engine.stage("Comparing cells")
     diff.matched, _ = engine.store(
         "matched", _judged(diff, partners or [f"{plain[BEFORE]} b join {plain[AFTER]} a on false"])
+    )
+
+
+def _are_few(diff: Diff) -> bool:
+    """Whether the suspects are worth a copy that has their values."""
+    suspects = diff.suspects
+    return not suspects.everything and all(
+        rows <= _MOST_COPIED or diff.engine.value(f"select count(*) from {suspects.relations[side]}") <= _MOST_COPIED
+        for side, rows in suspects.rows.items()
     )
 
 

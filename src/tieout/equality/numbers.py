@@ -49,12 +49,16 @@ def shortest(number: str, *, exponents: bool = True) -> str:
     """The one spelling of a plain number: no exponent, no needless zero, no minus on zero."""
     unusual = f"{number} like '.%' or {number} like '-.%' or {number} like '-0%'"
     if exponents:
-        unusual += f" or contains({number}, 'e') or contains({number}, 'E')"
-    return case(
-        (unusual, _expanded(number)),
-        (f"contains({number}, '.')", f"rtrim(rtrim({number}, '0'), '.')"),
-        otherwise=number,
-    )
+        unusual += f" or {has_exponent(number)}"
+    return case((unusual, _expanded(number)), _unpadded(number), otherwise=number)
+
+
+def has_exponent(number: str) -> str:
+    return f"contains({number}, 'e') or contains({number}, 'E')"
+
+
+def _unpadded(number: str) -> tuple[str, str]:
+    return f"contains({number}, '.')", f"rtrim(rtrim({number}, '0'), '.')"
 
 
 def _expanded(number: str) -> str:
@@ -76,7 +80,8 @@ def _expanded(number: str) -> str:
 def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
     """How many digits a plain number has before and after its point, at most."""
     if exponents:  # one too far out to be written in full counts as endless
-        number = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {FURTHEST_EXPONENT}), n)")
+        written = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {FURTHEST_EXPONENT}), n)")
+        number = case((has_exponent(number), written), _unpadded(number), otherwise=number)
     point = f"nullif(strpos({number}, '.'), 0)"
     return f"coalesce({point} - 1, strlen({number}))", f"strlen({number}) - {point}"
 

@@ -150,8 +150,10 @@ def _exact(before: Operand, after: Operand, terms: Terms) -> Rule:
             return Form(f"{cell.sql}::{sql_type}" if sql_type else text)
         number = numbers.plain(_trimmed(cell), cell.reading) if _is_text(cell) else f"{cell.sql}::varchar"
         exponents = not _is_text(cell) or bool(cell.reading.shapes & EXPONENTS)
-        if exponents or not sql_type:
+        if not sql_type:
             number = numbers.shortest(number, exponents=exponents)
+        elif exponents:
+            number = f"if({numbers.has_exponent(number)}, {numbers.shortest(number)}, {number})"
         return _read(cell, f"try_cast({number} as {sql_type})" if sql_type else number)
 
     if sql_type:

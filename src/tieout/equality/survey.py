@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from tieout.engine import Engine
-from tieout.engine.sql import any_of, case, commas, matches
+from tieout.engine.sql import all_of, case, commas, matches
 from tieout.equality import numbers
 from tieout.equality.shapes import EVERY_SHAPE, EXPONENTS, NO_SHAPE, NUMBERS, PATTERNS, TIMES, Reading, Shape, patterns
 from tieout.model.types import Family
@@ -39,13 +39,15 @@ def scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Sha
 def _scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Shape]) -> list[Shape]:
     if not texts:
         return []
-    # Compiling every pattern for every column takes longer than a scan of some thousand rows.
-    if all(shapes in _PATTERNED for shapes in seen):
-        strange = any_of(f"not {_is_known(text, shapes)}" for text, shapes in zip(texts, seen, strict=True))
-        if not engine.rows(f"select 1 from {relation} where {strange} limit 1"):
-            return list(seen)
-    found = engine.row(f"select {commas(map(_unseen, texts, seen))} from {relation}")
-    return [shapes | Shape(more or 0) for shapes, more in zip(seen, found, strict=True)]
+    # Compiling every pattern takes longer than a scan of some thousand rows: it is done once, or not at all.
+    known = list(map(_is_known, texts, seen))
+    rows = f"{relation} where not {all_of(known)}"
+    if all(shapes in _PATTERNED for shapes in seen) and not engine.rows(f"select 1 from {rows} limit 1"):
+        return list(seen)
+    strange = commas(f"if({test}, null, {text})" for test, text in zip(known, texts, strict=True))
+    cells = f"(select unnest(range({len(texts)})) as place, unnest([{strange}]) as cell from {rows})"
+    found = dict(engine.rows(f"select place, bit_or({_shape('cell')}) from {cells} where cell is not null group by 1"))
+    return [shapes | Shape(found.get(place, 0)) for place, shapes in enumerate(seen)]
 
 
 def survey(engine: Engine, relation: str, texts: Sequence[str]) -> list[Shape]:
@@ -78,20 +80,12 @@ def _is_known(text: str, seen: Shape) -> str:
     return f"({text} is null" + (f" or {matches(text, *patterns(seen))})" if patterns(seen) else ")")
 
 
-def _unseen(text: str, seen: Shape) -> str:
-    def shape_of(cell: str, shapes: Iterable[Shape], otherwise: str) -> str:
-        return case(*((matches(cell, PATTERNS[shape]), str(int(shape))) for shape in shapes), otherwise=otherwise)
-
-    unseen = [shape for shape in PATTERNS if shape not in seen]
-    padded = f"{int(Shape.PADDED)} | {shape_of(f'trim({text})', PATTERNS, str(int(Shape.OTHER)))}"
-    return "bit_or({})".format(
-        case(
-            (_is_known(text, seen), "0"),
-            (f"{text} like ' %' or {text} like '% '", padded),
-            (matches(text, *PATTERNS.values()), shape_of(text, unseen, "0")),
-            otherwise=str(int(Shape.OTHER)),
-        )
-    )
+def _shape(text: str) -> str:
+    """Its Shape, as a number."""
+    padded = f"{text} like ' %' or {text} like '% '"
+    bare = f"if({padded}, trim({text}), {text})"
+    each = case(*((matches(bare, pattern), f"{shape:d}") for shape, pattern in PATTERNS.items()))
+    return f"if({padded}, {Shape.PADDED:d}, 0) | if({matches(bare, *PATTERNS.values())}, {each}, {Shape.OTHER:d})"
 
 
 def shapes_of(cells: Iterable[str]) -> Shape:

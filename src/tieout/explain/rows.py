@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import cells, key_hash, valued
+from tieout.diff.pairs import Pair, cells, key_hash, valued
 from tieout.engine.sql import commas
 from tieout.explain.targets import SAMPLE_ROWS, Target, whole_rows
 from tieout.model.causes import Cause
@@ -13,6 +13,7 @@ from tieout.model.wording import abridged, counted, listed, shown_key
 
 BEFORE, AFTER = Side
 _MOST_NAMED = 3
+_FIRST_ROWS = 10_000
 
 
 def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
@@ -66,7 +67,7 @@ def _recounted(diff: Diff, side: Side, recounted: str, surplus: int) -> tuple[Ca
     subject = f"every {noun}" if count == diff.suspects.rows[side] and keys > 1 else counted(keys, noun)
     verb = "has" if keys == 1 or subject.startswith("every") else "have"
     summary = f"{subject} now {verb} {has} {'copy' if has == '1' else 'copies'} instead of {had}"
-    summary += f"; {_likeness(diff, side, rows, keys)}"
+    summary += f"; {_likeness(diff, side, rows, keys, count)}"
     cause = Cause("fan_out" if side is AFTER else "lost_copies", None, surplus, summary, _named(diff, side, rows, keys))
     return cause, whole_rows(diff, side, rows, count)
 
@@ -75,26 +76,37 @@ def _span(least: int, most: int) -> str:
     return f"{least:,}" if least == most else f"{least:,} to {most:,}"
 
 
-def _likeness(diff: Diff, side: Side, rows: str, keys: int) -> str:
+def _likeness(diff: Diff, side: Side, rows: str, keys: int, count: int) -> str:
     """Whether the copies of each key are identical, and if not, in which columns they conflict."""
     others = [pair for pair in diff.plan.pairs if not pair.is_key] if diff.plan.key else []
-    conflicts = 0
-    if others:
-        whole = key_hash(others, side)
-        conflicting, conflicts = diff.engine.store(
-            "conflicting", f"select k from {rows} group by k having min({whole}) <> max({whole})"
-        )
+    conflicts, names = 0, list[str]()
+    if count > _FIRST_ROWS and keys <= SAMPLE_ROWS:  # the first rows may well show all that there is to show
+        conflicts, names = _conflicts(diff, side, f"(from {rows} limit {_FIRST_ROWS})", others)
+    if (conflicts, len(names)) != (keys, len(others)):
+        conflicts, names = _conflicts(diff, side, rows, others)
     were = "are" if side is AFTER else "were"
     if not conflicts:
         return f"the copies {were} identical"
-    hashes = [key_hash([pair], side) for pair in others]
+    some = "" if conflicts == keys else f"identical for {counted(keys - conflicts, 'key')}, and for {conflicts:,} "
+    return f"the copies {were} {some}conflicting in {abridged(names, _MOST_NAMED)}"
+
+
+def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair]) -> tuple[int, list[str]]:
+    """The number of keys whose copies conflict, and the columns in which those of the first do."""
+    if not pairs:
+        return 0, []
+    whole = key_hash(pairs, side)
+    conflicting, count = diff.engine.store(
+        "conflicting", f"select k from {rows} group by k having min({whole}) <> max({whole})"
+    )
+    if not count:
+        return 0, []
+    hashes = [key_hash([pair], side) for pair in pairs]
     differs = diff.engine.row(
         f"select bool_or(columns(*)) from (select {commas(f'min({each}) <> max({each})' for each in hashes)}"
         f" from {rows} where k in (from {conflicting} order by k limit {SAMPLE_ROWS}) group by k)"
     )
-    names = [pair.name for pair, found in zip(others, differs, strict=True) if found]
-    some = "" if conflicts == keys else f"identical for {counted(keys - conflicts, 'key')}, and for {conflicts:,} "
-    return f"the copies {were} {some}conflicting in {abridged(names, _MOST_NAMED)}"
+    return count, [pair.name for pair, found in zip(pairs, differs, strict=True) if found]
 
 
 def _named(diff: Diff, side: Side, rows: str, keys: int) -> str | None:

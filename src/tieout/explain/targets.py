@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair, row_hash, valued
+from tieout.diff.pairs import Pair, key_hash, row_hash, valued
 from tieout.engine.sql import commas
 from tieout.model.types import Side
 
@@ -33,7 +33,9 @@ def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_
 
     def with_values(relation: str, wanted: Sequence[Pair]) -> str:
         if absent := [pair for pair in wanted if pair not in diff.live]:
-            fetched = f"(select k, {commas(pair.raw(BEFORE) for pair in absent)} from {diff.suspect_rows(BEFORE)})"
+            cells, key = commas(pair.raw(BEFORE) for pair in absent), diff.plan.key
+            suspects = valued(diff.suspects.relations[BEFORE], key, BEFORE)
+            fetched = f"(select {key_hash(key, BEFORE)} as k, {cells} from {suspects})"
             relation = f"(from {relation} join {fetched} using (k))"
         return valued(relation, wanted, BEFORE)
 
