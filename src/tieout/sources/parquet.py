@@ -72,8 +72,14 @@ class UniformTable(Table):
 
     def at(self, places: str) -> Table:
         """The rows at the places in a table. DuckDB decodes no others, if there is only one file."""
-        place = "file_row_number" + f" + {self._starts}[file_index::bigint + 1]" * (len(self.paths) > 1)
-        rows = f"(from {parquet(*self.paths)} where {place} in (from {places}))"
+        files, place = [0], "file_row_number"
+        if len(self.paths) > 1:
+            starts = f"select unnest({self._starts[:-1]}) as start, unnest(range({len(self.paths)})) as file"
+            filled = f"(select start, max(file) as file from ({starts}) group by start)"
+            holding = self._engine.rows(f"select distinct file from {places} asof join {filled} on place >= start")
+            files = sorted(file for (file,) in holding) or files
+            place += f" + {[self._starts[file] for file in files]}[file_index::bigint + 1]"
+        rows = f"(from {parquet(*(self.paths[file] for file in files))} where {place} in (from {places}))"
         return typed_table(self._engine, "parquet", rows)
 
 
