@@ -7,6 +7,7 @@ import zipfile
 from contextlib import closing
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pytest
 from api_server import Reply
@@ -75,11 +76,9 @@ def packed_sheet():
     return path
 
 
-def far_cell():
-    import openpyxl
-
+def far_cell(place):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.active["A1"] = book.active[place] = "x"
     book.save(path := fresh(".xlsx"))
     return path
 
@@ -116,14 +115,15 @@ REFUSALS = {
     "Parquet depth": (lambda: read(deep_parquet()), "more than 500 levels"),
     "zstd": (lambda: read(text_file(pa.compress(b"1\n" * (4 * MB), "zstd", asbytes=True) * 10_000)), "500 times"),
     "workbook": (lambda: read(packed_sheet()), "500 times"),
-    "sheet": (lambda: read(far_cell()), "max 100000000"),
+    "sheet": (lambda: read(far_cell("XFD1048576")), "max 100000000"),
+    "sheet beyond the cap": (lambda: read(far_cell("BZ1048576")), "spans 1,048,576 rows or more of 78 columns"),
     "condition": (lambda: where("id" + "+1" * 60_000), "the limit is 200 levels"),
     "query": (lambda: read(duck("", "select 1" + "+1" * 60_000)), "the limit is 1,000 levels"),
     "YAML depth": (lambda: ["run", "-c", text_file("[" * 30 + "]" * 30, ".yml")], "the limit is 20 levels"),
     "YAML aliases": (lambda: aliases("[{}]"), "limit of 1,000,000 values"),
     "YAML merges": (lambda: aliases("{{<<: [{}]}}"), "unknown key 'a0'"),
 }
-CAPS = {"DATA": 1 << 30, "CPU": 30, "CORE": 0}
+CAPS = {"DATA": 1500 * MB, "CPU": 30, "CORE": 0}
 
 
 @pytest.mark.parametrize("case", REFUSALS)
@@ -155,6 +155,16 @@ def test_what_is_at_a_limit_is_compared():
     assert tieout.verify(deep, deep, where="id" + "+1" * (limits.DEEPEST_CONDITION - 5) + ">0").verdict == "pass"
     with pytest.raises(tieout.TieoutError, match="nested too deeply"):
         tieout.verify(deep, nested(limits.DEEPEST_VALUE + 1))
+
+
+def test_cells_that_only_have_a_format_do_not_count_against_the_memory(monkeypatch):
+    monkeypatch.setattr(capacity.Capacity, "seen_by", lambda _: capacity.Capacity(1, 500))
+    book = openpyxl.Workbook()
+    book.active.append(["id"])
+    book.active.append([1])
+    book.active["BZ1048576"].number_format = "0.00"
+    book.save("a.xlsx")
+    assert tieout.verify("a.xlsx", parquet({"id": [1]})).verdict == "pass"
 
 
 def test_columns_are_counted_in_every_kind_of_source(monkeypatch):

@@ -89,7 +89,7 @@ class Engine:
 
     def _configure(self) -> None:
         room = capacity.Capacity.seen_by(self.connection)
-        self._most_mb = most_mb = room.megabytes // self._one_of
+        self.most_mb = most_mb = room.megabytes // self._one_of  # that it could grow to
         self._memory_mb = min(most_mb, max(self._least_mb, _MEMORY_PER_THREAD_MB * room.cores))
         try:
             self.run(f"set memory_limit = {literal(self._memory or f'{self._memory_mb}MB')}")
@@ -198,9 +198,9 @@ class Engine:
             try:
                 return self.connection.execute(sql)
             except duckdb.OutOfMemoryException:
-                if not self._may_grow or self._memory_mb >= self._most_mb:
+                if not self._may_grow or self._memory_mb >= self.most_mb:
                     raise
-                self._memory_mb = min(self._most_mb, 2 * self._memory_mb)
+                self._memory_mb = min(self.most_mb, 2 * self._memory_mb)
                 self.connection.execute(f"set memory_limit = '{self._memory_mb}MB'")
             except (RuntimeError, duckdb.InterruptException) as error:
                 if "interrupt" in str(error).lower():  # how DuckDB hands on Ctrl-C

@@ -36,12 +36,12 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             database.execute("pragma query_only = on")
-            ((page_size, _),) = database.execute("select * from pragma_page_size, pragma_page_count")
+            ((page_size, pages),) = database.execute("select * from pragma_page_size, pragma_page_count")
             database.execute(f"pragma threads = {engine.threads:d}")  # for sorting, by which it groups
             database.set_authorizer(_only_reading if confinement.is_active() else None)
             database.set_progress_handler(lambda: engine.interrupted, 1_000_000)  # lets Ctrl-C in during a long query
             # SQLite notices a page that is missing, but reads zeros for the end of one.
-            if path.stat().st_size % page_size:
+            if (size := path.stat().st_size) % page_size and size < pages * page_size:
                 raise TieoutError(f"cannot read {spec.label}: the file ends within a page; is it cut off?")
             yield database
     except sqlite3.Error as error:

@@ -22,7 +22,7 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
 from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
-from tieout.sources import header, workbook_gaps
+from tieout.sources import header, workbook_gaps, workbook_size
 from tieout.sources.cells import BATCH_CELLS, Cells, split
 from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
 
@@ -39,7 +39,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     path = spec.existing_file()
     engine.watch(path)
     with _opened(spec) as workbook:
-        sheet, notes = _choose(workbook, spec)
+        sheet, notes = _choose(workbook, spec, engine)
         with zipfile.ZipFile(path) as book, ThreadPoolExecutor(1) as meanwhile:
             search = meanwhile.submit(workbook_gaps.find, book, sheet.name, ())
             table, gaps = _read(sheet, spec, engine), search.result()
@@ -53,9 +53,9 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
     """The sheets that hold anything. To tell costs a parse, which the usual workbook, of one sheet, is spared."""
     with _opened(spec) as book:
-        names = _sheet_names(book)
-        later = [name for name in names[1:] if _sheet(book, name).height]
-        return later if later and not _sheet(book, names[0]).height else names[:1] + later
+        names, load = _sheet_names(book), partial(_sheet, book, spec, engine)
+        later = [name for name in names[1:] if load(name).height]
+        return later if later and not load(names[0]).height else names[:1] + later
 
 
 @contextmanager
@@ -75,12 +75,15 @@ def _sheet_names(book: CalamineWorkbook) -> list[str]:
     return [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
 
 
-def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+def _sheet(book: CalamineWorkbook, spec: Spec, engine: Engine, name: str) -> CalamineSheet:
+    if workbook_size.is_a_concern(engine.most_mb):
+        with zipfile.ZipFile(spec.path) as packed:
+            workbook_size.check(packed, name, spec.label, engine.most_mb)
     return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def _choose(book: CalamineWorkbook, spec: Spec) -> tuple[CalamineSheet, list[Note]]:
-    names, load = _sheet_names(book), partial(_sheet, book)
+def _choose(book: CalamineWorkbook, spec: Spec, engine: Engine) -> tuple[CalamineSheet, list[Note]]:
+    names, load = _sheet_names(book), partial(_sheet, book, spec, engine)
     if wanted := spec.settings.get("sheet"):
         for name in names:
             if name.casefold() == str(wanted).casefold():

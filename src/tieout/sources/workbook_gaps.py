@@ -22,29 +22,33 @@ def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
     # A program that writes formulas need not work them out. It leaves no result, or 0 and a request to calculate.
     unreliable = [_NO_RESULT, *[_ZERO_RESULT] * (b'fullCalcOnLoad="1"' in contents)]
     gaps = set()
-    for rows in _rows(book, sheet, contents):
+    for rows in runs_of_rows(book, sheet):
         if (b"<f" in rows or b":f" in rows) and any(pattern.search(rows) for pattern in unreliable):
             gaps.add(_UNCALCULATED)
-        if clocks and any(_place(letters) in clocks for letters in set(_NEGATIVE.findall(rows))):
+        if clocks and any(place(letters) in clocks for letters in set(_NEGATIVE.findall(rows))):
             gaps.add(_TOO_EARLY)
     return sorted(gaps)
 
 
-def _rows(book: ZipFile, sheet: str, contents: bytes) -> Iterator[bytes]:
-    """The sheet's XML, in runs of whole rows."""
-    sheets = ElementTree.fromstring(contents).iterfind(".//{*}sheet")
+def part_of(book: ZipFile, sheet: str) -> str:
+    sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     links = {each.get("name"): value for each in sheets for key, value in each.items() if key.endswith("}id")}
     targets = {
         each.get("Id"): each.attrib["Target"]
         for each in ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
     }
     target = targets[links[sheet]]
-    with book.open(target[1:] if target.startswith("/") else f"xl/{target}") as xml:
+    return target[1:] if target.startswith("/") else f"xl/{target}"
+
+
+def runs_of_rows(book: ZipFile, sheet: str) -> Iterator[bytes]:
+    """The sheet's XML, in runs of whole rows."""
+    with book.open(part_of(book, sheet)) as xml:
         unread = b""
         while block := xml.read(1 << 22):
             rows, _, unread = (unread + block).rpartition(b"row>")
             yield rows
 
 
-def _place(letters: bytes) -> int:
+def place(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))) - 1

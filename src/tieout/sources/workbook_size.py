@@ -1,0 +1,36 @@
+"""Whether a sheet fits in memory. Its reader holds it whole, and ends the process where it does not."""
+
+import re
+from zipfile import ZipFile
+
+from tieout.model.errors import TieoutError
+from tieout.sources.workbook_gaps import part_of, place, runs_of_rows
+
+_MOST_CELLS = 100_000_000  # the reader's own limit
+_BYTES_PER_CELL = 32  # of the rectangle around the filled ones
+_MORE_IF_FILLED = 40
+_LEAST_XML_PER_CELL = 20
+_DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_FILLED = re.compile(rb' r="([A-Z]+)(\d+)"(?:[^>]*[^/>])?>')
+
+
+def is_a_concern(megabytes: int) -> bool:
+    return megabytes * 1_000_000 < _MOST_CELLS * (_BYTES_PER_CELL + _MORE_IF_FILLED)
+
+
+def check(book: ZipFile, sheet: str, label: str, megabytes: int) -> None:
+    part, room = book.getinfo(part_of(book, sheet)), megabytes * 1_000_000
+    with book.open(part) as xml:
+        stated = _DIMENSION.search(xml.read(1 << 12))
+    # What a sheet states includes cells that only have a format, so it can just spare the count.
+    most = max(part.file_size // _LEAST_XML_PER_CELL, (place(stated[1]) + 1) * int(stated[2]) if stated else 0)
+    if most * (_BYTES_PER_CELL + _MORE_IF_FILLED) <= room:
+        return
+    filled = width = height = 0
+    for rows in runs_of_rows(book, sheet):
+        if cells := _FILLED.findall(rows):
+            filled, height = filled + len(cells), int(cells[-1][1])
+            width = max(width, *(place(letters) + 1 for letters in {letters for letters, _ in cells}))
+        if width * height <= _MOST_CELLS and width * height * _BYTES_PER_CELL + filled * _MORE_IF_FILLED > room:
+            size = f"{height:,} rows or more of {width:,} columns"
+            raise TieoutError(f"out of memory: sheet '{sheet}' of {label} spans {size}; save it as CSV")
