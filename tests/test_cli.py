@@ -110,7 +110,8 @@ def imported_by(*arguments):
 
 def test_start_up_imports_only_what_it_needs():
     slow = {"pyarrow", "numpy", "pandas", "pydantic", "jinja2", "rich", "chardet"}
-    assert not imported_by("--help") & {"duckdb", *slow}
+    slow |= {"tieout.api.workers", "tieout.model.loads"}
+    assert not imported_by("--help") & {"duckdb", "tieout.model.results", *slow}
     assert imported_by("compare", numbered(3), parquet({"id": [0, 1, 2], "v": ["x"] * 3})) & {"duckdb", *slow} == {
         "duckdb"
     }

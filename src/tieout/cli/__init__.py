@@ -9,28 +9,14 @@ from pathlib import Path
 import click
 
 from tieout.cli import interrupts
-from tieout.cli.compare import compare
-from tieout.cli.dbt import dbt
-from tieout.cli.demo import demo
-from tieout.cli.init import init, schema
-from tieout.cli.load import load, runs
-from tieout.cli.mcp import mcp
-from tieout.cli.profile import profile
 from tieout.cli.root import root
-from tieout.cli.run_tables import run_tables
-from tieout.cli.serve import serve
-from tieout.cli.snapshot import snapshot
 from tieout.cli.spare_pandas import SparePandas
-from tieout.cli.totals import totals
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.files import FULL, remove_unfinished
 from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # loading the libraries makes about as many, and no garbage
-
-for command in (compare, run_tables, init, schema, demo, totals, snapshot, profile, load, runs, serve, dbt, mcp):
-    root.add_command(command)
 
 
 def main() -> None:

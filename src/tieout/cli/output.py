@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,9 +15,10 @@ from tieout import reports
 from tieout.cli import destinations
 from tieout.cli.options import PATH, Command, Option, together
 from tieout.model.errors import TieoutError
-from tieout.model.options import Batch, Options
-from tieout.model.results import FAIL_ON, RunResult
-from tieout.reports import masking
+from tieout.model.options import FAIL_ON, Batch, Options
+
+if TYPE_CHECKING:
+    from tieout.model.results import RunResult
 
 _FORMAT_OF = {".html": "html", ".json": "json", ".md": "markdown", ".xml": "junit"}
 
@@ -77,7 +78,7 @@ class Output:
         """A run from the command line can always be resumed, and keeps no value that its reports would not show."""
         return Batch(jobs, resumable=True, resume=resume, masked=self.mask)
 
-    def deliver(self, run: RunResult) -> int:
+    def deliver(self, run: "RunResult") -> int:
         """Write every report. The exit code: 0 passed, 1 differs, 2 a table could not be checked."""
         self.spare([label for table in run.tables for label in (table.before, table.after)])
         if self.explain:
@@ -108,7 +109,7 @@ class Output:
         destinations.check_spares(self._paths(), [*sources, *raw], folders)
 
 
-def _explained(run: RunResult) -> RunResult:
+def _explained(run: "RunResult") -> "RunResult":
     from tieout.integrations import explanation
 
     try:
@@ -195,6 +196,8 @@ def output_options(command: Command, options: Sequence[Option] = _OPTIONS) -> Co
 @contextmanager
 def _masked_errors(labels: list[str]) -> Iterator[None]:
     """An error's detail can quote the data, and so can the text of any error that is not ours."""
+    from tieout.reports import masking
+
     try:
         yield
     except TieoutError as error:

@@ -1,5 +1,9 @@
 """The top of the command line, which also takes the options of the script etl-validate."""
 
+from collections import UserDict
+from importlib import import_module
+from typing import Any
+
 import click
 
 import tieout
@@ -9,7 +13,32 @@ from tieout.model import arguments
 from tieout.model.options import Options
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(UserDict[str, Any]):
+    """Given as module:function, and each loaded when it is asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        module, _, function = self.data[name].partition(":")
+        return getattr(import_module(f"tieout.cli.{module}"), function)
+
+
+_COMMANDS = _Commands(
+    compare="compare:compare",
+    run="run_tables:run_tables",
+    init="init:init",
+    schema="init:schema",
+    demo="demo:demo",
+    totals="totals:totals",
+    snapshot="snapshot:snapshot",
+    profile="profile:profile",
+    load="load:load",
+    runs="load:runs",
+    serve="serve:serve",
+    dbt="dbt:dbt",
+    mcp="mcp:mcp",
+)
+
+
+@click.group(commands=_COMMANDS, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(tieout.__version__, prog_name="tieout", message="%(prog)s %(version)s")
 @click.option(
     "--src",

@@ -12,13 +12,13 @@ from tieout.cli.output import Output, report_options
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
-from tieout.model.results import RunResult, TableResult
 from tieout.model.totals import UNITS
 from tieout.model.wording import printable
 
 if TYPE_CHECKING:
     from tieout.api.totals import Totals
     from tieout.api.totals_tasks import Task
+    from tieout.model.results import TableResult
 
 
 @click.command(short_help="Write control totals, or compare them with another system's.")
@@ -89,6 +89,7 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
     started = time.perf_counter()
     from tieout.api.totals import compute, queries
     from tieout.cli.progress import shown_on_terminal
+    from tieout.model.results import RunResult
 
     if given["sql"] and against:
         raise click.UsageError("--sql prints the question and --against reads the answer; give one at a time")
@@ -161,7 +162,9 @@ def _write(found: list["Totals"], paths: list[Path], *, silently: bool) -> None:
         click.echo(printable(line), err=True)
 
 
-def _compared(ours: "Totals", theirs: Any, most: int, *, alone: bool) -> TableResult:
+def _compared(ours: "Totals", theirs: Any, most: int, *, alone: bool) -> "TableResult":
+    from tieout.model.results import TableResult
+
     try:
         return ours.against(theirs, max_examples=most)
     except TieoutError as error:

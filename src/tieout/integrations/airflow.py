@@ -6,7 +6,8 @@ from typing import Any
 
 import tieout
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.results import FAIL_ON, RunResult
+from tieout.model.options import FAIL_ON
+from tieout.model.results import RunResult
 from tieout.reports import masking
 
 try:

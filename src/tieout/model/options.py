@@ -13,6 +13,7 @@ SourceCheckName = Literal["conflict", "mismatch", "missing", "orphan"]
 SOURCE_CHECKS: tuple[SourceCheckName, ...] = get_args(SourceCheckName)
 Strategy = Literal["auto", "in-database", "checksum", "stream"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
+FAIL_ON = ("review", "block", "never")  # the least verdict that fails a run
 
 
 @dataclass(frozen=True, kw_only=True)

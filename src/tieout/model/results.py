@@ -17,9 +17,6 @@ Severity = Literal["pass", "info", "review", "block"]
 RANK: dict[str, int] = {"pass": 0, "info": 1, "review": 2, "block": 3}
 
 
-FAIL_ON = ("review", "block", "never")
-
-
 def worst(severities: Iterable[Severity]) -> Verdict:
     found = set(severities)
     return "block" if "block" in found else "review" if "review" in found else "pass"
@@ -155,7 +152,7 @@ class RunResult(_Reportable):
         return worst(table.verdict for table in self.tables)
 
     def fails_on(self, level: str) -> bool:
-        """Whether the verdict is this one of FAIL_ON, or worse."""
+        """Whether the verdict is this of `options.FAIL_ON`, or worse."""
         return level != "never" and RANK[self.verdict] >= RANK[level]
 
     def _as_run(self) -> "RunResult":

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from tieout.model.errors import unknown
-from tieout.model.results import RunResult
-from tieout.reports import masking
+
+if TYPE_CHECKING:
+    from tieout.model.results import RunResult
 
 FORMATS = ("text", "markdown", "json", "junit", "html")
 
@@ -18,7 +20,9 @@ class Style:
     embedded: bool = False  # HTML as a part of someone else's page, such as a notebook
 
 
-def render(run: RunResult, format: str, style: Style | None = None) -> str:
+def render(run: "RunResult", format: str, style: Style | None = None) -> str:
+    from tieout.reports import masking
+
     if format not in FORMATS:
         raise unknown("format", str(format), FORMATS)
     style = style or Style()
