@@ -2,9 +2,12 @@
 
 import csv
 import json
+import sqlite3
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 
+import duckdb
 import pymysql
 import pytest
 from helpers import parquet
@@ -132,3 +135,31 @@ def test_a_source_in_json_may_be_longer_than_any_file_name(tieout_cli):
 def test_a_drafted_config_holds_no_secret_of_a_setting(source, tieout_cli):
     outcome = tieout_cli("init", source, parquet({"id": [1]}))
     assert (outcome.code, "must hold no secret" in outcome.err, Path("tieout.yml").exists()) == (2, True, False)
+
+
+def in_sqlite_by_url(value):
+    with closing(sqlite3.connect("a.db")) as database:
+        database.executescript(f"drop table if exists t; create table t as select {value} as v")
+    return "sqlite:///a.db::t"
+
+
+def in_a_pattern(value):
+    Path(parquet({"v": [value]})).replace("part-1.parquet")
+    return "part-*.parquet"
+
+
+def in_a_log_of_duckdb(value):
+    with duckdb.connect("a.duckdb") as database:
+        database.execute(f"pragma disable_checkpoint_on_shutdown; create or replace table t as select {value} as v")
+    return "duckdb:a.duckdb:t"
+
+
+@pytest.mark.parametrize("write", [in_sqlite_by_url, in_a_pattern, in_a_log_of_duckdb])
+def test_a_resumed_run_notices_a_change_in_any_file_of_a_source(write):
+    tables = [{"before": parquet({"v": [1]}), "after": after} for after in (write(1), "absent.csv")]
+    Path("tieout.yml").write_text(json.dumps({"tables": tables}))
+    for resumed in (False, True):
+        first = tieout.run_config(resume=True).tables[0]
+        assert (first.verdict, "from_earlier_run" in first.stats) == ("pass", resumed)
+    write(2)
+    assert tieout.run_config(resume=True).tables[0].verdict == "block"

@@ -1,7 +1,6 @@
 """The results of a run that is not complete yet, kept so that it can be resumed."""
 
 import hashlib
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,15 +19,17 @@ from tieout.model.files import replacing
 from tieout.model.results import Finding, TableResult
 from tieout.model.secrets import redact
 from tieout.reports import masking
+from tieout.sources import registry
 from tieout.sources.table import Spec
 
 _KEPT_SECONDS = 7 * 86400
+_Stamp = tuple[str, int, int]  # a file's name, size and time
 
 
 @dataclass
 class _Record:
     finished: str
-    stamps: list[tuple[int, int]]
+    stamps: list[_Stamp]
     result: TableResult
 
 
@@ -85,11 +86,10 @@ def _fingerprint(job: Job, masked: bool) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def _stamps(spec: Spec) -> list[tuple[int, int]]:
-    """The size and time of each file that a source names. Of a server there is none."""
+def _stamps(spec: Spec) -> list[_Stamp]:
     stamps = []
-    with suppress(OSError, ValueError):
-        inner = sorted(spec.path.rglob("*")) if spec.path.is_dir() else [f"{spec.path}-wal"]
-        for status in map(os.stat, (spec.path, *inner)):
-            stamps += [(status.st_size, status.st_mtime_ns)] * bool(status.st_size)
+    with suppress(OSError, ValueError):  # its table will say what is wrong with it
+        for path in filter(Path.exists, registry.kind(spec.kind).paths_of(spec)):
+            if (status := path.stat()).st_size:  # a reader may leave an empty log
+                stamps.append((ascii(str(path)), status.st_size, status.st_mtime_ns))
     return stamps

@@ -40,6 +40,10 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     return table
 
 
+def paths_of(spec: Spec) -> list[Path]:
+    return [spec.path, Path(f"{spec.path.resolve()}.wal")]
+
+
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
     path = spec.existing_file().resolve()
     try:

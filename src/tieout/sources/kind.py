@@ -40,6 +40,10 @@ class Kind:
         """Where it only names a source of another kind, that one's mapping form."""
         return None
 
+    def paths_of(self, spec: Spec) -> list[Path]:
+        """Where its rows are. A file that is listed need not exist."""
+        return [spec.path]
+
     def may_hide_tables(self, spec: Spec, engine: Engine) -> bool:
         """Whether `list_tables` may have left out some that this user cannot read."""
         return False

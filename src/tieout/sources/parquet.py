@@ -18,6 +18,10 @@ from tieout.sources.parquet_types import Part
 from tieout.sources.table import Spec, Table, stored, typed_table
 
 
+def paths_of(spec: Spec) -> list[Path]:
+    return parquet_files.find(spec).paths
+
+
 def open_table(spec: Spec, engine: Engine) -> Table:
     found = parquet_files.find(spec)
     for path in found.paths:

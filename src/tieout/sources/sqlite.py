@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from tieout.engine import Engine, confinement, failure
 from tieout.engine.sql import identifier
@@ -21,6 +22,10 @@ def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None =
     """`around` makes a query of the table, given what to put behind FROM. Its rows are then read instead."""
     with _opened(spec, engine) as database:
         return _read(database, spec, engine, around)
+
+
+def paths_of(spec: Spec) -> list[Path]:
+    return [spec.path, Path(f"{spec.path.resolve()}-wal")]
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:

@@ -6,6 +6,7 @@ Each that has a module in `backends`, or in a plug-in, is read by it. SQLAlchemy
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
@@ -52,6 +53,10 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
     if file := _as_file(spec):
         return table_names(file, engine)
     return connect(spec, engine).list_tables()
+
+
+def paths_of(spec: Spec) -> list[Path]:
+    return registry.kind(file.kind).paths_of(file) if (file := _as_file(spec)) else []
 
 
 def may_hide_tables(spec: Spec, engine: Engine) -> bool:
