@@ -59,7 +59,11 @@ def outcomes(result):
     return {row.line: row.outcome for row in result.rows}
 
 
-def test_the_sample_loads_once(db):
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_the_sample_loads_once(db, in_memory, monkeypatch):
+    if not in_memory:
+        monkeypatch.setattr("tieout.loading.rules._MANY_ROWS", 0)
+        monkeypatch.setattr("tieout.loading.rules._MOST_BYTES_IN_MEMORY", 1)
     first, second = (tieout.load(SAMPLE_FILE, db.target, contract=SAMPLE_CONTRACT) for _ in range(2))
     assert counts(first) == counts(second) == (10, 6, 3, 1)
     assert (written(first), written(second)) == ((6, 0, 0, 6), (0, 0, 6, 6))

@@ -241,7 +241,7 @@ def test_a_column_that_is_all_dressed_is_read_as_each_cell_would_be(engine, monk
     file = as_csv([("id", "a", "d"), *((n, *row) for n, row in enumerate(cells))])
     found = []
     for least in (1, 100):
-        monkeypatch.setattr(rules, "_LEAST_ROWS_FOR_USUAL", least)
+        monkeypatch.setattr(rules, "_MANY_ROWS", least)
         account, _ = account_of(file, {"a": {**MONEY, "max": 5000}, "d": "date"}, engine)
         found.append(engine.rows(f"select v1::double, v2::varchar, len(reasons) from {account.rows} order by line"))
     expected = [(1234.5, "2026-02-03", None)] * 5 + [(1234, None, 1), (-2.5, "2026-02-03", None), (9999.99, None, 1)]

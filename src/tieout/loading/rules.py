@@ -7,16 +7,19 @@ from collections.abc import Iterable, Iterator, Mapping
 import duckdb
 
 from tieout.engine import Engine, failure
-from tieout.engine.sql import all_of, case, commas, let, literal, matches
+from tieout.engine.batching import rows_within
+from tieout.engine.sql import all_of, case, commas, let, literal, matches, parquet
 from tieout.equality import amounts
 from tieout.loading import evidence, values
 from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
 from tieout.loading.values import Branch
+from tieout.model.types import TEXT
 from tieout.model.wording import abridged
 
 _LONGEST_QUOTE = 60
-_LEAST_ROWS_FOR_USUAL = 5000
+_MOST_BYTES_IN_MEMORY = 400 << 20
+_MANY_ROWS = 5000  # with fewer, a look at the first ones would not pay
 _looks_plain = re.compile(r"-?[0-9]+(?:[.][0-9]+)?|[0-9]{4}-..-..(?:.{9}(?:[.][0-9]+)?Z?)?").fullmatch
 _THREE_DIGITS_LAST = "(?s).*[.,][0-9]{3}[^0-9]*"
 
@@ -46,7 +49,7 @@ def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, 
     # In the other columns no plain cell needs evidence, so it is gathered only if another cell does.
     early = [name for name, rules in contract.columns.items() if rules.type in TIMES or rules.digits[1] > 2]
     settled = evidence.settle(early, incoming, contract, engine)
-    sifted, _ = engine.store("sifted", _sifted(incoming, contract, settled, _dressed(incoming, contract, engine)))
+    sifted = _kept(_sifted(incoming, contract, settled, _dressed(incoming, contract, engine)), incoming, engine)
     plain = f"select line, {commas(contract.values)}, null::varchar[] as reasons from {sifted} where is_plain"
     others, count = engine.store("others", f"select line, fault, cells from {sifted} where not is_plain")
     if not count:
@@ -56,6 +59,18 @@ def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, 
     judged, _ = engine.store("judged", _judged(others, odd, contract, settled))
     engine.drop(others)
     return f"({plain} union all from {judged})", settled
+
+
+def _kept(query: str, incoming: Incoming, engine: Engine) -> str:
+    """Rows that would not stay in memory go to Parquet, which costs less than the engine's own spilling."""
+    cells = [(cell, TEXT) for cell in incoming.cells.values()]
+    rows = incoming.source.rows
+    if rows < _MANY_ROWS or rows <= (fitting := rows_within(_MOST_BYTES_IN_MEMORY, cells, incoming.relation, engine)):
+        return engine.store("sifted", query)[0]
+    file = engine.scratch(".parquet")
+    layout = f"compression uncompressed, dictionary_size_limit 0, row_group_size {max(2048, fitting // 64)}"
+    engine.run(f"copy ({query}) to {literal(str(file))} ({layout}); set parquet_metadata_cache = true")
+    return parquet(file)
 
 
 def _odd_columns(rows: str, contract: Contract, settled: Mapping[str, str], engine: Engine) -> dict[str, bool]:
@@ -73,7 +88,7 @@ def _odd_columns(rows: str, contract: Contract, settled: Mapping[str, str], engi
 def _dressed(incoming: Incoming, contract: Contract, engine: Engine) -> set[str]:
     """The columns of a large file whose first cells make it worth trimming all, and trying the usual spellings."""
     names = [name for name, rules in contract.columns.items() if not rules.currency_column]
-    if not names or incoming.source.rows < _LEAST_ROWS_FOR_USUAL:
+    if not names or incoming.source.rows < _MANY_ROWS:
         return set()
     first = engine.rows(f"select {commas(incoming.cells[name] for name in names)} from {incoming.relation} limit 100")
     columns = zip(names, zip(*first, strict=True), strict=True)

@@ -70,6 +70,8 @@ def parse(text: str, rules: Rules, settled: str | None) -> Parse:
 
 
 def _text(text: str, rules: Rules, settled: str | None) -> Parse:
+    if rules.allowed and all(word and word == word.strip() for word in rules.allowed):
+        return Parse(text, text)  # a padded cell is not on the list
     return Parse(f"if({_is_padded(text)}, null, {text})", text)
 
 
