@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from tieout.api.job import limited, spec_of
-from tieout.controls.summary import summary
+from tieout.controls.profile import summary
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, Progress
 from tieout.model import exact_json

@@ -2,7 +2,7 @@
 
 import re
 
-from tieout.diff import keys, profile
+from tieout.diff import keys, movements
 from tieout.diff.differences import ROW_SCOPE, Diff
 from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
 from tieout.engine.sql import any_of, commas, matches
@@ -30,7 +30,7 @@ def measure(diff: Diff) -> Facts:
         for pair in plan.pairs
     }
     for pair, column in columns.items():
-        column.has_total = profile.has_total(diff, pair)
+        column.has_total = movements.has_total(diff, pair)
     facts = Facts(
         rows_before=diff.suspects.rows[BEFORE],
         rows_after=diff.suspects.rows[AFTER],
@@ -55,9 +55,9 @@ def measure(diff: Diff) -> Facts:
     if not diff.suspects.none:
         diff.engine.stage("Measuring the differences")
         _differences(diff, facts, columns)
-        profile.derive(diff, facts, columns)
+        movements.derive(diff, facts, columns)
     if diff.options.control_totals:
-        profile.control_totals(diff, columns)
+        movements.control_totals(diff, columns)
     if diff.options.checksums:
         facts.checksums = (_checksum(diff, BEFORE), _checksum(diff, AFTER))
     return facts

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, check_version
 from tieout.model.files import check_local
 
 VERSION = 1
@@ -58,8 +58,7 @@ def opened(path: Path) -> Iterator[History]:
                     database.execute(statement)
             elif application != _APPLICATION:
                 raise TieoutError(f"{path} is not a tieout history, and was left as it is")
-            elif version > VERSION:
-                raise TieoutError(f"{path} is a history of version {version}, and this tieout reads up to {VERSION}")
+            check_version(f"the history {path}", version, VERSION)
             yield History(database)
     except (sqlite3.Error, OSError, json.JSONDecodeError) as error:
         raise TieoutError(f"cannot use {path} as a history: {error}") from error

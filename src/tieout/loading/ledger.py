@@ -7,7 +7,7 @@ from typing import Any
 
 from tieout.engine.sql import commas, literal
 from tieout.loading.targets.target import LEDGER_TABLES, Target
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, check_version
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.wording import printable
 
@@ -43,11 +43,9 @@ class Ledger:
         if not self._target.has_table(LEDGER_TABLES[0]):
             return False
         ((version,),) = self._target.rows(f"select max(version) from {self._versions}")
-        if version != VERSION:
-            raise TieoutError(
-                f"the ledger of {self._target.label} has version {version}, and this tieout reads version {VERSION};"
-                " upgrade tieout"
-            )
+        if not isinstance(version, int) or version < 1:
+            raise TieoutError(f"the ledger of {self._target.label} is damaged: it names no version")
+        check_version(f"the ledger of {self._target.label}", version, VERSION)
         return True
 
     def create(self) -> None:

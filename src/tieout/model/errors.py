@@ -43,3 +43,9 @@ def unknown(what: str, name: str, known: Iterable[str], *, place: str = "") -> T
     else:
         hint = f"there are: {abridged(list(names.values()), 20)}" if names else "it has none"
     return TieoutError(f"unknown {what} '{name}'{f' in {place}' if place else ''}; {hint}")
+
+
+def check_version(what: str, found: int, known: int) -> None:
+    """Refuse a stored format that a later tieout wrote."""
+    if found > known:
+        raise TieoutError(f"{what} has version {found}, and this tieout reads up to {known}; upgrade tieout")

@@ -15,7 +15,7 @@ from typing import Any
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, parquet
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, check_version
 from tieout.model.facts import Note
 from tieout.model.files import replacing
 from tieout.model.options import Spelling
@@ -125,10 +125,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, 
 def _header(written: Any, label: str) -> Header:
     if written["format"] != _FORMAT or written["version"] < 1:
         raise ValueError("it names another format")
-    if written["version"] > VERSION:
-        raise TieoutError(
-            f"{label} is a snapshot of version {written['version']}, and this tieout reads up to {VERSION}; upgrade it"
-        )
+    check_version(f"the snapshot {label}", written["version"], VERSION)
     plain = {name: value for name, value in written.items() if name not in ("format", "version")}
     plain["columns"] = list(map(_recorded, plain["columns"]))
     plain["spelling"], plain["notes"] = Spelling(**plain["spelling"]), [Note(**note) for note in plain["notes"]]

@@ -5,7 +5,7 @@ Their lines are hashed without being parsed. Only those that are left over, and 
 
 from collections.abc import Callable, Sequence
 
-from tieout.diff import prints, profile
+from tieout.diff import movements, prints
 from tieout.diff.differences import ROW_SCOPE, Suspects
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, valued
@@ -84,7 +84,7 @@ def _columns_worth_parsing(plan: Plan, tables: dict[Side, str], engine: Engine) 
     rows = " union all ".join(f"select {commas(pair.raw(s) for pair in plan.pairs)} from {tables[s]}" for s in Side)
     rows = f"({rows})"
     shapes, _ = survey.sample(engine, rows, cells)
-    categories = profile.may_have_other_categories(engine, tables, plan.pairs, Thresholds.category_max_distinct)
+    categories = movements.may_have_other_categories(engine, tables, plan.pairs, Thresholds.category_max_distinct)
     return _key_columns(plan) + [
         pair.index
         for pair, found in zip(plan.pairs, shapes, strict=True)
