@@ -1,7 +1,7 @@
 """Work on a stream of batches, on the engine's share of the cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -22,3 +22,12 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], engine: E
             if len(pending) > workers:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """Each item is made on another core while the one before it is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from tieout.engine import Engine
 from tieout.engine.batching import rows_within
+from tieout.engine.parallel import ahead
 from tieout.engine.sql import commas
 from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
-from tieout.loading.prefetch import ahead
 from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import Refused, Target
 from tieout.model.types import Type

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from tieout.engine import Engine
-from tieout.loading.prefetch import ahead
+from tieout.engine.parallel import ahead
 from tieout.model.types import TEMPORAL
 from tieout.sources.databases.backends.postgres import Postgres, PostgresSql
 from tieout.sources.databases.fields import Field
