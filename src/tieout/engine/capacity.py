@@ -65,6 +65,13 @@ def here() -> Capacity:
         return Capacity.seen_by(connection)
 
 
+def fit_beside_an_engine(connection: duckdb.DuckDBPyConnection) -> None:
+    """Where there is room for two it is left alone, as its database may be open in the user's own program."""
+    if (room := here()).megabytes < 2 * _LEAST_MB_PER_ENGINE:
+        half = room.megabytes // 2
+        connection.execute(f"set threads = {room.threads(half)}; set memory_limit = '{half}MB'")
+
+
 def ulimit_mb() -> int | None:
     """The lower of `ulimit -v` and `ulimit -d`, which DuckDB does not look at."""
     if sys.platform == "win32":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from tieout.engine import Engine, hide_progress_bar
+from tieout.engine import Engine, capacity, hide_progress_bar
 from tieout.engine.sql import NOT_IN_PARQUET, commas, identifier, literal, parquet
 from tieout.equality import hashing
 from tieout.loading.targets import files
@@ -43,6 +43,7 @@ class DuckDB(Target):
             self._create_file()
         self._connection = stack.enter_context(closing(self._patiently(writing=writing)))
         hide_progress_bar(self._connection)
+        capacity.fit_beside_an_engine(self._connection)
         self.run("set TimeZone = 'UTC'")
         ((self._catalog,),) = self.rows("select current_database()")
         if found := self.rows(f"select table_name from duckdb_tables() where {self._is(self.name)}"):
