@@ -11,6 +11,7 @@ import click
 from tieout.cli import interrupts
 from tieout.cli.root import root
 from tieout.cli.spare_pandas import SparePandas
+from tieout.model import ulimit
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.files import FULL, remove_unfinished
 from tieout.model.wording import printable
@@ -28,6 +29,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     sys.meta_path.insert(0, SparePandas())
     interrupts.listen(COULD_NOT_RUN)
+    ulimit.reserve_little()
     code = run(sys.argv[1:])
     interrupts.settle(code)
     remove_unfinished()

@@ -7,12 +7,14 @@ from typing import Any, Self
 
 import duckdb
 
+from tieout.model import ulimit
+
 _DUCKDB_SHARE = 0.8  # its default limit, of the machine's memory or the container's
 _OUTSIDE_MB = 500  # Python, the libraries, and the batches that DuckDB does not count
 _LEAST_MB_PER_THREAD = 125  # with less, DuckDB's operators run out instead of spilling
 _RESERVED_MB_PER_THREAD = 500
-_M_ARENA_MAX = -8
 _LEAST_MB_PER_ENGINE = 500
+ulimit_mb = ulimit.megabytes
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Capacity:
     def seen_by(cls, connection: duckdb.DuckDBPyConnection) -> Self:
         """Of a connection that still has its defaults, which follow a container's limits."""
         cores, default_mb = settings(connection)
-        whole = min(default_mb / _DUCKDB_SHARE, ulimit_mb() or float("inf"))
+        whole = min(default_mb / _DUCKDB_SHARE, ulimit.megabytes() or float("inf"))
         return cls(cores, int(min(whole * _DUCKDB_SHARE, max(whole - _OUTSIDE_MB, whole / 4))))
 
     def threads(self, megabytes: int) -> int:
@@ -44,20 +46,10 @@ def settings(connection: duckdb.DuckDBPyConnection) -> tuple[int, int]:
 
 def connect(config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
     """Under `ulimit`, the stacks and heaps of a thread for each core could take it all before any work began."""
-    if limit := ulimit_mb():
-        _reserve_little()
+    if limit := ulimit.megabytes():
+        ulimit.reserve_little()
         config = config | {"threads": max(1, min(os.cpu_count() or 1, limit // _RESERVED_MB_PER_THREAD))}
     return duckdb.connect(config=config)
-
-
-def _reserve_little() -> None:
-    """`ulimit` counts what is only set aside: 1 GB by Arrow's allocator, and 64 MB for each thread by glibc's."""
-    import ctypes
-
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
 
 
 def here() -> Capacity:
@@ -70,13 +62,3 @@ def fit_beside_an_engine(connection: duckdb.DuckDBPyConnection) -> None:
     if (room := here()).megabytes < 2 * _LEAST_MB_PER_ENGINE:
         half = room.megabytes // 2
         connection.execute(f"set threads = {room.threads(half)}; set memory_limit = '{half}MB'")
-
-
-def ulimit_mb() -> int | None:
-    """The lower of `ulimit -v` and `ulimit -d`, which DuckDB does not look at."""
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min((limit // 1_000_000 for limit in limits if limit != resource.RLIM_INFINITY), default=None)
