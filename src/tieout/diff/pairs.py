@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from tieout.engine.sql import case, commas, printed
-from tieout.equality import hashing
+from tieout.equality import exports, hashing
 from tieout.equality.rule import Form, Operand, Rule, Terms
 from tieout.equality.rules import rule_for
 from tieout.equality.shapes import Reading
@@ -55,13 +55,18 @@ class Pair:
 
     def rule_under(self, readings: dict[Side, Reading]) -> Rule:
         before, after = (
-            Operand(self.raw(side), column.type, column.typing, column.cell_types, readings[side])
+            Operand(self.raw(side), column.type, column.typing, column.cell_types, readings[side], column.export)
             for side, column in self.columns.items()
         )
         return rule_for(before, after, replace(self.terms, read_as=self.terms.read_as or self.by_value))
 
     def raw(self, side: Side) -> str:
         return f"{side}{self.index}"
+
+    def text(self, side: Side) -> str:
+        """A cell of text, less what an export of the other side's column puts around a value."""
+        own, other = self.columns[side], self.columns[Side.AFTER if side is Side.BEFORE else Side.BEFORE]
+        return exports.text(self.raw(side), other.export) if exports.applies(own, other) else self.raw(side)
 
     def value(self, side: Side) -> str:
         return f"v{side}{self.index}"

@@ -63,7 +63,7 @@ def has_two_spellings(cells: str, pair: Pair, side: Side, engine: Engine) -> boo
 
 
 def _text(pair: Pair, side: Side) -> str:
-    raw = pair.raw(side)
+    raw = pair.text(side)
     text = f"if({raw}[1] = 's', {raw}[2:], null)" if pair.columns[side].type.family is Family.MIXED else raw
     against_untyped = any(column.typing is Typing.UNTYPED for column in pair.columns.values())
     return f"nullif({text}, '')" if against_untyped and pair.columns[side].typing is not Typing.UNTYPED else text
@@ -72,7 +72,7 @@ def _text(pair: Pair, side: Side) -> str:
 def _measure(engine: Engine, relation: str, pairs: Sequence[Pair], side: Side) -> None:
     # Measured as if the mark were a point, so that the measure holds whichever it turns out to be.
     readings = [replace(p.readings[side], decimal_mark=p.readings[side].decimal_mark or ".") for p in pairs]
-    measured = survey.with_digits(engine, relation, [pair.raw(side) for pair in pairs], readings)
+    measured = survey.with_digits(engine, relation, [pair.text(side) for pair in pairs], readings)
     for pair, reading in zip(pairs, measured, strict=True):
         pair.readings[side] = replace(pair.readings[side], digits=reading.digits)
 

@@ -10,6 +10,7 @@ import duckdb
 
 from tieout.engine import Engine
 from tieout.engine.sql import literal
+from tieout.equality import exports
 from tieout.model import exact_json
 from tieout.model.types import TEMPORAL, Type
 
@@ -20,6 +21,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}(\d*))?)?
 
 def install(engine: Engine) -> None:
     engine.text_function(_FUNCTION, _canonical)
+    engine.text_function(exports.ARRAY_FUNCTION, exports.array_as_json)
 
 
 def canonical(document: str, types: tuple[Type, ...]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tieout.engine.sql import case
 from tieout.equality.shapes import Reading
 from tieout.model.options import Thresholds, Tolerance
-from tieout.model.types import Family, Side, Type, Typing
+from tieout.model.types import Export, Family, Side, Type, Typing
 
 VALUE = "\x01value\x01"  # in Form.rest: stands for the form's value
 
@@ -20,6 +20,7 @@ class Operand:
     typing: Typing = Typing.TYPED
     cell_types: str = ""
     reading: Reading = field(default_factory=Reading)
+    export: Export | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from tieout.engine.sql import case, matches, printed
-from tieout.equality import nested, numbers, times, tolerances
+from tieout.equality import exports, nested, numbers, times, tolerances
 from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
 from tieout.equality.shapes import EXPONENTS, PATTERNS, WITH_ZONE, Reading, Shape
 from tieout.model import truth
@@ -26,6 +26,7 @@ from tieout.model.types import (
 
 _UUID = "(?i:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})"
 _TEXT_DIGITS = (19, 9)  # assumed of numbers in text that was not measured; only totals depend on it
+_EMPTY = {Family.TEXT: "''", Family.MIXED: "'s'", Family.BINARY: "''::blob"}
 # What converts to each kind of rule without going through its text.
 _NATIVE = {
     Family.BOOLEAN: NUMERIC | {Family.BOOLEAN},
@@ -39,6 +40,8 @@ _NATIVE = {
 
 
 def rule_for(before: Operand, after: Operand, terms: Terms) -> Rule:
+    if exports.applies(before, after) or exports.applies(after, before):
+        return _against_export(before, after, terms)
     if Typing.UNTYPED in (before.typing, after.typing):
         before, after = _empty_as_null(before), _empty_as_null(after)
     before, after = _typed_like(before, after), _typed_like(after, before)
@@ -47,6 +50,16 @@ def rule_for(before: Operand, after: Operand, terms: Terms) -> Rule:
         return _mixed(before, after, terms)
     rule = _BUILDERS[family](_convertible(before, family), _convertible(after, family), terms)
     return tolerances.loosen(rule, terms.tolerance) if terms.tolerance else rule
+
+
+def _against_export(before: Operand, after: Operand, terms: Terms) -> Rule:
+    rule = rule_for(exports.read(before, after), exports.read(after, before), terms)
+    typed = before if before.export else after
+    empty = _EMPTY.get(typed.type.family)
+    if empty is None or rule.type != typed.type:
+        return rule
+    # An export can spell out an empty value, as padding or as \x. Unlike an empty field, that is not NULL.
+    return replace(rule, close=lambda b, a: f"{typed.sql} = {empty} and {a if typed is before else b} = {empty}")
 
 
 def shared_family(before: Family, after: Family) -> Family:
@@ -65,7 +78,7 @@ def shared_family(before: Family, after: Family) -> Family:
 
 def _empty_as_null(cell: Operand) -> Operand:
     """An empty field equals both NULL and empty text. An untyped source has made its own NULL already."""
-    empty = {Family.TEXT: "''", Family.MIXED: "'s'", Family.BINARY: "''::blob"}.get(cell.type.family)
+    empty = _EMPTY.get(cell.type.family)
     if empty is None or cell.typing is Typing.UNTYPED:
         return cell
     return replace(cell, sql=f"nullif({cell.sql}, {empty})")

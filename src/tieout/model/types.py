@@ -129,6 +129,16 @@ class Typing(StrEnum):
 
 
 @dataclass(frozen=True)
+class Export:
+    """How a store writes a column to a text file, where that is not as its values are usually spelt."""
+
+    padded: bool = False  # with spaces, to the column's width
+    hex: bool = False  # bytes as \x0aff
+    currency: str = ""  # the sign before or behind each amount
+    items: Type | None = None  # of an array, which is written as {1,2}
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     type: Type
@@ -136,6 +146,7 @@ class Column:
     cell_types: str = ""  # of a mixed column: the letters that occur
     declared: Family | None = None  # what the store says its values stand for, such as SQLite's BOOLEAN
     digits: tuple[int, int] | None = None  # before and after the point, where a store limits numbers held as text
+    export: Export | None = None
 
     @property
     def type_name(self) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tieout.engine.sql import commas, identifier
 from tieout.model.facts import Note
 from tieout.model.totals import SECOND, Settings, spelt
-from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Family, Type
+from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Export, Family, Type
 from tieout.sources.databases import waiting
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, Refused, driver
@@ -84,6 +84,11 @@ _BY_CATEGORY = {
     "C": (JSON_TEXT, "to_json({})::text"),
     # JSON has no place for the bounds of an array that does not start at 1.
     "A": (JSON_TEXT, "(case when array_dims({0}) ~ '[[](?!1:)' then to_json({0}::text) else to_json({0}) end)::text"),
+}
+# The items of arrays that JSON has as something other than their text.
+_ITEMS = {"numeric": NUMBER_TEXT} | {
+    name: _PLAIN[name][0]
+    for name in ("bool", "int2", "int4", "int8", "float4", "float8", "timestamp", "timestamptz", "json", "jsonb")
 }
 _MOST_ARGUMENTS = 99
 # Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
@@ -303,18 +308,26 @@ class Postgres(Catalog, Database):
         return Description(self._fields(f"select v.* from {padded}, lateral (values {listed}) v") if names else [])
 
     def _fields(self, columns: str) -> list[Field]:
-        return [_field(*row) for row in self.rows(_TYPES.format(columns=columns))]
+        rows = self.rows(_TYPES.format(columns=columns))
+        zero = self.rows("select 0::money::text")[0][0] if any(row[1] == "money" for row in rows) else ""
+        currency = re.sub(r"0[.,]?0*", "", zero).strip()
+        return [_field(name, type, category, modifier, currency) for name, type, category, modifier in rows]
 
 
 class _Broken(Exception):
     """A result that failed on its way. Arrow reports it as it would a full disk."""
 
 
-def _field(name: str, type_name: str, category: str, modifier: int) -> Field:
+def _field(name: str, type_name: str, category: str, modifier: int, currency: str) -> Field:
     type, value = _PLAIN.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
     if type_name == "numeric":
         type, value = decimal(*divmod(modifier - 4, 1 << 16)) if modifier >= 0 else NUMBER_TEXT, "{}"
-    return Field(Column(name, type), value.format(f"t.{identifier(name)}"))
+    export = {"bpchar": Export(padded=True), "bytea": Export(hex=True), "money": Export(currency=currency)}.get(
+        type_name
+    )
+    if category == "A":
+        export = Export(items=_ITEMS.get(type_name.removeprefix("_"), TEXT))
+    return Field(Column(name, type, export=export), value.format(f"t.{identifier(name)}"))
 
 
 def uri(url: Url) -> str:

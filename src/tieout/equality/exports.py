@@ -1,0 +1,86 @@
+"""A text file against the table that a database wrote it from, as with PostgreSQL's COPY.
+
+The table's column says how its values are exported. Nothing else makes `$5.00` a number, or `{}` an empty array.
+"""
+
+import json
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from tieout.engine.sql import literal, matches
+from tieout.equality.rule import Operand
+from tieout.model.types import NUMERIC, ZONED, Column, Export, Family, Type, Typing
+
+ARRAY_FUNCTION = "tieout_array_as_json"
+_HEX = r"\\x(?:[0-9a-fA-F]{2})*"
+_ITEM = re.compile(r'"((?:[^"\\]|\\.)*)"|([^{},"\\]+)|(.)', re.DOTALL)
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?(?:e[-+]?[0-9]+)?")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)([.]\d{1,6})?([-+]\d\d(?::\d\d){0,2})?")
+
+
+def applies(own: Operand | Column, other: Operand | Column) -> bool:
+    return other.export is not None and own.typing is Typing.UNTYPED and own.type.family is Family.TEXT
+
+
+def text(cell: str, export: Export | None) -> str:
+    """The cell in the usual spelling of its value."""
+    assert export
+    if export.currency:
+        sign = re.escape(export.currency)
+        return f"regexp_replace({cell}, {literal(f'^([-(]?){sign} ?(.+)|^(.+?) ?{sign}$')}, '\\1\\2\\3')"
+    if export.items:
+        return f"{ARRAY_FUNCTION}({cell}, {literal(export.items.sql)}, '{export.items.family}')"
+    return f"rtrim({cell}, ' ')" if export.padded else cell
+
+
+def read(cell: Operand, other: Operand) -> Operand:
+    """One of two cells, so that the usual rules apply to it."""
+    if not applies(cell, other):
+        return replace(cell, export=None)
+    if other.export and other.export.hex:
+        binary = f"if({matches(cell.sql, _HEX)}, unhex({cell.sql}[3:]), encode({cell.sql}))"
+        return replace(cell, sql=binary, type=other.type)
+    return replace(cell, sql=text(cell.sql, other.export))
+
+
+def array_as_json(cell: str, sql: str, family: str) -> str:
+    """An array in braces as the JSON that the server makes of it. Any other text stays as it is."""
+    if re.match(r"\[-?\d+:", cell):  # it has bounds of its own, and is compared as text
+        return json.dumps(cell)
+    if not cell.startswith("{"):
+        return cell
+    type, parts = Type(Family(family), sql), []
+    for item in _ITEM.finditer(cell):
+        quoted, bare, mark = item.groups()
+        if mark in ('"', "\\"):
+            return cell
+        if mark or (bare or "").upper() == "NULL":
+            parts.append({"{": "[", "}": "]", ",": ","}.get(mark, "null"))
+        else:
+            parts.append(_as_json(bare or re.sub(r"(?s)\\(.)", r"\1", quoted), type))
+    return " ".join(parts)
+
+
+def _as_json(item: str, type: Type) -> str:
+    if type.family in NUMERIC and _NUMBER.fullmatch(item):
+        return item
+    if type.family is Family.BOOLEAN and item in ("t", "f"):
+        return json.dumps(item == "t")
+    try:
+        if type.family is Family.NESTED:
+            json.loads(item)
+            return item
+        if type.family is Family.TIMESTAMP and (time := _TIMESTAMP.fullmatch(item)):
+            return json.dumps(_iso(time, zoned=type == ZONED))
+    except (ValueError, OverflowError, RecursionError):
+        return "?"  # no JSON, and so equal to no array
+    return json.dumps(item)
+
+
+def _iso(time: re.Match[str], *, zoned: bool) -> str:
+    day, clock, fraction, offset = time.groups("")
+    if not (zoned and offset):
+        return f"{day}T{clock}{fraction}{offset}"
+    instant = datetime.fromisoformat(f"{day}T{clock}{offset}").astimezone(UTC)
+    return f"{instant.replace(tzinfo=None).isoformat()}{fraction}+00:00"
