@@ -72,6 +72,11 @@ CASES = {
     "float and integer": (typed(1.0, 2.0**53, 2.0**53, 1.5, 1e18), typed(1, 2**53, 2**53 + 1, 1, 10**18), [2, 3]),
     "float32 and double": (singles(0.1, 0.1, 0.123456789), typed(0.1, 0.10000000149011612, 0.123456789), [2]),
     "float32 and decimal": (singles(19.99, 16777217.0), decimals(12, 2, "19.99", "16777217"), [1]),
+    "float32 that DuckDB prints at length": (
+        singles(47620.438, 47620.438, 108789504.0, 47620.438, 47620.438),
+        documents("47620.438", "47620.4375", "108789500", "47620.437", "47620.4376"),
+        [3, 4],
+    ),
     "float32 and text": (singles(0.1, 0.1, 0.1), text("0.1", "0.10000000149011612", "0.10000001"), [2]),
     "booleans and words": (typed(*[True] * 5, False, False), text("TRUE", "t", "1", "Yes", "6", "no", ""), [4, 6]),
     "booleans and integers": (typed(False, True, True), typed(0, 1, 6), [2]),

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tieout.engine.sql import case, let, literal, matches
+from tieout.engine.sql import case, commas, let, literal, matches
 from tieout.equality import amounts
 from tieout.equality.shapes import EXPONENTS, NUMBERS, PATTERNS, SPACES, Reading, Shape, patterns
 from tieout.model.exact_json import FURTHEST_EXPONENT
@@ -151,9 +151,24 @@ def double_of_single(value: str) -> str:
     return f"{value}::varchar::double"
 
 
-def without_widening(double: str) -> str:
-    """A double that is exactly a float32 becomes that float32's shortest form."""
-    return let("w", double, f"if(try_cast(w as float)::double = w, {double_of_single('w::float')}, w)")
+def against_single(double: str, *, widened: bool) -> str:
+    """A double that is a float32's shortest form or, with `widened`, its exact value becomes `double_of_single` of it.
+
+    For some float32s, such as 47620.438, DuckDB prints the exact value and not the shortest form.
+    """
+    single = "try_cast(w as float)"
+    prints = commas(f"try_cast(printf('%.{digits}g', {single}::double) as double)" for digits in range(6, 10))
+    shortest = f"list_filter([{prints}], lambda p: try_cast(p as float) = {single})[1]"
+    return let(
+        "w",
+        double,
+        case(
+            *[(f"{single}::double = w", double_of_single(single))] * widened,
+            (f"{single}::double = w or {double_of_single(single)} <> {single}::double", "w"),
+            (f"{shortest} = w", f"{single}::double"),
+            otherwise="w",
+        ),
+    )
 
 
 def at_sure_digits(double: str) -> str:

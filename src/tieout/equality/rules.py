@@ -194,8 +194,8 @@ def _float(before: Operand, after: Operand, terms: Terms) -> Rule:
             value = numbers.double_of_text(_trimmed(cell), cell.reading)
         else:
             value = numbers.double_of_exact(cell.sql, cell.type)
-        if singles and not against_exact:
-            value = numbers.without_widening(value)
+        if singles:
+            value = numbers.against_single(value, widened=not against_exact)
         return Form(value) if cell.type.sql == "DOUBLE" else _read(cell, value)
 
     rule = Rule(Type.of("FLOAT" if singles == 2 else "DOUBLE"), form(before), form(after))
