@@ -14,7 +14,7 @@ import servers
 from campaign.trials import FAITHFUL, trials
 
 COUNTED = ("sources", "type", "fault", "key", "route", "strategy")
-USUAL_FAULTS = 50
+USUAL_FAULTS = 100
 
 
 class Pace:
