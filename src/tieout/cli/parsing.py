@@ -9,6 +9,7 @@ import click
 
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
+from tieout.model.limits import too_deep
 from tieout.model.options import SPELLING_FIELDS, Spelling
 
 
@@ -19,6 +20,8 @@ def source(text: str) -> Any:
         return json.loads(text)
     except ValueError as error:
         raise TieoutError(f"a source that starts with {{ must be a JSON object: {error}") from error
+    except RecursionError:
+        raise too_deep("a source") from None
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
@@ -38,7 +41,7 @@ def literal(text: str) -> Any:
     """A number or a truth value where the text is one. Whoever takes it says what is wrong with the rest."""
     try:
         return json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text
 
 

@@ -23,8 +23,9 @@ class Strict(BaseModel):
             return given
         for key in given if cls.model_config["extra"] == "forbid" else ():
             if key not in cls.model_fields:
-                message = unknown("key", str(key), cls.model_fields).message
-                raise PydanticCustomError("unknown_key", "{message}", {"message": message, "key": str(key)})
+                key = str(key).encode(errors="backslashreplace").decode()  # pydantic takes only valid Unicode
+                message = unknown("key", key, cls.model_fields).message
+                raise PydanticCustomError("unknown_key", "{message}", {"message": message, "key": key})
         return {key: value for key, value in given.items() if value is not None}
 
 

@@ -11,7 +11,7 @@ from tieout.model.secrets import redact
 from tieout.sources.table import table_or_query
 
 _VARIABLE = re.compile(r"\$\{([^}]*)\}|\$([A-Za-z_]\w*)", re.ASCII)
-_WORD_WITH_VARIABLES = re.compile(rf"\w*(?:(?:{_VARIABLE.pattern})\w*)+", re.ASCII)
+_WORD_WITH_VARIABLES = re.compile(rf"(?:\b\w+)?(?:(?:{_VARIABLE.pattern})\w*)+", re.ASCII)
 _LEFT_AS_WRITTEN = ("query", "where", "delimiter")  # in SQL, $ has meanings of its own
 _DOLLAR = "${$}"
 
@@ -45,7 +45,9 @@ class Variables:
         if not self._written:
             return text
         longest_first = "|".join(map(re.escape, sorted(self._written, key=len, reverse=True)))
-        return re.sub(rf"(?:(?<!\w)|(?=\W))(?:{longest_first})(?:(?!\w)|(?<=\W))", lambda m: self._written[m[0]], text)
+        return re.sub(
+            rf"(?a)(?:(?<!\w)|(?=\W))(?:{longest_first})(?:(?!\w)|(?<=\W))", lambda m: self._written[m[0]], text
+        )
 
     def _word(self, word: re.Match[str]) -> str:
         expanded = _VARIABLE.sub(_value, word[0])

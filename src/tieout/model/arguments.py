@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -140,6 +141,12 @@ def _wait(seconds: Any) -> float:
     return float(seconds)
 
 
+def _path(given: Any) -> Path:
+    if not isinstance(given, str | PathLike):
+        raise TieoutError(f"expected a path, not {given!r}")
+    return Path(given)
+
+
 def _renames(given: Any) -> dict[str, str]:
     renames = _by_name(given, "map")
     return dict(zip(renames, names(renames.values()), strict=True))
@@ -147,7 +154,7 @@ def _renames(given: Any) -> dict[str, str]:
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("key", "cols", "ignore"), names),
-    **dict.fromkeys(("base_dir", "rows_out"), Path),
+    **dict.fromkeys(("base_dir", "rows_out"), _path),
     "map": _renames,
     "types": types,
     "null": words,
