@@ -43,7 +43,9 @@ class Account:
 
     @property
     def wanted(self) -> str:
-        return f"(from {self._valid} anti join {self.duplicates} using (line))"
+        # An anti join would go through all duplicates for each batch's range of lines.
+        joined = f"{self._valid} v left join {self.duplicates} d on v.line = d.line"
+        return f"(select v.* from {joined} where d.line is null)"
 
     def count(self, relation: str) -> int:
         return int(self._engine.value(f"select count(*) from {relation}"))
@@ -56,7 +58,8 @@ class Account:
         self.duplicates, _ = self._engine.store(
             "duplicates",
             f"select d.line, f.line as first_line, {conflict} as conflict"
-            f" from {valid} d join {firsts} f on {all_of(f'd.{k} = f.{k}' for k in key)} where d.line <> f.line",
+            f" from {valid} d join {firsts} f on {all_of(f'd.{k} = f.{k}' for k in key)} where d.line <> f.line"
+            " order by d.line",  # so that each batch reads only its own
         )
 
     def refuse(self, reasons: Mapping[int, str]) -> str:

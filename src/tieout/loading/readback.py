@@ -85,7 +85,7 @@ class Held:
         return self._engine.store(
             "differences",
             f"select line, state, reasons from {wanted} w join ({found}) f on {same_key}"
-            " qualify row_number() over (partition by line order by state <> 'copied', state) = 1",
+            " qualify row_number() over (partition by line order by state <> 'copied', state) = 1 order by line",
         )[0]
 
     def _compared(self, wanted: str, held: Table) -> Diff:
