@@ -34,7 +34,7 @@ class Trial:
     failure: str | None = None
 
 
-def trials(seed, servers, most=MOST_FAULTS, show=None):
+def trials(seed, servers, most=MOST_FAULTS, only=None, show=None):
     """Each trial of a seed, once it has run. `servers` gives a running server by its name."""
     with ExitStack() as stack:
         stack.enter_context(chdir(stack.enter_context(TemporaryDirectory(prefix="campaign-"))))
@@ -44,7 +44,8 @@ def trials(seed, servers, most=MOST_FAULTS, show=None):
         route = scene.rng.choice(routes.ROUTES)
         routes.take(route, stack.enter_context(pytest.MonkeyPatch.context()))
         comparer = Comparer(scene, stack.enter_context(Engine()))
-        copies = chain([(FAITHFUL, scene.kinds[0], scene.rows)], islice(scene.planted(), most))
+        planted = (each for each in scene.planted() if only in (None, each[0]))
+        copies = chain([(FAITHFUL, scene.kinds[0], scene.rows)], islice(planted, most))
         for number, (fault, type, copy) in enumerate(copies):
             trial = Trial(seed, number, " and ".join(sorted(scene.names)), type, fault, scene.keying, route)
             copy, result = scene.shuffled(copy), None
