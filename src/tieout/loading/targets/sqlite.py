@@ -39,7 +39,7 @@ class Sqlite(Target):
         # Read-only, SQLite could not roll back what a killed load left in its journal.
         uri = f"{self._path.resolve().as_uri()}?mode={'rwc' if writing else 'rw'}"
         place = uri if writing or self._path.exists() else ":memory:"
-        connection = sqlite3.connect(place, files.PATIENCE_SECONDS, isolation_level=None, uri=True)
+        connection = sqlite3.connect(place, timeout=files.PATIENCE_SECONDS, isolation_level=None, uri=True)
         self._connection = stack.enter_context(closing(connection))
         connection.executescript(
             f"pragma foreign_keys = on; pragma cache_size = -64000; pragma query_only = {not writing}"
