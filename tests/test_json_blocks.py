@@ -4,14 +4,17 @@ import random
 from pathlib import Path
 from unittest.mock import patch
 
+import pyarrow as pa
 import pytest
 from helpers import text_file
 
 from tieout import TieoutError, sources
-from tieout.engine import Engine
+from tieout.engine import Engine, json_columns
+from tieout.engine.json_outline import whole_records
+from tieout.equality import nested
 from tieout.model.options import Spelling
-from tieout.sources import cells, json_blocks, json_columns, json_records
-from tieout.sources.json_outline import whole_records
+from tieout.model.types import JSON_TEXT
+from tieout.sources import cells, json_blocks, json_records
 
 USUAL = '{"i": 1, "n": 1.5, "s": "a", "l": true, "none": null, "j": {"b": [1, "x"], "a": null}}'
 SCALARS = [
@@ -132,3 +135,15 @@ def spelt(column):
         for row, cell in enumerate(array.to_pylist())
         if cell is not None
     }
+
+
+@pytest.mark.parametrize("odd", [[], ["5", '"a"', "null"], ["[1", "2]"], ['[1]}{"":[2', "3]"], ['[1],"b":2'], [""]])
+def test_documents_fold_in_a_batch_as_they_do_alone(odd, engine):
+    chance = random.Random(1)
+    documents = [*(record(chance) for _ in range(200)), *odd]
+    nested.install(engine)
+    folded = f"select {nested.canonical('d', (JSON_TEXT,))} from {engine.arrow(pa.table({'d': documents}))}"
+    together = engine.rows(folded)
+    with patch.object(nested, "LEAST_AT_ONCE", 1000):
+        assert engine.rows(folded) == together
+    assert json_columns.canonical(pa.array(documents[:200])).null_count == 0

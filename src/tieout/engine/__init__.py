@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, Self, TypeVar, cast
 
 import duckdb
+from duckdb.func import PythonUDFType
 
 from tieout.engine import capacity, confinement
 from tieout.engine.failures import failure, shortage
@@ -261,6 +262,13 @@ class Engine:
         if name not in self._functions:
             self._functions.add(name)
             self.connection.create_function(name, function)
+
+    def batch_function(self, name: str, function: Callable[[Any, Any], Any]) -> None:
+        """The same for a function of two texts that takes and gives Arrow arrays, which hold no NULL."""
+        if name not in self._functions:
+            self._functions.add(name)
+            text = duckdb.sqltype("varchar")
+            self.connection.create_function(name, function, [text, text], text, type=PythonUDFType.ARROW)
 
     def scratch(self, suffix: str) -> Path:
         self.stop_if_interrupted()

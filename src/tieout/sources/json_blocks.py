@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tieout.engine import Engine
-from tieout.sources.json_outline import Block, whole_records
+from tieout.engine.json_outline import Block, whole_records
 
 BLOCK_BYTES = 4 << 20
 _LONGEST_RECORD = 16 << 20

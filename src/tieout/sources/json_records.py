@@ -77,8 +77,9 @@ class _Fields:
 
 def _in_blocks(path: Path, spec: Spec, notes: list[Note], engine: Engine) -> _Fields | None:
     """None where the file must be read as a whole."""
+    from tieout.engine import json_columns
     from tieout.engine.parallel import in_parallel
-    from tieout.sources import json_blocks, json_columns
+    from tieout.sources import json_blocks
 
     fields = _Fields(spec.label, engine)
     try:

@@ -10,11 +10,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tieout.engine.json_outline import (
+    BOOLEAN,
+    MARKERS,
+    NUMBER,
+    STRING,
+    Block,
+    Flags,
+    Numbers,
+    Outlined,
+    outlined,
+    whole_records,
+)
 from tieout.model import exact_json
-from tieout.sources import cells
-from tieout.sources.json_outline import BOOLEAN, MARKERS, NUMBER, STRING, Block, Flags, Numbers, Outlined, outlined
 
-Column = dict[str, pa.Array]  # as `cells.split` gives it
+Column = dict[str, pa.Array]  # by the letters of CELL_TYPES
 _NULL, _NESTED = 0, 1  # the other kinds of value go by their markers
 _MARKER = re.compile(b"[%b]" % MARKERS)
 _SCALAR_OR_GLUE = re.compile(r'([0-9]+)|((?:"(?:[^"\\]|\\.)*"|[^"0-9])+)')
@@ -41,6 +51,16 @@ def parse(block: Block, gap: re.Pattern[bytes]) -> tuple[int, dict[str, Column]]
         return _parse(outlined(block), gap, escapes=b"\\" in block.data)
     except (ValueError, RecursionError):
         return None
+
+
+def canonical(documents: pa.Array) -> pa.Array:
+    """`exact_json.canonical` of each list or object. NULL for any other, and for all if one is not JSON."""
+    records = pc.binary_join_element_wise('{"":', documents, "}", "")
+    bounds = np.frombuffer(records.buffers()[1], np.int32, len(records) + 1)
+    block = whole_records(b"}" + records.buffers()[2][: bounds[-1]].to_pybytes())
+    apart = block and len(block.cuts) == 2 * len(records) + 1 and np.array_equal(block.cuts[::2], bounds)
+    parsed = parse(block, re.compile(b"}")) if block and apart else None
+    return parsed[1][""]["j"] if parsed and "j" in parsed[1][""] else pa.nulls(len(documents), pa.string())
 
 
 def _parse(found: Outlined, gap: re.Pattern[bytes], *, escapes: bool) -> tuple[int, dict[str, Column]]:
@@ -186,5 +206,5 @@ def _integers(texts: pa.Array, others: pa.Array | None) -> Column:
     try:
         return {"i": texts.cast(pa.int64())}
     except pa.ArrowInvalid:
-        long = cells.split([text and int(text) for text in texts.to_pylist()])["n"]
+        long = pa.array([text and str(int(text)) for text in texts.to_pylist()], pa.string())
         return {"n": long if others is None else pc.coalesce(long, others)}
