@@ -43,6 +43,7 @@ WORK = {
     "nested-jsonl": Work("nested", ("jsonl",), PEERS[1:]),  # venn compares no nested values
     "nested-json": Work("nested", ("json",), PEERS[1:]),
     "nested-parquet": Work("nested", ("parquet",), PEERS[1:]),
+    "nested-jsonl-parquet": Work("nested", ("jsonl", "parquet"), FRAMES),
     "small-files": Work("orders", ("folder",), PEERS[:3]),
     "one-key": Work("one-key", ("parquet",), ("venn", "datacompy", "pipeverify")),  # diffly refuses it
     "workbook": Work("orders", ("xlsx",), FRAMES, fewer=10),
