@@ -14,13 +14,14 @@ from tieout.equality import exports
 from tieout.model import exact_json
 from tieout.model.types import TEMPORAL, Type
 
+LEAST_AT_ONCE = 100
 _FUNCTION = "tieout_canonical_json"
 _EVERY = ""  # in a path: every item of a list, every value of a map
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}(\d*))?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?")
 
 
 def install(engine: Engine) -> None:
-    engine.text_function(_FUNCTION, _canonical)
+    engine.batch_function(_FUNCTION, _canonical_batch)
     engine.text_function(exports.ARRAY_FUNCTION, exports.array_as_json)
 
 
@@ -39,6 +40,21 @@ def _time_paths(type: Any, path: list[str]) -> list[list[str]]:
 
 
 _paths = cache(json.loads)
+
+
+def _canonical_batch(documents: Any, paths: Any) -> Any:
+    import pyarrow as pa
+
+    documents, times = documents.combine_chunks(), paths[0].as_py()
+    found = pa.nulls(len(documents), pa.string())
+    if len(documents) >= LEAST_AT_ONCE and not _paths(times):
+        from tieout.engine import json_columns
+
+        found = json_columns.canonical(documents)
+    if not found.null_count:
+        return found
+    both = zip(found.to_pylist(), documents.to_pylist(), strict=True)
+    return pa.array([done or _canonical(document, times) for done, document in both], pa.string())
 
 
 def _canonical(document: str, paths: str) -> str:
