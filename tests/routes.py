@@ -1,7 +1,9 @@
 """The ways that the engine has for large tables, opened to small ones."""
 
 from tieout.diff import columnwise, keys, multiset, prints, specimens, twins
-from tieout.sources import csv_blocks, delimited, json_blocks, json_records, sqlite_ranges
+from tieout.sources import csv_blocks, delimited, json_records
+from tieout.sources.json_records import in_blocks
+from tieout.sources.sqlite import ranges
 
 ROUTES = ("small", "large", "everything")
 
@@ -11,10 +13,10 @@ def take(route, monkeypatch):
         monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
         monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(json_records, "LARGE_BYTES", 0)
-        monkeypatch.setattr(json_blocks, "BLOCK_BYTES", 1 << 12)
+        monkeypatch.setattr(in_blocks, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(twins, "LEAST_BYTES", 1)
         monkeypatch.setattr(specimens, "LEAST_ROWS", 0)
-        monkeypatch.setattr(sqlite_ranges, "FIRST_ROWS", 1)
+        monkeypatch.setattr(ranges, "FIRST_ROWS", 1)
         monkeypatch.setattr(columnwise, "LEAST_COLUMNS", 2 if route == "large" else 1000)
         monkeypatch.setattr(multiset, "LEAST_ROWS_FOR_TWINS", 1)
         monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)

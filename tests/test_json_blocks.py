@@ -14,7 +14,8 @@ from tieout.engine.json_outline import whole_records
 from tieout.equality import nested
 from tieout.model.options import Spelling
 from tieout.model.types import JSON_TEXT
-from tieout.sources import cells, json_blocks, json_records
+from tieout.sources import cells, json_records
+from tieout.sources.json_records import in_blocks
 
 USUAL = '{"i": 1, "n": 1.5, "s": "a", "l": true, "none": null, "j": {"b": [1, "x"], "a": null}}'
 SCALARS = [
@@ -57,7 +58,7 @@ def read(path, engine):
 
 def check(path, engine, block_bytes=200):
     exact = read(path, engine)
-    with patch.object(json_records, "LARGE_BYTES", 0), patch.object(json_blocks, "BLOCK_BYTES", block_bytes):
+    with patch.object(json_records, "LARGE_BYTES", 0), patch.object(in_blocks, "BLOCK_BYTES", block_bytes):
         assert read(path, engine) == exact
 
 
@@ -110,7 +111,7 @@ def test_an_odd_document(frame, suffix, engine):
 
 
 def test_one_changed_byte_is_refused_or_read_as_the_exact_reader_does():
-    chance, layout, taken = random.Random(0), json_blocks.Layout(0), 0
+    chance, layout, taken = random.Random(0), in_blocks.Layout(0), 0
     for _ in range(800):
         data = bytearray(f"{record(chance)}\n{USUAL}".encode())
         at = chance.randrange(len(data))

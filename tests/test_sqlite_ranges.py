@@ -8,7 +8,8 @@ import pytest
 from tieout import TieoutError, sources
 from tieout.engine import Engine
 from tieout.model.options import Spelling
-from tieout.sources import cells, sqlite_ranges
+from tieout.sources import cells
+from tieout.sources.sqlite import ranges
 
 LATE_CELLS = [
     *("null", "''", "'5'", "5", "5.0", "1e999", "0.1 + 0.2", "-9223372036854775808", "x''", "x'35'", "'Zoë'", "' '"),
@@ -36,7 +37,7 @@ def check(script, engine, monkeypatch):
     with closing(sqlite3.connect("a.db")) as database:
         database.executescript(script)
     plain = read(engine)
-    monkeypatch.setattr(sqlite_ranges, "FIRST_ROWS", 3)
+    monkeypatch.setattr(ranges, "FIRST_ROWS", 3)
     monkeypatch.setattr(cells, "BATCH_CELLS", 20)
     assert read(engine) == plain
 
@@ -65,13 +66,13 @@ def test_any_kind_of_table(declared, engine, monkeypatch):
 def test_all_ranges_are_of_one_moment(engine, monkeypatch):
     with closing(sqlite3.connect("a.db", isolation_level=None)) as writer:
         writer.executescript(f"pragma journal_mode = wal; create table t (id, i, s, e, f); insert into t {ROWS}")
-        before, joined = read(engine), sqlite_ranges._joined
+        before, joined = read(engine), ranges._joined
 
         def meanwhile(*arguments):
             writer.execute("update t set i = i + 100")
             return joined(*arguments)
 
-        monkeypatch.setattr(sqlite_ranges, "FIRST_ROWS", 3)
-        monkeypatch.setattr(sqlite_ranges, "_joined", meanwhile)
+        monkeypatch.setattr(ranges, "FIRST_ROWS", 3)
+        monkeypatch.setattr(ranges, "_joined", meanwhile)
         assert read(engine) == before
         assert writer.execute("select min(i) from t").fetchone() == (101,)

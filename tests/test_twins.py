@@ -14,7 +14,8 @@ import tieout
 from tieout.diff import twins
 from tieout.engine import Engine
 from tieout.model.options import Spelling
-from tieout.sources import open_table, parquet_hashes, parse
+from tieout.sources import open_table, parse
+from tieout.sources.parquet import stored_hashes
 
 NOON = dt.datetime(2026, 3, 1, 12)
 
@@ -152,7 +153,7 @@ def test_damaged_pages_are_an_error(tmp_path):
 def hashes_of(columns):
     with Engine() as engine:
         table = open_table(parse(written("t.parquet", columns), spelling=Spelling()), engine)
-        hashed = parquet_hashes.of(table, list(range(len(columns))), [], engine)
+        hashed = stored_hashes.of(table, list(range(len(columns))), [], engine)
         return np.array([h for (h,) in engine.rows(f"select h from {hashed} order by place")], np.uint64)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
@@ -14,6 +15,9 @@ from tieout.model.types import TEXT, Column, Typing
 from tieout.sources import csv_rows, header, text
 from tieout.sources.csv_layout import Layout, layout_of
 from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
+
+if TYPE_CHECKING:
+    from tieout.sources.numbered import Numbered
 
 LARGE_BYTES = 2 << 20  # below this, loading Arrow takes longer than reading the file without it
 _MOST_PARTIAL_PARSES = 2
@@ -58,6 +62,12 @@ def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: En
     unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
     kept = [position for position in range(len(layout.names)) if position not in unused]
     return kept, header.notes(label, len(layout.titles), len(nameless) - len(unused))
+
+
+def open_numbered(spec: Spec, engine: Engine) -> "Numbered":
+    from tieout.sources import csv_numbered  # it loads Arrow
+
+    return csv_numbered.open_numbered(spec, engine)
 
 
 class DelimitedTable(Table):

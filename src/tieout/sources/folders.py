@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tieout.engine import Engine
 from tieout.engine.sql import file_literal
-from tieout.sources import parquet_files, registry
+from tieout.sources import registry
+from tieout.sources.parquet import listing
 
 # As Spark, DuckDB, Dask, Hive and warehouses name the files of one table, and partitions by value or by date.
 _PART = re.compile(r"(?i)(?:part|chunk)[-_.]?[0-9].*|data[-_][0-9][-_0-9]*|.*=.*|[0-9][-_0-9]*|[-_0-9a-f]{16,}")
@@ -61,9 +62,9 @@ def members(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, P
 
 
 def _holds_parquet(entry: Path) -> bool:
-    return any(map(parquet_files.is_parquet, parquet_files.below(entry)))
+    return any(map(listing.is_parquet, listing.below(entry)))
 
 
 def _columns(entry: Path, engine: Engine) -> tuple[str, ...]:
-    first = next(filter(parquet_files.is_parquet, parquet_files.below(entry)))
+    first = next(filter(listing.is_parquet, listing.below(entry)))
     return tuple(name for (name,) in engine.rows(f"select name from parquet_schema({file_literal(first)})")[1:])

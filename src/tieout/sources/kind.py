@@ -1,11 +1,14 @@
 """What the rest of tieout may ask of a kind of source."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
 from tieout.sources.table import Spec, Table
+
+if TYPE_CHECKING:
+    from tieout.sources.numbered import Numbered
 
 
 class Kind:
@@ -18,6 +21,7 @@ class Kind:
 
     open_table: Callable[[Spec, Engine], Table]
     list_tables: Callable[[Spec, Engine], list[str]] | None = None  # of a source that names none of them
+    open_numbered: Callable[[Spec, Engine], "Numbered"] | None = None  # for a file whose rows can be malformed
 
     def __init__(self, module: object) -> None:
         for name in ("open_table", *vars(Kind)):
@@ -43,6 +47,10 @@ class Kind:
     def paths_of(self, spec: Spec) -> list[Path]:
         """Where its rows are. A file that is listed need not exist."""
         return [spec.path]
+
+    def lines_of(self, spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
+        """The line on which each of the table's rows starts, where that is known."""
+        return table.lines
 
     def may_hide_tables(self, spec: Spec, engine: Engine) -> bool:
         """Whether `list_tables` may have left out some that this user cannot read."""

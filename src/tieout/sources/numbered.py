@@ -2,7 +2,6 @@
 
 import csv
 import io
-from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -13,7 +12,7 @@ import pyarrow as pa
 from tieout import sources
 from tieout.engine import Engine
 from tieout.engine.sql import commas, printed
-from tieout.sources import text
+from tieout.sources import registry
 from tieout.sources.table import Spec, Table, stored
 
 
@@ -32,11 +31,10 @@ class Numbered:
 
 
 def open_numbered(spec: Spec, engine: Engine) -> Numbered:
-    if spec.kind == "csv":
-        from tieout.sources import csv_numbered
-
+    kind = registry.kind(spec.kind)
+    if kind.open_numbered:
         with sources.reading(spec, engine):
-            return csv_numbered.open_numbered(spec, engine)
+            return kind.open_numbered(spec, engine)
     table = sources.open_table(spec, engine)
     cells = [stored(position) for position in range(len(table.columns))]
     engine.run("set preserve_insertion_order = true")
@@ -44,7 +42,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
         "numbered", f"select {commas(['row_number() over () as line', *cells])} from {table.scan()}"
     )
     engine.run("set preserve_insertion_order = false")
-    lines = _record_lines(spec, engine) if spec.kind == "json" and spec.path.is_file() else table.lines
+    lines = kind.lines_of(spec, table, engine)
     if count and len(lines) == count != lines[-1]:
         numbers = engine.arrow(pa.table({"place": np.arange(1, count + 1), "own": np.asarray(lines)}))
         kept, _ = engine.store(
@@ -59,12 +57,6 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
     relation = f"(select *, null::varchar as fault, null::varchar[] as pieces from {kept})"
     plain: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)}
     return Numbered(replace(Table(**plain), relation=relation), count, originals)
-
-
-def _record_lines(spec: Spec, engine: Engine) -> Sequence[int]:
-    """The lines that open an object. Where there are as many as records, those are the records' own."""
-    with text.as_utf8(spec, engine).open(encoding="utf-8-sig") as file:
-        return array("q", (number for number, line in enumerate(file, 1) if line.lstrip("[, \t").startswith("{")))
 
 
 def _joined(cells: Sequence[str | None]) -> str:

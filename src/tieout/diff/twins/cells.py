@@ -15,14 +15,12 @@ def narrow(plan: Plan, engine: Engine) -> Suspects | None:
     files = {side: i.table for side, i in plan.inputs.items() if isinstance(i.table, UniformTable)}
     if not (len(files) == 2 and _are_twins(plan)):
         return None
-    from tieout.sources import parquet_hashes
+    from tieout.sources.parquet import stored_hashes
 
     hashed = {}
     for side, input in plan.inputs.items():
         engine.stage(f"Hashing {input.label}", lambda: None)
-        if not (
-            found := parquet_hashes.of(files[side], input.positions(plan.pairs), input.positions(plan.key), engine)
-        ):
+        if not (found := stored_hashes.of(files[side], input.positions(plan.pairs), input.positions(plan.key), engine)):
             return None
         hashed[side] = found
     rows = {side: file.row_count for side, file in files.items()}

@@ -10,8 +10,8 @@ from tieout.engine import Engine, confinement, failure
 from tieout.engine.sql import identifier
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import Column, Family, Typing
-from tieout.sources import sqlite_ranges
 from tieout.sources.cells import Cells
+from tieout.sources.sqlite import ranges
 from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_select, table_or_query, without_semicolon
 
 SETTINGS = ("table", "query")
@@ -71,7 +71,7 @@ def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Call
         cursor = database.execute(around(identifier(name)) if around else f"select * from {identifier(name)}")
         stored = identifier(name) if not around and _is_stored(database, name) else None
     names = distinct_names(column[0] for column in cursor.description)
-    if not (cells := stored and sqlite_ranges.read(database, stored, [c[0] for c in cursor.description], engine)):
+    if not (cells := stored and ranges.read(database, stored, [c[0] for c in cursor.description], engine)):
         cells = Cells(engine)
         cells.add_rows(cursor, len(names))
     columns, relation = cells.table(names, Typing.DATELESS)

@@ -22,9 +22,10 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
 from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
-from tieout.sources import header, workbook_gaps, workbook_size
+from tieout.sources import header
 from tieout.sources.cells import BATCH_CELLS, Cells, split
 from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
+from tieout.sources.workbook import misread, sheet_size
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
@@ -41,10 +42,10 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     with _opened(spec) as workbook:
         sheet, notes = _choose(workbook, spec, engine)
         with zipfile.ZipFile(path) as book, ThreadPoolExecutor(1) as meanwhile:
-            search = meanwhile.submit(workbook_gaps.find, book, sheet.name, ())
+            search = meanwhile.submit(misread.find, book, sheet.name, ())
             table, gaps = _read(sheet, spec, engine), search.result()
             if any(map(_has_times, table.columns)) and (clocks := _columns_with_times(sheet)):
-                gaps = workbook_gaps.find(book, sheet.name, clocks)
+                gaps = misread.find(book, sheet.name, clocks)
     notes += [Note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
     table.notes += notes
     return table
@@ -76,9 +77,9 @@ def _sheet_names(book: CalamineWorkbook) -> list[str]:
 
 
 def _sheet(book: CalamineWorkbook, spec: Spec, engine: Engine, name: str) -> CalamineSheet:
-    if workbook_size.is_a_concern(engine.most_mb):
+    if sheet_size.is_a_concern(engine.most_mb):
         with zipfile.ZipFile(spec.path) as packed:
-            workbook_size.check(packed, name, spec.label, engine.most_mb)
+            sheet_size.check(packed, name, spec.label, engine.most_mb)
     return book.get_sheet_by_name(name, load_merged_cells=False)
 
 

@@ -12,18 +12,18 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing
 from tieout.model.wording import counted
-from tieout.sources import parquet_files, parquet_types
-from tieout.sources.parquet_arrow_schema import has_durations
-from tieout.sources.parquet_types import Part
+from tieout.sources.parquet import exact_types, listing
+from tieout.sources.parquet.arrow_schema import has_durations
+from tieout.sources.parquet.exact_types import Part
 from tieout.sources.table import Spec, Table, stored, typed_table
 
 
 def paths_of(spec: Spec) -> list[Path]:
-    return parquet_files.find(spec).paths
+    return listing.find(spec).paths
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    found = parquet_files.find(spec)
+    found = listing.find(spec)
     for path in found.paths:
         engine.watch(path)
     files = _listed(found.paths)
@@ -42,7 +42,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
             _read_alike({Path(file): places[Path(file)] for file in alike}, fields, bool(found.partitions), engine)
             for alike, fields in schemas
         ]
-        relation, names = parquet_types.united(parts, spec.label, engine)
+        relation, names = exact_types.united(parts, spec.label, engine)
         table = typed_table(engine, "parquet", relation, [*names, "__file"])
         numbered = not {"file_index", "file_row_number"} & set(map(str.casefold, names))  # or they hide DuckDB's
         if len(parts) == 1 and numbered and not (found.partitions or _has_int96(leaves)):
@@ -105,7 +105,7 @@ def _read_alike(places: dict[Path, int], fields: list[tuple[Any, ...]], placed: 
         scans = {str(place): [path] for path, place in places.items()}
     selects = (f"select *, {file} as __file from {parquet(*of, options=options)}" for file, of in scans.items())
     relation = f"({' union all '.join(selects)})"
-    return Part(next(iter(places)), names, parquet_types.with_int96_as_times(relation, engine) if int96 else relation)
+    return Part(next(iter(places)), names, exact_types.with_int96_as_times(relation, engine) if int96 else relation)
 
 
 def _top_level(fields: list[tuple[Any, ...]]) -> Iterator[str]:
@@ -117,7 +117,7 @@ def _top_level(fields: list[tuple[Any, ...]]) -> Iterator[str]:
         unread = max(unread - 1, 0) + (children or 0)
 
 
-def _add_partitions(table: Table, found: parquet_files.Files, label: str, engine: Engine) -> None:
+def _add_partitions(table: Table, found: listing.Files, label: str, engine: Engine) -> None:
     """Swap the last column, each row's file, for the columns that the folders' names give."""
     table.columns.pop()
     own = {column.name.casefold(): position for position, column in enumerate(table.columns)}

@@ -3,7 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -36,6 +37,14 @@ def open_table(spec: Spec, engine: Engine) -> Table:
             raise undecodable(spec.label, path) from error
     columns, relation = typed(fields.cells, distinct_names(fields.names))
     return Table(store="json", columns=columns, relation=relation, notes=notes, absent_is_null=True)
+
+
+def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
+    """The lines that open an object. Where there are as many as records, those are the records' own."""
+    if not spec.path.is_file():
+        return ()
+    with as_utf8(spec, engine).open(encoding="utf-8-sig") as file:
+        return array("q", (number for number, line in enumerate(file, 1) if line.lstrip("[, \t").startswith("{")))
 
 
 def typed(cells: Cells, names: list[str]) -> tuple[list[Column], str]:
@@ -79,18 +88,18 @@ def _in_blocks(path: Path, spec: Spec, notes: list[Note], engine: Engine) -> _Fi
     """None where the file must be read as a whole."""
     from tieout.engine import json_columns
     from tieout.engine.parallel import in_parallel
-    from tieout.sources import json_blocks
+    from tieout.sources.json_records import in_blocks
 
     fields = _Fields(spec.label, engine)
     try:
-        layout = json_blocks.layout_of(path, may_be_wrapped=_is_document(spec))
-        blocks = json_blocks.blocks(path, layout, engine, f"Reading {spec.label}")
+        layout = in_blocks.layout_of(path, may_be_wrapped=_is_document(spec))
+        blocks = in_blocks.blocks(path, layout, engine, f"Reading {spec.label}")
         for block, parsed in in_parallel(lambda block: (block, json_columns.parse(block, layout.gap)), blocks, engine):
             if parsed:
                 fields.add_columns(*parsed)
             else:
                 fields.add(islice(_Reader(io.StringIO(layout.completed(block)), spec.label).records(), 1, None))
-    except (json_blocks.Irregular, TieoutError, UnicodeDecodeError):  # such as a fault, whose line is wanted
+    except (in_blocks.Irregular, TieoutError, UnicodeDecodeError):  # such as a fault, whose line is wanted
         return None
     if fields.count < 2:  # a single record may stand for the list that it holds
         return None
