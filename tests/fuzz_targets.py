@@ -191,7 +191,7 @@ def csv_header(text, header_row, delimiter):
 @target(f'{NEXT}a;b\n"c{NEXT}1,5|x', f";{NEXT}Ann, Jr.{NEXT}\t\t")
 def csv_round_trip(delimiter, name, cell):
     """Where no name holds a separator, no cell can change how the header is read."""
-    name = re.sub("[,;\t|]", "", name)
+    name = re.sub("[,;\t|]", "", name.encode(errors="replace").decode())
     delimiter, names = delimiter if delimiter in (*";\t|",) else ",", ("id", f"x{name}", "total")
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([names, *([n, cell, n] for n in range(3))])
     path = _as_file("a.csv", text.getvalue())

@@ -8,6 +8,7 @@ from fuzz_targets import NEXT, REPEAT, TARGETS, WORDS
 FOUND = {
     "a path that is a number": ("option_values", "1e400"),
     "a key that is not UTF-8": ("option_values", '{"a": {"ab\udca7olute": 1}}'),
+    "a word that is not UTF-8": ("option_values", '{"data": "a", "checks": ["co\udc9ct"]}'),
     "a value that is nested deeply": ("option_values", f"{REPEAT}[[[[[[[[{REPEAT}"),
     "a source that is nested deeply": ("source", f'{{"a": {REPEAT}[[[[[[[[{REPEAT}'),
     "a secret before a letter that is not ASCII": ("variables", f"mysql://u:${{VALUE}}é{NEXT}a"),

@@ -12,7 +12,7 @@ class TieoutError(ValueError):
     """The job could not run. `detail` may quote the user's data; `message` never does."""
 
     def __init__(self, message: str, *, detail: str | None = None) -> None:
-        self.message = redact(message)
+        self.message = redact(message).encode(errors="backslashreplace").decode()  # a name may be no valid Unicode
         self.detail = detail and redact(detail)
         super().__init__(f"{self.message} ({self.detail})" if self.detail else self.message)
 
