@@ -1,6 +1,7 @@
 """Faults that other tools have had between PostgreSQL and MySQL. Every strategy must give the right answer."""
 
 import pytest
+import servers
 from conformance import by_every_strategy
 from helpers import raised
 
@@ -81,6 +82,8 @@ def compared(request):
 
 @pytest.mark.parametrize("case", VALUES)
 def test_values(case, request):
+    if case == "UUID" and isinstance(request.getfixturevalue(M), servers.MySql):
+        pytest.skip("only MariaDB has this type")
     *sides, differing = VALUES[case]
     tables = [
         request.getfixturevalue(server).table(

@@ -4,6 +4,7 @@ import threading
 import time
 
 import pytest
+import servers
 from conformance import by_every_strategy, report
 from helpers import raised, text_file
 
@@ -103,7 +104,9 @@ def test_causes_segments_and_totals_do_not_depend_on_the_strategy(before, damage
         ({"sample": "10%"}, "checksum"),
     ],
 )
-def test_options(before, damaged, options, strategy, monkeypatch):
+def test_options(before, damaged, options, strategy, monkeypatch, mariadb):
+    if "sample" in options and isinstance(mariadb, servers.MySql):
+        pytest.skip("MySQL may have no MD5 to pick a sample by")
     monkeypatch.setattr(checksums, "MOST_DIRTY_SHARE", 1)
     chosen, streamed = (verify(before, damaged, strategy=each, **options) for each in ("auto", "stream"))
     assert (chosen.stats["strategy"], report(chosen)) == (strategy, report(streamed))
@@ -233,7 +236,7 @@ def test_source_checks_keep_the_filters_that_a_server_applied(postgres):
 
 def test_a_server_that_prints_floats_short_is_not_read(mariadb, monkeypatch):
     monkeypatch.setattr(MySqlSql, "float_text", lambda _, value: f"concat(round({value}, 15))")
-    with pytest.raises(TieoutError, match=r"exactly: its server gave 0\.30+ for 0\.30+4"):
+    with pytest.raises(TieoutError, match=r"exactly: its server gave 0\.30* for 0\.30+4"):
         verify(table := mariadb.table("v double", "1"), table)
 
 

@@ -102,7 +102,7 @@ def test_what_a_server_cannot_sum_is_summed_here(postgres):
 
 
 def test_a_zero_date_is_named(mariadb):
-    mariadb.run("create or replace table zero (d date, f float)", "insert into zero values ('0000-00-00', 0.1)")
+    mariadb.run("create table zero (d date, f float)", "insert into zero values ('0000-00-00', 0.1)")
     assert tieout.totals(f"{mariadb.url()}::zero", by="d", sum="f", float_places=12).rows == [
         ("0000-00-00", 1, Decimal("0.1"))
     ]
