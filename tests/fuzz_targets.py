@@ -34,8 +34,8 @@ from tieout.loading.contract import Rules
 from tieout.model import arguments, totals
 from tieout.model.options import Spelling, Thresholds
 from tieout.model.types import NUMBER_TEXT, TEXT, Type, Typing
-from tieout.sources import csv_layout
 from tieout.sources.databases import urls
+from tieout.sources.delimited.layout import layout_of
 
 NEXT, REPEAT = "\x1f", "\x1e"  # in an input: the next text begins; what stands between two of these comes 500 times
 SECRET = "Zq9secret"
@@ -182,7 +182,7 @@ def variables(text, value):
 def csv_header(text, header_row, delimiter):
     path = _as_file("a.csv", text)
     spelling = Spelling(header_row=parsing.literal(header_row) or None, delimiter=delimiter or None)
-    layout = csv_layout.layout_of(path, sources.parse(str(path), spelling))
+    layout = layout_of(path, sources.parse(str(path), spelling))
     assert layout.names
     assert 0 < layout.offset <= path.stat().st_size
     assert path.read_bytes()[layout.offset - 1] in b"\r\n" or layout.offset == path.stat().st_size
@@ -195,7 +195,7 @@ def csv_round_trip(delimiter, name, cell):
     delimiter, names = delimiter if delimiter in (*";\t|",) else ",", ("id", f"x{name}", "total")
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([names, *([n, cell, n] for n in range(3))])
     path = _as_file("a.csv", text.getvalue())
-    layout = csv_layout.layout_of(path, sources.parse(str(path), Spelling()))
+    layout = layout_of(path, sources.parse(str(path), Spelling()))
     assert (layout.delimiter, layout.names, layout.titles) == (delimiter, names, ())
 
 

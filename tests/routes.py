@@ -1,7 +1,8 @@
 """The ways that the engine has for large tables, opened to small ones."""
 
 from tieout.diff import columnwise, keys, multiset, prints, specimens, twins
-from tieout.sources import csv_blocks, delimited, json_records
+from tieout.sources import delimited, json_records
+from tieout.sources.delimited import by_block
 from tieout.sources.json_records import in_blocks
 from tieout.sources.sqlite import ranges
 
@@ -11,7 +12,7 @@ ROUTES = ("small", "large", "everything")
 def take(route, monkeypatch):
     if route != "small":
         monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-        monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 12)
+        monkeypatch.setattr(by_block, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(json_records, "LARGE_BYTES", 0)
         monkeypatch.setattr(in_blocks, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(twins, "LEAST_BYTES", 1)

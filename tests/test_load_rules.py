@@ -13,7 +13,7 @@ import tieout
 from tieout import sources
 from tieout.loading import contract, incoming, rules, values
 from tieout.loading.account import Account
-from tieout.sources import csv_blocks
+from tieout.sources.delimited import by_block
 
 
 def account_of(file, columns, engine, **more):
@@ -260,7 +260,7 @@ DIRTY = (
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block", [16, 1 << 20])
 def test_lines_are_the_files_own(ending, block, engine, monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block)
+    monkeypatch.setattr(by_block, "BLOCK_BYTES", block)
     account, source = account_of(text_file(DIRTY.replace("\n", ending)), {"n": "integer"}, engine)
     assert engine.rows(f"select line, v1 from {account.wanted} order by line") == [(4, 1), (5, 2), (11, 4), (13, 5)]
     rejected = dict(engine.rows(f"from {account.rejected}"))

@@ -7,7 +7,8 @@ from tieout import sources
 from tieout.engine import Engine
 from tieout.explain import segments
 from tieout.model.options import Spelling
-from tieout.sources import csv_blocks, delimited
+from tieout.sources import delimited
+from tieout.sources.delimited import by_block
 
 SALES = """
 select s as store_id, date '2026-09-01' + d::int as sale_date, ['North', 'South', 'East', 'West'][s % 4 + 1] as region,
@@ -81,8 +82,8 @@ def test_copies_are_told_without_a_key():
 
 def test_an_excerpt_of_a_large_file_has_whole_rows_from_all_over_it(monkeypatch):
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(csv_blocks, "_EXCERPT_BYTES", 10_000)
+    monkeypatch.setattr(by_block, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(by_block, "_EXCERPT_BYTES", 10_000)
     file = text_file("id,note\n" + "".join(f'{n},"two\nlines"\n' for n in range(5000)))
     with Engine() as engine:
         excerpt = sources.open_table(sources.parse(file, Spelling()), engine).excerpt()

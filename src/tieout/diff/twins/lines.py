@@ -24,7 +24,7 @@ def narrow(plan: Plan, engine: Engine) -> Suspects | None:
     files = {side: i.table for side, i in plan.inputs.items() if isinstance(i.table, DelimitedTable)}
     if not _are_twins(plan, files):
         return None
-    from tieout.sources.csv_blocks import Irregular
+    from tieout.sources.delimited.by_block import Irregular
 
     try:
         leftovers = _leftovers(files, engine)
@@ -45,16 +45,16 @@ def _are_twins(plan: Plan, files: dict[Side, DelimitedTable]) -> bool:
 
 def _leftovers(files: dict[Side, DelimitedTable], engine: Engine) -> dict[Side, DelimitedTable] | None:
     """The lines of which the two files have different numbers."""
-    from tieout.sources import csv_lines
+    from tieout.sources.delimited import unparsed
 
     hashed, counts = {}, {}
     for side in Side:
-        hashed[side], counts[side] = csv_lines.hashes(files[side], engine)
+        hashed[side], counts[side] = unparsed.hashes(files[side], engine)
     tables = {side: f"({prints.of(f'select 0 as k, * from {hashed[side]}', keyed=False)})" for side in Side}
     nowhere = dict.fromkeys(Side, "(select 0 as place limit 0)")
     places = nowhere if prints.same(tables, counts, engine) else prints.differing_places(tables, counts, engine)
     engine.drop(*hashed.values())
-    return {side: csv_lines.at(files[side], places[side], engine) for side in Side} if places else None
+    return {side: unparsed.at(files[side], places[side], engine) for side in Side} if places else None
 
 
 def _suspects(plan: Plan, leftovers: dict[Side, DelimitedTable], engine: Engine) -> Suspects:

@@ -12,8 +12,9 @@ from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing
-from tieout.sources import csv_rows, header, text
-from tieout.sources.csv_layout import Layout, layout_of
+from tieout.sources import header, text
+from tieout.sources.delimited import by_row
+from tieout.sources.delimited.layout import Layout, layout_of
 from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
 
 if TYPE_CHECKING:
@@ -65,9 +66,9 @@ def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: En
 
 
 def open_numbered(spec: Spec, engine: Engine) -> "Numbered":
-    from tieout.sources import csv_numbered  # it loads Arrow
+    from tieout.sources.delimited import numbered  # it loads Arrow
 
-    return csv_numbered.open_numbered(spec, engine)
+    return numbered.open_numbered(spec, engine)
 
 
 class DelimitedTable(Table):
@@ -112,32 +113,32 @@ class DelimitedTable(Table):
 
     @cached_property
     def _excerpt(self) -> Table:
-        from tieout.sources import csv_blocks
+        from tieout.sources.delimited import by_block
 
         try:
-            blocks = csv_blocks.blocks(self.path, self.layout, self._engine, f"Reading {self.label}")
-            copy = csv_blocks.excerpt(self.path, self._block_starts or [start for start, *_ in blocks], self._engine)
+            blocks = by_block.blocks(self.path, self.layout, self._engine, f"Reading {self.label}")
+            copy = by_block.excerpt(self.path, self._block_starts or [start for start, *_ in blocks], self._engine)
             table = DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
             table.scan()
-        except (csv_blocks.Irregular, TieoutError):
+        except (by_block.Irregular, TieoutError):
             return self
         return table
 
     def _load(self, wanted: Sequence[int]) -> None:
         if self.is_large:
-            from tieout.sources import csv_blocks
+            from tieout.sources.delimited import by_block
 
             try:
-                self.relation, self.blank_rows, self._block_starts = csv_blocks.load(
+                self.relation, self.blank_rows, self._block_starts = by_block.load(
                     self.path, self.layout, wanted, self.label, self._engine
                 )
                 self._loaded = set(wanted)
                 return
-            except csv_blocks.Irregular:
+            except by_block.Irregular:
                 if self.recode and (recoded := self.recode()) != self.path:
                     self.path, self.recode = recoded, None
                     self._load(wanted)
                     return
                 self._engine.stage(f"Reading {self.label} row by row")
-        self.relation, self.blank_rows = csv_rows.load(self.path, self.layout, self.label, self._engine)
+        self.relation, self.blank_rows = by_row.load(self.path, self.layout, self.label, self._engine)
         self._loaded = set(range(len(self.columns)))

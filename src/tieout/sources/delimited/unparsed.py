@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from tieout.engine import Engine
 from tieout.engine.parallel import in_parallel
-from tieout.sources.csv_blocks import Irregular, blocks, paired_quotes
 from tieout.sources.delimited import DelimitedTable
+from tieout.sources.delimited.by_block import Irregular, blocks, paired_quotes
 
 # A place is a line's offset in the file and its length, in one number.
 _LENGTH_BITS = 22

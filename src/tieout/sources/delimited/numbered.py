@@ -18,9 +18,9 @@ from tieout.engine import Engine
 from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import commas
 from tieout.model.wording import counted
-from tieout.sources import csv_blocks, csv_rows, text
-from tieout.sources.csv_layout import Layout, read_rows
-from tieout.sources.delimited import UNDECODED, columns_of, decoded_layout, used_columns
+from tieout.sources import text
+from tieout.sources.delimited import UNDECODED, by_block, by_row, columns_of, decoded_layout, used_columns
+from tieout.sources.delimited.layout import Layout, read_rows
 from tieout.sources.numbered import Numbered
 from tieout.sources.spool import Spool
 from tieout.sources.table import Spec, Table, stored
@@ -66,18 +66,18 @@ def _parts(path: Path, layout: Layout, label: str, engine: Engine) -> Iterator[C
     size = path.stat().st_size
     while layout.offset < size:
         try:
-            for _, data, end in csv_blocks.blocks(path, layout, engine, f"Reading {label}"):
+            for _, data, end in by_block.blocks(path, layout, engine, f"Reading {label}"):
                 starts, count = _row_starts(data, end, layout)
                 yield partial(_block, data, end, starts, layout)
                 layout = replace(layout, offset=layout.offset + end, lines=layout.lines + count)
-        except csv_blocks.Irregular:
+        except by_block.Irregular:
             pass
         records, length = [], 0
         with _lines(path, layout) as lines:
             for record in _records(lines, layout, layout.lines + 1):
                 records.append(record)
                 length += len("".join(record.lines).encode("utf-8", "surrogateescape"))
-                if length >= csv_blocks.BLOCK_BYTES:
+                if length >= by_block.BLOCK_BYTES:
                     break
         if not records:
             return
@@ -109,7 +109,7 @@ def _records(lines: Iterator[str], layout: Layout, line: int) -> Iterator[_Recor
                 taken.clear()
             return
         except csv.Error as error:
-            fault = csv_rows.cause(error) if len(taken) == 1 else "a quote opens here and does not close properly"
+            fault = by_row.cause(error) if len(taken) == 1 else "a quote opens here and does not close properly"
             # Whole in one cell, it stays ragged in a rejects file.
             yield _Record(line, taken[:1], [taken[0].rstrip("\r\n"), *[""] * (len(layout.names) == 1)], fault)
             again.extendleft(reversed(taken[1:]))
@@ -122,7 +122,7 @@ def _table(records: Sequence[_Record], layout: Layout) -> Part:
     rows: list[list[object]] = []
     for record in records:
         cells, fault = record.cells, record.fault
-        if csv_rows.is_blank(cells, width):
+        if by_row.is_blank(cells, width):
             continue
         if UNDECODED.search("".join(record.lines)):
             cells = [UNDECODED.sub("\ufffd", cell) for cell in cells] + [""] * (len(cells) == width)
@@ -141,9 +141,9 @@ def _table(records: Sequence[_Record], layout: Layout) -> Part:
 
 def _row_starts(data: bytes, end: int, layout: Layout) -> tuple[NDArray[np.int64], int]:
     """The line that each row of a block starts on, and how many lines the block has."""
-    quotes = csv_blocks.paired_quotes(data, end, layout)
+    quotes = by_block.paired_quotes(data, end, layout)
     if quotes is None or (b"\r" in data and data.count(b"\r", 0, end) != data.count(b"\r\n", 0, end)):
-        raise csv_blocks.Irregular
+        raise by_block.Irregular
     breaks = np.flatnonzero(np.frombuffer(data, np.uint8, end - 1) == ord("\n"))
     outside = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
     return np.concatenate([[0], outside + 1]).astype(np.int64) + layout.lines + 1, len(breaks) + 1
@@ -159,8 +159,8 @@ def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> 
     try:
         if not data.isascii():
             data[:end].decode()  # or Arrow would fail to hand over a ragged row's text
-        cells = csv_blocks.cells(data, end, layout, range(len(layout.names)), set_aside)
-    except (csv_blocks.Irregular, UnicodeDecodeError):
+        cells = by_block.cells(data, end, layout, range(len(layout.names)), set_aside)
+    except (by_block.Irregular, UnicodeDecodeError):
         cells = None
     if cells is None or len(cells) + len(ragged) != len(starts):
         lines = io.StringIO(data[:end].decode("utf-8", "surrogateescape"), newline="")
@@ -169,7 +169,7 @@ def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> 
     odd, blank = _table(records, layout)
     numbers = pa.Array.from_buffers(pa.int64(), len(cells), [None, pa.py_buffer(np.delete(starts, list(ragged)))])
     own = [numbers, *(pa.nulls(len(cells), odd[name].type) for name in ("fault", "pieces"))]
-    rows = csv_blocks.without_blanks(pa.table([*own, *cells.columns], schema=odd.schema), cells.columns)
+    rows = by_block.without_blanks(pa.table([*own, *cells.columns], schema=odd.schema), cells.columns)
     return pa.concat_tables([rows, odd]), blank + len(cells) - len(rows)
 
 

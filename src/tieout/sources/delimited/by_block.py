@@ -20,7 +20,7 @@ from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, r
 from tieout.engine import Engine
 from tieout.engine.parallel import in_parallel
 from tieout.model.limits import LONGEST_ROW
-from tieout.sources.csv_layout import Layout
+from tieout.sources.delimited.layout import Layout
 from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 

@@ -12,7 +12,7 @@ from tieout.engine.sql import commas, file_literal
 from tieout.model.errors import TieoutError
 from tieout.model.limits import LONGEST_ROW, too_long
 from tieout.model.wording import counted
-from tieout.sources.csv_layout import Layout, read_rows
+from tieout.sources.delimited.layout import Layout, read_rows
 from tieout.sources.table import stored
 from tieout.sources.text import undecodable
 
