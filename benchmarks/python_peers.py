@@ -4,6 +4,7 @@ Both compare Polars frames, so each format is read in the quickest way that Pola
 """
 
 import sys
+import traceback
 from pathlib import Path
 
 import polars as pl
@@ -36,9 +37,19 @@ def are_same(tool, before, after, key):
     return comparison.matches()
 
 
-if __name__ == "__main__":
+def main():
     tool, *paths = sys.argv[1:4]
     before, after = (read(path, dates=paths[1].endswith(".parquet") and path != paths[1]).lazy() for path in paths)
     if Path(paths[0]).suffix != Path(paths[1]).suffix:  # they would report each type that differs
-        before = before.cast(after.collect_schema())
-    sys.exit(0 if are_same(tool, before, after, sys.argv[4:]) else 1)
+        wanted, had = after.collect_schema(), before.collect_schema()
+        times = [name for name, type in wanted.items() if type == pl.Datetime and had[name] == pl.String]
+        before = before.with_columns(pl.col(times).str.to_datetime()).cast(wanted)
+    return 0 if are_same(tool, before, after, sys.argv[4:]) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Exception:  # Python's own exit code would pass for a difference
+        traceback.print_exc()
+        sys.exit(2)

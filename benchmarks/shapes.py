@@ -97,7 +97,8 @@ if __name__ == "__main__":
     print_header()
     for name in arguments.work or WORK:
         for rows in arguments.rows:
-            for version in arguments.versions:
+            few = rows // WORK[name].fewer < 5000  # of which 0.1% may be none
+            for version in ("all-changed" if few and each == "after" else each for each in arguments.versions):
                 every = commands(WORK[name], rows, version, programs)
                 chosen = {t: c for t, c in every.items() if arguments.only is None or t in ("tieout", *arguments.only)}
                 title = f"{name}, {rows // WORK[name].fewer:,} rows, {version}"
