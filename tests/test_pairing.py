@@ -1,7 +1,7 @@
 """Which columns are compared with which."""
 
 import pytest
-from helpers import finding, parquet, raised, sqlite, text_file
+from helpers import finding, parquet, raised, sqlite, text_file, workbook
 
 import tieout
 
@@ -109,3 +109,8 @@ def test_a_first_row_of_words_is_a_header_only_on_some_evidence(first, changed, 
 def test_a_word_above_numbers_shows_a_header():
     before, after = (text_file(f"{names}\nAnn,12\n") for names in ("Name,Order Total", "name,order_total"))
     assert tieout.verify(before, after).verdict == "pass"
+
+
+def test_a_space_in_the_first_row_of_a_sheet_is_seen():
+    before, after = (workbook(data=[[name, "Leeds"], ["Bob", "York"]]) for name in ("Ann", "Ann "))
+    assert raised(tieout.verify(before, after)) == {"coverage"}

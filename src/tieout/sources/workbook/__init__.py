@@ -132,6 +132,7 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
         notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)),
         blank_rows=blank,
         lines=lines,
+        padded_names=header.padded(texts[index]),
         doubtful_titles=() if header.stands_out(given, texts[index + 1 :]) else titles,
     )
 
