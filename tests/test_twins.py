@@ -1,8 +1,10 @@
 """Large files that store their rows alike, which are hashed as they are stored."""
 
+import base64
 import datetime as dt
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -134,6 +136,29 @@ def test_spark_timestamps_that_polars_would_cut_differ(taken):
     )
     assert tieout.verify(before, after).verdict == "block"
     assert taken == [False]
+
+
+@pytest.mark.parametrize("first", [None, pl.String, pl.Categorical])
+def test_texts_that_a_noted_enum_lacks_differ(first, tmp_path):
+    """Arrow keeps a field's notes when rows are added to a file that Polars wrote."""
+    pl.DataFrame({"v": ["open"]}, {"v": pl.Enum(["open"])}).write_parquet("enum.parquet")
+    noted = {"ARROW:schema": base64.b64encode(pq.read_schema("enum.parquet").serialize())}
+    for state in ("paid", "void"):
+        (tmp_path / state).mkdir()
+        if first:
+            pl.DataFrame({"v": ["open"]}, {"v": first}).write_parquet(f"{state}/0.parquet")
+        rows = pa.table({"v": ["open", state]})
+        with pq.ParquetWriter(f"{state}/1.parquet", rows.schema, store_schema=False) as file:
+            file.write_table(rows)
+            file.add_key_value_metadata(noted)
+    assert tieout.verify("paid/*.parquet", "void/*.parquet").verdict == "block"
+
+
+@pytest.mark.parametrize("value", ["interval 1 day", "[interval 1 day]"])
+def test_an_interval_prints_no_panic(value, capfd):
+    duckdb.connect().sql(f"copy (select 1 as id, {value} as v) to 't.parquet'")
+    assert tieout.verify("t.parquet", "t.parquet", ignore="v").verdict == "pass"
+    assert not capfd.readouterr().err
 
 
 def test_a_column_with_the_name_of_the_row_number(taken):

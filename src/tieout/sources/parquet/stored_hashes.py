@@ -22,7 +22,7 @@ _DTYPES: dict[str, tuple[type[pl.DataType], ...]] = {
     "FLOAT": (pl.Float32,),
     "DOUBLE": (pl.Float64,),
     "DATE": (pl.Date,),
-    "VARCHAR": (pl.String, pl.Categorical, pl.Enum),
+    "VARCHAR": (pl.String, pl.Categorical),  # not Enum: any text that its noted list lacks is read as NULL
     "BLOB": (pl.Binary,),
     "UUID": (pl.Binary,),
 }
@@ -30,13 +30,15 @@ _DTYPES: dict[str, tuple[type[pl.DataType], ...]] = {
 
 def of(table: UniformTable, positions: list[int], key: list[int], engine: Engine) -> str | None:
     """A relation of k, the hash of each row's key, h, that of all the wanted cells, and its place. None if in doubt."""
+    if any(column.type.family is Family.OTHER or "INTERVAL" in column.type.sql for column in table.columns):
+        return None  # Polars panics at an interval, wanted or not, and prints its stack
     path = engine.scratch(".parquet")
     try:
         rows = pl.scan_parquet([each.absolute() for each in table.paths], glob=False, hive_partitioning=False)
         dtypes = rows.collect_schema().dtypes()
         if len(dtypes) != len(table.columns) or not all(_is_whole(table.columns[n], dtypes[n]) for n in positions):
             return None
-        cells = {n: pl.nth(n + 1).cast(pl.String) if _is_coded(dtypes[n]) else pl.nth(n + 1) for n in positions}
+        cells = {n: pl.nth(n + 1).cast(pl.String) if dtypes[n] == pl.Categorical else pl.nth(n + 1) for n in positions}
         # A seed for each column, and a last mix, or the sum would miss a swap between columns or between rows.
         seeded = {n: cells[n].hash(seed) for seed, n in enumerate(positions, 1)}
         k, h = (pl.sum_horizontal(seeded[n] for n in some).hash() if some else pl.lit(0) for some in (key, positions))
@@ -46,10 +48,6 @@ def of(table: UniformTable, positions: list[int], key: list[int], engine: Engine
         path.unlink(missing_ok=True)
         return None
     return parquet(path) if engine.value(f"select count(*) from {parquet(path)}") == table.row_count else None
-
-
-def _is_coded(dtype: pl.DataType) -> bool:
-    return dtype in (pl.Categorical, pl.Enum)
 
 
 def _is_whole(column: Column, dtype: pl.DataType) -> bool:
