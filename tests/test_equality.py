@@ -124,6 +124,11 @@ CASES = {
         ),
         [1, 5, 8],
     ),
+    "offsets that no clock has": (
+        typed(*[NOON] * 3),
+        text("2026-03-01T13:00+01", "2026-03-01T13:00+00:60", "2026-03-02T12:00+24:00"),
+        [1, 2],
+    ),
     "times from mail": (
         typed(*[NOON] * 7),
         text(

@@ -11,8 +11,8 @@ _SPELT_OUT_DAYS = (
 )
 _PAST_THE_HOUR = ":[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
 _OFFSET = (
-    "to_minutes(if(z.sign = '', 0,"
-    " (z.sign || '1')::int * (z.hours::int * 60 + coalesce(try_cast(z.minutes as int), 0))))"
+    "to_minutes(case when z.sign = '' then 0 when z.hours < '24' and z.minutes < '60'"
+    " then (z.sign || '1')::int * (z.hours::int * 60 + coalesce(try_cast(z.minutes as int), 0)) end)"
 )
 # What DB2 and SQL Server write in ways of their own.
 _EXPORTS = {
