@@ -100,6 +100,9 @@ def test_a_broken_file_is_refused_even_against_itself(fault, any_size):
         "id,\n{},\n2,x\n3,y\n",
         "{},\n2,x\n3,y\n",
         ",v\n0,{}\n1,b\n",
+        "ann{},\nbob,5\ncy,6\n",
+        ",{}\nbob,x\ncy,y\n",
+        "ann{},,\nbob,5,\ncy,6,\n",
     ],
 )
 def test_a_row_that_could_be_a_title_is_not_passed_over(template):
@@ -111,6 +114,16 @@ def test_titles_may_differ_and_are_counted():
     result = verify(text_file("Customers\nas of Monday\n" + PLAIN), text_file("Customers\nas of Friday\n" + PLAIN))
     assert result.verdict == "pass"
     assert "2 title lines above the header are not data" in notes(result)
+
+
+def test_a_lost_first_row_without_a_header_is_no_title():
+    assert verify(text_file("ann,\nbob,5\ncy,6\n"), text_file("bob,5\ncy,6\n")).verdict == "review"
+
+
+@pytest.mark.parametrize(("end", "key"), [("", None), (",", "name")])
+def test_titles_above_words_may_differ_if_they_are_bare_or_a_column_is_named(end, key):
+    before, after = (text_file(f"{day}{end}\nname,city\nAnn,Oslo\n") for day in ("Monday", "Friday"))
+    assert verify(before, after, key=key).verdict == "pass"
 
 
 def test_the_header_can_be_named():

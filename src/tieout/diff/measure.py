@@ -76,11 +76,22 @@ def _differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> 
 
 
 def _doubtful_titles(diff: Diff) -> list[Note]:
-    before, after = (input.table.doubtful_titles for input in diff.plan.inputs.values())
-    if not (before and after) or before[0] != after[0] or before == after:
+    inputs = diff.plan.inputs.values()
+    before, after = (input.table.doubtful_titles for input in inputs)
+    if before == after:
         return []
-    advice = "if they are rows of one column, say --delimiter , and if not, name the header's line with --header-row"
-    return [Note(f"The lines taken for a title differ, and were not compared; {advice}", unchecked=True)]
+    if before and after and before[0] == after[0]:
+        advice = "if they are rows of one column, say --delimiter ,"
+    elif (
+        all(input.table.store is None for input in inputs)
+        and any(input.table.doubtful_titles and not input.table.bare_titles for input in inputs)
+        and (all(header.may_be_a_row(input.names) for input in inputs) or not _header_is_evident(diff))
+    ):
+        advice = "if they are rows, add a header,"
+    else:
+        return []
+    doubt = "The lines taken for a title differ, and were not compared"
+    return [Note(f"{doubt}; {advice} and if not, name the header's line with --header-row", unchecked=True)]
 
 
 def _doubtful_headers(diff: Diff) -> list[Note]:

@@ -63,6 +63,7 @@ class Table:
     blank_rows: int = 0
     lines: Sequence[int] = ()  # of a sheet: the number of each row
     doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
+    bare_titles: bool = False  # they have no separator, and so are no rows of several columns
     padded_names: Mapping[str, str] = field(default_factory=dict)  # as written, where that was with outer spaces
     absent_is_null: bool = False  # a column that is not there is one of NULLs
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each

@@ -41,6 +41,8 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         relation=keeping(kept, table.scan()),
         notes=table.notes,
         blank_rows=table.blank_rows,
+        doubtful_titles=table.doubtful_titles,
+        bare_titles=table.bare_titles,
         padded_names=table.padded_names,
     )
 
@@ -79,6 +81,7 @@ class DelimitedTable(Table):
             store=None,
             columns=columns_of(layout),
             doubtful_titles=layout.titles if layout.doubtful else (),
+            bare_titles=not any(layout.delimiter in title for title in layout.titles),
             padded_names=header.padded(layout.names),
         )
         self.path, self.layout, self.label = path, layout, label
