@@ -45,6 +45,8 @@ _paths = cache(json.loads)
 def _canonical_batch(documents: Any, paths: Any) -> Any:
     import pyarrow as pa
 
+    if not len(documents):  # all were NULL
+        return documents
     documents, times = documents.combine_chunks(), paths[0].as_py()
     found = pa.nulls(len(documents), pa.string())
     if len(documents) >= LEAST_AT_ONCE and not _paths(times):
