@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tieout import checks, explain
+from tieout import checks
 from tieout.api.job import Job
 from tieout.checks import intent
 from tieout.diff import declarations, export, recheck
@@ -38,7 +38,10 @@ def judge(diff: Diff, result: TableResult) -> list[Finding]:
     declarations.refuse_idle(diff)
     facts = measure(diff)
     found = graded(diff, facts, diff.options, result)
-    result.causes = explain.causes(diff, facts) if diff.options.causes else []
+    if diff.options.causes and not diff.suspects.none:
+        from tieout import explain  # equal tables are spared the loading of it
+
+        result.causes = explain.causes(diff, facts)
     return found
 
 
