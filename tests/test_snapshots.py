@@ -357,3 +357,12 @@ def test_command_line_and_config(tieout_cli):
     assert tieout_cli("snapshot", table, "-k", "nope", "-o", "t.tieout").code == 2
     assert tieout_cli("snapshot", "t.tieout", "-o", "t.tieout").code == 2
     assert Path("t.tieout").read_bytes() == kept
+
+
+@pytest.mark.parametrize(
+    ("first", "below", "verdict"), [("A,b", "c,d", "review"), ("A,1", "c,2", "review"), ("A,b", "c,2", "pass")]
+)
+def test_a_first_line_that_may_be_a_row_must_not_change(first, below, verdict):
+    before, after = (text_file(f"{line}\n{below}\n") for line in (first, first.lower()))
+    taken = tieout.snapshot(before, "before.tieout")
+    assert (tieout.verify(taken, before).verdict, tieout.verify(taken, after).verdict) == ("pass", verdict)

@@ -1,8 +1,6 @@
 """Counting the differences, with the first examples of each kind."""
 
-import re
-
-from tieout.diff import keys, movements
+from tieout.diff import headers, keys, movements
 from tieout.diff.differences import ROW_SCOPE, Diff
 from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
 from tieout.engine.sql import any_of, commas, matches
@@ -95,35 +93,18 @@ def _doubtful_titles(diff: Diff) -> list[Note]:
 
 
 def _doubtful_headers(diff: Diff) -> list[Note]:
-    """Names are paired loosely, which would hide a change in the first row of two files that have no header."""
-    inputs = diff.plan.inputs.values()
-
-    def as_written(pair: Pair) -> set[str]:
-        return {i.table.padded_names.get(name := pair.columns[i.side].name, name) for i in inputs}
-
-    alike = all(pair.mapped or len(as_written(pair)) == 1 for pair in diff.plan.pairs)
-    if alike or any(input.table.store is not None for input in inputs):
-        return []
-    if all(header.may_be_a_row(input.names) for input in inputs):
-        advice = "pair those that differ with --map"
-    elif not _header_is_evident(diff):
-        advice = "say so with --header-row or --key"
-    else:
-        return []
-    doubt = "The lines taken for headers differ, and may be data"
-    return [Note(f"{doubt}; if they are names, {advice}, and if not, add a header", unchecked=True)]
+    return headers.doubts(diff.plan, lambda: _header_is_evident(diff))
 
 
 def _header_is_evident(diff: Diff) -> bool:
-    """Whether the user has named its line or a column, or it has a word above a column of numbers or dates."""
-    options, pairs, before = diff.options, diff.plan.pairs, diff.plan.inputs[BEFORE]
-    told = any(input.spec.spelling.header_row for input in diff.plan.inputs.values())
-    if told or options.key or options.cols or options.ignore or options.map:
-        return True
+    pairs, before = diff.plan.pairs, diff.plan.inputs[BEFORE]
     rows = diff.engine.rows(f"select {cells(pairs, BEFORE)} from {before.first(pairs, _ROWS_BELOW_HEADER)}")
-    # NA above numbers is as likely to be one of them.
-    names = ["" if re.fullmatch(PATTERNS[Shape.NULL_WORD], pair.name) else pair.name for pair in pairs]
-    return header.stands_out(names, [[cell or "" for cell in row] for (row,) in rows])
+    above_numbers = [
+        pair.name
+        for place, pair in enumerate(pairs)
+        if header.stands_out([pair.name], [[row[place] or ""] for (row,) in rows])
+    ]
+    return headers.is_evident(diff.plan, diff.options, above_numbers)
 
 
 def _checksum(diff: Diff, side: Side) -> str:

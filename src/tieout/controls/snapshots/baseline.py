@@ -11,6 +11,7 @@ from tieout import explain
 from tieout.controls.reading import Reader, family_of, filtered
 from tieout.controls.snapshots import hashes, take
 from tieout.controls.snapshots.sides import Sides
+from tieout.diff import headers
 from tieout.diff.compare import compare
 from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
@@ -100,11 +101,15 @@ class Baseline:
             added_columns=plan.added,
             left_out=plan.left_out,
             filtered=facts.filtered or any(input.filtered for input in inputs.values()),
-            notes=[*facts.notes, *self._remarks()],
+            notes=[*facts.notes, *self._remarks(), *headers.doubts(plan, self._header_is_evident)],
             key_origin="given" if self._options.key else "declared" if plan.key else None,
             changed_hashes=changed,
         )
         return restated, causes
+
+    def _header_is_evident(self) -> bool:
+        typed = [pair.name for pair in self._plan.pairs if self._sides.recorded(pair).read_as is not Family.TEXT]
+        return headers.is_evident(self._plan, self._options, typed)
 
     def _columns(self) -> list[ColumnFacts]:
         sides, options = self._sides, self._options

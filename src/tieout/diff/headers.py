@@ -1,0 +1,41 @@
+"""Names are paired loosely, which would hide a change in the first row of two files that have no header."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from tieout.diff.pairing import Plan
+from tieout.diff.pairs import Pair
+from tieout.equality.shapes import PATTERNS, Shape
+from tieout.model.facts import Note
+from tieout.model.options import Options
+from tieout.sources import header
+
+
+def doubts(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
+    inputs = plan.inputs.values()
+    keep_padding = all(input.spec.kind != "snapshot" for input in inputs)
+
+    def as_written(pair: Pair) -> set[str]:
+        names = [(input.table, pair.columns[input.side].name) for input in inputs]
+        return {table.padded_names.get(name, name) if keep_padding else name for table, name in names}
+
+    alike = all(pair.mapped or len(as_written(pair)) == 1 for pair in plan.pairs)
+    if alike or any(input.table.store is not None for input in inputs):
+        return []
+    if all(header.may_be_a_row(input.names) for input in inputs):
+        advice = "pair those that differ with --map"
+    elif not evident():
+        advice = "say so with --header-row or --key"
+    else:
+        return []
+    doubt = "The lines taken for headers differ, and may be data"
+    return [Note(f"{doubt}; if they are names, {advice}, and if not, add a header", unchecked=True)]
+
+
+def is_evident(plan: Plan, options: Options, above_numbers: Iterable[str]) -> bool:
+    """Whether the user has named a header's line or a column, or one of the names above numbers or dates is a word."""
+    told = any(input.spec.spelling.header_row for input in plan.inputs.values())
+    if told or plan.keyed or options.cols or options.ignore or options.map:
+        return True
+    # NA above numbers is as likely to be one of them.
+    return not all(header.may_be_a_row([n]) or re.fullmatch(PATTERNS[Shape.NULL_WORD], n) for n in above_numbers)
