@@ -161,6 +161,14 @@ def test_an_interval_prints_no_panic(value, capfd):
     assert not capfd.readouterr().err
 
 
+@pytest.mark.parametrize(("group", "shorter"), [(100, True), (1000, False)])
+def test_row_groups_that_would_not_fit_go_the_usual_way(group, shorter, taken, monkeypatch):
+    monkeypatch.setattr(stored_hashes, "MOST_ROW_GROUP_BYTES", 1 << 20)
+    file = written("t.parquet", {"v": [f"{n:2000}" for n in range(1000)]}, compression="none", row_group_size=group)
+    assert tieout.verify(file, file).verdict == "pass"
+    assert taken == [shorter]
+
+
 def test_a_column_with_the_name_of_the_row_number(taken):
     before = {"id": [1, 2], "file_row_number": [7, 7]}
     assert compared(before, before | {"file_row_number": [7, 8]}, key="id").facts.changed_rows == 1

@@ -14,7 +14,6 @@ _OUTSIDE_MB = 500  # Python, the libraries, and the batches that DuckDB does not
 _LEAST_MB_PER_THREAD = 125  # with less, DuckDB's operators run out instead of spilling
 _RESERVED_MB_PER_THREAD = 500
 _LEAST_MB_PER_ENGINE = 500
-ulimit_mb = ulimit.megabytes
 
 
 @dataclass(frozen=True)

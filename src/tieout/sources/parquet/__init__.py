@@ -17,6 +17,8 @@ from tieout.sources.parquet.arrow_schema import has_durations
 from tieout.sources.parquet.exact_types import Part
 from tieout.sources.table import Spec, Table, stored, typed_table
 
+_SMALL_FILE_BYTES = 1 << 20
+
 
 def paths_of(spec: Spec) -> list[Path]:
     return listing.find(spec).paths
@@ -73,6 +75,14 @@ class UniformTable(Table):
             self._engine.rows(f"select file_name, num_rows from parquet_file_metadata({_listed(self.paths)})")
         )
         return [0, *accumulate(counts[str(path.absolute())] for path in self.paths)]
+
+    def largest_row_group(self) -> int:
+        """About how many bytes it has once it is decoded. Small files are not asked."""
+        if not (paths := [path for path in self.paths if path.stat().st_size >= _SMALL_FILE_BYTES]):
+            return 0
+        size = "greatest(sum(total_uncompressed_size), 8 * sum(num_values))"
+        groups = f"select {size} as bytes from parquet_metadata({_listed(paths)}) group by file_name, row_group_id"
+        return int(self._engine.value(f"select max(bytes) from ({groups})") or 0)
 
     def at(self, places: str) -> Table:
         """The rows at the places in a table. DuckDB decodes no others, if there is only one file."""

@@ -8,6 +8,9 @@ from tieout.model.types import EMPTY, Column, Family
 from tieout.sources.parquet import UniformTable
 
 _PLACE = "_tieout_place"
+# Polars holds several whole row groups at a time, where DuckDB holds a page.
+MOST_ROW_GROUP_BYTES = 256 << 20
+_ROW_GROUPS_PER_THREAD = 4
 # Polars believes the Arrow types that a writer has noted in the file, and DuckDB the file's own. They must agree.
 _DTYPES: dict[str, tuple[type[pl.DataType], ...]] = {
     "BOOLEAN": (pl.Boolean,),
@@ -32,6 +35,9 @@ def of(table: UniformTable, positions: list[int], key: list[int], engine: Engine
     """A relation of k, the hash of each row's key, h, that of all the wanted cells, and its place. None if in doubt."""
     if any(column.type.family is Family.OTHER or "INTERVAL" in column.type.sql for column in table.columns):
         return None  # Polars panics at an interval, wanted or not, and prints its stack
+    room = engine.most_mb * 1_000_000 // (engine.threads * _ROW_GROUPS_PER_THREAD)
+    if table.largest_row_group() > min(MOST_ROW_GROUP_BYTES, room):
+        return None
     path = engine.scratch(".parquet")
     try:
         rows = pl.scan_parquet([each.absolute() for each in table.paths], glob=False, hive_partitioning=False)
