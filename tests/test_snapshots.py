@@ -366,3 +366,10 @@ def test_a_first_line_that_may_be_a_row_must_not_change(first, below, verdict):
     before, after = (text_file(f"{line}\n{below}\n") for line in (first, first.lower()))
     taken = tieout.snapshot(before, "before.tieout")
     assert (tieout.verify(taken, before).verdict, tieout.verify(taken, after).verdict) == ("pass", verdict)
+
+
+@pytest.mark.parametrize("template", ["{},\nbob,5\ncy,6\n", "{},\nbob,x\ncy,y\n", "name\n{}\nLee, Cy\nDo, Ed\n"])
+def test_a_title_that_may_be_a_row_must_not_change(template):
+    before, after = (text_file(template.format(name)) for name in ("ann", "zed"))
+    taken = tieout.snapshot(before, "before.tieout")
+    assert (tieout.verify(taken, before).verdict, tieout.verify(taken, after).verdict) == ("pass", "review")

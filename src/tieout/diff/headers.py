@@ -1,17 +1,43 @@
-"""Names are paired loosely, which would hide a change in the first row of two files that have no header."""
+"""Titles are skipped and names paired loosely, which would hide a change in the first rows of a file with no header."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair
 from tieout.equality.shapes import PATTERNS, Shape
 from tieout.model.facts import Note
 from tieout.model.options import Options
+from tieout.model.types import Side
 from tieout.sources import header
 
+Titles = Mapping[Side, Sequence[str]]  # those that are in doubt, or their hashes
 
-def doubts(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
+
+def doubts(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[Note]:
+    return _of_titles(plan, titles, evident) + _of_names(plan, evident)
+
+
+def _of_titles(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[Note]:
+    inputs = plan.inputs.values()
+    before, after = (tuple(titles[side]) for side in Side)
+    if before == after:
+        return []
+    if before and after and before[0] == after[0]:
+        advice = "if they are rows of one column, say --delimiter ,"
+    elif (
+        all(input.table.store is None for input in inputs)
+        and any(titles[input.side] and not input.table.bare_titles for input in inputs)
+        and (all(header.may_be_a_row(input.names) for input in inputs) or not evident())
+    ):
+        advice = "if they are rows, add a header,"
+    else:
+        return []
+    doubt = "The lines taken for a title differ, and were not compared"
+    return [Note(f"{doubt}; {advice} and if not, name the header's line with --header-row", unchecked=True)]
+
+
+def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
     inputs = plan.inputs.values()
     keep_padding = all(input.spec.kind != "snapshot" for input in inputs)
 

@@ -40,7 +40,7 @@ def measure(diff: Diff) -> Facts:
         left_out=plan.left_out,
         same_store=plan.same_store,
         filtered=before.filtered or after.filtered,
-        notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_titles(diff) + _doubtful_headers(diff))),
+        notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_headers(diff))),
         key=tuple(pair.name for pair in plan.key),
         key_origin=plan.key_origin,
         sample=f"{diff.options.sample:g}% of the keys" if diff.options.sample else None,
@@ -73,27 +73,9 @@ def _differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> 
     _changes(diff, facts, columns)
 
 
-def _doubtful_titles(diff: Diff) -> list[Note]:
-    inputs = diff.plan.inputs.values()
-    before, after = (input.table.doubtful_titles for input in inputs)
-    if before == after:
-        return []
-    if before and after and before[0] == after[0]:
-        advice = "if they are rows of one column, say --delimiter ,"
-    elif (
-        all(input.table.store is None for input in inputs)
-        and any(input.table.doubtful_titles and not input.table.bare_titles for input in inputs)
-        and (all(header.may_be_a_row(input.names) for input in inputs) or not _header_is_evident(diff))
-    ):
-        advice = "if they are rows, add a header,"
-    else:
-        return []
-    doubt = "The lines taken for a title differ, and were not compared"
-    return [Note(f"{doubt}; {advice} and if not, name the header's line with --header-row", unchecked=True)]
-
-
 def _doubtful_headers(diff: Diff) -> list[Note]:
-    return headers.doubts(diff.plan, lambda: _header_is_evident(diff))
+    titles = {side: input.table.doubtful_titles for side, input in diff.plan.inputs.items()}
+    return headers.doubts(diff.plan, titles, lambda: _header_is_evident(diff))
 
 
 def _header_is_evident(diff: Diff) -> bool:

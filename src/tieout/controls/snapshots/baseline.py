@@ -48,10 +48,10 @@ class Baseline:
     def _reduced(self, side: Side) -> Spec:
         input, key = self._sides.inputs[side], self._plan.key
         if table := self._sides.snapshots.get(side):
-            rows, titles, spec = table.rows, table.header.titles, replace(input.spec, spelling=table.header.spelling)
+            rows, spec = table.rows, replace(input.spec, spelling=table.header.spelling)
             cells = [f"key{table.header.key.index(pair.columns[side].name)}" for pair in key]
         else:
-            rows, titles, spec = self._hashed(input), take.titles(input.table), replace(input.spec, where=None)
+            rows, spec = self._hashed(input), replace(input.spec, where=None)
             cells = [f"key{place}" for place in range(len(key))]
         types = dict(self._engine.describe(rows))
         columns = [as_stored(pair.columns[side], types[cell]) for pair, cell in zip(key, cells, strict=True)]
@@ -61,7 +61,6 @@ class Baseline:
             columns=[*columns, Column(self._hash, Type.of("UBIGINT"))],
             relation=f"(select {commas(f'{cell} as {stored(n)}' for n, cell in enumerate(cells))} from {rows})",
             notes=input.notes(),
-            doubtful_titles=tuple(titles),
         )
         return replace(spec, kind="opened", target=reduced)
 
@@ -101,11 +100,15 @@ class Baseline:
             added_columns=plan.added,
             left_out=plan.left_out,
             filtered=facts.filtered or any(input.filtered for input in inputs.values()),
-            notes=[*facts.notes, *self._remarks(), *headers.doubts(plan, self._header_is_evident)],
+            notes=[*facts.notes, *self._remarks(), *headers.doubts(plan, self._titles(), self._header_is_evident)],
             key_origin="given" if self._options.key else "declared" if plan.key else None,
             changed_hashes=changed,
         )
         return restated, causes
+
+    def _titles(self) -> headers.Titles:
+        recorded = {side: table.header.titles for side, table in self._sides.snapshots.items()}
+        return {side: take.titles(input.table) for side, input in self._sides.inputs.items()} | recorded
 
     def _header_is_evident(self) -> bool:
         typed = [pair.name for pair in self._plan.pairs if self._sides.recorded(pair).read_as is not Family.TEXT]
