@@ -99,8 +99,8 @@ def test_a_folder_is_numbered_through_its_files(tmp_path, taken):
 
 
 def test_columns_are_paired_by_name_and_ignored_ones_are_not_hashed(taken):
-    before = {"id": [1, 2], "v": [5, 6], "w": [6, 5], "seen": [[1], [2]]}
-    after = {"seen": [[3], [4]], "W": [6, 5], "v": [5, 6], "id": [1, 2]}
+    before = {"id": [1, 2], "v": [5, 6], "w": [6, 5], "seen": [1, 2]}
+    after = {"seen": ["x", "y"], "W": [6, 5], "v": [5, 6], "id": [1, 2]}
     assert compared(before, after, key="id", ignore="seen").facts.changed_rows == 0
     assert compared(before, after | {"v": [6, 5], "W": [5, 6]}, key="id", ignore="seen").facts.changed_rows == 2
     assert taken == [True, True]
@@ -158,6 +158,16 @@ def test_texts_that_a_noted_enum_lacks_differ(first, tmp_path):
 def test_an_interval_prints_no_panic(value, capfd):
     duckdb.connect().sql(f"copy (select 1 as id, {value} as v) to 't.parquet'")
     assert tieout.verify("t.parquet", "t.parquet", ignore="v").verdict == "pass"
+    assert not capfd.readouterr().err
+
+
+def test_a_list_view_prints_no_panic(capfd):
+    rows = {"v": pa.array([[1]], pa.list_view(pa.int64()))}
+    try:
+        result = compared(rows, rows)
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this version of Arrow writes no list views")
+    assert result.verdict == "pass"
     assert not capfd.readouterr().err
 
 

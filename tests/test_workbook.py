@@ -102,6 +102,13 @@ def test_a_formula_is_its_saved_result():
     assert verify(with_result(0), with_result(0)).verdict == "review"  # what XlsxWriter leaves
 
 
+def test_a_cell_of_spaces_that_reads_as_empty_is_no_pass():
+    bare = edited(cell("x"), b"<t>x</t>", b"<t> </t>")
+    kept = edited(cell("x"), b"<t>x</t>", b'<t xml:space="preserve"> </t>')
+    assert verify(bare, cell(None)).verdict == "review"
+    assert verify(kept, kept).verdict == "pass"
+
+
 def test_several_sheets_need_a_choice():
     book = workbook(old=[["id", "name"], [9, "Cy"]], new=ROWS, empty=[])
     with pytest.raises(TieoutError, match=r"several sheets \(old, new\)"):

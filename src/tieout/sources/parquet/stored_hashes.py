@@ -33,8 +33,8 @@ _DTYPES: dict[str, tuple[type[pl.DataType], ...]] = {
 
 def of(table: UniformTable, positions: list[int], key: list[int], engine: Engine) -> str | None:
     """A relation of k, the hash of each row's key, h, that of all the wanted cells, and its place. None if in doubt."""
-    if any(column.type.family is Family.OTHER or "INTERVAL" in column.type.sql for column in table.columns):
-        return None  # Polars panics at an interval, wanted or not, and prints its stack
+    if any(column.type.family in (Family.OTHER, Family.NESTED) for column in table.columns):
+        return None  # Polars panics at an interval or a list view, wanted or not, and prints its stack
     room = engine.most_mb * 1_000_000 // (engine.threads * _ROW_GROUPS_PER_THREAD)
     if table.largest_row_group() > min(MOST_ROW_GROUP_BYTES, room):
         return None

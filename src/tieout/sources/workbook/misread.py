@@ -10,6 +10,9 @@ _FORMULA = _TAG + rb"f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*+"
 _NO_RESULT = re.compile(_TAG + rb'c (?![^>]*t="str")[^>]*>\s*' + _FORMULA + rb"(?!" + _TAG + rb"v>[^<])")
 _ZERO_RESULT = re.compile(_FORMULA + _TAG + rb"v>0<")
 _NEGATIVE = re.compile(rb' r="([A-Z]+)\d+"[^>]*>\s*(?:' + _FORMULA + rb")?" + _TAG + rb"v>-")
+_BARE_SPACES = re.compile(rb"t>(?<=[<:]t>)\s+</(?:\w+:)?t>")  # as openpyxl writes them; they read as nothing
+_SHARED_TEXTS = "xl/sharedStrings.xml"
+_ONLY_SPACES = "cells of nothing but spaces read as empty, and were not compared; save the workbook in another program"
 _UNCALCULATED = (
     "formulas without a saved result were not compared; open the workbook in a spreadsheet program and save it"
 )
@@ -27,6 +30,10 @@ def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
             gaps.add(_UNCALCULATED)
         if clocks and any(place(letters) in clocks for letters in set(_NEGATIVE.findall(rows))):
             gaps.add(_TOO_EARLY)
+        if _BARE_SPACES.search(rows):
+            gaps.add(_ONLY_SPACES)
+    if _SHARED_TEXTS in book.namelist() and any(map(_BARE_SPACES.search, _runs(book, _SHARED_TEXTS, b"si>"))):
+        gaps.add(_ONLY_SPACES)
     return sorted(gaps)
 
 
@@ -43,10 +50,14 @@ def part_of(book: ZipFile, sheet: str) -> str:
 
 def runs_of_rows(book: ZipFile, sheet: str) -> Iterator[bytes]:
     """The sheet's XML, in runs of whole rows."""
-    with book.open(part_of(book, sheet)) as xml:
+    return _runs(book, part_of(book, sheet), b"row>")
+
+
+def _runs(book: ZipFile, part: str, end: bytes) -> Iterator[bytes]:
+    with book.open(part) as xml:
         unread = b""
         while block := xml.read(1 << 22):
-            rows, _, unread = (unread + block).rpartition(b"row>")
+            rows, _, unread = (unread + block).rpartition(end)
             yield rows
 
 
