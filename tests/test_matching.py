@@ -4,6 +4,7 @@ import pytest
 from helpers import finding, parquet, raised, sqlite, text_file
 
 import tieout
+from tieout.diff import keys
 
 pytestmark = pytest.mark.usefixtures("any_size")
 
@@ -84,3 +85,9 @@ def test_files_that_share_most_of_their_lines(before, after, expected):
 def test_a_ragged_line_is_named_whether_or_not_both_files_have_it(before):
     with pytest.raises(tieout.TieoutError, match="line 902"):
         tieout.verify(lines(*before), lines("900\n"), key="id")
+
+
+def test_the_widest_bitmap_of_keys_is_one_that_the_engine_takes(monkeypatch):
+    monkeypatch.setattr(keys, "_SPARSEST_BITMAP", 10**12)
+    table = parquet({"id": [1, 2, 2]})
+    assert tieout.verify(table, table, key="id").facts.repeats.before == 1

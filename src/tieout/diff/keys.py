@@ -12,7 +12,7 @@ from tieout.model.types import EXACT, TEMPORAL, Family, Side
 BEFORE, AFTER = Side
 LEAST_ROWS_FOR_BITMAP = 100_000
 _SPARSEST_BITMAP = 16  # bits for each row
-_MOST_BITS = 10**9
+_MOST_BITS = 10**9 - 2  # DuckDB refuses a wider range
 _SAMPLE_ROWS = 10_000
 _MOST_CANDIDATES = 3
 _KEY_FAMILIES = EXACT | TEMPORAL | {Family.TEXT, Family.UUID, Family.BINARY}
