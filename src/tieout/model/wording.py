@@ -45,16 +45,17 @@ def shown(value: str | None, against: str | None = None) -> str:
     if value is None:
         return "NULL"
     if len(value) > _LONGEST_VALUE:
-        departs = next(
-            (n for n, (a, b) in enumerate(zip(value, against or "", strict=False)) if a != b),
-            len(against or ""),
-        )
-        start = max(0, min(departs - 20, len(value) - _LONGEST_VALUE))
+        start = max(0, min(shared_start(value, against or "") - 20, len(value) - _LONGEST_VALUE))
         end = start + _LONGEST_VALUE
         value = "…" * (start > 0) + value[start:end] + "…" * (end < len(value))
     if _NEEDS_NO_QUOTES.fullmatch(value) and value != "NULL":
         return value
     return json.dumps(value, ensure_ascii=False) if not value.isprintable() or '"' not in value else f"'{value}'"
+
+
+def shared_start(one: str, other: str) -> int:
+    """How many characters two texts have in common before they differ."""
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def shown_key(cells: Sequence[str | None]) -> str:

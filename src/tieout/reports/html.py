@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from itertools import accumulate, pairwise
-from os.path import commonprefix
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -97,6 +96,6 @@ def _parts(value: str | None, against: str | None) -> tuple[str, str, str]:
     own, other = wording.shown(value, against), wording.shown(against, value)
     if value is None or against is None:
         return "", own, ""
-    start = len(commonprefix([own, other]))  # noqa: RUF071 (these are not paths)
-    end = len(own) - len(commonprefix([own[start:][::-1], other[start:][::-1]]))  # noqa: RUF071
+    start = wording.shared_start(own, other)
+    end = len(own) - wording.shared_start(own[start:][::-1], other[start:][::-1])
     return own[:start], own[start:end], own[end:]
