@@ -380,7 +380,7 @@ def test_an_api_in_a_config_and_on_either_side(api):
 
 @pytest.mark.parametrize("paginator", [{"type": "page_number"}, OFFSET], ids=lambda paginator: paginator["type"])
 @pytest.mark.parametrize("gap", [[], Reply({}, status=404)], ids=["empty", "not found"])
-@pytest.mark.parametrize("length", [1, paging.PAGES_PAST_THE_END])
+@pytest.mark.parametrize("length", [1, 3, 4, 64])
 def test_an_empty_page_in_the_middle_is_not_taken_for_the_end(api, paginator, gap, length):
     def served(*pages):
         def answer(request):
@@ -396,3 +396,23 @@ def test_an_empty_page_in_the_middle_is_not_taken_for_the_end(api, paginator, ga
     result = served(posts(1, 2), posts(3), *[gap] * length, posts(8))
     assert (result.verdict, raised(result)) == ("review", {"coverage"})
     assert "more records after an empty page" in said(result)
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        [posts(1, 2), posts(3, 4), *[[]] * 300, *[posts(8)] * 300],
+        [posts(1), posts(2, 3), posts(4), *[[]] * 77, posts(8)],
+    ],
+    ids=["many pages follow", "uneven pages"],
+)
+def test_nor_is_a_long_gap(api, pages):
+    api.answer = lambda request: dict(enumerate(pages, 1)).get(int(request.query["page"]), [])
+    assert "more records after an empty page" in said(verify(api.source("page_number"), table(1, 2, 3, 4)))
+
+
+def test_a_throttled_look_past_the_end_is_made_again(api):
+    api.sends(posts(1, 2), [], Reply(status=429), posts(8))
+    result = verify(api.source(OFFSET), table(1, 2))
+    assert result.verdict == "review"
+    assert api.requests[-1].query == api.requests[-2].query

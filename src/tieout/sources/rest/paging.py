@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tieout.model.errors import TieoutError
+from tieout.model.wording import counted
 from tieout.sources.rest import urls
 from tieout.sources.rest.client import Client
 from tieout.sources.rest.endpoints import Paginator, Resource
@@ -13,7 +14,9 @@ from tieout.sources.rest.transport import Response
 MOST_PAGES = 1_000_000
 MOST_EMPTY_PAGES = 1000  # in a row
 MOST_ALIKE_PAGES = 100  # in a row, with the same keys
-PAGES_PAST_THE_END = 3  # that are tried where nothing but an empty page says that the records have ended
+# Where nothing but an empty page says that the records have ended, pages this far beyond it are tried.
+PAGES_PAST_THE_END = (1, 2, 3, *(2**n for n in range(2, 11)))
+PAGES_PAST_A_FILTER = 100  # and each of this many, if the pages were of uneven length
 _PAGE_SIZES = (10, 20, 25, 30)  # and every multiple of 50
 _NAME_IT = "name the paginator, or single_page"
 
@@ -45,6 +48,7 @@ class Walk:
         self.received = 0
         self.ended = False
         self.doubts: list[str] = []
+        self._tried_past_the_end = 0
 
     @property
     def pages(self) -> int:
@@ -114,12 +118,14 @@ class Walk:
     def _look_past_the_end(self) -> None:
         """An API that filters after it pages can give an empty page, or none, before its last."""
         empty = bool(self._sizes) and not self._sizes[-1]
-        for ahead in range(1, PAGES_PAST_THE_END + 1):
+        filters = len(set([size for size in self._sizes if size][:-1])) > 1
+        for ahead in sorted({*PAGES_PAST_THE_END, *range(1, PAGES_PAST_A_FILTER * filters + 1)}):
             page = self._peek(self._counted_url(ahead - (empty and self._how.type == "page_number")))
             if page and page.records:
                 if not self._was_read(page):
                     self.doubts.append("there are more records after an empty page, and they were not read")
                 return
+            self._tried_past_the_end += 1
 
     def _was_read(self, page: Page) -> bool:
         """An API that counts from 1 may take page 0 for its first page, its last, or all of them."""
@@ -148,6 +154,8 @@ class Walk:
     def _peek(self, url: str) -> Page | None:
         """A page that should not exist."""
         response = self._client.get(url, once=True)
+        if response.is_throttled and (response := self._client.get(url)).is_throttled:  # it says nothing of the page
+            raise self._client.refusal(response)
         try:
             return self._page(response) if 200 <= response.status < 300 else None
         except TieoutError:
@@ -264,4 +272,5 @@ class Walk:
             return f"{style}; its total, {where}, is {self.total:,}"
         if self._page_totals or self._totals:
             return f"{style}; it counts its pages, but gives no total of records"
-        return f"{style}; it gives no total" + f" {where}" * bool(place)
+        tried = f", and {counted(self._tried_past_the_end, 'page')} past its end had no records"
+        return f"{style}; it gives no total" + f" {where}" * bool(place) + tried * bool(self._tried_past_the_end)

@@ -36,6 +36,10 @@ class Response:
     body: bytes
     attempts: int
 
+    @property
+    def is_throttled(self) -> bool:
+        return self.status == 429 or (self.status in (403, 503) and "Retry-After" in self.headers)
+
 
 class Transport(logging.Filter):
     """Use it in a `with` block. Meanwhile it keeps the secrets that it was told out of urllib3's log."""
