@@ -337,6 +337,7 @@ def test_damaged_and_newer_files_are_refused(tieout_cli):
     flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in (100, whole.index(b"PAR1") + 40)]
     files = [text_file(content, ".tieout") for content in (b"", b"id\n1\n", whole[:-30], *flipped)]
     files += [rewritten(SAMPLE, timezone=[]), rewritten(SAMPLE, titles=None), rewritten(SAMPLE, taken=None)]
+    files += [rewritten(SAMPLE, padded_names=[])]
     for file in (*files, rewritten(SAMPLE, rows=4), rewritten(SAMPLE, columns=[1]), rewritten(SAMPLE, key=["x"])):
         outcome = tieout_cli("compare", file, table)
         assert (outcome.code, "is damaged, or is not a snapshot" in outcome.err) == (2, True)
@@ -366,6 +367,14 @@ def test_a_first_line_that_may_be_a_row_must_not_change(first, below, verdict):
     before, after = (text_file(f"{line}\n{below}\n") for line in (first, first.lower()))
     taken = tieout.snapshot(before, "before.tieout")
     assert (tieout.verify(taken, before).verdict, tieout.verify(taken, after).verdict) == ("pass", verdict)
+
+
+@pytest.mark.parametrize(("below", "verdict"), [("c,d", "review"), ("c,2", "pass")])
+def test_nor_in_its_outer_spaces(below, verdict):
+    bare, padded = (text_file(f"{line}\n{below}\n") for line in ("a,b", "a ,b"))
+    for one, other in ((bare, padded), (padded, bare)):
+        taken = tieout.snapshot(one, fresh(".tieout"))
+        assert (tieout.verify(taken, one).verdict, tieout.verify(other, taken).verdict) == ("pass", verdict)
 
 
 @pytest.mark.parametrize("template", ["{},\nbob,5\ncy,6\n", "{},\nbob,x\ncy,y\n", "name\n{}\nLee, Cy\nDo, Ed\n"])

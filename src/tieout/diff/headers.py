@@ -39,11 +39,10 @@ def _of_titles(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[
 
 def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
     inputs = plan.inputs.values()
-    keep_padding = all(input.spec.kind != "snapshot" for input in inputs)
 
     def as_written(pair: Pair) -> set[str]:
         names = [(input.table, pair.columns[input.side].name) for input in inputs]
-        return {table.padded_names.get(name, name) if keep_padding else name for table, name in names}
+        return {table.padded_names.get(name, name) for table, name in names}
 
     alike = all(pair.mapped or len(as_written(pair)) == 1 for pair in plan.pairs)
     if alike or any(input.table.store is not None for input in inputs):

@@ -51,6 +51,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
         spelling=Spelling(decimal_mark=input.spec.spelling.decimal_mark, date_order=input.spec.spelling.date_order),
         titles=titles(input.table),
         notes=input.notes() + notes,
+        padded_names=dict(input.table.padded_names),
     )
     snapshot.write(path, header, hashed.file)
     return header
