@@ -14,6 +14,7 @@ from tieout.sources.sqlite import ranges
 LATE_CELLS = [
     *("null", "''", "'5'", "5", "5.0", "1e999", "0.1 + 0.2", "-9223372036854775808", "x''", "x'35'", "'Zoë'", "' '"),
     *("char(30)", "char(31)", "'a' || char(30)", "'a' || char(0) || 'b'", "cast(x'ff' as text)"),
+    *("char(9)", "char(30, 32)", "char(1114111)", "char(1114111, 97)"),
 ]
 ROWS = "with n(i) as (select 1 union all select i + 1 from n where i < 20) select i, i, '', null, i / 3.0 from n"
 

@@ -20,7 +20,7 @@ from tieout.sources.table import Retyped, Spec
 
 def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff:
     specs = dict(zip(Side, (before, after), strict=True))
-    tables = {side: sources.open_table(spec, engine, lazily=True) for side, spec in specs.items()}
+    tables = dict(zip(Side, sources.open_both(before, after, engine), strict=True))
     while True:
         with suppress(Retyped):
             inputs = {side: Input(side, specs[side], options, engine, tables[side]) for side in Side}

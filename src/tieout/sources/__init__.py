@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,31 @@ def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
         if not lazily:
             table.fetch()
         return table
+
+
+def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table]:
+    """Lazily, and at the same time if either can be opened aside. Where both fail, the error is `before`'s."""
+    first, second = (partial(open_table, spec, engine, lazily=True) for spec in (before, after))
+    aside = [not isinstance(s.target, Table) and registry.kind(s.kind).opens_aside(s, engine) for s in (before, after)]
+    if engine.threads == 1 or not any(aside):
+        return first(), second()
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            if aside[1]:
+                coming = pool.submit(second)
+                return first(), coming.result()
+            coming = pool.submit(first)
+            try:
+                table = second()
+            except Exception:
+                coming.result()
+                raise
+            return coming.result(), table
+        except KeyboardInterrupt:
+            engine.interrupt()
+            raise
 
 
 @contextmanager

@@ -71,9 +71,8 @@ class Cells:
         self._beyond_doubles: set[int] = set()
 
     def add_rows(self, rows: Iterator[Sequence[Any]], width: int) -> None:
-        # One flat list, in which no row lives long enough to busy the garbage collector.
-        while flat := list(chain.from_iterable(islice(rows, BATCH_CELLS // width + 1))):
-            self.add(len(flat) // width, (flat[position::width] for position in range(width)))
+        for count, columns in batches(rows, width):
+            self.add(count, columns)
 
     def add(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
         self.add_split(rows, map(split, columns))
@@ -103,6 +102,13 @@ class Cells:
             selected.append(f"{value} as {stored(position)}")
         rows = self._spool.relation() if self._spool.parts else "range(0)"
         return columns, f"(select {commas(selected)} from {rows})"
+
+
+def batches(rows: Iterator[Sequence[Any]], width: int) -> Iterator[tuple[int, Iterator[list[Any]]]]:
+    """For each batch, its number of rows and its columns."""
+    # One flat list, in which no row lives long enough to busy the garbage collector.
+    while flat := list(chain.from_iterable(islice(rows, BATCH_CELLS // width + 1))):
+        yield len(flat) // width, (flat[position::width] for position in range(width))
 
 
 def split(cells: Sequence[Any], types: set[type] | None = None) -> dict[str, pa.Array]:

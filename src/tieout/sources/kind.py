@@ -44,6 +44,10 @@ class Kind:
         """Where it only names a source of another kind, that one's mapping form."""
         return None
 
+    def opens_aside(self, spec: Spec, engine: Engine) -> bool:
+        """Whether another thread may open it: that runs no query in the engine, and leaves it memory and a core."""
+        return False
+
     def paths_of(self, spec: Spec) -> list[Path]:
         """Where its rows are. A file that is listed need not exist."""
         return [spec.path]

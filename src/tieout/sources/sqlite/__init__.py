@@ -24,6 +24,11 @@ def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None =
         return _read(database, spec, engine, around)
 
 
+def opens_aside(spec: Spec, engine: Engine) -> bool:
+    """A query could run on without end, after the other side has failed."""
+    return "query" not in spec.settings
+
+
 def paths_of(spec: Spec) -> list[Path]:
     return [spec.path, Path(f"{spec.path.resolve()}-wal")]
 
@@ -43,6 +48,7 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
             database.execute("pragma query_only = on")
             ((page_size, pages),) = database.execute("select * from pragma_page_size, pragma_page_count")
             database.execute(f"pragma threads = {engine.threads:d}")  # for sorting, by which it groups
+            database.execute("pragma cache_size = -16000")  # in kB; a range of rows is read more than once
             database.set_authorizer(_only_reading if confinement.is_active() else None)
             database.set_progress_handler(lambda: engine.interrupted, 1_000_000)  # lets Ctrl-C in during a long query
             # SQLite notices a page that is missing, but reads zeros for the end of one.

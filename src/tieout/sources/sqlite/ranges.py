@@ -5,6 +5,7 @@ Reals, which SQLite would print rounded, and columns of several types come as Py
 """
 
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -22,10 +23,14 @@ FIRST_ROWS = 1000  # read as objects, to learn the types
 _SEPARATOR, _NULL = "\x1f", "\x1e"
 # Numbers sort before all text, and bytes after it. To compare takes a fraction of the time of typeof().
 _IS_OF_TYPE = {
-    "": "0",
-    "i": "+{0} < '' collate binary",  # a real then fails to be read as an integer
-    "s": f"+{{0}} >= '' collate binary and +{{0}} < x'' collate binary and +{{0}} <> '{_NULL}' collate binary",
+    "": ["0"],
+    "i": ["+{0} < '' collate binary"],  # a real then fails to be read as an integer
+    "s": [
+        "+{0} collate binary between ' ' and '\U0010ffff'",  # nearly all text, with one look at the cell
+        f"typeof({{0}}) = 'text' and +{{0}} <> '{_NULL}' collate binary",
+    ],
 }
+_ROW_BY_ROW = threading.Lock()  # two threads would hand Python's own lock to and fro for each row
 Column = dict[str, pa.Array]
 
 
@@ -96,22 +101,26 @@ def _ranges(database: sqlite3.Connection, table: str, size: int) -> Iterator[_Ra
 
 
 def _fetched(database: sqlite3.Connection, part: _Range, columns: Sequence[str]) -> list[Column]:
-    flat = list(chain.from_iterable(database.execute(f"select {commas(columns)} from {part.rows}"))) if columns else []
-    return [cells.split(flat[place :: len(columns)]) for place in range(len(columns))]
+    if not columns:
+        return []
+    with _ROW_BY_ROW:
+        flat = list(chain.from_iterable(database.execute(f"select {commas(columns)} from {part.rows}")))
+        return [cells.split(flat[place :: len(columns)]) for place in range(len(columns))]
 
 
 def _joined(database: sqlite3.Connection, part: _Range, letters: dict[str, str]) -> dict[str, _Joined]:
     """A cell of another type becomes one separator too many. Nothing where this passes one of SQLite's limits."""
-    aggregates = commas(
-        f"cast(group_concat(case when {column} is null then '{_NULL}' when {_IS_OF_TYPE[letter].format(column)}"
-        f" then {column} else '{_SEPARATOR}' end, '{_SEPARATOR}') as blob)"
-        for column, letter in letters.items()
-    )
+    aggregates = commas(f"cast(group_concat({_field(*each)}, '{_SEPARATOR}') as blob)" for each in letters.items())
     try:
         found = database.execute(f"select {aggregates} from {part.rows}").fetchone() if letters else ()
     except (sqlite3.OperationalError, sqlite3.DataError):
         return {}
     return {column: _Joined(letters[column], text or b"") for column, text in zip(letters, found, strict=True)}
+
+
+def _field(column: str, letter: str) -> str:
+    own = " ".join(f"when {test.format(column)} then {column}" for test in _IS_OF_TYPE[letter])
+    return f"case {own} when {column} is null then '{_NULL}' else '{_SEPARATOR}' end"
 
 
 def _split(joined: _Joined, count: int) -> Column:

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, islice
 from typing import Any
 from xml.etree import ElementTree
@@ -23,13 +23,15 @@ from tieout.model.facts import Note
 from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
 from tieout.sources import header
-from tieout.sources.cells import BATCH_CELLS, Cells, split
+from tieout.sources.cells import Cells, batches, split
 from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
 from tieout.sources.workbook import misread, sheet_size
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
 _MOST_WHOLE = 2**53
+_SHARES_OF_MEMORY = 4  # a sheet that is read beside another source may take one
+_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError)
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -51,8 +53,18 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     return table
 
 
+def opens_aside(spec: Spec, engine: Engine) -> bool:
+    with suppress(TieoutError, OSError, *_DAMAGE), _unzipped(spec) as book:  # else opening it says what is wrong
+        share = engine.most_mb // _SHARES_OF_MEMORY
+        return all(sheet_size.surely_fits(book, sheet.attrib["name"], share) for sheet in misread.sheets(book))
+    return False
+
+
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
     """The sheets that hold anything. To tell costs a parse, which the usual workbook, of one sheet, is spared."""
+    with suppress(*_DAMAGE), _unzipped(spec) as packed:
+        if len(sheets := misread.sheets(packed)) == 1:
+            return [sheets[0].attrib["name"]]
     with _opened(spec) as book:
         names, load = _sheet_names(book), partial(_sheet, book, spec, engine)
         later = [name for name in names[1:] if load(name).height]
@@ -60,15 +72,21 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 
 
 @contextmanager
+def _unzipped(spec: Spec) -> Iterator[zipfile.ZipFile]:
+    with zipfile.ZipFile(spec.existing_file()) as book:
+        parts = book.infolist()
+        check_growth(spec.label, sum(p.compress_size for p in parts), sum(p.file_size for p in parts))
+        yield book
+
+
+@contextmanager
 def _opened(spec: Spec) -> Iterator[CalamineWorkbook]:
     try:
+        with suppress(zipfile.BadZipFile), _unzipped(spec):  # else the reader says what is wrong
+            pass
         with spec.existing_file().open("rb") as file:
-            with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as book:  # else the reader says what is wrong
-                parts = book.infolist()
-                check_growth(spec.label, sum(p.compress_size for p in parts), sum(p.file_size for p in parts))
-            file.seek(0)
             yield CalamineWorkbook.from_filelike(file)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError) as error:
+    except (CalamineError, *_DAMAGE) as error:
         raise failure(f"cannot read {spec.label} as an .xlsx workbook", error) from error
 
 
@@ -113,13 +131,13 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
     if index is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
 
-    cells, blank, lines = Cells(engine), 0, array("q")
-    numbered = enumerate(chain(head[index + 1 :], rows), (spec.spelling.header_row or 1) + index + 1)
-    while batch := list(islice(numbered, BATCH_CELLS // len(head[index]) + 1)):
-        filled = {line: row for line, row in batch if any(row) or row.count(None) + row.count("") < len(row)}
-        blank += len(batch) - len(filled)
-        lines.extend(filled)
-        cells.add_split(len(filled), map(_split, zip(*filled.values(), strict=True)))
+    cells, lines = Cells(engine), array("q")
+    first = line = (spec.spelling.header_row or 1) + index + 1
+    for count, batch in batches(chain(head[index + 1 :], rows), len(head[index])):
+        filled, arrays = _without_blank_rows(count, list(map(_split, batch)))
+        lines.extend(pc.add(filled, line).to_pylist())
+        cells.add_split(len(filled), arrays)
+        line += count
 
     given = [name.strip() for name in texts[index]]
     columns, relation = cells.table(distinct_names(given), Typing.UNTYPED)
@@ -130,11 +148,20 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
         columns=[columns[position] for position in kept],
         relation=keeping(kept, relation),
         notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)),
-        blank_rows=blank,
+        blank_rows=line - first - len(lines),
         lines=lines,
         padded_names=header.padded(texts[index]),
         doubtful_titles=() if header.stands_out(given, texts[index + 1 :]) else titles,
     )
+
+
+def _without_blank_rows(count: int, columns: list[dict[str, pa.Array]]) -> tuple[pa.Array, list[dict[str, pa.Array]]]:
+    """The places of the other rows, and their cells."""
+    masks = (each.is_valid() for column in columns for each in column.values())
+    filled = pc.indices_nonzero(reduce(pc.or_, masks, pa.repeat(False, count)))
+    if len(filled) < count:
+        columns = [{letter: each.take(filled) for letter, each in column.items()} for column in columns]
+    return filled, columns
 
 
 def _split(cells: Sequence[Any]) -> dict[str, pa.Array]:

@@ -7,6 +7,7 @@ from zipfile import ZipFile
 
 _TAG = rb"<(?:\w+:)?"
 _FORMULA = _TAG + rb"f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*+"
+_MAYBE_FORMULA = re.compile(rb"f(?<=[<:]f)")  # quick to search for, as it starts with a rare letter
 _NO_RESULT = re.compile(_TAG + rb'c (?![^>]*t="str")[^>]*>\s*' + _FORMULA + rb"(?!" + _TAG + rb"v>[^<])")
 _ZERO_RESULT = re.compile(_FORMULA + _TAG + rb"v>0<")
 _NEGATIVE = re.compile(rb' r="([A-Z]+)\d+"[^>]*>\s*(?:' + _FORMULA + rb")?" + _TAG + rb"v>-")
@@ -26,7 +27,7 @@ def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
     unreliable = [_NO_RESULT, *[_ZERO_RESULT] * (b'fullCalcOnLoad="1"' in contents)]
     gaps = set()
     for rows in runs_of_rows(book, sheet):
-        if (b"<f" in rows or b":f" in rows) and any(pattern.search(rows) for pattern in unreliable):
+        if _MAYBE_FORMULA.search(rows) and any(pattern.search(rows) for pattern in unreliable):
             gaps.add(_UNCALCULATED)
         if clocks and any(place(letters) in clocks for letters in set(_NEGATIVE.findall(rows))):
             gaps.add(_TOO_EARLY)
@@ -37,9 +38,12 @@ def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
     return sorted(gaps)
 
 
+def sheets(book: ZipFile) -> list[ElementTree.Element]:
+    return ElementTree.fromstring(book.read("xl/workbook.xml")).findall(".//{*}sheet")
+
+
 def part_of(book: ZipFile, sheet: str) -> str:
-    sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-    links = {each.get("name"): value for each in sheets for key, value in each.items() if key.endswith("}id")}
+    links = {each.get("name"): value for each in sheets(book) for key, value in each.items() if key.endswith("}id")}
     targets = {
         each.get("Id"): each.attrib["Target"]
         for each in ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))

@@ -18,14 +18,19 @@ def is_a_concern(megabytes: int) -> bool:
     return megabytes * 1_000_000 < _MOST_CELLS * (_BYTES_PER_CELL + _MORE_IF_FILLED)
 
 
-def check(book: ZipFile, sheet: str, label: str, megabytes: int) -> None:
-    part, room = book.getinfo(part_of(book, sheet)), megabytes * 1_000_000
+def surely_fits(book: ZipFile, sheet: str, megabytes: int) -> bool:
+    part = book.getinfo(part_of(book, sheet))
     with book.open(part) as xml:
         stated = _DIMENSION.search(xml.read(1 << 12))
     # What a sheet states includes cells that only have a format, so it can just spare the count.
     most = max(part.file_size // _LEAST_XML_PER_CELL, (place(stated[1]) + 1) * int(stated[2]) if stated else 0)
-    if most * (_BYTES_PER_CELL + _MORE_IF_FILLED) <= room:
+    return most * (_BYTES_PER_CELL + _MORE_IF_FILLED) <= megabytes * 1_000_000
+
+
+def check(book: ZipFile, sheet: str, label: str, megabytes: int) -> None:
+    if surely_fits(book, sheet, megabytes):
         return
+    room = megabytes * 1_000_000
     filled = width = height = 0
     for rows in runs_of_rows(book, sheet):
         if cells := _FILLED.findall(rows):
