@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pytest
 from helpers import duck, parquet, raised
 
@@ -60,6 +61,13 @@ def test_a_file_that_the_program_has_open(shop):
         assert database.sql("show databases").fetchall() == attached
     with duckdb.connect(shop, read_only=True):
         assert verify(f"duckdb:{shop}:t", f"duckdb:{shop}:w").verdict == "pass"
+
+
+def test_a_time_beyond_all_range_is_not_taken_for_null():
+    with duckdb.connect("far.duckdb") as database:
+        database.from_arrow(pa.table({"id": [1], "v": pa.array([2**62], pa.timestamp("s"))})).create("t")
+    with pytest.raises(TieoutError, match="Could not convert"):
+        verify("duckdb:far.duckdb:t", duck("create table t as select 1 as id, null::timestamp as v"), key="id")
 
 
 NEIGHBOURS = [

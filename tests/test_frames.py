@@ -118,6 +118,8 @@ def test_an_empty_frame(library):
         (pd.DataFrame(), "no columns"),
         (pl.LazyFrame(COLUMNS).select("z"), "cannot read"),
         (np.ones(2), "is not a source"),
+        (pa.table({"v": pa.array([2**62], pa.timestamp("s"))}), "out of bounds timestamp"),
+        (pa.table({"v": pa.array([1]).view(pa.date64())}), "would lose data"),
     ],
 )
 def test_what_is_no_table_is_refused(source, message):

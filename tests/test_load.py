@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pytest
 import servers
@@ -303,6 +304,15 @@ def test_a_file_without_rows_is_reported_as_such(lite):
     assert "has no rows" in load("", lite).meaning
     with pytest.raises(tieout.TieoutError, match="is empty"):
         tieout.load(text_file(""), lite.target, contract=PLAIN)
+
+
+def test_duckdb_may_download_no_extension(request):
+    db = Database("duckdb", request)
+    db.run("create table t (id bigint, n bigint, may bool default current_setting('autoinstall_known_extensions'))")
+    load("1,1", db)
+    with duckdb.connect(db.path):  # the program's own connection keeps its settings
+        assert load("2,2", db, dry_run=True).verdict == load("2,2", db).verdict == "pass"
+    assert db.rows("id, may") == [("1", "False"), ("2", "True")]
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "duckdb"])

@@ -45,6 +45,26 @@ def test_the_smallest_difference_is_seen(type, value, neighbour):
     assert verify(column(value, type), column(neighbour, type)).verdict == "block"
 
 
+def marked_as_utc(path):
+    """As many writers mark every time of day."""
+    stored, mark = Path(path).read_bytes(), b"\x7c\x12\x1c"  # a TimeType whose isAdjustedToUTC is false, in Thrift
+    assert stored.count(mark) == 1
+    Path(path).write_bytes(stored.replace(mark, b"\x7c\x11\x1c"))
+    return path
+
+
+@pytest.mark.parametrize(("unit", "store_schema"), [("ns", False), ("ns", True), ("us", True)])
+def test_a_time_of_day_that_is_marked_as_utc(unit, store_schema):
+    one, two = (marked_as_utc(column(value, pa.time64(unit), store_schema=store_schema)) for value in (1, 2))
+    assert verify(one, two).verdict == "block"
+    assert verify(one, column(1, pa.time64(unit))).verdict == "pass"
+
+
+def test_a_filter_sees_the_nan_that_statistics_leave_out():
+    before, after = (parquet({"id": [1, 2], "v": [1.0, value]}) for value in (1.0, float("nan")))
+    assert verify(before, after, key="id", where="v <> 1 or id = 1").stats["rows_after"] == 2
+
+
 def test_a_duration_has_its_unit():
     assert verify(column(1, pa.duration("s")), column(1000, pa.duration("ms"))).verdict == "pass"
     assert verify(column(1, pa.duration("s")), column(1, pa.duration("ms"))).verdict == "block"

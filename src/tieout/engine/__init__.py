@@ -18,14 +18,15 @@ from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
 from tieout.model.limits import DEEPEST_QUERY, too_deep
 
-__all__ = ["Engine", "Progress", "failure", "hide_progress_bar", "running"]
+__all__ = ["OFFLINE", "Engine", "Progress", "failure", "hide_progress_bar", "running"]
 
 T = TypeVar("T")
 _LEAST_MEMORY_MB = 1200
 _FRUGAL_MEMORY_MB = 500  # for a job that holds much outside the engine
 _MEMORY_PER_THREAD_MB = 256
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}  # or DuckDB downloads what a file or a query needs
 _SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
+    **OFFLINE,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "preserve_insertion_order": False,
@@ -101,6 +102,7 @@ class Engine:
         self.has_room_beside = self.threads == room.cores and most_mb >= _LEAST_MEMORY_MB and not ulimit.megabytes()
         hide_progress_bar(self.connection, measure=self._progress is not None)
         fixed = f"set threads = {self.threads}; set TimeZone = 'UTC'; set Calendar = 'gregorian';"
+        fixed += "set parquet_can_have_nan = true;"  # a file's statistics leave NaN out, and filters would trust them
         self.run(fixed + confinement.duckdb_settings(self.folder))
 
     def __exit__(

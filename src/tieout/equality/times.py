@@ -2,7 +2,7 @@
 
 from tieout.engine.sql import case, let, literal, matches
 from tieout.equality.shapes import CLOCK, MAIL, NUMERIC_DAYS, ZONE, Reading, Shape, patterns
-from tieout.model.types import ZONED, Type
+from tieout.model.types import ZONED, Family, Type
 
 _SPELT_OUT_DAYS = (
     *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"),
@@ -43,8 +43,10 @@ def of_typed(value: str, type: Type, zone: str | None) -> str:
     if type.sql.endswith("_NS"):
         floor = f"make_timestamp((epoch_ns({value}) - {_nanos(value)}) // 1000)"
         moment = f"if(isfinite({value}::timestamp_ns), {floor}, {value}::varchar::timestamp)"
+    elif type.family is Family.DATE:  # one beyond the range of timestamps is then compared as its text
+        moment = f"try_cast({value} as timestamp)"
     else:
-        moment = _utc(value) if is_zoned(type) else f"try_cast({value} as timestamp)"
+        moment = _utc(value) if is_zoned(type) else f"{value}::timestamp"
     return moment if is_zoned(type) else in_zone(moment, zone)
 
 

@@ -56,6 +56,11 @@ def _plain(type: pa.DataType, duration: pa.DataType) -> pa.DataType:
         return pa.float32()
     if pa.types.is_duration(type):
         return duration
+    # Arrow's casts refuse a value that does not fit, where DuckDB would cut it or take it in unchecked.
+    if pa.types.is_date64(type):
+        return pa.date32()
+    if pa.types.is_timestamp(type) and type.unit in ("s", "ms"):
+        return pa.timestamp("us", type.tz)
     if pa.types.is_dictionary(type) and not pa.types.is_string_view(type.value_type):  # which Arrow cannot unpack
         return _plain(type.value_type, duration)
     inner = [type.field(n).with_type(_plain(type.field(n).type, duration)) for n in range(type.num_fields)]

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from tieout.engine import Engine, capacity, hide_progress_bar
+from tieout.engine import OFFLINE, Engine, capacity, hide_progress_bar
 from tieout.engine.sql import NOT_IN_PARQUET, commas, identifier, literal, parquet
 from tieout.equality import hashing
 from tieout.loading.targets import files
@@ -51,12 +52,12 @@ class DuckDB(Target):
 
     def _create_file(self) -> None:
         """Whole or not at all: DuckDB cannot open a file whose header a crash cut short."""
-        if not self._path.exists():
-            scratch = self._path.with_name(f".{self._path.name}.part")
+        if not (path := self._path.resolve()).exists():
+            scratch = path.with_name(f".{path.name}.part")
             scratch.unlink(missing_ok=True)
             try:
                 duckdb.connect(scratch).close()
-                scratch.replace(self._path.resolve())
+                scratch.replace(path)
             finally:
                 scratch.unlink(missing_ok=True)
         with self._path.open("rb") as file:
@@ -66,15 +67,17 @@ class DuckDB(Target):
     def _patiently(self, *, writing: bool) -> duckdb.DuckDBPyConnection:
         if not self._path.exists():
             return duckdb.connect()
-        deadline, read_only = time.monotonic() + files.PATIENCE_SECONDS, not writing
+        # Within one process all connections to a file must be of one kind, so ours gives way to one that is open.
+        kinds = list(product((OFFLINE, {}), (False,) if writing else (True, False)))
+        deadline, refusals = time.monotonic() + files.PATIENCE_SECONDS, 0
         while True:
+            config, read_only = kinds[refusals % len(kinds)]
             try:
-                return duckdb.connect(self._path.resolve(), read_only=read_only)
+                return duckdb.connect(self._path.resolve(), read_only, config)
             except duckdb.Error as error:
                 if time.monotonic() > deadline or not any(words in str(error) for words in _IN_USE):
                     raise
-                # Within one process, all connections to a file must be of one kind.
-                read_only = not (writing or (read_only and isinstance(error, duckdb.ConnectionException)))
+                refusals = refusals + 1 if isinstance(error, duckdb.ConnectionException) else 0
                 time.sleep(PAUSE_SECONDS)
 
     def qualified(self, table: str) -> str:

@@ -31,12 +31,12 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     files = _listed(found.paths)
     schemas = engine.rows(
         "select list(file_name order by file_name), fields from (select file_name,"
-        " list((name, num_children, duckdb_type, type, precision) order by column_id)[2:] as fields"
+        " list((name, num_children, duckdb_type, logical_type, type, precision) order by column_id)[2:] as fields"
         f" from parquet_schema({files}) group by file_name) group by fields order by 1"
     )
     leaves = [field for _, fields in schemas for field in fields]
     kept = engine.rows(f"select distinct value from parquet_kv_metadata({files}) where key = 'ARROW:schema'")
-    if any((precision or 0) > 38 for *_, precision in leaves) or any(has_durations(schema) for (schema,) in kept):
+    if any(_is_misread(leaf, by_arrow=bool(kept)) for leaf in leaves) or any(has_durations(each) for (each,) in kept):
         table = _through_arrow(found.paths, spec, engine)
     else:
         places = {path.absolute(): place for place, path in enumerate(found.paths)}
@@ -97,6 +97,15 @@ class UniformTable(Table):
         return typed_table(self._engine, "parquet", rows)
 
 
+def _is_misread(field: tuple[Any, ...], *, by_arrow: bool) -> bool:
+    """DuckDB takes a decimal of over 38 digits for a double, and a time of day marked as UTC for a zoned one.
+
+    That has no nanoseconds. Arrow's times have no zone, however their writer marked them.
+    """
+    *_, type, logical, _, precision = field
+    return (precision or 0) > 38 or (type == "TIME WITH TIME ZONE" and (by_arrow or "NanoSeconds" in (logical or "")))
+
+
 def _has_int96(fields: list[tuple[Any, ...]]) -> bool:
     return any(physical == "INT96" for *_, physical, _ in fields)
 
@@ -147,7 +156,7 @@ def _add_partitions(table: Table, found: listing.Files, label: str, engine: Engi
 
 
 def _through_arrow(paths: list[Path], spec: Spec, engine: Engine) -> Table:
-    """For types that DuckDB would read with a loss: it takes a decimal of over 38 digits for a double."""
+    """For types that DuckDB would read with a loss."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
