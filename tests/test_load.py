@@ -306,6 +306,11 @@ def test_a_file_without_rows_is_reported_as_such(lite):
         tieout.load(text_file(""), lite.target, contract=PLAIN)
 
 
+def test_a_table_is_loaded_from_another_of_its_database(db):
+    db.run("create table raw (id text, n text)", "insert into raw values ('1', '1'), ('2', 'x')")
+    assert counts(tieout.load(db.target.removesuffix("t") + "raw", db.target, contract=PLAIN)) == (2, 1, 1, 0)
+
+
 def test_duckdb_may_download_no_extension(request):
     db = Database("duckdb", request)
     db.run("create table t (id bigint, n bigint, may bool default current_setting('autoinstall_known_extensions'))")

@@ -166,29 +166,28 @@ class Engine:
             self._memory_mb = min(self._memory_mb, megabytes * max(1, self.threads // 2))
             self.run(f"set memory_limit = '{self._memory_mb}MB'")
 
-    def reset(self, keep: Iterable[Path] = ()) -> None:
-        """Forget every table, database and file, which is much quicker than starting another engine.
-
-        The databases in `keep` stay attached, unless their files have changed.
-        """
+    def detach(self, keep: Iterable[Path] = ()) -> None:
+        """Let go of the DuckDB files. Those in `keep` stay attached, unless they have changed."""
         kept = {str(path) for path in keep if path in self._watched and self._watched[path] == _stamp(path)}
-        attached = self.rows("select database_name, path from duckdb_databases() where path is not null")
-        made = [f"detach {name}" for name, path in attached if path not in kept]
-        if made:
-            self._catalogs = {}
-        made += [
-            sql for (sql,) in self.rows("select 'drop table temp.' || table_name from duckdb_tables() where temporary")
-        ]
+        for name, path in self.rows("select database_name, path from duckdb_databases() where path is not null"):
+            if path not in kept:
+                self.run(f"detach {name}")
+                self._catalogs = {}
+        self.read_in_place = {}
+
+    def reset(self, keep: Iterable[Path] = ()) -> None:
+        """Forget every table, file and database but those in `keep`, which is much quicker than a new engine."""
+        self.detach(keep)
         for name in self._arrows:
             self.connection.unregister(name)
-        if made:
-            self.run(";".join(made))
+        if made := self.rows("select 'temp.' || table_name from duckdb_tables() where temporary"):
+            self.drop(*(name for (name,) in made))
         for path in self.folder.iterdir():
             if path.is_file():
                 path.unlink()
         self._open.close()
         self._watched, self.inputs, self._arrows, self._shared = {}, [], [], {}
-        self.read_a_secret, self.read_in_place = False, {}
+        self.read_a_secret = False
 
     def shared(self, key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> T:
         """Something, such as a connection, that is opened once and stays open until the engine ends or is reset."""

@@ -50,6 +50,7 @@ class Load:
             notes=self._incoming.notes + [f"{spec.label} has no rows"] * (not self._incoming.source.rows),
         )
         engine.check_inputs_unchanged()
+        engine.detach()  # its rows are copied by now, and the target may be in the same file
 
     def run(self) -> LoadResult:
         target, result = self._target, self._result
