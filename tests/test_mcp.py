@@ -8,6 +8,7 @@ import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import anyio
 import duckdb
 import openpyxl
 import pytest
@@ -22,6 +23,7 @@ from tieout.model.results import Finding, RunResult, TableResult
 from tieout.sources import registry
 
 SECRET = "kept-outside"
+ENDLESS = "with recursive r(n) as (select 1 union all select n + 1 from r) select max(n) from r"
 
 
 class Agent:
@@ -223,10 +225,29 @@ def test_a_server_is_reached_by_name_and_gets_no_sql_but_plain_conditions(postgr
 def test_a_call_that_would_never_end_is_stopped(agent, tmp_path):
     for name in ("t.csv", "t.db", "t.duckdb"):
         shutil.copy(agent.folder / name, tmp_path)
-    endless = "with recursive r(n) as (select 1 union all select n + 1 from r) select max(n) from r"
     with serving(tmp_path, "--timeout", "0.3") as hurried:
         for database in ("sqlite:t.db", "duckdb:t.duckdb"):
-            assert "took over 0.3 seconds" in hurried.refusal(before=f"{database}:{endless}", after="t.csv")
+            assert "took over 0.3 seconds" in hurried.refusal(before=f"{database}:{ENDLESS}", after="t.csv")
+
+
+def test_a_cancelled_call_makes_way_for_the_next(agent):
+    async def calls():
+        with anyio.move_on_after(0.5):
+            await agent.client.call_tool("compare_tables", {"before": f"duckdb:t.duckdb:{ENDLESS}", "after": "t.csv"})
+        with anyio.fail_after(60):
+            return await agent.client.call_tool("compare_tables", {"before": "t.csv", "after": "t.csv"})
+
+    assert agent.portal.call(calls).structured_content["verdict"] == "pass"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_whose_name_is_not_utf8(agent, tmp_path):
+    shutil.copytree(agent.folder / "parts", "parts")
+    with serving(tmp_path) as served:
+        Path("parts/caf\udce9.txt").touch()
+        assert "caf\\udce9.txt" in served.call("compare_tables", before="parts", after="parts")["headline"]
+        Path("parts/caf\udce9.parquet").symlink_to(agent.folder)
+        assert "caf\\udce9.parquet is outside" in served.refusal(before="parts", after="parts")
 
 
 def test_a_result_is_bounded_and_keeps_the_worst():

@@ -1,17 +1,19 @@
 """The MCP server: three tools that only read, and only below the served folders."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import anyio
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
 import tieout
-from tieout.integrations.mcp.results import Result, bounded
+from tieout.integrations.mcp.results import Result, bounded, sendable
 from tieout.integrations.mcp.service import Service
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import SourceCheckName
@@ -65,7 +67,7 @@ def _server(service: Service) -> MCPServer:
     )
 
     @tool
-    def compare_tables(
+    async def compare_tables(
         before: Table,
         after: Table,
         key: Key | None = None,
@@ -78,10 +80,10 @@ def _server(service: Service) -> MCPServer:
         """Compare a table before and after a change: which rows and columns differ, and why."""
         intent = {"expect_change": expect_change, "expect_row_change": expect_row_change, "thresholds": thresholds}
         written = {"name": name, "before": before, "after": after, "key": key, "ignore": ignore, **intent}
-        return _answer(lambda: service.check(written))
+        return await _answer(service.check, written)
 
     @tool
-    def check_against_source(
+    async def check_against_source(
         table: Table,
         source: Table,
         key: Key,
@@ -93,21 +95,25 @@ def _server(service: Service) -> MCPServer:
     ) -> Result:
         """Check a table against the raw input it was built from: conflicting, wrong, missing and invented rows."""
         block = {"data": source, "key": source_key, "columns": columns, "where": where, "checks": checks}
-        return _answer(lambda: service.check({"name": name, "after": table, "key": key, "source": block}))
+        return await _answer(service.check, {"name": name, "after": table, "key": key, "source": block})
 
     @tool
-    def run_config(
+    async def run_config(
         config: Annotated[str | None, Field(description="By default the server's tieout.yml.")] = None,
         tables: Annotated[list[str] | None, Field(description="Only the tables of these names.")] = None,
     ) -> Result:
         """Check the tables of a tieout.yml."""
-        return _answer(lambda: service.run_config(config, tables or ()))
+        return await _answer(service.run_config, config, tables or ())
 
     return server
 
 
-def _answer(work: Callable[[], RunResult]) -> Result:
+async def _answer(work: Callable[..., RunResult], *arguments: Any) -> Result:
+    """The SDK would let a thread go on after its call was cancelled, and the next call would wait for it."""
+    over = threading.Event()
     try:
-        return bounded(work())
+        return bounded(await anyio.to_thread.run_sync(work, *arguments, over, abandon_on_cancel=True))
     except TieoutError as error:
-        raise ToolError(str(error)[:2000]) from None
+        raise ToolError(sendable(str(error), 2000)) from None
+    finally:
+        over.set()

@@ -87,4 +87,9 @@ def _cut(value: Any, longest: int = _LONGEST_TEXT, most: int = _MOST_ITEMS) -> A
         return {name: _cut(each, longest, most) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_cut(each, longest, most) if isinstance(each, str) else _cut(each, *_OF_A_ROW) for each in value[:most]]
-    return clipped(value, longest) if isinstance(value, str) else value
+    return sendable(value, longest) if isinstance(value, str) else value
+
+
+def sendable(text: str, longest: int) -> str:
+    """A file's name need not be UTF-8, as a message must."""
+    return clipped(text.encode(errors="backslashreplace").decode(), longest)

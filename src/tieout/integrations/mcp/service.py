@@ -1,4 +1,4 @@
-"""The tools' work, one call at a time and within a time limit."""
+"""The tools' work, one call at a time. It ends at the time limit, or once the call is `over`."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -25,31 +25,31 @@ class Service:
         self._seconds, self._turn = seconds, threading.Lock()
         confinement.confine(folders, admission.OPENED_KINDS)
 
-    def check(self, written: dict[str, Any]) -> RunResult:
-        run = self._run([file.entry_of(written)])
+    def check(self, written: dict[str, Any], over: threading.Event) -> RunResult:
+        run = self._run([file.entry_of(written)], (), over)
         if error := run.tables[0].error:
             raise TieoutError(error)
         return run
 
-    def run_config(self, config: str | None, only: Sequence[str]) -> RunResult:
+    def run_config(self, config: str | None, only: Sequence[str], over: threading.Event) -> RunResult:
         if config and "\0" in config:
             raise TieoutError("'config' must name a file")
         if not (path := confinement.checked(Path(config)) if config else self._config):
             path = confinement.checked(file.found())
-        return self._run(file.load(path), only)
+        return self._run(file.load(path), only, over)
 
-    def _run(self, entries: list[Entry], only: Sequence[str] = ()) -> RunResult:
+    def _run(self, entries: list[Entry], only: Sequence[str], over: threading.Event) -> RunResult:
         entries = [replace(each, options=replace(each.options, rows_out=None)) for each in entries]
-        with self._turn, _time_limit(self._seconds):
+        with self._turn, _time_limit(self._seconds, over):
             return run_entries(entries, only, admission.harmless, admit=self._admission.admit)
 
 
 @contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
+def _time_limit(seconds: float, over: threading.Event) -> Iterator[None]:
     done = threading.Event()
 
     def watch() -> None:
-        done.wait(seconds)
+        over.wait(seconds)
         while not done.wait(0.1):  # an interruption that falls between two queries is lost
             for each in engine.running.copy():
                 each.interrupt()
@@ -62,4 +62,5 @@ def _time_limit(seconds: float) -> Iterator[None]:
         raise TieoutError(f"the call took over {seconds:g} seconds; use the command line, or --timeout") from None
     finally:
         done.set()
+        over.set()
         watcher.join()
