@@ -68,12 +68,25 @@ def test_no_value_reaches_the_model(model, tieout_cli, monkeypatch, variables, p
     assert "amounts were multiplied" in tieout_cli(*COMMAND, "--explain", "--mask").out
 
 
-@pytest.mark.parametrize(("status", "answer"), [(401, {"error": "bad key hush"}), (200, {}), (200, {"content": []})])
-def test_a_failure_is_only_a_note(model, tieout_cli, monkeypatch, status, answer):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "hush")
+@pytest.mark.parametrize(
+    ("maker", "status", "answer", "why"),
+    [
+        ("ANTHROPIC", 401, {"error": "bad key hush"}, "401"),
+        ("ANTHROPIC", 404, {}, "TIEOUT_LLM_MODEL"),
+        ("ANTHROPIC", 429, {}, "429"),
+        ("ANTHROPIC", 200, {}, "did not answer"),
+        ("ANTHROPIC", 200, {"content": []}, "empty"),
+        ("ANTHROPIC", 200, ANSWER | {"stop_reason": "max_tokens"}, "did not finish"),
+        ("OPENAI", 200, {"choices": [{"message": {"content": SAID}, "finish_reason": "length"}]}, "did not finish"),
+    ],
+)
+def test_a_failure_is_only_a_note(model, tieout_cli, monkeypatch, maker, status, answer, why):
+    monkeypatch.setenv(f"{maker}_API_KEY", "hush")
+    monkeypatch.setenv("TIEOUT_LLM_MODEL", "any")
     model.status, model.answer = status, answer
     outcome = tieout_cli("compare", "zq-a.csv", "zq-a.csv", "--explain")
     assert (outcome.code, "there is no explanation" in outcome.err, "hush" in outcome.err) == (0, True, False)
+    assert (why in outcome.err, len(model.requests)) == (True, 1)
 
 
 def test_no_key_is_a_note_and_no_library_an_error(model, tieout_cli, monkeypatch):

@@ -13,7 +13,9 @@ from tieout.model.wording import clipped
 from tieout.reports import masking, outline
 
 _DEFAULT_MODEL = "claude-haiku-4-5"
-_PATIENCE = {"timeout": 30, "max_retries": 1}
+_PATIENCE = {"timeout": 60, "max_retries": 0}  # a retry would hold the report back for any Retry-After, even of hours
+_UNFINISHED = ("max_tokens", "model_context_window_exceeded", "refusal", "length", "content_filter")
+Ask = Callable[[str], tuple[str, str | None]]  # gives the answer, and why it ends
 _MOST_TABLES = _MOST_ITEMS = 15
 _LONGEST_ANSWER = 3000
 _TASK = (
@@ -30,11 +32,15 @@ class Unexplained(Exception):
 def explain(run: RunResult) -> str:
     ask, tables = provider(), outline.worst_first(masking.masked(run))[:_MOST_TABLES]
     told = [_told(table, f"table_{number}") for number, table in enumerate(tables, 1)]
+    question = json.dumps({"verdict": run.verdict, "tables_checked": len(run.tables), "worst_tables": told})
     try:
-        answer = ask(json.dumps({"verdict": run.verdict, "tables_checked": len(run.tables), "worst_tables": told}))
+        answer, ending = ask(question)
     except Exception as error:  # its text may quote the key
         status = f" {error.status_code}" if hasattr(error, "status_code") else ""
-        raise Unexplained(f"the model did not answer ({type(error).__name__}{status})") from None
+        advice = "; TIEOUT_LLM_MODEL names another" * (status == " 404")  # as when it has been retired
+        raise Unexplained(f"the model did not answer ({type(error).__name__}{status}){advice}") from None
+    if ending in _UNFINISHED:
+        raise Unexplained(f"the model did not finish its answer ({ending})")
     if not answer.strip():
         raise Unexplained("the model's answer was empty")
     names = {f"table_{number}": table.name for number, table in enumerate(tables, 1)}
@@ -60,7 +66,7 @@ def _figures(named: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in named.items() if isinstance(value, int | float)}
 
 
-def provider() -> Callable[[str], str]:
+def provider() -> Ask:
     """Raises TieoutError where its library is missing."""
     model = os.environ.get("TIEOUT_LLM_MODEL") or os.environ.get("PIPEVERIFY_LLM_MODEL") or ""
     has_anthropic, has_openai = (bool(os.environ.get(f"{name}_API_KEY")) for name in ("ANTHROPIC", "OPENAI"))
@@ -78,20 +84,21 @@ def _library(name: str) -> Any:
         return import_module(name)
 
 
-def _anthropic(library: Any, model: str) -> Callable[[str], str]:
-    def ask(question: str) -> str:
+def _anthropic(library: Any, model: str) -> Ask:
+    def ask(question: str) -> tuple[str, str | None]:
         with library.Anthropic(**_PATIENCE) as client:
             asked = [{"role": "user", "content": question}]
             answer = client.messages.create(model=model, max_tokens=2000, system=_TASK, messages=asked)
-        return "".join(block.text for block in answer.content if block.type == "text")
+        return "".join(block.text for block in answer.content if block.type == "text"), answer.stop_reason
 
     return ask
 
 
-def _openai(library: Any, model: str) -> Callable[[str], str]:
-    def ask(question: str) -> str:
+def _openai(library: Any, model: str) -> Ask:
+    def ask(question: str) -> tuple[str, str | None]:
         with library.OpenAI(**_PATIENCE) as client:
             asked = [{"role": "system", "content": _TASK}, {"role": "user", "content": question}]
-            return str(client.chat.completions.create(model=model, messages=asked).choices[0].message.content or "")
+            choice = client.chat.completions.create(model=model, messages=asked).choices[0]
+        return str(choice.message.content or ""), choice.finish_reason
 
     return ask
