@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tieout.model import arguments
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.wording import encodable
 
 Location = tuple[str | int, ...]
 
@@ -23,7 +24,7 @@ class Strict(BaseModel):
             return given
         for key in given if cls.model_config["extra"] == "forbid" else ():
             if key not in cls.model_fields:
-                key = str(key).encode(errors="backslashreplace").decode()  # pydantic takes only valid Unicode
+                key = encodable(str(key))  # pydantic takes only valid Unicode
                 message = unknown("key", key, cls.model_fields).message
                 raise PydanticCustomError("unknown_key", "{message}", {"message": message, "key": key})
         return {key: value for key, value in given.items() if value is not None}

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tieout.model.secrets import redact
-from tieout.model.wording import abridged
+from tieout.model.wording import abridged, encodable
 
 
 class TieoutError(ValueError):
     """The job could not run. `detail` may quote the user's data; `message` never does."""
 
     def __init__(self, message: str, *, detail: str | None = None) -> None:
-        self.message = redact(message).encode(errors="backslashreplace").decode()  # a name may be no valid Unicode
-        self.detail = detail and redact(detail)
+        self.message = encodable(redact(message))
+        self.detail = detail and encodable(redact(detail))
         super().__init__(f"{self.message} ({self.detail})" if self.detail else self.message)
 
 

@@ -80,6 +80,11 @@ def aligned(rows: Iterable[Sequence[str]], right: Container[int]) -> list[str]:
     ]
 
 
+def encodable(text: str) -> str:
+    """A file's name may be no valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def printable(text: str) -> str:
     """Text in which nothing can move a terminal's cursor, colour it, or pass for a line of the report."""
     if text.isprintable():

@@ -13,7 +13,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 import tieout
-from tieout.integrations.mcp.results import Result, bounded, sendable
+from tieout.integrations.mcp.results import Result, bounded
 from tieout.integrations.mcp.service import Service
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import SourceCheckName
@@ -112,8 +112,8 @@ async def _answer(work: Callable[..., RunResult], *arguments: Any) -> Result:
     """The SDK would let a thread go on after its call was cancelled, and the next call would wait for it."""
     over = threading.Event()
     try:
-        return bounded(await anyio.to_thread.run_sync(work, *arguments, over, abandon_on_cancel=True))
+        return bounded(await anyio.to_thread.run_sync(lambda: work(*arguments, over), abandon_on_cancel=True))
     except TieoutError as error:
-        raise ToolError(sendable(str(error), 2000)) from None
+        raise ToolError(str(error)[:2000]) from None
     finally:
         over.set()

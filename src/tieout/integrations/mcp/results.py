@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 import tieout
 from tieout.model.results import RunResult, Severity, TableResult, Verdict
-from tieout.model.wording import clipped, counted
+from tieout.model.wording import clipped, counted, encodable
 from tieout.reports import outline
 
 MOST_BYTES = 30_000
@@ -87,9 +87,4 @@ def _cut(value: Any, longest: int = _LONGEST_TEXT, most: int = _MOST_ITEMS) -> A
         return {name: _cut(each, longest, most) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_cut(each, longest, most) if isinstance(each, str) else _cut(each, *_OF_A_ROW) for each in value[:most]]
-    return sendable(value, longest) if isinstance(value, str) else value
-
-
-def sendable(text: str, longest: int) -> str:
-    """A file's name need not be UTF-8, as a message must."""
-    return clipped(text.encode(errors="backslashreplace").decode(), longest)
+    return clipped(encodable(value), longest) if isinstance(value, str) else value
