@@ -183,6 +183,13 @@ def test_meta_is_checked_like_a_config(project, tieout_cli):
     assert tables(outcome)["stg_orders"]["verdict"] == "pass"
 
 
+def test_the_command_line_overrides_the_number_of_examples(project, tieout_cli):
+    edit(lambda m: m["nodes"][ORDERS]["config"]["meta"]["tieout"].update(max_examples=2))
+    for options, most in [((), 2), (("--max-examples", "1"), 1)]:
+        found = tables(tieout_cli(*COMMAND, "-s", "orders", "--format", "json", *options))["orders"]["findings"]
+        assert max(len(each["metrics"].get("examples", ())) for each in found) == most
+
+
 def calls_a_changed_macro(written):
     written["macros"]["macro.shop.inner"] = {"macro_sql": "new"}
     written["macros"]["macro.dbt.concat"]["depends_on"]["macros"].append("macro.shop.inner")

@@ -1,5 +1,6 @@
 """tieout dbt."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -39,10 +40,17 @@ from tieout.cli.output import Output, output_options
     help="Compare this model, changed or not. * is a wildcard, and a trailing + adds what is downstream.",
 )
 @click.option("--exclude", metavar="MODEL[+]", multiple=True, help="Leave this model out; written as for --select.")
+@shared.max_examples_over_config
 @shared.many_tables
 @output_options
 def dbt(
-    select: tuple[str, ...], exclude: tuple[str, ...], jobs: int | None, resume: bool, out: Output, **builds: Any
+    select: tuple[str, ...],
+    exclude: tuple[str, ...],
+    max_examples: int | None,
+    jobs: int | None,
+    resume: bool,
+    out: Output,
+    **builds: Any,
 ) -> int:
     """Compare the dbt models that changed, and those downstream, with an earlier build.
 
@@ -51,7 +59,7 @@ def dbt(
     from tieout.cli.progress import shown_on_terminal
     from tieout.integrations.dbt import Builds, compare
 
-    batch = out.batch(jobs, resume)
+    adapt, batch = partial(out.adapt, max_examples=max_examples), out.batch(jobs, resume)
     with shown_on_terminal() as progress:
-        result = compare(Builds(**builds), select, exclude, out.adapt, progress, batch)
+        result = compare(Builds(**builds), select, exclude, adapt, progress, batch)
     return out.deliver(result)

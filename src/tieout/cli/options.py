@@ -60,14 +60,9 @@ many_tables = together(
     click.option("--resume", is_flag=True, help="Keep the results of the tables that an interrupted run had finished."),
 )
 
-max_examples = click.option(
-    "--max-examples",
-    type=click.IntRange(0),
-    default=10,
-    show_default=True,
-    metavar="N",
-    help="Examples to show for each finding.",
-)
+_max_examples = partial(click.option, "--max-examples", type=click.IntRange(0), metavar="N")
+max_examples = _max_examples(default=10, show_default=True, help="Examples to show for each finding.")
+max_examples_over_config = _max_examples(help="Examples to show for each finding.  [default: the config's, or 10]")
 text_or_json = click.option(
     "--format", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format of the output."
 )

@@ -62,8 +62,9 @@ class Output:
     def _appends_summary(self) -> bool:
         return (self.summary, "markdown") not in self._files()
 
-    def adapt(self, options: Options) -> Options:
-        """The options, set to measure what these reports show."""
+    def adapt(self, options: Options, **given: Any) -> Options:
+        """The options, set to measure what these reports show. What was `given` on the command line wins."""
+        options = replace(options, **{name: value for name, value in given.items() if value is not None})
         if options.rows_out and self.mask:
             raise TieoutError("--rows-out writes the data's values, so it cannot go with --mask")
         if options.rows_out:

@@ -1,13 +1,12 @@
 """tieout run."""
 
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from tieout.cli import options as shared
 from tieout.cli.output import Output, output_options
-from tieout.model.options import Options
 
 
 @click.command("run")
@@ -19,12 +18,7 @@ from tieout.model.options import Options
     help="The config to read.  [default: tieout.yml, or else pipeverify.yml]",
 )
 @click.option("-t", "--table", metavar="NAME", multiple=True, help="Check only this table.")
-@click.option(
-    "--max-examples",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Examples to show for each finding.  [default: the config's, or 10]",
-)
+@shared.max_examples_over_config
 @shared.recheck
 @shared.show_sql
 @click.option(
@@ -55,11 +49,7 @@ def run_tables(
     from tieout.config.file import DEFAULT_NAMES
 
     out.spare([*DEFAULT_NAMES, history])
-
-    def adapt(options: Options) -> Options:
-        options = replace(options, show_sql=show_sql, recheck=options.recheck if recheck is None else recheck)
-        return out.adapt(options if max_examples is None else replace(options, max_examples=max_examples))
-
+    adapt = partial(out.adapt, show_sql=show_sql, recheck=recheck, max_examples=max_examples)
     with shown_on_terminal() as progress:
         result = run(config, table, adapt, progress, out.batch(jobs, resume), history)
     out.spare([history])  # it may be new
