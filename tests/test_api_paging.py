@@ -7,7 +7,7 @@ import pytest
 from api_server import PAGINATORS, Reply, paged
 from helpers import duck, finding, raised, text_file
 
-from tieout import TieoutError, reports, run_config, verify
+from tieout import TieoutError, reports, run_config, snapshot, verify
 from tieout.sources.rest import paging, read
 
 OFFSET = {"type": "offset", "limit": 2}
@@ -321,6 +321,13 @@ def test_a_limit_looks_up_the_same_keys(api):
     assert (statuses(result)["row_count"], statuses(result)["new_keys"]) == ("passed", "skipped")
     assert finding(verify(source, table(*range(40)), limit=15), "missing_keys").detail == ("id: 40",)
     assert verify(source, table(*range(1, 41)), limit=40).sample is None
+
+
+def test_a_limit_needs_an_api_and_a_table(api):
+    source, rows = api.source(PAGINATORS["cursor"]), table(*range(5))
+    for sides in [(rows, rows), (source, source), (source, snapshot(rows, "rows.tieout", key="id"))]:
+        with pytest.raises(TieoutError, match="a limit"):
+            verify(*sides, limit=2)
 
 
 def test_a_limit_holds_the_row_count_against_the_total(api):

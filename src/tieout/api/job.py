@@ -49,10 +49,10 @@ def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
     """The sources, of which the one API gives only so many records."""
     if limit is None:
         return specs
-    kinds = [spec.kind for spec in specs]
-    if kinds.count("api") != 1 or "snapshot" in kinds:
+    apis = [spec for spec in specs if registry.kind(spec.kind).TAKES_LIMIT]
+    if len(apis) != 1:
         raise TieoutError("a limit applies where one side is an API, and the other a table")
-    return [replace(spec, settings={**spec.settings, "limit": limit}) if spec.kind == "api" else spec for spec in specs]
+    return [replace(spec, settings={**spec.settings, "limit": limit}) if spec is apis[0] else spec for spec in specs]
 
 
 def _check_alone(options: Options) -> None:

@@ -71,6 +71,8 @@ def write_snapshot(source: Any, path: Path, options: Options, progress: Progress
 
 def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> judging.Judged:
     """One side is a snapshot, or both are."""
+    if job.options.limit:
+        raise TieoutError("a limit cannot apply against a snapshot")
     baseline = Baseline(before, job.after, job.options, engine)
     facts, result.causes = baseline.measure()
     result.read_rows = judging.keep_rows(baseline.diff, facts)

@@ -12,6 +12,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model import files
 from tieout.model.errors import TieoutError
+from tieout.sources import registry
 from tieout.sources.table import Spec
 
 SETTLED = "tieout_settled"
@@ -28,7 +29,7 @@ def check_path(path: Path, spared: list[Path]) -> None:
 
 def as_written(spec: Spec) -> Spec:
     """A rejects file has its own encoding, delimiter and first line, whatever the contract says of its original."""
-    if spec.kind != "csv" or not spec.path.is_file():
+    if not (registry.reads_files(spec.kind) and spec.path.is_file()):
         return spec
     with spec.path.open("rb") as file:
         start = file.read(64)

@@ -16,6 +16,7 @@ class Kind:
 
     SETTINGS: tuple[str, ...] = ()  # what its mapping form may hold, besides what every source's may
     READ_ONCE = False  # a second reading would show nothing new, or cannot be had
+    TAKES_LIMIT = False  # it can stop after the setting `limit`, and says that it did
     ON_SERVER = False  # the work is mostly another machine's
     STAYS_ATTACHED = False  # an engine can keep its file open from one table to the next
 

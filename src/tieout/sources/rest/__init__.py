@@ -7,7 +7,7 @@ from tieout.model.facts import Note
 from tieout.sources.table import Spec, Table, path_and_part
 
 SETTINGS = ("resource", "limit")
-READ_ONCE = True
+READ_ONCE = TAKES_LIMIT = True
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
