@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -5,7 +7,7 @@ import pyarrow as pa
 import pytest
 from helpers import duck, parquet, raised
 
-from tieout import TieoutError, verify
+from tieout import TieoutError, load, verify
 
 SHOP = """
 create table t (id int primary key, v text); insert into t values (1, 'a: b');
@@ -61,6 +63,20 @@ def test_a_file_that_the_program_has_open(shop):
         assert database.sql("show databases").fetchall() == attached
     with duckdb.connect(shop, read_only=True):
         assert verify(f"duckdb:{shop}:t", f"duckdb:{shop}:w").verdict == "pass"
+
+
+@pytest.mark.skipif(os.sep != "/", reason="there it is a separator")
+def test_a_backslash_does_not_lead_to_another_file(shop):
+    Path("a").mkdir()
+    for name in ("a/b.duckdb", "a\\b.duckdb"):
+        shutil.copy(shop, name)
+    for name in ("a/[b].parquet", "a\\[b].parquet"):
+        shutil.copy(typed(), name)
+    for source in ("duckdb:a\\b.duckdb:t", "a\\[b].parquet"):
+        with pytest.raises(TieoutError, match="has a backslash"):
+            verify(typed(), source)
+    with pytest.raises(TieoutError, match="has a backslash"):
+        load(typed(), "duckdb:a\\b.duckdb:new", contract={"key": ["id"], "columns": {"id": "integer"}})
 
 
 def test_a_time_beyond_all_range_is_not_taken_for_null():

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from tieout.model.errors import TieoutError
 from tieout.model.types import Family, Type
 
 NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT", "BIGNUM")  # DuckDB would write them as doubles
@@ -20,7 +21,16 @@ def identifier(name: str) -> str:
 
 def file_literal(path: Path) -> str:
     """One file for a reading function, which would take its name for a pattern."""
-    return literal(re.sub(r"([*?\[])", r"[\1]", str(path.absolute())))
+    pattern, escapes = re.subn(r"([*?\[])", r"[\1]", str(path := path.absolute()))
+    if escapes:
+        check_no_backslash(path)
+    return literal(pattern)
+
+
+def check_no_backslash(path: Path) -> None:
+    """In a pattern or a database's path, DuckDB takes one for a slash on every system, and would open another file."""
+    if "\\" in path.as_posix():
+        raise TieoutError(f"DuckDB cannot open {path}, as a name in it has a backslash")
 
 
 def parquet(*files: Path, options: str = "") -> str:

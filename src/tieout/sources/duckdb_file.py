@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 
 from tieout.engine import Engine, confinement, failure
-from tieout.engine.sql import commas, identifier, literal
+from tieout.engine.sql import check_no_backslash, commas, identifier, literal
 from tieout.model.errors import TieoutError, unknown
 from tieout.sources.table import Spec, Table, not_one_select, table_or_query, typed_table
 
@@ -82,6 +82,7 @@ def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:
 
 
 def _attach(path: Path, engine: Engine) -> str:
+    check_no_backslash(path)
     if known := engine.rows(f"select database_name from duckdb_databases() where path = {literal(str(path))}"):
         return str(known[0][0])
     database = engine.name("database")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from tieout.engine import OFFLINE, Engine, capacity, hide_progress_bar
-from tieout.engine.sql import NOT_IN_PARQUET, commas, identifier, literal, parquet
+from tieout.engine.sql import NOT_IN_PARQUET, check_no_backslash, commas, identifier, literal, parquet
 from tieout.equality import hashing
 from tieout.loading.targets import files
 from tieout.loading.targets.checksum import Checksum
@@ -39,6 +39,7 @@ class DuckDB(Target):
         self.files = [self._path]
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
+        check_no_backslash(self._path.resolve())
         if writing:
             stack.enter_context(files.turn(self._path))
             self._create_file()
