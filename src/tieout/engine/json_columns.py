@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -19,6 +19,7 @@ from tieout.engine.json_outline import (
     Flags,
     Numbers,
     Outlined,
+    between,
     outlined,
     whole_records,
 )
@@ -28,10 +29,9 @@ Column = dict[str, pa.Array]  # by the letters of CELL_TYPES
 _NULL, _NESTED = 0, 1  # the other kinds of value go by their markers
 _MARKER = re.compile(b"[%b]" % MARKERS)
 _SCALAR_OR_GLUE = re.compile(r'([0-9]+)|((?:"(?:[^"\\]|\\.)*"|[^"0-9])+)')
-_NUMBERS = r"\A(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?,)*\z"
+_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+_NUMBERS = rf"\A(?:{_NUMBER}(?:,{_NUMBER})*)?\z"
 _POINT, _EXPONENT = 1, 2
-_NOTATION = np.zeros(256, np.uint8)
-_NOTATION[list(b".eE")] = _POINT, _EXPONENT, _EXPONENT
 _LONGEST_NUMBER = 300
 _MOST_CELLS = 20_000_000
 
@@ -58,32 +58,29 @@ def canonical(documents: pa.Array) -> pa.Array:
     records = pc.binary_join_element_wise('{"":', documents, "}", "")
     bounds = np.frombuffer(records.buffers()[1], np.int32, len(records) + 1)
     block = whole_records(b"}" + records.buffers()[2][: bounds[-1]].to_pybytes())
-    apart = block and len(block.cuts) == 2 * len(records) + 1 and np.array_equal(block.cuts[::2], bounds)
-    parsed = parse(block, re.compile(b"}")) if block and apart else None
-    return parsed[1][""]["j"] if parsed and "j" in parsed[1][""] else pa.nulls(len(documents), pa.string())
+    apart = block and np.array_equal(block.ends - 1, bounds[1:])
+    fields = parsed[1] if block and apart and (parsed := parse(block, re.compile(b"}"))) else {}
+    return fields[""]["j"] if len(fields) == 1 and "j" in fields[""] else pa.nulls(len(documents), pa.string())
 
 
 def _parse(found: Outlined, gap: re.Pattern[bytes], *, escapes: bool) -> tuple[int, dict[str, Column]]:
-    rows = np.cumsum(np.array([outline[0] == ord("}") for outline in found.outlines]).take(found.pieces)) - 1
-    height = int(rows[-1]) + 1
+    gaps = np.flatnonzero(np.array([outline[0] == ord("}") for outline in found.outlines]).take(found.pieces))
+    height = len(gaps)
+    rows = np.repeat(np.arange(height, dtype=np.int32), np.diff(gaps, append=len(found.pieces)))
     if len(found.outlines) > 1000 + len(rows) // 20:
         raise ValueError("so many outlines take longer than the exact reader does")
     fields = [None if gap.fullmatch(outline) else _field(outline) for outline in found.outlines]
-    kinds: dict[str, set[int]] = defaultdict(set)
-    for field in filter(None, fields):
-        kinds[field.name].add(field.kind)
-    if len(kinds) * height > _MOST_CELLS:
+    names = {name: place for place, name in enumerate(dict.fromkeys(field.name for field in fields if field))}
+    if len(names) * height > _MOST_CELLS:
         raise ValueError("too many fields")
 
     # The piece that fills each cell. Piece 0 is a gap, which stands for NULL, and the gaps have a last column.
-    places = {name: place for place, name in enumerate(kinds)}
-    columns = np.array([places[field.name] if field else len(places) for field in fields]).take(found.pieces)
-    table = np.zeros((len(places) + 1, height), np.int32)
-    table.put(columns * height + rows, np.arange(len(rows), dtype=np.int32))
+    columns = np.array([names[field.name] if field else len(names) for field in fields]) * height
+    table = np.zeros((len(names) + 1, height), np.int32)
+    table.ravel()[columns.take(found.pieces) + rows] = np.arange(len(rows), dtype=np.int32)
     if np.count_nonzero(table) != len(rows) - 1:
         raise ValueError("a record has a field twice")
-    values = _Values(found, fields, escapes=escapes)
-    return height, {name: values.column(table[place], kinds[name]) for name, place in places.items()}
+    return height, dict(zip(names, _Values(found, fields, escapes=escapes).columns(table[:-1]), strict=True))
 
 
 def _field(outline: bytes) -> _Field:
@@ -114,10 +111,11 @@ class _Values:
         self._kinds = np.array([field.kind if field else _NULL for field in fields], np.uint8).take(found.pieces)
         self._pool = [found.texts]
         self._places = np.arange(1, 2 * len(found.markers), 2, dtype=np.int32)  # of each scalar in the pool
-        nested = np.repeat(self._kinds == _NESTED, np.diff(found.firsts, append=len(found.markers)))
-        if not set(self._texts(np.flatnonzero(found.markers == BOOLEAN)).unique().to_pylist()) <= {"true", "false"}:
-            raise ValueError("not a boolean")
-        self._whole = self._read_numbers(nested)
+        nested = np.zeros(len(found.markers), np.bool_)
+        if any(field and field.template for field in fields):
+            nested = np.repeat(self._kinds == _NESTED, np.diff(found.firsts, append=len(found.markers)))
+            _booleans(self._texts(np.flatnonzero(nested & (found.markers == BOOLEAN))))
+            self._respell_numbers(np.flatnonzero(nested & (found.markers == NUMBER)))
         if escapes:
             self._read_escapes(nested)
         glue = list({part: None for field in fields if field for part in field.template[::2]})
@@ -134,32 +132,16 @@ class _Values:
         end = sum(map(len, self._pool))
         return np.arange(end - len(texts), end)
 
-    def _read_numbers(self, nested: Flags) -> Flags:
-        """Gives which scalars are whole numbers. Those in a nested value get their canonical spelling."""
-        whole, scalars = np.zeros(len(nested), np.bool_), np.flatnonzero(self._found.markers == NUMBER)
-        if not len(scalars):
-            return whole
+    def _respell_numbers(self, scalars: Numbers) -> None:
         texts = self._texts(scalars)
-        listed = pc.binary_join(
-            pa.ListArray.from_arrays([0, len(texts) + 1], pa.concat_arrays([texts, pa.array([""])])), ","
-        )
-        if not pc.match_substring_regex(listed, _NUMBERS)[0].as_py():
-            raise ValueError("not a number")
-        bounds, codes = (
-            np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1),
-            np.frombuffer(texts.buffers()[2], np.uint8),
-        )
-        notation = np.maximum.reduceat(_NOTATION.take(codes[: bounds[-1]]), bounds[:-1])
-        whole[scalars] = notation == 0
-        if (inner := nested.take(scalars)).any():
-            ends_in_zero = codes.take(bounds[1:] - 1) == ord("0")
-            padded = scalars[inner & ends_in_zero & (notation == _POINT)]
-            self._places[padded] = self._add(pc.ascii_rtrim(pc.ascii_rtrim(self._texts(padded), "0"), "."))
-            maybe_zero = ends_in_zero & pc.starts_with(texts, "-0").to_numpy(zero_copy_only=False)
-            odd = scalars[inner & (maybe_zero | (notation == _EXPONENT) | (np.diff(bounds) > _LONGEST_NUMBER))]
-            numbers = exact_json.DECODER.decode(f"[{','.join(self._texts(odd).to_pylist())}]")
-            self._places[odd] = self._add(pa.array(map(exact_json.canonical, numbers), pa.string()))
-        return whole
+        notation = _notations(texts)
+        ends_in_zero = pc.ends_with(texts, "0").to_numpy(zero_copy_only=False)
+        padded = scalars[ends_in_zero & (notation == _POINT)]
+        self._places[padded] = self._add(pc.ascii_rtrim(pc.ascii_rtrim(self._texts(padded), "0"), "."))
+        maybe_zero = ends_in_zero & pc.starts_with(texts, "-0").to_numpy(zero_copy_only=False)
+        odd = scalars[maybe_zero | (notation == _EXPONENT) | (np.diff(_bounds(texts)) > _LONGEST_NUMBER)]
+        numbers = exact_json.DECODER.decode(f"[{','.join(self._texts(odd).to_pylist())}]")
+        self._places[odd] = self._add(pa.array(map(exact_json.canonical, numbers), pa.string()))
 
     def _read_escapes(self, nested: Flags) -> None:
         strings = np.flatnonzero(self._found.markers == STRING)
@@ -169,26 +151,30 @@ class _Values:
             texts[place] = exact_json.canonical(texts[place])[1:-1]
         self._places[escaped] = self._add(pa.array(texts, pa.string()))
 
-    def column(self, pieces: Numbers, kinds: set[int]) -> Column:
-        column: Column = {}
-        own, scalars = self._kinds.take(pieces), self._found.firsts.take(pieces)
+    def columns(self, table: Numbers) -> list[Column]:
+        """All columns are read as one array for each kind, or a wide table would take many small steps."""
+        columns: list[Column] = [{} for _ in table]
+        kinds, height = self._kinds.take(table), table.shape[1]
+        for kind in (STRING, BOOLEAN, NUMBER, _NESTED):
+            present = kinds == kind
+            if len(having := np.flatnonzero(present.any(axis=1))):
+                for letter, cells, filled in self._cells(kind, table[having].ravel(), present[having].ravel()):
+                    for place in np.flatnonzero(filled.reshape(-1, height).any(axis=1)).tolist():
+                        columns[having[place]][letter] = cells.slice(place * height, height)
+        return list(map(_with_integers, columns))
 
-        def texts(where: Flags) -> pa.Array:
-            return self._pool[0].take(pa.array(self._places.take(scalars, mode="clip"), mask=~where))
-
-        if STRING in kinds:
-            column["s"] = texts(own == STRING)
-        if BOOLEAN in kinds:
-            column["l"] = pc.equal(texts(own == BOOLEAN), "true")
-        if NUMBER in kinds:
-            whole = self._whole.take(scalars, mode="clip") & (own == NUMBER)
-            if (others := (own == NUMBER) > whole).any():
-                column["n"] = texts(others)
-            if whole.any():
-                column |= _integers(texts(whole), column.get("n"))
-        if _NESTED in kinds:
-            column["j"] = self._documents(pieces, own == _NESTED)
-        return column
+    def _cells(self, kind: int, pieces: Numbers, present: Flags) -> Iterator[tuple[str, pa.Array, Flags]]:
+        if kind == _NESTED:
+            yield "j", self._documents(pieces, present), present
+            return
+        places = self._places.take(self._found.firsts.take(pieces), mode="clip")
+        texts = self._pool[0].take(_only(pa.array(places), present))
+        if kind == NUMBER:
+            whole = (_notations(texts) == 0) & present
+            yield "i", _only(texts, whole), whole
+            yield "n", _only(texts, present > whole), present > whole
+        else:
+            yield ("s", texts, present) if kind == STRING else ("l", _booleans(texts), present)
 
     def _documents(self, pieces: Numbers, present: Flags) -> pa.Array:
         templates = self._templates.take(self._found.pieces.take(pieces))
@@ -197,14 +183,42 @@ class _Values:
         places = np.where(parts < 0, ~parts, self._places.take(scalars, mode="clip")) if len(self._places) else ~parts
         _, offsets, data = self._pool[0].take(places).buffers()
         ends = np.frombuffer(offsets, np.int32, len(places) + 1).take(bounds)
-        return pa.Array.from_buffers(
-            pa.string(), len(pieces), [pa.array(present).buffers()[1], pa.py_buffer(ends), data]
-        )
+        return _only(between(data, ends, pa.string()), present)
 
 
-def _integers(texts: pa.Array, others: pa.Array | None) -> Column:
+def _only(array: pa.Array, present: Flags) -> pa.Array:
+    validity = None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(array.type, len(array), [validity, *array.buffers()[1:]])
+
+
+def _bounds(texts: pa.Array) -> Numbers:
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
+
+
+def _booleans(texts: pa.Array) -> pa.Array:
+    true = pc.equal(texts, "true")
+    if true.true_count + pc.equal(texts, "false").true_count + texts.null_count < len(texts):
+        raise ValueError("not a boolean")
+    return true
+
+
+def _notations(texts: pa.Array) -> Numbers:
+    """Checks that they are numbers, in one match, as that is quickest."""
+    numbers = texts.drop_null()
+    listed = pc.binary_join(pa.ListArray.from_arrays([0, len(numbers)], numbers), ",")
+    if not pc.match_substring_regex(listed, _NUMBERS)[0].as_py():
+        raise ValueError("not a number")
+    notations: Numbers = (pc.find_substring(texts, ".").fill_null(-1).to_numpy() >= 0) * np.uint8(_POINT)
+    letters = np.flatnonzero(np.frombuffer(texts.buffers()[2], np.uint8, _bounds(texts)[-1]) > ord("9"))
+    notations[np.searchsorted(_bounds(texts), letters) - 1] = _EXPONENT
+    return notations
+
+
+def _with_integers(column: Column) -> Column:
+    if (texts := column.pop("i", None)) is None:
+        return column
     try:
-        return {"i": texts.cast(pa.int64())}
+        return column | {"i": texts.cast(pa.int64())}
     except pa.ArrowInvalid:
         long = pa.array([text and str(int(text)) for text in texts.to_pylist()], pa.string())
-        return {"n": long if others is None else pc.coalesce(long, others)}
+        return column | {"n": pc.coalesce(long, column.get("n", long))}

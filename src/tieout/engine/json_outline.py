@@ -15,6 +15,8 @@ STRING, NUMBER, BOOLEAN = MARKERS = b"\xfd\xfe\xff"  # UTF-8 has no such bytes
 _MARKER_BY_START = np.zeros(256, np.uint8)
 for _starts, _marker in {b'"': STRING, b"-0123456789": NUMBER, b"tf": BOOLEAN}.items():
     _MARKER_BY_START[list(_starts)] = _marker
+_MOST_SPACES = 200
+_BYTES = pa.binary()
 
 Flags = NDArray[np.bool_]
 Numbers = NDArray[np.integer[Any]]
@@ -27,13 +29,16 @@ class Block:
     data: bytes
     quotes: Flags  # for each byte: whether it opens or closes a string
     quoted: Flags  # whether it is in a string, or opens one
-    marks: Flags  # whether it is one of {}[], and in no string
-    cuts: Numbers  # the braces of the records, and the commas between their fields
+    braces: Flags  # whether it is one of {}[]
+    starts: Numbers  # of each record
+    ends: Numbers  # behind each record
 
 
 @dataclass(frozen=True)
 class Outlined:
-    outlines: list[bytes]  # the different ones. Each starts at a cut, so one that starts with } is between records.
+    """The block is cut before the braces of the records, and before the commas between their fields."""
+
+    outlines: list[bytes]  # the different ones. One that starts with } is between records.
     pieces: Numbers  # for each cut but the last, its place among the outlines
     firsts: Numbers  # and the number of its first scalar
     markers: Numbers  # of each scalar
@@ -47,16 +52,16 @@ def whole_records(data: bytes) -> Block | None:
     quotes = codes == ord('"')
     quoted = _odd_so_far(quotes)
     folded = codes | np.uint8(0x20)  # makes braces of brackets
-    marks = ((folded == ord("{")) | (folded == ord("}")) | (codes == ord(","))) > quoted
-    places = np.flatnonzero(marks)
-    found = folded[places]
-    steps = (found == ord("{")).view(np.int8) - (found == ord("}")).view(np.int8)
-    depths = np.cumsum(steps, dtype=np.int32)  # 0 in a record
-    ends = (depths == -1) & (steps == -1)
-    last = int(places[np.flatnonzero(ends)[-1]])
-    cuts = places[(ends | ((depths == 0) & (steps >= 0))) & (places <= last)]
-    size = last + 1
-    return Block(data[:size], quotes[:size], quoted[:size], marks[:size], cuts) if last else None
+    braces = folded == ord("{")
+    braces |= folded == ord("}")
+    places = np.flatnonzero(np.greater(braces, quoted, out=braces))
+    opens = folded.take(places) == ord("{")
+    depths = np.cumsum(2 * opens - 1)  # 0 in a record
+    ends = places[(depths == -1) > opens][1:] + 1
+    if not len(ends):
+        return None
+    size, starts = ends[-1], places[(depths == 0) & opens][: len(ends)]
+    return Block(data[:size], quotes[:size], quoted[:size], braces[:size], starts, ends)
 
 
 def _odd_so_far(flags: Flags) -> Flags:
@@ -73,29 +78,64 @@ def outlined(block: Block) -> Outlined:
     """Raises ValueError where a string is not well formed. What is no scalar stays in the outline."""
     codes = np.frombuffer(block.data, np.uint8)
     if not block.data.isascii():
-        _between(block.data, np.array([0, len(codes)]), pa.string()).validate(full=True)
-    in_token = (((codes > ord(" ")) & (codes != ord(":"))) > block.marks) | block.quoted
-    edges = np.flatnonzero(in_token[1:] != in_token[:-1]).astype(np.int32) + 1
-    starts, ends = edges[::2], edges[1::2]
-    markers, following = _MARKER_BY_START.take(codes.take(starts)), codes.take(ends)
-    closed = np.count_nonzero((markers == STRING) & block.quotes.take(ends - 1))
-    if np.count_nonzero(block.quotes) != 2 * closed or ((codes < ord(" ")) & block.quoted).any():
-        raise ValueError("a string touches another token, or holds a control character")
-    spaced = np.flatnonzero(following == ord(" "))
-    following[spaced] = codes[ends[spaced] + 1]
-    scalars = np.flatnonzero((markers > 0) & (following != ord(":")))
-    starts, ends, markers = starts.take(scalars), ends.take(scalars), markers.take(scalars)
-    strings = markers == STRING
+        between(block.data, np.array([0, len(codes)]), pa.string()).validate(full=True)
+    if ((codes < ord(" ")) & block.quoted).any():
+        raise ValueError("a string holds a control character")
+    places, marks = _marks(block, codes)
+    # A scalar is all that stands between two marks, unless the second is a colon.
+    before = np.flatnonzero(marks[1:] != ord(":"))
+    colons = len(marks) - 1 - len(before)
+    starts, first_codes = _past_spaces(codes, places.take(before) + 1, 1)
+    markers = _MARKER_BY_START.take(first_codes)
+    scalars = np.flatnonzero(markers > 0)
+    before, starts, markers = before.take(scalars), starts.take(scalars), markers.take(scalars)
+    lasts, strings = _past_spaces(codes, places.take(before + 1) - 1, -1)[0], markers == STRING
+    if np.count_nonzero(block.quotes) != 2 * (colons + np.count_nonzero(strings)):
+        raise ValueError("a string touches another")
+    if (strings > block.quotes.take(lasts)).any():
+        raise ValueError("something follows a string")
 
     marked = codes.copy()
     marked[starts] = markers
-    kept = _between(marked, _bounds(starts + 1, ends, len(codes)), pa.binary())
-    kept = kept.take(np.arange(0, len(kept), 2, dtype=np.int32))
-    firsts = np.searchsorted(starts, block.cuts.astype(np.int32))
-    dropped = np.concatenate([[0], np.cumsum(ends - starts - 1)])
-    pieces = _between(kept.buffers()[2], block.cuts - dropped.take(firsts), pa.binary()).dictionary_encode()
-    texts = _between(block.data, _bounds(starts + strings, ends - strings, len(codes)), pa.string())
+    kept = between(marked, _bounds(starts + 1, lasts + 1, len(codes)))
+    _, offsets, data = kept.take(np.arange(0, len(kept), 2, dtype=np.int32)).buffers()
+    cuts, counts = _cuts(marks), np.zeros(len(marks), np.int32)
+    counts[1:][before] = 1
+    firsts = np.cumsum(counts, dtype=np.int32).take(cuts)
+    dropped = np.frombuffer(kept.buffers()[1], np.int32)[::2].take(firsts) - np.frombuffer(offsets, np.int32).take(
+        firsts
+    )
+    pieces = between(data, places.take(cuts) - dropped).dictionary_encode()
+    texts = between(block.data, _bounds(starts + strings, lasts + ~strings, len(codes)), pa.string())
     return Outlined(pieces.dictionary.to_pylist(), pieces.indices.to_numpy(), firsts[:-1], markers, texts)
+
+
+def _marks(block: Block, codes: Numbers) -> tuple[Numbers, Numbers]:
+    """Where each of {}[],: is, outside strings, and which it is. Brackets count as braces."""
+    found = codes == ord(",")
+    found |= codes == ord(":")
+    np.greater(found, block.quoted, out=found)
+    places = np.flatnonzero(np.logical_or(found, block.braces, out=found))
+    return places.astype(np.int32), codes.take(places) | np.uint8(0x20)
+
+
+def _cuts(marks: Numbers) -> Numbers:
+    steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
+    depths = np.cumsum(steps, dtype=np.int32)
+    return np.flatnonzero(((depths == -1) & (steps == -1)) | ((depths == 0) & (steps >= 0) & (marks != ord(":"))))
+
+
+def _past_spaces(codes: Numbers, places: Numbers, step: int) -> tuple[Numbers, Numbers]:
+    """Moves the places on to what is no space, and gives that too."""
+    found = codes.take(places)
+    spaces = np.flatnonzero(found <= ord(" "))
+    for _ in range(_MOST_SPACES):
+        if not len(spaces):
+            return places, found
+        places[spaces] = moved = places.take(spaces) + step
+        found[spaces] = there = codes.take(moved)
+        spaces = spaces[there <= ord(" ")]
+    raise ValueError("so many spaces take longer than the exact reader does")
 
 
 def _bounds(starts: Numbers, ends: Numbers, size: int) -> Numbers:
@@ -104,6 +144,6 @@ def _bounds(starts: Numbers, ends: Numbers, size: int) -> Numbers:
     return bounds
 
 
-def _between(data: Any, bounds: Numbers, type: pa.DataType) -> pa.Array:
+def between(data: Any, bounds: Numbers, type: pa.DataType = _BYTES) -> pa.Array:
     buffers = [None, pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(type, len(bounds) - 1, buffers)
