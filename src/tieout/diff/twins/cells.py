@@ -4,8 +4,10 @@ from tieout.diff import prints
 from tieout.diff.differences import Suspects
 from tieout.diff.pairing import Plan
 from tieout.engine import Engine
+from tieout.engine.sql import commas
 from tieout.model.types import EXACT, TEMPORAL, Family, Side
 from tieout.sources.parquet import UniformTable
+from tieout.sources.table import Table
 
 BEFORE, AFTER = Side
 _STORED_ONE_WAY = EXACT | TEMPORAL | {Family.BOOLEAN, Family.TEXT, Family.UUID, Family.BINARY}
@@ -29,17 +31,31 @@ def narrow(plan: Plan, engine: Engine) -> Suspects | None:
     key_hashes = hashed if plan.key else {}
     if prints.same(tables, rows, engine):
         return Suspects(rows, {}, none=True, key_hashes=key_hashes)
-    if not (places := prints.differing_places(tables, rows, engine)):
+    places = prints.differing_places(tables, rows, engine)
+    wanted = sum(engine.value(f"select count(*) from {each}") for each in (places or {}).values())
+    if not places or wanted > prints.MOST_DIRTY_SHARE * sum(rows.values()):
         sides = {side: input.rows(plan.pairs) for side, input in plan.inputs.items()}
         return Suspects(rows, sides, everything=True, key_hashes=key_hashes)
+    engine.stage("Fetching the rows that may differ")
+    fetched, count = _together(plan, {side: files[side].at(places[side]) for side in Side}, engine)
+    return Suspects(rows, fetched, key_hashes=key_hashes) if count == wanted else None
+
+
+def _together(plan: Plan, tables: dict[Side, Table], engine: Engine) -> tuple[dict[Side, str], int]:
+    """Both sides' rows and their number, in one query: a file of one row group keeps only one core busy."""
+    marks = [mark for input in plan.inputs.values() for mark in input.marks]
+    cells = {side: [pair.raw(side) for pair in plan.pairs] for side in Side}
+    each = (
+        f"select {commas([*cells[side], *(f'{m if m in input.marks else False} as {m}' for m in marks)])},"
+        f" '{side}' as side from {input.rows(plan.pairs, table=tables[side])}"
+        for side, input in plan.inputs.items()
+    )
+    both, count = engine.store("suspects", " union all ".join(each))
     fetched = {}
     for side, input in plan.inputs.items():
-        engine.stage(f"Fetching the rows of {input.label} that may differ")
-        some = input.rows(plan.pairs, table=files[side].at(places[side]))
-        fetched[side], count = engine.store("suspects", f"from {some}")
-        if count != engine.value(f"select count(*) from {places[side]}"):
-            return None
-    return Suspects(rows, fetched, key_hashes=key_hashes)
+        own = commas([*map("{} as {}".format, cells[BEFORE], cells[side]), *input.marks])
+        fetched[side] = f"(select {own} from {both} where side = '{side}')"
+    return fetched, count
 
 
 def _are_twins(plan: Plan) -> bool:
