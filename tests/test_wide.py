@@ -54,3 +54,16 @@ def test_identical_copies_of_a_key_need_no_partners(monkeypatch):
     monkeypatch.setattr(multiset, "LEAST_ROWS_FOR_TWINS", 1)
     assert report(*tables) == linked
     assert len(linked[1]) == 4
+
+
+@pytest.mark.parametrize("sample_rows", [20_000, 50])
+def test_a_lost_copy_does_not_shift_the_partners_of_the_changed_ones(sample_rows, monkeypatch):
+    monkeypatch.setattr(multiset, "_SAMPLE_ROWS", sample_rows)
+    before = [f"7,{n},{n % 3},{n}.5,2026-01-01\n" for n in range(200)]
+    after = [f"7,{n},{n % 3},{n * 100 + 50}.0,2026-02-02\n" for n in range(1, 200)]
+    result = verify(*(text_file("id,line,kind,amount,day\n" + "".join(rows)) for rows in (before, after)), key="id")
+    assert {column.name: column.changed for column in result.facts.columns if column.changed} == {
+        "amount": 199,
+        "day": 199,
+    }
+    assert any(cause.column == "amount" and cause.kind == "factor" for cause in result.causes)

@@ -81,7 +81,7 @@ def duplicate_keys(facts: Facts, options: Options) -> Iterator[Finding]:
 
 def _copies(copies: Copies) -> str:
     now = counted(copies.after, "copy", "copies")
-    return now if copies.before == copies.after else f"{now}, was {copies.before}"
+    return now if copies.before == copies.after else f"{now}, was {copies.before:,}"
 
 
 def _key_name(key: Sequence[str]) -> str:

@@ -6,15 +6,21 @@ identical rows first, then rows that are equal within tolerance, and last rows t
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
+from tieout.diff import prints
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, State, order_by, valued
-from tieout.engine.sql import all_of
+from tieout.engine.sql import all_of, commas
 from tieout.equality import hashing, numbers
 from tieout.model.types import Family, Side, Type
 
 BEFORE, AFTER = Side
 LEAST_ROWS_FOR_TWINS = 20_000
+_SAMPLE_ROWS = 20_000
+_STEADY_SHARES = (0.5, 0.9)
+_KEY = ("k", Type.of("UBIGINT"))
 Parts = list[tuple[str, Type]]
 
 
@@ -31,7 +37,7 @@ def as_spelt(pair: Pair, side: Side) -> Parts:
 
 
 def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
-    """Tables of the odd rows, less those of which both sides have equally many, if that is most of them.
+    """Tables of the odd rows, less those of which both sides have equally many, unless there are few such.
 
     A key that is on a million rows then costs little more than those of its rows that differ.
     """
@@ -41,15 +47,13 @@ def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
     hashes = {}
     for side in Side:
         whole = hashing.of(part for pair in pairs for part in as_spelt(pair, side))
-        hashes[side], _ = engine.store("hashes", f"select id, {whole} as h from {numbered(diff, diff.odd[side], side)}")
-    signed = f"select h, 1 as n from {hashes[BEFORE]} union all select h, -1 from {hashes[AFTER]}"
-    uneven, count = engine.store("uneven", f"select h from ({signed}) group by h having sum(n) <> 0")
-    free = dict(diff.odd)
-    for side in Side if 2 * count <= max(counts.values()) else ():
-        ids = f"select id from {hashes[side]} where h in (from {uneven})"
-        free[side], _ = engine.store("free", f"from {diff.odd[side]} where rowid in ({ids})")
-    engine.drop(uneven, *hashes.values())
-    return free
+        hashed = f"select 0 as k, {whole} as h, id as place from {numbered(diff, diff.odd[side], side)}"
+        hashes[side], _ = engine.store("prints", prints.of(hashed, keyed=False))
+    places = prints.differing_places(hashes, counts, engine)
+    engine.drop(*hashes.values())
+    if not places:
+        return diff.odd
+    return {s: engine.store("free", f"from {diff.odd[s]} where rowid in (from {places[s]})")[0] for s in Side}
 
 
 def numbered(diff: Diff, table: str, side: Side) -> str:
@@ -64,12 +68,12 @@ def link(diff: Diff, tables: dict[Side, str]) -> str | None:
         return None
     rows = {side: numbered(diff, tables[side], side) for side in Side}
     links, count = engine.store("links", "select 0::bigint as b, 0::bigint as a limit 0")
-    for round in _rounds(diff.plan.pairs, keyed=bool(diff.plan.key)):
-        groups = {}
+    free = {s: f"(from {rows[s]} where k in ({shared}) and id not in (select {s} from {links}))" for s in Side}
+    for round in chain(_equal_rounds(diff.plan.pairs), _unequal_rounds(diff, free)):
+        groups, sizes = {}, {}
         for side in Side:
-            group = hashing.of([("k", Type.of("UBIGINT")), *round.alike(side)])
-            free = f"k in ({shared}) and id not in (select {side} from {links})"
-            groups[side], _ = engine.store("groups", f"select id, {group} as g from {rows[side]} where {free}")
+            group = hashing.of([_KEY, *round.alike(side)])
+            groups[side], sizes[side] = engine.store("groups", f"select id, {group} as g from {free[side]}")
         lined_up = [
             f"(select *, row_number() over (partition by g order by {order_by(round.ordered_by, side) or 'id'}) as n"
             f" from {rows[side]}"
@@ -77,15 +81,18 @@ def link(diff: Diff, tables: dict[Side, str]) -> str | None:
             for side, other in ((BEFORE, AFTER), (AFTER, BEFORE))
         ]
         equal = all_of(f"{pair.judged()} < {State.CHANGED:d}" for pair in round.equal_in)
-        count += engine.value(
+        linked = engine.value(
             f"insert into {links} select b.id, a.id"
             f" from {lined_up[0]} b join {lined_up[1]} a using (g, n) where {equal}"
         )
         engine.drop(*groups.values())
+        count += linked
+        if linked == min(sizes.values()):
+            break
     return links if count else None
 
 
-def _rounds(pairs: Sequence[Pair], *, keyed: bool) -> Iterator[_Round]:
+def _equal_rounds(pairs: Sequence[Pair]) -> Iterator[_Round]:
     lenient = [pair for pair in pairs if pair.rule.close]
     floats = [pair for pair in lenient if pair.rule.type.family is Family.FLOAT]
 
@@ -95,7 +102,7 @@ def _rounds(pairs: Sequence[Pair], *, keyed: bool) -> Iterator[_Round]:
     def rounded(side: Side) -> Parts:
         return [(numbers.at_sure_digits(pair.value(side)), Type.of("DOUBLE")) for pair in floats]
 
-    yield _Round(lambda side: [part for pair in pairs for part in pair.parts(side)])
+    yield _Round(partial(_parts, pairs))
     if floats:
         yield _Round(lambda side: exact(pairs, side) + rounded(side), [*lenient, *pairs], lenient)
     if lenient or any(pair.rule.fold for pair in pairs):
@@ -103,5 +110,39 @@ def _rounds(pairs: Sequence[Pair], *, keyed: bool) -> Iterator[_Round]:
     steady = [pair for pair in pairs if not pair.expected]
     if len(steady) < len(pairs):
         yield _Round(lambda side: exact(steady, side), [*steady, *pairs], steady)
-    if keyed:
-        yield _Round(lambda side: [], pairs)
+
+
+def _unequal_rounds(diff: Diff, free: dict[Side, str]) -> Iterator[_Round]:
+    """Rows that agree in the columns which seldom changed, then any. In sorted order, one gap would shift them all."""
+    pairs = diff.plan.pairs
+    if not diff.plan.key:
+        return
+    kept = _shares_kept(diff, free)
+    for steady in dict.fromkeys(tuple(pair for pair in kept if kept[pair] >= least) for least in _STEADY_SHARES):
+        if steady:
+            yield _Round(partial(_parts, steady), pairs)
+    yield _Round(lambda side: [], pairs)
+
+
+def _parts(pairs: Sequence[Pair], side: Side) -> Parts:
+    return [part for pair in pairs for part in pair.parts(side)]
+
+
+def _shares_kept(diff: Diff, free: dict[Side, str]) -> dict[Pair, float]:
+    """For each column, about what share of the free rows' values the other side has under the same key."""
+    pairs = [pair for pair in diff.plan.pairs if not pair.is_key]
+    keys = " union all ".join(f"select count(*) as n from {free[side]} group by k" for side in Side)
+    most, rows = diff.engine.row(f"select max(n), sum(n) from ({keys})")
+    if not pairs or (most or 0) < 2:
+        return {}
+    cells = " union all ".join(
+        f"select {side is AFTER} as later, unnest(range({len(pairs)})) as place,"
+        f" unnest([{commas(hashing.of([_KEY, *pair.parts(side)]) for pair in pairs)}]) as h from {free[side]}"
+        for side in Side
+    )
+    sampled = f"({cells}) where h % {1 + rows // _SAMPLE_ROWS} = 0"
+    counts = f"select place, count_if(not later) as b, count_if(later) as a from {sampled} group by place, h"
+    share = "sum(least(b, a)) / greatest(1, least(sum(b), sum(a)))"
+    return {
+        pairs[at]: kept for at, kept in diff.engine.rows(f"select place, {share} from ({counts}) group by 1 order by 1")
+    }
