@@ -86,7 +86,7 @@ def test_an_excerpt_of_a_large_file_has_whole_rows_from_all_over_it(monkeypatch)
     monkeypatch.setattr(by_block, "_EXCERPT_BYTES", 10_000)
     file = text_file("id,note\n" + "".join(f'{n},"two\nlines"\n' for n in range(5000)))
     with Engine() as engine:
-        excerpt = sources.open_table(sources.parse(file, Spelling()), engine).excerpt()
+        excerpt = sources.open_table(sources.parse(file, Spelling()), engine).excerpt([0, 1])
         ids, notes = zip(*engine.rows(f"from {excerpt.scan()}"), strict=True)
     assert set(notes) == {"two\nlines"}
     assert len(set(ids)) == len(ids) < 1000

@@ -1,16 +1,15 @@
 """The same aggregates over many columns.
 
 Planning an aggregate takes as long as running it on some 50,000 cells. So where the rows are fewer, columns that
-are alike are stacked into one, and their aggregates are planned once.
+are alike are stacked into one, and their values and aggregates are planned once.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import product
 from typing import Any
 
-from tieout.diff.pairs import Pair
+from tieout.diff.pairs import Pair, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.types import Side
@@ -32,21 +31,24 @@ def figures(
     by: str | None = None,
     count: int | None = None,
 ) -> Iterator[Figures]:
-    """`count` is the number of rows, where there can be many. Without it, no rows may give no figures."""
+    """`rows` has the stored cells, and the aggregates may name their values.
+
+    `count` is the number of rows, where there can be many. Without it, no rows may give no figures.
+    """
     own = {pair: aggregates(pair) for pair in pairs}
     if len(pairs) >= LEAST_COLUMNS and (count is None or 0 < count <= _MOST_ROWS):
         stacks = list(_stacks(own))
-        cells = [cell for stack in stacks for cell in _stacked(stack, commas(own[stack[0]]))]
+        cells = [cell for stack in stacks for cell in _stacked(stack, own[stack[0]])]
         places = f"unnest(range({max(map(len, stacks))})) as place"
-        start, end = (
-            "place, part",
-            f"(select {commas([places, f'{by or 0} as part', *cells])} from {rows}) group by 1, 2",
-        )
+        rows = f"(select {commas([places, f'{by or 0} as part', *cells])} from {rows})"
+        groups, grouping = "place, part", " group by 1, 2"
     else:
         stacks = [[pair] for pair in pairs]
-        start, end = f"0, {by or 0}", rows + " group by 2" * bool(by)
+        groups, grouping = f"0, {by or 0}", " group by 2" * bool(by)
+    for side in Side:
+        rows = valued(rows, [first for first, *_ in stacks if _names(own[first], f"[vr]{side}")], side)
     selected = commas(each for stack in stacks for each in own[stack[0]])
-    for place, group, *found in engine.rows(f"select {start}, {selected} from {end}") if pairs else ():
+    for place, group, *found in engine.rows(f"select {groups}, {selected} from {rows}{grouping}") if pairs else ():
         results = iter(found)
         for stack in stacks:
             some = [next(results) for _ in own[stack[0]]]
@@ -54,17 +56,22 @@ def figures(
                 yield stack[place], group, some
 
 
+def _names(aggregates: list[str], start: str) -> bool:
+    return bool(re.search(rf"\b{start}[0-9]+\b", commas(aggregates)))
+
+
 def _stacks(aggregates: dict[Pair, list[str]]) -> Iterator[list[Pair]]:
     alike: dict[Hashable, list[Pair]] = defaultdict(list)
     for pair, own in aggregates.items():
-        form = _CELL.sub(r"\1", commas(own))
-        alike[form, pair.rule.type, *(column.type for column in pair.columns.values())].append(pair)
+        forms = [pair.rule.form(side) for side in Side]
+        sql = _CELL.sub(r"\1", commas([*own, *(f"{form.value} {form.rest}" for form in forms)]))
+        alike[sql, pair.rule.type, *(column.type for column in pair.columns.values())].append(pair)
     for pairs in alike.values():
         yield from (pairs[at : at + _TALLEST_STACK] for at in range(0, len(pairs), _TALLEST_STACK))
 
 
-def _stacked(stack: list[Pair], aggregates: str) -> Iterator[str]:
+def _stacked(stack: list[Pair], aggregates: list[str]) -> Iterator[str]:
     """The cells of all the pairs, under the names of the first one's."""
-    for name, side in product((Pair.raw, Pair.value, Pair.rest), Side):
-        if re.search(rf"\b{name(stack[0], side)}\b", aggregates):
-            yield f"unnest([{commas(name(pair, side) for pair in stack)}]) as {name(stack[0], side)}"
+    for side in Side:
+        if _names(aggregates, f"[vr]?{side}"):
+            yield f"unnest([{commas(pair.raw(side) for pair in stack)}]) as {stack[0].raw(side)}"

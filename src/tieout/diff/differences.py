@@ -67,10 +67,19 @@ class Diff:
         """Every row of a side, with values."""
         return valued(self.plan.inputs[side].rows(pairs), pairs, side)
 
+    def stored_cells(self, side: Side, pairs: Sequence[Pair]) -> str:
+        """The names of the pairs' cells and of the side's marks."""
+        return commas([*(pair.raw(side) for pair in pairs), *self.plan.inputs[side].marks])
+
+    def suspect_cells(self, side: Side) -> str:
+        """The suspects, with k."""
+        key, cells = self.plan.key, self.stored_cells(side, self.plan.pairs)
+        k = key_hash(key, side) if key else "0::ubigint"
+        return f"(select {k} as k, {cells} from {valued(self.suspects.relations[side], key, side)})"
+
     def suspect_rows(self, side: Side) -> str:
-        """The suspects, with values and k."""
-        k = key_hash(self.plan.key, side) if self.plan.key else "0::ubigint"
-        return f"(select *, {k} as k from {valued(self.suspects.relations[side], self.plan.pairs, side)})"
+        """The same, with values."""
+        return valued(self.suspect_cells(side), self.plan.pairs, side)
 
     def only_rows(self, side: Side) -> str:
         """`only`, with values."""
@@ -81,6 +90,6 @@ class Diff:
         relation = valued(self.matched, self.live, *Side)
         for side, pairs in zip(Side, (before, after), strict=True):
             if absent := [pair for pair in pairs if pair not in self.live]:
-                fetched = f"(select k, {commas(pair.raw(side) for pair in absent)} from {self.suspect_rows(side)})"
+                fetched = f"(select k, {commas(pair.raw(side) for pair in absent)} from {self.suspect_cells(side)})"
                 relation = valued(f"(select * from {relation} join {fetched} using (k))", absent, side)
         return relation

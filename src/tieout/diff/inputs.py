@@ -87,13 +87,14 @@ class Input:
         """Up to so many of `rows`."""
         if self.server:
             return self.server.first(pairs, count)
-        return f"(from {self.rows(pairs, table=self.table.excerpt())} limit {count})"
+        wanted = [p for p in self._read_for(pairs, [*self.filters, *self.marks.values()]) if p < self.column_count]
+        return f"(from {self.rows(pairs, table=self.table.excerpt(wanted))} limit {count})"
 
     def rows(self, pairs: Sequence["Pair"], *, filtered: bool = True, table: Table | None = None) -> str:
         """The pairs' cells and the marks. `table` stands in for this side's, with the same columns."""
         positions = self.positions(pairs)
         conditions = [*self.filters, *self.marks.values()] if filtered else []
-        relation = self._cells({*positions, *(p for c in conditions for p in c.positions)}, table)
+        relation = self._cells(self._read_for(pairs, conditions), table)
         selected = [
             f"{stored(position)} as {pair.raw(self.side)}" for pair, position in zip(pairs, positions, strict=True)
         ]
@@ -117,6 +118,9 @@ class Input:
 
     def positions(self, pairs: Sequence["Pair"]) -> list[int]:
         return [self._positions[pair.columns[self.side].name] for pair in pairs]
+
+    def _read_for(self, pairs: Sequence["Pair"], conditions: list[Condition]) -> set[int]:
+        return {*self.positions(pairs), *(position for each in conditions for position in each.positions)}
 
     def _cells(self, positions: set[int], table: Table | None = None) -> str:
         real = sorted(position for position in positions if position < self.column_count)

@@ -1,10 +1,8 @@
 """Giving each suspect row its partner on the other side, and judging their cells."""
 
-from collections.abc import Sequence
-
 from tieout.diff import columnwise, keys, multiset, prints
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair
+from tieout.diff.pairs import Pair, valued
 from tieout.engine.sql import any_of, commas
 from tieout.equality import hashing
 from tieout.model.types import Side, Type
@@ -17,7 +15,7 @@ _HASH = Type.of("UBIGINT")
 def match(diff: Diff) -> None:
     engine, plan = diff.engine, diff.plan
     engine.stage("Matching rows")
-    rows = {side: diff.suspect_rows(side) for side in Side}
+    rows = {side: diff.suspect_cells(side) for side in Side}
     if _are_few(diff):
         rows = {side: engine.store("keyed", f"from {relation}")[0] for side, relation in rows.items()}
 
@@ -32,9 +30,8 @@ def match(diff: Diff) -> None:
     )
     counts = {}
     for side in Side:
-        kept = _stored_cells(diff, side, plan.pairs)
         diff.odd[side], counts[side] = engine.store(
-            "odd", f"select k, {kept} from {rows[side]} where k in (select k from {diff.copies})"
+            "odd", f"from {rows[side]} where k in (select k from {diff.copies})"
         )
     free = multiset.without_twins(diff, counts)
     links = multiset.link(diff, free)
@@ -46,9 +43,12 @@ def match(diff: Diff) -> None:
             diff.only[side], _ = engine.store("only", f"from {diff.only[side]}")
 
     plain = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
+    if counts == diff.suspects.rows:  # there are none, and looking would cost a scan
+        plain = {side: f"(from {diff.odd[side]} limit 0)" for side in Side}
     diff.live = plan.pairs
     if plan.key and not links and (diff.suspects.everything or len(plan.pairs) >= columnwise.LEAST_COLUMNS):
         diff.live = _differing_pairs(diff, plain)
+    plain = {side: valued(plain[side], diff.live, side) for side in Side}
     partners = [f"{plain[BEFORE]} b join {plain[AFTER]} a using (k)"] if plan.key else []
     if links:
         before, after = (multiset.numbered(diff, free[side], side) for side in Side)
@@ -60,7 +60,7 @@ def match(diff: Diff) -> None:
 
 
 def _are_few(diff: Diff) -> bool:
-    """Whether the suspects are worth a copy that has their values."""
+    """Whether the suspects are worth a copy that has their k."""
     suspects = diff.suspects
     return not suspects.everything and all(
         rows <= _MOST_COPIED or diff.engine.value(f"select count(*) from {suspects.relations[side]}") <= _MOST_COPIED
@@ -81,12 +81,8 @@ def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
     return f"{prints.short('k')} in (from {touched})" if touched else "true"
 
 
-def _stored_cells(diff: Diff, side: Side, pairs: Sequence[Pair]) -> str:
-    return commas([*(pair.raw(side) for pair in pairs), *diff.plan.inputs[side].marks])
-
-
 def _judged(diff: Diff, partners: list[str]) -> str:
-    cells = commas(_stored_cells(diff, side, diff.live) for side in Side)
+    cells = commas(diff.stored_cells(side, diff.live) for side in Side)
     states = commas(f"{pair.judged()} as {pair.state}" for pair in diff.live)
     judged = " union all ".join(f"select b.k, {cells}, {states} from {joined}" for joined in partners)
     return f"from ({judged}) where {any_of(f'{pair.state} > 0' for pair in diff.live)}"
@@ -111,5 +107,6 @@ def _same_by_hash(diff: Diff, plain: dict[Side, str], others: list[Pair]) -> set
     for side in Side:
         diff.engine.stage(f"Hashing each column of {diff.plan.inputs[side].label}")
         hashes = [hashing.of([("k", _HASH), *multiset.as_spelt(pair, side)]) for pair in others]
-        sums.append(diff.engine.row(f"select {commas(f'sum({each})' for each in hashes)} from {plain[side]}"))
+        rows = valued(plain[side], others, side)
+        sums.append(diff.engine.row(f"select {commas(f'sum({each})' for each in hashes)} from {rows}"))
     return {pair for pair, before, after in zip(others, *sums, strict=True) if before == after}

@@ -74,7 +74,7 @@ def _before(diff: Diff, counted: list[Pair], summed: list[Pair]) -> dict[Pair, t
 def _of_side(
     diff: Diff, side: Side, pairs: list[Pair], aggregates: columnwise.Aggregates
 ) -> Iterator[columnwise.Figures]:
-    rows = diff.all_rows(side, pairs) if pairs else ""
+    rows = diff.plan.inputs[side].rows(pairs) if pairs else ""
     return columnwise.figures(diff.engine, rows, pairs, aggregates, count=diff.suspects.rows[side])
 
 
@@ -114,8 +114,8 @@ def _parts(diff: Diff, facts: Facts, pairs: list[Pair]) -> Iterator[tuple[str, l
 
 def _movements(diff: Diff, facts: Facts, pairs: list[Pair]) -> dict[Pair, _Movement]:
     moved = {pair: _Movement() for pair in pairs}
-    for relation, part, sides, step, count in _parts(diff, facts, pairs):
-        rows, aggregates = valued(relation, part, *sides), partial(_measures, diff, sides)
+    for rows, part, sides, step, count in _parts(diff, facts, pairs):
+        aggregates = partial(_measures, diff, sides)
         for pair, name, found in columnwise.figures(diff.engine, rows, part, aggregates, by=step, count=count):
             for side, (nulls, blanks), total in zip(sides, found[::2], found[1::2], strict=True):
                 sign = 1 if side is AFTER else -1
@@ -155,9 +155,7 @@ def _of_categories(
     engine: Engine, relation: str, pairs: list[Pair], side: Side, aggregate: Callable[[str], str]
 ) -> dict[Pair, Any]:
     """An aggregate of each pair's categories. Where there are no rows, a pair may have none."""
-    found = columnwise.figures(
-        engine, valued(relation, pairs, side), pairs, lambda pair: [aggregate(_category(pair, side))]
-    )
+    found = columnwise.figures(engine, relation, pairs, lambda pair: [aggregate(_category(pair, side))])
     return {pair: figure for pair, _, (figure,) in found}
 
 

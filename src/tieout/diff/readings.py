@@ -9,7 +9,7 @@ or a total turns on it.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tieout.diff import specimens
+from tieout.diff import columnwise, specimens
 from tieout.diff.differences import Diff
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, State, valued
@@ -70,11 +70,15 @@ def _text(pair: Pair, side: Side) -> str:
 
 
 def _measure(engine: Engine, relation: str, pairs: Sequence[Pair], side: Side) -> None:
-    # Measured as if the mark were a point, so that the measure holds whichever it turns out to be.
-    readings = [replace(p.readings[side], decimal_mark=p.readings[side].decimal_mark or ".") for p in pairs]
-    measured = survey.with_digits(engine, relation, [pair.text(side) for pair in pairs], readings)
-    for pair, reading in zip(pairs, measured, strict=True):
-        pair.readings[side] = replace(pair.readings[side], digits=reading.digits)
+    def most_digits(pair: Pair) -> list[str]:
+        # Measured as if the mark were a point, so that the measure holds whichever it turns out to be.
+        reading = pair.readings[side]
+        return [survey.most_digits(pair.text(side), replace(reading, decimal_mark=reading.decimal_mark or "."))]
+
+    found = {pair: digits for pair, _, (digits,) in columnwise.figures(engine, relation, pairs, most_digits)}
+    for pair in pairs:
+        whole, places = found.get(pair, (0, 0))
+        pair.readings[side] = replace(pair.readings[side], digits=(whole, places))
 
 
 class TextAgainstText:

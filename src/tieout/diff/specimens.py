@@ -20,16 +20,18 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 LEAST_ROWS = 400_000  # below this, loading Arrow takes longer than it saves
+_FEW_COLUMNS = 4  # more of them need fewer rows
 _PLAIN = Shape.WHOLE | Shape.POINT | Shape.POINT_OR_GROUP | Shape.COMMA | Shape.COMMA_OR_GROUP
 BLIND = _PLAIN | Shape.ISO | Shape.ISO_NANOS | Shape.ZONED | Shape.NULL_WORD
 _MOST_SPECIMENS = 2000
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS, _BATCH_CELLS = 1 << 16, 1 << 21
 
 
 def to_survey(input: Input, pairs: Sequence[Pair], engine: Engine) -> str:
     """A relation with all the shapes and lengths that the pairs' cells have on one side, filtered or not."""
     rows, side = input.rows(pairs, filtered=False), input.side
-    if input.table.on_server or engine.value(f"select count(*) from (from {rows} limit {LEAST_ROWS})") < LEAST_ROWS:
+    least = LEAST_ROWS * _FEW_COLUMNS // max(_FEW_COLUMNS, len(pairs))
+    if input.table.on_server or engine.value(f"select count(*) from (from {rows} limit {least})") < least:
         return rows
     texts = [pair.raw(side) for pair in pairs if pair.columns[side].type == TEXT]
     hopeful = [text for text, seen in zip(texts, survey.sample(engine, rows, texts)[0], strict=True) if seen in BLIND]
@@ -49,7 +51,8 @@ def _of_columns(rows: str, columns: list[str], engine: Engine) -> dict[str, set[
     def work(batch: "pa.RecordBatch") -> dict[str, "pa.Array"]:
         return {column: of(batch[column]) for column in list(found)}
 
-    batches = engine.connection.sql(f"select {commas(columns)} from {rows}").to_arrow_reader(_BATCH_ROWS)
+    batch_rows = min(_BATCH_ROWS, _BATCH_CELLS // len(columns))
+    batches = engine.connection.sql(f"select {commas(columns)} from {rows}").to_arrow_reader(batch_rows)
     for batch in in_parallel(work, batches, engine):
         for column in batch.keys() & found.keys():
             found[column].update(batch[column][: _MOST_SPECIMENS + 1].to_pylist())

@@ -59,13 +59,15 @@ def with_digits(engine: Engine, relation: str, texts: Sequence[str], readings: S
     """The readings, with the length of each text's longest number."""
     if not texts:
         return []
-    measures = []
-    for text, reading in zip(texts, readings, strict=True):
-        number = numbers.plain(f"trim({text})" if Shape.PADDED in reading.shapes else text, reading)
-        whole, places = numbers.digits_of(number, exponents=bool(reading.shapes & EXPONENTS))
-        measures.append(f"[coalesce(max({whole}), 0), coalesce(max({places}), 0)]")
-    found = engine.row(f"select {commas(measures)} from {relation}")
+    found = engine.row(f"select {commas(map(most_digits, texts, readings))} from {relation}")
     return [replace(reading, digits=(d[0], d[1])) for reading, d in zip(readings, found, strict=True)]
+
+
+def most_digits(text: str, reading: Reading) -> str:
+    """An aggregate: the most digits before the mark, and after it."""
+    number = numbers.plain(f"trim({text})" if Shape.PADDED in reading.shapes else text, reading)
+    whole, places = numbers.digits_of(number, exponents=bool(reading.shapes & EXPONENTS))
+    return f"[coalesce(max({whole}), 0), coalesce(max({places}), 0)]"
 
 
 def holds_only(shapes: Shape) -> Family:

@@ -35,9 +35,13 @@ def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
 
 
 def _identified(diff: Diff, relation: str, side: Side) -> str:
-    """The rows with their values. Without a key, `k` is the hash of the whole row."""
-    rows = valued(relation, diff.plan.pairs, side)
-    return rows if diff.plan.key else f"(select * replace ({key_hash(diff.plan.pairs, side)} as k) from {rows})"
+    """Without a key, `k` becomes the hash of the whole row."""
+    if diff.plan.key:
+        return relation
+    pairs = diff.plan.pairs
+    return (
+        f"(select {key_hash(pairs, side)} as k, {diff.stored_cells(side, pairs)} from {valued(relation, pairs, side)})"
+    )
 
 
 def _copies_of_rows(diff: Diff) -> str:
@@ -95,7 +99,7 @@ def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair]) -> tuple[in
     """The number of keys whose copies conflict, and the columns in which those of the first do."""
     if not pairs:
         return 0, []
-    whole = key_hash(pairs, side)
+    whole, rows = key_hash(pairs, side), valued(rows, pairs, side)
     conflicting, count = diff.engine.store(
         "conflicting", f"select k from {rows} group by k having min({whole}) <> max({whole})"
     )
@@ -114,5 +118,6 @@ def _named(diff: Diff, side: Side, rows: str, keys: int) -> str | None:
     if not (key and most):
         return None
     order = commas(f"min({part})" for pair in key for part in pair.order(side))
+    rows = valued(rows, key, side)
     found = diff.engine.rows(f"select min({cells(key, side)}) from {rows} group by k order by {order} limit {most}")
     return ("key " if keys == 1 else "keys ") + listed([shown_key(row[0]) for row in found], keys)

@@ -10,7 +10,7 @@ from itertools import combinations, product
 from math import lgamma, log
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair
+from tieout.diff.pairs import Pair, valued
 from tieout.engine.sql import commas
 from tieout.explain import tally, terms
 from tieout.explain.tally import Condition, Part
@@ -25,6 +25,7 @@ _LEAST_PURITY = 2 / 3
 _NEEDS_NO_SECOND_COLUMN = 0.95
 _ODDS_AGAINST_CHANCE = log(1000)
 _MOST_COLUMNS = 24
+_MOST_TIMES = 12
 _LEAST_ROWS = 3
 
 
@@ -42,29 +43,42 @@ def find(diff: Diff, target: Target) -> Segment | None:
     return _Search(diff, target, pairs).segment()
 
 
+def _most_telling(diff: Diff, target: Target, pairs: list[Pair]) -> list[Pair]:
+    """The key, a few columns of times, and those in which the cause's rows vary least."""
+    if len(pairs) <= _MOST_COLUMNS:
+        return pairs
+    hashes = commas(f"hash({pair.raw(target.side)})" for pair in pairs)
+    sample = [row for (row,) in diff.engine.rows(f"select [{hashes}] from {target.sample(pairs)}")]
+    variety = {pair: len(set(column)) for pair, column in zip(pairs, zip(*sample, strict=True), strict=True)}
+    ranked = sorted(pairs, key=variety.__getitem__)
+    times = [pair for pair in ranked if pair.rule.type.family in TEMPORAL][:_MOST_TIMES]
+    chosen = set(sorted(ranked, key=lambda pair: (not pair.is_key, pair not in times))[:_MOST_COLUMNS])
+    return [pair for pair in pairs if pair in chosen]
+
+
 class _Search:
     def __init__(self, diff: Diff, target: Target, pairs: list[Pair]) -> None:
         self._diff, self._target = diff, target
         self._total, self._rows = diff.suspects.rows[target.side], target.count
         self._large = max(diff.suspects.rows.values()) >= LEAST_ROWS_TO_SCREEN
-        self._cause = [Part(target.rows, target.side)]
+        self._cause = [Part(target.values, target.side)]
+        self._columns, pairs = len(pairs), _most_telling(diff, target, pairs)
         selected = commas(terms.fetched(pair, target.side) for pair in pairs)
-        keys, *columns = zip(*diff.engine.rows(f"select k, {selected} from {target.sample(pairs)}"), strict=True)
+        sample = valued(target.sample(pairs), pairs, target.side)
+        keys, *columns = zip(*diff.engine.rows(f"select k, {selected} from {sample}"), strict=True)
         self._copies = len(keys) / len(set(keys))  # copies of one row are one piece of evidence
         self._variety = {pair: len(set(column)) for pair, column in zip(pairs, columns, strict=True)}
-        samples = dict(zip(pairs, columns, strict=True))
-        telling = sorted(pairs, key=lambda p: (not p.is_key, p.rule.type.family not in TEMPORAL, self._variety[p]))
         self._terms = [
             replace(term, or_null=True) if pair is target.changed and isinstance(term, Range) else term
-            for pair in pairs
-            if pair in telling[:_MOST_COLUMNS]
-            for term in terms.proposed(pair, samples[pair])
+            for pair, column in zip(pairs, columns, strict=True)
+            for term in terms.proposed(pair, column)
         ]
 
     def segment(self) -> Segment | None:
         singles: list[Condition] = [(term,) for term in self._terms]
         doubles = [both for both in combinations(self._terms, 2) if both[0].pair is not both[1].pair]
-        conditions = self._screened([*singles, *doubles]) if self._large else [*singles, *doubles]
+        conditions = [each for each in (*singles, *doubles) if self._is_good(_Fit(each, self._rows, self._rows))]
+        conditions = self._screened(conditions) if self._large else conditions
         # One column is often enough, and then a large table need not be read for the others.
         stages = [[c for c in conditions if len(c) == size] for size in (1, 2)] if self._large else [conditions]
         fits: list[_Fit] = []
@@ -132,7 +146,7 @@ class _Search:
 
         outside = ways(self._total - fit.held, self._rows - fit.hits)
         gain = ways(self._total, self._rows) - ways(fit.held, fit.hits) - outside
-        choices = sum(term.parameters * log(self._total) + log(len(self._variety)) for term in fit.condition)
+        choices = sum(term.parameters * log(self._total) + log(self._columns) for term in fit.condition)
         return gain - choices - _ODDS_AGAINST_CHANCE
 
     def _merit(self, fit: _Fit) -> tuple[float, int, int]:
@@ -159,7 +173,7 @@ class _Search:
         """A sample misses the outermost rows. Take in those that lie near its ends."""
         side, value = self._target.side, term.pair.value(self._target.side)
         kept = " and ".join([terms.near(term, side), *(other.sql(side) for other in others)])
-        rows = self._target.rows([each.pair for each in (term, *others)])
+        rows = self._target.values([each.pair for each in (term, *others)])
         low, high = self._diff.engine.row(
             f"select min({value})::varchar, max({value})::varchar from {rows} where {kept}"
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair, key_hash, row_hash, valued
+from tieout.diff.pairs import Pair, key_hash, valued
 from tieout.engine.sql import commas
 from tieout.model.types import Side
 
@@ -14,7 +14,7 @@ SAMPLE_ROWS = 400
 
 @dataclass(frozen=True)
 class Target:
-    """Its relations have the values of `side`, and `k`, which is the same for copies of one row."""
+    """Its relations have the stored cells of `side`, and `k`, which is the same for copies of one row."""
 
     side: Side
     count: int
@@ -22,6 +22,9 @@ class Target:
     sample: Callable[[Sequence[Pair]], str]  # the same in any order of the rows
     changed: Pair | None = None
     same_as: Hashable = None  # equal for targets that are the same rows
+
+    def values(self, pairs: Sequence[Pair]) -> str:
+        return valued(self.rows(pairs), pairs, self.side)
 
 
 def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_as: Hashable) -> Target:
@@ -31,25 +34,26 @@ def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_
     rows = f"(select k, {stored} from {changed} where {test})"
     order = "k" if same_as else f"k, hash({stored})"
 
-    def with_values(relation: str, wanted: Sequence[Pair]) -> str:
+    def with_cells(relation: str, wanted: Sequence[Pair]) -> str:
         if absent := [pair for pair in wanted if pair not in diff.live]:
             cells, key = commas(pair.raw(BEFORE) for pair in absent), diff.plan.key
             suspects = valued(diff.suspects.relations[BEFORE], key, BEFORE)
             fetched = f"(select {key_hash(key, BEFORE)} as k, {cells} from {suspects})"
-            relation = f"(from {relation} join {fetched} using (k))"
-        return valued(relation, wanted, BEFORE)
+            return f"(from {relation} join {fetched} using (k))"
+        return relation
 
     return Target(
         BEFORE,
         count,
-        lambda wanted: with_values(rows, wanted),
-        lambda wanted: with_values(f"(from {rows} order by {order} limit {SAMPLE_ROWS})", wanted),
+        lambda wanted: with_cells(rows, wanted),
+        lambda wanted: with_cells(f"(from {rows} order by {order} limit {SAMPLE_ROWS})", wanted),
         pairs[0],
         same_as,
     )
 
 
 def whole_rows(diff: Diff, side: Side, rows: str, count: int) -> Target:
-    """Rows that have all their values."""
-    sample = f"(from {rows} order by k, {row_hash(diff.plan.pairs, side)} limit {SAMPLE_ROWS})"
+    """Rows that have all their cells."""
+    whole = f"hash({commas(pair.raw(side) for pair in diff.plan.pairs)})"
+    sample = f"(from {rows} order by k, {whole} limit {SAMPLE_ROWS})"
     return Target(side, count, lambda _: rows, lambda _: sample)

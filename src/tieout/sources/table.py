@@ -82,7 +82,7 @@ class Table:
         """A relation that has at least the wanted columns, by their `stored` names."""
         return self.relation
 
-    def excerpt(self) -> "Table":
+    def excerpt(self, wanted: Collection[int]) -> "Table":
         """A table of some of the rows, where scanning even the first few of all would cost a whole parse."""
         return self
 

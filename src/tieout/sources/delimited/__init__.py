@@ -111,21 +111,24 @@ class DelimitedTable(Table):
             self._load(sorted(self._loaded.union(wanted or ())) or [0] if sparing else everything)
         return self.relation
 
-    def excerpt(self) -> Table:
-        return self if not self.is_large or len(self._loaded) == len(self.columns) else self._excerpt
+    def excerpt(self, wanted: Collection[int]) -> Table:
+        if not self.is_large or len(self._loaded) == len(self.columns):
+            return self
+        from tieout.sources.delimited import by_block
+
+        try:
+            self._excerpt.scan(wanted)
+        except (by_block.Irregular, TieoutError):
+            return self
+        return self._excerpt
 
     @cached_property
     def _excerpt(self) -> Table:
         from tieout.sources.delimited import by_block
 
-        try:
-            blocks = by_block.blocks(self.path, self.layout, self._engine, f"Reading {self.label}")
-            copy = by_block.excerpt(self.path, self._block_starts or [start for start, *_ in blocks], self._engine)
-            table = DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
-            table.scan()
-        except (by_block.Irregular, TieoutError):
-            return self
-        return table
+        blocks = by_block.blocks(self.path, self.layout, self._engine, f"Reading {self.label}")
+        copy = by_block.excerpt(self.path, self._block_starts or [start for start, *_ in blocks], self._engine)
+        return DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
 
     def _load(self, wanted: Sequence[int]) -> None:
         if self.is_large:
