@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -65,7 +66,7 @@ def test_any_kind_of_table(declared, engine, monkeypatch):
 
 
 def test_all_ranges_are_of_one_moment(engine, monkeypatch):
-    with closing(sqlite3.connect("a.db", isolation_level=None)) as writer:
+    with closing(sqlite3.connect("a.db", isolation_level=None, check_same_thread=False)) as writer:
         writer.executescript(f"pragma journal_mode = wal; create table t (id, i, s, e, f); insert into t {ROWS}")
         before, joined = read(engine), ranges._joined
 
@@ -76,4 +77,24 @@ def test_all_ranges_are_of_one_moment(engine, monkeypatch):
         monkeypatch.setattr(ranges, "FIRST_ROWS", 3)
         monkeypatch.setattr(ranges, "_joined", meanwhile)
         assert read(engine) == before
-        assert writer.execute("select min(i) from t").fetchone() == (101,)
+        assert writer.execute("select min(i) from t").fetchone()[0] > 100
+
+
+def test_connections_that_began_at_different_moments_are_not_mixed(engine, monkeypatch):
+    with closing(sqlite3.connect("a.db", isolation_level=None, check_same_thread=False)) as writer:
+        writer.executescript(f"pragma journal_mode = wal; create table t (id, i, s, e, f); insert into t {ROWS}")
+        before = read(engine)
+
+        class WritesOnceItHasBegun(sqlite3.Connection):
+            def execute(self, sql, *arguments):
+                cursor = super().execute(sql, *arguments)
+                if sql == 'select * from "t"':
+                    writer.execute("update t set i = i + 100")
+                return cursor
+
+        monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=WritesOnceItHasBegun))
+        monkeypatch.setattr(engine, "threads", 2)
+        monkeypatch.setattr(ranges, "FIRST_ROWS", 3)
+        monkeypatch.setattr(cells, "BATCH_CELLS", 20)
+        assert read(engine) == before
+        assert writer.execute("select min(i) from t").fetchone() == (201,)

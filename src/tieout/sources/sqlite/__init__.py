@@ -1,8 +1,9 @@
 """A table or a SELECT in a SQLite file, opened read-only."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_se
 
 SETTINGS = ("table", "query")
 parse = table_or_query
+_MOST_READERS = 4  # more would only wait for Python, which takes the reals
 
 
 def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None = None) -> Table:
@@ -44,7 +46,8 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     path = spec.existing_file()
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        address = f"{path.resolve().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
             database.execute("pragma query_only = on")
             ((page_size, pages),) = database.execute("select * from pragma_page_size, pragma_page_count")
             database.execute(f"pragma threads = {engine.threads:d}")  # for sorting, by which it groups
@@ -66,21 +69,19 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
 
 def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Callable[[str], str] | None) -> Table:
     declared: list[tuple[str, str, int]] = []
-    stored = None
     if query := spec.settings.get("query"):
         if not SELECT.match(query):  # even on a read-only file, ATTACH and VACUUM INTO create others
             raise not_one_select()
-        cursor = database.execute(around(f"({without_semicolon(query)}\n)") if around else query)
+        names, cells = _row_by_row(database, around(f"({without_semicolon(query)}\n)") if around else query, engine)
     else:
         name = _table_name(database, spec)
         declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
-        cursor = database.execute(around(identifier(name)) if around else f"select * from {identifier(name)}")
-        stored = identifier(name) if not around and _is_stored(database, name) else None
-    names = distinct_names(column[0] for column in cursor.description)
-    if not (cells := stored and ranges.read(database, stored, [c[0] for c in cursor.description], engine)):
-        cells = Cells(engine)
-        cells.add_rows(cursor, len(names))
-    columns, relation = cells.table(names, Typing.DATELESS)
+        table = identifier(name)
+        if not around and _is_stored(database, name) and ranges.suits(database, table, [row[0] for row in declared]):
+            names, cells = _in_ranges(spec, table, engine)
+        else:
+            names, cells = _row_by_row(database, around(table) if around else f"select * from {table}", engine)
+    columns, relation = cells.table(distinct_names(names), Typing.DATELESS)
     types = {name: type.upper() for name, type, _ in declared}
     return Table(
         store="sqlite",
@@ -88,6 +89,29 @@ def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Call
         relation=relation,
         primary_key=tuple(name for name, _, place in sorted(declared, key=lambda column: column[2]) if place),
     )
+
+
+def _row_by_row(database: sqlite3.Connection, query: str, engine: Engine) -> tuple[list[str], Cells]:
+    cursor, cells = database.execute(query), Cells(engine)
+    cells.add_rows(cursor, len(cursor.description))
+    return [column[0] for column in cursor.description], cells
+
+
+def _in_ranges(spec: Spec, table: str, engine: Engine) -> tuple[list[str], Cells]:
+    """Through several connections, unless the database changed while they began to read: then through one."""
+    file = spec.path.stat()
+    with ExitStack() as stack:
+        databases = [stack.enter_context(_opened(spec, engine)) for _ in range(min(engine.threads, _MOST_READERS))]
+        versions = list(map(_version, databases))
+        cursors = [database.execute(f"select * from {table}") for database in databases]  # each holds its moment
+        alike = list(map(_version, databases)) == versions and os.path.samestat(file, spec.path.stat())
+        names = [column[0] for column in cursors[0].description]
+        return names, ranges.read(databases if alike else databases[:1], table, names, engine)
+
+
+def _version(database: sqlite3.Connection) -> object:
+    """It changes when the connection first sees another's commit."""
+    return database.execute("pragma data_version").fetchall()
 
 
 def _is_stored(database: sqlite3.Connection, name: str) -> bool:

@@ -1,14 +1,18 @@
 """A SQLite table in ranges of its rowids, with few Python objects.
 
-SQLite joins a range's integers or texts into one string for each column, which Arrow splits on another core.
+SQLite joins a range's integers or texts into one string for each column, which Arrow splits.
 Reals, which SQLite would print rounded, and columns of several types come as Python's objects.
 """
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,6 +36,7 @@ _IS_OF_TYPE = {
 }
 _ROW_BY_ROW = threading.Lock()  # two threads would hand Python's own lock to and fro for each row
 Column = dict[str, pa.Array]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,56 +52,56 @@ class _Joined:
     text: bytes
 
 
-def read(database: sqlite3.Connection, table: str, names: Sequence[str], engine: Engine) -> Cells | None:
-    """None unless the table has rowids, and more than a few rows.
-
-    The caller has a cursor open on it, under which SQLite shows all ranges as they were at one moment.
-    """
-    if "rowid" in map(str.casefold, names) or not _has_ranges(database, table):
-        return None
-    found, columns = Cells(engine), list(map(identifier, names))
-
-    def plainly(part: _Range) -> None:
-        found.add_split(part.count, _fetched(database, part, columns), part.number)
-
-    def fetch() -> Iterator[tuple[_Range, list[_Joined | Column]]]:
-        for part in _ranges(database, table, cells.BATCH_CELLS // len(names) + 1):
-            letters = {c: seen for place, c in enumerate(columns) if (seen := found.letters(place)) in _IS_OF_TYPE}
-            if part.number and (joined := _joined(database, part, letters)):
-                others = iter(_fetched(database, part, [column for column in columns if column not in joined]))
-                yield part, [joined.get(column) or next(others) for column in columns]
-            else:
-                plainly(part)
-
-    def keep(item: tuple[_Range, list[_Joined | Column]]) -> _Range | None:
-        """Gives back a range with a cell of another type."""
-        part, fetched = item
-        try:
-            split = [_split(each, part.count) if isinstance(each, _Joined) else each for each in fetched]
-        except ValueError:
-            return part
-        found.add_split(part.count, split, part.number)
-        return None
-
-    for refused in filter(None, in_parallel(keep, fetch(), engine)):
-        plainly(refused)
-    return found
-
-
-def _has_ranges(database: sqlite3.Connection, table: str) -> bool:
+def suits(database: sqlite3.Connection, table: str, names: Sequence[str]) -> bool:
+    """Whether the table has rowids, and more than a few rows."""
     in_utf8 = f"select cast('a' as blob) = x'61', rowid from {table} limit 1 offset {FIRST_ROWS:d}"
     try:
-        return any(row[0] for row in database.execute(in_utf8))
+        return "rowid" not in map(str.casefold, names) and any(row[0] for row in database.execute(in_utf8))
     except sqlite3.OperationalError:
         return False
 
 
-def _ranges(database: sqlite3.Connection, table: str, size: int) -> Iterator[_Range]:
+def read(databases: Sequence[sqlite3.Connection], table: str, names: Sequence[str], engine: Engine) -> Cells:
+    """Each connection has a cursor open, under which it shows all ranges as they were at one and the same moment."""
+    found, columns = Cells(engine), list(map(identifier, names))
+    idle: SimpleQueue[sqlite3.Connection] = SimpleQueue()
+    for database in databases:
+        idle.put(database)
+
+    def ask(question: Callable[..., T], *arguments: Any) -> T:
+        database = idle.get()
+        try:
+            return question(database, *arguments)
+        finally:
+            idle.put(database)
+
+    def keep(part: _Range) -> None:
+        letters = {c: seen for place, c in enumerate(columns) if (seen := found.letters(place)) in _IS_OF_TYPE}
+        arrays: dict[str, Column] = {}
+        for column, joined in ask(_joined, part, letters if part.number else {}).items():
+            with suppress(ValueError):
+                arrays[column] = _split(joined, part.count)
+        others = [column for column in columns if column not in arrays]
+        arrays |= zip(others, ask(_fetched, part, others), strict=True)
+        found.add_split(part.count, map(arrays.__getitem__, columns), part.number)
+
+    parts = _ranges(partial(ask, _row), table, cells.BATCH_CELLS // len(names) + 1)
+    for first in islice(parts, 1):
+        keep(first)
+    list(in_parallel(keep, parts, engine))
+    return found
+
+
+def _row(database: sqlite3.Connection, query: str) -> Any:
+    return next(iter(database.execute(query).fetchall()), None)
+
+
+def _ranges(row: Callable[[str], Any], table: str, size: int) -> Iterator[_Range]:
     number, rows, count = 0, f"{table} not indexed where 1", FIRST_ROWS
-    while last := database.execute(f"select rowid from {rows} order by rowid limit 1 offset {count - 1}").fetchone():
+    while last := row(f"select rowid from {rows} order by rowid limit 1 offset {count - 1}"):
         yield _Range(number, f"{rows} and rowid <= {last[0]:d}", count)
         number, rows, count = number + 1, f"{table} not indexed where rowid > {last[0]:d}", size
-    if count := database.execute(f"select count(*) from {rows}").fetchone()[0]:
+    if count := row(f"select count(*) from {rows}")[0]:
         yield _Range(number, rows, count)
 
 
@@ -112,7 +117,7 @@ def _joined(database: sqlite3.Connection, part: _Range, letters: dict[str, str])
     """A cell of another type becomes one separator too many. Nothing where this passes one of SQLite's limits."""
     aggregates = commas(f"cast(group_concat({_field(*each)}, '{_SEPARATOR}') as blob)" for each in letters.items())
     try:
-        found = database.execute(f"select {aggregates} from {part.rows}").fetchone() if letters else ()
+        found = _row(database, f"select {aggregates} from {part.rows}") if letters else ()
     except (sqlite3.OperationalError, sqlite3.DataError):
         return {}
     return {column: _Joined(letters[column], text or b"") for column, text in zip(letters, found, strict=True)}
