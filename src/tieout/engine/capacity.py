@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import duckdb
@@ -48,7 +49,15 @@ def connect(config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
     if limit := ulimit.megabytes():
         ulimit.reserve_little()
         config = config | {"threads": max(1, min(os.cpu_count() or 1, limit // _RESERVED_MB_PER_THREAD))}
+    else:
+        _reuse_freed_memory()
     return duckdb.connect(config=config)
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """glibc gets each batch's buffers anew from the system, page by page, until it has seen a larger one freed."""
+    bytes(31 << 20)  # about the largest that it heeds; none of it is touched
 
 
 def here() -> Capacity:
