@@ -60,7 +60,8 @@ def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[s
 
 
 def _has_secret(spec: Spec) -> bool:
-    if registry.reads_files(spec.kind) or spec.label.startswith("dbt:"):
+    """A source that only names another, as a dbt model does, is written without its address."""
+    if registry.reads_files(spec.kind) or spec.target not in spec.written.values():
         return False
     hidden = secrets.HIDDEN in spec.label or secrets.redact(str(spec.target)) != spec.target
     return hidden or registry.kind(spec.kind).has_secret(spec)
