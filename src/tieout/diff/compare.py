@@ -4,8 +4,7 @@ from contextlib import suppress
 
 import duckdb
 
-from tieout import sources
-from tieout.diff import ambiguity, keys, narrow, pairing, readings, sampling
+from tieout.diff import ambiguity, keys, narrow, pairing, readings, sampling, twins
 from tieout.diff.differences import ROW_SCOPE, Diff, Route, impossible
 from tieout.diff.inputs import Input
 from tieout.diff.match import match
@@ -20,7 +19,7 @@ from tieout.sources.table import Retyped, Spec
 
 def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff:
     specs = dict(zip(Side, (before, after), strict=True))
-    tables = dict(zip(Side, sources.open_both(before, after, engine), strict=True))
+    tables = dict(zip(Side, twins.open_both(before, after, engine), strict=True))
     while True:
         with suppress(Retyped):
             inputs = {side: Input(side, specs[side], options, engine, tables[side]) for side in Side}

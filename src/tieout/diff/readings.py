@@ -15,7 +15,7 @@ from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, State, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.equality import names, nested, survey
+from tieout.equality import names, nested, numbers, survey
 from tieout.equality.shapes import EITHER_MARK, NO_SHAPE, NUMBERS, Reading, Shape
 from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Typing
 
@@ -49,6 +49,7 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         found = survey.survey(engine, relation, [_text(pair, side) for pair in pairs])
         for pair, shapes in zip(pairs, found, strict=True):
             pair.readings[side] = Reading.of(shapes, input.spec.spelling)
+        long = _measure_plain(engine, relation, long, side)
         texts = [pair for pair in pairs + long if pair.columns[side].type.family is not Family.MIXED]
         _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in NUMERIC], side)
     for pair in typed:
@@ -79,6 +80,20 @@ def _measure(engine: Engine, relation: str, pairs: Sequence[Pair], side: Side) -
     for pair in pairs:
         whole, places = found.get(pair, (0, 0))
         pair.readings[side] = replace(pair.readings[side], digits=(whole, places))
+
+
+def _measure_plain(engine: Engine, relation: str, pairs: list[Pair], side: Side) -> list[Pair]:
+    """Machine numbers seldom have exponents, and all SQL is quicker that need not expect any. Gives those that do."""
+    reading = replace(MACHINE_NUMBERS, shapes=Shape.WHOLE | Shape.POINT)
+
+    def measures(pair: Pair) -> list[str]:
+        text = pair.text(side)
+        return [f"bool_or({numbers.has_exponent(text)})", survey.most_digits(numbers.unpadded(text), reading)]
+
+    for pair, _, (exponents, digits) in columnwise.figures(engine, relation, pairs, measures):
+        if not exponents:
+            pair.readings[side] = replace(reading, digits=tuple(digits))
+    return [pair for pair in pairs if not pair.readings[side].digits]
 
 
 class TextAgainstText:

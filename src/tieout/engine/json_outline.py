@@ -97,7 +97,7 @@ def outlined(block: Block) -> Outlined:
 
     marked = codes.copy()
     marked[starts] = markers
-    kept = between(marked, _bounds(starts + 1, lasts + 1, len(codes)))
+    kept = spans(marked, starts + 1, lasts + 1)
     _, offsets, data = kept.take(np.arange(0, len(kept), 2, dtype=np.int32)).buffers()
     cuts, counts = _cuts(marks), np.zeros(len(marks), np.int32)
     counts[1:][before] = 1
@@ -106,7 +106,7 @@ def outlined(block: Block) -> Outlined:
         firsts
     )
     pieces = between(data, places.take(cuts) - dropped).dictionary_encode()
-    texts = between(block.data, _bounds(starts + strings, lasts + ~strings, len(codes)), pa.string())
+    texts = spans(block.data, starts + strings, lasts + ~strings, pa.string())
     return Outlined(pieces.dictionary.to_pylist(), pieces.indices.to_numpy(), firsts[:-1], markers, texts)
 
 
@@ -138,10 +138,11 @@ def _past_spaces(codes: Numbers, places: Numbers, step: int) -> tuple[Numbers, N
     raise ValueError("so many spaces take longer than the exact reader does")
 
 
-def _bounds(starts: Numbers, ends: Numbers, size: int) -> Numbers:
+def spans(data: Any, starts: Numbers, ends: Numbers, type: pa.DataType = _BYTES) -> pa.Array:
+    """Span n is item 2n + 1. The other items are what stands around them."""
     bounds = np.empty(2 * len(starts) + 2, np.int32)
-    bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = 0, starts, ends, size
-    return bounds
+    bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = 0, starts, ends, len(data)
+    return between(data, bounds, type)
 
 
 def between(data: Any, bounds: Numbers, type: pa.DataType = _BYTES) -> pa.Array:

@@ -50,15 +50,17 @@ def shortest(number: str, *, exponents: bool = True) -> str:
     unusual = f"{number} like '.%' or {number} like '-.%' or {number} like '-0%'"
     if exponents:
         unusual += f" or {has_exponent(number)}"
-    return case((unusual, _expanded(number)), _unpadded(number), otherwise=number)
+    return case((unusual, _expanded(number)), otherwise=unpadded(number))
 
 
 def has_exponent(number: str) -> str:
     return f"contains({number}, 'e') or contains({number}, 'E')"
 
 
-def _unpadded(number: str) -> tuple[str, str]:
-    return f"contains({number}, '.')", f"rtrim(rtrim({number}, '0'), '.')"
+def unpadded(number: str) -> str:
+    """Without the zeros at the end of its fraction. Trimming is slow, so few numbers get that far."""
+    padded = f"suffix({number}, '.') or (suffix({number}, '0') and contains({number}, '.'))"
+    return f"if({padded}, rtrim(rtrim({number}, '0'), '.'), {number})"
 
 
 def _expanded(number: str) -> str:
@@ -81,7 +83,7 @@ def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
     """How many digits a plain number has before and after its point, at most."""
     if exponents:  # one too far out to be written in full counts as endless
         written = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {FURTHEST_EXPONENT}), n)")
-        number = case((has_exponent(number), written), _unpadded(number), otherwise=number)
+        number = case((has_exponent(number), written), otherwise=unpadded(number))
     point = f"nullif(strpos({number}, '.'), 0)"
     return f"coalesce({point} - 1, strlen({number}))", f"strlen({number}) - {point}"
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tieout.engine import Engine
-from tieout.engine.sql import commas
+from tieout.engine.sql import all_of, commas
 from tieout.model import exact_json
 from tieout.model.types import CELL_TYPES, EMPTY, MIXED, Column, Type, Typing
 from tieout.model.wording import trimmed
@@ -65,8 +65,10 @@ READABLE = frozenset({*_LETTERS, type(None)})
 class Cells:
     """Takes batches of Python values, and gives each column the one type that loses none of them."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._spool = Spool(engine)
+    def __init__(self, engine: Engine, *, numbered: bool = False) -> None:
+        """With `numbered`, a condition can tell rows by their number, which is `row`."""
+        self._engine, self._spool = engine, Spool(engine)
+        self._numbered, self._count = numbered, 0
         self._letters: dict[int, set[str]] = defaultdict(set)
         self._beyond_doubles: set[int] = set()
 
@@ -80,6 +82,8 @@ class Cells:
     def add_split(self, rows: int, columns: Iterable[Mapping[str, pa.Array]], place: int = 0) -> None:
         """Each column comes as `split` gives it. Batches may come from several threads, each with its `place`."""
         arrays = {"row": pa.nulls(rows, pa.bool_())}  # keeps the count of rows in which all is NULL
+        if self._numbered:
+            arrays["row"], self._count = pa.arange(self._count, self._count + rows), self._count + rows
         for position, column in enumerate(columns):
             for letter, array in column.items():
                 arrays[f"{letter}{position}"] = array
@@ -92,7 +96,13 @@ class Cells:
         """The types that a column has shown so far."""
         return "".join(sorted(self._letters[position]))
 
-    def table(self, names: Sequence[str], typing: Typing) -> tuple[list[Column], str]:
+    def all_letters_show(self, where: str) -> bool:
+        """Whether each column has all its types among some of the rows. The first few usually tell."""
+        shown = all_of(f"count({letter}{position}) > 0" for position, own in self._letters.items() for letter in own)
+        rows = f"from {self._spool.relation()} where {where}"
+        return any(self._engine.value(f"select {shown} from ({rows} {some}) limit 1") for some in ("limit 2048", ""))
+
+    def table(self, names: Sequence[str], typing: Typing, where: str = "true") -> tuple[list[Column], str]:
         """The columns, and the relation that holds them."""
         columns, selected = [], ["null as unused"]
         for position, name in enumerate(names):
@@ -101,7 +111,7 @@ class Cells:
             columns.append(Column(name, type, typing, letters if type is MIXED else ""))
             selected.append(f"{value} as {stored(position)}")
         rows = self._spool.relation() if self._spool.parts else "range(0)"
-        return columns, f"(select {commas(selected)} from {rows})"
+        return columns, f"(select {commas(selected)} from {rows} where {where})"
 
 
 def batches(rows: Iterator[Sequence[Any]], width: int) -> Iterator[tuple[int, Iterator[list[Any]]]]:

@@ -6,12 +6,21 @@ are left over: Polars gives no value that is judged or shown. Whatever does not 
 which also names any fault.
 """
 
+from tieout import sources
 from tieout.diff.differences import Suspects
 from tieout.diff.pairing import Plan
-from tieout.diff.twins import cells, lines
+from tieout.diff.twins import cells, lines, records
 from tieout.engine import Engine
+from tieout.sources.table import Spec, Table
 
 LEAST_BYTES = 32 << 20  # below this, loading Polars takes longer than it saves
+
+
+def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table]:
+    """JSON has no header, so its twins are found as it is read."""
+    specs = (before, after)
+    large = all(s.kind == "json" and s.path.is_file() and s.path.stat().st_size >= LEAST_BYTES for s in specs)
+    return (large and engine.has_room_beside and records.open_both(*specs, engine)) or sources.open_both(*specs, engine)
 
 
 def narrow(plan: Plan, engine: Engine) -> Suspects | None:
@@ -19,4 +28,4 @@ def narrow(plan: Plan, engine: Engine) -> Suspects | None:
         return None
     if not engine.has_room_beside:
         return None
-    return lines.narrow(plan, engine) or cells.narrow(plan, engine)
+    return lines.narrow(plan, engine) or records.narrow(plan, engine) or cells.narrow(plan, engine)

@@ -4,11 +4,11 @@ import io
 import json
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO, cast
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from tieout.engine import Engine
 from tieout.model import exact_json
@@ -20,6 +20,9 @@ from tieout.sources.cells import Cells
 from tieout.sources.table import Spec, Table, distinct_names
 from tieout.sources.text import as_utf8, undecodable
 
+if TYPE_CHECKING:
+    from tieout.engine.json_outline import Block
+
 LARGE_BYTES = 1 << 17
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
@@ -27,16 +30,18 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    path = as_utf8(spec, engine)
-    notes: list[Note] = []
-    if path.stat().st_size < LARGE_BYTES or not (fields := _in_blocks(path, spec, notes, engine)):
-        fields = _Fields(spec.label, engine)
+    return read(as_utf8(spec, engine), spec, engine)
+
+
+def read(path: Path, spec: Spec, engine: Engine) -> Table:
+    fields = Fields(spec, engine)
+    if path.stat().st_size < LARGE_BYTES or not fields.add_file(path):
+        fields = Fields(spec, engine)
         try:
-            fields.add(_unwrapped(records(path, spec.label), spec, notes))
+            fields.add(_unwrapped(records(path, spec.label), spec, fields.notes))
         except UnicodeDecodeError as error:
             raise undecodable(spec.label, path) from error
-    columns, relation = typed(fields.cells, distinct_names(fields.names))
-    return Table(store="json", columns=columns, relation=relation, notes=notes, absent_is_null=True)
+    return fields.table()
 
 
 def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
@@ -47,21 +52,26 @@ def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
         return array("q", (number for number, line in enumerate(file, 1) if line.lstrip("[, \t").startswith("{")))
 
 
-def typed(cells: Cells, names: list[str]) -> tuple[list[Column], str]:
+def typed(cells: Cells, names: list[str], where: str = "true") -> tuple[list[Column], str]:
     """The columns of JSON values, and the relation that holds them."""
-    columns, relation = cells.table(names, Typing.DATELESS)
+    columns, relation = cells.table(names, Typing.DATELESS, where)
     # JSON has one kind of number, so 1 and 1.0 are no change of type.
     return [replace(c, type=Type(Family.DECIMAL, c.type.sql)) if c.type.digits else c for c in columns], relation
 
 
-class _Fields:
+class Fields:
     """Records as columns, in the order in which their names first appear."""
 
-    def __init__(self, label: str, engine: Engine) -> None:
-        self._label = label
-        self.cells = Cells(engine)
+    def __init__(self, spec: Spec, engine: Engine, *, numbered: bool = False) -> None:
+        self._spec, self._label, self._engine = spec, spec.label, engine
+        self.cells = Cells(engine, numbered=numbered)
+        self.notes: list[Note] = []
         self.names: dict[str, None] = {}
         self.count = 0
+
+    def table(self, where: str = "true") -> Table:
+        columns, relation = typed(self.cells, distinct_names(self.names), where)
+        return Table(store="json", columns=columns, relation=relation, notes=self.notes, absent_is_null=True)
 
     def add(self, found: Iterator[dict[str, Any]]) -> None:
         try:
@@ -74,7 +84,27 @@ class _Fields:
         except RecursionError as error:
             raise too_deep(f"{self._label}: a value") from error
 
-    def add_columns(self, count: int, columns: Mapping[str, Mapping[str, Any]]) -> None:
+    def add_file(self, path: Path, beside: Callable[["Block"], None] = lambda _: None) -> bool:
+        """In blocks, each of which is also shown to `beside`. False where the file must be read as a whole."""
+        from tieout.engine import json_columns
+        from tieout.engine.parallel import in_parallel
+        from tieout.sources.json_records import in_blocks
+
+        try:
+            layout = in_blocks.layout_of(path, may_be_wrapped=is_document(self._spec))
+            blocks = in_blocks.blocks(path, layout, self._engine, f"Reading {self._label}")
+            for block, parsed in in_parallel(lambda b: (b, json_columns.parse(b, layout.gap)), blocks, self._engine):
+                if parsed:
+                    self._add_columns(*parsed)
+                else:
+                    self.add(islice(_Reader(io.StringIO(layout.completed(block)), self._label).records(), 1, None))
+                beside(block)
+        except (in_blocks.Irregular, TieoutError, UnicodeDecodeError):  # such as a fault, whose line is wanted
+            return False
+        self.notes = wrapper_notes(self._spec, layout.wrapper)
+        return self.count > 1  # a single record may stand for the list that it holds
+
+    def _add_columns(self, count: int, columns: Mapping[str, Mapping[str, Any]]) -> None:
         self._name(columns, count)
         self.cells.add_split(count, (columns.get(name, {}) for name in self.names))
 
@@ -84,47 +114,24 @@ class _Fields:
         check_columns(self._label, len(self.names), "fields")
 
 
-def _in_blocks(path: Path, spec: Spec, notes: list[Note], engine: Engine) -> _Fields | None:
-    """None where the file must be read as a whole."""
-    from tieout.engine import json_columns
-    from tieout.engine.parallel import in_parallel
-    from tieout.sources.json_records import in_blocks
-
-    fields = _Fields(spec.label, engine)
-    try:
-        layout = in_blocks.layout_of(path, may_be_wrapped=_is_document(spec))
-        blocks = in_blocks.blocks(path, layout, engine, f"Reading {spec.label}")
-        for block, parsed in in_parallel(lambda block: (block, json_columns.parse(block, layout.gap)), blocks, engine):
-            if parsed:
-                fields.add_columns(*parsed)
-            else:
-                fields.add(islice(_Reader(io.StringIO(layout.completed(block)), spec.label).records(), 1, None))
-    except (in_blocks.Irregular, TieoutError, UnicodeDecodeError):  # such as a fault, whose line is wanted
-        return None
-    if fields.count < 2:  # a single record may stand for the list that it holds
-        return None
-    notes += [] if layout.wrapper is None else [_of_list(spec, layout.wrapper)]
-    return fields
-
-
-def _is_document(spec: Spec) -> bool:
+def is_document(spec: Spec) -> bool:
     return bool(re.search(r"\.json(\.|$)", spec.path.name, re.IGNORECASE))
 
 
-def _of_list(spec: Spec, name: str) -> Note:
-    return Note(f"{spec.label}: the rows are those of its list {name!r}")
+def wrapper_notes(spec: Spec, name: str | None) -> list[Note]:
+    return [] if name is None else [Note(f"{spec.label}: the rows are those of its list {name!r}")]
 
 
 def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec, notes: list[Note]) -> Iterator[dict[str, Any]]:
     """A document that is nothing but {"orders": [{…}, …]} stands for that list."""
     head = list(islice(found, 2))
-    if _is_document(spec):
+    if is_document(spec):
         if not head and not spec.path.stat().st_size:
             raise TieoutError(f"{spec.label} is empty")
         if len(head) == len(head[0] if head else ()) == 1:
             ((name, inner),) = head[0].items()
             if inner and isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
-                notes.append(_of_list(spec, name))
+                notes += wrapper_notes(spec, name)
                 head = inner
     yield from chain(head, found)
 

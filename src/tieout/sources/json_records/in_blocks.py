@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tieout.engine import Engine
 from tieout.engine.json_outline import Block, whole_records
 
 BLOCK_BYTES = 4 << 20
 _LONGEST_RECORD = 16 << 20
+_KEPT_BYTES = 31 << 20
 _EDGE_BYTES = 4096
 _SPACE = rb"[ \t\r\n]*"
 _START = re.compile(rb'(?:\xef\xbb\xbf)?%b(?:(?:\{%b"([^"\\\x00-\x1f]*)"%b:%b)?(\[)%b)?(?=\{)' % ((_SPACE,) * 5))
@@ -53,6 +56,7 @@ def layout_of(path: Path, *, may_be_wrapped: bool) -> Layout:
 def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[Block]:
     size, done, unread = path.stat().st_size, 0, b"}" + b"," * layout.listed
     engine.stage(stage, lambda: done / size)
+    np.empty(_KEPT_BYTES, np.uint8)  # once it has freed this much, glibc reuses memory, and maps no new for each block
     with path.open("rb") as file:
         file.seek(layout.offset)
         while more := file.read(BLOCK_BYTES):
