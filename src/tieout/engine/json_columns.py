@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,7 @@ _SCALAR_OR_GLUE = re.compile(r'([0-9]+)|((?:"(?:[^"\\]|\\.)*"|[^"0-9])+)')
 _NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _NUMBERS = rf"\A(?:{_NUMBER}(?:,{_NUMBER})*)?\z"
 _POINT, _EXPONENT = 1, 2
+_NUMBER_LISTS = pa.list_(pa.int32())
 _LONGEST_NUMBER = 300
 _MOST_CELLS = 20_000_000
 
@@ -43,33 +45,49 @@ class _Field:
     name: str
     kind: int
     template: tuple[str | int, ...] = ()  # of a nested value's canonical text: glue, and the numbers of its scalars
+    chosen: tuple[int, ...] = ()  # the numbers of the strings to respell
 
 
-def parse(block: Block, gap: re.Pattern[bytes]) -> tuple[int, dict[str, Column]] | None:
+@dataclass(frozen=True)
+class Respelling:
+    """Of some of the strings within nested values."""
+
+    visit: Callable[[Any, Callable[[Any], Any]], Any]  # calls a function on each such place in a value
+    respell: Callable[[pa.Array], pa.Array]  # takes and gives strings as JSON has them, less their quotes
+
+
+_AS_THEY_ARE = Respelling(lambda value, _: value, lambda texts: texts)
+
+
+def parse(
+    block: Block, gap: re.Pattern[bytes], respelling: Respelling = _AS_THEY_ARE
+) -> tuple[int, dict[str, Column]] | None:
     """The number of records, and their fields. None for a block that is faulty, or has too little in common."""
     try:
-        return _parse(outlined(block), gap, escapes=b"\\" in block.data)
-    except (ValueError, RecursionError):
+        return _parse(outlined(block), gap, respelling, escapes=b"\\" in block.data)
+    except (ValueError, ArithmeticError, RecursionError):
         return None
 
 
-def canonical(documents: pa.Array) -> pa.Array:
+def canonical(documents: pa.Array, respelling: Respelling = _AS_THEY_ARE) -> pa.Array:
     """`exact_json.canonical` of each list or object. NULL for any other, and for all if one is not JSON."""
     records = pc.binary_join_element_wise('{"":', documents, "}", "")
     bounds = np.frombuffer(records.buffers()[1], np.int32, len(records) + 1)
     block = whole_records(b"}" + records.buffers()[2][: bounds[-1]].to_pybytes())
     apart = block and np.array_equal(block.ends - 1, bounds[1:])
-    fields = parsed[1] if block and apart and (parsed := parse(block, re.compile(b"}"))) else {}
+    fields = parsed[1] if block and apart and (parsed := parse(block, re.compile(b"}"), respelling)) else {}
     return fields[""]["j"] if len(fields) == 1 and "j" in fields[""] else pa.nulls(len(documents), pa.string())
 
 
-def _parse(found: Outlined, gap: re.Pattern[bytes], *, escapes: bool) -> tuple[int, dict[str, Column]]:
+def _parse(
+    found: Outlined, gap: re.Pattern[bytes], respelling: Respelling, *, escapes: bool
+) -> tuple[int, dict[str, Column]]:
     gaps = np.flatnonzero(np.array([outline[0] == ord("}") for outline in found.outlines]).take(found.pieces))
     height = len(gaps)
     rows = np.repeat(np.arange(height, dtype=np.int32), np.diff(gaps, append=len(found.pieces)))
     if len(found.outlines) > 1000 + len(rows) // 20:
         raise ValueError("so many outlines take longer than the exact reader does")
-    fields = [None if gap.fullmatch(outline) else _field(outline) for outline in found.outlines]
+    fields = [None if gap.fullmatch(outline) else _field(outline, respelling) for outline in found.outlines]
     names = {name: place for place, name in enumerate(dict.fromkeys(field.name for field in fields if field))}
     if len(names) * height > _MOST_CELLS:
         raise ValueError("too many fields")
@@ -80,10 +98,12 @@ def _parse(found: Outlined, gap: re.Pattern[bytes], *, escapes: bool) -> tuple[i
     table.ravel()[columns.take(found.pieces) + rows] = np.arange(len(rows), dtype=np.int32)
     if np.count_nonzero(table) != len(rows) - 1:
         raise ValueError("a record has a field twice")
-    return height, dict(zip(names, _Values(found, fields, escapes=escapes).columns(table[:-1]), strict=True))
+    return height, dict(
+        zip(names, _Values(found, fields, respelling, escapes=escapes).columns(table[:-1]), strict=True)
+    )
 
 
-def _field(outline: bytes) -> _Field:
+def _field(outline: bytes, respelling: Respelling) -> _Field:
     """Each marker stands in the exact parser as its scalar's number."""
     markers, numbers = _MARKER.findall(outline), count()
     text = _MARKER.sub(lambda _: b"%d" % next(numbers), outline).decode()
@@ -100,13 +120,16 @@ def _field(outline: bytes) -> _Field:
         quote = '"' * bool(number and markers[int(number)][0] == STRING)
         template[-1] = f"{template[-1]}{glue}{quote}"
         template += [int(number), quote] if number else []
-    return _Field(name, _NESTED, tuple(template))
+    visited: list[Any] = []
+    respelling.visit(value, visited.append)
+    chosen = {number for number in visited if type(number) is int and markers[number][0] == STRING}
+    return _Field(name, _NESTED, tuple(template), tuple(chosen))
 
 
 class _Values:
     """Checks the scalars, and puts each cell together from texts in one pool."""
 
-    def __init__(self, found: Outlined, fields: list[_Field | None], *, escapes: bool) -> None:
+    def __init__(self, found: Outlined, fields: list[_Field | None], respelling: Respelling, *, escapes: bool) -> None:
         self._found = found
         self._kinds = np.array([field.kind if field else _NULL for field in fields], np.uint8).take(found.pieces)
         self._pool = [found.texts]
@@ -118,10 +141,15 @@ class _Values:
             self._respell_numbers(np.flatnonzero(nested & (found.markers == NUMBER)))
         if escapes:
             self._read_escapes(nested)
+        if any(field and field.chosen for field in fields):
+            chosen = pa.array([field.chosen if field else () for field in fields], _NUMBER_LISTS).take(found.pieces)
+            scalars = chosen.values.to_numpy() + np.repeat(found.firsts, np.diff(chosen.offsets.to_numpy()))
+            texts = pa.chunked_array(self._pool).take(self._places.take(scalars)).combine_chunks()
+            self._places[scalars] = self._add(respelling.respell(texts))
         glue = list({part: None for field in fields if field for part in field.template[::2]})
         numbers = dict(zip(glue, self._add(pa.array(glue, pa.string())).tolist(), strict=True))
         templates = [[~numbers[p] if p in numbers else p for p in field.template] if field else [] for field in fields]
-        self._templates = pa.array(templates, pa.list_(pa.int32()))
+        self._templates = pa.array(templates, _NUMBER_LISTS)
         self._pool = [pa.concat_arrays(self._pool) if sum(map(len, self._pool[1:])) else found.texts]
 
     def _texts(self, scalars: Numbers) -> pa.Array:

@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import duckdb
@@ -18,6 +19,8 @@ LEAST_AT_ONCE = 100
 _FUNCTION = "tieout_canonical_json"
 _EVERY = ""  # in a path: every item of a list, every value of a map
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}(\d*))?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?")
+_DAY, _CLOCK = r"^[1-8]\d{3}-\d\d-\d\d", r"[T ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
+_USUAL_TIMES = ((f"{_DAY}(?:{_CLOCK})?$", None), (rf"{_DAY}{_CLOCK}(?:Z|[+-][01]\d(?::[0-5]\d)?)$", "UTC"))
 
 
 def install(engine: Engine) -> None:
@@ -27,8 +30,11 @@ def install(engine: Engine) -> None:
 
 def canonical(document: str, types: tuple[Type, ...]) -> str:
     """One text for equal documents. Where one of the types holds a time, text that spells it is that time."""
-    paths = [path for type in types for path in _time_paths(duckdb.sqltype(type.sql), [])]
-    return f"{_FUNCTION}({document}, {literal(json.dumps(paths))})"
+    return f"{_FUNCTION}({document}, {literal(json.dumps(time_paths(types)))})"
+
+
+def time_paths(types: tuple[Type, ...]) -> list[list[str]]:
+    return [path for type in types for path in _time_paths(duckdb.sqltype(type.sql), [])]
 
 
 def _time_paths(type: Any, path: list[str]) -> list[list[str]]:
@@ -49,10 +55,10 @@ def _canonical_batch(documents: Any, paths: Any) -> Any:
         return documents
     documents, times = documents.combine_chunks(), paths[0].as_py()
     found = pa.nulls(len(documents), pa.string())
-    if len(documents) >= LEAST_AT_ONCE and not _paths(times):
+    if len(documents) >= LEAST_AT_ONCE:
         from tieout.engine import json_columns
 
-        found = json_columns.canonical(documents)
+        found = json_columns.canonical(documents, json_columns.Respelling(partial(_at_paths, times), _times))
     if not found.null_count:
         return found
     both = zip(found.to_pylist(), documents.to_pylist(), strict=True)
@@ -61,22 +67,37 @@ def _canonical_batch(documents: Any, paths: Any) -> Any:
 
 def _canonical(document: str, paths: str) -> str:
     try:
-        value = exact_json.DECODER.decode(document)
-        for path in _paths(paths):
-            value = _with_times(value, path)
-        return exact_json.canonical(value)
+        return exact_json.canonical(_at_paths(paths, exact_json.DECODER.decode(document), _time))
     except (ValueError, ArithmeticError, RecursionError):
         return f"not JSON: {document}"
 
 
-def _with_times(value: Any, path: list[str]) -> Any:
-    if not path:
-        return _time(value)
-    if isinstance(value, dict):
-        return {name: _with_times(v, path[1:]) if path[0] in (name, _EVERY) else v for name, v in value.items()}
-    if isinstance(value, list) and path[0] == _EVERY:
-        return [_with_times(item, path[1:]) for item in value]
+def _at_paths(paths: str, value: Any, change: Callable[[Any], Any]) -> Any:
+    for path in _paths(paths):
+        value = _at_path(path, value, change)
     return value
+
+
+def _at_path(path: list[str], value: Any, change: Callable[[Any], Any]) -> Any:
+    if not path:
+        return change(value)
+    if isinstance(value, dict):
+        return {name: _at_path(path[1:], v, change) if path[0] in (name, _EVERY) else v for name, v in value.items()}
+    if isinstance(value, list) and path[0] == _EVERY:
+        return [_at_path(path[1:], item, change) for item in value]
+    return value
+
+
+def _times(texts: Any) -> Any:
+    """`_time` of each. Arrow reads the usual spellings just as Python does."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    for pattern, zone in _USUAL_TIMES:
+        if pc.all(pc.match_substring_regex(texts, pattern)).as_py():
+            moments = texts.cast(pa.timestamp("us", zone)).cast(pa.timestamp("us"))
+            return pc.binary_replace_slice(moments.cast(pa.string()), 10, 11, "T")
+    return pa.array(map(_time, texts.to_pylist()), pa.string())
 
 
 def _time(value: Any) -> Any:

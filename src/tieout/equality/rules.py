@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from tieout.engine.sql import case, matches, printed
-from tieout.equality import exports, nested, numbers, times, tolerances
+from tieout.equality import exports, nested, numbers, times, tolerances, typed_json
 from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
 from tieout.equality.shapes import EXPONENTS, PATTERNS, WITH_ZONE, Reading, Shape
 from tieout.model import truth
@@ -253,12 +253,21 @@ def _uuid(before: Operand, after: Operand, terms: Terms) -> Rule:
 
 
 def _nested(before: Operand, after: Operand, terms: Terms) -> Rule:
-    return Rule(
-        JSON_TEXT,
-        Form(_unless_null_word(before)),
-        Form(_unless_null_word(after)),
-        fold=lambda document: nested.canonical(document, (before.type, after.type)),
+    cells, types = (before, after), (before.type, after.type)
+    # Both sides are spelt canonically where that is cheap, so that equal rows hash alike. JSON files come spelt so.
+    respelt = before.type != after.type and all(
+        cell.type.family is Family.NESTED and (cell.type != JSON_TEXT or cell.typing is Typing.DATELESS)
+        for cell in cells
     )
+
+    def form(cell: Operand) -> Form:
+        if not respelt:
+            return Form(_unless_null_word(cell))
+        if cell.type != JSON_TEXT:
+            return Form(typed_json.spelt(cell.sql, cell.type))
+        return Form(nested.canonical(cell.sql, types) if nested.time_paths(types) else cell.sql)
+
+    return Rule(JSON_TEXT, form(before), form(after), fold=lambda document: nested.canonical(document, types))
 
 
 def _mixed(before: Operand, after: Operand, terms: Terms) -> Rule:
