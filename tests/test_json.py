@@ -97,3 +97,12 @@ def test_a_broken_file_is_refused(fault):
     content, message = BROKEN[fault]
     with pytest.raises(TieoutError, match=message):
         verify(value("1"), text_file(content, ".json"))
+
+
+def test_a_value_that_became_text_is_shown_in_quotes():
+    before = lines('{"id": 1, "v": 1}', '{"id": 2, "v": "true"}', '{"id": 3, "v": 3}')
+    after = lines('{"id": 1, "v": "1"}', '{"id": 2, "v": true}', '{"id": 3, "v": 3}')
+    result = verify(before, after, key="id")
+    assert result.findings[0].detail == ('1: 1 -> "1"', '2: "true" -> true')
+    assert {cause.summary for cause in result.causes} == {"v became text", "v is no longer text"}
+    assert {"only before: 1", 'only after: "1"'} <= set(verify(before, after, cols=["v"]).findings[0].detail)

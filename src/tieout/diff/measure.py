@@ -1,12 +1,15 @@
 """Counting the differences, with the first examples of each kind."""
 
+from collections.abc import Sequence
+
 from tieout.diff import headers, keys, movements
 from tieout.diff.differences import ROW_SCOPE, Diff
 from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
 from tieout.engine.sql import any_of, commas, matches
 from tieout.equality.shapes import PATTERNS, Shape
-from tieout.model.facts import ColumnFacts, Copies, Facts, Group, Note
+from tieout.model.facts import Cells, ColumnFacts, Copies, Facts, Group, Note
 from tieout.model.types import Family, Side
+from tieout.model.wording import Quoted
 from tieout.sources import header
 
 BEFORE, AFTER = Side
@@ -105,12 +108,27 @@ def _unmatched(diff: Diff, side: Side) -> tuple[Group, Group]:
     if lone := groups.get(True):
         shown = diff.plan.key or diff.plan.pairs
         distinct = "distinct on (k)" if diff.plan.key and lone.keys < lone.rows else ""
+        examples = commas(_example(pair, side) for pair in shown)
         found = diff.engine.rows(
-            f"select {distinct} {cells(shown, side)} from {valued(diff.only[side], shown, side)} where lone"
+            f"select {distinct} {examples} from {valued(diff.only[side], shown, side)} where lone"
             f" order by {order_by(shown, side)} limit {diff.options.max_examples}"
         )
-        lone.examples = [tuple(row[0]) for row in found]
+        lone.examples = [_shown(shown, row) for row in found]
     return groups.get(True, Group()), groups.get(False, Group())
+
+
+def _example(pair: Pair, side: Side) -> str:
+    """A typed nested value is shown with its fields in the order in which they were compared."""
+    if pair.rule.type.family is Family.NESTED and pair.columns[side].type.sql != "VARCHAR":
+        return pair.value(side)
+    return pair.raw(side) if pair.tells_types else pair.printed(side)
+
+
+def _shown(pairs: Sequence[Pair], examples: Cells) -> Cells:
+    return tuple(
+        (Quoted(cell[1:]) if cell[0] == "s" else cell[1:]) if cell and pair.tells_types else cell
+        for pair, cell in zip(pairs, examples, strict=True)
+    )
 
 
 def _repeats(diff: Diff, facts: Facts) -> None:
@@ -159,11 +177,12 @@ def _changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None
 
 def _describe_change(diff: Diff, pair: Pair, column: ColumnFacts, worth_showing: str) -> None:
     key = diff.plan.key
-    shown = commas([*(part.printed(BEFORE) for part in key), pair.printed(BEFORE), pair.printed(AFTER)])
-    column.examples = diff.engine.rows(
+    shown = commas([*(_example(part, BEFORE) for part in [*key, pair]), _example(pair, AFTER)])
+    found = diff.engine.rows(
         f"select {shown} from {valued(diff.matched, [*key, *[pair] * (pair not in key)], *Side)} where {worth_showing}"
         f" order by {order_by([*key, pair], BEFORE)}, {order_by([pair], AFTER)} limit {diff.options.max_examples}"
     )
+    column.examples = [_shown([*key, pair, pair], row) for row in found]
     if pair.rule.type.family in (Family.TEXT, Family.MIXED) and all(
         None in example[-2:] for example in column.examples
     ):

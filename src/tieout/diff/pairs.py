@@ -90,6 +90,11 @@ class Pair:
     def printed(self, side: Side) -> str:
         return printed(self.raw(side), self.columns[side].type)
 
+    @property
+    def tells_types(self) -> bool:
+        """Whether cells differ that are spelt alike, as 1 and "1" do in two JSON files."""
+        return self.terms.same_store and all(column.type.family is Family.MIXED for column in self.columns.values())
+
     def is_null(self, side: Side) -> str:
         return f"({self.value(side)} is null" + f" and {self.rest(side)} is null" * self.rule.has_rest + ")"
 

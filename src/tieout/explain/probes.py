@@ -52,6 +52,8 @@ def for_pair(pair: Pair, partners: Sequence[Pair]) -> list[Probe]:
         _one_of("became_null", {"became NULL": pair.is_null(AFTER)}),
         _one_of("null_filled", {"was NULL and is now filled in": pair.is_null(BEFORE)}),
     ]
+    if pair.tells_types:
+        probes.append(_retyped(pair))
     if pair.rule.type.family in cells.TEXTUAL:
         probes += [_case(before, after), _whitespace(before, after), _encoding(before, after), _cut(before, after)]
     if cells.number(pair, BEFORE):
@@ -101,6 +103,13 @@ def _swap(pair: Pair, other: Pair) -> Probe:
     )
     tests = {f"was swapped with {other.name}": f"{other.changed} and {crossed}"}
     return _one_of("swapped", tests, rivals=("replaced",))
+
+
+def _retyped(pair: Pair) -> Probe:
+    same = " = ".join(pair.printed(side) for side in Side)
+    was_text, is_text = (f"{pair.raw(side)}[1] = 's'" for side in Side)
+    tests = {"became text": f"{same} and {is_text}", "is no longer text": f"{same} and {was_text}"}
+    return _one_of("retyped", tests)
 
 
 def _without(pattern: str, text: str, instead: str = "") -> str:

@@ -10,6 +10,12 @@ _LONGEST_VALUE = 80
 _NEEDS_NO_QUOTES = re.compile(r"[\w+@#/:.-]+(?: [\w+@#/:.-]+)*")
 
 
+class Quoted(str):
+    """Text among values of other types, which could pass for one of those unless it is shown in quotes."""
+
+    __slots__ = ()
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
@@ -44,11 +50,12 @@ def shown(value: str | None, against: str | None = None) -> str:
     """
     if value is None:
         return "NULL"
+    is_quoted = isinstance(value, Quoted)
     if len(value) > _LONGEST_VALUE:
         start = max(0, min(shared_start(value, against or "") - 20, len(value) - _LONGEST_VALUE))
         end = start + _LONGEST_VALUE
         value = "…" * (start > 0) + value[start:end] + "…" * (end < len(value))
-    if _NEEDS_NO_QUOTES.fullmatch(value) and value != "NULL":
+    if _NEEDS_NO_QUOTES.fullmatch(value) and value != "NULL" and not is_quoted:
         return value
     return json.dumps(value, ensure_ascii=False) if not value.isprintable() or '"' not in value else f"'{value}'"
 
