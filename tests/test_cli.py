@@ -115,6 +115,7 @@ def test_start_up_imports_only_what_it_needs():
     assert imported_by("compare", numbered(3), parquet({"id": [0, 1, 2], "v": ["x"] * 3})) & {"duckdb", *slow} == {
         "duckdb"
     }
+    assert not imported_by("compare", *[text_file('{"id": 1, "v": 0.5}', ".jsonl")] * 2) & slow
 
 
 def start_endless_comparison(**streams):

@@ -1,15 +1,13 @@
 """Columns in which each cell has its own type, as in SQLite, JSON and workbooks."""
 
 import datetime as dt
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas
@@ -19,19 +17,20 @@ from tieout.model.wording import trimmed
 from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 BATCH_CELLS = 500_000
 
 _ARROW_TYPES = {
-    "s": pa.string(),
-    "i": pa.int64(),
-    "f": pa.float64(),
-    "n": pa.string(),
-    "l": pa.bool_(),
-    "d": pa.date32(),
-    "t": pa.timestamp("us"),
-    "c": pa.time64("us"),
-    "x": pa.binary(),
-    "j": pa.string(),
+    **dict.fromkeys("snj", "string"),
+    "i": "int64",
+    "f": "float64",
+    "l": "bool",
+    "d": "date32",
+    "t": "timestamp[us]",
+    "c": "time64[us]",
+    "x": "binary",
 }
 
 
@@ -79,16 +78,28 @@ class Cells:
     def add(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
         self.add_split(rows, map(split, columns))
 
-    def add_split(self, rows: int, columns: Iterable[Mapping[str, pa.Array]], place: int = 0) -> None:
+    def add_few(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
+        """As `add`, for values from JSON that are too few to be worth loading Arrow."""
+        lists: dict[str, tuple[str, Sequence[Any]]] = {"row": ("BOOLEAN", [None] * rows)}
+        for position, cells in enumerate(columns):
+            for letter, values in _split(cells, None, _within_64_bits).items():
+                lists[f"{letter}{position}"] = CELL_TYPES[letter].sql, values
+                self._letters[position].add(letter)
+        self._spool.add_lists(lists)
+
+    def add_split(self, rows: int, columns: Iterable[Mapping[str, "pa.Array"]], place: int = 0) -> None:
         """Each column comes as `split` gives it. Batches may come from several threads, each with its `place`."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
         arrays = {"row": pa.nulls(rows, pa.bool_())}  # keeps the count of rows in which all is NULL
         if self._numbered:
             arrays["row"], self._count = pa.arange(self._count, self._count + rows), self._count + rows
         for position, column in enumerate(columns):
-            for letter, array in column.items():
-                arrays[f"{letter}{position}"] = array
+            for letter, cells in column.items():
+                arrays[f"{letter}{position}"] = cells
                 self._letters[position].add(letter)
-                if letter == "i" and max(abs(end or 0) for end in pc.min_max(array).as_py().values()) > 2**53:
+                if letter == "i" and max(abs(end or 0) for end in pc.min_max(cells).as_py().values()) > 2**53:
                     self._beyond_doubles.add(position)
         self._spool.add(pa.table(arrays), place)
 
@@ -121,8 +132,20 @@ def batches(rows: Iterator[Sequence[Any]], width: int) -> Iterator[tuple[int, It
         yield len(flat) // width, (flat[position::width] for position in range(width))
 
 
-def split(cells: Sequence[Any], types: set[type] | None = None) -> dict[str, pa.Array]:
+def split(cells: Sequence[Any], types: set[type] | None = None) -> dict[str, "pa.Array"]:
     """An array for each type among the cells, NULL where a cell is of another."""
+    import pyarrow as pa
+
+    return _split(cells, types, lambda values, letter: pa.array(values, _ARROW_TYPES[letter], from_pandas=False))
+
+
+def _within_64_bits(values: Sequence[Any], letter: str) -> Sequence[Any]:
+    if letter == "i":
+        array("q", filter(None, values))  # raises OverflowError, as Arrow does
+    return values
+
+
+def _split(cells: Sequence[Any], types: set[type] | None, pack: Callable[[Sequence[Any], str], Any]) -> dict[str, Any]:
     types = types or set(map(type, cells)) - {type(None)}
     by_letter: dict[str, list[type]] = defaultdict(list)
     for each in types:
@@ -136,9 +159,9 @@ def split(cells: Sequence[Any], types: set[type] | None = None) -> dict[str, pa.
         elif len(own) < len(types):
             values = [cell if type(cell) in converters else None for cell in cells]
         try:
-            arrays[letter] = pa.array(values, _ARROW_TYPES[letter], from_pandas=False)
+            arrays[letter] = pack(values, letter)
         except OverflowError:
-            return split([Decimal(cell) if type(cell) is int else cell for cell in cells])
+            return _split([Decimal(cell) if type(cell) is int else cell for cell in cells], None, pack)
     return arrays
 
 

@@ -1,12 +1,15 @@
 """Rows that can be read only once, or only slowly, kept in scratch files for the engine to scan."""
 
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.parquet as pq
+from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
-from tieout.engine.sql import parquet
+from tieout.engine.sql import commas, file_literal, literal, parquet
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Spool:
@@ -17,8 +20,10 @@ class Spool:
         self._schemas: set[tuple[str, ...]] = set()
         self.parts: dict[Path, int] = {}
 
-    def add(self, table: pa.Table, place: int = 0) -> None:
+    def add(self, table: "pa.Table", place: int = 0) -> None:
         """The parts are read in the order of their places, then in that of their coming."""
+        import pyarrow.parquet as pq
+
         part = self._engine.scratch(".parquet")
         pq.write_table(
             table,
@@ -31,6 +36,18 @@ class Spool:
         )
         self._schemas.add(tuple(table.column_names))
         self.parts[part] = place
+
+    def add_lists(self, columns: Mapping[str, tuple[str, Sequence[Any]]]) -> None:
+        """Without Arrow. Each column is a type, and values that JSON can spell."""
+        part, given = self._engine.scratch(".parquet"), self._engine.scratch(".json")
+        lists = {name: values for name, (_, values) in columns.items()}
+        size = given.write_bytes(json.dumps(lists, ensure_ascii=False).encode())
+        types = commas(f"'{name}': '{type}[]'" for name, (type, _) in columns.items())
+        options = f"format = 'nd', maximum_object_size = {2 * size}, hive_partitioning = false"
+        rows = f"select unnest(columns(*)) from read_json({file_literal(given)}, columns = {{{types}}}, {options})"
+        self._engine.run(f"copy ({rows}) to {literal(str(part))}")
+        self._schemas.add(tuple(columns))
+        self.parts[part] = 0
 
     def relation(self) -> str:
         return parquet(

@@ -16,14 +16,14 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.limits import LONGEST_RECORD, check_columns, too_deep
 from tieout.model.types import Column, Family, Type, Typing
-from tieout.sources.cells import Cells
+from tieout.sources.cells import BATCH_CELLS, Cells
 from tieout.sources.table import Spec, Table, distinct_names
 from tieout.sources.text import as_utf8, undecodable
 
 if TYPE_CHECKING:
     from tieout.engine.json_outline import Block
 
-LARGE_BYTES = 1 << 17
+LARGE_BYTES = 1 << 19  # below this, loading Arrow takes longer than reading the file without it
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -35,10 +35,11 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 
 def read(path: Path, spec: Spec, engine: Engine) -> Table:
     fields = Fields(spec, engine)
-    if path.stat().st_size < LARGE_BYTES or not fields.add_file(path):
+    is_small = path.stat().st_size < LARGE_BYTES
+    if is_small or not fields.add_file(path):
         fields = Fields(spec, engine)
         try:
-            fields.add(_unwrapped(records(path, spec.label), spec, fields.notes))
+            fields.add(_unwrapped(records(path, spec.label), spec, fields.notes), few=is_small)
         except UnicodeDecodeError as error:
             raise undecodable(spec.label, path) from error
     return fields.table()
@@ -73,11 +74,12 @@ class Fields:
         columns, relation = typed(self.cells, distinct_names(self.names), where)
         return Table(store="json", columns=columns, relation=relation, notes=self.notes, absent_is_null=True)
 
-    def add(self, found: Iterator[dict[str, Any]]) -> None:
+    def add(self, found: Iterator[dict[str, Any]], *, few: bool = False) -> None:
         try:
             while batch := list(islice(found, _BATCH_RECORDS)):
                 self._name(chain.from_iterable(batch), len(batch))
-                self.cells.add(len(batch), ([record.get(name) for record in batch] for name in self.names))
+                add = self.cells.add_few if few and len(batch) * len(self.names) < BATCH_CELLS else self.cells.add
+                add(len(batch), ([record.get(name) for record in batch] for name in self.names))
             "".join(self.names).encode()
         except UnicodeEncodeError as error:
             raise TieoutError(f"{self._label}: a string has half of a surrogate pair, which is no character") from error
