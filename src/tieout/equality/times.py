@@ -4,11 +4,16 @@ from tieout.engine.sql import case, let, literal, matches
 from tieout.equality.shapes import CLOCK, MAIL, NUMERIC_DAYS, ZONE, Reading, Shape, patterns
 from tieout.model.types import ZONED, Family, Type
 
-_SPELT_OUT_DAYS = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"),
-    *(f"%d{gap}{month}{gap}{year}" for gap in " -" for month in ("%b", "%B") for year in ("%y", "%Y")),
-    *(f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")),
-)
+# A format that fails costs ten times as much as one that fits, so a pattern picks the one to try.
+_SPELT_OUT_DAYS = {
+    "[0-9]{4}/.*": "%Y/%m/%d",
+    "[0-9]+/.../..": "%d/%b/%y",
+    "[0-9]+/.../....": "%d/%b/%Y",
+    ".../[0-9]+/....": "%b/%d/%Y",
+    "[0-9].*/..": "%d/%B/%y",
+    "[0-9].*": "%d/%B/%Y",
+    ".*": "%B/%d/%Y",
+}
 _PAST_THE_HOUR = ":[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
 _OFFSET = (
     "to_minutes(case when z.sign = '' then 0 when z.hours < '24' and z.minutes < '60'"
@@ -103,11 +108,11 @@ def of_day(text: str) -> str:
 
 def _zoned(text: str) -> str:
     parts = f"regexp_extract({text}, {literal(f'^(.{{16}}[0-9:.]*){ZONE}$')}, ['local', 'sign', 'hours', 'minutes'])"
-    return case(
-        (f"{text} like '%Z'", f"try_cast(rtrim({text}, 'Z ') as timestamp)"),
-        (f"{text} like '%+00:00'", f"try_cast({text}[:-7] as timestamp)"),
-        otherwise=let("z", parts, f"try_cast(z.local as timestamp) - {_OFFSET}"),
-    )
+    in_utc = [
+        (f"suffix({text}, '{end}')", f"try_cast(left({text}, -{len(end)}) as timestamp)")
+        for end in (" Z", "Z", " +00", "+00", " +00:00", "+00:00", " UTC")
+    ]
+    return case(*in_utc, otherwise=let("z", parts, f"try_cast(z.local as timestamp) - {_OFFSET}"))
 
 
 def _mail(text: str) -> str:
@@ -130,15 +135,19 @@ def _spelt(text: str, reading: Reading) -> str:
         ("c.half = ''", "c.hour"),
         ("c.hour::int between 1 and 12", "(c.hour::int % 12 + if(c.half in ('p', 'P'), 12, 0))::varchar"),
     )
-    clock = f"try_cast({hour} || ':' || c.minute || ':' || rpad(c.second, 2, '0') || '.' || c.part || '0' as time)"
-    day = f"({_day('c.day', reading)})::date"
-    return let("c", parts, f"if(c.hour = '', {day}::timestamp, {day} + {clock})")
+    clock = f"{hour} || ':' || c.minute || ':' || rpad(c.second, 2, '0') || '.' || c.part || '0'"
+    halves = case(
+        (f"not contains({text}, ':')", f"{{'day': {text}, 'clock': '00:00'}}"),
+        (f"{text} like '% __:__:__'", f"{{'day': left({text}, -9), 'clock': right({text}, 8)}}"),
+        otherwise=let("c", parts, f"{{'day': c.day, 'clock': {clock}}}"),
+    )
+    return let("h", halves, f"({_day('h.day', reading)})::date + try_cast(h.clock as time)")
 
 
 def _day(day: str, reading: Reading) -> str:
     def read(first: str, second: str) -> str:
-        formats = [f"{first}/{second}/%y", *(f"{first}{gap}{second}{gap}%Y" for gap in "/-.")]
-        return f"try_strptime({day}, {formats})"
+        short, long = (f"try_strptime(d, '{first}/{second}/{year}')" for year in ("%y", "%Y"))
+        return f"if(d like '%/__', {short}, {long})"
 
     day_first, month_first = read("%d", "%m"), read("%m", "%d")
     if reading.date_order == "dmy":
@@ -146,7 +155,10 @@ def _day(day: str, reading: Reading) -> str:
     elif reading.date_order == "mdy":
         numeric = f"coalesce({month_first}, {day_first})"
     else:
-        settled = f"coalesce({day_first} = {month_first}, true) or contains({day}, '.')"
+        settled = f"contains({day}, '.') or coalesce({day_first} = {month_first}, true)"
         numeric = f"if({settled}, coalesce({day_first}, {month_first}), null)"
-    spelt_out = f"try_strptime({day}, {list(_SPELT_OUT_DAYS)})"
-    return f"if({matches(day, '[0-9]{1,2}[-/.][0-9].*')}, {numeric}, {spelt_out})"
+    spelt_out = case(*((matches("d", shape), f"try_strptime(d, '{form}')") for shape, form in _SPELT_OUT_DAYS.items()))
+    slashed = f"replace(replace(replace(replace({day}, ',', ''), '.', '/'), '-', '/'), ' ', '/')"
+    if reading.shapes & (Shape.SPELT_OUT | Shape.EXPORTED):
+        numeric = f"if({matches('d', '[0-9]{1,2}/[0-9].*')}, {numeric}, {spelt_out})"
+    return let("d", slashed, numeric)
