@@ -103,7 +103,10 @@ def _differing_pairs(diff: Diff, plain: dict[Side, str]) -> list[Pair]:
 
 
 def _same_by_hash(diff: Diff, plain: dict[Side, str], others: list[Pair]) -> set[Pair]:
-    sums = []
+    """Text that each side spells in its own way is not worth asking about."""
+    others, sums = [pair for pair in others if not pair.by_value or pair.read_alike], []
+    if not others:
+        return set()
     for side in Side:
         diff.engine.stage(f"Hashing each column of {diff.plan.inputs[side].label}")
         hashes = [hashing.of([("k", _HASH), *multiset.as_spelt(pair, side)]) for pair in others]

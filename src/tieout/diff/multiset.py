@@ -33,7 +33,8 @@ class _Round:
 
 def as_spelt(pair: Pair, side: Side) -> Parts:
     """What a hash must cover to show that two cells are the same, and not just equal."""
-    return [*pair.parts(side), *[(pair.raw(side), pair.columns[side].type)] * bool(pair.by_value)]
+    spelling = [(pair.raw(side), pair.columns[side].type)] * bool(pair.by_value)
+    return spelling if spelling and pair.read_alike else [*pair.parts(side), *spelling]
 
 
 def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
@@ -43,6 +44,8 @@ def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
     """
     engine, pairs = diff.engine, diff.plan.pairs
     if min(counts.values()) < LEAST_ROWS_FOR_TWINS or not (diff.plan.key or diff.suspects.everything):
+        return diff.odd
+    if not engine.rows(f"{_shared_keys(diff)} limit 1"):
         return diff.odd
     hashes = {}
     for side in Side:
@@ -56,6 +59,10 @@ def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
     return {s: engine.store("free", f"from {diff.odd[s]} where rowid in (from {places[s]})")[0] for s in Side}
 
 
+def _shared_keys(diff: Diff) -> str:
+    return f"select k from {diff.copies} where nb > 0 and na > 0"
+
+
 def numbered(diff: Diff, table: str, side: Side) -> str:
     return valued(f"(select rowid as id, * from {table})", diff.plan.pairs, side)
 
@@ -63,7 +70,7 @@ def numbered(diff: Diff, table: str, side: Side) -> str:
 def link(diff: Diff, tables: dict[Side, str]) -> str | None:
     """A table of the linked rows' ids, b and a. None where no rows could be linked."""
     engine = diff.engine
-    shared = f"select k from {diff.copies} where nb > 0 and na > 0"
+    shared = _shared_keys(diff)
     if not engine.rows(f"{shared} limit 1"):
         return None
     rows = {side: numbered(diff, tables[side], side) for side in Side}

@@ -4,6 +4,7 @@ For pair 3, b3 and a3 are the cells as stored, vb3 and va3 their values under th
 rb3 and ra3 what those values could not hold, and s3 the State of the two.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -42,6 +43,12 @@ class Pair:
     @property
     def name(self) -> str:
         return self.columns[Side.BEFORE].name
+
+    @property
+    def read_alike(self) -> bool:
+        """Whether a cell has one form, on whichever side it stands."""
+        before, after = (re.sub(rf"\b{self.raw(side)}\b", "", repr(self.rule.form(side))) for side in Side)
+        return before == after
 
     def choose_rule(self) -> None:
         readings = self.readings

@@ -11,6 +11,7 @@ from tieout.model.facts import Facts
 # A search can cost a scan of the table, so a larger table gets fewer.
 _SEARCHED_CELLS = 10**9
 _LEAST_SEARCHES, _MOST_SEARCHES = 4, 32
+_NEARLY_ALL = 0.99  # a sample of such a cause's rows cannot show where the others lie
 
 
 def causes(diff: Diff, facts: Facts) -> list[Cause]:
@@ -23,7 +24,7 @@ def causes(diff: Diff, facts: Facts) -> list[Cause]:
     searches = min(_MOST_SEARCHES, max(_LEAST_SEARCHES, _SEARCHED_CELLS // cells))
     known: dict[Hashable, Segment | None] = {}
     for cause, target in sorted(found, key=lambda each: (each[0].kind == "unexplained", -each[0].rows)):
-        everywhere = cause.column is not None and cause.rows == facts.matched_rows
+        everywhere = cause.column is not None and cause.rows >= _NEARLY_ALL * facts.matched_rows
         if not everywhere and len(known) < searches and (target.same_as or target) not in known:
             known[target.same_as or target] = segments.find(diff, target)
     return [replace(cause, segment=known.get(target.same_as or target)) for cause, target in found]
