@@ -5,7 +5,7 @@ from contextlib import suppress
 import duckdb
 
 from tieout.diff import ambiguity, keys, narrow, pairing, readings, sampling, twins
-from tieout.diff.differences import ROW_SCOPE, Diff, Route, impossible
+from tieout.diff.differences import ROW_SCOPE, Diff, Route, Suspects, impossible
 from tieout.diff.inputs import Input
 from tieout.diff.match import match
 from tieout.diff.pairing import Plan
@@ -69,7 +69,7 @@ def _match(diff: Diff) -> None:
         }
     texts.settle(thoroughly=thoroughly)
     if texts.identical_text_can_differ():
-        diff.suspects = narrow.everything(plan, diff.suspects.rows)
+        diff.suspects = Suspects.all(plan, diff.suspects.rows)
     if not (plan.key or diff.suspects.none) and (found := keys.infer(diff)):
         plan.use_key([found], "inferred")
     match(diff)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, key_hash, valued
@@ -39,6 +40,10 @@ class Suspects:
     everything: bool = False  # too many to keep apart: the relations are the sides themselves
     none: bool = False
     key_hashes: dict[Side, str] = field(default_factory=dict)  # relations with a hash k of every row's key, if made
+
+    @classmethod
+    def all(cls, plan: Plan, rows: dict[Side, int]) -> Self:
+        return cls(rows, {side: input.rows(plan.pairs) for side, input in plan.inputs.items()}, everything=True)
 
 
 @dataclass

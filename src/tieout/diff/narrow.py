@@ -28,7 +28,7 @@ def narrow(plan: Plan, engine: Engine) -> Suspects:
     if same:
         return Suspects(rows, {}, none=True)
     if touched is None:
-        return everything(plan, rows)
+        return Suspects.all(plan, rows)
     large = max(rows.values()) >= prints.LEAST_ROWS_FOR_BUCKETS
     return Suspects(rows, {side: prints.fetch(plan, side, touched, engine, large=large) for side in Side})
 
@@ -42,7 +42,3 @@ def of_route(plan: Plan, route: Route | None, engine: Engine) -> Suspects | None
         for side, table in (route.suspects or {}).items()
     }
     return Suspects(route.rows, kept, none=not kept)
-
-
-def everything(plan: Plan, rows: dict[Side, int]) -> Suspects:
-    return Suspects(rows, {side: input.rows(plan.pairs) for side, input in plan.inputs.items()}, everything=True)

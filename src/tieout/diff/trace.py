@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tieout.diff import ambiguity, declarations, narrow, readings, trace_values
+from tieout.diff import ambiguity, declarations, readings, trace_values
 from tieout.diff.compare import prepare
-from tieout.diff.differences import Diff
+from tieout.diff.differences import Diff, Suspects
 from tieout.diff.inputs import Input
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import cells, key_hash, order_by, valued
@@ -139,7 +139,7 @@ def _paired(source: Input, output: _Output, key: Links, columns: Links, declared
     source.filters += [source.condition(declared.where)] if declared.where else []
     for pair in plan.pairs if output.alone else ():
         declarations.refuse_idle_tolerance(pair, pair.columns[OUTPUT].name, is_key=pair.is_key)
-    return Diff(engine, options, plan, narrow.everything(plan, _counted(plan, engine)))
+    return Diff(engine, options, plan, Suspects.all(plan, _counted(plan, engine)))
 
 
 def _counted(plan: Plan, engine: Engine) -> dict[Side, int]:

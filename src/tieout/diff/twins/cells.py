@@ -1,5 +1,7 @@
 """Two Parquet tables whose columns have the same plain types."""
 
+from dataclasses import replace
+
 from tieout.diff import prints
 from tieout.diff.differences import Suspects
 from tieout.diff.pairing import Plan
@@ -34,8 +36,7 @@ def narrow(plan: Plan, engine: Engine) -> Suspects | None:
     places = prints.differing_places(tables, rows, engine)
     wanted = sum(engine.value(f"select count(*) from {each}") for each in (places or {}).values())
     if not places or wanted > prints.MOST_DIRTY_SHARE * sum(rows.values()):
-        sides = {side: input.rows(plan.pairs) for side, input in plan.inputs.items()}
-        return Suspects(rows, sides, everything=True, key_hashes=key_hashes)
+        return replace(Suspects.all(plan, rows), key_hashes=key_hashes)
     engine.stage("Fetching the rows that may differ")
     fetched, count = _together(plan, {side: files[side].at(places[side]) for side in Side}, engine)
     return Suspects(rows, fetched, key_hashes=key_hashes) if count == wanted else None

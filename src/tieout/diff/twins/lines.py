@@ -28,7 +28,11 @@ def narrow(plan: Plan, engine: Engine) -> Suspects | None:
         left = _leftovers(files, engine)
     except (Irregular, TieoutError):
         return None
-    return _suspects(plan, left, engine) if left else None
+    if left:
+        return _suspects(plan, left, engine)
+    # Lines that one program wrote seldom differ where their cells do not, so hashing the cells would tell no more.
+    rows = {side: engine.value(f"select count(*) from {i.rows(plan.pairs)}") for side, i in plan.inputs.items()}
+    return Suspects.all(plan, rows)
 
 
 def _are_twins(plan: Plan, files: dict[Side, DelimitedTable]) -> bool:
@@ -42,7 +46,7 @@ def _are_twins(plan: Plan, files: dict[Side, DelimitedTable]) -> bool:
 
 
 def _leftovers(files: dict[Side, DelimitedTable], engine: Engine) -> dict[Side, DelimitedTable] | None:
-    """The lines of which the two files have different numbers."""
+    """The lines of which the two files have different numbers. None where those are too many."""
     from tieout.sources.delimited import unparsed
 
     hashed, counts = {}, {}
