@@ -10,6 +10,7 @@ from helpers import text_file
 import tieout
 from tieout.diff import twins
 from tieout.diff.twins import records
+from tieout.sources import text
 from tieout.sources.json_records import in_blocks
 
 FORMS = [(".jsonl", "{}\n", "\n"), (".json", "[\n{}\n]", ",\n  "), (".json", '{{"rows": [{}]}}', ",")]
@@ -90,3 +91,18 @@ def test_records_that_are_spelt_in_another_way_are_not_all_hashed(taken):
     with patch.object(records.leftovers, "places", None):
         assert tieout.verify(saved(USUAL), saved([each.replace(" ", "") for each in USUAL])).verdict == "pass"
     assert not any(taken)
+
+
+def test_a_line_that_only_looks_like_a_record(taken):
+    rows = [f'{{"id": {n}, "v": []}}' for n in range(60)]
+    holder, two = '{"id": 70, "v": [{"id": 71}', '{"id": 72}]},{"id": 73, "v": []}'
+    form = (".json", "[{}]", ",\n")
+    facts, _ = check(saved(rows, form), saved([*rows[:55], holder, rows[55], two, *rows[56:]], form), key="id")
+    assert (facts.missing.rows, facts.new.rows) == (1, 2)
+
+
+def test_an_encoding_that_shows_late(monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK", 100)
+    rows = "\n".join([*USUAL, '{"id": 40, "v": "Grüße aus Köln"}'])
+    files = [text_file(rows.encode(encoding), ".jsonl") for encoding in ("utf-8", "cp1252")]
+    assert tieout.verify(*files).verdict == tieout.verify(*reversed(files)).verdict == "pass"

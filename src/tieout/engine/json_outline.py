@@ -23,15 +23,19 @@ Numbers = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
-class Block:
+class Records:
     """Whole records, from the closing brace of the record before them to that of the last."""
 
     data: bytes
+    starts: Numbers  # of each record
+    ends: Numbers  # behind each record
+
+
+@dataclass(frozen=True)
+class Block(Records):
     quotes: Flags  # for each byte: whether it opens or closes a string
     quoted: Flags  # whether it is in a string, or opens one
     braces: Flags  # whether it is one of {}[]
-    starts: Numbers  # of each record
-    ends: Numbers  # behind each record
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def whole_records(data: bytes) -> Block | None:
     if not len(ends):
         return None
     size, starts = ends[-1], places[(depths == 0) & opens][: len(ends)]
-    return Block(data[:size], quotes[:size], quoted[:size], braces[:size], starts, ends)
+    return Block(data[:size], starts, ends, quotes[:size], quoted[:size], braces[:size])
 
 
 def _odd_so_far(flags: Flags) -> Flags:

@@ -14,7 +14,6 @@ from tieout.diff.twins import leftovers
 from tieout.engine import Engine
 from tieout.model.types import Side
 from tieout.sources.table import Spec, Table
-from tieout.sources.text import as_utf8
 
 if TYPE_CHECKING:
     from tieout.sources.json_records import Fields
@@ -34,17 +33,17 @@ class _Twin(Table):
 
 
 def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table] | None:
-    from tieout.sources import json_records
+    from tieout.sources.json_records import Fields, File
     from tieout.sources.json_records.unparsed import Hashes
 
-    fields, hashes = json_records.Fields(before, engine, numbered=True), Hashes(engine)
+    fields, hashes = Fields(before, engine, numbered=True), Hashes(engine)
     with sources.reading(before, engine):
-        if not fields.add_file(as_utf8(before, engine), hashes.add):
+        if not fields.add_file(File(before, engine).path, hashes.add):
             return None
     table = fields.table()
     with sources.reading(after, engine):
-        path = as_utf8(after, engine)
-        return _twins(fields, hashes, path, after, engine) or (table, json_records.read(path, after, engine))
+        file = File(after, engine)
+        return _twins(fields, hashes, file.path, after, engine) or (table, file.table())
 
 
 def _twins(fields: "Fields", known: "Hashes", path: Path, spec: Spec, engine: Engine) -> tuple[Table, Table] | None:
@@ -52,9 +51,7 @@ def _twins(fields: "Fields", known: "Hashes", path: Path, spec: Spec, engine: En
 
     try:
         layout = in_blocks.layout_of(path, may_be_wrapped=is_document(spec))
-        own = unparsed.hashes_like(
-            known, in_blocks.blocks(path, layout, engine, f"Hashing {spec.label}"), layout, engine
-        )
+        own = unparsed.hashes_like(known, path, layout, spec.label, engine)
     except (in_blocks.Irregular, UnicodeDecodeError):
         return None
     hashes = {BEFORE: known, AFTER: own}
@@ -63,8 +60,10 @@ def _twins(fields: "Fields", known: "Hashes", path: Path, spec: Spec, engine: En
         return None
     left = f"row in (from {places[BEFORE]})"
     before = _Twin(**vars(fields.table()), leftover=fields.table(left), bytes=path.stat().st_size)
-    if (copy := own.copy(places[AFTER], path, layout)) and not fields.add_file(copy):
-        return None
+    if copy := own.copy(places[AFTER], path, layout):
+        parsed = unparsed.Hashes(engine)
+        if not fields.add_file(copy, parsed.add) or parsed.total() != own.total(f"place in (from {places[AFTER]})"):
+            return None
     after = fields.table(f"not {left}")
     # The types must be those that `after` would have on its own.
     if after.columns != before.columns or not fields.cells.all_letters_show(f"not {left}"):

@@ -16,9 +16,9 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.limits import LONGEST_RECORD, check_columns, too_deep
 from tieout.model.types import Column, Family, Type, Typing
+from tieout.sources import text
 from tieout.sources.cells import BATCH_CELLS, Cells
 from tieout.sources.table import Spec, Table, distinct_names
-from tieout.sources.text import as_utf8, undecodable
 
 if TYPE_CHECKING:
     from tieout.engine.json_outline import Block
@@ -29,27 +29,41 @@ _BATCH_RECORDS = 20_000
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
-def open_table(spec: Spec, engine: Engine) -> Table:
-    return read(as_utf8(spec, engine), spec, engine)
+class File:
+    def __init__(self, spec: Spec, engine: Engine) -> None:
+        self.spec, self._engine = spec, engine
+        self.path = text.unpacked(spec, engine)
+        # Reading all of a large file just for its encoding can wait until it turns out not to be UTF-8.
+        self._unsure = not (self._is_small() or spec.spelling.encoding) and text.starts_in_ascii(self.path)
+        self.path = self.path if self._unsure else text.recoded(self.path, spec, engine)
 
+    def _is_small(self) -> bool:
+        return self.path.stat().st_size < LARGE_BYTES
 
-def read(path: Path, spec: Spec, engine: Engine) -> Table:
-    fields = Fields(spec, engine)
-    is_small = path.stat().st_size < LARGE_BYTES
-    if is_small or not fields.add_file(path):
-        fields = Fields(spec, engine)
+    def table(self) -> Table:
+        spec, fields = self.spec, Fields(self.spec, self._engine)
+        if not self._is_small() and fields.add_file(self.path):
+            return fields.table()
+        if self._unsure and (recoded := text.recoded(self.path, spec, self._engine)) != self.path:
+            self.path, self._unsure = recoded, False
+            return self.table()
+        fields = Fields(spec, self._engine)
         try:
-            fields.add(_unwrapped(records(path, spec.label), spec, fields.notes), few=is_small)
+            fields.add(_unwrapped(records(self.path, spec.label), spec, fields.notes), few=self._is_small())
         except UnicodeDecodeError as error:
-            raise undecodable(spec.label, path) from error
-    return fields.table()
+            raise text.undecodable(spec.label, self.path) from error
+        return fields.table()
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    return File(spec, engine).table()
 
 
 def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
     """The lines that open an object. Where there are as many as records, those are the records' own."""
     if not spec.path.is_file():
         return ()
-    with as_utf8(spec, engine).open(encoding="utf-8-sig") as file:
+    with text.as_utf8(spec, engine).open(encoding="utf-8-sig") as file:
         return array("q", (number for number, line in enumerate(file, 1) if line.lstrip("[, \t").startswith("{")))
 
 

@@ -1,14 +1,15 @@
 """A large JSON file in blocks of whole records, which can be read on all cores."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from tieout.engine import Engine
-from tieout.engine.json_outline import Block, whole_records
+from tieout.engine.json_outline import Block, Records, whole_records
 
 BLOCK_BYTES = 4 << 20
 _LONGEST_RECORD = 16 << 20
@@ -16,6 +17,7 @@ _KEPT_BYTES = 31 << 20
 _EDGE_BYTES = 4096
 _SPACE = rb"[ \t\r\n]*"
 _START = re.compile(rb'(?:\xef\xbb\xbf)?%b(?:(?:\{%b"([^"\\\x00-\x1f]*)"%b:%b)?(\[)%b)?(?=\{)' % ((_SPACE,) * 5))
+Guessed = TypeVar("Guessed", bound=Records)
 
 
 class Irregular(Exception):
@@ -53,18 +55,24 @@ def layout_of(path: Path, *, may_be_wrapped: bool) -> Layout:
     return Layout(start.end(), True, start[1].decode()) if may_be_wrapped else Layout(start[0].index(b"{"))
 
 
-def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[Block]:
+def blocks(
+    path: Path, layout: Layout, engine: Engine, stage: str, guess: Callable[[bytes], Guessed | None] = lambda _: None
+) -> Iterator[Block | Guessed]:
+    """`guess` may find the first few records in some bytes, and spare the search for them."""
     size, done, unread = path.stat().st_size, 0, b"}" + b"," * layout.listed
     engine.stage(stage, lambda: done / size)
     np.empty(_KEPT_BYTES, np.uint8)  # once it has freed this much, glibc reuses memory, and maps no new for each block
     with path.open("rb") as file:
         file.seek(layout.offset)
-        while more := file.read(BLOCK_BYTES):
+        while True:
+            more = file.read(BLOCK_BYTES)
             unread, done = unread + more, file.tell()
-            if block := whole_records(unread):
+            if block := guess(unread) or whole_records(unread):
                 yield block
                 unread = unread[len(block.data) - 1 :]
             elif len(unread) > _LONGEST_RECORD:
                 raise Irregular
+            elif not more:
+                break
     if not layout.ending.match(unread):
         raise Irregular

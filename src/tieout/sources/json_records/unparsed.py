@@ -1,6 +1,6 @@
 """A large JSON file as unparsed records."""
 
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +8,9 @@ import polars as pl
 import pyarrow as pa
 
 from tieout.engine import Engine
-from tieout.engine.json_outline import Block, spans
+from tieout.engine.json_outline import Records, spans
 from tieout.engine.parallel import ahead
-from tieout.sources.json_records.in_blocks import Irregular, Layout
+from tieout.sources.json_records.in_blocks import Irregular, Layout, blocks
 from tieout.sources.spool import Spool
 
 _PLACES_AT_A_TIME = 10_000
@@ -24,7 +24,7 @@ class Hashes:
         self.count = 0
         self._end: int | None = None  # of the last record, from the start of the first
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Records) -> None:
         start = -int(block.starts[0]) if self._end is None else self._end - 1
         columns = {
             "h": pl.Series(spans(block.data, block.starts, block.ends)).gather_every(2, 1).hash().to_arrow(),
@@ -37,6 +37,14 @@ class Hashes:
 
     def relation(self) -> str:
         return self._spool.relation()
+
+    def shares_any(self, other: "Hashes") -> bool:
+        return bool(
+            self._engine.rows(f"select 1 from {other.relation()} semi join {self.relation()} using (h) limit 1")
+        )
+
+    def total(self, where: str = "true") -> int:
+        return int(self._engine.value(f"select sum(h) from {self.relation()} where {where}"))
 
     def copy(self, places: str, path: Path, layout: Layout) -> Path | None:
         """A file of the records at the places in a table, if it has any."""
@@ -53,18 +61,32 @@ class Hashes:
         return copy if gap == b"," else None
 
 
-def hashes_like(known: Hashes, blocks: Iterator[Block], layout: Layout, engine: Engine) -> Hashes:
-    """Raises Irregular for a faulty file, and for one that is evidently spelt in another way than the known one."""
-    own = Hashes(engine)
-    for number, block in enumerate(ahead(blocks)):
+def hashes_like(known: Hashes, path: Path, layout: Layout, label: str, engine: Engine) -> Hashes:
+    """Raises Irregular for a faulty file, and for one that is evidently spelt in another way than the known one.
+
+    Where its records start is partly a guess, so each must prove to be a known one, or else be parsed on its own.
+    """
+    own, read = Hashes(engine), partial(blocks, path, layout, engine, f"Hashing {label}")
+    first = next(read())
+    joint = first.data[first.ends[0] - 1 : first.starts[1] + 1] if len(first.starts) > 1 else b""
+    for number, block in enumerate(ahead(read(partial(_lines, joint)))):
         gaps = spans(block.data, block.starts, block.ends - 1).take(np.arange(0, 2 * len(block.starts), 2))
         if not all(map(layout.gap.fullmatch, gaps.unique().to_pylist())):
             raise Irregular
         own.add(block)
-        if not (
-            number or engine.rows(f"select 1 from {known.relation()} semi join {own.relation()} using (h) limit 1")
-        ):
+        if not (number or own.shares_any(known)):
             raise Irregular
     if own.count < 2:  # a single record may stand for the list that it holds
         raise Irregular
     return own
+
+
+def _lines(joint: bytes, data: bytes) -> Records | None:
+    """What stands between copies of the joint of two records, if that has a line break."""
+    if b"\n" not in joint:
+        return None
+    codes = np.frombuffer(data, np.uint8)
+    at = np.flatnonzero(codes[: -len(joint)] == ord("\n")) - joint.index(b"\n")
+    for place, code in enumerate(joint):
+        at = at[codes.take(at + place, mode="clip") == code]
+    return Records(data[: at[-1] + 1], at[:-1] + len(joint) - 1, at[1:] + 1) if len(at) > 1 and not at[0] else None
