@@ -109,3 +109,14 @@ def test_an_error_that_nobody_hears_is_still_exit_2(arguments):
 def test_with_both_streams_closed_the_exit_code_is_the_verdict():
     table = parquet({"id": [1]})
     assert subprocess.run(["sh", "-c", '"$@" >&- 2>&-', "sh", *TIEOUT, "compare", table, table]).returncode == 0
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_the_command_loads(sent):
+    Path("click.py").write_text(f"import os; os.kill(os.getpid(), {sent:d})")  # it is found before the real one
+    assert run("--help") == INTERRUPTED
+
+
+def test_a_driver_that_hangs_on_the_way_out_is_left():
+    Path("duckdb.py").write_text("import atexit, time; atexit.register(time.sleep, 600); raise OSError('no engine')")
+    assert run("compare", "a.csv", "b.csv") == (2, "tieout: no engine\n")

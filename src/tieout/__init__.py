@@ -1,9 +1,11 @@
 """tieout proves that data landed: `tieout.verify(before, after, key="id")`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # `typing` is slow to load, and the command cannot answer Ctrl-C yet
 if TYPE_CHECKING:
+    from typing import Any
+
     from tieout.api.loads import load as load
     from tieout.api.loads import runs as runs
     from tieout.api.profiles import normalize_record_keys as normalize_record_keys
@@ -54,7 +56,7 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'tieout' has no attribute {name!r}")
     return getattr(import_module(f"tieout.{_HOMES[name]}"), name)

@@ -28,8 +28,8 @@ def main() -> None:
         elif hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     sys.meta_path.insert(0, SparePandas())
-    interrupts.listen(COULD_NOT_RUN)
     ulimit.reserve_little()
+    interrupts.listen(COULD_NOT_RUN)
     code = run(sys.argv[1:])
     interrupts.settle(code)
     remove_unfinished()
@@ -39,6 +39,7 @@ def main() -> None:
         except OSError:  # Python would fail again on its way out, and change the exit code
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()  # or Python would search all that it has loaded for cycles, on its way out
+    interrupts.leave_soon(code)
     sys.exit(code)
 
 

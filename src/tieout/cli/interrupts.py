@@ -19,19 +19,26 @@ _settled: int | None = None
 
 
 def listen(exit_code: int) -> None:
-    for number in _SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _interrupt)
     signals, told = socket.socketpair()
     told.setblocking(False)
     signal.set_wakeup_fd(told.detach())
     threading.Thread(target=_watch, args=(signals, exit_code), daemon=True).start()
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
 
 
 def settle(exit_code: int) -> None:
     """The work is over, and all is said. No signal changes the exit code any more."""
     global _settled
     _settled = exit_code
+
+
+def leave_soon(exit_code: int) -> None:
+    """On Python's way out, a driver may wait without end to take leave of a server that hangs."""
+    timer = threading.Timer(_PATIENCE_SECONDS, os._exit, [exit_code])
+    timer.daemon = True
+    timer.start()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
