@@ -2,11 +2,15 @@
 
 import os
 import resource
+import select
+import socket
+import socketserver
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -77,3 +81,32 @@ def scratch(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(folder := SCRATCH.absolute()))
     yield folder
     assert [*folder.glob("*"), *folder.parent.rglob("*.part")] == []
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """It stands before a server on loopback. After `passes` messages from clients, nothing gets through any more."""
+
+    daemon_threads = True
+
+    def __init__(self, port, passes=float("inf")):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port, self.messages = self.server_address[1], 0
+        self._behind, self._passes, self._ended = port, passes, threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._ended.set()
+        self.shutdown()
+        self.server_close()
+
+    def finish_request(self, client, _):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self._behind)) as server:
+            while said := (sender := select.select([client, server], [], [])[0][0]).recv(1 << 16):
+                self.messages += sender is client
+                if self.messages > self._passes:
+                    self._ended.wait()
+                    return
+                (server if sender is client else client).sendall(said)

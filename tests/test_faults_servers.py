@@ -7,6 +7,7 @@ from pathlib import Path
 
 import faults
 import pytest
+from conformance import through_sqlalchemy
 from faults import files_up_to, wait_until
 from helpers import parquet
 
@@ -168,3 +169,27 @@ def test_a_table_that_changes_between_passes_is_judged_as_it_was(postgres, maria
     result = tieout.verify(before, after, key="id", strategy="checksum")
     assert len(passes) > 1
     assert result.differing_rows().select(["diff_status", "id"]).to_pylist() == [{"diff_status": "new", "id": 0}]
+
+
+@pytest.mark.parametrize(
+    ("engine", "moment"), [("postgres", 0), ("postgres", 0.5), ("mariadb", 0.8), ("snowflake", 0.5)]
+)
+def test_a_server_that_hangs_behind_another_driver_is_given_up(request, monkeypatch, engine, moment):
+    """It falls silent after this share of the messages that a whole comparison sends."""
+    server = request.getfixturevalue(engine)
+    table, port = server.table("id int", "1"), server.port
+
+    def through(relay):
+        monkeypatch.setenv("SNOWFLAKE_PORT", str(relay.port))
+        source = through_sqlalchemy(table.replace(f":{port}/", f":{relay.port}/"))
+        return waiting.in_background(lambda: tieout.verify(source, parquet({"id": [1]}))).result(100)
+
+    with faults.Relay(port) as whole:
+        assert through(whole).verdict == "pass"
+    for name in ("QUIET_SECONDS", "CONNECT_SECONDS", "MOST_UNANSWERED"):
+        monkeypatch.setattr(waiting, name, 1)
+    with (
+        faults.Relay(port, whole.messages * moment) as cut,
+        pytest.raises(tieout.TieoutError, match="stopped answering"),
+    ):
+        through(cut)

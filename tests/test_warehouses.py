@@ -9,6 +9,7 @@ from conformance import by_every_strategy, through_sqlalchemy
 from helpers import parquet, raised, sqlite
 
 from tieout import TieoutError, totals, verify, verify_all
+from tieout.sources.databases.backends import mysql
 from tieout.sources.databases.backends import snowflake as snowflake_source
 
 
@@ -100,6 +101,31 @@ def test_what_a_snowflake_policy_may_hide_is_not_passed(snowflake, monkeypatch, 
     assert (raised(result := verify(table, table)), said in str(result)) == ({"coverage"}, True)
 
 
+@pytest.mark.parametrize(
+    ("beneath", "said"),
+    [
+        ("PLAIN", "Verdict: PASS"),
+        ("MASKED", "values of DB.MAIN1.MASKED.ID"),
+        ("HIDDEN", "may not see"),
+        (None, "may not see"),
+    ],
+)
+def test_nor_what_it_may_hide_beneath_a_view(snowflake, monkeypatch, beneath, said):
+    """The emulator refuses GET_OBJECT_REFERENCES, as Snowflake does for another role's secure view."""
+    snowflake.run(
+        *(f"create or replace table db.main1.{name} as select 1 as id" for name in ("plain", "masked")),
+        "create or replace view db.main1.above as select * from db.main1.plain",
+    )
+    kind = snowflake_source.Snowflake
+    rows, shown = kind.rows, kind._shown_rows
+    asked = "get_object_references(database_name => 'DB', schema_name => 'MAIN1', object_name => 'ABOVE')"
+    if beneath:
+        monkeypatch.setattr(kind, "rows", lambda s, sql: [("DB", "MAIN1", beneath)] if asked in sql else rows(s, sql))
+    masked = [{"name": "ID", "policy name": "DB.RULES.STARS"}]
+    monkeypatch.setattr(kind, "_shown_rows", lambda s, sql: masked if sql.endswith(".MASKED") else shown(s, sql))
+    assert said in str(verify("snowflake:above", "snowflake:db.main1.plain"))
+
+
 def test_files_that_spark_may_skip_are_not_passed(spark, request):
     spark.session.conf.set(setting := "spark.sql.files.ignoreCorruptFiles", "true")
     request.addfinalizer(lambda: spark.session.conf.unset(setting))
@@ -147,6 +173,40 @@ def test_what_a_driver_would_round_is_not_passed(request, engine, type, before, 
     tables = [server.table(f"id int primary key, v {type}", f"0, {before}", f"1, {v}") for v in (before, after)]
     result = verify(*map(through_sqlalchemy, tables))
     assert result.facts.changed_rows == 1 if check == "changed" else raised(result) == {check}
+
+
+@pytest.mark.parametrize("view", ["", "_view"])
+def test_sqlalchemy_notices_row_level_security(postgres, view):
+    table, empty = postgres.table("id int", "1"), postgres.table("id int")
+    name, source = table.rpartition("::")[2], through_sqlalchemy(table + view)
+    postgres.run(f"create view {name}_view with (security_invoker) as select * from {name}")
+    assert verify(source, table).verdict == "pass"
+    postgres.run(f"alter table {name} enable row level security")
+    assert raised(verify(source, empty)) == {"coverage"}
+
+
+@pytest.mark.parametrize(
+    ("charset", "sound", "undefined"),
+    [("cp1250", "3fe8", ("81", "83")), ("sjis", "3f8148", ("8740", "8741")), ("tis620", "3fa1", ("db", "dc"))],
+)
+def test_bytes_that_are_no_character_do_not_read_alike(mariadb, monkeypatch, charset, sound, undefined):
+    monkeypatch.setattr(mysql, "_LOSSES", ())  # MariaDB warns of them, and MySQL does not
+    good, one, other = (
+        mariadb.table(f"id int primary key, v varchar(9) character set {charset}", f"1, x'{cell}'", "2, null")
+        for cell in (sound, *undefined)
+    )
+    copy = parquet({"id": [1, 2], "v": [bytes.fromhex(sound).decode(charset), None]})
+    assert verify(good, copy).verdict == verify(through_sqlalchemy(good), copy).verdict == "pass"
+    assert by_every_strategy(one, other).facts.changed_rows == 1
+    assert verify(one.replace("::", "::select * from "), other, key="id").facts.changed_rows == 1
+    assert verify(one, one).verdict == "pass"
+    assert raised(verify(through_sqlalchemy(one), through_sqlalchemy(other))) == {"coverage"}
+
+
+def test_text_that_is_no_unicode_is_an_error(mariadb):
+    table = mariadb.table("v varchar(9)", "x'eda080'")
+    with pytest.raises(TieoutError, match="cannot read"):
+        verify(table, parquet({"v": ["?"]}))
 
 
 def test_sqlalchemy_on_a_server_that_hides_tables(mariadb):

@@ -84,7 +84,7 @@ class Snowflake(_Warehouse):
     module, program = "snowflake", "uv"
 
     def start(self, stack):
-        port = free_port()
+        self.port = port = free_port()
         self.parameters = {"account": "fake", "user": "reader", "password": "hush-hush", "database": "DB"}
         self.parameters |= {"schema": "MAIN1", "host": "127.0.0.1", "port": port, "protocol": "http"}
         lines = [f"{name} = {value!r}" for name, value in self.parameters.items()]

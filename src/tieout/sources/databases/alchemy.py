@@ -2,22 +2,28 @@
 
 import datetime as dt
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 from uuid import UUID
 
 from tieout.engine import Engine
+from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.exact_json import Number
 from tieout.model.facts import Note
 from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Typing
 from tieout.sources import objects
 from tieout.sources.cells import BATCH_CELLS, READABLE, Cells
+from tieout.sources.databases import charsets, waiting
+from tieout.sources.databases.backends.mysql import MySqlSql
+from tieout.sources.databases.backends.postgres import hidden_rows, is_screened
 from tieout.sources.databases.catalog import Catalog, Relation
-from tieout.sources.databases.connection import Connection, driver
+from tieout.sources.databases.connection import Connection, Refused, driver
 from tieout.sources.databases.statements import checked_where, subquery
 from tieout.sources.databases.urls import Url
 from tieout.sources.table import Spec, Table, distinct_names
@@ -35,6 +41,8 @@ _SETTINGS = {
 # Most servers list only the tables that a user has a right to. These list all of the default schema's.
 _LIST_ALL = ("oracle", "postgresql", "redshift", "bigquery")
 _MYSQL_FLOAT, _POSTGRES_INTERVAL = 4, 1186  # in a cursor's description
+_ASKS_A_PERSON = re.compile(r"(?i)browser|interactive|mfa|passcode|authorization_code")  # in a URL, of its login
+_AS_WRITTEN = {"no_parameters": True}
 
 
 class Alchemy(Catalog, Connection):
@@ -49,19 +57,47 @@ class Alchemy(Catalog, Connection):
             dialect = self._library.make_url(self._written).get_dialect()
             takes = self._library.util.get_cls_kwargs(dialect)
             unparsed = {"json_deserializer": _Document} if "json_deserializer" in takes else {}
-            made = self._library.create_engine(self._written, poolclass=self._library.NullPool, **unparsed)
+            self._logins = self._library.create_engine(self._written, poolclass=self._library.NullPool, **unparsed)
         except self._library.exc.NoSuchModuleError:
             advice = "for a database, install its SQLAlchemy dialect"
             raise TieoutError(f"cannot read {self.label}: no source handles '{self._scheme}://'; {advice}") from None
         except ImportError as error:
             raise TieoutError(f"cannot read {self.label}: its driver, {error.name}, is not installed") from None
-        self._connection = self._open.enter_context(made.connect())  # it is never committed
-        self._inspector, self.store = self._library.inspect(self._connection), made.dialect.name
+        self._connection: Any = None
+        self.awaited(self._log_in)
+        self._speaks_mysql, self._speaks_postgres = (
+            any(getattr(each, "name", None) == name for each in dialect.__mro__) for name in ("mysql", "postgresql")
+        )
+
+    def _log_in(self) -> None:
+        self._connection = self._open.enter_context(self._logins.connect())  # it is never committed
+        self._inspector, self.store = self._library.inspect(self._connection), self._logins.dialect.name
         if self.store in _READ_ONLY:
             self._connection.exec_driver_sql("set transaction read only")
         if self.store in _SETTINGS:
             self._connection.exec_driver_sql(_SETTINGS[self.store])
-        self._speaks_mysql = any(getattr(each, "name", None) == "mysql" for each in dialect.__mro__)
+
+    def knock(self) -> None:
+        if not _ASKS_A_PERSON.search(self._written.partition("?")[2]):
+            waiting.in_time(lambda: self._logins.connect().close())
+
+    def cancel(self) -> None:
+        """The DB-API has no way, but several drivers have this one. psycopg's stops all threads until it is answered."""
+        if (cancel := getattr(self._connection.connection.dbapi_connection, "cancel", None)) and self.answers():
+            cancel()
+
+    def _rows(self, sql: str) -> list[Any]:
+        def run() -> list[Any]:
+            result = self._connection.exec_driver_sql(sql, execution_options=_AS_WRITTEN)
+            return list(result) if result.returns_rows else []
+
+        self.show(sql)
+        return self.awaited(run)
+
+    def _attempt(self, sql: str) -> list[Any] | None:
+        with suppress(Refused):
+            return self._rows(sql)
+        return None
 
     def close(self) -> None:
         self._open.close()
@@ -72,22 +108,24 @@ class Alchemy(Catalog, Connection):
     def relations(self, schema: str | None = None) -> list[Relation]:
         """Those of one schema, by default the connection's."""
         inspector = self._inspector
-        with self.reporting(self.label):
+
+        def listed() -> list[tuple[bool, list[str]]]:
             kinds = [(False, inspector.get_table_names(schema)), (True, inspector.get_view_names(schema))]
             with suppress(NotImplementedError):
                 kinds.append((True, inspector.get_materialized_view_names(schema)))
+            return kinds
+
+        kinds = self.awaited(listed)
         own = schema or inspector.default_schema_name or ""
         return [Relation(own, name, schema is None, is_view) for is_view, names in kinds for name in names]
 
     def may_hide_tables(self) -> bool:
         if self.store != "mssql":
             return self.store not in _LIST_ALL
-        self.show(sql := "select has_perms_by_name(schema_name(), 'SCHEMA', 'SELECT')")
-        with self.reporting(self.label):
-            return not self._connection.exec_driver_sql(sql).scalar()
+        return not self._rows("select has_perms_by_name(schema_name(), 'SCHEMA', 'SELECT')")[0][0]
 
     def table(self, spec: Spec, engine: Engine) -> Table:
-        self.label, declared, key = spec.label, [], ()
+        self.label, declared, key, notes = spec.label, [], (), []
         if query := spec.settings.get("query"):
             source = subquery(query)
         else:
@@ -99,18 +137,33 @@ class Alchemy(Catalog, Connection):
                 )
                 + " t"
             )
-            with self.reporting(spec.label):
-                declared = self._inspector.get_columns(relation.name, schema)
-                key = tuple(self._inspector.get_pk_constraint(relation.name, schema)["constrained_columns"] or ())
+            declared = self.awaited(partial(self._inspector.get_columns, relation.name, schema))
+            constraint = self.awaited(partial(self._inspector.get_pk_constraint, relation.name, schema))
+            key, notes = tuple(constraint["constrained_columns"] or ()), self._policies(source)
         where = f" where {checked_where(spec.where)}" if spec.where else ""
-        table = self._read(f"select * from {source}{where}", {each["name"]: each["type"] for each in declared}, engine)
-        return replace(table, primary_key=key, filtered=bool(where))
+        table = self._read(source + where, {each["name"]: each["type"] for each in declared}, engine)
+        return replace(table, primary_key=key, filtered=bool(where), notes=table.notes + notes)
 
-    def _read(self, sql: str, types: dict[str, Any], engine: Engine) -> Table:
-        self.show(sql)
-        cells, options = Cells(engine), {"stream_results": True, "no_parameters": True}
+    def _policies(self, source: str) -> list[Note]:
+        if self._speaks_mysql:
+            return []
+        if self._speaks_postgres and self._rows("select 1 from pg_catalog.pg_settings where name = 'row_security'"):
+            return hidden_rows(self.label) * is_screened(source, self._rows, self._attempt)
+        return [Note(f"{self.label}: row-level security and masking, if it has any, are not noticed")]
+
+    def _lose_bytes(self, source: str, readers: list["_Reader"]) -> list["_Reader"]:
+        """MySQL's columns of which the driver was sent "?" for a byte that is no character."""
+        quoted = {f"t.{MySqlSql().identifier(each.name)}": each for each in readers}
+        if not (doubtful := charsets.with_gaps(list(quoted), f"(select * from {source}) t", self._attempt)):
+            return []
+        (lost,) = self._rows(f"select {commas(f'max({charsets.is_lost(cell)})' for cell in doubtful)} from {source}")
+        return [quoted[cell] for cell, loses in zip(doubtful, lost, strict=True) if loses]
+
+    def _read(self, source: str, types: dict[str, Any], engine: Engine) -> Table:
+        self.show(sql := f"select * from {source}")
+        cells, options = Cells(engine), {"stream_results": True, **_AS_WRITTEN}
+        result = self.awaited(partial(self._connection.exec_driver_sql, sql, execution_options=options))
         with self.reporting(self.label):
-            result = self._connection.exec_driver_sql(sql, execution_options=options)
             described = result.cursor.description if result.cursor else [(None,) * 7] * len(result.keys())
         readers = [
             _Reader(name, types.get(name), column[1], column[5], speaks_mysql=self._speaks_mysql)
@@ -120,6 +173,8 @@ class Alchemy(Catalog, Connection):
             cells.add(
                 len(rows), (each.cells(values) for each, values in zip(readers, zip(*rows, strict=True), strict=True))
             )
+        for reader in self._lose_bytes(source, readers) if self._speaks_mysql else ():
+            reader.lacks("with ? for bytes that its character set does not define", "binary")
         columns, relation = cells.table([each.name for each in readers], Typing.TYPED)
         return Table(
             store=self.store,
@@ -131,11 +186,7 @@ class Alchemy(Catalog, Connection):
         )
 
     def _batches(self, rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
-        while True:
-            with self.reporting(self.label):
-                batch = list(islice(rows, size))
-            if not batch:
-                return
+        while batch := self.awaited(lambda: list(islice(rows, size))):
             yield batch
 
 
@@ -174,11 +225,11 @@ class _Reader:
         self._is_too_fine = ("TIME" in kind and digits > _FINEST_DIGITS) or scale in range(_FINEST_DIGITS + 1, 13)
         self._is_zoned = getattr(type, "timezone", False) is True or getattr(code, "name", "").endswith("TIMESTAMP_TZ")
         if speaks_mysql and code == _MYSQL_FLOAT:
-            self._lacks("only to 6 digits", "a double")
+            self.lacks("only to 6 digits", "a double")
         if code == _POSTGRES_INTERVAL:
-            self._lacks("with a month as 30 days")
+            self.lacks("with a month as 30 days")
 
-    def _lacks(self, how: str, remedy: str = "text") -> None:
+    def lacks(self, how: str, remedy: str = "text") -> None:
         self.gap = f"was compared {how}; cast it to {remedy} in a query to compare all of it"
 
     def column(self, found: Column) -> Column:
@@ -202,9 +253,9 @@ class _Reader:
         if isinstance(value, list):
             value = _contents(value)
         if isinstance(value, dt.datetime | dt.time) and self._is_too_fine:
-            self._lacks("only to the microsecond")
+            self.lacks("only to the microsecond")
         if isinstance(value, dt.datetime) and self._is_zoned and not value.tzinfo:  # as from Oracle's driver
-            self._lacks("without its time zone")
+            self.lacks("without its time zone")
         if isinstance(value, str):
             return value.rstrip(" ") if self._padded else str(value)
         if isinstance(value, memoryview | bytearray):

@@ -26,9 +26,10 @@ from tieout.sources.databases.fields import Field
 from tieout.sources.table import Spec
 
 T = TypeVar("T")
+_DENIED = "permission was denied"
 _CAUSES = {
     "the login was refused": r"authentication failed|access denied for user \S+ \(|no password|pg_hba|incorrect user",
-    "permission was denied": r"denied|insufficient.(privileges|permissions)",
+    _DENIED: r"denied|insufficient.(privileges|permissions)",
     "it timed out": r"timeout|timed out|time exceeded",
     "the server cannot be reached": r"(failed|can't|could not) (to )?connect|connection refused",
     "the connection was lost": r"lost connection|gone away|closed the connection|terminating|no connection|was killed",
@@ -92,8 +93,28 @@ class Connection(ABC):
                 self.begin()
             yield self
         finally:
-            with suppress(*self.errors):
-                waiting.close_when_idle(self.loose_ends, self.close)
+            with suppress(TimeoutError, *self.errors):
+                waiting.close_when_idle(self.loose_ends, partial(waiting.in_time, self.close))
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the running statement. Called from another thread."""
+
+    def knock(self) -> None:
+        """Ask the server something beside the running statement, within a time limit, as by a second login."""
+        return
+
+    def answers(self) -> bool:
+        """A refusal is an answer too."""
+        try:
+            self.knock()
+        except self.errors as error:
+            return not re.search(_CAUSES["it timed out"], str(error), re.I)
+        return True
+
+    def awaited(self, work: Callable[[], T]) -> T:
+        with self.reporting(self.label):
+            return waiting.result_of(self, work)
 
     def stop_if_interrupted(self) -> None:
         if self._engine:
@@ -116,7 +137,7 @@ class Connection(ABC):
             if _TABLE_IN_DATABASE.search(text):
                 cause = "a table's name follows two colons, as in /DATABASE::TABLE"
             detail = " ".join(self.reason(text).split())[:500]
-            kind = TieoutError if cause else Refused
+            kind = Denied if cause == _DENIED else TieoutError if cause else Refused
             raise kind(f"cannot read {label}: {cause or 'the server answered with an error'}", detail=detail) from None
 
     def reason(self, error: str) -> str:
@@ -142,25 +163,6 @@ class Database(Connection):
     def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """The same for a whole table, where that takes another way."""
         return self.batches(sql)
-
-    @abstractmethod
-    def cancel(self) -> None:
-        """Stop the running statement. Called from another thread."""
-
-    def knock(self) -> None:
-        """Log in a second time, and leave. A driver that has time limits of its own need not."""
-
-    def answers(self) -> bool:
-        """A refusal is an answer too."""
-        try:
-            self.knock()
-        except self.errors as error:
-            return not re.search(_CAUSES["it timed out"], str(error), re.I)
-        return True
-
-    def awaited(self, work: Callable[[], T]) -> T:
-        with self.reporting(self.label):
-            return waiting.result_of(self, work)
 
     @abstractmethod
     def describe_table(self, relation: Relation) -> Description: ...
@@ -202,6 +204,10 @@ class Database(Connection):
 
 class Refused(TieoutError):
     """The server would not run a statement, for a reason that lies in the statement."""
+
+
+class Denied(TieoutError):
+    """The role lacks a right that a statement needs."""
 
 
 Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None], bool]  # the arguments of Database.read

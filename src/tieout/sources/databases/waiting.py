@@ -40,6 +40,13 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
+def in_time(work: Callable[[], object]) -> None:
+    """For a driver that would wait, or try again, without end."""
+    if not wait([future := in_background(work)], CONNECT_SECONDS).done:
+        raise TimeoutError("timed out")
+    future.result()
+
+
 def together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
     """Each server works at the same time. An error in one, or Ctrl-C, stops them all."""
     statements = [_Statement(server, work) for server, work in calls]

@@ -5,6 +5,7 @@ import socket
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, cast
@@ -18,7 +19,7 @@ from tieout.model import truth
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.totals import Settings
 from tieout.model.types import JSON_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Family, Type
-from tieout.sources.databases import probes, waiting
+from tieout.sources.databases import charsets, probes, waiting
 from tieout.sources.databases.catalog import Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, driver
 from tieout.sources.databases.dialect import Dialect
@@ -163,7 +164,7 @@ class MySql(Catalog, Database):
         self._url = url
         self._connection: Any = None
         self._driver = driver("pymysql", "mysql")
-        self.errors = (self._driver.MySQLError, UnicodeError, RuntimeError)
+        self.errors = (self._driver.MySQLError, UnicodeError, pa.ArrowInvalid, RuntimeError)
 
     def _connect(self) -> Any:
         url, place = self._url, urlsplit(f"//{self._url.host}")
@@ -293,7 +294,7 @@ class MySql(Catalog, Database):
         key = [row for row in self.rows(f"show keys from {table}") if row[2] == "PRIMARY"]
         documents = set() if relation.is_view else self._documents(table)
         return Description(
-            [self._field(name, "json" if name in documents else type) for name, type, *_ in columns],
+            self._fields([(name, "json" if name in documents else type) for name, type, *_ in columns], f"{table} t"),
             tuple(row[4] for row in key),
             key_is_enforced=True,
         )
@@ -306,7 +307,16 @@ class MySql(Catalog, Database):
 
     def describe_query(self, source: str) -> Description:
         fields = self._described(f"select * from {source} limit 0")
-        return Description([self._field(field.name, _declaration(field)) for field in fields])
+        return Description(self._fields([(field.name, _declaration(field)) for field in fields], source))
+
+    def _fields(self, declared: list[tuple[str, str]], source: str) -> list[Field]:
+        fields = {f"t.{self.dialect.identifier(name)}": self._field(name, type) for name, type in declared}
+        texts = [cell for cell, field in fields.items() if field.type == TEXT]
+        for cell in charsets.with_gaps(texts, source, self.attempt):  # MySQL does not warn of these
+            text = fields[cell].value
+            with_bytes = f"concat({text}, ' (bytes ', convert(hex({cell}) using utf8mb4), ')')"
+            fields[cell] = replace(fields[cell], value=f"if({charsets.is_lost(cell)}, {with_bytes}, {text})")
+        return list(fields.values())
 
     def _field(self, name: str, declared: str) -> Field:
         kind, *sizes = re.findall(r"\w+", declared.lower().partition(" ")[0])

@@ -1,7 +1,7 @@
 """PostgreSQL, through ADBC, which reads COPY's binary form straight into Arrow."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from hashlib import sha256
@@ -280,22 +280,13 @@ class Postgres(Catalog, Database):
         ((inherited, screened),) = self.rows(
             f"select relhassubclass and relkind = 'r', row_security_active(oid) from pg_class where oid = {table}"
         )
-        screened = screened or (relation.is_view and self._is_screened(relation))
-        hidden = f"{self.label}: row-level security may hide rows from this role; name a SELECT to accept that"
+        screened = screened or (relation.is_view and is_screened(self.source(relation), self._run, self.attempt))
         return Description(
             self._fields(columns),
             tuple(name for (name,) in self.rows(_KEY.format(table=table))),
             key_is_enforced=not inherited,
-            notes=[Note(hidden, unchecked=True)] * screened,
+            notes=hidden_rows(self.label) * screened,
         )
-
-    def _is_screened(self, view: Relation) -> bool:
-        """With row security off, the server refuses a query that a policy would filter, at any depth of views."""
-        nothing = f"select 1 from {self.source(view)} limit 0"
-        self._run("savepoint screened; set local row_security = off")
-        refused = self.attempt(nothing) is None
-        self._run("rollback to screened")
-        return refused
 
     def describe_query(self, source: str) -> Description:
         nothing = f"(select * from {source} limit 0) t"
@@ -312,6 +303,19 @@ class Postgres(Catalog, Database):
         zero = self.rows("select 0::money::text")[0][0] if any(row[1] == "money" for row in rows) else ""
         currency = re.sub(r"0[.,]?0*", "", zero).strip()
         return [_field(name, type, category, modifier, currency) for name, type, category, modifier in rows]
+
+
+def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[str], object]) -> bool:
+    """With row security off, the server refuses a query that a policy would filter, at any depth of views."""
+    run("savepoint screened")
+    run("set local row_security = off")
+    refused = attempt(f"select 1 from {source} limit 0") is None
+    run("rollback to savepoint screened")
+    return refused
+
+
+def hidden_rows(label: str) -> list[Note]:
+    return [Note(f"{label}: row-level security may hide rows from this role; name a SELECT to accept that", True)]
 
 
 class _Broken(Exception):

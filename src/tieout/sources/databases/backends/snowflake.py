@@ -14,9 +14,9 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.totals import Settings
 from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
-from tieout.sources.databases import named, probes
+from tieout.sources.databases import named, probes, waiting
 from tieout.sources.databases.catalog import Relation
-from tieout.sources.databases.connection import Database, Description, Refused, driver
+from tieout.sources.databases.connection import Database, Denied, Description, Refused, driver
 from tieout.sources.databases.dialect import Cell, Dialect, Form, own_form
 from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.table import DatabaseTable
@@ -188,6 +188,10 @@ class Snowflake(Database):
     def _kind(self, column: Any) -> str:
         return str(self._driver.constants.FIELD_ID_TO_NAME[column.type_code])
 
+    def knock(self) -> None:
+        """Within the session, as a second login may need a person."""
+        waiting.in_time(lambda: self._connection.cursor().execute("select 1"))
+
     def cancel(self) -> None:
         self._connection.cursor().execute(f"select system$cancel_all_queries({self._connection.session_id:d})")
 
@@ -250,26 +254,54 @@ class Snowflake(Database):
         return described
 
     def _policies(self, table: str) -> Iterator[str]:
-        """Hidden rows and masked values look the same on both sides. Any role may ask in these two ways."""
+        """Hidden rows and masked values look the same on both sides. A plan shows the first, through any views."""
         with suppress(Refused):
             if any(
                 "(+ RowAccessPolicy)" in str(step)
                 for step in self._shown_rows(f"explain using json select * from {table}")
             ):
                 yield "a row access policy may hide rows from this role"
-        with suppress(Refused):
-            if masked := [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]:
+        try:
+            masked = self._masked(table)
+            masked += [f"{each}.{column}" for each in self._beneath(table) for column in self._masked(each)]
+        except (Refused, Denied):
+            yield "this role may not see whether a masking policy on it, or beneath it, hides values"
+        else:
+            if masked:
                 yield f"a masking policy may hide the values of {commas(masked)} from this role"
+
+    def _masked(self, table: str) -> list[str]:
+        return [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
+
+    def _beneath(self, table: str) -> list[str]:
+        """The tables and views that a view reads, at any depth. Of a secure one, only its owner may ask."""
+        *place, name = named.parts(table)
+        schema = self._as_text(place[-1]) if place else "current_schema()"
+        views = ".".join([*place[:-1], "information_schema.views"])
+        found = self.rows(
+            f"select table_catalog, table_schema, table_name from {views}"
+            f" where table_schema = {schema} and table_name = {self._as_text(name)}"
+        )
+        if not found:
+            return []
+        given = zip(("database", "schema", "object"), found[0], strict=True)
+        arguments = commas(f"{kind}_name => {self.dialect.literal(_shown(part))}" for kind, part in given)
+        return [
+            ".".join(part if part.startswith('"') else _shown(part) for part in parts)
+            for parts in self.rows(
+                "select distinct referenced_database_name, referenced_schema_name, referenced_object_name"
+                f" from table(get_object_references({arguments}))"
+            )
+        ]
 
     def _shown_rows(self, sql: str) -> list[dict[str, Any]]:
         self.show(sql)
-        with self.reporting(self.label), self._connection.cursor(self._driver.DictCursor) as cursor:
-            return list(cursor.execute(sql).fetchall())
+        return self.awaited(lambda: list(self._connection.cursor(self._driver.DictCursor).execute(sql).fetchall()))
 
     def describe_query(self, source: str) -> Description:
         self.show(sql := f"select * from {source} limit 0")
-        with self.reporting(self.label), self._connection.cursor() as cursor:
-            return Description([self._field(column) for column in cursor.execute(sql).description])
+        described = self.awaited(lambda: self._connection.cursor().execute(sql).description)
+        return Description(list(map(self._field, described)))
 
     def _field(self, column: Any) -> Field:
         type, value = _PLAIN.get(kind := self._kind(column), (OTHER, "to_char({})"))

@@ -17,7 +17,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.totals import SECOND, spelt
 from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
-from tieout.sources.databases import named
+from tieout.sources.databases import named, waiting
 from tieout.sources.databases.catalog import Relation
 from tieout.sources.databases.connection import Database, Description, driver
 from tieout.sources.databases.dialect import Dialect, Form
@@ -154,8 +154,7 @@ class Spark(Database):
     def name(self, frame: Any) -> str:
         """A name for a DataFrame in its session, until this is closed. No row is copied."""
         view = f"tieout_{uuid4().hex}"
-        with self.reporting(self.label):
-            frame.createTempView(view)
+        self.awaited(lambda: frame.createTempView(view))
         self._open.callback(self._session.sql, f"drop view {view}")
         return view
 
@@ -184,6 +183,9 @@ class Spark(Database):
             for row in frame.mapInArrow(packed, "ipc binary").toLocalIterator(prefetchPartitions=True):
                 yield from pa.ipc.open_stream(row[0])
 
+    def knock(self) -> None:
+        waiting.in_time(lambda: self._session.conf.get(_SKIPPING[0], "false"))
+
     def cancel(self) -> None:
         self._session.interruptTag(self._tag)
 
@@ -194,8 +196,7 @@ class Spark(Database):
         return re.split(r" SQLSTATE|\n\tat |\n+JVM stacktrace", error)[0]
 
     def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
-        with self.reporting(self.label):
-            found = self._session.catalog.listTables(self._quoted(namespace) or None)
+        found = self.awaited(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
         names = [table.name for table in found if not table.isTemporary and table.tableType != "VIEW"]
         return sorted(name if re.fullmatch(r"\w+", name) else self.dialect.identifier(name) for name in names)
 
@@ -213,9 +214,9 @@ class Spark(Database):
 
     def describe_query(self, source: str) -> Description:
         self.show(sql := f"select * from {source}")
-        with self.reporting(self.label):
-            columns = self._session.sql(sql).schema.fields
-            skipping = [name for name in _SKIPPING if self._session.conf.get(name, "false").lower() == "true"]
+        columns = self.awaited(lambda: self._session.sql(sql).schema.fields)
+        setting = self._session.conf.get
+        skipping = self.awaited(lambda: [name for name in _SKIPPING if setting(name, "false").lower() == "true"])
         notes = [Note(f"{self.label}: with {name} set, Spark may have left files out", True) for name in skipping]
         return Description(list(map(self._field, columns)), notes=notes)
 
