@@ -54,6 +54,12 @@ def postgres():
     yield from _running(servers.Postgres())
 
 
+@pytest.fixture
+def pooler(postgres, request):
+    """Its parameter is a line of settings."""
+    yield from _running(servers.Pooler(postgres, *request.param.split()))
+
+
 @pytest.fixture(scope="session")
 def mariadb():
     yield from _running(servers.mysql_or_mariadb())

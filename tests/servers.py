@@ -148,6 +148,27 @@ class Postgres(Server):
             )
 
 
+class Pooler(Postgres):
+    """PgBouncer before a PostgreSQL server, with settings such as pool_mode=transaction."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, server, *settings):
+        super().__init__()
+        self._lines = ["[databases]", f"* = host=127.0.0.1 port={server.port} user=admin", "[pgbouncer]", *settings]
+
+    def install_command(self):
+        return [_program("pgbouncer", "pgbouncer"), "--version"]
+
+    def start_command(self):
+        own = ["listen_addr=127.0.0.1", f"listen_port={self.port}", "unix_socket_dir=", "auth_type=any"]
+        (self.folder / "pooler.ini").write_text("\n".join([*self._lines, *own, ""]))
+        return [_program("pgbouncer", "pgbouncer"), "pooler.ini"]
+
+    def furnish(self):
+        pass
+
+
 class MariaDB(Server):
     scheme, admin = "mysql", "root"
 

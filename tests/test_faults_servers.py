@@ -12,6 +12,7 @@ from faults import files_up_to, wait_until
 from helpers import parquet
 
 import tieout
+from tieout.loading.targets import postgres as postgres_target
 from tieout.sources.databases import connection, rows, waiting
 
 
@@ -193,3 +194,36 @@ def test_a_server_that_hangs_behind_another_driver_is_given_up(request, monkeypa
         pytest.raises(tieout.TieoutError, match="stopped answering"),
     ):
         through(cut)
+
+
+def load_through(pooler, postgres, **options):
+    name = postgres.table("id bigint primary key").rpartition("::")[2]
+    Path("a.csv").write_text("id\n1\n2\n3\n")
+    Path("c.yml").write_text("key: [id]\ncolumns: {id: {type: integer}}")
+    return tieout.load("a.csv", f"{pooler.admin_url()}::{name}", contract="c.yml", **options)
+
+
+@pytest.mark.parametrize("pooler", ["pool_mode=session"], indirect=True)
+def test_a_load_through_a_pooler_of_sessions(pooler, postgres):
+    assert load_through(pooler, postgres).passed
+
+
+@pytest.mark.parametrize(
+    "pooler", ["pool_mode=transaction", "pool_mode=transaction server_round_robin=1"], indirect=True
+)
+def test_a_pooler_of_transactions_is_refused_and_its_sessions_stay_as_they_were(pooler, postgres):
+    with pooler.connect() as one, pooler.connect() as other, one.transaction(), other.transaction():
+        pass  # the pool now has two sessions
+    for dry_run in (False, True):
+        with pytest.raises(tieout.TieoutError, match="pooler in transaction mode"):
+            load_through(pooler, postgres, dry_run=dry_run)
+    assert not postgres.run("select 1 from pg_locks where locktype = 'advisory'")
+    asked = "select current_setting('synchronous_commit'), current_setting('transaction_read_only')"
+    assert pooler.run(asked) == pooler.run(asked) == [("on", "off")]
+
+
+@pytest.mark.parametrize("pooler", ["pool_mode=transaction server_reset_query_always=1"], indirect=True)
+def test_a_load_writes_nothing_once_its_session_is_another(pooler, postgres, monkeypatch):
+    monkeypatch.setattr(postgres_target, "_TRIES_OF_SESSION", 0)
+    with pytest.raises(tieout.TieoutError, match="pooler in transaction mode"):
+        load_through(pooler, postgres)

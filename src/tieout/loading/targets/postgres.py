@@ -3,10 +3,12 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import pyarrow as pa
 
@@ -33,6 +35,7 @@ _SESSION = (
 )
 # Bad data, a broken constraint or view's check, a value too long to index, and a trigger's RAISE.
 _REFUSALS = ("22", "23", "44", "54000", "P0001", "P0004")
+_TRIES_OF_SESSION = 3  # a busy pooler may hand out the same one by chance
 _ROWS_AT_A_TIME = 1024  # the server takes one part while the driver encodes the next
 _TYPES = {"text": "text", "email": "text", "integer": "bigint", "decimal": "numeric", "timestamp": "timestamp"}
 # The types that COPY fills from each binary form, and those to which a value is assigned without going through text.
@@ -83,11 +86,15 @@ class Postgres(Target):
         self._adbc = driver("adbc_driver_manager", "postgres")
         self.errors = (self._adbc.Error, _Stuck)
 
-    def connect(self, stack: ExitStack, *, writing: bool) -> None:
+    def _log_in(self, stack: ExitStack) -> None:
         self.loose_ends: list[Future[object]] = []
         stack.callback(waiting.close_when_idle, self.loose_ends, (own := ExitStack()).close)
         database = own.enter_context(self._driver.connect(postgres.uri(self._url)))
         self._connection = own.enter_context(self._adbc.AdbcConnection(database))
+
+    def connect(self, stack: ExitStack, *, writing: bool) -> None:
+        self._log_in(stack)
+        self._claim_session()
         ((self._commit_waits,),) = self.rows("select current_setting('synchronous_commit')")
         self.run(_SESSION + "; set default_transaction_read_only = on" * (not writing))
         self._takes_copy: bool | None = None
@@ -97,6 +104,30 @@ class Postgres(Target):
             while not self.rows(f"select pg_try_advisory_lock({_lock(self.table.lower())})")[0][0]:
                 time.sleep(PAUSE_SECONDS)
             self._find()  # whoever held the lock may have created it
+
+    def _claim_session(self) -> None:
+        """A pooler that shares sessions would let a second load past the lock, and give our settings to others."""
+        self._mark = literal(uuid4().hex)
+        self.run(f"set tieout.session = {self._mark}")
+        with ExitStack() as stack, suppress(*self.errors):  # the role may have only one connection
+            (other := copy(self))._log_in(stack)
+            for client in (self, self, other) * _TRIES_OF_SESSION:  # twice in a row, for a pool that takes turns
+                with Target.transaction(client):
+                    client._check_session(is_ours=client is self)
+
+    def _check_session(self, *, is_ours: bool) -> None:
+        ((marked,),) = self.rows(f"select current_setting('tieout.session', true) is not distinct from {self._mark}")
+        if marked != is_ours:
+            raise TieoutError(
+                f"{self.label} is behind a pooler in transaction mode, and a load needs a session of its own;"
+                " connect directly, or in session mode"
+            )
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with super().transaction():
+            self._check_session(is_ours=True)
+            yield
 
     def _check_names(self, *names: str) -> None:
         """The server would cut a long name short, perhaps to another table's."""

@@ -82,8 +82,9 @@ class Alchemy(Catalog, Connection):
             waiting.in_time(lambda: self._logins.connect().close())
 
     def cancel(self) -> None:
-        """The DB-API has no way, but several drivers have this one. psycopg's stops all threads until it is answered."""
-        if (cancel := getattr(self._connection.connection.dbapi_connection, "cancel", None)) and self.answers():
+        """The DB-API has no way, but several drivers have one. A plain `cancel` may stop all threads as it waits."""
+        own = self._connection.connection.dbapi_connection
+        if (cancel := getattr(own, "cancel_safe", getattr(own, "cancel", None))) and self.answers():
             cancel()
 
     def _rows(self, sql: str) -> list[Any]:
