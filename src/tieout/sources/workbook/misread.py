@@ -1,9 +1,12 @@
 """The cells of a sheet that read as something they are not. Only the sheet's XML shows them."""
 
+import datetime as dt
 import re
 from collections.abc import Collection, Iterator
 from xml.etree import ElementTree
 from zipfile import ZipFile
+
+from python_calamine import CalamineSheet
 
 _TAG = rb"<(?:\w+:)?"
 _FORMULA = _TAG + rb"f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*+"
@@ -12,7 +15,7 @@ _NO_RESULT = re.compile(_TAG + rb'c (?![^>]*t="str")[^>]*>\s*' + _FORMULA + rb"(
 _ZERO_RESULT = re.compile(_FORMULA + _TAG + rb"v>0<")
 _NEGATIVE = re.compile(rb' r="([A-Z]+)\d+"[^>]*>\s*(?:' + _FORMULA + rb")?" + _TAG + rb"v>-")
 _BARE_SPACES = re.compile(rb"t>(?<=[<:]t>)\s+</(?:\w+:)?t>")  # as openpyxl writes them; they read as nothing
-_SHARED_TEXTS = "xl/sharedStrings.xml"
+SHARED_TEXTS = "xl/sharedStrings.xml"
 _ONLY_SPACES = "cells of nothing but spaces read as empty, and were not compared; save the workbook in another program"
 _UNCALCULATED = (
     "formulas without a saved result were not compared; open the workbook in a spreadsheet program and save it"
@@ -33,9 +36,15 @@ def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
             gaps.add(_TOO_EARLY)
         if _BARE_SPACES.search(rows):
             gaps.add(_ONLY_SPACES)
-    if _SHARED_TEXTS in book.namelist() and any(map(_BARE_SPACES.search, _runs(book, _SHARED_TEXTS, b"si>"))):
+    if SHARED_TEXTS in book.namelist() and any(map(_BARE_SPACES.search, _runs(book, SHARED_TEXTS, b"si>"))):
         gaps.add(_ONLY_SPACES)
     return sorted(gaps)
+
+
+def columns_with_times(sheet: CalamineSheet) -> set[int]:
+    """By their place on the sheet, where A is 0."""
+    columns = enumerate(zip(*sheet.to_python(), strict=True), (sheet.start or (0, 0))[1])
+    return {place for place, cells in columns if dt.time.min in cells}
 
 
 def sheets(book: ZipFile) -> list[ElementTree.Element]:
