@@ -7,7 +7,9 @@ import pytest
 from helpers import finding, fresh, parquet, text_file, workbook
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from tieout import TieoutError, verify
+from tieout import TieoutError, sources, verify
+from tieout.engine import Engine
+from tieout.model.options import Spelling
 
 ROWS = [["id", "name"], [1, "Ann"], [2, "Bo"]]
 
@@ -131,3 +133,14 @@ def test_a_damaged_file_is_refused():
     for damaged in (cut, text_file("id\n1\n", ".xlsx"), edited(book, b"</sheetData>", b"<row")):
         with pytest.raises(TieoutError, match=r"as an \.xlsx workbook"):
             verify(typed(), damaged)
+
+
+def test_sheets_that_start_with_a_value_are_listed_without_a_parse(monkeypatch):
+    from tieout.sources import workbook as reader
+
+    parsed, sheet = [], reader._sheet
+    monkeypatch.setattr(reader, "_sheet", lambda *arguments: parsed.append(arguments[-1]) or sheet(*arguments))
+    spec = sources.parse(workbook(blank=[], one=ROWS, signs=[["#"]], two=[[1]]), Spelling())
+    with Engine() as engine:
+        assert reader.list_tables(spec, engine) == ["one", "signs", "two"]
+    assert not {"one", "two"} & set(parsed)

@@ -31,7 +31,8 @@ from tieout.sources.workbook.values import Arrays, Grid
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
 _SHARES_OF_MEMORY = 4  # a sheet that is read beside another source may take one
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, OverflowError)  # of a duration
+# A duration can overflow.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, OverflowError)
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -48,19 +49,22 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 def opens_aside(spec: Spec, engine: Engine) -> bool:
     with suppress(TieoutError, OSError, *_DAMAGE), _unzipped(spec) as book:  # else opening it says what is wrong
         share = engine.most_mb // _SHARES_OF_MEMORY
-        return all(sheet_size.surely_fits(book, sheet.attrib["name"], share) for sheet in misread.sheets(book))
+        return all(sheet_size.surely_fits(book, name, share) for name in misread.sheet_names(book))
     return False
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
-    """The sheets that hold anything. To tell costs a parse, which the usual workbook, of one sheet, is spared."""
+    """The sheets that hold anything. To tell costs a parse, unless a sheet is alone or starts with a plain value."""
+    filled = []
     with suppress(*_DAMAGE), _unzipped(spec) as packed:
-        if len(sheets := misread.sheets(packed)) == 1:
-            return [sheets[0].attrib["name"]]
+        names = misread.sheet_names(packed)
+        filled = names if len(names) == 1 else [name for name in names if sheet_size.surely_filled(packed, name)]
+        if filled == names:
+            return names
     with _opened(spec) as book:
         names, load = _sheet_names(book), partial(_sheet, book, spec, engine)
-        later = [name for name in names[1:] if load(name).height]
-        return later if later and not load(names[0]).height else names[:1] + later
+        later = [name for name in names[1:] if name in filled or load(name).height]
+        return later if later and not (names[0] in filled or load(names[0]).height) else names[:1] + later
 
 
 @contextmanager
@@ -140,7 +144,7 @@ def _read_whole(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
 def _read_in_blocks(spec: Spec, engine: Engine) -> tuple[Table, Iterable[str]] | None:
     """With what was misread. None for a sheet that is small or irregular, or that has to be chosen among several."""
     with suppress(Irregular, CalamineError, pa.ArrowInvalid, pa.ArrowIndexError, *_DAMAGE), _unzipped(spec) as book:
-        names, wanted = [sheet.attrib["name"] for sheet in misread.sheets(book)], spec.settings.get("sheet")
+        names, wanted = misread.sheet_names(book), spec.settings.get("sheet")
         names = [name for name in names if not wanted or name.casefold() == str(wanted).casefold()]
         if len(names) != 1 or book.getinfo(misread.part_of(book, names[0])).file_size < in_blocks.LARGE_BYTES:
             return None

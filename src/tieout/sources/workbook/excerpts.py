@@ -13,7 +13,6 @@ from tieout.sources.workbook import misread
 from tieout.sources.workbook.markup import Irregular
 
 _KEPT = re.compile(r"(?i)\[Content_Types\]\.xml|_rels/\.rels|xl/(?:_rels/)?(?:workbook|styles)\.xml(?:\.rels)?")
-_MOVED = re.compile(rb'Target="(?!(?:/xl/)?(?:styles|sharedStrings)\.xml")[^"]*(?i:style|string)')
 # Markup within a cell or a text that could be read as another one, or could hide the next.
 _STRAY = re.compile(rb"<[!?]|</?(?:\w+:)?(?:c|row|si|sst|sheetData)\b")
 Excerpt = dict[int, tuple[int, Sequence[Any]]]  # for each column of a rectangle: its top row, and its values
@@ -24,8 +23,10 @@ class Excerpts:
         self._sheet, self._part = sheet, misread.part_of(book, sheet)
         self._kept = {name: book.read(name) for name in book.namelist() if _KEPT.fullmatch(name)}
         self.gaps: set[str] = set()  # what was misread in them
-        if _MOVED.search(self._kept["xl/_rels/workbook.xml.rels"]):
-            raise Irregular
+        for link in ElementTree.fromstring(self._kept["xl/_rels/workbook.xml.rels"]):
+            kind = link.attrib["Type"].rpartition("/")[2]
+            if kind in ("styles", "sharedStrings") and link.attrib["Target"].removeprefix("/xl/") != f"{kind}.xml":
+                raise Irregular
 
     def of_cells(self, cells: Sequence[bytes]) -> Excerpt:
         return self._read(_joined(cells, b"<c ", b"</c>"), b"")

@@ -47,12 +47,16 @@ def columns_with_times(sheet: CalamineSheet) -> set[int]:
     return {place for place, cells in columns if dt.time.min in cells}
 
 
-def sheets(book: ZipFile) -> list[ElementTree.Element]:
+def sheet_names(book: ZipFile) -> list[str]:
+    return [sheet.attrib["name"] for sheet in _sheets(book)]
+
+
+def _sheets(book: ZipFile) -> list[ElementTree.Element]:
     return ElementTree.fromstring(book.read("xl/workbook.xml")).findall(".//{*}sheet")
 
 
 def part_of(book: ZipFile, sheet: str) -> str:
-    links = {each.get("name"): value for each in sheets(book) for key, value in each.items() if key.endswith("}id")}
+    links = {each.get("name"): value for each in _sheets(book) for key, value in each.items() if key.endswith("}id")}
     targets = {
         each.get("Id"): each.attrib["Target"]
         for each in ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))

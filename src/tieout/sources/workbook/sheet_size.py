@@ -11,11 +11,17 @@ _BYTES_PER_CELL = 32  # of the rectangle around the filled ones
 _MORE_IF_FILLED = 40
 _LEAST_XML_PER_CELL = 20
 _DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_PLAIN_VALUE = re.compile(rb'<c r="[^>/]*>(?:<v>|<is><t>)\w')
 _FILLED = re.compile(rb' r="([A-Z]+)(\d+)"(?:[^>]*[^/>])?>')
 
 
 def is_a_concern(megabytes: int) -> bool:
     return megabytes * 1_000_000 < _MOST_CELLS * (_BYTES_PER_CELL + _MORE_IF_FILLED)
+
+
+def surely_filled(book: ZipFile, sheet: str) -> bool:
+    with book.open(part_of(book, sheet)) as xml:
+        return bool(_PLAIN_VALUE.search(xml.read(1 << 14)))
 
 
 def surely_fits(book: ZipFile, sheet: str, megabytes: int) -> bool:
