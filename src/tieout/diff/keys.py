@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair, cells, key_hash, valued
+from tieout.diff.pairs import Pair, cells, key_hash, order_by, valued
 from tieout.engine.sql import commas
 from tieout.equality import names
 from tieout.model.facts import Copies
@@ -44,6 +44,14 @@ def repeated_before(diff: Diff) -> tuple[int, int, list[Copies]]:
         repeated,
         [Copies(tuple(row[2]), row[3], row[3]) for row in found[: diff.options.max_examples]],
     )
+
+
+def first_keys(rows: str, key: Sequence[Pair], side: Side, count: int, most_copies: int) -> str:
+    """One row of each of the first keys, where no key has more than so many."""
+    rows, order = valued(rows, key, side), order_by(key, side)
+    if count * most_copies <= _SAMPLE_ROWS:  # the first rows are much quicker to find than the distinct ones
+        rows = f"(from {rows} order by {order} limit {count * most_copies})"
+    return f"(select distinct on (k) * from {rows} order by {order} limit {count})"
 
 
 def infer(diff: Diff) -> Pair | None:

@@ -52,7 +52,8 @@ def match(diff: Diff) -> None:
     partners = [f"{plain[BEFORE]} b join {plain[AFTER]} a using (k)"] if plan.key else []
     if links:
         before, after = (multiset.numbered(diff, free[side], side) for side in Side)
-        partners.append(f"{links} l join {before} b on b.id = l.b join {after} a on a.id = l.a")
+        judged = links if any(pair.by_value for pair in plan.pairs) else f"(from {links} where not identical)"
+        partners.append(f"{judged} l join {before} b on b.id = l.b join {after} a on a.id = l.a")
     engine.stage("Comparing cells")
     diff.matched, _ = engine.store(
         "matched", _judged(diff, partners or [f"{plain[BEFORE]} b join {plain[AFTER]} a on false"])

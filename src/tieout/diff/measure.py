@@ -72,7 +72,7 @@ def _differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> 
     if odd_after:
         facts.new, facts.extra_copies = _unmatched(diff, AFTER)
     if diff.plan.key and (most or 0) > 1:
-        _repeats(diff, facts)
+        _repeats(diff, facts, most)
     _changes(diff, facts, columns)
 
 
@@ -131,7 +131,7 @@ def _shown(pairs: Sequence[Pair], examples: Cells) -> Cells:
     )
 
 
-def _repeats(diff: Diff, facts: Facts) -> None:
+def _repeats(diff: Diff, facts: Facts, most_copies: int) -> None:
     gained, lost = "na > 1 and na > nb", "na > 0 and na < nb"
     before, after, facts.repeats.gained = diff.engine.row(
         f"select count(*) filter (nb > 1), count(*) filter (na > 1), count(*) filter ({gained}) from {diff.copies}"
@@ -140,11 +140,9 @@ def _repeats(diff: Diff, facts: Facts) -> None:
 
     def first(condition: str) -> list[Copies]:
         key = diff.plan.key
-        found = diff.engine.rows(
-            f"select distinct on (k) {cells(key, AFTER)}, nb, na from {valued(diff.odd[AFTER], key, AFTER)}"
-            f" join {diff.copies} using (k) where {condition}"
-            f" order by {order_by(key, AFTER)} limit {diff.options.max_examples}"
-        )
+        rows = f"(from {diff.odd[AFTER]} join {diff.copies} using (k) where {condition})"
+        first = keys.first_keys(rows, key, AFTER, diff.options.max_examples, most_copies)
+        found = diff.engine.rows(f"select {cells(key, AFTER)}, nb, na from {first} order by {order_by(key, AFTER)}")
         return [Copies(tuple(key), before, after) for key, before, after in found]
 
     facts.repeats.gained_examples = first(gained) if facts.repeats.gained else []

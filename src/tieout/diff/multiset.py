@@ -7,7 +7,7 @@ identical rows first, then rows that are equal within tolerance, and last rows t
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 
 from tieout.diff import prints
 from tieout.diff.differences import Diff
@@ -17,7 +17,9 @@ from tieout.equality import hashing, numbers
 from tieout.model.types import Family, Side, Type
 
 BEFORE, AFTER = Side
+_BOTH_WAYS = ((BEFORE, AFTER), (AFTER, BEFORE))
 LEAST_ROWS_FOR_TWINS = 20_000
+_LEAST_SHARE_OF_TWINS = 0.9
 _SAMPLE_ROWS = 20_000
 _STEADY_SHARES = (0.5, 0.9)
 _KEY = ("k", Type.of("UBIGINT"))
@@ -27,7 +29,7 @@ Parts = list[tuple[str, Type]]
 @dataclass(frozen=True)
 class _Round:
     alike: Callable[[Side], Parts]  # rows are grouped by this, and lined up within a group
-    ordered_by: Sequence[Pair] = ()
+    ordered_by: Sequence[Pair] = ()  # nothing, where the rows of a group are identical
     equal_in: Sequence[Pair] = ()
 
 
@@ -45,7 +47,9 @@ def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
     engine, pairs = diff.engine, diff.plan.pairs
     if min(counts.values()) < LEAST_ROWS_FOR_TWINS or not (diff.plan.key or diff.suspects.everything):
         return diff.odd
-    if not engine.rows(f"{_shared_keys(diff)} limit 1"):
+    if min(counts.values()) < _LEAST_SHARE_OF_TWINS * max(counts.values()) or not engine.rows(
+        f"{_shared_keys(diff)} limit 1"
+    ):
         return diff.odd
     hashes = {}
     for side in Side:
@@ -68,35 +72,42 @@ def numbered(diff: Diff, table: str, side: Side) -> str:
 
 
 def link(diff: Diff, tables: dict[Side, str]) -> str | None:
-    """A table of the linked rows' ids, b and a. None where no rows could be linked."""
-    engine = diff.engine
-    shared = _shared_keys(diff)
+    """A table of the linked rows' ids, b and a, and whether they are `identical`. None where none could be linked."""
+    engine, shared = diff.engine, _shared_keys(diff)
     if not engine.rows(f"{shared} limit 1"):
         return None
+    links, count = engine.store("links", "select 0::bigint as b, 0::bigint as a, true as identical limit 0")
     rows = {side: numbered(diff, tables[side], side) for side in Side}
-    links, count = engine.store("links", "select 0::bigint as b, 0::bigint as a limit 0")
-    free = {s: f"(from {rows[s]} where k in ({shared}) and id not in (select {s} from {links}))" for s in Side}
+    free = {side: f"(from {rows[side]} where k in ({shared}))" for side in Side}
     for round in chain(_equal_rounds(diff.plan.pairs), _unequal_rounds(diff, free)):
         groups, sizes = {}, {}
         for side in Side:
             group = hashing.of([_KEY, *round.alike(side)])
-            groups[side], sizes[side] = engine.store("groups", f"select id, {group} as g from {free[side]}")
-        lined_up = [
-            f"(select *, row_number() over (partition by g order by {order_by(round.ordered_by, side) or 'id'}) as n"
-            f" from {rows[side]}"
-            f" join (from {groups[side]} where g in (select g from {groups[other]})) using (id))"
-            for side, other in ((BEFORE, AFTER), (AFTER, BEFORE))
-        ]
-        equal = all_of(f"{pair.judged()} < {State.CHANGED:d}" for pair in round.equal_in)
-        linked = engine.value(
-            f"insert into {links} select b.id, a.id"
-            f" from {lined_up[0]} b join {lined_up[1]} a using (g, n) where {equal}"
-        )
-        engine.drop(*groups.values())
+            groups[side], sizes[side] = engine.store("groups", f"select id, k, {group} as g from {free[side]}")
+        linked = engine.value(f"insert into {links} {_partners(round, groups, rows)}")
         count += linked
-        if linked == min(sizes.values()):
+        done = linked == min(sizes.values())
+        if linked and not done:
+            left = {side: f"(from {groups[side]} where id not in (select {side} from {links}))" for side in Side}
+            for side, other in _BOTH_WAYS:
+                ids, _ = engine.store("free", f"select id from {left[side]} where k in (select k from {left[other]})")
+                free[side] = f"(from {rows[side]} where id in (from {ids}))"
+        engine.drop(*groups.values())
+        if done:
             break
     return links if count else None
+
+
+def _partners(round: _Round, groups: dict[Side, str], rows: dict[Side, str]) -> str:
+    def lined_up(side: Side, other: Side) -> str:
+        members = f"(select id, g from {groups[side]} where g in (select g from {groups[other]}))"
+        members += f" join {rows[side]} using (id)" * bool(round.ordered_by)
+        order = order_by(round.ordered_by, side) or "id"
+        return f"(select *, row_number() over (partition by g order by {order}) as n from {members})"
+
+    before, after = starmap(lined_up, _BOTH_WAYS)
+    equal = all_of(f"{pair.judged()} < {State.CHANGED:d}" for pair in round.equal_in)
+    return f"select b.id, a.id, {not round.ordered_by} from {before} b join {after} a using (g, n) where {equal}"
 
 
 def _equal_rounds(pairs: Sequence[Pair]) -> Iterator[_Round]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair, cells, key_hash, valued
+from tieout.diff.keys import first_keys
+from tieout.diff.pairs import Pair, cells, key_hash, order_by, valued
 from tieout.engine.sql import commas
 from tieout.explain.targets import SAMPLE_ROWS, Target, whole_rows
 from tieout.model.causes import Cause
@@ -72,7 +73,8 @@ def _recounted(diff: Diff, side: Side, recounted: str, surplus: int) -> tuple[Ca
     verb = "has" if keys == 1 or subject.startswith("every") else "have"
     summary = f"{subject} now {verb} {has} {'copy' if has == '1' else 'copies'} instead of {had}"
     summary += f"; {_likeness(diff, side, rows, keys, count)}"
-    cause = Cause("fan_out" if side is AFTER else "lost_copies", None, surplus, summary, _named(diff, side, rows, keys))
+    named = _named(diff, side, rows, keys, max(ends))
+    cause = Cause("fan_out" if side is AFTER else "lost_copies", None, surplus, summary, named)
     return cause, whole_rows(diff, side, rows, count)
 
 
@@ -113,11 +115,10 @@ def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair]) -> tuple[in
     return count, [pair.name for pair, found in zip(pairs, differs, strict=True) if found]
 
 
-def _named(diff: Diff, side: Side, rows: str, keys: int) -> str | None:
+def _named(diff: Diff, side: Side, rows: str, keys: int, most_copies: int) -> str | None:
     key, most = diff.plan.key, min(_MOST_NAMED, diff.options.max_examples)
     if not (key and most):
         return None
-    order = commas(f"min({part})" for pair in key for part in pair.order(side))
-    rows = valued(rows, key, side)
-    found = diff.engine.rows(f"select min({cells(key, side)}) from {rows} group by k order by {order} limit {most}")
+    first = first_keys(rows, key, side, most, most_copies)
+    found = diff.engine.rows(f"select {cells(key, side)} from {first} order by {order_by(key, side)}")
     return ("key " if keys == 1 else "keys ") + listed([shown_key(row[0]) for row in found], keys)
