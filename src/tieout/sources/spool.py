@@ -11,6 +11,8 @@ from tieout.engine.sql import commas, file_literal, literal, parquet
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_TRIAL_ROWS, _FEW_TEXTS = 256, 32
+
 
 class Spool:
     """Parts may be added from several threads, and may each have columns that others lack."""
@@ -29,7 +31,7 @@ class Spool:
             table,
             part,
             compression="none",
-            use_dictionary=False,
+            use_dictionary=_repetitive(table),
             write_statistics=False,
             store_schema=False,
             write_batch_size=1 << 16,
@@ -53,3 +55,9 @@ class Spool:
         return parquet(
             *sorted(self.parts, key=self.parts.__getitem__), options=f"union_by_name = {len(self._schemas) > 1}"
         )
+
+
+def _repetitive(table: "pa.Table") -> list[str]:
+    """The columns of a long part that seem to have few texts. The engine then checks, casts and hashes each once."""
+    texts = [field.name for field in table.schema if field.type == "string"] if len(table) > 32 * _TRIAL_ROWS else []
+    return [name for name in texts if len(table[name][:_TRIAL_ROWS].unique()) <= _FEW_TEXTS]
