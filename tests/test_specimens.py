@@ -43,3 +43,27 @@ def test_one_late_cell_is_not_overlooked(late, stored, changed, monkeypatch):
     before = text_file("id;n\n" + "".join(f"{n};{n}\n" for n in ids) + f"3000;{late}\n")
     after = parquet({"id": [*ids, 3000], "n": [*ids, stored]})
     assert tieout.verify(before, after, key="id").facts.changed_rows == changed
+
+
+@pytest.mark.parametrize("null", [(), ("0",)])
+@pytest.mark.parametrize("late", ["7", "7.25", "9" * 30, "1,000,000", "1e3", "NA", "007", "seven", '7"', '"7" ', "é"])
+def test_specimens_that_are_taken_while_parsing_give_the_same_totals(late, null, monkeypatch):
+    file = text_file("g;n\n" + "".join(f"{n % 3};{n}\n" for n in range(3000)) + f"{late};{late}\n")
+
+    def summed():
+        try:
+            return tieout.totals(file, by="g", sum="n", null=null).rows
+        except tieout.TieoutError as error:
+            return str(error)
+
+    plainly = summed()
+    routes.take("large", monkeypatch)
+    assert summed() == plainly
+
+
+def test_a_column_of_numbers_is_surveyed_while_it_is_parsed(monkeypatch):
+    routes.take("large", monkeypatch)
+    scanned, scan = [], specimens._of_columns
+    monkeypatch.setattr(specimens, "_of_columns", lambda *given: scanned.extend(given[1]) or scan(*given))
+    assert tieout.totals(text_file("g;n\na;1\na;2.5\n"), by="g", sum="n").rows == [("a", 2, 3.5)]
+    assert not scanned

@@ -92,6 +92,7 @@ class Reader:
         ]
         # Even to count rows takes a column.
         self._read = self.pairs or Reader(input, [(input.names[0], Typing.TYPED)], engine).pairs
+        specimens.take_early(input, self.pairs)
         self._cells = input.rows(self._read, filtered=False)
         self._surveyed: dict[Pair, str] = {}  # each with a relation that has all its shapes and lengths
 

@@ -33,6 +33,7 @@ class Input:
         self._columns = list(self.table.columns)
         self._positions = {column.name: position for position, column in enumerate(self._columns)}
         self._null_rows = 0
+        self.specimens: dict[int, set[str]] = {}  # of the columns at some positions; see diff.specimens
         self.aliases: dict[str, str] = {}  # the other side's names for these columns
         self.partner_types: dict[str, Type] = {}
         self.filters: list[Condition] = []

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -81,6 +81,10 @@ class Table:
     def scan(self, wanted: Collection[int] | None = None) -> str:
         """A relation that has at least the wanted columns, by their `stored` names."""
         return self.relation
+
+    def parse_now(self, wanted: Collection[int], look: Callable[[Any], None]) -> bool:
+        """Where a scan would parse these columns in Arrow batches, do so. Gives whether `look` was shown them all."""
+        return False
 
     def excerpt(self, wanted: Collection[int]) -> "Table":
         """A table of some of the rows, where scanning even the first few of all would cost a whole parse."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
@@ -111,6 +111,12 @@ class DelimitedTable(Table):
             self._load(sorted(self._loaded.union(wanted or ())) or [0] if sparing else everything)
         return self.relation
 
+    def parse_now(self, wanted: Collection[int], look: Callable[[Any], None]) -> bool:
+        if self._parses:
+            return False
+        self._parses += 1
+        return self._load(sorted(set(wanted)), look)
+
     def excerpt(self, wanted: Collection[int]) -> Table:
         if not self.is_large or len(self._loaded) == len(self.columns):
             return self
@@ -130,21 +136,23 @@ class DelimitedTable(Table):
         copy = by_block.excerpt(self.path, self._block_starts or [start for start, *_ in blocks], self._engine)
         return DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
 
-    def _load(self, wanted: Sequence[int]) -> None:
+    def _load(self, wanted: Sequence[int], look: Callable[[Any], None] = lambda batch: None) -> bool:
+        """Gives whether it was read in blocks at the first attempt."""
         if self.is_large:
             from tieout.sources.delimited import by_block
 
             try:
                 self.relation, self.blank_rows, self._block_starts = by_block.load(
-                    self.path, self.layout, wanted, self.label, self._engine
+                    self.path, self.layout, wanted, self.label, self._engine, look
                 )
                 self._loaded = set(wanted)
-                return
+                return True
             except by_block.Irregular:
                 if self.recode and (recoded := self.recode()) != self.path:
                     self.path, self.recode = recoded, None
                     self._load(wanted)
-                    return
+                    return False
                 self._engine.stage(f"Reading {self.label} row by row")
         self.relation, self.blank_rows = by_row.load(self.path, self.layout, self.label, self._engine)
         self._loaded = set(range(len(self.columns)))
+        return False

@@ -129,6 +129,7 @@ def cells(
                 include_columns=kept,
                 null_values=[""],
                 strings_can_be_null=True,
+                check_utf8=not data.isascii(),
             ),
         )
     except pa.ArrowInvalid as error:
@@ -140,13 +141,22 @@ def without_blanks(rows: pa.Table, cells: Sequence[pa.ChunkedArray]) -> pa.Table
     return rows.filter(reduce(pc.or_, map(pc.is_valid, cells))) if may_have_any else rows
 
 
-def load(path: Path, layout: Layout, wanted: Sequence[int], label: str, engine: Engine) -> tuple[str, int, list[int]]:
+def load(
+    path: Path,
+    layout: Layout,
+    wanted: Sequence[int],
+    label: str,
+    engine: Engine,
+    look: Callable[[pa.RecordBatch], None],
+) -> tuple[str, int, list[int]]:
     """The wanted columns as a relation; the number of blank rows, which it does not hold; and where blocks start."""
     spool = Spool(engine)
 
     def work(block: tuple[int, bytes, int]) -> tuple[int, int]:
         table, blank = parse(block[1], block[2], layout, wanted)
         spool.add(table)
+        for batch in table.to_batches():
+            look(batch)
         return block[0], blank
 
     blanks = dict(in_parallel(work, blocks(path, layout, engine, f"Reading {label}"), engine))
