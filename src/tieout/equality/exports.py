@@ -12,9 +12,11 @@ from tieout.engine.sql import literal, matches
 from tieout.equality.rule import Operand
 from tieout.model.types import NUMERIC, ZONED, Column, Export, Family, Type, Typing
 
-ARRAY_FUNCTION = "tieout_array_as_json"
+ARRAY_FUNCTION, PAIRS_FUNCTION = "tieout_array_as_json", "tieout_pairs_as_json"
 _HEX = r"\\x(?:[0-9a-fA-F]{2})*"
 _ITEM = re.compile(r'"((?:[^"\\]|\\.)*)"|([^{},"\\]+)|(.)', re.DOTALL)
+_QUOTED = r'"((?:[^"\\]|\\.)*)"'
+_PAIR = re.compile(f"{_QUOTED}=>(?:{_QUOTED}|NULL)", re.DOTALL)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?(?:e[-+]?[0-9]+)?")
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)([.]\d{1,6})?([-+]\d\d(?::\d\d){0,2})?")
 
@@ -31,6 +33,11 @@ def text(cell: str, export: Export | None) -> str:
         return f"regexp_replace({cell}, {literal(f'^([-(]?){sign} ?(.+)|^(.+?) ?{sign}$')}, '\\1\\2\\3')"
     if export.items:
         return f"{ARRAY_FUNCTION}({cell}, {literal(export.items.sql)}, '{export.items.family}')"
+    if export.pairs:
+        return f"{PAIRS_FUNCTION}({cell})"
+    if export.interval:
+        cell = rf"regexp_replace(regexp_replace({cell}, ' mon(s?)\b', ' month\1'), ' [+]', ' ', 'g')"
+        return rf"regexp_replace({cell}, '(-1 [a-z]+)s', '\1', 'g')"
     return f"rtrim({cell}, ' ')" if export.padded else cell
 
 
@@ -58,8 +65,20 @@ def array_as_json(cell: str, sql: str, family: str) -> str:
         if mark or (bare or "").upper() == "NULL":
             parts.append({"{": "[", "}": "]", ",": ","}.get(mark, "null"))
         else:
-            parts.append(_as_json(bare or re.sub(r"(?s)\\(.)", r"\1", quoted), type))
+            parts.append(_as_json(bare or _unescaped(quoted), type))
     return " ".join(parts)
+
+
+def pairs_as_json(cell: str) -> str:
+    """An hstore as the JSON that the server makes of it. Any other text stays as it is."""
+    found = list(_PAIR.finditer(cell))
+    pairs = {_unescaped(pair[1]): pair[2] and _unescaped(pair[2]) for pair in found}
+    is_whole = len(pairs) == len(found) > 0 and ", ".join(pair[0] for pair in found) == cell
+    return json.dumps(pairs, ensure_ascii=False) if is_whole else cell
+
+
+def _unescaped(quoted: str) -> str:
+    return re.sub(r"(?s)\\(.)", r"\1", quoted)
 
 
 def _as_json(item: str, type: Type) -> str:

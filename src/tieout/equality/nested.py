@@ -26,6 +26,7 @@ _USUAL_TIMES = ((f"{_DAY}(?:{_CLOCK})?$", None), (rf"{_DAY}{_CLOCK}(?:Z|[+-][01]
 def install(engine: Engine) -> None:
     engine.batch_function(_FUNCTION, _canonical_batch)
     engine.text_function(exports.ARRAY_FUNCTION, exports.array_as_json)
+    engine.text_function(exports.PAIRS_FUNCTION, exports.pairs_as_json)
 
 
 def canonical(document: str, types: tuple[Type, ...]) -> str:

@@ -54,7 +54,9 @@ def rule_for(before: Operand, after: Operand, terms: Terms) -> Rule:
 
 def _against_export(before: Operand, after: Operand, terms: Terms) -> Rule:
     rule = rule_for(exports.read(before, after), exports.read(after, before), terms)
-    typed = before if before.export else after
+    typed, exported = (before, after) if before.export else (after, before)
+    if typed.export and typed.export.pairs:  # one without any is an empty field
+        return replace(rule, close=lambda *_: f"{typed.sql} = '{{}}' and {exported.sql} is null")
     empty = _EMPTY.get(typed.type.family)
     if empty is None or rule.type != typed.type:
         return rule

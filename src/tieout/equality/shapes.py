@@ -102,7 +102,8 @@ PATTERNS = {
     Shape.EITHER_FIRST: _numeric(_LOW, _LOW, "/-"),
     Shape.NULL_WORD: r"(?i:NA|N/A|NULL)|\\N",
     Shape.EXPORTED: (
-        f"{_ISO_DAY}-{_HOUR}[.]{_SIXTY}[.]{_SIXTY}(?:[.][0-9]+)?|[12][0-9]{{7}} {_HOUR}:{_SIXTY}:{_SIXTY}(?:[.][0-9]+)?"
+        f"{_ISO_DAY}-(?:{_HOUR}[.]{_SIXTY}[.]{_SIXTY}(?:[.][0-9]+)?|24[.]00[.]00(?:[.]0+)?)"
+        f"|[12][0-9]{{7}} {_HOUR}:{_SIXTY}:{_SIXTY}(?:[.][0-9]+)?"
         f"|{_MONTH}  [0-9] [0-9]{{4}}(?:  ?{CLOCK})?|{_MONTH} [0-9]{{2}} [0-9]{{4}}  {_ONE_PLACE_HOUR}"
         f"|(?:{_MONTH} [ 0-9][0-9] [0-9]{{4}}|[0-9]{{1,2}} {_MONTH} [0-9]{{4}}|{_ISO_DAY})  ?{_THOUSANDTHS}"
     ),

@@ -15,6 +15,7 @@ _SPELT_OUT_DAYS = {
     ".*": "%B/%d/%Y",
 }
 _PAST_THE_HOUR = ":[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
+_BC = r"(\d{4}-\d\d-\d\d)( \d\d:\d\d:\d\d(?:[.]\d{1,6})?)? BC"  # as PostgreSQL writes it
 _OFFSET = (
     "to_minutes(case when z.sign = '' then 0 when z.hours < '24' and z.minutes < '60'"
     " then (z.sign || '1')::int * (z.hours::int * 60 + coalesce(try_cast(z.minutes as int), 0)) end)"
@@ -92,6 +93,7 @@ def of_text(text: str, reading: Reading, zone: str | None) -> str:
         ways.append((matches(text, "[12][0-9]{7}"), in_zone(f"try_strptime({text}, '%Y%m%d')", zone)))
     if Shape.OTHER in shapes:  # infinity, and years that do not have four digits
         ways.append((f"{text} in (try_cast({text} as timestamp)::varchar, try_cast({text} as date)::varchar)", local))
+        ways.append((matches(text, _BC), _before_christ(text, zone)))
     return case(*ways, otherwise="null::timestamp")
 
 
@@ -101,9 +103,14 @@ def of_day(text: str) -> str:
     past = f"regexp_extract({text}, '{_PAST_THE_HOUR}')"
     clock = case(
         (matches(text, f"[0-9]{{1,2}}{_PAST_THE_HOUR}"), text),
+        (matches(text, "[0-9]{2}[.][0-9]{2}[.][0-9]{2}"), f"replace({text}, '.', ':')"),  # as DB2 writes it
         (matches(text, f"(?:0?[1-9]|1[0-2]){_PAST_THE_HOUR} ?[AaPp][Mm]"), f"({hour}) || {past}"),
     )
     return f"try_cast({clock} as time_ns)"
+
+
+def _before_christ(text: str, zone: str | None) -> str:
+    return in_zone(rf"try_cast(regexp_replace({text}, '{_BC}', '\1 (BC)\2') as timestamp)", zone)
 
 
 def _zoned(text: str) -> str:

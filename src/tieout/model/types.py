@@ -136,6 +136,8 @@ class Export:
     hex: bool = False  # bytes as \x0aff
     currency: str = ""  # the sign before or behind each amount
     items: Type | None = None  # of an array, which is written as {1,2}
+    pairs: bool = False  # an object as "a"=>"1", "b"=>NULL
+    interval: bool = False  # as 1 mon -1 days +02:00:00
 
 
 @dataclass(frozen=True)

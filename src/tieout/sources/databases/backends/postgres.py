@@ -90,6 +90,12 @@ _ITEMS = {"numeric": NUMBER_TEXT} | {
     name: _PLAIN[name][0]
     for name in ("bool", "int2", "int4", "int8", "float4", "float8", "timestamp", "timestamptz", "json", "jsonb")
 }
+_EXPORTS = {
+    "bpchar": Export(padded=True),
+    "bytea": Export(hex=True),
+    "hstore": Export(pairs=True),
+    "interval": Export(interval=True),
+}
 _MOST_ARGUMENTS = 99
 # Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
 _HASHES = {
@@ -326,9 +332,7 @@ def _field(name: str, type_name: str, category: str, modifier: int, currency: st
     type, value = _PLAIN.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
     if type_name == "numeric":
         type, value = decimal(*divmod(modifier - 4, 1 << 16)) if modifier >= 0 else NUMBER_TEXT, "{}"
-    export = {"bpchar": Export(padded=True), "bytea": Export(hex=True), "money": Export(currency=currency)}.get(
-        type_name
-    )
+    export = Export(currency=currency) if type_name == "money" else _EXPORTS.get(type_name)
     if category == "A":
         export = Export(items=_ITEMS.get(type_name.removeprefix("_"), TEXT))
     return Field(Column(name, type, export=export), value.format(f"t.{identifier(name)}"))
