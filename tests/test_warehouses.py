@@ -106,6 +106,7 @@ def test_what_a_snowflake_policy_may_hide_is_not_passed(snowflake, monkeypatch, 
     [
         ("PLAIN", "Verdict: PASS"),
         ("MASKED", "values of DB.MAIN1.MASKED.ID"),
+        ("SCREENED", "a row access policy may hide"),
         ("HIDDEN", "may not see"),
         (None, "may not see"),
     ],
@@ -113,7 +114,7 @@ def test_what_a_snowflake_policy_may_hide_is_not_passed(snowflake, monkeypatch, 
 def test_nor_what_it_may_hide_beneath_a_view(snowflake, monkeypatch, beneath, said):
     """The emulator refuses GET_OBJECT_REFERENCES, as Snowflake does for another role's secure view."""
     snowflake.run(
-        *(f"create or replace table db.main1.{name} as select 1 as id" for name in ("plain", "masked")),
+        *(f"create or replace table db.main1.{name} as select 1 as id" for name in ("plain", "masked", "screened")),
         "create or replace view db.main1.above as select * from db.main1.plain",
     )
     kind = snowflake_source.Snowflake
@@ -121,8 +122,11 @@ def test_nor_what_it_may_hide_beneath_a_view(snowflake, monkeypatch, beneath, sa
     asked = "get_object_references(database_name => 'DB', schema_name => 'MAIN1', object_name => 'ABOVE')"
     if beneath:
         monkeypatch.setattr(kind, "rows", lambda s, sql: [("DB", "MAIN1", beneath)] if asked in sql else rows(s, sql))
-    masked = [{"name": "ID", "policy name": "DB.RULES.STARS"}]
-    monkeypatch.setattr(kind, "_shown_rows", lambda s, sql: masked if sql.endswith(".MASKED") else shown(s, sql))
+    answers = {
+        "describe table DB.MAIN1.MASKED": [{"name": "ID", "policy name": "DB.RULES.STARS"}],
+        "explain using json select * from DB.MAIN1.SCREENED": [{"objects": '"SCREENED (+ RowAccessPolicy)"'}],
+    }
+    monkeypatch.setattr(kind, "_shown_rows", lambda s, sql: answers.get(sql) or shown(s, sql))
     assert said in str(verify("snowflake:above", "snowflake:db.main1.plain"))
 
 

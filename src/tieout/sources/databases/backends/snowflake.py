@@ -254,21 +254,22 @@ class Snowflake(Database):
         return described
 
     def _policies(self, table: str) -> Iterator[str]:
-        """Hidden rows and masked values look the same on both sides. A plan shows the first, through any views."""
-        with suppress(Refused):
-            if any(
-                "(+ RowAccessPolicy)" in str(step)
-                for step in self._shown_rows(f"explain using json select * from {table}")
-            ):
-                yield "a row access policy may hide rows from this role"
+        """Hidden rows and masked values look the same on both sides."""
         try:
-            masked = self._masked(table)
-            masked += [f"{each}.{column}" for each in self._beneath(table) for column in self._masked(each)]
+            beneath = self._beneath(table)
+            masked = self._masked(table) + [f"{each}.{column}" for each in beneath for column in self._masked(each)]
         except (Refused, Denied):
-            yield "this role may not see whether a masking policy on it, or beneath it, hides values"
-        else:
-            if masked:
-                yield f"a masking policy may hide the values of {commas(masked)} from this role"
+            yield "this role may not see whether a policy on it, or beneath it, hides rows or values"
+            return
+        if any(map(self._hides_rows, [table, *beneath])):  # the plan of a secure view does not show what it reads
+            yield "a row access policy may hide rows from this role"
+        if masked:
+            yield f"a masking policy may hide the values of {commas(masked)} from this role"
+
+    def _hides_rows(self, table: str) -> bool:
+        with suppress(Refused):
+            return "(+ RowAccessPolicy)" in str(self._shown_rows(f"explain using json select * from {table}"))
+        return False
 
     def _masked(self, table: str) -> list[str]:
         return [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
