@@ -92,7 +92,7 @@ def test_sqlite_is_read_as_it_was_at_one_moment(monkeypatch):
     from tieout.sources import cells
 
     source, add = sqlite("id, v", *ROWS), cells.Cells.add
-    with closing(sqlite3.connect(source.split(":")[1], isolation_level=None, check_same_thread=False)) as writer:
+    with closing(sqlite3.connect(source.split(":")[1], isolation_level=None)) as writer:
         writer.execute("pragma journal_mode = wal")
 
         def write_then_add(*arguments):

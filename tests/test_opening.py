@@ -1,8 +1,7 @@
 """Two sides that are opened at the same time."""
 
-import sqlite3
+import re
 import threading
-from contextlib import closing
 
 import pytest
 from helpers import text_file, workbook
@@ -20,10 +19,6 @@ def engine():
 
 
 def source(kind, column):
-    if kind == "sqlite":
-        with closing(sqlite3.connect(f"{column}.db")) as database:
-            database.execute(f"create table t as select 1 as {column}")
-        return f"sqlite:{column}.db:t"
     return workbook(data=[[column], [1]]) if kind == "xlsx" else text_file(f"{column}\n1\n")
 
 
@@ -31,7 +26,7 @@ def opened(engine, *both):
     return sources.open_both(*(sources.parse(each, Spelling()) for each in both), engine)
 
 
-@pytest.mark.parametrize("kinds", [("xlsx", "xlsx"), ("sqlite", "csv"), ("csv", "sqlite")], ids="-".join)
+@pytest.mark.parametrize("kinds", [("xlsx", "xlsx"), ("xlsx", "csv"), ("csv", "xlsx")], ids="-".join)
 def test_they_are_open_at_once_and_keep_their_order(kinds, engine, monkeypatch):
     both, open_table = threading.Barrier(2, timeout=30), sources.open_table
 
@@ -44,11 +39,11 @@ def test_they_are_open_at_once_and_keep_their_order(kinds, engine, monkeypatch):
     assert [table.columns[0].name for table in tables] == ["old", "new"]
 
 
-@pytest.mark.parametrize("after", ["new.csv", "sqlite:new.db:t"])
-@pytest.mark.parametrize("before", ["old.csv", "sqlite:old.db:t", "old.xlsx"])
+@pytest.mark.parametrize(("before", "after"), [("xlsx", "xlsx"), ("xlsx", "csv"), ("csv", "xlsx")])
 def test_where_both_fail_the_error_is_the_first_one_s(before, after, engine):
-    with pytest.raises(TieoutError, match="there is no file old"):
-        opened(engine, before, after)
+    first, second = (workbook(data=[]) if kind == "xlsx" else text_file("") for kind in (before, after))
+    with pytest.raises(TieoutError, match=re.escape(f"{first} is empty")):
+        opened(engine, first, second)
 
 
 def test_sheets_that_may_not_fit_together_are_read_in_turn(engine, monkeypatch):

@@ -26,11 +26,6 @@ def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None =
         return _read(database, spec, engine, around)
 
 
-def opens_aside(spec: Spec, engine: Engine) -> bool:
-    """A query could run on without end, after the other side has failed."""
-    return "query" not in spec.settings
-
-
 def paths_of(spec: Spec) -> list[Path]:
     return [spec.path, Path(f"{spec.path.resolve()}-wal")]
 
