@@ -5,7 +5,6 @@ from tieout.sources import delimited, json_records
 from tieout.sources.delimited import by_block
 from tieout.sources.json_records import in_blocks
 from tieout.sources.sqlite import ranges
-from tieout.sources.workbook import in_blocks as sheet_blocks
 
 ROUTES = ("small", "large", "everything")
 
@@ -16,7 +15,6 @@ def take(route, monkeypatch):
         monkeypatch.setattr(by_block, "BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(json_records, "LARGE_BYTES", 0)
         monkeypatch.setattr(in_blocks, "BLOCK_BYTES", 1 << 12)
-        monkeypatch.setattr(sheet_blocks, "LARGE_BYTES", 0)
         monkeypatch.setattr(twins, "LEAST_BYTES", 1)
         monkeypatch.setattr(specimens, "LEAST_ROWS", 0)
         monkeypatch.setattr(ranges, "FIRST_ROWS", 1)

@@ -3,7 +3,7 @@
 import zipfile
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
 
 from tieout.engine import Engine, failure
 from tieout.engine.sql import commas
@@ -22,17 +22,15 @@ from tieout.model.facts import Note
 from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
 from tieout.sources import header
-from tieout.sources.cells import Cells, batches
+from tieout.sources.cells import Cells, batches, split
 from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
-from tieout.sources.workbook import in_blocks, misread, sheet_size, values
-from tieout.sources.workbook.markup import Irregular
-from tieout.sources.workbook.values import Arrays, Grid
+from tieout.sources.workbook import misread, sheet_size
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
+_MOST_WHOLE = 2**53
 _SHARES_OF_MEMORY = 4  # a sheet that is read beside another source may take one
-# A duration can overflow.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, OverflowError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, OverflowError)  # the last, of a duration
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -40,9 +38,17 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    engine.watch(spec.existing_file())
-    table, gaps = _read_in_blocks(spec, engine) or _read_with_calamine(spec, engine)
-    table.notes += [Note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
+    path = spec.existing_file()
+    engine.watch(path)
+    with _opened(spec) as workbook:
+        sheet, notes = _choose(workbook, spec, engine)
+        with zipfile.ZipFile(path) as book, ThreadPoolExecutor(1) as meanwhile:
+            search = meanwhile.submit(misread.find, book, sheet.name, ())
+            table, gaps = _read(sheet, spec, engine), search.result()
+            if any(map(_has_times, table.columns)) and (clocks := misread.columns_with_times(sheet)):
+                gaps = misread.find(book, sheet.name, clocks)
+    notes += [Note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
+    table.notes += notes
     return table
 
 
@@ -115,70 +121,25 @@ def _choose(book: CalamineWorkbook, spec: Spec, engine: Engine) -> tuple[Calamin
     return tables[0], [Note(f"{spec.label}: sheet '{name}' was not compared; {how}", True) for name in others]
 
 
-def _read_with_calamine(spec: Spec, engine: Engine) -> tuple[Table, Iterable[str]]:
-    with _opened(spec) as workbook:
-        sheet, notes = _choose(workbook, spec, engine)
-        with zipfile.ZipFile(spec.path) as book, ThreadPoolExecutor(1) as meanwhile:
-            search = meanwhile.submit(misread.find, book, sheet.name, ())
-            table, gaps = _read_whole(sheet, spec, engine), search.result()
-            if any(map(_has_times, table.columns)) and (clocks := misread.columns_with_times(sheet)):
-                gaps = misread.find(book, sheet.name, clocks)
-    table.notes += notes
-    return table, gaps
-
-
-def _read_whole(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
+def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
     rows: Iterator[Sequence[Any]] = iter(())
     if sheet.height:
         rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
-    head = list(islice(rows, top := (sheet.start or (0, 0))[0] + _head_rows(spec)))
-
-    def grids(top: int) -> Iterator[Grid]:
-        for height, columns in batches(rows, len(head[0])):
-            yield Grid(top, height, list(map(values.arrays, columns)))
-            top += height
-
-    return _table(head, grids(top), spec, engine)
-
-
-def _read_in_blocks(spec: Spec, engine: Engine) -> tuple[Table, Iterable[str]] | None:
-    """With what was misread. None for a sheet that is small or irregular, or that has to be chosen among several."""
-    with suppress(Irregular, CalamineError, pa.ArrowInvalid, pa.ArrowIndexError, *_DAMAGE), _unzipped(spec) as book:
-        names, wanted = misread.sheet_names(book), spec.settings.get("sheet")
-        names = [name for name in names if not wanted or name.casefold() == str(wanted).casefold()]
-        if len(names) != 1 or book.getinfo(misread.part_of(book, names[0])).file_size < in_blocks.LARGE_BYTES:
-            return None
-        blocks, count = in_blocks.Blocks(book, names[0], engine), _head_rows(spec)
-        first = next(grids := blocks.grids())
-        if first.height < count and next(grids, None):
-            return None
-        count = min(count, first.height)
-        head = [[None] * len(first.columns)] * first.top + first.first_rows(count)
-        return _table(head, chain([first.without(count)], grids), spec, engine), sorted(blocks.gaps)
-    return None
-
-
-def _head_rows(spec: Spec) -> int:
-    """How many rows the header is looked for in, from the first that holds anything."""
-    return (spec.spelling.header_row or 1) - 1 + _HEAD_ROWS
-
-
-def _table(head: Sequence[Sequence[Any]], rest: Iterable[Grid], spec: Spec, engine: Engine) -> Table:
-    """The head starts with the sheet's first row."""
-    above = (spec.spelling.header_row or 1) - 1
-    texts = [["" if cell is None else str(cell) for cell in values.plain(row)] for row in head[above:]]
+    rows = islice(rows, (spec.spelling.header_row or 1) - 1, None)
+    head = list(islice(rows, (sheet.start or (0, 0))[0] + _HEAD_ROWS))
+    texts = [["" if cell is None else str(cell) for cell in _values(row)] for row in head]
     index = None if spec.spelling.header_row else header.find_header(texts)
     index = header.first_filled(texts) if index is None else index
     if index is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
 
-    cells, lines, top = Cells(engine), array("q"), above + index + 1
-    first = Grid(top, len(head) - top, [values.arrays(column) for column in zip(*head[top:], strict=True)])
-    for grid in chain([first], rest):
-        filled, arrays = _without_blank_rows(grid.height, grid.columns)
-        lines.frombytes(pc.add(filled, grid.top + 1).to_numpy().tobytes())
-        if len(filled):
-            cells.add_split(len(filled), arrays)
+    cells, lines = Cells(engine), array("q")
+    first = line = (spec.spelling.header_row or 1) + index + 1
+    for count, batch in batches(chain(head[index + 1 :], rows), len(head[index])):
+        filled, arrays = _without_blank_rows(count, list(map(_split, batch)))
+        lines.frombytes(pc.add(filled, line).to_numpy().tobytes())
+        cells.add_split(len(filled), arrays)
+        line += count
 
     given = [name.strip() for name in texts[index]]
     columns, relation = cells.table(distinct_names(given), Typing.UNTYPED)
@@ -189,20 +150,42 @@ def _table(head: Sequence[Sequence[Any]], rest: Iterable[Grid], spec: Spec, engi
         columns=[columns[position] for position in kept],
         relation=keeping(kept, relation),
         notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)),
-        blank_rows=grid.top + grid.height - top - len(lines),
+        blank_rows=line - first - len(lines),
         lines=lines,
         padded_names=header.padded(texts[index]),
         doubtful_titles=() if header.stands_out(given, texts[index + 1 :]) else titles,
     )
 
 
-def _without_blank_rows(count: int, columns: list[Arrays]) -> tuple[pa.Array, list[Arrays]]:
+def _without_blank_rows(count: int, columns: list[dict[str, pa.Array]]) -> tuple[pa.Array, list[dict[str, pa.Array]]]:
     """The places of the other rows, and their cells."""
     masks = (each.is_valid() for column in columns for each in column.values())
     filled = pc.indices_nonzero(reduce(pc.or_, masks, pa.repeat(False, count)))
     if len(filled) < count:
         columns = [{letter: each.take(filled) for letter, each in column.items()} for column in columns]
     return filled, columns
+
+
+def _split(cells: Sequence[Any]) -> dict[str, pa.Array]:
+    """As `split` would give their values, but the usual columns without a look at each cell."""
+    types = set(map(type, cells)) - {type(None)}
+    if types != {float}:
+        plain = not (types & {float, CellError} or (str in types and "" in cells))
+        return split(cells, types) if plain else split(_values(cells))
+    numbers = pa.array(cells, pa.float64(), from_pandas=False)
+    whole = pc.and_(pc.equal(pc.trunc(numbers), numbers), pc.less_equal(pc.abs(numbers), float(_MOST_WHOLE)))
+    arrays = {"i": pc.if_else(whole, numbers, None).cast(pa.int64()), "f": pc.if_else(whole, None, numbers)}
+    return {letter: each for letter, each in arrays.items() if each.null_count < len(each)}
+
+
+def _values(cells: Sequence[Any]) -> list[Any]:
+    """A workbook holds every number as a double. An error, such as #DIV/0!, is its text."""
+    return [
+        (int(cell) if cell.is_integer() and abs(cell) <= _MOST_WHOLE else cell)
+        if type(cell) is float
+        else (cell.value if type(cell) is CellError else None if cell == "" else cell)
+        for cell in cells
+    ]
 
 
 def _has_times(column: Column) -> bool:

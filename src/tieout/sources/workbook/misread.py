@@ -15,7 +15,7 @@ _NO_RESULT = re.compile(_TAG + rb'c (?![^>]*t="str")[^>]*>\s*' + _FORMULA + rb"(
 _ZERO_RESULT = re.compile(_FORMULA + _TAG + rb"v>0<")
 _NEGATIVE = re.compile(rb' r="([A-Z]+)\d+"[^>]*>\s*(?:' + _FORMULA + rb")?" + _TAG + rb"v>-")
 _BARE_SPACES = re.compile(rb"t>(?<=[<:]t>)\s+</(?:\w+:)?t>")  # as openpyxl writes them; they read as nothing
-SHARED_TEXTS = "xl/sharedStrings.xml"
+_SHARED_TEXTS = "xl/sharedStrings.xml"
 _ONLY_SPACES = "cells of nothing but spaces read as empty, and were not compared; save the workbook in another program"
 _UNCALCULATED = (
     "formulas without a saved result were not compared; open the workbook in a spreadsheet program and save it"
@@ -36,7 +36,7 @@ def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
             gaps.add(_TOO_EARLY)
         if _BARE_SPACES.search(rows):
             gaps.add(_ONLY_SPACES)
-    if SHARED_TEXTS in book.namelist() and any(map(_BARE_SPACES.search, _runs(book, SHARED_TEXTS, b"si>"))):
+    if _SHARED_TEXTS in book.namelist() and any(map(_BARE_SPACES.search, _runs(book, _SHARED_TEXTS, b"si>"))):
         gaps.add(_ONLY_SPACES)
     return sorted(gaps)
 
