@@ -39,6 +39,7 @@ WORK = {
     "long-text-csv": Work("long-text", ("csv",), fewer=10),
     "500-columns": Work("500-columns", ("parquet",), fewer=20),
     "500-columns-csv": Work("500-columns", ("csv",), fewer=20),
+    "csv": Work("orders", ("csv",)),
     "flat-jsonl": Work("orders", ("jsonl",)),
     "nested-jsonl": Work("nested", ("jsonl",), PEERS[1:]),  # venn compares no nested values
     "nested-json": Work("nested", ("json",), PEERS[1:]),
