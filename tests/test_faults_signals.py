@@ -120,3 +120,10 @@ def test_a_signal_while_the_command_loads(sent):
 def test_a_driver_that_hangs_on_the_way_out_is_left():
     Path("duckdb.py").write_text("import atexit, time; atexit.register(time.sleep, 600); raise OSError('no engine')")
     assert run("compare", "a.csv", "b.csv") == (2, "tieout: no engine\n")
+
+
+def test_a_signal_is_not_raised_within_a_library_that_loads():
+    Path("duckdb.py").write_text(
+        "import os, time\ntry: os.kill(os.getpid(), 2); time.sleep(600)\nexcept KeyboardInterrupt: os.abort()"
+    )
+    assert run("compare", "a.csv", "b.csv", limits={"CORE": 0}) == INTERRUPTED

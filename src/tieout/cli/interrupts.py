@@ -1,13 +1,16 @@
 """Ctrl-C, SIGTERM and SIGHUP, which must also end work that never returns to Python."""
 
+import _thread
 import os
 import signal
 import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
+from typing import Any
 
 from tieout.model.files import remove_unfinished
 
@@ -36,9 +39,7 @@ def settle(exit_code: int) -> None:
 
 def leave_soon(exit_code: int) -> None:
     """On Python's way out, a driver may wait without end to take leave of a server that hangs."""
-    timer = threading.Timer(_PATIENCE_SECONDS, os._exit, [exit_code])
-    timer.daemon = True
-    timer.start()
+    _later(_PATIENCE_SECONDS, os._exit, exit_code)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -47,16 +48,40 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     if callable(server := signal.getsignal(signal.SIGTERM)) and server is not _interrupt:
         server(signal.SIGTERM, frame)  # it has its own way to stop, but does not know SIGHUP
     elif not heard and _settled is None:
-        heard = True
-        raise KeyboardInterrupt
+        if _may_raise(frame):
+            heard = True
+            raise KeyboardInterrupt
+        heard = _interrupt_engines()  # they raise it at their next step
+        if not heard:
+            _later(0.02, _thread.interrupt_main, number)
+
+
+def _interrupt_engines() -> bool:
+    """Whether there are any."""
+    engines: set[Any] = getattr(sys.modules.get("tieout.engine"), "running", set()).copy()
+    for engine in engines:
+        engine.interrupt()
+    return bool(engines)
+
+
+def _may_raise(frame: FrameType | None) -> bool:
+    """Within an import or a call from Polars, an error may be dropped, or make native code panic or abort."""
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] not in ("importlib", "polars"):
+        frame = frame.f_back
+    return frame is None
+
+
+def _later(seconds: float, work: Callable[[Any], object], argument: int) -> None:
+    timer = threading.Timer(seconds, work, [argument])
+    timer.daemon = True
+    timer.start()
 
 
 def _watch(signals: socket.socket, exit_code: int) -> None:
     """Python runs a handler only between its own steps, and a query or a driver can be one long step."""
     while signals.recv(1)[0] not in _SIGNALS:
         pass
-    for engine in getattr(sys.modules.get("tieout.engine"), "running", set()).copy():
-        engine.interrupt()
+    _interrupt_engines()
     time.sleep(_PATIENCE_SECONDS)
     remove_unfinished()
     if _settled is None:
