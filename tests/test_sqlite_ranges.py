@@ -98,3 +98,16 @@ def test_connections_that_began_at_different_moments_are_not_mixed(engine, monke
         monkeypatch.setattr(cells, "BATCH_CELLS", 20)
         assert read(engine) == before
         assert writer.execute("select min(i) from t").fetchone() == (201,)
+
+
+@pytest.mark.parametrize("first_rows", [3, 1000])
+def test_an_error_leaves_no_lock(first_rows, engine, monkeypatch):
+    monkeypatch.setattr(ranges, "FIRST_ROWS", first_rows)
+    with closing(sqlite3.connect("a.db", timeout=0)) as database:
+        database.executescript(
+            f"create table t (id, i, s, e, f); insert into t {ROWS}; update t set s = cast(x'ff' as text) where id = 9"
+        )
+        with pytest.raises(TieoutError) as held:  # and with it, the frames that were reading
+            sources.open_table(sources.parse("sqlite:a.db:t", Spelling()), engine)
+        database.executescript("delete from t")
+    assert "UTF-8" in str(held.value)

@@ -87,9 +87,10 @@ def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Call
 
 
 def _row_by_row(database: sqlite3.Connection, query: str, engine: Engine) -> tuple[list[str], Cells]:
-    cursor, cells = database.execute(query), Cells(engine)
-    cells.add_rows(cursor, len(cursor.description))
-    return [column[0] for column in cursor.description], cells
+    with closing(database.execute(query)) as cursor:
+        cells = Cells(engine)
+        cells.add_rows(cursor, len(cursor.description))
+        return [column[0] for column in cursor.description], cells
 
 
 def _in_ranges(spec: Spec, table: str, engine: Engine) -> tuple[list[str], Cells]:
@@ -98,7 +99,8 @@ def _in_ranges(spec: Spec, table: str, engine: Engine) -> tuple[list[str], Cells
     with ExitStack() as stack:
         databases = [stack.enter_context(_opened(spec, engine)) for _ in range(min(engine.threads, _MOST_READERS))]
         versions = list(map(_version, databases))
-        cursors = [database.execute(f"select * from {table}") for database in databases]  # each holds its moment
+        # Each cursor holds its moment by a lock, which closing its connection does not release.
+        cursors = [stack.enter_context(closing(database.execute(f"select * from {table}"))) for database in databases]
         alike = list(map(_version, databases)) == versions and os.path.samestat(file, spec.path.stat())
         names = [column[0] for column in cursors[0].description]
         return names, ranges.read(databases if alike else databases[:1], table, names, engine)
