@@ -162,6 +162,34 @@ CASES = {
     ),
     "lists that hash alike": (typed([[1], [2]], [], [None]), typed([[1, 2]], None, []), [0, 1, 2]),
     "nested times": (typed({"at": NOON}, {"at": NOON}), documents(*(f'{{"at": "2026-03-01T13:00+0{h}:00"}}' for h in "12")), [1]),
+    "nested bytes and text": (
+        typed([b"\xff"], ["é".encode()], ["é".encode()], [b'"\\', None], [b"\xff"]),
+        typed(["\\xFF"], ["\\xC3\\xA9"], ["é"], ['"\\', None], ["0xFF"]),
+        [0, 1, 4],
+    ),
+    "nested bytes in text": (typed([b"\xff"], ["é".encode()]), text(r'["\\xFF"]', '[ "é" ]'), [0]),
+    "nested bytes among mixed cells": (typed([b"\xff"], ["é".encode()], [b"a"]), documents(r'["\\xFF"]', '["é"]', "1"), [0, 2]),
+    "nested bytes on both sides": (
+        typed(*[{"a": b"\xff", "b": 1}] * 2), typed({"b": 1.0, "a": b"\xff"}, {"b": 1.0, "a": b"\xfe"}), [1]
+    ),
+    "bytes in a map": (
+        typed({"é".encode(): "é".encode(), b"a": None}, {b"\xff": b"a"}, {b"a": b"\xff"}, {}, None, type=pa.map_(pa.binary(), pa.binary())),
+        documents('{"é": "é"}', r'{"\\xFF": "a"}', r'{"a": "\\xFF"}', "{}", "{}"),
+        [1, 2, 4],
+    ),
+    "long nested decimals": (
+        typed(*[[D("1.5")]] * 2, [D(0), D("1e-30"), None], *[[D("1" * 40)]] * 2, type=pa.list_(pa.decimal256(76, 30))),
+        documents("[1.5]", f'["1.5{"0" * 29}"]', "[0, 1e-30, null]", f"[{'1' * 40}]", f"[{'1' * 39}2]"),
+        [1, 4],
+    ),
+    "long decimals in a map": (
+        typed(*[{"a": D("1.5")}] * 2, type=pa.map_(pa.string(), pa.decimal256(40, 2))), documents('{"a": 1.5}', '{"a": "1.50"}'), [1]
+    ),
+    "long nested decimals and text": (typed([D("1.5")], type=pa.list_(pa.decimal256(40, 2))), typed(["1.50"]), [0]),
+    "fields that differ in case": (
+        typed(*[[{"a": 1, "A": 2}]] * 3), documents('[{"A": 2, "a": 1}]', '[{"a": 1, "A_1": 2}]', '[{"a": 2, "A": 1}]'), [1, 2]
+    ),
+    "a field that DuckDB would rename": (typed({"a": 1, "A": 2}), typed({"a": 1, "A_1": 2}), [0]),
     "nested values in text": (typed([1], [1], None), text("[ 1.0 ]", "[1", "NULL"), [1]),
     "bytes": (typed(b"caf\xc3\xa9", b"\xff", b""), text("café", "ÿ", ""), [1]),
     "UUIDs": (typed(*[ID.bytes] * 3, type=pa.uuid()), text(str(ID).upper(), ID.hex, str(ID)[:-1]), [2]),

@@ -382,3 +382,20 @@ def test_a_title_that_may_be_a_row_must_not_change(template):
     before, after = (text_file(template.format(name)) for name in ("ann", "zed"))
     taken = tieout.snapshot(before, "before.tieout")
     assert (tieout.verify(taken, before).verdict, tieout.verify(taken, after).verdict) == ("pass", "review")
+
+
+def test_nested_bytes_are_not_their_escapes():
+    raw, escaped = (parquet({"id": [1], "v": [[cell]]}) for cell in (b"\xff", "\\xFF"))
+    file = taken(raw).path
+    assert (tieout.verify(file, raw).verdict, tieout.verify(file, escaped).verdict) == ("pass", "block")
+
+
+def test_a_snapshot_that_has_nested_bytes_as_escapes_still_passes():
+    raw, escaped = (parquet({"id": [1], "v": [[cell]]}) for cell in (b"\xff", "\\xFF"))
+    with zipfile.ZipFile(taken(escaped).path) as new, zipfile.ZipFile("old.tieout", "w") as old:
+        header = json.loads(new.read("snapshot.json"))
+        header["columns"][1]["type"] = "BLOB[]"
+        del header["columns"][1]["plain_json"]
+        old.writestr("snapshot.json", json.dumps(header))
+        old.writestr("rows.parquet", new.read("rows.parquet"))
+    assert tieout.verify("old.tieout", raw).verdict == "pass"

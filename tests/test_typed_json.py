@@ -30,7 +30,7 @@ SCALARS = {
     "TIMESTAMP_NS": _MOMENTS,
     "TIMESTAMPTZ": [*_MOMENTS, *_DAYS, "1500-01-01 00:00:00+05:30"],
     "TIME": ["12:00:00.5"],
-    "BLOB": ["a\\x00"],
+    "BLOB": ["a", ""],
     "MAP(VARCHAR, DATE)": ["{b=2026-03-01, a=NULL}"],
 }
 

@@ -104,7 +104,7 @@ def _convertible(cell: Operand, family: Family) -> Operand:
 def _as_text(cell: Operand) -> str:
     if cell.type.family is Family.BINARY:
         return f"coalesce(try(decode({cell.sql})), {cell.sql}::varchar)"
-    return printed(cell.sql, cell.type)
+    return typed_json.text(cell.sql, cell.type)
 
 
 def _is_text(cell: Operand) -> bool:
@@ -121,7 +121,7 @@ def _read(cell: Operand, value: str, fine: str | None = None) -> Form:
 
 
 def _unless_null_word(cell: Operand) -> str:
-    text = printed(cell.sql, cell.type)
+    text = typed_json.text(cell.sql, cell.type)
     if _is_text(cell) and Shape.NULL_WORD in cell.reading.shapes:
         return f"if({matches(_trimmed(cell), PATTERNS[Shape.NULL_WORD])}, null, {text})"
     return text

@@ -3,32 +3,56 @@
 Where it cannot, the two spellings are still found equal, one cell at a time.
 """
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import duckdb
 
-from tieout.engine.sql import commas, literal
+from tieout.engine.sql import commas, literal, printed
 from tieout.equality import numbers, times
 from tieout.model import exact_json
-from tieout.model.types import TEMPORAL, Family, Type
+from tieout.model.types import TEMPORAL, Family, Part, Type
 
 
 def spelt(value: str, type: Type) -> str:
-    return _spelt(value, duckdb.sqltype(type.sql))
+    return _spelt(value, duckdb.sqltype(type.sql), type.original or Part())
 
 
-def _spelt(value: str, type: Any) -> str:
+def is_misprinted(type: Type) -> bool:
+    """Whether DuckDB's JSON of a nested value could be that of another: it has bytes as text with escapes, for one."""
+    return type.family is Family.NESTED and bool(type.original or re.search(r"\bBLOB[,)\[]", type.sql))
+
+
+def text(value: str, type: Type) -> str:
+    """Any value as text that can be held against that of another type."""
+    return spelt(value, type) if is_misprinted(type) else printed(value, type)
+
+
+def _spelt(value: str, type: Any, original: Part) -> str:
     """NULL for NULL, which `concat_ws` then leaves out."""
     if type.id == "struct" and all(name for name, _ in type.children):
+        parts = original.parts or [Part(name) for name, _ in type.children]
         fields = commas(
-            f"{literal(exact_json.canonical(name) + ':')} || {_spelt(f'struct_extract_at({value}, {place})', child)}"
-            for name, place, child in sorted((name, n, child) for n, (name, child) in enumerate(type.children, 1))
+            f"{literal(exact_json.canonical(part.name) + ':')}"
+            f" || {_spelt(f'struct_extract_at({value}, {place + 1})', type.children[place][1], part)}"
+            for place, part in sorted(enumerate(parts), key=lambda each: each[1].name)
         )
         return f"if({value} is null, null, '{{' || concat_ws(',', {fields}) || '}}')"
+    inner = original.parts[0] if original.parts else Part()
     if type.id in ("list", "array"):
-        items = f"list_transform({value}, lambda item: coalesce({_spelt('item', type.children[0][1])}, 'null'))"
-        return f"'[' || array_to_string({items}, ',') || ']'"
-    return _scalar(value, Type.of(str(type)))
+        item = _spelt("item", type.children[0][1], inner)
+        return f"'[' || array_to_string(list_transform({value}, lambda item: coalesce({item}, 'null')), ',') || ']'"
+    if original.long_number:
+        return numbers.shortest(value)
+    if not is_misprinted(own := replace(Type.of(str(type)), original=original if original.is_altered else None)):
+        return _scalar(value, own)
+    if type.id == "map" and Type.of(str(type.key)).family is not Family.NESTED:
+        name = _scalar("item.key", Type.of("BLOB")) if type.key.id == "blob" else "to_json(item.key::varchar)"
+        item = _spelt("item.value", type.value, inner.parts[1] if inner.parts else inner)
+        entries = f"list_sort(list_transform(map_entries({value}), lambda item: {name} || ':' || {item}))"
+        return f"'{{' || array_to_string(list_filter({entries}, lambda item: item is not null), ',') || '}}'"
+    return f"{literal(own.sql)} || to_json({value})"  # such as a union. As it is no JSON, it equals only its like
 
 
 def _scalar(value: str, type: Type) -> str:
@@ -37,6 +61,8 @@ def _scalar(value: str, type: Type) -> str:
         return f"{value}::varchar"
     if type.family is Family.DECIMAL:
         return numbers.shortest(f"{value}::varchar", exponents=False)
+    if type.family is Family.BINARY:  # bytes that are not UTF-8 equal no text, and so are no JSON
+        return f"coalesce(to_json(try(decode({value})))::varchar, '0x' || hex({value}))"
     if type.sql == "DOUBLE":
         return f"if({value} = trunc({value}) and abs({value}) < 1e15, {value}::bigint::varchar, {usual})"
     if type.family in TEMPORAL:

@@ -1,6 +1,7 @@
 """Columns and their types, as every source describes them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -72,6 +73,25 @@ _FAMILIES = {
 }
 
 
+def clash(names: Sequence[str]) -> bool:
+    """Whether DuckDB, which ignores their case, could take two of them for one."""
+    return len(set(map(str.casefold, names))) < len(names)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A nested type, or a part of one, as its source has it. A map has one part, of a key and a value."""
+
+    name: str = ""
+    parts: tuple["Part", ...] = ()
+    long_number: bool = False
+
+    @property
+    def is_altered(self) -> bool:
+        """Whether DuckDB renames a field of it, or holds a number in it as text."""
+        return self.long_number or clash([p.name for p in self.parts]) or any(p.is_altered for p in self.parts)
+
+
 @dataclass(frozen=True)
 class Type:
     """What values mean, and the DuckDB type that holds them.
@@ -81,6 +101,7 @@ class Type:
 
     family: Family
     sql: str
+    original: Part | None = None  # of a nested type that is altered
 
     @classmethod
     def of(cls, sql: str) -> "Type":

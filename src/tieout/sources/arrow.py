@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from tieout.model.types import NUMBER_TEXT, OTHER
+from tieout.model.types import NUMBER_TEXT, OTHER, Part
 from tieout.sources.cells import duration_text
 from tieout.sources.table import Table
 
@@ -40,12 +40,23 @@ def _interval_text(months: int, days: int, nanos: int) -> str:
 
 
 def restore_meanings(table: Table, schema: pa.Schema) -> None:
-    """Say what the columns that `lossless` turned into text stand for."""
+    """Say what the columns that `lossless` turned into text, or whose fields DuckDB renames, stand for."""
     for position, type in enumerate(schema.types):
         if pa.types.is_duration(type) or type == _INTERVAL:
             table.columns[position] = replace(table.columns[position], type=OTHER)
-        elif pa.types.is_decimal(type) and pa.types.is_string(_plain(type, type)):
+        elif (original := _part("", type)).long_number:
             table.columns[position] = replace(table.columns[position], type=NUMBER_TEXT)
+        elif original.is_altered:
+            column = table.columns[position]
+            table.columns[position] = replace(column, type=replace(column.type, original=original))
+
+
+def _part(name: str, type: pa.DataType) -> Part:
+    if pa.types.is_dictionary(type):
+        return _part(name, type.value_type)
+    fields = map(type.field, range(type.num_fields))
+    parts = tuple(_part(field.name if pa.types.is_struct(type) else "", field.type) for field in fields)
+    return Part(name, parts, pa.types.is_decimal(type) and pa.types.is_string(_plain(type, type)))
 
 
 def _plain(type: pa.DataType, duration: pa.DataType) -> pa.DataType:

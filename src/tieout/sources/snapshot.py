@@ -37,6 +37,7 @@ class Recorded:
     zoned: bool  # its times were instants
     nulls: int
     total: Decimal | None
+    plain_json: bool = False  # nested values were hashed as DuckDB prints them, even those that it misprints
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,8 @@ def _recorded(written: dict[str, Any]) -> Recorded:
         written["declared"] and Family(written["declared"]),
     )
     total = None if written["total"] is None else Decimal(written["total"])
-    return Recorded(column, Family(written["read_as"]), written["zoned"], int(written["nulls"]), total)
+    plain_json = bool(written.get("plain_json", True))
+    return Recorded(column, Family(written["read_as"]), written["zoned"], int(written["nulls"]), total, plain_json)
 
 
 def write(path: Path, header: Header, rows: Path) -> None:
@@ -159,6 +161,7 @@ def write(path: Path, header: Header, rows: Path) -> None:
         asdict(each.column)
         | {"type": each.column.type.sql, "family": each.column.type.family, "read_as": each.read_as}
         | {"zoned": each.zoned, "nulls": each.nulls, "total": None if each.total is None else f"{each.total:f}"}
+        | {"plain_json": each.plain_json}
         for each in header.columns
     ]
     written = {"format": _FORMAT, "version": VERSION} | asdict(header) | {"columns": columns}

@@ -24,7 +24,7 @@ from tieout.engine import Engine
 from tieout.engine.batching import rows_within
 from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import any_of, case, commas, let, literal
-from tieout.equality import nested, numbers, sums, times
+from tieout.equality import nested, numbers, sums, times, typed_json
 from tieout.model.types import ZONED, Family, Type
 from tieout.sources.snapshot import Recorded
 
@@ -139,6 +139,8 @@ def _parts(reader: Reader, pair: Pair, recorded: Recorded) -> list[str]:
         return [f"{sql}::bigint" if family is Family.BOOLEAN else f"epoch_ns({sql})", *rest]
     if family is Family.UUID:
         return [f"coalesce({commas([f'{sql}::varchar', *rest])})"]
+    if recorded.plain_json and family is not Family.BINARY and typed_json.is_misprinted(reader.column(pair).type):
+        sql = pair.printed(reader.side)
     return [nested.canonical(sql, (recorded.column.type,)) if family is Family.NESTED else sql]
 
 

@@ -10,7 +10,7 @@ from tieout.engine import Engine, failure
 from tieout.engine.sql import commas, file_literal, literal, parquet
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
-from tieout.model.types import TEXT, Column, Typing
+from tieout.model.types import TEXT, Column, Typing, clash
 from tieout.model.wording import counted
 from tieout.sources.parquet import exact_types, listing
 from tieout.sources.parquet.arrow_schema import has_durations
@@ -36,7 +36,8 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     )
     leaves = [field for _, fields in schemas for field in fields]
     kept = engine.rows(f"select distinct value from parquet_kv_metadata({files}) where key = 'ARROW:schema'")
-    if any(_is_misread(leaf, by_arrow=bool(kept)) for leaf in leaves) or any(has_durations(each) for (each,) in kept):
+    misread = any(_is_misread(leaf, by_arrow=bool(kept)) for leaf in leaves) or _inner_names_clash(leaves)
+    if misread or any(has_durations(each) for (each,) in kept):
         table = _through_arrow(found.paths, spec, engine)
     else:
         places = {path.absolute(): place for place, path in enumerate(found.paths)}
@@ -104,6 +105,16 @@ def _is_misread(field: tuple[Any, ...], *, by_arrow: bool) -> bool:
     """
     *_, type, logical, _, precision = field
     return (precision or 0) > 38 or (type == "TIME WITH TIME ZONE" and (by_arrow or "NanoSeconds" in (logical or "")))
+
+
+def _inner_names_clash(fields: list[tuple[Any, ...]]) -> bool:
+    """DuckDB would rename one, as it does A beside a."""
+    names: list[str] = []
+    for name, children, *_ in reversed(fields):  # a field's children are then the last names
+        if clash([names.pop() for _ in range(children or 0)]):
+            return True
+        names.append(name)
+    return False
 
 
 def _has_int96(fields: list[tuple[Any, ...]]) -> bool:

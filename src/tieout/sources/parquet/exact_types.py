@@ -11,7 +11,7 @@ import duckdb
 from tieout.engine import Engine
 from tieout.engine.sql import commas, identifier, literal, matches
 from tieout.model.errors import TieoutError
-from tieout.model.types import Family, Type
+from tieout.model.types import Family, Type, clash
 from tieout.sources.table import distinct_names
 
 _INT96 = 'STRUCT(date DATE, "time" TIME_NS)'
@@ -30,7 +30,7 @@ def united(parts: Sequence[Part], label: str, engine: Engine) -> tuple[str, list
     """The parts as one relation, and its names. A column that a part lacks is NULL there."""
     if len(parts) == 1:
         return parts[0].relation, parts[0].names
-    clashing = any(len(set(map(str.casefold, part.names))) < len(part.names) for part in parts)
+    clashing = any(clash(part.names) for part in parts)
     fold = str if clashing else str.casefold
     names: dict[str, str] = {}
     places: dict[str, dict[int, int]] = defaultdict(dict)
