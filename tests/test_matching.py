@@ -1,10 +1,13 @@
 """Which rows are compared with which."""
 
+import random
+
+import pyarrow as pa
 import pytest
 from helpers import finding, parquet, raised, sqlite, text_file
 
 import tieout
-from tieout.diff import keys
+from tieout.diff import keys, tolerant
 
 pytestmark = pytest.mark.usefixtures("any_size")
 
@@ -91,3 +94,66 @@ def test_the_widest_bitmap_of_keys_is_one_that_the_engine_takes(monkeypatch):
     monkeypatch.setattr(keys, "_SPARSEST_BITMAP", 10**12)
     table = parquet({"id": [1, 2, 2]})
     assert tieout.verify(table, table, key="id").facts.repeats.before == 1
+
+
+def most_partners(before, after):
+    """By trying every way, at a tolerance of 1."""
+    if not before:
+        return 0
+    near = [n for n, row in enumerate(after) if all(abs(b - a) <= 1 for b, a in zip(before[0], row, strict=True))]
+    taken = (1 + most_partners(before[1:], after[:n] + after[n + 1 :]) for n in near)
+    return max([most_partners(before[1:], after), *taken])
+
+
+def within_one(before, after, **options):
+    tables = (
+        pa.table({"k": [0] * len(rows), "x": [x for x, _ in rows], "y": [y for _, y in rows]})
+        for rows in (before, after)
+    )
+    return tieout.verify(*tables, tolerances={name: {"absolute": 1} for name in "xy"}, **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_as_many_rows_as_can_be_are_equal_within_a_tolerance(seed):
+    choose = random.Random(seed)
+    before, after = ([(2 * choose.randrange(4) + odd, choose.randrange(3)) for _ in range(7)] for odd in (0, 1))
+    assert within_one(before, after, key="k").facts.changed_rows == 7 - most_partners(before, after)
+
+
+def test_lost_rows_shift_no_others_out_of_their_tolerance(monkeypatch):
+    monkeypatch.setattr(tolerant, "MOST_TRIED", 4000)
+    result = within_one(
+        [(0, 2 * n) for n in range(200)], [(0, 2 * n + 1) for n in range(200) if not 5 <= n < 10], key="k"
+    )
+    assert (result.facts.changed_rows, result.facts.lost_copies.rows) == (0, 5)
+
+
+def test_rounding_that_reorders_rows_without_a_key_passes():
+    assert within_one([(1, 90), (2, 50), (2, 70)], [(2, 91), (1, 51), (1, 71)]).verdict == "pass"
+
+
+def test_a_total_that_moved_only_apart_from_tolerated_changes_says_so():
+    tables = (pa.table({"k": [1, 2, 3, 4], "x": values}) for values in ([10] * 4, [13, 9, 9, 9]))
+    messages = [each.message for each in tieout.verify(*tables, key="k", tolerances={"x": {"absolute": 1}}).findings]
+    assert "The total of 'x' moved by 7.5%, apart from the changes within tolerance" in messages
+
+
+@pytest.mark.parametrize("tolerance", [{"absolute": 0.01}, {"relative": 0.01}])
+@pytest.mark.parametrize("type", [pa.float32(), pa.float64()])
+def test_floats_far_from_their_tolerance_and_at_it(tolerance, type):
+    inf, nan = float("inf"), float("nan")
+    cells = [
+        (1, 1.001),
+        (1, 1.01),
+        (1, 1.010001),
+        (1, 2),
+        (1, inf),
+        (inf, 1),
+        (inf, -inf),
+        (1, nan),
+        (nan, 1),
+        (1, None),
+    ]
+    tables = (pa.table({"k": range(len(cells)), "x": pa.array(side, type)}) for side in zip(*cells, strict=True))
+    rows = tieout.verify(*tables, key="k", tolerances={"x": tolerance}).differing_rows()
+    assert rows["k"].to_pylist() == list(range(2, len(cells)))

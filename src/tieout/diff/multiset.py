@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, starmap
 
-from tieout.diff import prints
+from tieout.diff import prints, tolerant
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, State, order_by, valued
 from tieout.engine.sql import all_of, commas
@@ -31,6 +31,10 @@ class _Round:
     alike: Callable[[Side], Parts]  # rows are grouped by this, and lined up within a group
     ordered_by: Sequence[Pair] = ()  # nothing, where the rows of a group are identical
     equal_in: Sequence[Pair] = ()
+
+    @property
+    def is_loose(self) -> bool:
+        return any(map(tolerant.is_loose, self.equal_in))
 
 
 def as_spelt(pair: Pair, side: Side) -> Parts:
@@ -85,6 +89,8 @@ def link(diff: Diff, tables: dict[Side, str]) -> str | None:
             group = hashing.of([_KEY, *round.alike(side)])
             groups[side], sizes[side] = engine.store("groups", f"select id, k, {group} as g from {free[side]}")
         linked = engine.value(f"insert into {links} {_partners(round, groups, rows)}")
+        if round.is_loose and linked < min(sizes.values()):
+            linked += tolerant.relink(engine, round.equal_in, groups, rows, links)
         count += linked
         done = linked == min(sizes.values())
         if linked and not done:

@@ -71,7 +71,13 @@ def _numbers_within(before: str, after: str, rule: Rule, tolerance: Tolerance) -
     if tolerance.relative:
         allowed = f"'{tolerance.relative!r}'::double * (1 + 1e-15::double) * abs({rough[0]})"
         ways.append(f"coalesce({gap}::double, {float_gap}) <= {allowed}")
-    return f"isfinite({rough[0]}) and isfinite({rough[1]}) and {any_of(ways)}"
+    within = f"isfinite({rough[0]}) and isfinite({rough[1]}) and {any_of(ways)}"
+    if rule.type.family is not Family.FLOAT:
+        return within
+    # Printing a float is slow, and matters only near the bound.
+    bound = f"greatest('{tolerance.absolute or 0}'::double, '{tolerance.relative or 0!r}'::double * abs({rough[0]}))"
+    doubt = f"1e-6::double * greatest(abs({rough[0]}), abs({rough[1]}), {bound})"
+    return case((f"abs({float_gap} - {bound}) > {doubt}", f"{float_gap} < {bound}"), otherwise=within)
 
 
 def _exactly(value: str, rule: Rule, wide: str) -> str:
