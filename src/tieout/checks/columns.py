@@ -1,11 +1,13 @@
 """What changed within each column."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
 from tieout.checks import intent
 from tieout.checks.grading import grade, rounded, share
+from tieout.equality.sums import EXACTLY
 from tieout.model import exact_json
 from tieout.model.facts import Cells, ColumnFacts, Facts
 from tieout.model.options import Options
@@ -79,7 +81,10 @@ def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
             continue
         unexpected = share(intent.unexpected_shift(column, bridge, facts, options), bridge.before)
         severity = grade(unexpected, limits.sum_shift_review_pct, limits.sum_shift_block_pct)
-        yield moved_total(column.name, bridge.before, bridge.after, moved, severity)
+        found = moved_total(column.name, bridge.before, bridge.after, moved, severity)
+        in_all = share(EXACTLY.subtract(bridge.after, bridge.before), bridge.before)
+        aside = ", apart from the changes within tolerance" * (percent(in_all) != percent(moved))
+        yield replace(found, message=found.message + aside)
 
 
 def moved_total(column: str, before: Decimal, after: Decimal, moved: Fraction, severity: Severity) -> Finding:
