@@ -90,6 +90,11 @@ class Diff:
         """`only`, with values."""
         return valued(self.only[side], self.plan.pairs, side)
 
+    def matched_cells(self, pairs: Sequence[Pair], where: str) -> str:
+        """Some of `matched`, with just these pairs: each column that a query carries along takes time to plan."""
+        cells = [*(self.stored_cells(side, pairs) for side in Side), *(pair.state for pair in pairs)]
+        return f"(select k, {commas(cells)} from {self.matched} where {where})"
+
     def matched_rows(self, before: Sequence[Pair] = (), after: Sequence[Pair] = ()) -> str:
         """`matched`, with values. Naming pairs that are not live costs a scan of that side."""
         relation = valued(self.matched, self.live, *Side)

@@ -175,9 +175,10 @@ def _changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None
 
 def _describe_change(diff: Diff, pair: Pair, column: ColumnFacts, worth_showing: str) -> None:
     key = diff.plan.key
+    pairs = [*key, *[pair] * (pair not in key)]
     shown = commas([*(_example(part, BEFORE) for part in [*key, pair]), _example(pair, AFTER)])
     found = diff.engine.rows(
-        f"select {shown} from {valued(diff.matched, [*key, *[pair] * (pair not in key)], *Side)} where {worth_showing}"
+        f"select {shown} from {valued(diff.matched_cells(pairs, worth_showing), pairs, *Side)}"
         f" order by {order_by([*key, pair], BEFORE)}, {order_by([pair], AFTER)} limit {diff.options.max_examples}"
     )
     column.examples = [_shown([*key, pair, pair], row) for row in found]

@@ -108,7 +108,7 @@ def _parts(diff: Diff, facts: Facts, pairs: list[Pair]) -> Iterator[tuple[str, l
     for pair in pairs:
         column = facts.columns[pair.index]
         if count := column.changed + column.tolerated:
-            rows = f"(from {diff.matched} where {pair.state} >= {State.TOLERATED:d})"
+            rows = diff.matched_cells([pair], f"{pair.state} >= {State.TOLERATED:d}")
             yield rows, [pair], list(Side), f"if({pair.changed}, 'changed', 'tolerated')", count
 
 
@@ -185,7 +185,7 @@ def _categories(diff: Diff, pairs: list[Pair], columns: dict[Pair, ColumnFacts])
     for pair in _few_valued(engine, diff.plan.inputs[BEFORE].first(pairs, _SAMPLE_ROWS), pairs, most) if pairs else ():
         moves = [(valued(diff.only[side], [pair], side), side) for side in Side]
         if pair in diff.live:
-            moves += [(valued(f"(from {diff.matched} where {pair.changed})", [pair], side), side) for side in Side]
+            moves += [(valued(diff.matched_cells([pair], pair.changed), [pair], side), side) for side in Side]
         signed = " union all ".join(
             f"select {_category(pair, side)} as v, {1 if side is AFTER else -1} as n from {rows}"
             for rows, side in moves

@@ -44,7 +44,7 @@ def _explain(
             break
         saw_all = len(sample.changes) < SAMPLE_ROWS
         chosen += sample.chosen
-        rows = valued(f"(from {diff.matched} where {pair.changed})", [pair, *partners], *Side)
+        rows = valued(diff.matched_cells([pair, *partners], pair.changed), [pair, *partners], *Side)
         found = diff.engine.rows(f"select {_claim(chosen)}, count(*), sum(k) from {rows} group by 1")
         counts = {number: (count, keys) for number, count, keys in found}
         if saw_all or round == _MOST_ROUNDS or 0 not in counts:
@@ -76,7 +76,7 @@ def _cause(pair: Pair, hypothesis: Hypothesis | None, rows: int, *, alone: bool,
 def _sample(diff: Diff, pair: Pair, partners: list[Pair], chosen: Sequence[Hypothesis]) -> _Sample:
     """The unexplained rows whose keys have the least hashes, and what they support."""
     pairs, order = [pair, *partners], f"order by k, hash({commas(pair.raw(side) for side in Side)})"
-    rows = f"(from {diff.matched} where {pair.changed})"
+    rows = diff.matched_cells(pairs, pair.changed)
     if chosen:
         rows = f"(from {valued(rows, pairs, *Side)} where {_claim(chosen)} = 0 {order} limit {SAMPLE_ROWS})"
     else:
