@@ -147,6 +147,25 @@ CASES = {
     "a time from mail names its zone": (
         typed(NOON.replace(hour=13), NOON), text(*["Sun, 01 Mar 2026 12:00:00 GMT"] * 2), [1], {"timezone": "Europe/Berlin"}
     ),
+    "a zone after other dates": (
+        typed(*[NOON] * 12),
+        text(
+            *("1 March 2026 13:00:00 +0100", "2026/03/01 12:00:00 UTC", "March 1, 2026 7:00 AM -05", "01-Mar-26 12:00Z"),
+            *("1 Mar 2026 13:00+01:00", "01.03.2026 17:30:00.000+0530", " 1 Mar 2026 9:00 -0300 ", "1 Mar 2026 12:00 UTC"),
+            *("1 March 2026 12:00:00 +0100", "2026/03/01 12:00:00.0000001Z", "2026/03/01 13:00+00:60", "1 Mar 2026 12Z"),
+        ),
+        [8, 9, 10, 11],
+    ),
+    "a date before a zone shows its order": (
+        typed(NOON.replace(day=25), NOON, NOON, NOON),
+        text("03/25/2026 13:00:00+01:00", "03/01/2026 12:00Z", "01/03/2026 12:00Z", "01.03.2026 12:00Z"),
+        [2, 3],
+    ),
+    "a zone after other dates is not the named one": (
+        typed(NOON.replace(hour=13), NOON), text(*["2026/03/01 12:00 UTC"] * 2), [1], {"timezone": "Europe/Berlin"}
+    ),
+    "a zone after other dates in two text files": (text("2026/03/01 12:00 UTC"), text("2026/03/01 13:00 +01"), [0]),
+    "short years that could come first": (typed(*[dt.date(2026, 3, 25)] * 3), text("25.03.26", "25-03-26", "25/03/26"), [0, 1]),
     "impossible dates": (typed(*[dt.date(2026, 3, 2)] * 3), text("2026-02-30", "20260302", "46083"), [0, 2]),
     "booleans that went through floats": (typed(True, False, True, False), text("1.0", "0.0", "1.5", "1.0"), [2, 3]),
     "a clock of twelve hours": (
@@ -190,6 +209,12 @@ CASES = {
         typed(*[[{"a": 1, "A": 2}]] * 3), documents('[{"A": 2, "a": 1}]', '[{"a": 1, "A_1": 2}]', '[{"a": 2, "A": 1}]'), [1, 2]
     ),
     "a field that DuckDB would rename": (typed({"a": 1, "A": 2}), typed({"a": 1, "A_1": 2}), [0]),
+    "nested times of day": (
+        typed(*[[dt.time(12, 0, 0, 500000), dt.time(12, 0, 10)]] * 3),
+        documents('["12:00:00.500000", "12:00:10.000"]', '["12:00:00.5", "12:00:10"]', '["12:00:00.05", "12:00:10"]'),
+        [2],
+    ),
+    "nested floats": (typed([0.1 + 0.2]), typed([0.3]), [0]),
     "nested values in text": (typed([1], [1], None), text("[ 1.0 ]", "[1", "NULL"), [1]),
     "bytes": (typed(b"caf\xc3\xa9", b"\xff", b""), text("café", "ÿ", ""), [1]),
     "UUIDs": (typed(*[ID.bytes] * 3, type=pa.uuid()), text(str(ID).upper(), ID.hex, str(ID)[:-1]), [2]),
@@ -279,6 +304,7 @@ def test_a_difference_is_found_on_its_own(case):
         (text("03/04/2026"), typed(dt.date(2026, 4, 3)), "--date-order"),
         (text("03/04/2026"), text("04/03/2026"), "--date-order"),
         (text("03/04/2026"), text("2026-03-04"), "--date-order"),
+        (text("03/01/2026 12:00Z"), typed(NOON), "--date-order"),
         (text("1,234"), typed(1234), "--decimal-mark"),
         (text("1.234"), typed(1.234), "--decimal-mark"),
         (text("(1,234)"), typed(-1234), "--decimal-mark"),

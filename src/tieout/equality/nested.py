@@ -13,12 +13,14 @@ from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.equality import exports
 from tieout.model import exact_json
-from tieout.model.types import TEMPORAL, Type
+from tieout.model.types import TEMPORAL, Family, Type
+from tieout.model.wording import trimmed
 
 LEAST_AT_ONCE = 100
 _FUNCTION = "tieout_canonical_json"
 _EVERY = ""  # in a path: every item of a list, every value of a map
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}(\d*))?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?")
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d\.\d+")
 _DAY, _CLOCK = r"^[1-8]\d{3}-\d\d-\d\d", r"[T ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
 _USUAL_TIMES = ((f"{_DAY}(?:{_CLOCK})?$", None), (rf"{_DAY}{_CLOCK}(?:Z|[+-][01]\d(?::[0-5]\d)?)$", "UTC"))
 
@@ -43,7 +45,7 @@ def _time_paths(type: Any, path: list[str]) -> list[list[str]]:
         return [found for name, child in type.children for found in _time_paths(child, [*path, name])]
     if type.id in ("list", "array", "map"):
         return _time_paths(type.children[type.id == "map"][1], [*path, _EVERY])
-    return [path] if Type.of(str(type)).family in TEMPORAL else []
+    return [path] if Type.of(str(type)).family in TEMPORAL | {Family.TIME} else []
 
 
 _paths = cache(json.loads)
@@ -102,6 +104,8 @@ def _times(texts: Any) -> Any:
 
 
 def _time(value: Any) -> Any:
+    if isinstance(value, str) and _TIME_OF_DAY.fullmatch(value):
+        return trimmed(value)  # as DuckDB prints it
     if not isinstance(value, str) or not (spelt := _ISO.fullmatch(value)):
         return value
     moment = datetime.fromisoformat(value)

@@ -35,6 +35,7 @@ class Shape(IntFlag):
     EXPORTED = auto()  # 2026-03-01-12.00.00 from DB2, and Mar  1 2026 12:00:00:123PM from SQL Server
     MAIL = auto()  # Sun, 01 Mar 2026 12:00:00 +0000, as in RFC 2822
     DRESSED = auto()  # (3.25)  3.25-  3.  1,23,456  or in wide digits. The number within gives a shape too
+    THEN_ZONE = auto()  # 03/25/2026 13:00 +0100. The time before the zone gives a shape too
 
 
 NO_SHAPE = Shape(0)
@@ -66,6 +67,13 @@ _THOUSANDTHS = f"[0-9]{{1,2}}:{_SIXTY}:{_SIXTY}:[0-9]{{3}}(?:[AP]M)?"
 MAIL = (
     f"(?:(Mon|Tue|Wed|Thu|Fri|Sat|Sun), )?([0-9]{{1,2}} [A-Z][a-z]{{2}} [0-9]{{4}} {_HOUR}:{_SIXTY}(?::{_SIXTY})?)"
     f" (?:GMT|UTC?|([+-])(0[0-9]|1[0-4])({_SIXTY}))"
+)
+# Days that neither ISO nor mail has. Then, behind mail's day, the clocks and zones that mail does not have.
+_THEN_ZONE = (
+    "(?:[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}|[0-9]{4}[/.][0-9]{1,2}[/.][0-9]{1,2}"
+    f"|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}}|[0-9]{{1,2}}(?:-{_MONTH}-| {_MONTH}[A-Za-z] )[0-9]{{2,4}}),?[T ]{CLOCK}{ZONE}"
+    f"|[0-9]{{1,2}} {_MONTH} [0-9]{{4}}(?:(?:, [0-9:.]+| [0-9]:[0-9:]+| [0-9:]+[.][0-9]+|,? [0-9:.]+ ?[AaPp][Mm]){ZONE}"
+    "| [0-9:]+(?: ?Z|UTC|[+-][0-9]{4}| ?[+-][0-9]{2}(?::[0-9]{2})?))"
 )
 LAKHS = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}(?:[.][0-9]+)?"  # as India groups digits
 _UNSIGNED = f"(?:[1-9][0-9.,{SPACES}]*|0?[.,][0-9]+|0)"
@@ -112,6 +120,7 @@ PATTERNS = {
         f"[(]{_UNSIGNED}[)]|−{_UNSIGNED}|{_UNSIGNED}[-−]|-?{_INTEGER}[.]|-?{LAKHS}"
         "|[-−－]?(?:[１-９][０-９.,．，]*|０?[.,．，][０-９]+|０)"
     ),
+    Shape.THEN_ZONE: _THEN_ZONE,
 }
 
 POINT_EVIDENCE = Shape.POINT | Shape.POINT_LONG | Shape.POINT_EXPONENT
@@ -120,8 +129,8 @@ EITHER_MARK = Shape.POINT_OR_GROUP | Shape.COMMA_OR_GROUP
 EXPONENTS = Shape.EXPONENT | Shape.POINT_EXPONENT | Shape.COMMA_EXPONENT
 NUMBERS = Shape.WHOLE | Shape.SPACED | POINT_EVIDENCE | COMMA_EVIDENCE | EITHER_MARK | EXPONENTS
 NUMERIC_DAYS = Shape.DAY_FIRST | Shape.MONTH_FIRST | Shape.DOTTED | Shape.EITHER_FIRST
-WITH_ZONE = Shape.ZONED | Shape.MAIL
-TIMES = Shape.ISO | Shape.ISO_NANOS | WITH_ZONE | Shape.SPELT_OUT | Shape.EXPORTED | NUMERIC_DAYS
+WITH_ZONE = Shape.ZONED | Shape.MAIL | Shape.THEN_ZONE
+TIMES = Shape.ISO | Shape.ISO_NANOS | Shape.ZONED | Shape.MAIL | Shape.SPELT_OUT | Shape.EXPORTED | NUMERIC_DAYS
 EVERY_SHAPE = NUMBERS | TIMES | Shape.NULL_WORD | Shape.PADDED | Shape.OTHER  # that needs no survey to be read
 
 

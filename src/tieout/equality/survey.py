@@ -7,12 +7,13 @@ from functools import cache
 
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, case, commas, matches
-from tieout.equality import numbers
+from tieout.equality import numbers, times
 from tieout.equality.shapes import EVERY_SHAPE, EXPONENTS, NO_SHAPE, NUMBERS, PATTERNS, TIMES, Reading, Shape, patterns
 from tieout.model.types import Family
 
 _SAMPLE_ROWS = 2048
 _PATTERNED = EVERY_SHAPE & ~(Shape.OTHER | Shape.PADDED)
+_WITHIN = {Shape.DRESSED: numbers.undressed, Shape.THEN_ZONE: times.without_zone}  # whose insides have shapes too
 
 
 def sample(engine: Engine, relation: str, texts: Sequence[str]) -> tuple[list[Shape], bool]:
@@ -22,17 +23,19 @@ def sample(engine: Engine, relation: str, texts: Sequence[str]) -> tuple[list[Sh
     rows = engine.rows(f"select {commas(texts)} from {relation} limit {_SAMPLE_ROWS + 1}")
     columns = zip(*rows, strict=True) if rows else [()] * len(texts)
     seen = [shapes_of(set(cells) - {None}) for cells in columns]
-    return seen, len(rows) <= _SAMPLE_ROWS and not any(Shape.DRESSED in shapes for shapes in seen)
+    return seen, len(rows) <= _SAMPLE_ROWS and not any(outer in shapes for outer in _WITHIN for shapes in seen)
 
 
 def scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Shape]) -> list[Shape]:
     """Every shape of each text. A cell of a shape that was `seen` before costs a single match."""
     found = _scan(engine, relation, texts, seen)
-    dressed = [place for place, shapes in enumerate(found) if Shape.DRESSED in shapes]
-    cells = commas(f"{numbers.undressed(f'trim({texts[place]})')} as t{place}" for place in dressed)
-    within = _scan(engine, f"(select {cells} from {relation})", [f"t{n}" for n in dressed], [found[n] for n in dressed])
-    for place, shapes in zip(dressed, within, strict=True):
-        found[place] = shapes
+    for outer, inner in _WITHIN.items():
+        places = [place for place, shapes in enumerate(found) if outer in shapes]
+        cells = commas(f"{inner(f'trim({texts[place]})')} as t{place}" for place in places)
+        rows = f"(select {cells} from {relation})"
+        within = _scan(engine, rows, [f"t{n}" for n in places], [found[n] for n in places])
+        for place, shapes in zip(places, within, strict=True):
+            found[place] = shapes
     return found
 
 

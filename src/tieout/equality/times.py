@@ -86,6 +86,8 @@ def of_text(text: str, reading: Reading, zone: str | None) -> str:
         ways.append((matches(text, *patterns(Shape.ZONED)), _zoned(text)))
     if Shape.MAIL in shapes:
         ways.append((matches(text, MAIL), _mail(text)))
+    if Shape.THEN_ZONE in shapes:
+        ways.append((matches(text, *patterns(Shape.THEN_ZONE)), _then_zone(text, reading)))
     if spelt := shapes & (NUMERIC_DAYS | Shape.SPELT_OUT | Shape.EXPORTED):
         usual = _as_usual(text) if Shape.EXPORTED in shapes else text
         ways.append((matches(text, *patterns(spelt)), in_zone(_spelt(usual, reading), zone)))
@@ -120,6 +122,17 @@ def _zoned(text: str) -> str:
         for end in (" Z", "Z", " +00", "+00", " +00:00", "+00:00", " UTC")
     ]
     return case(*in_utc, otherwise=let("z", parts, f"try_cast(z.local as timestamp) - {_OFFSET}"))
+
+
+def without_zone(text: str) -> str:
+    """A text of the shape THEN_ZONE as the time before its zone. Any other stays as it is."""
+    return f"if({matches(text, *patterns(Shape.THEN_ZONE))}, regexp_replace({text}, '{ZONE}$', ''), {text})"
+
+
+def _then_zone(text: str, reading: Reading) -> str:
+    parts = f"regexp_extract({text}, '^(.*?){ZONE}$', ['local', 'sign', 'hours', 'minutes'])"
+    is_time = matches("z.local", *patterns(NUMERIC_DAYS | Shape.SPELT_OUT))
+    return let("z", parts, f"if({is_time}, {_spelt('z.local', reading)} - {_OFFSET}, null)")
 
 
 def _mail(text: str) -> str:
