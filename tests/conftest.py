@@ -1,4 +1,5 @@
 import os
+import signal
 from dataclasses import dataclass
 
 import plugin
@@ -13,6 +14,9 @@ from tieout import cli
 from tieout.engine import Engine
 
 os.environ.setdefault("UV_CACHE_DIR", user_cache_dir("uv"))  # it would follow each test's own cache folder
+# Under `&` or nohup these come ignored, and would stay so in the processes that tests send them to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 pytest.register_assert_rewrite("conformance")
 _STEADY = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=30, derandomize=True, **_STEADY)
