@@ -69,7 +69,8 @@ def by_upload(file, folder):
 
 if __name__ == "__main__":
     rows, programs = int(sys.argv[1]) if sys.argv[1:] else 1_000_000, peer_programs()
-    pair = [written("orders", rows, version, "parquet", programs).resolve() for version in ("before", "after")]
+    versions = ("before", "after" if rows >= 5000 else "all-changed")  # 0.1% of a few may be none
+    pair = [written("orders", rows, version, "parquet", programs).resolve() for version in versions]
     print("| interface | time | beside | its time | tieout's time as a share |\n|---|---|---|---|---|")
     plain = seconds([TIEOUT, "compare", *pair, "--key", "order_id"])
     with tempfile.TemporaryDirectory() as scratch:
