@@ -23,3 +23,15 @@ def take(route, monkeypatch):
         monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
         monkeypatch.setattr(prints, "LEAST_ROWS_FOR_BUCKETS", 0)
         monkeypatch.setattr(prints, "MOST_DIRTY_SHARE", 1 if route == "large" else 0)
+
+
+def watch(module, monkeypatch):
+    """A list that gains, for each comparison, whether the module's `narrow` took it."""
+    outcomes, narrow = [], module.narrow
+
+    def watched(*arguments):
+        outcomes.append(bool(found := narrow(*arguments)))
+        return found
+
+    monkeypatch.setattr(module, "narrow", watched)
+    return outcomes

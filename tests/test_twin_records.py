@@ -23,14 +23,7 @@ def taken(monkeypatch):
     """Whether each comparison went the shorter way."""
     routes.take("large", monkeypatch)
     monkeypatch.setattr(in_blocks, "BLOCK_BYTES", 300)
-    outcomes, narrow = [], records.narrow
-
-    def watched(*arguments):
-        outcomes.append(bool(found := narrow(*arguments)))
-        return found
-
-    monkeypatch.setattr(records, "narrow", watched)
-    return outcomes
+    return routes.watch(records, monkeypatch)
 
 
 def saved(rows, form=FORMS[0]):

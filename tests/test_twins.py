@@ -26,14 +26,7 @@ NOON = dt.datetime(2026, 3, 1, 12)
 def taken(monkeypatch):
     """Whether each comparison went the shorter way."""
     routes.take("large", monkeypatch)
-    outcomes, narrow = [], twins.narrow
-
-    def watched(*arguments):
-        outcomes.append(bool(found := narrow(*arguments)))
-        return found
-
-    monkeypatch.setattr(twins, "narrow", watched)
-    return outcomes
+    return routes.watch(twins, monkeypatch)
 
 
 def written(name, columns, **options):
