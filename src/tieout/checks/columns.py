@@ -7,7 +7,6 @@ from fractions import Fraction
 
 from tieout.checks import intent
 from tieout.checks.grading import grade, rounded, share
-from tieout.equality.sums import EXACTLY
 from tieout.model import exact_json
 from tieout.model.facts import Cells, ColumnFacts, Facts
 from tieout.model.options import Options
@@ -82,7 +81,7 @@ def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
         unexpected = share(intent.unexpected_shift(column, bridge, facts, options), bridge.before)
         severity = grade(unexpected, limits.sum_shift_review_pct, limits.sum_shift_block_pct)
         found = moved_total(column.name, bridge.before, bridge.after, moved, severity)
-        in_all = share(EXACTLY.subtract(bridge.after, bridge.before), bridge.before)
+        in_all = share(Fraction(bridge.after) - Fraction(bridge.before), bridge.before)
         aside = ", apart from the changes within tolerance" * (percent(in_all) != percent(moved))
         yield replace(found, message=found.message + aside)
 

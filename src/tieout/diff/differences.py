@@ -45,6 +45,11 @@ class Suspects:
     def all(cls, plan: Plan, rows: dict[Side, int]) -> Self:
         return cls(rows, {side: input.rows(plan.pairs) for side, input in plan.inputs.items()}, everything=True)
 
+    @classmethod
+    def all_counted(cls, plan: Plan, engine: Engine) -> Self:
+        rows = {side: engine.value(f"select count(*) from {i.rows(plan.pairs)}") for side, i in plan.inputs.items()}
+        return cls.all(plan, rows)
+
 
 @dataclass
 class Diff:
@@ -95,11 +100,15 @@ class Diff:
         cells = [*(self.stored_cells(side, pairs) for side in Side), *(pair.state for pair in pairs)]
         return f"(select k, {commas(cells)} from {self.matched} where {where})"
 
+    def with_cells(self, relation: str, pairs: Sequence[Pair], side: Side) -> str:
+        """Rows of `matched`, with the cells of pairs that are not live."""
+        fetched = f"(select k, {commas(pair.raw(side) for pair in pairs)} from {self.suspect_cells(side)})"
+        return f"(from {relation} join {fetched} using (k))"
+
     def matched_rows(self, before: Sequence[Pair] = (), after: Sequence[Pair] = ()) -> str:
         """`matched`, with values. Naming pairs that are not live costs a scan of that side."""
         relation = valued(self.matched, self.live, *Side)
         for side, pairs in zip(Side, (before, after), strict=True):
             if absent := [pair for pair in pairs if pair not in self.live]:
-                fetched = f"(select k, {commas(pair.raw(side) for pair in absent)} from {self.suspect_cells(side)})"
-                relation = valued(f"(select * from {relation} join {fetched} using (k))", absent, side)
+                relation = valued(self.with_cells(relation, absent, side), absent, side)
         return relation

@@ -8,7 +8,6 @@ from tieout.diff import ambiguity, declarations, readings, trace_values
 from tieout.diff.compare import prepare
 from tieout.diff.differences import Diff, Suspects
 from tieout.diff.inputs import Input
-from tieout.diff.pairing import Plan
 from tieout.diff.pairs import cells, key_hash, order_by, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
@@ -139,11 +138,7 @@ def _paired(source: Input, output: _Output, key: Links, columns: Links, declared
     source.filters += [source.condition(declared.where)] if declared.where else []
     for pair in plan.pairs if output.alone else ():
         declarations.refuse_idle_tolerance(pair, pair.columns[OUTPUT].name, is_key=pair.is_key)
-    return Diff(engine, options, plan, Suspects.all(plan, _counted(plan, engine)))
-
-
-def _counted(plan: Plan, engine: Engine) -> dict[Side, int]:
-    return {side: engine.value(f"select count(*) from {input.rows(plan.pairs)}") for side, input in plan.inputs.items()}
+    return Diff(engine, options, plan, Suspects.all_counted(plan, engine))
 
 
 def _measure(diff: Diff, facts: SourceFacts) -> None:

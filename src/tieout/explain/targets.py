@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from tieout.diff.differences import Diff
-from tieout.diff.pairs import Pair, key_hash, valued
+from tieout.diff.pairs import Pair, valued
 from tieout.engine.sql import commas
 from tieout.model.types import Side
 
@@ -36,10 +36,7 @@ def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_
 
     def with_cells(relation: str, wanted: Sequence[Pair]) -> str:
         if absent := [pair for pair in wanted if pair not in diff.live]:
-            cells, key = commas(pair.raw(BEFORE) for pair in absent), diff.plan.key
-            suspects = valued(diff.suspects.relations[BEFORE], key, BEFORE)
-            fetched = f"(select {key_hash(key, BEFORE)} as k, {cells} from {suspects})"
-            return f"(from {relation} join {fetched} using (k))"
+            return diff.with_cells(relation, absent, BEFORE)
         return relation
 
     return Target(

@@ -31,8 +31,7 @@ def narrow(plan: Plan, engine: Engine) -> Suspects | None:
     if left:
         return _suspects(plan, left, engine)
     # Lines that one program wrote seldom differ where their cells do not, so hashing the cells would tell no more.
-    rows = {side: engine.value(f"select count(*) from {i.rows(plan.pairs)}") for side, i in plan.inputs.items()}
-    return Suspects.all(plan, rows)
+    return Suspects.all_counted(plan, engine)
 
 
 def _are_twins(plan: Plan, files: dict[Side, DelimitedTable]) -> bool:
