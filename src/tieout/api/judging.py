@@ -12,6 +12,7 @@ from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.diff.measure import measure
 from tieout.engine import Engine
+from tieout.model import assumptions
 from tieout.model.facts import Facts
 from tieout.model.options import Options
 from tieout.model.results import Finding, TableResult
@@ -47,6 +48,7 @@ def judge(diff: Diff, result: TableResult) -> list[Finding]:
 
 def graded(diff: Diff, facts: Facts, options: Options, result: TableResult) -> list[Finding]:
     result.facts, result.stats = facts, checks.stats(facts)
+    result.assumptions = assumptions.among(facts.notes)
     return [*checks.findings(facts, options), *intent.hidden_damage(declarations.damage(diff), facts)]
 
 

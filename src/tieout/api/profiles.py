@@ -10,7 +10,7 @@ from tieout.api.job import limited, spec_of
 from tieout.controls.profile import summary
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, Progress
-from tieout.model import exact_json
+from tieout.model import assumptions, exact_json
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.types import Side
@@ -30,7 +30,7 @@ def profile(source: Any, options: Options, progress: Progress | None = None) -> 
     (spec,) = limited([spec_of(source, options.spellings[0], options)], options.limit)
     with Engine(options.memory, progress) as engine:
         input = Input(Side.BEFORE, spec, options, engine)
-        found, notes = summary(input, options, engine), [note.message for note in input.notes()]
+        found, notes = summary(input, options, engine), assumptions.messages(input.notes())
         engine.check_inputs_unchanged()
     for column in found["columns"].values():
         if engine.read_a_secret and "top" in column:

@@ -12,7 +12,7 @@ from tieout.controls.reading import opened
 from tieout.controls.snapshots.baseline import Baseline
 from tieout.controls.snapshots.take import take
 from tieout.engine import Engine, Progress
-from tieout.model import arguments
+from tieout.model import arguments, assumptions
 from tieout.model.arguments import Names
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
@@ -66,7 +66,7 @@ def write_snapshot(source: Any, path: Path, options: Options, progress: Progress
     with Engine(options.memory, progress) as engine:
         header = take(opened(spec, options, engine), path, options, engine)
     columns = tuple(each.column.name for each in header.columns)
-    return Snapshot(path, header.rows, tuple(header.key), columns, tuple(note.message for note in header.notes))
+    return Snapshot(path, header.rows, tuple(header.key), columns, tuple(assumptions.messages(header.notes)))
 
 
 def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> judging.Judged:

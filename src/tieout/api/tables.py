@@ -12,6 +12,7 @@ from tieout.checks import source_checks
 from tieout.diff import recheck
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, Progress, confinement
+from tieout.model import assumptions
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.results import TableResult
@@ -57,6 +58,7 @@ def check(job: Job, engine: Engine) -> TableResult:
         traced = trace(options.source, source, diff or Input(Side.AFTER, job.after, options, engine), options, engine)
         found += source_checks.findings(traced, options)
         result.stats |= source_checks.stats(traced)
+        result.assumptions = assumptions.among([*result.assumptions, *traced.notes])
     result.checks = source_checks.statuses(traced, found, result.checks)
     result.findings = checks.worst_first(found)
     engine.check_inputs_unchanged()

@@ -15,7 +15,7 @@ from tieout.controls.totals.against import answer
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.summing import tally
 from tieout.engine import Engine, Progress
-from tieout.model import arguments
+from tieout.model import arguments, assumptions
 from tieout.model import totals as asked
 from tieout.model.errors import TieoutError
 from tieout.model.files import check_spares, replacing
@@ -33,7 +33,7 @@ class Totals:
     def __init__(self, found: sheet.Sheet, inputs: Sequence[Path], spelling: Spelling) -> None:
         self._sheet, self._inputs, self._spelling = found, inputs, spelling
         self.name, self.columns = found.name, found.columns
-        self.notes = [note.message for note in found.notes]
+        self.notes = assumptions.messages(found.notes)
 
     def __repr__(self) -> str:
         return f"<Totals {self.name!r}: {len(self._sheet.groups):,} by {len(self.columns)}>"

@@ -9,7 +9,8 @@ from tieout.model.results import Finding
 
 def noted(notes: list[Note]) -> Iterator[Finding]:
     for note in notes:
-        yield Finding("coverage", "review" if note.unchecked else "info", note.message)
+        if note.message:
+            yield Finding("coverage", "review" if note.unchecked else "info", note.message)
 
 
 def coverage(facts: Facts, options: Options) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tieout.checks import coverage, status, worst_first
+from tieout.model import assumptions
 from tieout.model.facts import Cells, Note
 from tieout.model.results import Finding, TableResult
 from tieout.model.wording import counted, listed, shown, shown_key
@@ -31,6 +32,7 @@ def graded(name: str, theirs: str, answer: Answer, most: int) -> TableResult:
     compared = f"Compared {', '.join(answer.differing) or 'nothing'} in {counted(answer.groups, 'group')}{by}"
     found += [Finding("coverage", "info", compared), Finding("coverage", "info", WEAKER)]
     return TableResult(
+        assumptions=assumptions.among(answer.notes),
         name=name,
         before=theirs,
         after=name,

@@ -12,6 +12,7 @@ from tieout.equality import names
 from tieout.equality.shapes import Shape, patterns
 from tieout.loading import rejects
 from tieout.loading.contract import NUMBERS, Contract
+from tieout.model import assumptions
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import NUMERIC, Column, Family
 from tieout.model.wording import abridged, counted
@@ -52,7 +53,7 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
     positions = {name: position for position, name in enumerate(texts)}
     settled = _settled(texts[rejects.SETTLED], table.relation, engine) if rejects.SETTLED in texts else None
     texts = {name: text for name, text in texts.items() if name not in rejects.OWN_COLUMNS}
-    incoming = Incoming(source, texts, {}, {}, settled, [note.message for note in table.notes])
+    incoming = Incoming(source, texts, {}, {}, settled, assumptions.messages(table.notes))
 
     paired = names.pair([name for name, rules in contract.columns.items() if not rules.header], texts)
     unused = dict.fromkeys(texts)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import tieout
 from tieout.model import exact_json
+from tieout.model.assumptions import Assumption
 from tieout.model.causes import Cause
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Bridge, ColumnFacts, ControlTotals, Facts
@@ -79,6 +80,7 @@ class TableResult(_Reportable):
     stats: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     causes: list[Cause] = field(default_factory=list)
+    assumptions: list[Assumption] = field(default_factory=list)
     facts: Facts | None = field(default=None, repr=False)
     read_rows: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
 
@@ -124,6 +126,7 @@ class TableResult(_Reportable):
             "findings": [finding.to_dict() for finding in self.findings],
             "checks": [asdict(check) for check in self.checks],
             "causes": [cause.to_dict() for cause in self.causes],
+            "assumptions": [assumption.to_dict() for assumption in self.assumptions],
             "bridges": [{"column": column.name} | _exact(column.bridge) for column in self.columns if column.bridge],
             "control_totals": [
                 {"column": column.name, "before": _exact(sides[0]), "after": _exact(sides[1])}

@@ -6,8 +6,10 @@ until it is named here.
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
+from tieout.model.assumptions import Assumption
 from tieout.model.causes import Cause, Segment
 from tieout.model.facts import ColumnFacts, ControlTotals, Facts
 from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
@@ -71,6 +73,7 @@ def masked_table(table: TableResult) -> TableResult:
         stats=_only(table.stats, _STATS),
         error=table.error and ("; ".join(errors) or HIDDEN),
         causes=[_cause(cause) for cause in table.causes],
+        assumptions=[_assumption(assumption, labels) for assumption in table.assumptions],
         facts=table.facts and _facts(table.facts),
     )
 
@@ -83,6 +86,16 @@ def _finding(finding: Finding, labels: list[str]) -> Finding:
     allowed = _only(finding.metrics, _METRICS | _METRICS_OF_CHECK.get(finding.check, set()))
     metrics = {name: sentence(value) if isinstance(value, str) else value for name, value in allowed.items()}
     return Finding(finding.check, finding.severity, sentence(finding.message, labels), finding.column, metrics)
+
+
+def _assumption(assumption: Assumption, labels: list[str]) -> Assumption:
+    return replace(
+        assumption,
+        message=sentence(assumption.message, labels),
+        choice=sentence(assumption.choice, labels),
+        evidence=sentence(assumption.evidence, labels),
+        source=assumption.source and sentence(assumption.source, labels),
+    )
 
 
 def _cause(cause: Cause) -> Cause:

@@ -50,7 +50,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
         timezone=options.timezone,
         spelling=Spelling(decimal_mark=input.spec.spelling.decimal_mark, date_order=input.spec.spelling.date_order),
         titles=titles(input.table),
-        notes=input.notes() + notes,
+        notes=[Note(note.message, note.unchecked) for note in input.notes() + notes if note.message],
         padded_names=dict(input.table.padded_names),
     )
     snapshot.write(path, header, hashed.file)

@@ -1,0 +1,56 @@
+"""The choices that tieout makes for the user, such as a file's encoding or a table's key."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+from tieout.model.facts import Note
+
+Subject = Literal[
+    "encoding", "header", "separator", "escapes", "decimal_mark", "date_order", "century", "calendar",
+    "key", "names", "files", "objects",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assumption(Note):
+    """One choice, with its evidence and the option that overrules it. What the user stated is no assumption.
+
+    It travels with a source's other notes. JSON lists every assumption; the other reports show only those
+    that have a `message`. None of its texts may quote a cell, as `--mask` keeps them.
+    """
+
+    message: str = ""
+    subject: Subject
+    choice: str  # "cp1252"
+    evidence: str  # "3 bytes are not UTF-8"
+    option: str | None = None  # "--encoding"
+    source: str | None = None  # the label of the source that it is about
+    column: str | None = None
+    weak: bool = False  # the evidence would fit another choice nearly as well
+
+    @property
+    def doubt(self) -> str:
+        """A sentence that names the choice and says how to settle it, for a finding or an error."""
+        column = f" of '{self.column}'" if self.column else ""
+        sentence = f"tieout had to guess the {self.subject.replace('_', ' ')}{column}: {self.choice} ({self.evidence})"
+        advice = f"; settle it with {self.option}" if self.option else ""
+        return f"{self.source}: {sentence}{advice}" if self.source else sentence + advice
+
+    def decisive(self, message: str | None = None) -> Self:
+        """This assumption, where it is weak and the verdict depends on it. The verdict is then REVIEW at best."""
+        return replace(self, weak=True, unchecked=True, message=message or self.doubt)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("subject", "choice", "evidence", "option", "source", "column", "weak")
+        return {name: getattr(self, name) for name in names} | {"decisive": self.unchecked}
+
+
+def among(notes: Iterable[Note]) -> list[Assumption]:
+    """The assumptions among these notes, each once."""
+    return list(dict.fromkeys(note for note in notes if isinstance(note, Assumption)))
+
+
+def messages(notes: Iterable[Note]) -> list[str]:
+    """What a report for people shows of these notes."""
+    return [note.message for note in notes if note.message]
