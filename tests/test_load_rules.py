@@ -311,7 +311,7 @@ def test_the_counts_add_up_on_any_bytes(engine, pieces):
         ("key: [id]\ncolumns:\n  id: {type: intger}", "c.yml:3: .*did you mean 'integer'"),
         ("key: [id]\ncolumns:\n  id: {requird: true}", "c.yml:3: .*did you mean 'required'"),
         ("key: [idd]\ncolumns: {id: text}", "c.yml:1: unknown column 'idd'"),
-        ("columns: {id: text}", "key: is required"),
+        ("key: []\ncolumns: {id: text}", "key: should not be empty"),
         ("key: id\ncolumns: {id: {type: text, places: 2}}", "not a rule for a column of type text"),
         ("key: id\ncolumns: {id: {type: integer, min: 5, max: 1}}", "no value could pass"),
         ("key: id\ncolumns: {id: {type: date, min: soon}}", "'soon' is not a plain value"),

@@ -109,7 +109,7 @@ def _short_rules(given: Any) -> Any:
 
 
 class Contract(Strict):
-    key: Annotated[Names, Field(min_length=1)]
+    key: Annotated[Names, Field(min_length=1)] = ()  # without one, rows are told apart by all their values
     columns: Annotated[dict[Text, Annotated[Rules, or_short(_short_rules, Rules | str)]], Field(min_length=1)]
     null: Words = ()
     encoding: Text | None = None
@@ -123,6 +123,17 @@ class Contract(Strict):
     @property
     def checksum(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+
+    def answering(self, answers: Mapping[str, str]) -> "Contract":
+        """This contract with a decimal mark or a date order stated for some columns, as in {"paid_on": "dmy"}."""
+        columns = {name: rules.model_dump(exclude_unset=True) for name, rules in self.columns.items()}
+        for name, answer in answers.items():
+            if name not in columns:
+                raise unknown("column", name, columns, place="the contract")
+            rule = "date_order" if self.columns[name].type in TIMES else "decimal_mark"
+            if columns[name].setdefault(rule, answer) != answer:
+                raise TieoutError(f"the contract already states the {rule} of '{name}'")
+        return read(self.model_dump(exclude_unset=True) | {"columns": columns})
 
     def value(self, name: str) -> str:
         """What a column is called in the engine. The user's names never reach its SQL."""
@@ -145,7 +156,7 @@ def read(given: str | PathLike[str] | Mapping[str, Any]) -> Contract:
         return _checked(given, lambda _: "the contract: ")
     document = Document(Path(given))
     if not isinstance(document.data, dict):
-        raise TieoutError(f"{document.place(())}a contract is a mapping with a 'key' and 'columns'")
+        raise TieoutError(f"{document.place(())}a contract is a mapping with 'columns', and usually a 'key'")
     return _checked(document.data, document.place)
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from tieout.diff import formulas
 from tieout.engine import Engine
-from tieout.engine.sql import matches, printed
+from tieout.engine.sql import commas, matches, printed
 from tieout.equality import names
 from tieout.equality.shapes import Shape, patterns
 from tieout.loading import rejects
 from tieout.loading.contract import NUMBERS, Contract
 from tieout.model import assumptions
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import NUMERIC, Column, Family
 from tieout.model.wording import abridged, counted
@@ -20,14 +21,32 @@ from tieout.sources.numbered import Numbered, open_numbered
 from tieout.sources.table import Spec, stored
 
 
+class MissingColumns(TieoutError):
+    """The file lacks columns of the contract. Loading them as empty would wipe what the table holds."""
+
+    def __init__(self, label: str, missing: list[str], found: list[str]) -> None:
+        self.missing, self.found = missing, found
+        super().__init__(f"{label} lacks {commas(missing)}")
+
+
+class WeakEvidence(TieoutError):
+    """The reader had to guess how the file is written, and a load writes nothing on a guess."""
+
+    def __init__(self, guesses: list[Assumption]) -> None:
+        self.assumptions = guesses
+        super().__init__("; ".join(guess.doubt for guess in guesses))
+
+
 @dataclass
 class Incoming:
+    label: str
     source: Numbered
     texts: dict[str, str]  # by the file's names
     cells: dict[str, str]  # by the contract's
     typed_in: dict[str, str]  # the cells that the file holds as text, which alone show how people wrote them
     settled: dict[str, str] | None  # of a rejects file: how the file that it came from was read
     notes: list[str]
+    assumptions: list[Assumption]  # the reader's; `rules.judge` adds the decimal marks and date orders
 
     @property
     def relation(self) -> str:
@@ -53,7 +72,9 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
     positions = {name: position for position, name in enumerate(texts)}
     settled = _settled(texts[rejects.SETTLED], table.relation, engine) if rejects.SETTLED in texts else None
     texts = {name: text for name, text in texts.items() if name not in rejects.OWN_COLUMNS}
-    incoming = Incoming(source, texts, {}, {}, settled, assumptions.messages(table.notes))
+    incoming = Incoming(
+        spec.label, source, texts, {}, {}, settled, assumptions.messages(table.notes), assumptions.among(table.notes)
+    )
 
     paired = names.pair([name for name, rules in contract.columns.items() if not rules.header], texts)
     unused = dict.fromkeys(texts)
