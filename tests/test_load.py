@@ -301,7 +301,8 @@ def test_other_formats_keep_their_numbers_and_lines(make, line, lite):
 
 
 def test_a_file_without_rows_is_reported_as_such(lite):
-    assert "has no rows" in load("", lite).meaning
+    result = load("", lite)
+    assert (result.verdict, "has no rows" in result.meaning) == ("review", True)
     with pytest.raises(tieout.TieoutError, match="is empty"):
         tieout.load(text_file(""), lite.target, contract=PLAIN)
 

@@ -3,21 +3,27 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tieout import sources
 from tieout.engine import Engine, Progress
 from tieout.loading import targets
 from tieout.loading.ledger import Ledger
-from tieout.model.errors import TieoutError
+from tieout.model.errors import TieoutError, unknown
 from tieout.model.loads import LoadResult, LoadRun
-from tieout.model.options import Spelling
+from tieout.model.options import SPELLING_FIELDS, Spelling
+from tieout.sources.table import Spec
+
+if TYPE_CHECKING:
+    from tieout.loading.contract import Contract
 
 # The awful ten-row sample, and its contract.
 SAMPLE_FILE = Path(targets.__file__).parent.parent / "sample" / "payments.csv"
 SAMPLE_CONTRACT = SAMPLE_FILE.with_suffix(".yml")
+_COLUMN_RULES = ("decimal_mark", "date_order")
 
 
 def load(
@@ -27,18 +33,31 @@ def load(
     contract: str | PathLike[str] | Mapping[str, Any],
     dry_run: bool = False,
     rejects: str | PathLike[str] | None = None,
+    attention: str | PathLike[str] | None = None,
+    expect_rows: int | None = None,
+    expect_total: Mapping[str, str | int | Decimal] | None = None,
+    plan: str | None = None,
+    sheet: str | None = None,
     max_rows: int = 100,
     include_loaded: bool = False,
     batch_rows: int = 100_000,
     name: str | None = None,
     memory: str | None = None,
     progress: Progress | None = None,
+    **reading: Any,
 ) -> LoadResult:
     """Load a file into a table, with every row accounted for. Raises TieoutError if that could not run.
 
     `target` is "sqlite:DB:TABLE", "duckdb:DB:TABLE" or "postgresql://USER@HOST/DATABASE::TABLE".
     The result lists the first `max_rows` rows of each outcome, the loaded ones only with `include_loaded`.
     `name` is what the result and the ledger call the file.
+    `rejects` is a CSV file for the rejected rows. `attention` is one for every row that needs a look: those,
+    the conflicting duplicates, and the rows that the database would not hold.
+    Nothing is written unless the file has `expect_rows` rows, and each column in `expect_total` has that sum.
+    With a dry run's `plan`, it raises PlanChanged if the load would now change something else.
+    `reading` takes the options of a text file, such as `encoding`, `delimiter` and `header_row`, which overrule the
+    contract's; and `decimal_mark` and `date_order`, for the columns of which the contract states none.
+    Those two may also be mappings, from a column to its choice.
     """
     from tieout.loading.contract import read
     from tieout.loading.job import Load, Settings
@@ -48,14 +67,21 @@ def load(
     if batch_rows < 1 or max_rows < 0:
         raise TieoutError("batch_rows must be at least 1, and max_rows at least 0")
     table, rules = targets.parse_table(target), read(contract)
-    spec = sources.parse(file, rules.spelling)
+    by_column = {rule: reading.pop(rule) for rule in _COLUMN_RULES if isinstance(reading.get(rule), Mapping)}
+    spec = _spec(file, rules.spelling, sheet, reading)
+    rules = _with_defaults(rules, spec.spelling, by_column)
     if spec.where:
         raise TieoutError("a load accounts for every row of its file, so it takes no 'where'")
-    if rejects is not None:
-        check_path(Path(rejects), [] if isinstance(contract, Mapping) else [Path(contract)])
+    for output in (rejects, attention):
+        if output is not None:
+            check_path(Path(output), [] if isinstance(contract, Mapping) else [Path(contract)])
     settings = Settings(
         dry_run=dry_run,
         rejects=None if rejects is None else Path(rejects),
+        attention=None if attention is None else Path(attention),
+        plan=plan,
+        expect_rows=expect_rows,
+        expect_total={column: str(total) for column, total in (expect_total or {}).items()},
         batch_rows=batch_rows,
         max_rows=max_rows,
         include_loaded=include_loaded,
@@ -64,6 +90,33 @@ def load(
         result = Load(replace(spec, label=name or spec.label), table, rules, settings, engine).run()
     result.seconds = round(time.perf_counter() - started, 3)
     return result
+
+
+def _spec(file: Any, spelling: Spelling, sheet: str | None, reading: Mapping[str, Any]) -> Spec:
+    """The file as a source, under the reading options of this call."""
+    for option in reading:
+        if option not in SPELLING_FIELDS:
+            raise unknown("option", option, SPELLING_FIELDS)
+    stated = {option: value for option, value in reading.items() if value is not None}
+    source = file if sheet is None else {**sources.mapping_form(file), "sheet": sheet}
+    return sources.parse(source, replace(spelling, **stated))
+
+
+def _with_defaults(contract: "Contract", spelling: Spelling, by_column: Mapping[str, Mapping[str, Any]]) -> "Contract":
+    """The contract, with the file's decimal mark and date order in each column that states none of its own."""
+    from tieout.loading.contract import NUMBERS, TIMES
+
+    columns = dict(contract.columns)
+    for rule, types in zip(_COLUMN_RULES, (NUMBERS, TIMES), strict=True):
+        choices = dict.fromkeys((name for name in columns if columns[name].type in types), getattr(spelling, rule))
+        for name, choice in by_column.get(rule, {}).items():
+            if name not in choices:
+                raise unknown("column", name, choices, place=f"the contract, among those that have a {rule}")
+            choices[name] = getattr(Spelling(**{rule: choice}), rule)  # which checks it
+        for name, choice in choices.items():
+            if choice and not getattr(columns[name], rule):
+                columns[name] = columns[name].model_copy(update={rule: choice})
+    return contract.model_copy(update={"columns": columns})
 
 
 def check(target: str, contract: str | PathLike[str] | Mapping[str, Any]) -> tuple[str, int]:
@@ -76,12 +129,12 @@ def check(target: str, contract: str | PathLike[str] | Mapping[str, Any]) -> tup
         return table.label, table.count()
 
 
-def draft_contract(file: Any) -> str:
-    """A contract that fits most of a file's rows, as YAML."""
+def draft_contract(file: Any, *, sheet: str | None = None, **reading: Any) -> str:
+    """A contract that fits most of a file's rows, as YAML. It takes the reading options of `load`."""
     from tieout.loading.drafting import draft
 
     with Engine() as engine:
-        return draft(sources.parse(file, Spelling()), engine)
+        return draft(_spec(file, Spelling(), sheet, reading), engine)
 
 
 def runs(target: str, *, limit: int = 20) -> list[LoadRun]:

@@ -25,6 +25,11 @@ from tieout.reports import Style
 @click.option(
     "--rejects", type=shared.PATH, metavar="FILE", help="Write the rejected rows as CSV, to fix and load again."
 )
+@click.option("--expect-rows", type=click.IntRange(0), metavar="N", help="Write nothing unless the file has N rows.")
+@click.option(
+    "--expect-total", metavar="COLUMN=SUM", multiple=True, help="Write nothing unless a column adds up to SUM."
+)
+@shared.spelling()
 @click.option(
     "--max-rows", type=click.IntRange(0), metavar="N", help="Rows to list for each outcome.  [default: 10; in JSON 100]"
 )
@@ -57,6 +62,7 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
     from tieout.reports.loads import text
 
     most = {"text": 10, "json": 100}[format] if max_rows is None else max_rows
+    given["expect_total"] = parsing.assignments(given["expect_total"], "--expect-total COLUMN=SUM")
     with shown_on_terminal() as progress:
         result = loads.load(parsing.source(file), target, max_rows=most, progress=progress, **given)
     if format == "json":

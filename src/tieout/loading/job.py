@@ -1,5 +1,6 @@
 """One load, from a file's rows to their account."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
@@ -21,6 +22,10 @@ from tieout.sources.table import Spec
 class Settings:
     dry_run: bool
     rejects: Path | None
+    attention: Path | None
+    plan: str | None
+    expect_rows: int | None
+    expect_total: Mapping[str, str]
     batch_rows: int
     max_rows: int
     include_loaded: bool
@@ -33,8 +38,8 @@ class Load:
         self._withheld = 0
         rules.check(contract, engine)
         self._incoming = incoming.read(spec, contract, engine)
-        if settings.rejects:
-            rejects.check_path(settings.rejects, [*engine.inputs, *target.files])
+        for output in filter(None, (settings.rejects, settings.attention)):
+            rejects.check_path(output, [*engine.inputs, *target.files])
         with ThreadPoolExecutor(1) as pool:
             checksum = pool.submit(incoming.checksum, engine)
             judged, self._settled = rules.judge(self._incoming, contract, engine)
@@ -170,6 +175,9 @@ class Load:
         )
         if settings.rejects:
             rejects.write(settings.rejects, given.relation, account.rejected, given.texts, self._settled, engine)
+        if settings.attention:
+            rows = listing.needing_attention(account, failed)
+            rejects.write(settings.attention, given.relation, rows, given.texts, self._settled, engine)
 
 
 def _copied(differences: str) -> str:

@@ -7,15 +7,25 @@ from tieout.loading.contract import Contract
 from tieout.model.loads import LoadedRow
 from tieout.sources.numbered import Numbered
 
+_REPEATS = "['repeats the key of line ' || first_line || if(conflict, ', with other values', '')]"
+
+
+def needing_attention(account: Account, failed: str) -> str:
+    """SQL for the line and reasons of every rejected, conflicting, missing or altered row."""
+    return f"""(
+        select line, reasons from {account.rejected}
+        union all select line, {_REPEATS} from {account.duplicates} where conflict
+        union all select line, reasons from {failed}
+    )"""
+
 
 def first_rows(
     account: Account, failed: str, source: Numbered, contract: Contract, engine: Engine, *, most: int, loaded: bool
 ) -> list[LoadedRow]:
-    repeats = "['repeats the key of line ' || first_line || if(conflict, ', with other values', '')]"
     kinds = [
         f"select line, 'rejected' as outcome, reasons from {account.rejected}",
         *(
-            f"select *, 'duplicate' as outcome, {repeats} as reasons from {account.duplicates} where {which}"
+            f"select *, 'duplicate' as outcome, {_REPEATS} as reasons from {account.duplicates} where {which}"
             for which in ("conflict", "not conflict")
         ),
         f"select line, 'missing' as outcome, reasons from {failed} where state = 'missing'",

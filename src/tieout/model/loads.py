@@ -4,11 +4,17 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import tieout
+from tieout.model.assumptions import Assumption
+from tieout.model.errors import TieoutError
 from tieout.model.results import Verdict
 from tieout.model.wording import counted
 
-# "missing" and "altered" rows were written, and the database does not hold them as they were written.
+# The database would not hold "missing" and "altered" rows as they were written, so they are not loaded.
 Outcome = Literal["loaded", "rejected", "duplicate", "missing", "altered"]
+
+
+class PlanChanged(TieoutError):
+    """Raised, before anything is written, when a load would not do what its dry run showed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +31,24 @@ class LoadedRow:
     conflict: bool = False  # of a duplicate: its values are not those of that line
 
 
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One value that a load replaced. None is NULL."""
+
+    column: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverwrittenRow:
+    """A row of the table that a line of the file replaced, with the values that differ."""
+
+    line: int
+    key: tuple[str | None, ...]
+    changes: tuple[Change, ...]
+
+
 @dataclass(kw_only=True)
 class LoadResult:
     """`loaded` and `table_rows` are read from the database. In a dry run, `loaded` is what would be."""
@@ -35,6 +59,7 @@ class LoadResult:
     columns: tuple[str, ...]
     dry_run: bool = False
     run: str | None = None  # its name in the ledger
+    plan: str | None = None  # of a dry run: a digest of what it would change, which `load` takes as `plan`
     rows_in: int = 0
     loaded: int = 0
     rejected: int = 0
@@ -42,23 +67,36 @@ class LoadResult:
     conflicts: int = 0  # among the duplicates
     missing: int = 0
     altered: int = 0
+    not_written: int = 0  # the other good rows that are not loaded, as the load stopped
+    stopped: str | None = None  # why a batch was rolled back, and no later one was written
     inserted: int = 0
-    updated: int = 0
+    updated: int = 0  # rows of the table that were overwritten
+    nulled: int = 0  # values in those rows that became NULL
     unchanged: int = 0
     table_rows: int = 0  # with the rows that are not in this file
     batches: int = 0
     skipped_batches: int = 0  # those that an interrupted run had finished
     rows: list[LoadedRow] = field(default_factory=list)  # the first of each outcome, by line
+    overwritten: list[OverwrittenRow] = field(default_factory=list)  # the first of the updated rows
+    assumptions: list[Assumption] = field(default_factory=list)  # how the file was read, where nobody had said
     notes: list[str] = field(default_factory=list)
     seconds: float = 0
 
     @property
     def balanced(self) -> bool:
-        return self.rows_in == self.loaded + self.rejected + self.duplicate and not (self.missing or self.altered)
+        adds_up = self.rows_in == self.loaded + self.rejected + self.duplicate
+        return adds_up and not (self.missing or self.altered or self.stopped)
+
+    @property
+    def doubts(self) -> list[Assumption]:
+        """The weak assumptions on which the verdict depends."""
+        return [assumption for assumption in self.assumptions if assumption.unchecked]
 
     @property
     def verdict(self) -> Verdict:
-        return "block" if not self.balanced else "review" if self.rejected or self.conflicts else "pass"
+        if not self.balanced:
+            return "block"
+        return "review" if self.rejected or self.conflicts or self.doubts or not self.rows_in else "pass"
 
     @property
     def passed(self) -> bool:
@@ -66,19 +104,23 @@ class LoadResult:
 
     @property
     def meaning(self) -> str:
+        if self.stopped:
+            return "Stopped: one batch was rolled back, and no later one was written."
         if not self.balanced:
-            return "Not balancing: the database does not hold what was written."
+            return "Not balancing: the table does not hold every good row of the file."
         if not self.rows_in:
             return "The file has no rows, so nothing was loaded."
         left = [counted(self.rejected, "rejected row")] * bool(self.rejected)
         left += [counted(self.conflicts, "conflicting duplicate")] * bool(self.conflicts)
+        left += [counted(len(self.doubts), "guess", "guesses")] * bool(self.doubts)
         if left:
             return f"Balanced, with {' and '.join(left)} to look at."
         return "Every row meets the contract." if self.dry_run else "Balanced: every row is in the table."
 
     def to_dict(self) -> dict[str, Any]:
         derived = {name: getattr(self, name) for name in ("verdict", "balanced", "meaning")}
-        return {"tieout": tieout.__version__, **derived, **asdict(self)}
+        assumptions = [assumption.to_dict() for assumption in self.assumptions]
+        return {"tieout": tieout.__version__, **derived, **asdict(self), "assumptions": assumptions}
 
 
 @dataclass(frozen=True, kw_only=True)
