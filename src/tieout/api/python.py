@@ -10,7 +10,7 @@ from typing import Any, Literal
 from tieout.api.tables import check_table
 from tieout.model import arguments
 from tieout.model.arguments import Names
-from tieout.model.options import Batch, Options, Strategy, Thresholds
+from tieout.model.options import Batch, Escapes, Options, Strategy, Thresholds
 from tieout.model.results import RunResult, TableResult
 
 
@@ -36,6 +36,9 @@ def verify(
     encoding: str | None = None,
     delimiter: str | None = None,
     header_row: int | None = None,
+    no_header: bool = False,
+    names: Names = None,
+    escapes: Escapes | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
     sample: str | None = None,

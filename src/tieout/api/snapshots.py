@@ -15,7 +15,7 @@ from tieout.engine import Engine, Progress
 from tieout.model import arguments, assumptions
 from tieout.model.arguments import Names
 from tieout.model.errors import TieoutError
-from tieout.model.options import Options
+from tieout.model.options import Escapes, Options
 from tieout.model.results import TableResult
 from tieout.sources import registry
 from tieout.sources.table import Spec
@@ -49,6 +49,9 @@ def snapshot(
     encoding: str | None = None,
     delimiter: str | None = None,
     header_row: int | None = None,
+    no_header: bool = False,
+    names: Names = None,
+    escapes: Escapes | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
     memory: str | None = None,

@@ -19,7 +19,7 @@ from tieout.model import arguments, assumptions
 from tieout.model import totals as asked
 from tieout.model.errors import TieoutError
 from tieout.model.files import check_spares, replacing
-from tieout.model.options import Options, Spelling
+from tieout.model.options import Escapes, Options, Spelling
 from tieout.model.results import TableResult
 from tieout.model.totals import Request, Settings
 from tieout.sources.table import Spec
@@ -160,6 +160,9 @@ def totals(
     encoding: str | None = None,
     delimiter: str | None = None,
     header_row: int | None = None,
+    no_header: bool = False,
+    names: arguments.Names = None,
+    escapes: Escapes | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
     memory: str | None = None,

@@ -11,7 +11,13 @@ from tieout.model import arguments
 from tieout.model.options import SOURCE_CHECKS, STRATEGIES, Options, SourceCheck
 
 
-@click.command(short_help="Compare two tables, or all tables of two databases.")
+class _Compare(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A bare --no-header is for all sides. Left to click, it would take the next file for its value."""
+        return super().parse_args(ctx, ["--no-header=all" if word == "--no-header" else word for word in args])
+
+
+@click.command(cls=_Compare, short_help="Compare two tables, or all tables of two databases.")
 @click.argument("before")
 @click.argument("after")
 @shared.key
@@ -76,8 +82,8 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
 
     With --source, BEFORE may be - to run only the source checks.
 
-    --encoding, --delimiter, --header-row, --decimal-mark and --date-order apply to every text file.
-    For one side only, put before=, after= or source= in front of the value: --encoding before=cp932.
+    The options from --encoding to --date-order apply to every text file. For one side only, put
+    before=, after= or source= in front of the value: --encoding before=cp932. Likewise --no-header=before.
     """
     limits = parsing.assignments(given["threshold"], "--threshold NAME=N")
     options = arguments.options(

@@ -31,6 +31,11 @@ def spelling(*, per_side: bool = False) -> Option:
         option(
             "--header-row", type=str if per_side else int, metavar="N", help="The line that holds the column names."
         ),
+        option("--no-header", metavar="[=SIDE]", help="The first row is data.")
+        if per_side
+        else option("--no-header", is_flag=True, help="The first row is data."),
+        option("--names", metavar="A,B", help="The column names of a file with no header, in order."),
+        option("--escapes", metavar="postgres|mysql|none", help="Read \\N and \\t as COPY or INTO OUTFILE wrote them."),
         option("--decimal-mark", metavar=".|,", help="How to read an ambiguous 1,234 or 1.234."),
         option("--date-order", metavar="dmy|mdy", help="How to read an ambiguous 03/04/2026."),
     )

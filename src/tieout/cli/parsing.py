@@ -61,8 +61,10 @@ def one_table(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def spelling(given: Mapping[str, Any], side: str) -> Spelling:
     """A value for one side, as in before=cp932, wins over one for all."""
-    chosen: dict[str, Any] = {}
-    for option in SPELLING_FIELDS:
+    if not set(given["no_header"]) <= {"all", "before", "after", "source"}:
+        raise click.UsageError("write --no-header, or for one side --no-header=before, =after or =source")
+    chosen: dict[str, Any] = {"no_header": bool({"all", side} & set(given["no_header"]))}
+    for option in (option for option in SPELLING_FIELDS if option != "no_header"):
         for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
             if value.startswith(f"{side}=") or not value.startswith(("before=", "after=", "source=")):
                 chosen[option] = value.removeprefix(f"{side}=")

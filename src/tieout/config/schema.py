@@ -22,6 +22,12 @@ class _Spelling(Strict):
     delimiter: str | None = None
     header_row: Annotated[Count, Field(ge=1)] | None = None
     """The line that holds the column names."""
+    no_header: bool = False
+    """The first row is data."""
+    names: Names = ()
+    """The column names of a file with no header, in order."""
+    escapes: options.Escapes | None = None
+    """Whose backslash escapes a text file has: those of PostgreSQL's COPY, or of MySQL's INTO OUTFILE."""
     decimal_mark: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
 

@@ -59,7 +59,7 @@ def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
 
 def is_evident(plan: Plan, options: Options, above_numbers: Iterable[str]) -> bool:
     """Whether the user has named a header's line or a column, or one of the names above numbers or dates is a word."""
-    told = any(input.spec.spelling.header_row for input in plan.inputs.values())
+    told = any(input.spec.spelling.header_row or input.spec.spelling.headerless for input in plan.inputs.values())
     if told or plan.keyed or options.cols or options.ignore or options.map:
         return True
     # NA above numbers is as likely to be one of them.

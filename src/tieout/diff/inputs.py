@@ -9,7 +9,8 @@ from tieout.diff.conditions import Condition, column_names, compile_condition
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas, literal
 from tieout.equality import names
-from tieout.model.errors import unknown
+from tieout.model.assumptions import Assumption
+from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
 from tieout.model.options import Options
 from tieout.model.types import EMPTY, NUMBER_TEXT, Column, Family, Side, Type
@@ -33,6 +34,7 @@ class Input:
         self._columns = list(self.table.columns)
         self._positions = {column.name: position for position, column in enumerate(self._columns)}
         self._null_rows = 0
+        self.assumptions: list[Assumption] = []  # beside those of its table
         self.specimens: dict[int, set[str]] = {}  # of the columns at some positions; see diff.specimens
         self.aliases: dict[str, str] = {}  # the other side's names for these columns
         self.partner_types: dict[str, Type] = {}
@@ -57,6 +59,30 @@ class Input:
         if (name := names.find(typed, self.names)) is None:
             raise unknown("column", typed, self.names, place=f"{self.label}, named in {option}")
         return name
+
+    def borrow_names(self, other: "Input") -> None:
+        """Name the columns of a file with no header after the other side's, by place."""
+        if not self.table.unnamed or other.table.unnamed or not other.column_count:
+            return
+        if set(self.names) & set(other.names):
+            return
+        if self.column_count != other.column_count:
+            raise TieoutError(
+                f"{self.label} has no header and {counted(self.column_count, 'column')},"
+                f" but {other.label} has {other.column_count}; name them with --names"
+            )
+        self._columns = [replace(own, name=name) for own, name in zip(self._columns, other.names, strict=True)]
+        self._positions = dict(other._positions)
+        self.assumptions.append(
+            Assumption(
+                message=f"{self.label} has no header, so its columns were paired with those of {other.label} by place",
+                subject="names",
+                choice="paired by place",
+                evidence=f"both sides have {counted(self.column_count, 'column')}",
+                option="--names",
+                source=self.label,
+            )
+        )
 
     def pair_with(self, other: "Input", aliases: dict[str, str]) -> None:
         self.aliases = aliases
@@ -171,7 +197,7 @@ class Input:
             self._null_rows = max(0, min(self.table.blank_rows, wanted - had))
 
     def notes(self) -> list[Note]:
-        notes = list(self.table.notes)
+        notes = [*self.table.notes, *self.assumptions]
         if self._null_rows:
             standing = counted(self._null_rows, "blank row stands for a row", "blank rows stand for rows")
             notes.append(Note(f"{self.label}: {standing} of NULLs"))

@@ -163,6 +163,14 @@ class Reading:
         return self.date_order is None and Shape.EITHER_FIRST in self.shapes
 
 
+def is_weak(settling: int, depending: int) -> bool:
+    """Whether too few cells show a column's decimal mark or date order: under 1 in 20 of those that depend on it.
+
+    One 7,50 among 500 cells like 12,500 is as likely to be a slip as to show a decimal comma.
+    """
+    return settling * 20 < depending
+
+
 def _unanimous(evidence: dict[str, Shape]) -> str | None:
     shown = [choice for choice, shapes in evidence.items() if shapes]
     return shown[0] if len(shown) == 1 else None

@@ -126,7 +126,7 @@ def intent(columns: Names, rows: bool) -> dict[str, Any]:
 def options(**given: Any) -> Options:
     """Options from the keywords of `tieout.verify`, which are also a config's keys. Long forms come ready made."""
     given = {name: value for name, value in given.items() if value is not None}
-    spelling = Spelling(**{name: given.pop(name, None) for name in SPELLING_FIELDS})
+    spelling = Spelling(**{name: given.pop(name) for name in SPELLING_FIELDS if name in given})
     given.setdefault("spellings", (spelling, spelling))
     if "source" in given and given["source"].spelling == Spelling():
         given["source"] = replace(given["source"], spelling=spelling)

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 from tieout.model.facts import Note
 
 Subject = Literal[
-    "encoding", "header", "separator", "escapes", "decimal_mark", "date_order", "century", "calendar",
-    "key", "names", "files", "objects",
+    "encoding", "header", "separator", "quotes", "escapes", "decimal_mark", "date_order", "century", "calendar",
+    "key", "names", "files", "objects", "paging", "records",
 ]  # fmt: skip
 
 

@@ -13,6 +13,8 @@ SourceCheckName = Literal["conflict", "mismatch", "missing", "orphan"]
 SOURCE_CHECKS: tuple[SourceCheckName, ...] = get_args(SourceCheckName)
 Strategy = Literal["auto", "in-database", "checksum", "stream"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
+Escapes = Literal["postgres", "mysql", "none"]
+ESCAPES: tuple[Escapes, ...] = get_args(Escapes)
 FAIL_ON = ("review", "block", "never")  # the least verdict that fails a run
 
 
@@ -88,6 +90,9 @@ class Spelling:
     encoding: str | None = None
     delimiter: str | None = None
     header_row: int | None = None
+    no_header: bool = False
+    names: tuple[str, ...] = ()  # of the columns, in order; with `header_row`, in place of those on that line
+    escapes: Escapes | None = None  # whose backslash escapes a text file has
     decimal_mark: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
 
@@ -98,6 +103,29 @@ class Spelling:
             raise TieoutError(f"the date order is dmy or mdy, not {self.date_order!r}")
         if self.header_row is not None and not (isinstance(self.header_row, int) and self.header_row > 0):
             raise TieoutError(f"the header row is a line number from 1 on, not {self.header_row!r}")
+        if not isinstance(self.no_header, bool):
+            raise TieoutError(f"no_header is true or false, not {self.no_header!r}")
+        if self.no_header and self.header_row:
+            raise TieoutError("a file with no header has no header row; give --no-header or --header-row, not both")
+        if self.escapes not in (None, *ESCAPES):
+            raise TieoutError(f"the escapes are postgres, mysql or none, not {self.escapes!r}")
+        object.__setattr__(self, "names", _column_names(self.names))
+
+    @property
+    def headerless(self) -> bool:
+        """Whether the user has said that the first row is data."""
+        return self.no_header or (bool(self.names) and not self.header_row)
+
+
+def _column_names(given: object) -> tuple[str, ...]:
+    """From "a,b,c" or a list. As they go by place, none may be left out."""
+    listed = given.split(",") if isinstance(given, str) else given
+    if not (isinstance(listed, list | tuple) and all(isinstance(name, str) and name.strip() for name in listed)):
+        raise TieoutError(f"--names needs a name for each column, as in a,b,c, not {given!r}")
+    names = tuple(name.strip() for name in listed)
+    if len(set(names)) < len(names):
+        raise TieoutError("--names has one name twice")
+    return names
 
 
 SPELLING_FIELDS = tuple(each.name for each in fields(Spelling))

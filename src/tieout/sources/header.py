@@ -3,11 +3,25 @@
 import re
 from collections.abc import Sequence
 
+from tieout.model.assumptions import Assumption
+from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
+from tieout.model.options import Spelling
 from tieout.model.wording import counted
 
 _MOST_TITLE_LINES = 50
 _NUMERAL = re.compile(r"\s*[-+.]?\d[-+\d.,:/ TZ]*")  # a number, a date or a time
+# Values that are seldom a column's name, by kind. The first that fits counts.
+_KINDS = {
+    "year": r"(19|20)\d\d",
+    "date": r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}|[A-Za-z]{3} \d\d?,? \d{4})([ T].*)?",
+    "time": r"\d\d?:\d\d.*",
+    "month": r"\d{4}[-/]\d\d|\d\d?/\d{4}",
+    "number": r"[-+(]?[$€£¥]? ?-?[.,]?\d[\d.,' ]*([eE][-+]?\d+)? ?[-)%$€£]?",
+    "address": r"\S+@\S+\.\w+|https?://\S+",
+    "uuid": r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+}
+_NO_VALUE = re.compile(r"(?i:|NA|N/A|NULL|-)|\\N")
 
 
 def filled(row: Sequence[str]) -> int:
@@ -38,6 +52,68 @@ def stands_out(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
         if cells and name.strip() and not _NUMERAL.fullmatch(name) and all(map(_NUMERAL.fullmatch, cells)):
             return True
     return False
+
+
+def _kind(cell: str) -> str | None:
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, cell)), None)
+
+
+def _votes(names: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """In how many columns the first row is unlike the values below it, and in how many it is like them."""
+    unlike = like = 0
+    body = [row for row in body if list(row) != list(names)]  # files that were joined repeat their header
+    for place, name in enumerate(map(str.strip, names)):
+        if _NO_VALUE.fullmatch(name):
+            continue
+        cells = {row[place].strip() for row in body if place < len(row)}
+        cells = {cell for cell in cells if not _NO_VALUE.fullmatch(cell)}
+        own, below = _kind(name), set(map(_kind, cells))
+        if own is None and name in cells:
+            like += 1
+        elif own is None and re.search(r"\d\d", name) and re.sub(r"\d", "0", name) in _digits_masked(cells):
+            like += 1  # a code, such as INV-001 above INV-002
+        elif own and (own in below or not below or (own == "number" and "year" in below)):
+            like += 1
+        elif below and None not in below:
+            unlike += 1
+    return unlike, like
+
+
+def _digits_masked(cells: set[str]) -> set[str]:
+    return {re.sub(r"\d", "0", cell) for cell in cells}
+
+
+def assumed(
+    label: str, line: int, names: Sequence[str], body: Sequence[Sequence[str]], spelling: Spelling
+) -> list[Note]:
+    """The assumption that `names`, on this line, are the header. It is weak if they look like the rows in `body`."""
+    if spelling.header_row or spelling.headerless:
+        return []
+    unlike, like = _votes(names, body)
+    weak = like >= max(unlike, 1)
+    if weak:
+        evidence = f"but it looks like a row of data in {counted(like, 'column')}"
+    elif unlike:
+        evidence = f"it is unlike the values below it in {counted(unlike, 'column')}"
+    else:
+        evidence = "it is the first row, and looks like no value"
+    option = f"--no-header or --header-row {line}"
+    return [
+        Assumption(subject="header", choice=f"line {line}", evidence=evidence, option=option, source=label, weak=weak)
+    ]
+
+
+def repeats_names(row: Sequence[str], spelling: Spelling) -> bool:
+    """Whether a first row is a header after all: --names was given without --no-header, and the row spells them."""
+    spelt = [cell.strip().casefold() for cell in row if cell.strip()]
+    return bool(spelt) and not spelling.no_header and spelt == [name.casefold() for name in spelling.names]
+
+
+def given_names(label: str, width: int, spelling: Spelling) -> list[str]:
+    """The names of so many columns: those of --names, or else column1, column2 and so on."""
+    if spelling.names and len(spelling.names) != width:
+        raise TieoutError(f"{label} has {counted(width, 'column')}, but --names gives {len(spelling.names)}")
+    return list(spelling.names) or [f"column{place}" for place in range(1, width + 1)]
 
 
 def padded(names: Sequence[str]) -> dict[str, str]:

@@ -26,6 +26,7 @@ READ_ONCE = True
 VERSION = 1
 _FORMAT, _HEADER, _ROWS = "tieout snapshot", "snapshot.json", "rows.parquet"
 _MOST_HEADER_BYTES = 64 << 20
+_STORED_SPELLING = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,8 @@ def write(path: Path, header: Header, rows: Path) -> None:
         for each in header.columns
     ]
     written = {"format": _FORMAT, "version": VERSION} | asdict(header) | {"columns": columns}
+    written["spelling"] = {name: getattr(header.spelling, name) for name in _STORED_SPELLING}
+    written["notes"] = [{"message": note.message, "unchecked": note.unchecked} for note in header.notes if note.message]
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(_HEADER, json.dumps(written, indent=1))
         with rows.open("rb") as source, archive.open(_ROWS, "w", force_zip64=True) as member:

@@ -65,6 +65,7 @@ class Table:
     doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
     bare_titles: bool = False  # they have no separator, and so are no rows of several columns
     padded_names: Mapping[str, str] = field(default_factory=dict)  # as written, where that was with outer spaces
+    unnamed: bool = False  # it has no header, and its columns go by their places
     absent_is_null: bool = False  # a column that is not there is one of NULLs
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
     on_server: bool = False

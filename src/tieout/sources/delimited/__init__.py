@@ -32,6 +32,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     path = path if unsure else text.recoded(path, spec, engine)
     table = DelimitedTable(path, decoded_layout(path, spec), spec.label, engine)
     table.recode = partial(text.recoded, path, spec, engine) if unsure else None
+    table.unnamed = spec.spelling.no_header and not spec.spelling.names
     kept, table.notes = used_columns(table.layout, table.scan, spec.label, engine)
     if len(kept) == len(table.columns):
         return table
@@ -64,7 +65,7 @@ def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: En
     counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {rows()}") if nameless else ()
     unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
     kept = [position for position in range(len(layout.names)) if position not in unused]
-    return kept, header.notes(label, len(layout.titles), len(nameless) - len(unused))
+    return kept, [*header.notes(label, len(layout.titles), len(nameless) - len(unused)), *layout.assumptions]
 
 
 def open_numbered(spec: Spec, engine: Engine) -> "Numbered":

@@ -66,6 +66,14 @@ def is_blank(row: list[str], width: int) -> bool:
     return not any(row) or (len(row) == 1 < width and not row[0].strip().strip("\x1a"))  # DOS ends a file so
 
 
+def _ragged(label: str, line: int, width: int, layout: Layout) -> TieoutError:
+    found = f"{label}, line {line}: {counted(width, 'field')}"
+    if not layout.headed:
+        return TieoutError(f"{found}, but {layout.expected_width}")
+    hint = "; if that is not the header, name its line with --header-row" if line < 20 else ""
+    return TieoutError(f"{found}, but the header on line {layout.lines} has {len(layout.names)}{hint}")
+
+
 def load(path: Path, layout: Layout, label: str, engine: Engine) -> tuple[str, int]:
     """The rows as a table, and the number of blank ones, which it does not hold."""
     try:
@@ -87,11 +95,7 @@ def _load(path: Path, layout: Layout, label: str, engine: Engine, *, quoted: boo
             elif len(row) == width:
                 longest = max(longest, write(row))
             else:
-                hint = "; if that is not the header, name its line with --header-row" if line < 20 else ""
-                raise TieoutError(
-                    f"{label}, line {line}: {counted(len(row), 'field')},"
-                    f" but the header on line {layout.lines} has {width}{hint}"
-                )
+                raise _ragged(label, line, len(row), layout)
     columns = commas(f"{stored(position)}: 'varchar'" for position in range(width))
     room = 4 * longest + 4096
     table, _ = engine.store(

@@ -5,6 +5,7 @@ import codecs
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from pathlib import Path
 
 from tieout.model import arguments, limits
 from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.options import Spelling
 from tieout.sources import header
 from tieout.sources.table import Spec
 
@@ -29,6 +32,13 @@ class Layout:
     doubtful: bool  # the titles and the header could as well be the rows of one column
     lines: int = 0  # up to and with the header
     offset: int = 0  # of the first row, in bytes
+    headed: bool = True  # the names are a line of the file
+    assumptions: tuple[Note, ...] = ()
+
+    @property
+    def expected_width(self) -> str:
+        """For a message about a row of another width."""
+        return f"{'the header' if self.headed else 'the file'} has {len(self.names)}"
 
 
 def read_rows(
@@ -49,7 +59,10 @@ def layout_of(path: Path, spec: Spec) -> Layout:
     if lines and (told := re.fullmatch(r"sep=(.)\r?\n?", lines[0])):
         delimiter, skipped = delimiter or told[1], max(skipped, 1)
     usual = "\t" if re.search(r"\.(tsv|tab)(\.|$)", spec.path.name, re.IGNORECASE) else ","
-    layout = _best(lines[skipped:], delimiter, usual, titled=spec.spelling.header_row is None)
+    if spec.spelling.headerless:
+        layout = _headerless(lines[skipped:], delimiter, usual, spec)
+    else:
+        layout = _best(lines[skipped:], delimiter, usual, titled=spec.spelling.header_row is None)
     if layout is None and lines and spec.spelling.header_row:
         raise TieoutError(f"{spec.label} has no header on line {spec.spelling.header_row}")
     if layout is None:
@@ -57,7 +70,39 @@ def layout_of(path: Path, spec: Spec) -> Layout:
     limits.check_columns(spec.label, len(layout.names))
     count = skipped + layout.lines
     offset = mark + len("".join(lines[:count]).encode("utf-8", "surrogateescape"))
-    return replace(layout, lines=count, offset=offset)
+    body = [row for row, _ in _sample(lines[count:], layout.delimiter, spaced=layout.spaced)]
+    assumptions = header.assumed(spec.label, count, layout.names, body, spec.spelling)
+    if spec.spelling.names:
+        layout = replace(layout, names=_renamed(layout.names, spec.label, spec.spelling))
+    return replace(layout, lines=count, offset=offset, assumptions=tuple(assumptions))
+
+
+def _renamed(names: tuple[str, ...], label: str, spelling: Spelling) -> tuple[str, ...]:
+    """The user's names. A separator at the end of each line needs none."""
+    spare = len(names) == len(spelling.names) + 1 and not names[-1]
+    return (*header.given_names(label, len(names) - spare, spelling), *[""] * spare)
+
+
+def _headerless(lines: list[str], given: str | None, usual: str, spec: Spec) -> Layout | None:
+    """The separator under which most rows have one width. Commas come last, as values hold them most often."""
+    names, tried = spec.spelling.names, []
+    for delimiter in given or _DELIMITERS[1:] + ",":
+        rows = [(row, line) for row, line in _sample(lines, delimiter) if header.filled(row)]
+        if not rows:
+            continue
+        if header.repeats_names(rows[0][0], spec.spelling):
+            return _best(lines, delimiter, usual, titled=True)
+        width, fitting = Counter(len(row) for row, _ in rows).most_common(1)[0]
+        spare = width == len(names) + 1 and not any(row[-1] for row, _ in rows)
+        regular = width > 1 and fitting > 0.5 * len(rows)
+        rank = (width - spare == len(names), regular, fitting / len(rows), width > 1 or delimiter == usual)
+        tried.append((rank, delimiter, width, spare))
+    if not tried:
+        return Layout(given or usual, False, names, (), False, headed=False) if names else None
+    _, delimiter, width, spare = max(tried, key=lambda each: each[0])
+    spare = spare and bool(names)
+    found = (*header.given_names(spec.label, width - spare, spec.spelling), *[""] * spare)
+    return Layout(delimiter, False, found, (), False, headed=False)
 
 
 def _head(path: Path, label: str, least_lines: int) -> tuple[list[str], int]:

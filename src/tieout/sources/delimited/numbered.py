@@ -56,6 +56,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
         columns=[columns[position] for position in kept],
         relation=f"(select line, fault, pieces, {cells} from {spool.relation()})",
         notes=notes,
+        unnamed=spec.spelling.no_header and not spec.spelling.names,
         blank_rows=sum(blank for _, blank in counts),
     )
     return Numbered(table, sum(rows for rows, _ in counts), partial(_originals, path, layout))
@@ -128,7 +129,7 @@ def _table(records: Sequence[_Record], layout: Layout) -> Part:
             cells = [UNDECODED.sub("\ufffd", cell) for cell in cells] + [""] * (len(cells) == width)
             fault = "the line has bytes that are not UTF-8 text"
         if fault or len(cells) != width:
-            fault = fault or f"the line has {counted(len(cells), 'field')}, but the header has {width}"
+            fault = fault or f"the line has {counted(len(cells), 'field')}, but {layout.expected_width}"
             rows.append([record.line, fault, cells, *[None] * width])
         else:
             rows.append([record.line, None, None, *(cell or None for cell in cells)])
