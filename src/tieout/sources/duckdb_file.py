@@ -45,6 +45,15 @@ def paths_of(spec: Spec) -> list[Path]:
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    return [name for name, kind in _listed(spec, engine).items() if kind != "VIEW"]
+
+
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    return {name: "view" for name, kind in _listed(spec, engine).items() if kind == "VIEW"}
+
+
+def _listed(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The type of each table and view in the file."""
     path = spec.existing_file().resolve()
     try:
         tables = _tables(_attach(path, engine), engine.rows)
@@ -53,7 +62,7 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
             raise
         with duckdb.connect(path) as own:
             tables = _tables(own.sql("select current_database()").fetchall()[0][0], lambda sql: own.sql(sql).fetchall())
-    return [short for short, (_, _, kind) in tables.items() if kind != "VIEW"]
+    return {short: kind for short, (_, _, kind) in tables.items()}
 
 
 def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:

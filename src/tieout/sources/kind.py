@@ -61,6 +61,21 @@ class Kind:
         """Whether `list_tables` may have left out some that this user cannot read."""
         return False
 
+    def other_objects(self, spec: Spec, engine: Engine) -> dict[str, str]:
+        """The objects that have rows but are no ordinary tables, each with what it is: `{"totals": "view"}`.
+
+        Those that `list_tables` also names, such as materialized views, are compared. The rest are left out.
+        """
+        return {}
+
+    def identity(self, spec: Spec, engine: Engine) -> str | None:
+        """A digest of what a source reads on its server, however its address is spelt. None if it is on no server.
+
+        It covers the running server, the database, the table or query, and the role where that may decide the rows.
+        It does not cover the source's `where`. A replica has another identity, and so has a restarted server.
+        """
+        return None
+
     def limit_lock_waits(self, spec: Spec, engine: Engine, seconds: int) -> None:
         """From now on, fail a reading that waits longer for a lock."""
 

@@ -63,6 +63,20 @@ def may_hide_tables(spec: Spec, engine: Engine) -> bool:
     return not _as_file(spec) and connect(spec, engine).may_hide_tables()
 
 
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    if file := _as_file(spec):
+        return registry.kind(file.kind).other_objects(file, engine)
+    return connect(spec, engine).other_objects()
+
+
+def identity(spec: Spec, engine: Engine) -> str | None:
+    if _as_file(spec):
+        return None
+    url = urls.parse(spec.target)
+    parameters = sorted(each for each in url.parameters if each[1] not in url.secrets)
+    return connect(spec, engine).identity(spec, (url.scheme, url.user, url.host.lower(), url.database, parameters))
+
+
 def limit_lock_waits(spec: Spec, engine: Engine, seconds: int) -> None:
     if not _as_file(spec):
         connect(spec, engine).limit_lock_waits(seconds)

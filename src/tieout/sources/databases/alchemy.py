@@ -20,10 +20,11 @@ from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Typing
 from tieout.sources import objects
 from tieout.sources.cells import BATCH_CELLS, READABLE, Cells
 from tieout.sources.databases import charsets, waiting
+from tieout.sources.databases.backends import mysql, postgres
 from tieout.sources.databases.backends.mysql import MySqlSql
 from tieout.sources.databases.backends.postgres import hidden_rows, is_screened
-from tieout.sources.databases.catalog import Catalog, Relation
-from tieout.sources.databases.connection import Connection, Refused, driver
+from tieout.sources.databases.catalog import MATERIALIZED_VIEW, TABLE, VIEW, Catalog, Relation
+from tieout.sources.databases.connection import Connection, Refused, Session, driver
 from tieout.sources.databases.statements import checked_where, subquery
 from tieout.sources.databases.urls import Url
 from tieout.sources.table import Spec, Table, distinct_names
@@ -110,15 +111,20 @@ class Alchemy(Catalog, Connection):
         """Those of one schema, by default the connection's."""
         inspector = self._inspector
 
-        def listed() -> list[tuple[bool, list[str]]]:
-            kinds = [(False, inspector.get_table_names(schema)), (True, inspector.get_view_names(schema))]
+        def listed() -> dict[str, str]:
+            kinds = dict.fromkeys(inspector.get_view_names(schema), VIEW)
+            kinds |= dict.fromkeys(inspector.get_table_names(schema), TABLE)
             with suppress(NotImplementedError):
-                kinds.append((True, inspector.get_materialized_view_names(schema)))
+                kinds |= dict.fromkeys(inspector.get_materialized_view_names(schema), MATERIALIZED_VIEW)
             return kinds
 
         kinds = self.awaited(listed)
         own = schema or inspector.default_schema_name or ""
-        return [Relation(own, name, schema is None, is_view) for is_view, names in kinds for name in names]
+        return [Relation(own, name, schema is None, special=kind) for name, kind in kinds.items()]
+
+    def ask_session(self) -> Session | None:
+        sql = postgres.SESSION if self._speaks_postgres else mysql.SESSION if self._speaks_mysql else None
+        return Session(*found[0]) if sql and (found := self._attempt(sql)) else None
 
     def may_hide_tables(self) -> bool:
         if self.store != "mssql":

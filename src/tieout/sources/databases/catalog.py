@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from tieout.model.errors import TieoutError, unknown
 
+TABLE, VIEW, MATERIALIZED_VIEW, PARTITION = "table", "view", "materialized view", "partition"
+FOREIGN_TABLE, SYNONYM = "foreign table", "synonym"
+_COMPARED = (TABLE, MATERIALIZED_VIEW, FOREIGN_TABLE, SYNONYM)  # when a whole database is compared
 _NAME_PART = re.compile(r'"((?:[^"]|"")*)"|`((?:[^`]|``)*)`|([^.]+)')
 
 
@@ -18,6 +21,11 @@ class Relation:
     at_hand: bool  # its name finds it without its schema
     is_view: bool = False
     rows: int | None = None  # an estimate
+    special: str | None = None  # what it is, where `is_view` does not tell
+
+    @property
+    def kind(self) -> str:
+        return self.special or (VIEW if self.is_view else TABLE)
 
     def __str__(self) -> str:
         parts = (self.name,) if self.at_hand else (self.schema, self.name)
@@ -32,7 +40,11 @@ class Catalog(ABC):
         """The tables and views of the URL's database, and of that schema if it is not among them."""
 
     def list_tables(self) -> list[str]:
-        return sorted(str(relation) for relation in self.relations() if not relation.is_view)
+        return sorted(str(relation) for relation in self.relations() if relation.kind in _COMPARED)
+
+    def other_objects(self) -> dict[str, str]:
+        """What each relation is that is no ordinary table. A partition's rows are those of its table."""
+        return {str(each): each.kind for each in self.relations() if each.kind not in (TABLE, PARTITION)}
 
     def find(self, typed: str) -> Relation:
         """The table of that name, or else the only one that has it in another case."""

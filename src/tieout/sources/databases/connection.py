@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from hashlib import sha256
 from importlib import import_module
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 
@@ -20,10 +21,10 @@ from tieout.model.errors import TieoutError, needing_extra
 from tieout.model.facts import Note
 from tieout.model.secrets import without
 from tieout.sources.databases import waiting
-from tieout.sources.databases.catalog import Relation
+from tieout.sources.databases.catalog import TABLE, Relation
 from tieout.sources.databases.dialect import Dialect
 from tieout.sources.databases.fields import Field
-from tieout.sources.table import Spec
+from tieout.sources.table import Spec, without_semicolon
 
 T = TypeVar("T")
 _DENIED = "permission was denied"
@@ -46,6 +47,15 @@ class Description:
     notes: list[Note] = field(default_factory=list)
 
 
+class Session(NamedTuple):
+    """Where a connection has arrived, as the server tells it."""
+
+    server: object  # differs between any two running servers, even where one is a copy of the other
+    database: object
+    schema: object  # where a name without a schema is looked for
+    role: object
+
+
 class Connection(ABC):
     """A subclass supplies the driver and the catalog."""
 
@@ -57,6 +67,7 @@ class Connection(ABC):
         self.label, self._show_sql = "", False
         self.loose_ends: list[Future[object]] = []
         self._engine: Engine | None = None
+        self._found: dict[str, Relation] = {}
 
     @abstractmethod
     def begin(self) -> None:
@@ -67,7 +78,11 @@ class Connection(ABC):
 
     @abstractmethod
     def list_tables(self) -> list[str]:
-        """The names of the tables, without views, each as a source's `table` may give it."""
+        """The names of the tables and materialized views, each as a source's `table` may give it."""
+
+    def other_objects(self) -> dict[str, str]:
+        """The views and whatever else has rows but is no ordinary table, each with what it is."""
+        return {}
 
     def may_hide_tables(self) -> bool:
         """Whether the server may have left out of that list some that this user cannot read."""
@@ -83,7 +98,36 @@ class Connection(ABC):
     def relation_of(self, spec: Spec) -> Relation:
         if not (name := spec.settings.get("table")):
             raise TieoutError(f"name a table, as in {spec.label}::TABLE; there are: {commas(self.list_tables())}")
-        return self.find(name)
+        if name not in self._found:
+            self._found[name] = self.find(name)
+        return self._found[name]
+
+    @cached_property
+    def session(self) -> Session | None:
+        return self.ask_session()
+
+    def ask_session(self) -> Session | None:
+        """Ask the server where this connection has arrived. None if it cannot tell."""
+        return None
+
+    def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        """What tells a table from all others on its server."""
+        return session.database, relation.schema, relation.name
+
+    def depends_on_role(self, relation: Relation) -> bool:
+        """Whether two roles that may both read it could see different rows."""
+        return relation.kind != TABLE
+
+    def identity(self, spec: Spec, address: object) -> str:
+        """See `Kind.identity`. The `address` stands for a server that cannot tell who it is."""
+        session = self.session or Session(address, None, None, None)
+        if spec.settings.get("table"):
+            relation = self.relation_of(spec)
+            role = session.role if self.depends_on_role(relation) else None
+            read = (session.server, *self.full_name(relation, session), role)
+        else:
+            read = (*session, without_semicolon(spec.settings.get("query") or "").strip())
+        return sha256(repr(read).encode()).hexdigest()
 
     @contextmanager
     def opened(self, label: str, engine: Engine) -> Iterator[Self]:

@@ -42,6 +42,13 @@ def qualified(spec: Spec) -> Spec:
     return spec
 
 
+def located(spec: Spec) -> Spec:
+    """As `qualified`, for a source's identity. That of a whole schema has DB.SCHEMA.* in place of a query."""
+    if spec.settings.get("table") or spec.settings.get("query"):
+        return qualified(spec)
+    return replace(spec, settings={**spec.settings, "query": spec.target})
+
+
 def namespace(spec: Spec) -> list[str]:
     return parts(prefix[:-1]) if (prefix := _prefix(spec.target)) else []
 

@@ -37,6 +37,11 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
         return [name for (name,) in database.execute(listed) if not name.startswith("sqlite_")]
 
 
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    with _opened(spec, engine) as database:
+        return dict(database.execute("select name, type from sqlite_schema where type = 'view'"))
+
+
 @contextmanager
 def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     path = spec.existing_file()

@@ -21,7 +21,7 @@ from tieout.model.totals import Settings
 from tieout.model.types import JSON_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import charsets, probes, waiting
 from tieout.sources.databases.catalog import Catalog, Relation
-from tieout.sources.databases.connection import Database, Description, driver
+from tieout.sources.databases.connection import Database, Description, Session, driver
 from tieout.sources.databases.dialect import Dialect
 from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.urls import Url
@@ -49,6 +49,9 @@ _BEGIN = (
     "set session transaction isolation level repeatable read",
     "start transaction with consistent snapshot, read only",
 )
+# The high bits of UUID_SHORT are the server's id and the second at which it was started. Its databases are schemas.
+SESSION = """
+select concat_ws(' ', @@hostname, @@port, @@datadir, uuid_short() >> 24), '', database(), current_user()"""
 _PARAMETERS: dict[str, Any] = {
     **dict.fromkeys(("user", "password", "unix_socket", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key"), str),
     **dict.fromkeys(("connect_timeout", "read_timeout"), float),
@@ -268,6 +271,9 @@ class MySql(Catalog, Database):
             Relation(schema, name, own == 1, "VIEW" in kind, int(rows or 0) or None)
             for schema, name, own, kind, rows in found
         ]
+
+    def ask_session(self) -> Session | None:
+        return Session(*found[0]) if (found := self.attempt(SESSION)) else None
 
     def may_hide_tables(self) -> bool:
         """Only a user who may read the whole database is told that a table does not exist. Roles count too."""

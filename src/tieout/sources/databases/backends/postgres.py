@@ -15,8 +15,8 @@ from tieout.model.facts import Note
 from tieout.model.totals import SECOND, Settings, spelt
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Export, Family, Type
 from tieout.sources.databases import waiting
-from tieout.sources.databases.catalog import Catalog, Relation
-from tieout.sources.databases.connection import Database, Description, Refused, driver
+from tieout.sources.databases.catalog import FOREIGN_TABLE, Catalog, Relation
+from tieout.sources.databases.connection import Database, Description, Refused, Session, driver
 from tieout.sources.databases.dialect import Dialect, Form, own_form
 from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.urls import Url
@@ -38,10 +38,18 @@ _TUNING = """
 select set_config(name, case name when 'jit' then 'off' else greatest(setting::int, 65536)::text end, true)
 from pg_settings where name in ('jit', 'work_mem')"""
 _RELATIONS = """
-select n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), c.relkind in ('v', 'm') or c.relispartition,
-  nullif(greatest(c.reltuples::float8, c.relpages * 40.0 * (c.reltuples <= 0)::int)::int8, 0)
+select n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), c.relkind = 'v',
+  nullif(greatest(c.reltuples::float8, c.relpages * 40.0 * (c.reltuples <= 0)::int)::int8, 0),
+  case when c.relispartition then 'partition'
+    when c.relkind = 'f' then 'foreign table'
+    when c.relkind = 'm' and c.relispopulated then 'materialized view'
+    when c.relkind = 'm' then 'unpopulated materialized view' end
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
 where c.relkind in ('r', 'p', 'f', 'v', 'm') and n.nspname !~ '^pg_' and n.nspname <> 'information_schema'"""
+# A replica or a clone has the system identifier of its origin, but was started at another microsecond.
+SESSION = """
+select extract(epoch from pg_postmaster_start_time())::text || ' ' || current_setting('port'),
+  current_database()::text, current_schemas(false)::text, current_user::text"""
 # The type behind each column, looking through domains.
 _TYPES = """
 with recursive typed(place, name, type, modifier) as (
@@ -277,8 +285,19 @@ class Postgres(Catalog, Database):
     def relations(self, schema: str | None = None) -> list[Relation]:
         return [Relation(*row) for row in self.rows(_RELATIONS)]
 
+    def ask_session(self) -> Session | None:
+        return Session(*found[0]) if (found := self.attempt(SESSION)) else None
+
+    def depends_on_role(self, relation: Relation) -> bool:
+        if relation.is_view or relation.kind == FOREIGN_TABLE:
+            return True
+        return bool(self.rows(f"select row_security_active({self._oid(relation)})")[0][0])
+
+    def _oid(self, relation: Relation) -> str:
+        return f"{self.dialect.literal(self.source(relation))}::regclass"
+
     def describe_table(self, relation: Relation) -> Description:
-        table = f"{self.dialect.literal(f'{identifier(relation.schema)}.{identifier(relation.name)}')}::regclass"
+        table = self._oid(relation)
         columns = (
             "select attnum::int, attname::text, atttypid, atttypmod from pg_attribute"
             f" where attrelid = {table} and attnum > 0 and not attisdropped"

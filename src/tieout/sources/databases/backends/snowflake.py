@@ -16,7 +16,7 @@ from tieout.model.totals import Settings
 from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named, probes, waiting
 from tieout.sources.databases.catalog import Relation
-from tieout.sources.databases.connection import Database, Denied, Description, Refused, driver
+from tieout.sources.databases.connection import Database, Denied, Description, Refused, Session, driver
 from tieout.sources.databases.dialect import Cell, Dialect, Form, own_form
 from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.table import DatabaseTable
@@ -65,6 +65,7 @@ _PLAIN = {
 _ARRIVING = {"FIXED": pa.int64(), "REAL": pa.float64(), "BOOLEAN": pa.bool_(), "BINARY": pa.binary()}
 _FROM_PARTS = {Family.DATE: "date", Family.TIME: "time", Family.TIMESTAMP: "timestamp_ntz"}
 _MOST_LISTED = 10_000
+_LEFT_OUT = ("VIEW", "TEMPORARY TABLE", "EVENT TABLE")  # when a whole schema is compared
 # The connector's parameter for each setting of a dbt target.
 _DBT_SETTINGS = {
     **{name: name for name in ("account", "user", "password", "authenticator", "token", "role", "warehouse")},
@@ -97,6 +98,15 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 
 def may_hide_tables(spec: Spec, engine: Engine) -> bool:
     return connect(spec, engine).may_hide_tables(named.namespace(spec))
+
+
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    return connect(spec, engine).other_objects(named.namespace(spec))
+
+
+def identity(spec: Spec, engine: Engine) -> str:
+    snowflake = connect(spec, engine)
+    return snowflake.identity(named.located(spec), snowflake.address)
 
 
 class SnowflakeSql(Dialect):
@@ -156,6 +166,7 @@ class Snowflake(Database):
     def __init__(self, parameters: dict[str, Any]) -> None:
         super().__init__([str(parameters[name]) for name in _SECRETS if parameters.get(name)])
         self._parameters = parameters
+        self.address = sorted((name, str(value)) for name, value in parameters.items() if name not in _SECRETS)
         self._connection: Any = None
         self._driver = driver("snowflake.connector", "snowflake")
         self.errors = (self._driver.Error, OSError)
@@ -201,6 +212,13 @@ class Snowflake(Database):
 
     def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
         """Of a database, or of one of its schemas. By default, of the connection's."""
+        return _compared(self._listed(namespace))
+
+    def other_objects(self, namespace: Sequence[str] = ()) -> dict[str, str]:
+        return {name: kind.lower() for name, kind in self._listed(namespace).items() if kind != "BASE TABLE"}
+
+    def _listed(self, namespace: Sequence[str]) -> dict[str, str]:
+        """The type of each table and view."""
         if len(namespace) > 2:
             raise TieoutError("name all the tables of a schema as snowflake:DB.SCHEMA.*")
         tables = ".".join([*map(self._identifier, namespace[:1]), "information_schema.tables"])
@@ -211,20 +229,35 @@ class Snowflake(Database):
         database = self._as_text(namespace[0]) if namespace else "current_database()"
         listing = self._listing("snowflake.account_usage.tables", namespace)
         every = self.attempt(f"{listing} and table_catalog = {database} and deleted is null")
-        return not every or not set(self._named(every, namespace)) <= set(self.list_tables(namespace))
+        return not every or not set(_compared(self._named(every, namespace))) <= set(self.list_tables(namespace))
 
     def _listing(self, view: str, namespace: Sequence[str]) -> str:
         schema = f"= {self._as_text(namespace[1])}" if len(namespace) == 2 else "<> 'INFORMATION_SCHEMA'"
-        return (
-            f"select table_schema, table_name, current_schema() from {view} where table_schema {schema}"
-            " and table_type not in ('VIEW', 'MATERIALIZED VIEW', 'TEMPORARY TABLE', 'EVENT TABLE')"
-        )
+        return f"select table_schema, table_name, current_schema(), table_type from {view} where table_schema {schema}"
 
-    def _named(self, found: list[tuple[Any, ...]], namespace: Sequence[str]) -> list[str]:
+    def _named(self, found: list[tuple[Any, ...]], namespace: Sequence[str]) -> dict[str, str]:
         def at_hand(schema: str, current: str) -> bool:
             return len(namespace) == 2 or (schema == current and not namespace)
 
-        return sorted(f"{_shown(schema)}." * (not at_hand(schema, own)) + _shown(name) for schema, name, own in found)
+        return {
+            f"{_shown(schema)}." * (not at_hand(schema, own)) + _shown(name): kind for schema, name, own, kind in found
+        }
+
+    def ask_session(self) -> Session | None:
+        found = self.attempt(
+            "select current_region() || '.' || current_account(), current_database(), current_schema(), current_role()"
+        )
+        return Session(*found[0]) if found else None
+
+    def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        at_hand = [self.dialect.identifier(str(part)) for part in (session.database, session.schema)]
+        parts = named.parts(relation.name)
+        return [*at_hand[: 3 - len(parts)], *parts]
+
+    def depends_on_role(self, relation: Relation) -> bool:
+        with suppress(Refused, Denied):
+            return bool(self._view(relation.name))  # a table with a policy needs review under any role
+        return True
 
     def _as_text(self, part: str) -> str:
         return self.dialect.literal(self._identifier(part)[1:-1].replace('""', '"'))
@@ -274,8 +307,8 @@ class Snowflake(Database):
     def _masked(self, table: str) -> list[str]:
         return [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
 
-    def _beneath(self, table: str) -> list[str]:
-        """The tables and views that a view reads, at any depth. Of a secure one, only its owner may ask."""
+    def _view(self, table: str) -> tuple[str, ...] | None:
+        """The database, schema and name of a view. None for a table."""
         *place, name = named.parts(table)
         schema = self._as_text(place[-1]) if place else "current_schema()"
         views = ".".join([*place[:-1], "information_schema.views"])
@@ -283,9 +316,13 @@ class Snowflake(Database):
             f"select table_catalog, table_schema, table_name from {views}"
             f" where table_schema = {schema} and table_name = {self._as_text(name)}"
         )
-        if not found:
+        return found[0] if found else None
+
+    def _beneath(self, table: str) -> list[str]:
+        """The tables and views that a view reads, at any depth. Of a secure one, only its owner may ask."""
+        if not (view := self._view(table)):
             return []
-        given = zip(("database", "schema", "object"), found[0], strict=True)
+        given = zip(("database", "schema", "object"), view, strict=True)
         arguments = commas(f"{kind}_name => {self.dialect.literal(_shown(part))}" for kind, part in given)
         return [
             ".".join(part if part.startswith('"') else _shown(part) for part in parts)
@@ -310,6 +347,10 @@ class Snowflake(Database):
             whole = Type.of("BIGINT" if (column.precision or 38) <= 18 else "HUGEINT")
             type, value = decimal(column.precision, column.scale) if column.scale else whole, "{}"
         return Field(Column(column.name, type), value.format(f"t.{self.dialect.identifier(column.name)}"))
+
+
+def _compared(types: Mapping[str, str]) -> list[str]:
+    return sorted(name for name, kind in types.items() if kind not in _LEFT_OUT)
 
 
 def _shown(name: str) -> str:

@@ -19,7 +19,7 @@ from tieout.model.totals import SECOND, spelt
 from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named, waiting
 from tieout.sources.databases.catalog import Relation
-from tieout.sources.databases.connection import Database, Description, driver
+from tieout.sources.databases.connection import Database, Description, Refused, Session, driver
 from tieout.sources.databases.dialect import Dialect, Form
 from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.table import DatabaseTable
@@ -83,6 +83,14 @@ def open_frame(spec: Spec, engine: Engine) -> DatabaseTable:
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
     return connect(spec, engine).list_tables(named.namespace(spec))
+
+
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    return connect(spec, engine).other_objects(named.namespace(spec))
+
+
+def identity(spec: Spec, engine: Engine) -> str:
+    return connect(spec, engine).identity(named.located(spec), None)
 
 
 class SparkSql(Dialect):
@@ -196,9 +204,29 @@ class Spark(Database):
         return re.split(r" SQLSTATE|\n\tat |\n+JVM stacktrace", error)[0]
 
     def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
+        return sorted(name for name, kind in self._listed(namespace).items() if kind != "VIEW")
+
+    def other_objects(self, namespace: Sequence[str] = ()) -> dict[str, str]:
+        listed = self._listed(namespace).items()
+        return {name: kind.lower().replace("_", " ") for name, kind in listed if kind.endswith("VIEW")}
+
+    def _listed(self, namespace: Sequence[str]) -> dict[str, str]:
+        """The type of each table and view of a schema. The session's temporary views belong to none."""
         found = self.awaited(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
-        names = [table.name for table in found if not table.isTemporary and table.tableType != "VIEW"]
-        return sorted(name if re.fullmatch(r"\w+", name) else self.dialect.identifier(name) for name in names)
+        kinds = {table.name: table.tableType or "" for table in found if not table.isTemporary}
+        return {name if re.fullmatch(r"\w+", name) else self.dialect.identifier(name): kinds[name] for name in kinds}
+
+    def ask_session(self) -> Session:
+        ((catalog, schema, user),) = self.rows("select current_catalog(), current_schema(), current_user()")
+        application = self.awaited(lambda: self._session.conf.get("spark.app.id", None))
+        return Session(application or self._remote or self._tag, catalog, schema, user)
+
+    def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        try:
+            table = self.awaited(lambda: self._session.catalog.getTable(relation.name))
+        except Refused:  # files that are named by their path, as in parquet.`/data/orders`
+            return [relation.name]
+        return table.catalog, table.namespace, table.name.lower(), table.isTemporary and self._tag
 
     def _quoted(self, parts: Sequence[str]) -> str:
         return ".".join(part if part.startswith("`") else self.dialect.identifier(part.strip('"')) for part in parts)
