@@ -9,6 +9,7 @@ from typing import Any, Self
 from tieout import sources
 from tieout.config import connections
 from tieout.diff import export
+from tieout.model import files
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options, Spelling
 from tieout.model.secrets import redact
@@ -33,12 +34,15 @@ class Job:
             export.check_format(options.rows_out)
         sides = [] if before is None else [spec_of(before, options.spellings[0], options)]
         sides = limited([*sides, spec_of(after, options.spellings[1], options)], options.limit)
-        return cls(
+        job = cls(
             None if before is None else sides[0],
             sides[-1],
             spec_of(options.source.data, options.source.spelling, options) if options.source else None,
             options,
         )
+        if options.rows_out:
+            files.check_spares(options.rows_out, sources.places(job.specs), "the differing rows")
+        return job
 
     @property
     def specs(self) -> list[Spec]:
@@ -69,6 +73,7 @@ def spec_of(source: Any, spelling: Spelling, options: Options) -> Spec:
 
 def label(source: str | Mapping[str, Any]) -> str:
     """What to call a source as it was written, even one that cannot be read."""
+    sources.learn_secrets(source)
     if isinstance(source, str):
         with suppress(TieoutError):
             if "://" in source and (spec := sources.parse(source, Spelling())).kind == "url":

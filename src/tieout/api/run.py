@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from tieout import sources
 from tieout.api.job import Job, label
 from tieout.api.workers import check_all
 from tieout.config.connections import connected
@@ -15,7 +16,7 @@ from tieout.config.file import Entry, load
 from tieout.config.variables import Variables
 from tieout.engine import Progress
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.files import expanded
+from tieout.model.files import expanded, holds, note_inputs
 from tieout.model.options import Batch, Options
 from tieout.model.results import RunResult, TableResult
 from tieout.sources.table import Spec
@@ -33,6 +34,7 @@ def run(
     history: Path | None = None,
 ) -> RunResult:
     entries = load(path)
+    note_inputs([*(entry.document.path for entry in entries if entry.document), *filter(None, [history])])
     if history is None:
         return run_entries(entries, only, adapt, progress, batch)
     from tieout.history import consult, store
@@ -124,8 +126,9 @@ def _protect_inputs(tables: list[_Table]) -> None:
     jobs = {table: table.job for table in tables if isinstance(table.job, Job)}
     outputs = {table: job.options.rows_out.resolve() for table, job in jobs.items() if job.options.rows_out}
     specs = [spec for job in jobs.values() for spec in job.specs] if outputs else []
+    places = list(sources.places(specs))
     for table, path in outputs.items():
-        if list(outputs.values()).count(path) > 1 or any(_reads(spec, path) for spec in specs):
+        if list(outputs.values()).count(path) > 1 or holds(places, path) or any(_reads(s, path) for s in specs):
             table.job = TieoutError("'rows_out' names a file that this config also reads or writes")
 
 

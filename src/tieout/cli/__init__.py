@@ -8,12 +8,13 @@ from pathlib import Path
 
 import click
 
-from tieout.cli import interrupts
+from tieout.cli import interrupts, redaction
 from tieout.cli.root import root
 from tieout.cli.spare_pandas import SparePandas
 from tieout.model import ulimit
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.files import FULL, remove_unfinished
+from tieout.model.secrets import hide
 from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
@@ -45,12 +46,21 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """The exit code: 0 passed, 1 differs, 2 could not run."""
+    redaction.learn(arguments)
+    with redaction.hiding_streams():
+        return _run(arguments)
+
+
+def _run(arguments: list[str]) -> int:
     try:
         with root.make_context("tieout", arguments) as context:
             return int(root.invoke(context) or 0)
     except click.exceptions.Exit as finished:
         return finished.exit_code
     except click.ClickException as error:
+        redaction.learn(arguments, as_addresses=True)
+        if "--mask" in arguments:
+            error.message = _masked(error.message, arguments)
         with suppress(OSError):
             error.show()
     except BrokenPipeError:
@@ -58,17 +68,31 @@ def run(arguments: list[str]) -> int:
     except SystemExit:
         raise
     except BaseException as error:  # a panic in a library written in Rust is no Exception
-        complaint = _complaint(error)
+        redaction.learn(arguments, as_addresses=True)
+        complaint = hide(_complaint(error, arguments))
         with suppress(OSError):
             click.echo(f"tieout: {printable(complaint)}", err=True)
     return COULD_NOT_RUN
 
 
-def _complaint(error: BaseException) -> str:
+def _complaint(error: BaseException, arguments: list[str]) -> str:
     if interrupts.heard or isinstance(error, KeyboardInterrupt):
         return "interrupted"
     if isinstance(error, MemoryError):
         return "out of memory"
     if isinstance(error, OSError) and error.errno in FULL and not error.filename:
         return f"cannot write the output: {error.strerror}"
-    return str(error if isinstance(error, TieoutError | OSError) else unexpected(error))
+    if "--mask" not in arguments:
+        return str(error if isinstance(error, TieoutError | OSError) else unexpected(error))
+    # An error's detail can quote the data, and so can the text of any error that is not ours.
+    if isinstance(error, TieoutError):
+        return _masked(error.message, arguments) + " (detail masked)" * bool(error.detail)
+    if isinstance(error, OSError) and error.strerror:
+        return _masked(f"{error.strerror}: {error.filename}" if error.filename else error.strerror, arguments)
+    return f"a fault in tieout itself ({type(error).__name__}); without --mask it says more"
+
+
+def _masked(message: str, arguments: list[str]) -> str:
+    from tieout.reports import masking
+
+    return masking.sentence(hide(message), [argument for argument in arguments if not argument.startswith("-")])

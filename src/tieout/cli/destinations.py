@@ -32,9 +32,10 @@ def check_spares(paths: Iterable[Path], sources: Iterable[Any], folders: Iterabl
     if not (existing := [path for path in paths if path.is_file()]):
         return
     named = {folder / files.expanded(name) for name in _names(sources) for folder in folders}
+    # A piece such as a table's name may be some folder's by chance. The sources note their own folders and patterns.
+    named = set(filter(os.path.isfile, named))
     for path in existing:
         files.check_spares(path, named, "a report")
-        # Only Parquet is read from folders and patterns, whose files no label names.
         with suppress(OSError):
             if files.starts_with(path, files.PARQUET_MARK):
                 raise TieoutError(f"will not write a report over {path}, which is a Parquet file")

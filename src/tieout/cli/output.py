@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
 from pathlib import Path
@@ -188,22 +188,6 @@ def output_options(command: Command, options: Sequence[Option] = _OPTIONS) -> Co
         out = Output(**{field.name: given.pop(field.name, None) for field in fields(Output) if field.init})
         sources = [str(given[name]) for name in ("before", "after", "source", "config") if given.get(name)]
         out.spare(sources)
-        with _masked_errors(sources) if out.mask else nullcontext():
-            return command(out=out, **given)
+        return command(out=out, **given)
 
     return together(*options)(gathered)
-
-
-@contextmanager
-def _masked_errors(labels: list[str]) -> Iterator[None]:
-    """An error's detail can quote the data, and so can the text of any error that is not ours."""
-    from tieout.reports import masking
-
-    try:
-        yield
-    except TieoutError as error:
-        raise TieoutError(masking.sentence(error.message, labels), detail=error.detail and "detail masked") from None
-    except (click.ClickException, click.exceptions.Exit, OSError, MemoryError):
-        raise
-    except Exception as error:
-        raise TieoutError(f"a fault in tieout itself ({type(error).__name__}); without --mask it says more") from None

@@ -9,7 +9,7 @@ import click
 import tieout
 from tieout.cli.compare import compare_and_report
 from tieout.cli.output import Output
-from tieout.model import arguments
+from tieout.model import arguments, files
 from tieout.model.options import Options
 
 
@@ -66,6 +66,8 @@ def root(
     if context.invoked_subcommand:
         if src or dst or cols or key or canary:
             raise click.UsageError(f"the options of `{context.invoked_subcommand}` go after it")
+        if context.invoked_subcommand not in ("serve", "mcp"):  # which read inputs without end, and write no file
+            context.with_resource(files.noting_inputs())
         return 0
     if canary:
         return _canary()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tieout.model.errors import TieoutError
-from tieout.model.secrets import redact
+from tieout.model.secrets import learn, redact
 from tieout.sources.table import table_or_query
 
 _VARIABLE = re.compile(r"\$\{([^}]*)\}|\$([A-Za-z_]\w*)", re.ASCII)
@@ -38,7 +38,10 @@ class Variables:
         if not isinstance(source, str):
             return source
         query = table_or_query("source", source).get("query", "")
-        return _WORD_WITH_VARIABLES.sub(self._word, source.removesuffix(query)) + query
+        expanded = _WORD_WITH_VARIABLES.sub(self._word, source.removesuffix(query))
+        for secret in learn(expanded):  # `user "$PASSWORD" is unknown` would say what the password is
+            self._written.pop(secret, None)
+        return expanded + query
 
     def hidden(self, text: str) -> str:
         """The text with each value turned back into the name of its variable."""
@@ -53,12 +56,17 @@ class Variables:
         expanded = _VARIABLE.sub(_value, word[0])
         if expanded != word[0].replace(_DOLLAR, "$"):
             # A message may quote one part of a source, and a path in its normal form.
-            for part in (expanded, redact(expanded), *re.split(":+", expanded)):
+            for part in (expanded, _redacted(expanded), *re.split(":+", expanded)):
                 path = os.path.expanduser(part)  # noqa: PTH111  # Path's raises for an unknown user
                 for form in (part, str(Path(path)), *[os.path.realpath(path)] * Path(path).is_absolute()):
                     if re.search(r"\w", form):
                         self._written.setdefault(form, word[0])
         return expanded
+
+
+def _redacted(text: str) -> str:
+    learn(text)
+    return redact(text)
 
 
 def _value(variable: re.Match[str]) -> str:

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from tieout.model.errors import TieoutError
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 PARQUET_MARK, PARQUET_SUFFIXES = b"PAR1", (".parquet", ".pq")
 _unfinished: set[Path] = set()
+_noted: list[set[Path]] = []  # the inputs of the command that is running
 
 
 class Unwritable(TieoutError):
@@ -55,18 +57,63 @@ def check_writable(path: Path) -> None:
         raise Unwritable(path, error) from error
 
 
-def check_spares(path: Path, inputs: Iterable[Path], what: str) -> None:
-    """Refuse to write `what` over a file that is needed, under whichever name or link."""
-    for needed in inputs:
-        if _are_one_file(path, needed):
-            raise TieoutError(f"will not write {what} over {path}, which this job needs")
-
-
-def _are_one_file(one: Path, other: Path) -> bool:
+@contextmanager
+def noting_inputs() -> Iterator[None]:
+    """For the length of one command, `check_spares` also spares all that `note_inputs` is told of."""
+    _noted.append(set())
     try:
-        return one.samefile(other)
-    except (OSError, ValueError):
+        yield
+    finally:
+        _noted.pop()
+
+
+def note_inputs(places: Iterable[Path]) -> None:
+    """Files, folders or patterns that the running command names or reads."""
+    if _noted:
+        _noted[-1].update(list(places))
+
+
+def check_spares(path: Path, inputs: Iterable[Path], what: str) -> None:
+    """Refuse to write `what` over an input, or over a file of an input folder or pattern, by any name or link."""
+    if holds({*inputs, *(_noted[-1] if _noted else ())}, path):
+        raise TieoutError(f"will not write {what} over {path}, which this job needs")
+
+
+def holds(places: Iterable[Path], path: Path) -> bool:
+    """Whether an existing file is one of these files, lies in one of these folders or fits one of these patterns."""
+    if not os.path.isfile(path):  # noqa: PTH113  # Path's own method raises on a name that is too long
         return False
+    wanted, seen = _identity(path), set()
+    waiting = [match for place in places for match in _matches(place)]
+    while waiting:
+        identity = _identity(entry := waiting.pop())
+        if identity == wanted:
+            return True
+        if identity and identity not in seen:
+            seen.add(identity)
+            with suppress(OSError):  # it is a file, or may not be listed
+                waiting += entry.iterdir()
+    return False
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """What is the same for all names of a file or folder. None where there is none."""
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return None
+    return found.st_dev, found.st_ino
+
+
+def _matches(place: Path) -> list[Path]:
+    """The place itself, or what fits it if it is a pattern."""
+    if _identity(place) or not re.search(r"[*?\[]", str(place)):
+        return [place]
+    root = next((folder for folder in place.parents if _identity(folder)), Path())
+    try:
+        return list(root.glob(re.sub(r"\*\*(?=[^/\\])", "**/*", str(place.relative_to(root)))))
+    except (OSError, ValueError):
+        return []
 
 
 def create(path: Path, content: bytes) -> None:
@@ -89,7 +136,10 @@ def create(path: Path, content: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a scratch path to write, and move it to `path` once that succeeded."""
+    """Give a scratch path to write, and move it to `path` once that succeeded.
+
+    A file that is replaced keeps its permissions. Its successor is written in a private folder until it has them.
+    """
     check_local(path)
     try:
         if path.exists() and not path.is_file():
@@ -100,10 +150,31 @@ def replacing(path: Path) -> Iterator[Path]:
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         with _removed_afterwards(target.with_name(f".{target.name[-50:]}.{os.urandom(4).hex()}.part")) as scratch:
-            yield scratch
-            scratch.replace(target)
+            if target.exists():
+                scratch.mkdir(0o700)
+                yield (written := scratch / scratch.name)
+                _copy_permissions(target, written)
+            else:
+                yield (written := scratch)
+            written.replace(target)
     except OSError as error:
         raise Unwritable(path, error) from error
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """The mode and access list, and the owner and group as far as this user may set them."""
+    if not old.exists():
+        return
+    had = old.stat()
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, had.st_gid), (had.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+    with suppress(PermissionError):  # some file systems have no modes
+        shutil.copystat(old, new)
+        os.utime(new)
+        if new.stat().st_gid != had.st_gid:  # the old group's rights must not pass to another
+            new.chmod(stat.S_IMODE(had.st_mode) & ~stat.S_IRWXG)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from tieout.model.assumptions import Assumption
 from tieout.model.causes import Cause
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Bridge, ColumnFacts, ControlTotals, Facts
+from tieout.model.secrets import hide_within
 from tieout.model.wording import counted
 
 Verdict = Literal["pass", "review", "block"]
@@ -116,7 +117,7 @@ class TableResult(_Reportable):
         return self.read_rows()
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        figures = {
             "name": self.name,
             "verdict": self.verdict,
             "before": self.before,
@@ -134,6 +135,7 @@ class TableResult(_Reportable):
                 if (sides := column.control_totals)
             ],
         }
+        return hide_within(figures)
 
 
 def _exact(figures: Bridge | ControlTotals) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tieout.model.errors import unknown
+from tieout.model.secrets import hide_within
 
 if TYPE_CHECKING:
     from tieout.model.results import RunResult
@@ -27,4 +28,5 @@ def render(run: "RunResult", format: str, style: Style | None = None) -> str:
         raise unknown("format", str(format), FORMATS)
     style = style or Style()
     renderer = import_module(f"tieout.reports.{format}")
+    run = hide_within(run)
     return str(renderer.render(masking.masked(run) if style.mask else run, style))

@@ -4,8 +4,9 @@ The copy is built from what is known to be safe, so a field or metric that is ad
 until it is named here.
 """
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,10 +37,10 @@ _KEYWORDS = "select|with|from|values|table|pivot|unpivot|describe|summarize"
 _QUERY_START = rf"(?:(?:{_KEYWORDS})\b(?!\.[a-z]|/\w|[:\\]|$)|--|/\*)"  # and not a name, such as from.db
 _QUERY_IN_LABEL = re.compile(rf"(?:^|(?<=:))[\s(]*{_QUERY_START}.*", re.IGNORECASE | re.DOTALL)
 _QUERY_IN_SENTENCE = re.compile(rf"(?<=:)[\s(]*{_QUERY_START}.*", re.IGNORECASE | re.DOTALL)
-# Where names hold values: an ENUM's members, a URL's parameters and partition folders, and a word taken for NULL.
-_VALUES_IN_NAMES = re.compile(
-    r"(?<=ENUM\()(?:'(?:[^']|'')*'(?:, )?)+|(?P<name>[/\\?&][\w.%-]+=)[^/\\&\s]+|(?<=--null )\S+(?= would)"
-)
+# Where a sentence holds values: an ENUM's members, and a word taken for NULL.
+_VALUES_IN_NAMES = re.compile(r"(?<=ENUM\()(?:'(?:[^']|'')*'(?:, )?)+|(?<=--null )\S+(?= would)")
+_ADVICE = r"(?<!\S)--[\w-]+ '?[^\s/=]+=|\bTIEOUT_\w+="  # as in "give --type day=date"
+_SLASHES = re.escape("/" + os.sep)
 
 
 class Harmless(str):
@@ -51,13 +52,27 @@ def masked(run: RunResult) -> RunResult:
     return RunResult([masked_table(table) for table in run.tables], run.seconds, explanation, masked=True)
 
 
-def sentence(text: str, labels: Iterable[str] = ()) -> str:
+def sentence(text: str, labels: Sequence[str] = (), columns: Iterable[str] = ()) -> str:
     """A message, less what it quotes of its sources' labels. After a query of unknown length, nothing is kept."""
     for label in sorted(labels, key=len, reverse=True):
         if query := _QUERY_IN_LABEL.search(redact(label)):
             # Unless the sentence plainly goes on, this may be only the start of a longer query.
             text = re.sub(rf"{re.escape(query[0])}(?:(?=: |; |, named in)|.*)", HIDDEN, text, flags=re.DOTALL)
-    return _VALUES_IN_NAMES.sub(rf"\g<name>{HIDDEN}", _QUERY_IN_SENTENCE.sub(HIDDEN, text))
+    text = _VALUES_IN_NAMES.sub(HIDDEN, _QUERY_IN_SENTENCE.sub(HIDDEN, text))
+    return _without_assigned_values(text, labels, columns) if "=" in text else text
+
+
+def _without_assigned_values(text: str, labels: Sequence[str], columns: Iterable[str]) -> str:
+    """Hide the value of each name=value, as in a partition's folder or a URL's parameter.
+
+    Such a value may hold any character but a slash. So all is hidden up to the next slash or the end of the
+    text, unless the value is known: the one that ends a label, with the sentence going on behind it.
+    """
+    endings = {re.split(f"[{_SLASHES}]", redact(label))[-1].partition("=")[2] for label in labels}
+    known = "|".join(map(re.escape, sorted(endings - {""} | {HIDDEN}, key=len, reverse=True)))
+    kept = "|".join([_ADVICE, *(re.escape(f"'{name}'") for name in columns if "=" in name)])
+    value = rf"(?:{known})(?=[:;,] | [a-z]+ )|[^{_SLASHES}]*"
+    return re.sub(rf"({kept})|(?<=\S)=(?:{value})", lambda found: found[1] or f"={HIDDEN}", text)
 
 
 def masked_table(table: TableResult) -> TableResult:
@@ -85,7 +100,8 @@ def _only(figures: Mapping[str, Any], allowed: set[str]) -> dict[str, Any]:
 def _finding(finding: Finding, labels: list[str]) -> Finding:
     allowed = _only(finding.metrics, _METRICS | _METRICS_OF_CHECK.get(finding.check, set()))
     metrics = {name: sentence(value) if isinstance(value, str) else value for name, value in allowed.items()}
-    return Finding(finding.check, finding.severity, sentence(finding.message, labels), finding.column, metrics)
+    message = sentence(finding.message, labels, filter(None, [finding.column]))
+    return Finding(finding.check, finding.severity, message, finding.column, metrics)
 
 
 def _assumption(assumption: Assumption, labels: list[str]) -> Assumption:
@@ -94,6 +110,7 @@ def _assumption(assumption: Assumption, labels: list[str]) -> Assumption:
         message=sentence(assumption.message, labels),
         choice=sentence(assumption.choice, labels),
         evidence=sentence(assumption.evidence, labels),
+        option=assumption.option and sentence(assumption.option, labels),
         source=assumption.source and sentence(assumption.source, labels),
     )
 

@@ -5,8 +5,8 @@ A package adds a kind by naming such a module in the entry-point group `tieout.s
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,16 +15,19 @@ from typing import Any
 import duckdb
 
 from tieout.engine import Engine, failure
+from tieout.model import files
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.limits import check_columns
 from tieout.model.options import SPELLING_FIELDS, Spelling
-from tieout.model.secrets import redact
+from tieout.model.secrets import learn, redact
 from tieout.sources import registry
 from tieout.sources.kind import part_setting
 from tieout.sources.table import Spec, Table
 
 # USER:PASSWORD@HOST behind no scheme, or a mistyped one. As a file's name, it would be shown with its password.
-_LOGIN = re.compile(r"(?s)\w[\w+/.-]+:.+@[\w.-]+(:\d+)?(/[\w-]*)?(\?.*|::.*)?")
+_LOGIN = re.compile(
+    r"(?s)(?![A-Za-z]:[/\\])/*\w[\w+/.@-]*:.+@([\w.,-]+|\[.*\]|\w+\(.*\))(:\d+)?(/[\w.$ -]*)?(\?.*|::.*)?"
+)
 
 
 def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
@@ -33,6 +36,7 @@ def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
         return spec.target
     with reading(spec, engine):
         table = registry.kind(spec.kind).open_table(spec, engine)
+        files.note_inputs(engine.inputs)
         check_columns(spec.label, len(table.columns))
         if table.store in ("parquet", "duckdb"):
             engine.read_in_place[spec.label] = table.relation
@@ -85,7 +89,9 @@ def _other_file(error: OSError, spec: Spec) -> str | None:
 
 def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec:
     """Make sense of a source as a user names it: a string, a path, a mapping or a data frame."""
+    learn_secrets(source)
     settings = dict(written := mapping_form(source))
+    learn(settings)
     label = redact(os.fspath(source)) if isinstance(source, str | os.PathLike) else ""
     name, target = _kind_of(settings)
     kind = registry.kind(name)
@@ -95,9 +101,26 @@ def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec
     where = settings.pop("where", None)
     label = kind.label(target, settings) or label or _label(target, settings)
     if resolved := kind.resolve(target, settings, base_dir):
-        settings = resolved
+        learn(settings := resolved)
         name, target = _kind_of(settings)
-    return Spec(name, target, label, settings, where, replace(spelling, **own), base_dir, written)
+    spec = Spec(name, target, label, settings, where, replace(spelling, **own), base_dir, written)
+    files.note_inputs(places([spec]))
+    return spec
+
+
+def learn_secrets(source: Any) -> None:
+    """Remember a source's passwords, before any label or error can quote them."""
+    is_login = isinstance(source, str) and bool(_LOGIN.fullmatch(source)) and not os.path.lexists(source)
+    scheme = registry.by_scheme(source.partition(":")[0]) if is_login else None
+    learn(source, is_address=is_login and not (scheme and registry.reads_files(scheme)))
+
+
+def places(specs: Iterable[Spec]) -> Iterator[Path]:
+    """The files, folders and patterns that these sources name."""
+    for spec in specs:
+        if registry.reads_files(spec.kind):
+            with suppress(TieoutError, OSError, ValueError):  # opening the source will say what is wrong with it
+                yield spec.path
 
 
 def mapping_form(source: Any) -> dict[str, Any]:

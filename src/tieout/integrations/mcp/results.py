@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 import tieout
 from tieout.model.results import RunResult, Severity, TableResult, Verdict
+from tieout.model.secrets import hide_within
 from tieout.model.wording import clipped, counted, encodable
 from tieout.reports import outline
 
@@ -45,6 +46,7 @@ class Result(BaseModel):
 
 
 def bounded(run: RunResult) -> Result:
+    run = hide_within(run)
     ordered = outline.worst_first(run)
     tables = _fitting([_table(table) for table in ordered], MOST_BYTES - 2_000)
     sentences = [f"{run.verdict.upper()}. {outline.meaning(run)}"]
