@@ -40,7 +40,8 @@ class Variables:
         query = table_or_query("source", source).get("query", "")
         expanded = _WORD_WITH_VARIABLES.sub(self._word, source.removesuffix(query))
         for secret in learn(expanded):  # `user "$PASSWORD" is unknown` would say what the password is
-            self._written.pop(secret, None)
+            if _VARIABLE.sub(_value, self._written.get(secret, "")) == secret:
+                del self._written[secret]
         return expanded + query
 
     def hidden(self, text: str) -> str:
