@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from tieout.checks import intent
-from tieout.checks.grading import grade, rounded, share
+from tieout.checks.grading import grade, how_far, rounded, share
 from tieout.model import exact_json
 from tieout.model.facts import Cells, ColumnFacts, Facts
 from tieout.model.options import Options
@@ -59,7 +59,7 @@ def null_rate(facts: Facts, options: Options) -> Iterator[Finding]:
         before, after = share(counts[0], facts.rows_before), share(counts[1], facts.rows_after)
         severity = grade(max(after - before, Fraction()), limits.null_rate_review_pts, limits.null_rate_block_pts)
         if damage or severity != "info":
-            what = "NULL" if counts == column.nulls else "NULL or empty"
+            what = column.null_name if counts == column.nulls else "NULL or empty"
             yield Finding(
                 "null_rate",
                 "block" if damage else "info" if intent.covers_column(column) else severity,
@@ -75,22 +75,24 @@ def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
     for column in facts.columns:
         if not (bridge := column.bridge):
             continue
-        moved = share(intent.shift(bridge), bridge.before)
+        base = column.gross or bridge.before
+        moved = share(intent.shift(bridge), base)
         if grade(moved, limits.sum_shift_review_pct, limits.sum_shift_block_pct) == "info":
             continue
-        unexpected = share(intent.unexpected_shift(column, bridge, facts, options), bridge.before)
+        unexpected = share(intent.unexpected_shift(column, bridge, facts, options), base)
         severity = grade(unexpected, limits.sum_shift_review_pct, limits.sum_shift_block_pct)
         found = moved_total(column.name, bridge.before, bridge.after, moved, severity)
-        in_all = share(Fraction(bridge.after) - Fraction(bridge.before), bridge.before)
+        in_all = share(Fraction(bridge.after) - Fraction(bridge.before), base)
         aside = ", apart from the changes within tolerance" * (percent(in_all) != percent(moved))
-        yield replace(found, message=found.message + aside)
+        message = f"The total of '{column.name}' moved by {percent(moved)} of the sum of its absolute values"
+        yield replace(found, message=(message if column.gross else found.message) + aside)
 
 
 def moved_total(column: str, before: Decimal, after: Decimal, moved: Fraction, severity: Severity) -> Finding:
     return Finding(
         "total_shift",
         severity,
-        f"The total of '{column}' moved by {percent(moved)}",
+        f"The total of '{column}' moved {how_far(moved, before)}",
         column,
         {"before": exact_json.number(before), "after": exact_json.number(after), "pct": rounded(moved)},
         (f"{amount(before)} -> {amount(after)}",),

@@ -4,6 +4,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from tieout.model.results import Severity
+from tieout.model.wording import percent
 
 Number = int | Decimal | Fraction
 
@@ -11,6 +12,16 @@ Number = int | Decimal | Fraction
 def share(part: Number, whole: Number) -> Fraction:
     """In percent, exactly. Any part of nothing counts as all of it."""
     return abs(100 * Fraction(part) / Fraction(whole)) if whole else Fraction(100 if part else 0)
+
+
+def bracketed(part: Number, whole: Number) -> str:
+    """A share to follow a count, as in "5 rows (2.5%)". There is none of nothing."""
+    return f" ({percent(share(part, whole))})" if whole else ""
+
+
+def how_far(moved: Fraction, total: Number) -> str:
+    """Words to follow "moved". A total of zero has no percentage."""
+    return f"by {percent(moved)}" if total else "away from zero"
 
 
 def exceeds(measure: Number, limit: float | Decimal | None) -> bool:

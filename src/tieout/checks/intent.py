@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 
-from tieout.checks.grading import Number, exceeds, rounded, share
+from tieout.checks.grading import Number, bracketed, exceeds, how_far, rounded, share
 from tieout.model.facts import Bridge, ColumnFacts, Facts, Group
 from tieout.model.gate_facts import HiddenDamage
 from tieout.model.options import ExpectedChange, ExpectedRowChange, Options
@@ -99,7 +99,7 @@ def _column_bounds(column: ColumnFacts, expected: ExpectedChange, facts: Facts) 
         moved = share(max(whole, own), bridge.before)
         what = f"The total of '{name}' moved" if whole >= own else f"Changed values moved the total of '{name}'"
         for bound, measure in (("max_total_shift", max(whole, own)), ("max_total_shift_pct", moved)):
-            yield from _beyond(expected, bound, measure, f"{what} by {percent(moved)}", name)
+            yield from _beyond(expected, bound, measure, f"{what} {how_far(moved, bridge.before)}", name)
     elif (
         not column.has_total
         and column.changed
@@ -119,7 +119,7 @@ def _row_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
         yield Finding("intent", "review", message, metrics={"bound": "where", "count": outside})
     for verb, rows in (("removed", facts.removed_rows), ("added", facts.added_rows)):
         part = share(rows, facts.rows_before)
-        moved = f"{counted(rows, 'row was', 'rows were')} {verb} ({percent(part)})"
+        moved = f"{counted(rows, 'row was', 'rows were')} {verb}{bracketed(rows, facts.rows_before)}"
         yield from _beyond(expected, f"max_{verb}", rows, moved)
         yield from _beyond(expected, f"max_{verb}_pct", part, moved)
         if (
@@ -144,7 +144,7 @@ def _total_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding
     for column in facts.columns:
         if bridge := column.bridge:
             part = share(shift(bridge) - Fraction(bridge.changed), bridge.before)
-            moved = f"Rows that came or went moved the total of '{column.name}' by {percent(part)}"
+            moved = f"Rows that came or went moved the total of '{column.name}' {how_far(part, bridge.before)}"
             yield from _beyond(expected, "max_total_shift_pct", part, moved, column.name)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tieout.checks import intent
-from tieout.checks.grading import grade, rounded, share
+from tieout.checks.grading import bracketed, grade, rounded, share
 from tieout.model.facts import Copies, Facts, Group
 from tieout.model.options import Options
 from tieout.model.results import Finding, Severity
@@ -23,6 +23,8 @@ def row_count(facts: Facts, options: Options) -> Iterator[Finding]:
         severity, message = "block", f"The table is empty; it had {counted(before, 'row')}"
     elif intent.covers_rows(facts, options):
         severity = "info"
+    if not before:
+        message = f"The table was empty, and has {counted(after, 'row')}"
     yield Finding("row_count", severity, message, metrics={"before": before, "after": after, "pct": rounded(moved)})
 
 
@@ -94,21 +96,23 @@ def changed_rows(facts: Facts, options: Options) -> Iterator[Finding]:
         return
     how = f"; differences are described by '{facts.key[0]}', which is unique" if facts.key else ""
     yield Finding("keys", "info", f"No key was given, so whole rows were compared{how}")
-    only_before, only_after = (rows + facts.changed_rows for rows in (facts.removed_rows, facts.added_rows))
-    if not (count := max(only_before, only_after)):
+    only_before, only_after = facts.removed_rows, facts.added_rows
+    # Unless a unique column tells them apart, a row that went and a row that came may be one row that changed.
+    if not (count := facts.differing_rows if facts.key else max(only_before, only_after)):
         return
     limits, unexpected = options.thresholds, _unexpected_rows(facts, options)
     severity = grade(
         share(unexpected, facts.rows_before), limits.changed_values_review_pct, limits.changed_values_block_pct
     )
-    differing = share(count, facts.rows_before)
+    counts = {"changed": facts.changed_rows} if facts.key else {}
+    counts |= {"only_before": only_before, "only_after": only_after}
     examples = {} if facts.key else {"before": facts.missing.examples, "after": facts.new.examples}
     yield Finding(
         "changed_rows",
         severity,
-        f"{counted(count, 'row differs', 'rows differ')} ({percent(differing)}): "
-        f"{only_before:,} only before, {only_after:,} only after",
-        metrics={"count": count, "pct": rounded(differing), "only_before": only_before, "only_after": only_after}
+        f"{counted(count, 'row differs', 'rows differ')}{bracketed(count, facts.rows_before)}: "
+        + ", ".join(f"{rows:,} {name.replace('_', ' ')}" for name, rows in counts.items()),
+        metrics={"count": count, "pct": rounded(share(count, facts.rows_before)), **counts}
         | {f"examples_{side}": [list(row) for row in found] for side, found in examples.items()},
         detail=tuple(f"only {side}: {shown_key(row)}" for side, found in examples.items() for row in found),
     )

@@ -23,6 +23,7 @@ from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, TEXT, Family, Sid
 
 BEFORE, AFTER = Side
 _SAMPLE_ROWS = 2048
+_CANCELLED = Decimal("0.1")  # a total under this share of the sum of absolute values is no base for a percentage
 _ORDERED = NUMERIC | TEMPORAL | {Family.TIME}
 
 
@@ -35,6 +36,16 @@ class _Movement:
     total: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))  # by Bridge's steps
 
 
+@dataclass
+class _Before:
+    """A column's measures in `before`."""
+
+    nulls: int
+    blanks: int
+    total: Decimal
+    gross: Decimal | None = None  # see ColumnFacts
+
+
 def derive(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
     rows_moved = bool(facts.removed_rows or facts.added_rows)
     pairs = [pair for pair, column in columns.items() if rows_moved or column.changed or column.tolerated]
@@ -44,31 +55,48 @@ def derive(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
         moved = _movements(diff, facts, pairs)
         counted = [pair for pair in pairs if pair.expected or _null_rate_may_alarm(diff, moved[pair].nulls)]
         summed = [pair for pair in pairs if any(moved[pair].total.values())]
-        for pair, (nulls, blanks, total) in _before(diff, counted, summed).items():
+        for pair, before in _before(diff, counted, summed, moved).items():
             if pair in counted:
-                columns[pair].nulls = (nulls, nulls + moved[pair].nulls)
-                columns[pair].blanks = (blanks, blanks + moved[pair].blanks)
+                columns[pair].nulls = (before.nulls, before.nulls + moved[pair].nulls)
+                columns[pair].blanks = (before.blanks, before.blanks + moved[pair].blanks)
             if pair in summed:
-                columns[pair].bridge = _bridge(pair, total, moved[pair].total)
+                columns[pair].bridge = _bridge(pair, before.total, moved[pair].total)
+                columns[pair].gross = before.gross
     _categories(diff, [pair for pair in pairs if pair.rule.type.family is Family.TEXT and not pair.is_key], columns)
 
 
-def _before(diff: Diff, counted: list[Pair], summed: list[Pair]) -> dict[Pair, tuple[int, int, Decimal]]:
+def _before(diff: Diff, counted: list[Pair], summed: list[Pair], moved: dict[Pair, _Movement]) -> dict[Pair, _Before]:
     """The NULLs and blanks of some columns of `before`, and the total of some."""
     diff.engine.stage("Measuring totals")
     wanted, server = list(dict.fromkeys(counted + summed)), diff.plan.inputs[BEFORE].server
-    known = server.totals([pair for pair in wanted if not _counts_blanks(pair)], summed) if server else {}
-    figures = {pair: (each.nulls, each.nulls, each.total or Decimal(0)) for pair, each in known.items()}
+    known = server.totals([pair for pair in wanted if not _counts_blanks(pair)], summed, summed) if server else {}
+    figures = {
+        pair: _Before(each.nulls, each.nulls, each.total or Decimal(0))
+        for pair, each in known.items()
+        if not _may_be_graded_by_gross(diff, each, moved[pair])
+    }
 
     def aggregates(pair: Pair) -> list[str]:
+        size = f"try_cast({pair.value(BEFORE)} as double)"
         return [
             _null_counts(pair, BEFORE) if pair in counted else "[0, 0]",
             _total(diff, pair, BEFORE) if pair in summed else "null",
+            f"sum(if(isfinite({size}), abs({size}), 0))" if pair in summed else "null",
         ]
 
-    for pair, _, ((nulls, blanks), total) in _of_side(diff, BEFORE, [p for p in wanted if p not in known], aggregates):
-        figures[pair] = (nulls or 0, blanks or 0, sums.total(total or ()))
+    rest = [pair for pair in wanted if pair not in figures]
+    for pair, _, ((nulls, blanks), parts, gross) in _of_side(diff, BEFORE, rest, aggregates):
+        total, gross = sums.total(parts or ()), Decimal(f"{gross or 0:.12g}")  # the last digits depend on the order
+        cancels = gross.is_finite() and abs(total) < _CANCELLED * gross
+        figures[pair] = _Before(nulls or 0, blanks or 0, total, gross if cancels else None)
     return figures
+
+
+def _may_be_graded_by_gross(diff: Diff, before: ControlTotals, movement: _Movement) -> bool:
+    """Whether a server's column has negative values, and its total moved enough for it to matter if they cancel."""
+    limits, shift = diff.options.thresholds, sum(map(abs, movement.total.values()))
+    least_pct = Decimal(str(min(limits.sum_shift_review_pct, limits.sum_shift_block_pct)))
+    return (before.minimum or "").startswith("-") and 100 * shift >= least_pct * abs(before.total or 0)
 
 
 def _of_side(

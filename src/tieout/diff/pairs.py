@@ -12,7 +12,7 @@ from enum import IntEnum
 from tieout.engine.sql import case, commas, printed
 from tieout.equality import exports, hashing
 from tieout.equality.rule import Form, Operand, Rule, Terms
-from tieout.equality.rules import rule_for
+from tieout.equality.rules import EMPTY_CELLS, rule_for
 from tieout.equality.shapes import Reading
 from tieout.model.options import ExpectedChange
 from tieout.model.types import NUMERIC, Column, Family, Side, Type
@@ -102,6 +102,11 @@ class Pair:
         """Whether cells differ that are spelt alike, as 1 and "1" do in two JSON files."""
         return self.terms.same_store and all(column.type.family is Family.MIXED for column in self.columns.values())
 
+    def is_empty(self, side: Side) -> str:
+        """Whether a cell is empty text or bytes, which `is_null` takes for NULL against a text file or a sheet."""
+        empty = EMPTY_CELLS.get(self.columns[side].type.family)
+        return f"{self.raw(side)} = {empty}" if empty else "false"
+
     def is_null(self, side: Side) -> str:
         return f"({self.value(side)} is null" + f" and {self.rest(side)} is null" * self.rule.has_rest + ")"
 
@@ -124,8 +129,10 @@ class Pair:
             same = f"if({self.raw(Side.BEFORE)} is distinct from {self.raw(Side.AFTER)}, {State.RESPELT:d}, {same})"
         ways = [(self.rule.same(before, after), same)]
         if self.rule.fold or self.rule.close:
-            near = State.TOLERATED if self.rule.tolerant else State.RESPELT
-            ways.append((self.rule.near(before.value, after.value), f"{near:d}"))
+            near = f"{State.TOLERATED if self.rule.tolerant else State.RESPELT:d}"
+            if self.rule.tolerated:
+                near = f"if({self.rule.tolerated}, {State.TOLERATED:d}, {State.RESPELT:d})"
+            ways.append((self.rule.near(before.value, after.value), near))
         return f"({case(*ways, otherwise=f'{State.CHANGED:d}')})::tinyint"
 
 

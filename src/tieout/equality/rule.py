@@ -59,6 +59,7 @@ class Rule:
     fold: Callable[[str], str] | None = None
     close: Callable[[str, str], str] | None = None
     tolerant: bool = False  # what `fold` and `close` let through is a difference, not a spelling
+    tolerated: str | None = None  # SQL: the same for one row, where that depends on the types of its two cells
     places: int | None = None  # of an exact number held as text
 
     def form(self, side: Side) -> Form:

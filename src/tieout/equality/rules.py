@@ -26,7 +26,7 @@ from tieout.model.types import (
 
 _UUID = "(?i:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})"
 _TEXT_DIGITS = (19, 9)  # assumed of numbers in text that was not measured; only totals depend on it
-_EMPTY = {Family.TEXT: "''", Family.MIXED: "'s'", Family.BINARY: "''::blob"}
+EMPTY_CELLS = {Family.TEXT: "''", Family.MIXED: "'s'", Family.BINARY: "''::blob"}
 # What converts to each kind of rule without going through its text.
 _NATIVE = {
     Family.BOOLEAN: NUMERIC | {Family.BOOLEAN},
@@ -57,7 +57,7 @@ def _against_export(before: Operand, after: Operand, terms: Terms) -> Rule:
     typed, exported = (before, after) if before.export else (after, before)
     if typed.export and typed.export.pairs:  # one without any is an empty field
         return replace(rule, close=lambda *_: f"{typed.sql} = '{{}}' and {exported.sql} is null")
-    empty = _EMPTY.get(typed.type.family)
+    empty = EMPTY_CELLS.get(typed.type.family)
     if empty is None or rule.type != typed.type:
         return rule
     # An export can spell out an empty value, as padding or as \x. Unlike an empty field, that is not NULL.
@@ -80,7 +80,7 @@ def shared_family(before: Family, after: Family) -> Family:
 
 def _empty_as_null(cell: Operand) -> Operand:
     """An empty field equals both NULL and empty text. An untyped source has made its own NULL already."""
-    empty = _EMPTY.get(cell.type.family)
+    empty = EMPTY_CELLS.get(cell.type.family)
     if empty is None or cell.typing is Typing.UNTYPED:
         return cell
     return replace(cell, sql=f"nullif({cell.sql}, {empty})")
@@ -285,17 +285,22 @@ def _mixed(before: Operand, after: Operand, terms: Terms) -> Rule:
         marked = "x" if other.reading.decimal_mark != "," else "xfn"
         return Form(f"if(contains('{marked}', {cell.sql}[1]), chr(1), '') || {cell.sql}[2:]")
 
-    def equal(left: Operand, right: Operand) -> str:
+    equal, tolerated = [], []
+    for (is_left, left), (is_right, right) in product(_kinds(before), _kinds(after)):
         if both_typed and left.type != right.type and not {left.type.family, right.type.family} <= NUMERIC:
-            return "false"  # within one kind of store, "1" and 1 are a change of type
+            continue  # within one kind of store, "1" and 1 are a change of type
         rule = rule_for(left, right, replace(terms, same_store=False))
-        return case(
-            (rule.same(rule.before, rule.after), "true"),
-            otherwise=rule.near(rule.before.value, rule.after.value),
-        )
-
-    ways = [(f"{b} and {a}", equal(left, right)) for (b, left), (a, right) in product(_kinds(before), _kinds(after))]
-    return Rule(MIXED, form(before, after), form(after, before), close=lambda *_: case(*ways, otherwise="false"))
+        kinds, same = f"{is_left} and {is_right}", rule.same(rule.before, rule.after)
+        equal.append((kinds, case((same, "true"), otherwise=rule.near(rule.before.value, rule.after.value))))
+        if rule.tolerant:
+            tolerated.append((kinds, case((same, "false"), otherwise="true")))
+    return Rule(
+        MIXED,
+        form(before, after),
+        form(after, before),
+        close=lambda *_: case(*equal, otherwise="false"),
+        tolerated=case(*tolerated, otherwise="false") if tolerated else None,
+    )
 
 
 def _kinds(cell: Operand) -> list[tuple[str, Operand]]:

@@ -55,7 +55,8 @@ def _explain(
         cause = _cause(pair, chosen[number - 1] if number else None, count, alone=len(counts) == 1, facts=facts)
         # Under a key that is unique, the same keys are the same rows.
         same_as = (count, keys) if whole and diff.plan.key and not facts.repeats.before else None
-        yield cause, changed_rows(diff, [pair, *partners], f"{_claim(chosen)} = {number}", count, same_as)
+        test = f"{_claim(chosen)} = {number}"
+        yield cause, changed_rows(diff, [pair, *partners], test, count, same_as, facts.removed_rows)
 
 
 def _claim(chosen: Sequence[Hypothesis]) -> str:

@@ -47,10 +47,14 @@ def grouped(values: Sequence[Any]) -> dict[Any, frozenset[int]]:
 
 def for_pair(pair: Pair, partners: Sequence[Pair]) -> list[Probe]:
     before, after = (cells.text(pair, side) for side in Side)
+    was_empty, emptied = (f"{pair.is_null(side)} and {pair.is_empty(side)}" for side in Side)
     probes = [
         *(_swap(pair, other) for other in partners),
-        _one_of("became_null", {"became NULL": pair.is_null(AFTER)}),
-        _one_of("null_filled", {"was NULL and is now filled in": pair.is_null(BEFORE)}),
+        _one_of("became_null", {"became empty": emptied, "became NULL": pair.is_null(AFTER)}),
+        _one_of(
+            "null_filled",
+            {"was empty and is now filled in": was_empty, "was NULL and is now filled in": pair.is_null(BEFORE)},
+        ),
     ]
     if pair.tells_types:
         probes.append(_retyped(pair))

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from tieout.diff.differences import Diff
 from tieout.diff.keys import first_keys
-from tieout.diff.pairs import Pair, cells, key_hash, order_by, valued
+from tieout.diff.pairs import Pair, cells, key_hash, order_by, row_hash, valued
 from tieout.engine.sql import commas
+from tieout.equality.rule import Terms
 from tieout.explain.targets import SAMPLE_ROWS, Target, whole_rows
 from tieout.model.causes import Cause
 from tieout.model.facts import Facts
-from tieout.model.types import Side
+from tieout.model.types import Column, Side
 from tieout.model.wording import abridged, counted, listed, shown_key
 
 BEFORE, AFTER = Side
@@ -32,7 +33,7 @@ def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
             rows = f"(from {unmatched} where {'lone' if diff.plan.key else f'k not in (select k from {recounted})'})"
             yield _lone(side, count, diff.suspects.rows[side]), whole_rows(diff, side, rows, count)
         if repeats:
-            yield _recounted(diff, side, recounted, repeats)
+            yield _recounted(diff, facts, side, recounted, repeats)
 
 
 def _identified(diff: Diff, relation: str, side: Side) -> str:
@@ -61,18 +62,19 @@ def _lone(side: Side, rows: int, of: int) -> Cause:
     return Cause(kind, None, rows, f"{subject} {kind}")
 
 
-def _recounted(diff: Diff, side: Side, recounted: str, surplus: int) -> tuple[Cause, Target]:
+def _recounted(diff: Diff, facts: Facts, side: Side, recounted: str, surplus: int) -> tuple[Cause, Target]:
     """Keys that have more copies on this side than on the other. All those copies are the target."""
     rows = f"(from {_identified(diff, diff.odd[side], side)} where k in (select k from {recounted}))"
-    keys, count, *ends = diff.engine.row(
-        f"select count(*), sum(n{side}), min(nb), max(nb), min(na), max(na) from {recounted}"
+    keys, before, after, *ends = diff.engine.row(
+        f"select count(*), sum(nb), sum(na), min(nb), max(nb), min(na), max(na) from {recounted}"
     )
     had, has = _span(*ends[:2]), _span(*ends[2:])
     noun = "key" if diff.plan.key else "row"
-    subject = f"every {noun}" if count == diff.suspects.rows[side] and keys > 1 else counted(keys, noun)
+    count, are_all = before if side is BEFORE else after, (before, after) == (facts.rows_before, facts.rows_after)
+    subject = f"every {noun}" if are_all and keys > 1 else counted(keys, noun)
     verb = "has" if keys == 1 or subject.startswith("every") else "have"
     summary = f"{subject} now {verb} {has} {'copy' if has == '1' else 'copies'} instead of {had}"
-    summary += f"; {_likeness(diff, side, rows, keys, count)}"
+    summary += f"; {_likeness(diff, facts, side, rows, keys, count)}"
     named = _named(diff, side, rows, keys, max(ends))
     cause = Cause("fan_out" if side is AFTER else "lost_copies", None, surplus, summary, named)
     return cause, whole_rows(diff, side, rows, count)
@@ -82,7 +84,7 @@ def _span(least: int, most: int) -> str:
     return f"{least:,}" if least == most else f"{least:,} to {most:,}"
 
 
-def _likeness(diff: Diff, side: Side, rows: str, keys: int, count: int) -> str:
+def _likeness(diff: Diff, facts: Facts, side: Side, rows: str, keys: int, count: int) -> str:
     """Whether the copies of each key are identical, and if not, in which columns they conflict."""
     others = [pair for pair in diff.plan.pairs if not pair.is_key] if diff.plan.key else []
     conflicts, names = 0, list[str]()
@@ -91,23 +93,48 @@ def _likeness(diff: Diff, side: Side, rows: str, keys: int, count: int) -> str:
     if (conflicts, len(names)) != (keys, len(others)):
         conflicts, names = _conflicts(diff, side, rows, others)
     were = "are" if side is AFTER else "were"
+    uncompared = facts.added_columns if side is AFTER else facts.removed_columns
+    unseen = bool(facts.left_out or uncompared)
+    if uncompared and not conflicts and not diff.plan.inputs[side].server:  # a server's rows would all have to travel
+        conflicts, names = _conflicts_in_uncompared(diff, side, rows, uncompared)
+        if conflicts:
+            which = f"the {'added' if side is AFTER else 'removed'} column{'s' * (len(names) > 1)}"
+            whose = "the copies" if conflicts == keys else f"the copies of {conflicts:,}"
+            return f"{whose} {'differ' if side is AFTER else 'differed'} in {which} {abridged(names, _MOST_NAMED)}"
+        unseen = bool(facts.left_out)
+    identical = "identical in the compared columns" if unseen else "identical"
     if not conflicts:
-        return f"the copies {were} identical"
-    some = "" if conflicts == keys else f"identical for {counted(keys - conflicts, 'key')}, and for {conflicts:,} "
+        return f"the copies {were} {identical}"
+    some = "" if conflicts == keys else f"{identical} for {counted(keys - conflicts, 'key')}, and for {conflicts:,} "
     return f"the copies {were} {some}conflicting in {abridged(names, _MOST_NAMED)}"
 
 
-def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair]) -> tuple[int, list[str]]:
+def _conflicts_in_uncompared(diff: Diff, side: Side, rows: str, columns: list[Column]) -> tuple[int, list[str]]:
+    """`_conflicts` for columns that only this side has. It reads the side again, as the differing rows lack them."""
+    key = diff.plan.key or diff.plan.pairs
+    first = max(pair.index for pair in diff.plan.pairs) + 1
+    pairs = [Pair(index, dict.fromkeys(Side, column), Terms()) for index, column in enumerate(columns, first)]
+    copies, _ = diff.engine.store(
+        "uncompared",
+        f"select {key_hash(key, side)} as k, {commas(pair.raw(side) for pair in pairs)}"
+        f" from {valued(diff.plan.inputs[side].rows([*key, *pairs]), key, side)}"
+        f" where k in (select k from {rows})",
+    )
+    return _conflicts(diff, side, copies, pairs, folded=False)
+
+
+def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair], *, folded: bool = True) -> tuple[int, list[str]]:
     """The number of keys whose copies conflict, and the columns in which those of the first do."""
     if not pairs:
         return 0, []
-    whole, rows = key_hash(pairs, side), valued(rows, pairs, side)
+    hash_of = key_hash if folded else row_hash
+    whole, rows = hash_of(pairs, side), valued(rows, pairs, side)
     conflicting, count = diff.engine.store(
         "conflicting", f"select k from {rows} group by k having min({whole}) <> max({whole})"
     )
     if not count:
         return 0, []
-    hashes = [key_hash([pair], side) for pair in pairs]
+    hashes = [hash_of([pair], side) for pair in pairs]
     differs = diff.engine.row(
         f"select bool_or(columns(*)) from (select {commas(f'min({each}) <> max({each})' for each in hashes)}"
         f" from {rows} where k in (from {conflicting} order by k limit {SAMPLE_ROWS}) group by k)"

@@ -38,7 +38,7 @@ class _Fit:
 
 def find(diff: Diff, target: Target) -> Segment | None:
     pairs = [pair for pair in diff.plan.pairs if terms.usable(pair)]
-    if not (pairs and _LEAST_ROWS <= target.count < diff.suspects.rows[target.side]):
+    if not (pairs and _LEAST_ROWS <= target.count < target.population(diff)):
         return None
     return _Search(diff, target, pairs).segment()
 
@@ -59,7 +59,7 @@ def _most_telling(diff: Diff, target: Target, pairs: list[Pair]) -> list[Pair]:
 class _Search:
     def __init__(self, diff: Diff, target: Target, pairs: list[Pair]) -> None:
         self._diff, self._target = diff, target
-        self._total, self._rows = diff.suspects.rows[target.side], target.count
+        self._total, self._rows = target.population(diff), target.count
         self._large = max(diff.suspects.rows.values()) >= LEAST_ROWS_TO_SCREEN
         self._cause = [Part(target.values, target.side)]
         self._columns, pairs = len(pairs), _most_telling(diff, target, pairs)
@@ -103,6 +103,12 @@ class _Search:
         """A segment has few other rows, and leaves out at least half of all the others."""
         return min(self._rows / _LEAST_PURITY, (self._rows + self._total) / 2)
 
+    def _population(self, first: int | None = None) -> list[Part]:
+        """The rows that could have had the cause. With `first`, their counts are lower bounds."""
+        diff, side = self._diff, self._target.side
+        unmatched = Part(lambda pairs: valued(diff.only[side], pairs, side), side, -1)
+        return tally.table(diff, side, first) + [unmatched] * bool(self._target.unmatched)
+
     def _screened(self, conditions: list[Condition]) -> list[Condition]:
         """Those that the first rows of the table do not refute."""
         most, steps = max(_MOST_ROWS_SCREENED, self._total // 20), [2, 8, 32, 128]
@@ -115,7 +121,7 @@ class _Search:
         return conditions
 
     def _not_too_wide(self, conditions: Sequence[Condition], first: int | None = None) -> dict[Condition, int]:
-        found = tally.count(self._diff, conditions, tally.table(self._diff, self._target.side, first))
+        found = tally.count(self._diff, conditions, self._population(first))
         if not found:
             return dict.fromkeys(conditions if first else (), 0)
         return {each: held for each, held in zip(conditions, found[0], strict=True) if held <= self._most_held}
@@ -126,8 +132,7 @@ class _Search:
             conditions = list(narrow)
             found = tally.count(self._diff, conditions, self._cause)
             return list(map(_Fit, conditions, found[0], narrow.values())) if found else []
-        table = tally.table(self._diff, self._target.side)
-        found = tally.count(self._diff, conditions, self._cause, table)
+        found = tally.count(self._diff, conditions, self._cause, self._population())
         return list(map(_Fit, conditions, *found)) if found else []
 
     def _is_good(self, fit: _Fit) -> bool:

@@ -22,12 +22,17 @@ class Target:
     sample: Callable[[Sequence[Pair]], str]  # the same in any order of the rows
     changed: Pair | None = None
     same_as: Hashable = None  # equal for targets that are the same rows
+    unmatched: int = 0  # of a change: the rows of `before` that have no partner
+
+    def population(self, diff: Diff) -> int:
+        """How many rows could have had this cause. Only a matched row can change."""
+        return diff.suspects.rows[self.side] - self.unmatched
 
     def values(self, pairs: Sequence[Pair]) -> str:
         return valued(self.rows(pairs), pairs, self.side)
 
 
-def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_as: Hashable) -> Target:
+def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_as: Hashable, unmatched: int) -> Target:
     """The rows in which the first pair changed and that pass a test, as they were before."""
     changed = valued(f"(from {diff.matched} where {pairs[0].changed})", pairs, *Side)
     stored = commas(pair.raw(BEFORE) for pair in diff.live)
@@ -46,6 +51,7 @@ def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_
         lambda wanted: with_cells(f"(from {rows} order by {order} limit {SAMPLE_ROWS})", wanted),
         pairs[0],
         same_as,
+        unmatched,
     )
 
 

@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from tieout.diff.pairs import Pair
 from tieout.engine.sql import all_of, any_of, commas, literal
 from tieout.explain import cells
+from tieout.model.facts import null_name
 from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
 from tieout.model.wording import shown
 
@@ -35,7 +36,7 @@ class Values:
 
     def __str__(self) -> str:
         if self.values == (None,):
-            return f"{self.pair.name} is NULL"
+            return f"{self.pair.name} is {null_name(*self.pair.columns.values())}"
         words = [_shown(self.pair, value) for value in self.values]
         return f"{self.pair.name} = {words[0]}" if len(words) == 1 else f"{self.pair.name} in ({commas(words)})"
 

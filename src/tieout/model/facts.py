@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from tieout.model.options import ExpectedChange
-from tieout.model.types import Column, Family
+from tieout.model.types import Column, Family, Typing
 
 Cells = tuple[str | None, ...]  # values as the engine prints them
 KeyOrigin = Literal["given", "declared", "inferred"]
@@ -64,10 +64,22 @@ class ColumnFacts:
     blanks: tuple[int, int] | None = None  # NULL or empty text
     has_total: bool = False
     bridge: Bridge | None = None  # where anything moved the total
+    gross: Decimal | None = None  # the sum of absolute values before, where they nearly cancel in the total
     new_values: list[str] = field(default_factory=list)
     gone_values: list[str] = field(default_factory=list)
     control_totals: tuple[ControlTotals, ControlTotals] | None = None
     key: tuple[str, ...] = ()  # of a column of a child table, whose examples have another key than the table's
+
+    @property
+    def null_name(self) -> str:
+        return null_name(self.before, self.after)
+
+
+def null_name(*columns: Column) -> str:
+    """What to call a pair's NULLs. Against a text file or a sheet, a typed side's empty text counts as one."""
+    untyped = [column.typing is Typing.UNTYPED for column in columns]
+    typed = {column.type.family for column, is_untyped in zip(columns, untyped, strict=True) if not is_untyped}
+    return "NULL or empty" if any(untyped) and typed & {Family.TEXT, Family.MIXED, Family.BINARY} else "NULL"
 
 
 @dataclass

@@ -27,7 +27,7 @@ def render(run: RunResult, style: Style) -> str:
         report += row("Verdict", "Table", "Rows", "Why") + "|---|---|--:|---|\n" + "".join(rows) + "\n"
         if unlisted := tables[len(rows) :]:
             left_out.append(f"the overview's last {outline.verdict_tally(unlisted)}")
-        tables = [table for table in tables if table.causes or outline.shown_findings(table, style.show_info)]
+        tables = [table for table in tables if _has_details(table, style)]
     for done, table in enumerate(tables):
         room = MOST_BYTES - _size(report)
         if room < _LEAST_BYTES_OF_TABLE:
@@ -37,6 +37,12 @@ def render(run: RunResult, style: Style) -> str:
     if left_out:
         report += f"> **Left out to fit a comment:** {'; and '.join(left_out)}. The HTML and JSON reports have all.\n\n"
     return report + f"<sub>tieout {tieout.__version__} · checks: {outline.check_tally(*run.tables)}</sub>\n"
+
+
+def _has_details(table: TableResult, style: Style) -> bool:
+    return bool(
+        table.causes or outline.shown_findings(table, style.show_info) or (style.show_info and table.assumptions)
+    )
 
 
 def _size(text: str) -> int:
@@ -102,6 +108,9 @@ def _items(table: TableResult, style: Style, most_lines: int | None) -> Iterator
         yield _item("🧮 **Total**", f"of '{name}'", outline.bridge_lines(bridge))
     if more:
         yield f"- {more}\n"
+    if style.show_info and (assumed := outline.assumptions(table)):
+        title = f"tieout made {counted(len(assumed), 'assumption')}"
+        yield _item(f"{_MARKS['info']} **INFO**", title, _lines(assumed, most_lines))
     if note := outline.held_back(table, style.show_info):
         yield f"- {note}\n"
 

@@ -29,6 +29,7 @@ _METRICS = {"count", "rows", "pct", "before_pct", "after_pct", "only_before", "o
 _METRICS_OF_CHECK = {
     "schema": {"type", "before", "after"},
     "row_count": {"before", "after"},
+    "changed_rows": {"changed"},
     "duplicate_keys": {"before", "after"},
     "history": {"measure", "today", "low", "high", "runs"},
 }

@@ -113,6 +113,17 @@ def summary(table: TableResult) -> list[str]:
     return lines
 
 
+def assumptions(table: TableResult) -> list[str]:
+    """Each choice that tieout made for the user, with its evidence and the option that overrules it."""
+    lines = []
+    for each in table.assumptions:
+        subject = each.subject.replace("_", " ") + (f" of '{each.column}'" if each.column else "")
+        advice = f"; to overrule: {each.option}" if each.option else ""
+        source = f"{each.source}: " if each.source else ""
+        lines.append(f"{source}{subject}: {each.choice} ({'a guess: ' * each.weak}{each.evidence}){advice}")
+    return lines
+
+
 def causes(table: TableResult) -> list[Cause]:
     """The largest first, and last what has no explanation."""
     return sorted(table.causes, key=lambda cause: (cause.kind == "unexplained", -cause.rows))

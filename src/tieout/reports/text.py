@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tieout.model.results import RunResult, TableResult
-from tieout.model.wording import printable
+from tieout.model.wording import counted, printable
 from tieout.reports import Style, outline
 
 _COLOURS = {"pass": "1;32", "info": "2", "review": "1;33", "block": "1;31", "cause": "1;36", "total": "1;36"}
@@ -41,6 +41,8 @@ def _table(table: TableResult, style: Style) -> Iterator[str]:
         yield from item(finding.severity, finding.message, finding.detail, style)
     if note := outline.held_back(table, style.show_info):
         yield INDENT + note
+    if style.show_info and (assumed := outline.assumptions(table)):
+        yield from item("info", f"tieout made {counted(len(assumed), 'assumption')}", assumed, style)
     # Last, so that in a terminal the reasons are still on the screen with the verdict.
     if reasons := list(_reasons(table, style)):
         yield from ("", *reasons)
