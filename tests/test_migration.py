@@ -122,9 +122,9 @@ def test_a_folder_of_exports_against_a_database():
     [
         (["part-0", "part-1"], ["part-1", "part-0"], None, "pass"),
         (["2026-01", "2026-02"], ["2026-02", "2026-01"], None, "pass"),
-        (["east", "west"], ["north", "south"], None, "pass"),
+        (["east", "west"], ["north", "south"], None, "block"),
         (["sales_1", "sales_2"], ["sales_2", "sales_3"], None, "pass"),
-        (["sales_1", "sales_2"], ["sales_2", "sales_1"], "id", "pass"),
+        (["sales_1", "sales_2"], ["sales_2", "sales_1"], "id", "block"),
         (["table1", "table2"], ["table2", "table1"], None, "block"),
         (["buyers", "sellers"], ["sellers", "buyers"], "id", "block"),
     ],

@@ -180,3 +180,70 @@ def test_a_table_format_is_not_taken_for_its_files():
     (root / "_delta_log").mkdir()
     with pytest.raises(TieoutError, match="Delta table"):
         verify(root, root)
+
+
+def by_spark(values, type, *keys, version="3.5.1", zone="UTC", **options):
+    """A file with Spark's footer. The values are stored as they are given."""
+    entries = {"version": version, "timeZone": zone} | dict.fromkeys(keys, "")
+    table = pa.table({"v": pa.array(values, type)})
+    with pq.ParquetWriter(path := fresh(".parquet"), table.schema, store_schema=False, **options) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({f"org.apache.spark.{key}": value for key, value in entries.items()})
+    return path
+
+
+def julian_day(year, month, day):
+    """Days since 1970 of a date in the Julian calendar."""
+    early = month <= 2
+    years, months = year + 4800 - early, month + 12 * early - 3
+    return day + (153 * months + 2) // 5 + 365 * years + years // 4 - 32083 - 2440588
+
+
+@pytest.mark.parametrize("footer", [{"keys": ["legacyDateTime"]}, {"keys": [], "version": "2.4.8"}])
+def test_dates_in_sparks_legacy_calendar_are_read_as_spark_does(footer, any_size):
+    dates = [(1, 1, 1), (1582, 10, 4), *((y, *day) for y in range(100, 1600, 100) for day in ((2, 28), (3, 1)))]
+    days = [*(julian_day(*date) for date in dates), -141427, 0]
+    assert days[0] == -719164
+    legacy = by_spark(days, pa.date32(), *footer["keys"], version=footer.get("version", "3.5.1"))
+    result = verify(legacy, parquet({"v": [dt.date(*date) for date in (*dates, (1582, 10, 15), (1970, 1, 1))]}))
+    assert (result.verdict, [each.subject for each in result.assumptions]) == ("pass", ["calendar"])
+    assert verify(legacy, by_spark(days, pa.date32())).verdict == "block"
+
+
+@pytest.mark.parametrize("key", ["legacyDateTime", "legacyINT96"])
+def test_timestamps_in_the_legacy_calendar_are_exact_only_in_utc(key):
+    def written(day, *keys, zone="UTC"):
+        options = {"use_deprecated_int96_timestamps": key == "legacyINT96", "zone": zone}
+        return by_spark([day * 86_400_000_000], pa.timestamp("us", "UTC"), *keys, **options)
+
+    assert verify(written(-719164, key), written(-719162)).verdict == "pass"
+    assert verify(written(-719164, key), written(-719164)).verdict == "block"
+    assert verify(written(0, key, zone="Europe/Paris"), written(0)).verdict == "pass"
+    result = verify(written(-30000, key, zone="Europe/Paris"), written(-30000))
+    assert (result.verdict, "legacy calendar" in finding(result, "coverage").message) == ("review", True)
+
+
+@pytest.mark.parametrize(("day", "verdict"), [(-719164, "review"), (-200000, "review"), (0, "pass")])
+def test_old_dates_within_a_nested_value_are_in_doubt(day, verdict):
+    type = pa.list_(pa.date32())
+    assert verify(by_spark([[day]], type, "legacyDateTime"), by_spark([[day]], type)).verdict == verdict
+
+
+def test_each_file_of_a_folder_has_its_own_calendar():
+    (root := fresh("")).mkdir()
+    by_spark([-719164], pa.date32(), "legacyDateTime").rename(root / "part-0.parquet")
+    by_spark([-719162], pa.date32()).rename(root / "part-1.parquet")
+    assert verify(root, text_file("v\n0001-01-01\n0001-01-01\n")).verdict == "pass"
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("dictionary", [False, True])
+def test_a_page_that_does_not_fit_its_checksum_is_an_error(version, dictionary):
+    columns = {"text": ["x" * 1000] * 3000, "flag": [True, None, False] * 1000, "v": range(10**9, 10**9 + 3000)}
+    options = {"data_page_version": version, "use_dictionary": dictionary, "data_page_size": 500, "compression": "none"}
+    path, plain = parquet(columns, write_page_checksum=True, row_group_size=2000, **options), parquet(columns)
+    assert verify(path, plain).verdict == "pass"
+    stored, value = Path(path).read_bytes(), (10**9 + 2500).to_bytes(8, "little")
+    Path(path).write_bytes(stored.replace(value, bytes(8)))
+    with pytest.raises(TieoutError, match="a page of 'v' does not fit its checksum"):
+        verify(path, path)

@@ -114,3 +114,35 @@ def test_the_second_reading_keeps_a_sources_own_filter(server, meanwhile):
     live = {"url": url, "table": table, "where": "deleted = 0"}
     result = tieout.verify(before, live, key="id", ignore="deleted", recheck=30)
     assert (result.verdict, result.stats["missing_keys"]) == ("block", 1)
+
+
+OPEN = "st = 'open'"
+
+
+def filtered(source, way):
+    path = source.split(":")[1]
+    own = {"own": {"table": "t", "where": OPEN}, "query": {"query": f"select * from t where {OPEN}"}}
+    return {"sqlite": path, **own.get(way, {"table": "t"})}
+
+
+@pytest.mark.parametrize("way", ["option", "own", "query"])
+@pytest.mark.parametrize("second_row", [[], [(2, "open", 5)]], ids=["unique", "repeated"])
+def test_a_row_that_left_the_filter_has_not_caught_up(meanwhile, way, second_row):
+    sides = [sqlite("id, st, v", (1, "open", 1), (2, "open", v), *second_row) for v in (100, 999)]
+    meanwhile += [change(side, "update t set st = 'closed' where v > 5") for side in sides]
+    where = OPEN if way == "option" else None
+    result = tieout.verify(*(filtered(side, way) for side in sides), key="id", where=where, recheck=30)
+    assert (result.verdict, result.stats["changed_rows"]) == ("block", 1)
+
+
+@pytest.mark.parametrize(("step", "verdict"), [("set st = 'closed'", "pass"), ("set st = 'closed', v = 0", "block")])
+def test_a_row_that_leaves_the_filter_late_is_lag_if_it_is_equal(server, meanwhile, step, verdict):
+    columns = "id int primary key, st varchar(9), v int"
+    before, after = (server.table(columns, "1, 'open', 1", f"2, '{st}', 2") for st in ("closed", "open"))
+    meanwhile.append(lambda: server.run(f"update {after.rpartition(':')[2]} {step} where id = 2"))
+    assert tieout.verify(before, after, where=OPEN, recheck=30).verdict == verdict
+
+
+def test_a_difference_in_the_filters_column_is_no_lag_though_that_is_ignored(meanwhile):
+    before, after = (sqlite("id, st", (1, "open"), (2, st)) for st in ("open", "closed"))
+    assert tieout.verify(before, after, key="id", ignore="st", where=OPEN, recheck=30).stats["missing_keys"] == 1

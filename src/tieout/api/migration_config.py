@@ -40,6 +40,13 @@ def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
     left_out = [*found.new, *found.unread] if found else []
     notes = "".join(f"# Not compared, as it has no partner: {printable(name)}\n" for name in left_out)
     if found:
+        objects = {
+            name: kind
+            for _, side in found.sides
+            for name, kind in side.other_objects.items()
+            if name not in side.tables
+        }
+        notes += "".join(f"# Not compared: the {kind} {printable(name)}\n" for name, kind in objects.items())
         notes += "".join(f"# {printable(label)}: {migration.PARTLY_LISTED}\n" for label in found.partly_listed)
     text = yaml.safe_dump({"tables": tables}, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000)
     return _HEAD + notes + text, list(variables.values())

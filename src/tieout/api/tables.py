@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any
 
 from tieout import checks
-from tieout.api import judging
+from tieout.api import choices, judging, same_table
 from tieout.api.job import Job
-from tieout.checks import source_checks
+from tieout.checks import coverage, source_checks
 from tieout.diff import recheck
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, Progress, confinement
@@ -72,4 +72,10 @@ def check(job: Job, engine: Engine) -> TableResult:
 def _compared(before: Spec, job: Job, engine: Engine, result: TableResult) -> judging.Judged:
     own = next((module for kind, module in _OWN_WAYS.items() if kind in (before.kind, job.after.kind)), None)
     way: _Way = import_module(own).judge_sides if own else judging.judge_sides
-    return way(before, job, engine, result)
+    diff, found = way(before, job, engine, result)
+    found += same_table.findings(before, job.after, job.options, engine)
+    assumed = [*choices.of_key(result.facts, job.options), *choices.of_names(result.facts)] if result.facts else []
+    if not any(finding.fails for finding in found):  # it can take a second comparison, so only where it decides
+        assumed += choices.of_folders(before, job.after, job.options, engine)
+    result.assumptions = assumptions.among([*result.assumptions, *assumed])
+    return diff, [*found, *coverage.noted(list(assumed))]

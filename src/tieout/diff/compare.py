@@ -18,6 +18,10 @@ from tieout.sources.table import Retyped, Spec
 
 
 def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff:
+    if before.kind == after.kind == "frame":
+        from tieout.sources import frames  # it loads Arrow
+
+        before, after = frames.with_shared_index(before, after)
     specs = dict(zip(Side, (before, after), strict=True))
     tables = dict(zip(Side, twins.open_both(before, after, engine), strict=True))
     while True:

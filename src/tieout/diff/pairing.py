@@ -78,10 +78,27 @@ class _Slots:
                 raise unknown("column", name, lacking.names, place=f"{lacking.label}, named in {option}")
         return list(dict.fromkeys(slots))
 
+    def can_compare(self, slot: _Slot) -> bool:
+        sides = zip((slot.before, slot.after), (self._inputs[BEFORE], self._inputs[AFTER]), strict=True)
+        return all(name is not None and name not in input.table.unreadable for name, input in sides)
+
+    def primary_key(self) -> list[_Slot]:
+        """The key that a side declares, if both sides have its columns. `cols` and `ignore` do not take it away."""
+        for side, input in self._inputs.items():
+            by_name = {
+                slot.before if side is BEFORE else slot.after: slot for slot in filter(self.can_compare, self.all)
+            }
+            if input.table.primary_key and by_name.keys() >= set(input.table.primary_key):
+                return [by_name[name] for name in input.table.primary_key]
+        return []
+
 
 def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     if not any(input.column_count for input in inputs.values()):  # two JSON files without records
         inputs[BEFORE].supply_absent(inputs[AFTER], [*options.key, *options.cols] or ["value"])
+    if not options.map:
+        inputs[BEFORE].borrow_names(inputs[AFTER])
+        inputs[AFTER].borrow_names(inputs[BEFORE])
     options = _applicable(options, inputs)
     mapped = _mapped(inputs, options)
     partners = _partners(inputs, mapped)
@@ -89,7 +106,8 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     inputs[AFTER].pair_with(inputs[BEFORE], partners)
     slots = _Slots(inputs, partners)
     lacks_key = "key" in options.optional and not slots.on_both_sides(options.key)
-    key = [] if lacks_key else slots.paired(options.key, "the key")
+    given_key = [] if lacks_key else slots.paired(options.key, "the key")
+    key = given_key or slots.primary_key()
     ignored = {slots.find(name, "ignore") for name in options.ignore}
     chosen = set(slots.paired(options.cols, "cols")) or set(slots.all)
     wanted = (chosen - ignored) | set(key)
@@ -103,7 +121,7 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
             result.removed.append(inputs[BEFORE].column(slot.before or ""))
         elif slot.before is None:
             result.added.append(inputs[AFTER].column(slot.after))
-        elif not (slot.before in inputs[BEFORE].table.unreadable or slot.after in inputs[AFTER].table.unreadable):
+        elif slots.can_compare(slot):
             columns = {BEFORE: inputs[BEFORE].column(slot.before), AFTER: inputs[AFTER].column(slot.after)}
             pairs[slot] = Pair(len(pairs), columns, _terms(columns, options, result), mapped=slot.before in mapped)
     if not pairs or not pairs.keys() >= set(key):
@@ -112,9 +130,7 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
 
     _apply_column_options(pairs, slots, options)
     if key:
-        result.use_key([pairs[slot] for slot in key], "given")
-    elif declared := _declared_key(result):
-        result.use_key(declared, "declared")
+        result.use_key([pairs[slot] for slot in key], "given" if given_key else "declared")
     return result
 
 
@@ -130,6 +146,7 @@ def _applicable(options: Options, inputs: dict[Side, Input]) -> Options:
         "ignore": tuple(filter(has, options.ignore)),
         "map": {old: new for old, new in options.map.items() if has(old, BEFORE) and has(new, AFTER)},
         "types": {name: family for name, family in options.types.items() if has(name)},
+        "tolerances": {name: tolerance for name, tolerance in options.tolerances.items() if has(name)},
     }
     return replace(options, **{option: value for option, value in narrowed.items() if option in options.optional})
 
@@ -160,6 +177,8 @@ def _terms(columns: dict[Side, Column], options: Options, plan: Plan) -> Terms:
 def _apply_column_options(pairs: dict[_Slot, Pair], slots: _Slots, options: Options) -> None:
     for name, family in options.types.items():
         if pair := pairs.get(slots.find(name, "type")):
+            if pair.terms.read_as not in (None, family):
+                raise TieoutError(f"'{name}' is given two types")
             pair.terms = replace(pair.terms, read_as=family)
             pair.choose_rule()
     for name, tolerance in options.tolerances.items():
@@ -176,18 +195,11 @@ def _apply_column_options(pairs: dict[_Slot, Pair], slots: _Slots, options: Opti
             raise TieoutError(f"a change of '{expected.column}' is required, but that column is not compared")
 
 
-def _declared_key(plan: Plan) -> list[Pair]:
-    for side, input in plan.inputs.items():
-        by_name = {pair.columns[side].name: pair for pair in plan.pairs}
-        if input.table.primary_key and by_name.keys() >= set(input.table.primary_key):
-            return [by_name[name] for name in input.table.primary_key]
-    return []
-
-
 def _nothing_to_compare(inputs: dict[Side, Input], plan: Plan) -> TieoutError:
     if not (plan.removed and plan.added):
         return TieoutError("no column is left to compare, or the key is one that cannot be compared")
     return TieoutError(
-        "the two sides have no column in common; pair columns with --map, or see to --header-row and --delimiter",
+        "the two sides have no column in common;"
+        " pair columns with --map, or see to --no-header, --header-row and --delimiter",
         detail="; ".join(f"{input.label} has {commas(input.names[:10])}" for input in inputs.values()),
     )

@@ -1,6 +1,8 @@
 """Reading the keys that differ a second time, to tell a replica's lag from loss."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from tieout.diff import key_lists
@@ -44,12 +46,11 @@ def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
     first, _ = engine.store("first", _differing(diff))
     if not (count := engine.value(f"select count(distinct k) from {first}")):
         return
-    options = _second_options(diff, first)
     until = time.monotonic() + seconds
     engine.stage(f"Waiting to recheck {counted(count, 'key')}", lambda: 1 - (until - time.monotonic()) / (seconds or 1))
     time.sleep(seconds)
     engine.stage(f"Rechecking {counted(count, 'key')}")
-    still = _still_differing(diff, before, after, options)
+    still = _still_differing(diff, first, before, after)
     lagging, late = engine.store("lagging", f"select k from {first} group by k having not bool_or(key in ({still}))")
     if late:
         _leave_out(diff, lagging)
@@ -58,21 +59,27 @@ def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
 
 
 def _differing(diff: Diff) -> str:
-    """Each differing key: its k, and as `key` and `lead` how a side that has it spells it and its first column."""
+    """SQL for each differing key on each side that has it: its hash k, its text, its first column and its row count."""
     changed = f"select k from {diff.matched} where {any_of(pair.changed for pair in diff.live)}"
     unmatched = " union all ".join(f"select k from {diff.only[side]}" for side in Side)
     key = diff.plan.key
     return " union ".join(
-        f"select k, to_json({cells(key, side)})::varchar as key, {key[0].printed(side)} as lead"
-        f" from {diff.suspect_rows(side)} where k in ({changed} union all {unmatched})"
+        f"select k, {_key_text(diff, side)} as key, {key[0].printed(side)} as lead, count(*) as copies"
+        f" from {diff.suspect_rows(side)} where k in ({changed} union all {unmatched}) group by all"
         for side in Side
     )
 
 
-def _second_options(diff: Diff, first: str) -> Options:
-    """Where the key's first column allows, a filter that lets a server go straight to the rows."""
+def _key_text(diff: Diff, side: Side) -> str:
+    return f"to_json({cells(diff.plan.key, side)})::varchar"
+
+
+def _second_options(diff: Diff, first: str, where: str | None) -> Options:
+    """Options for reading again. If the key's first column allows, a filter lets a server go straight to the rows."""
     key = tuple(pair.name for pair in diff.plan.key)
-    options = replace(diff.options, key=key, control_totals=False, checksums=False, rows_out=None, keep_rows=False)
+    options = replace(
+        diff.options, key=key, where=where, control_totals=False, checksums=False, rows_out=None, keep_rows=False
+    )
     lead = diff.plan.key[0]
     family = lead.rule.type.family
     plain = all(column.type.family is family for column in lead.columns.values()) and not lead.rule.fold
@@ -86,20 +93,72 @@ def _second_options(diff: Diff, first: str) -> Options:
     return replace(options, where=f"({options.where}\n) and {among}" if options.where else among)
 
 
-def _still_differing(diff: Diff, before: Spec, after: Spec, options: Options) -> str:
-    """A query for the keys that differ now. It takes new connections, as the open ones see the old snapshot."""
+def _still_differing(diff: Diff, first: str, before: Spec, after: Spec) -> str:
+    """SQL for the text of the keys that have not caught up.
+
+    A row that has left the filter on both sides no longer shows as a difference, whatever it holds. So a key that
+    has lost a row has caught up only if the sides also agree on it without the filter.
+    """
+    specs, where = [before, after], diff.options.where
+    both_filter = all(spec.where or spec.settings.get("query") for spec in specs)
+    with _read_again(diff, specs, _second_options(diff, first, where)) as second:
+        differing = _differing_keys(second, diff)
+        if not (where or both_filter):  # one side is whole, so a row that is gone from it was deleted
+            return differing
+        copies = _copies_now(second, diff, first)
+    shrunk, count = diff.engine.store(
+        "shrunk",
+        f"""
+        select key from {first} where k in (
+            select k from {first} as earlier left join ({copies}) as later using (key)
+            group by k
+            having max(earlier.copies) > coalesce(max(later.copies), 0) and not bool_or(key in ({differing}))
+        )
+        """,
+    )
+    if not count or all(spec.settings.get("query") for spec in specs):  # a query's filter cannot be taken off
+        return f"{differing} union all from {shrunk}"
+    unfiltered = [replace(spec, where=None) for spec in specs] if both_filter else specs
+    with _read_again(diff, unfiltered, _second_options(diff, first, None)) as whole:
+        return f"{differing} union all from {shrunk} where key in ({_differing_keys(whole, diff)})"
+
+
+@contextmanager
+def _read_again(diff: Diff, specs: list[Spec], options: Options) -> Iterator[Diff]:
+    """Another comparison, on new connections: the open ones still see the first snapshot."""
     with Engine(options.memory) as engine:
         engine.show_sql = options.show_sql
-        for spec in (before, after):
+        for spec in specs:
             registry.kind(spec.kind).limit_lock_waits(spec, engine, LOCK_SECONDS)
-        second = compare(before, after, options, engine)
+        second = compare(specs[0], specs[1], options, engine)
         if not _spell_keys_alike(diff, second):
             raise TieoutError("the columns, or the key's type, changed while waiting to recheck; run again")
-        if second.suspects.none:
-            return "select '' limit 0"
-        found = diff.engine.scratch(".parquet")
-        engine.run(f"copy (select key from ({_differing(second)})) to {literal(str(found))}")
-    return f"from {parquet(found)}"
+        yield second
+
+
+def _differing_keys(second: Diff, diff: Diff) -> str:
+    """SQL, for the first comparison's engine, for the text of the keys that differ in the second."""
+    if second.suspects.none:
+        return "select '' where false"
+    return _handed_over(f"select key from ({_differing(second)})", second.engine, diff.engine)
+
+
+def _copies_now(second: Diff, diff: Diff, first: str) -> str:
+    """SQL, for the first comparison's engine, for the number of rows that each of its differing keys has now."""
+    wanted = _handed_over(f"select key from {first}", diff.engine, second.engine)
+    counts = (
+        f"select {_key_text(second, side)} as key, count(*) as copies from {second.all_rows(side, second.plan.key)}"
+        f" where key in ({wanted}) group by key"
+        for side in Side
+    )
+    return _handed_over(" union all ".join(counts), second.engine, diff.engine)
+
+
+def _handed_over(query: str, giver: Engine, taker: Engine) -> str:
+    """Run a query in one engine, and give SQL for its rows in the other."""
+    file = taker.scratch(".parquet")
+    giver.run(f"copy ({query}) to {literal(str(file))}")
+    return f"from {parquet(file)}"
 
 
 def _spell_keys_alike(first: Diff, second: Diff) -> bool:

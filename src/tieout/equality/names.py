@@ -5,13 +5,22 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+# A hyphen separates only where it joins two words, and a dot unless it starts a number. Elsewhere they have a meaning.
+_SEPARATORS = re.compile(r"(?:[\s_]|(?<=[^\W_])-(?=[^\W_])|(?<=[^\W_])\.|\.(?!\d))+")
+
 
 def _caseless(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 def _bare(name: str) -> str:
-    return re.sub(r"[\s_.\-]", "", _caseless(name))
+    """A name without the separators between its words: `Order Total`, `order-total` and `orderTotal` become one.
+
+    Signs and all other symbols stay, so `-amount` is not `amount`. So does the gap between digits: `1.5` is not `15`.
+    """
+    name = _caseless(name)
+    spaced = _SEPARATORS.sub(" ", name).strip()
+    return re.sub(r"(?<!\d) | (?!\d)", "", spaced) or name
 
 
 _LEVELS: tuple[Callable[[str], str], ...] = (str, _caseless, _bare)

@@ -16,6 +16,9 @@ from tieout.sources.table import Spec
 class Catalog:
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)  # each in its mapping form
     other_files: dict[str, Path] = field(default_factory=dict)  # of no kind that is read
+    markers: list[Path] = field(default_factory=list)  # files that are known to hold no rows
+    # What each object is that is no plain table, such as "view". Those that hold rows are among the tables too.
+    other_objects: dict[str, str] = field(default_factory=dict)
 
 
 def is_folder(spec: Spec) -> bool:
@@ -42,7 +45,9 @@ def table_names(spec: Spec, engine: Engine) -> list[str]:
 
 def read(spec: Spec, engine: Engine) -> Catalog:
     with sources.reading(spec, engine):
-        return _of_folder(spec, engine) if is_folder(spec) else Catalog(_listed(spec, engine))
+        if is_folder(spec):
+            return _of_folder(spec, engine)
+        return Catalog(_listed(spec, engine), other_objects=dict(registry.kind(spec.kind).other_objects(spec, engine)))
 
 
 def _listed(spec: Spec, engine: Engine) -> dict[str, dict[str, Any]]:
@@ -52,7 +57,7 @@ def _listed(spec: Spec, engine: Engine) -> dict[str, dict[str, Any]]:
 
 def _of_folder(folder: Spec, engine: Engine) -> Catalog:
     found = Catalog()
-    for name, path in folders.members(folder.path):
+    for name, path in folders.members(folder.path, passed=found.markers):
         within = path.relative_to(folder.path)
         own = {**folder.written, "path": str(Path(folder.target) / within)}
         if path.is_dir():
@@ -62,7 +67,8 @@ def _of_folder(folder: Spec, engine: Engine) -> Catalog:
         elif not holds_tables(spec := sources.parse(own, Spelling(), folder.base_dir)):
             found.tables[name] = own
         else:
-            inner = read(spec, engine).tables
-            alone = is_workbook(spec) and len(inner) == 1
-            found.tables |= {name if alone else f"{name}:{part}": source for part, source in inner.items()}
+            inner = read(spec, engine)
+            alone = is_workbook(spec) and len(inner.tables) == 1
+            found.tables |= {name if alone else f"{name}:{part}": source for part, source in inner.tables.items()}
+            found.other_objects |= {f"{name}:{part}": kind for part, kind in inner.other_objects.items()}
     return found

@@ -7,58 +7,94 @@ from pathlib import Path
 
 from tieout.engine import Engine
 from tieout.engine.sql import file_literal
-from tieout.sources import registry
+from tieout.sources import markers
 from tieout.sources.parquet import listing
 
-# As Spark, DuckDB, Dask, Hive and warehouses name the files of one table, and partitions by value or by date.
-_PART = re.compile(r"(?i)(?:part|chunk)[-_.]?[0-9].*|data[-_][0-9][-_0-9]*|.*=.*|[0-9][-_0-9]*|[-_0-9a-f]{16,}")
+# What makes a part's name unique: a UUID, a long hexadecimal id, or the query id of Trino or Athena.
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d{8}_\d{6}_\d{5}_[0-9a-z]{5}")
+# The only words in the names that Spark, Hive, DuckDB, Dask and warehouses give to parts.
+_PART_WORDS = {"part", "chunk", "data", "bucket", "copy", "tid", "c", "m", "r", "gz", "gzip", "lz", "brotli", "snappy"}
+_SHARD_NUMBER = re.compile(r"(?<!\d)0{4}|part[-_.]?0")  # as in orders-000000000001, which no person would write
 
 
 def entries(folder: Path) -> list[Path]:
-    """Names that start with a dot or ~$, and markers such as _SUCCESS, are programs' bookkeeping."""
-    return sorted(
-        entry
-        for entry in folder.iterdir()
-        if not entry.name.startswith((".", "~$")) and not (entry.name[0] == "_" and _is_marker(entry))
-    )
-
-
-def _is_marker(entry: Path) -> bool:
-    return entry.is_file() and not registry.knows_suffix(entry.name)
+    return sorted(entry for entry in folder.iterdir() if not markers.is_marker(entry))
 
 
 def stem(entry: Path) -> str:
-    return entry.name if entry.is_dir() else re.sub(r"(?i)(?:\.snappy|\.zstd)?\.\w+(?:\.gz|\.zst)?$", "", entry.name)
+    if entry.is_dir():
+        return entry.name
+    return re.sub(r"(?i)(?:\.snappy|\.zstd)?\.\w+(?:\.gz|\.zst)?$", "", entry.name) or entry.name
 
 
 def has_parts(folder: Path) -> bool:
-    """Whether its names show it to be one Parquet table."""
-    found = [entry for entry in entries(folder) if _holds_parquet(entry)]
-    return bool(found) and all(_PART.fullmatch(stem(entry)) or entry.name[0] == "_" for entry in found)
+    """Whether the names in a folder show it to be one Parquet table: they tell its files apart by numbers alone."""
+    if markers.table_format(folder):  # one table, which the reader refuses
+        return True
+    found = [entry for entry in entries(folder) if not listing.is_hidden(entry.name) and _holds_parquet(entry)]
+    others = [entry for entry in found if not (entry.is_dir() and "=" in entry.name)]  # than partition folders
+    if not others:
+        return bool(found)
+    files = [file for entry in others for file in listing.below(entry) if _is_part_candidate(file, folder)]
+    paths = [_without_ids(file.parent.relative_to(folder) / stem(file)) for file in files]
+    if all(_words(path) <= _PART_WORDS and re.search(r"\d", path) for path in paths):
+        return bool(paths)
+    # Other words are a prefix, if all files have the same and a writer has numbered them: orders-00001, or 2026/orders.
+    numbered = all(_SHARD_NUMBER.search(path) for path in paths) or not any(_words(entry.name) for entry in others)
+    return numbered and len({re.sub(r"\d+", "", path) for path in paths}) == 1
+
+
+def _is_part_candidate(file: Path, folder: Path) -> bool:
+    return not any(map(listing.is_hidden, file.relative_to(folder).parts)) and listing.is_parquet(file)
+
+
+def _without_ids(path: Path) -> str:
+    """A path in lower case, with zeros for its ids, and without its partition folders, whose values become columns."""
+    folders = [name for name in path.parent.parts if "=" not in name]
+    return _ID.sub("00000", "/".join([*folders, path.name]).casefold())
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name))
+
+
+def holds_only_parquet(folder: Path) -> bool:
+    found = entries(folder)
+    return bool(found) and all(map(_holds_parquet, found))
 
 
 def are_one_table_each(before: Path, after: Path, engine: Engine, *, keyed: bool) -> bool:
+    """Whether two folders' files are plainly parts, between which rows may move. Otherwise each file is a table."""
     if has_parts(before) or has_parts(after):
         return True
-    listed = [entries(before), entries(after)]
-    if not all(found and all(map(_holds_parquet, found)) for found in listed):
+    if not (holds_only_parquet(before) and holds_only_parquet(after)):
         return False
-    old, new = ({stem(entry).casefold() for entry in found} for found in listed)
-    # Numbered files under the same names may as well be tables, whose rows must not pass for each other's.
-    numbered = len({re.sub("[0-9]+", "", name) for name in old | new}) == 1 and (keyed or old != new)
-    return not old & new or (numbered and len({_columns(entry, engine) for entry in listed[0][:5]}) == 1)
+    old, new = entries(before), entries(after)
+    if any(entry.is_dir() and not has_parts(entry) for entry in (*old, *new)):
+        return False
+    old_names, new_names = ({stem(entry).casefold() for entry in side} for side in (old, new))
+    if len(old) == len(new) == 1:
+        return keyed or old_names != new_names
+    if old_names == new_names:
+        return False
+    # One name with other numbers, as in sales_1 and sales_2 against sales_1 to sales_3: the rows were split anew.
+    around_number = {tuple(re.split(r"\d+", name)) for name in old_names | new_names}
+    renumbered = len(around_number) == 1 and len(around_number.pop()) == 2
+    return renumbered and len({_columns(entry, engine) for entry in old[:5]}) == 1
 
 
-def members(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, Path]]:
-    """Each file, and each folder that is one table, by its name below the folder."""
+def members(folder: Path, above: tuple[Path, ...] = (), passed: list[Path] | None = None) -> Iterator[tuple[str, Path]]:
+    """Each file, and each folder that is one table, by its name below the folder. Markers are added to `passed`."""
     found = entries(folder)
-    stems = Counter(map(stem, found))
+    if passed is not None:
+        passed += set(folder.iterdir()) - set(found)
+    uses = Counter(name for entry in found for name in {stem(entry), entry.name})
     for entry in found:
-        name = stem(entry) if stems[stem(entry)] == 1 else entry.name
+        name = stem(entry) if uses[stem(entry)] == 1 else entry.name
         if not entry.is_dir() or has_parts(entry):
             yield name, entry
         elif (real := entry.resolve()) not in above:
-            yield from ((f"{name}/{inner}", path) for inner, path in members(entry, (*above, real)))
+            yield from ((f"{name}/{inner}", path) for inner, path in members(entry, (*above, real), passed))
 
 
 def _holds_parquet(entry: Path) -> bool:

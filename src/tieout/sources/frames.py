@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import duckdb
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from tieout.engine import Engine, failure
 from tieout.engine.sql import commas
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import Typing
@@ -17,6 +19,7 @@ from tieout.sources import arrow, cells, objects
 from tieout.sources.table import Spec, Table, stored, typed_table
 
 READ_ONCE = True
+_SHARED_INDEX = "shared_index"  # a setting that only `with_shared_index` gives
 _LOST_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|BIGNUM|BIT|JSON|UUID|TIME WITH TIME ZONE)(?=[,)\[]|$)")
 
 
@@ -30,7 +33,7 @@ def label(frame: Any, settings: Mapping[str, Any]) -> str:
 
 def open_table(spec: Spec, engine: Engine) -> Table:
     frame = spec.target
-    libraries = [each.__module__.partition(".")[0] for each in type(frame).__mro__]
+    libraries = _libraries(frame)
     if "pyspark" in libraries and hasattr(type(frame), "sparkSession"):
         from tieout.sources.databases.backends import spark
 
@@ -38,8 +41,8 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     try:
         if isinstance(frame, duckdb.DuckDBPyRelation):
             return _of_relation(frame, engine)
-        if "pandas" in libraries and hasattr(frame, "iloc"):
-            return _of_pandas(frame.to_frame() if frame.ndim == 1 else frame, spec.label, engine)
+        if _is_pandas(frame):
+            return _of_pandas(frame.to_frame() if frame.ndim == 1 else frame, spec, engine)
         if "polars" in libraries and hasattr(frame, "head"):
             return _of_polars(frame, spec.label, engine)
         if libraries[0] == "pyarrow" and hasattr(frame, "to_table"):  # a data set
@@ -74,15 +77,73 @@ def _of_polars(frame: Any, label: str, engine: Engine) -> Table:
     return _of_columns(frame.columns, columns, "polars", label, engine)
 
 
-def _of_pandas(frame: Any, label: str, engine: Engine) -> Table:
-    """NaN is pandas' NULL. The index is data unless it is nameless and counts, as it does after a filter."""
-    counts = frame.index.names == [None] and (frame.index.dtype.kind in "iu" or not len(frame))
-    if not counts:
+def _libraries(frame: Any) -> list[str]:
+    return [each.__module__.partition(".")[0] for each in type(frame).__mro__]
+
+
+def _is_pandas(frame: Any) -> bool:
+    libraries = _libraries(frame)
+    return "pandas" in libraries and "pyspark" not in libraries and hasattr(frame, "iloc")
+
+
+def with_shared_index(before: Spec, after: Spec) -> tuple[Spec, Spec]:
+    """Two frames, marked to be matched by their nameless pandas indexes of integers if those hold the same labels.
+
+    Such an index may hold ids, or only the row numbers that a filter or a sort has left behind. Row numbers differ
+    between two frames that were made in different ways, or run from 0 without a gap.
+    """
+    if not all(_is_pandas(spec.target) and _has_integer_labels(spec.target) for spec in (before, after)):
+        return before, after
+    old, new = (spec.target.index.unique() for spec in (before, after))
+    if _are_row_numbers(old) or _are_row_numbers(new):
+        return before, after
+    shared, most = int(old.isin(new).sum()), max(len(old), len(new))
+    # Two filters that keep under a tenth of the rows do not keep mostly the same row numbers by chance.
+    beyond_chance = shared > most / 2 and most < int(max(old.max(), new.max())) / 10
+    if shared < most and not beyond_chance:
+        return before, after
+    return replace(before, settings={_SHARED_INDEX: True}), replace(after, settings={_SHARED_INDEX: True})
+
+
+def _has_integer_labels(frame: Any) -> bool:
+    return bool(frame.index.names == [None] and (frame.index.dtype.kind in "iu" or not len(frame)))
+
+
+def _are_row_numbers(labels: Any) -> bool:
+    """Whether these distinct labels are 0 to n-1, in any order."""
+    labels = labels.dropna()
+    return not len(labels) or bool(labels.min() == 0 and labels.max() == len(labels) - 1)
+
+
+def _of_pandas(frame: Any, spec: Spec, engine: Engine) -> Table:
+    """NaN is pandas' NULL. The index is data, unless it is nameless, of integers, and not shared by the other side."""
+    shared = _SHARED_INDEX in spec.settings
+    if shared or not _has_integer_labels(frame):
         frame = frame.reset_index(allow_duplicates=True)
     columns = [objects.of_series(frame.iloc[:, position]) for position in range(frame.shape[1])]
-    table = _of_columns(list(map(str, frame.columns)), columns, "pandas", label, engine)
-    if len(frame) and not frame.index.equals(sys.modules["pandas"].RangeIndex(len(frame))):
-        table.notes.append(Note(f"{label}: its nameless index of integers is not data; name it to compare it"))
+    table = _of_columns(list(map(str, frame.columns)), columns, "pandas", spec.label, engine)
+    if shared:
+        table.primary_key = (table.columns[0].name,)
+        table.notes.append(
+            Assumption(
+                message="Rows were matched by the frames' index; if it only numbers them, use reset_index(drop=True)",
+                subject="key",
+                choice="the index is data",
+                evidence="both frames have these labels, which are not 0 to n-1",
+                option="reset_index(drop=True)",
+            )
+        )
+    elif len(frame) and not frame.index.equals(sys.modules["pandas"].RangeIndex(len(frame))):
+        table.notes.append(
+            Assumption(
+                message=f"{spec.label}: its nameless index of integers is not data; name it to compare it",
+                subject="key",
+                choice="the index is not data",
+                evidence="it has no name, and its labels are 0 to n-1 or are not those of the other side",
+                option="rename_axis(NAME)",
+                source=spec.label,
+            )
+        )
     return table
 
 

@@ -1,6 +1,9 @@
 """A Parquet file, or a folder or pattern of them."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -12,8 +15,9 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing, clash
 from tieout.model.wording import counted
-from tieout.sources.parquet import exact_types, listing
+from tieout.sources.parquet import calendars, checksums, exact_types, listing
 from tieout.sources.parquet.arrow_schema import has_durations
+from tieout.sources.parquet.calendars import Calendar
 from tieout.sources.parquet.exact_types import Part
 from tieout.sources.table import Spec, Table, stored, typed_table
 
@@ -35,24 +39,52 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         f" from parquet_schema({files}) group by file_name) group by fields order by 1"
     )
     leaves = [field for _, fields in schemas for field in fields]
-    kept = engine.rows(f"select distinct value from parquet_kv_metadata({files}) where key = 'ARROW:schema'")
+    checksums.verify(found.paths, spec.label, engine)
+    footers = engine.rows(
+        f"""
+        select min(file_name), key::varchar, value from parquet_kv_metadata({files})
+        where key = 'ARROW:schema' or key::varchar similar to '{calendars.KEYS}'
+        group by key, value, if(key = 'ARROW:schema', '', file_name)
+        """
+    )
+    kept = [value for _, key, value in footers if key == "ARROW:schema"]
+    legacy = calendars.of_files(footers)
     misread = any(_is_misread(leaf, by_arrow=bool(kept)) for leaf in leaves) or _inner_names_clash(leaves)
-    if misread or any(has_durations(each) for (each,) in kept):
+    if misread or any(map(has_durations, kept)):
         table = _through_arrow(found.paths, spec, engine)
+        dated = (column.name for column in table.columns if re.search("DATE|TIMESTAMP", column.type.sql))
+        table.notes += [calendars.in_doubt(spec.label, name) for name in dated if legacy]
     else:
-        places = {path.absolute(): place for place, path in enumerate(found.paths)}
-        parts = [
-            _read_alike({Path(file): places[Path(file)] for file in alike}, fields, bool(found.partitions), engine)
-            for alike, fields in schemas
-        ]
-        relation, names = exact_types.united(parts, spec.label, engine)
-        table = typed_table(engine, "parquet", relation, [*names, "__file"])
-        numbered = not {"file_index", "file_row_number"} & set(map(str.casefold, names))  # or they hide DuckDB's
-        if len(parts) == 1 and numbered and not (found.partitions or _has_int96(leaves)):
-            table = UniformTable(table, found.paths, engine)
+        table = _through_duckdb(found, schemas, legacy, spec.label, engine)
     _add_partitions(table, found, spec.label, engine)
     table.notes += found.notes
     return table
+
+
+def _through_duckdb(
+    found: listing.Files, schemas: list[tuple[Any, ...]], legacy: dict[Path, Calendar], label: str, engine: Engine
+) -> Table:
+    """`schemas` has the files that share each schema, and its fields. `legacy` has those in Spark's old calendar."""
+    places = {path.absolute(): place for place, path in enumerate(found.paths)}
+    parts, notes = [], []
+    for files, fields in schemas:
+        by_calendar: dict[Calendar, dict[Path, int]] = defaultdict(dict)
+        for path in map(Path, files):
+            by_calendar[legacy.get(path, Calendar())][path] = places[path]
+        for calendar, alike in by_calendar.items():
+            part = _read_alike(alike, fields, bool(found.partitions), engine)
+            if calendar:
+                int96 = {position for position, (_, tree) in enumerate(_top_level(fields)) if _has_int96(tree)}
+                relation, assumed = calendars.as_spark_reads(part.relation, part.names, int96, calendar, label, engine)
+                part = replace(part, relation=relation)
+                notes += assumed
+            parts.append(part)
+    relation, names = exact_types.united(parts, label, engine)
+    table = typed_table(engine, "parquet", relation, [*names, "__file"])
+    table.notes += dict.fromkeys(notes)
+    numbered = not {"file_index", "file_row_number"} & set(map(str.casefold, names))  # or they hide DuckDB's
+    as_stored = len(parts) == 1 and not (notes or found.partitions or _has_int96(schemas[0][1]))
+    return UniformTable(table, found.paths, engine) if numbered and as_stored else table
 
 
 class UniformTable(Table):
@@ -127,7 +159,7 @@ def _listed(paths: Iterable[Path]) -> str:
 
 def _read_alike(places: dict[Path, int], fields: list[tuple[Any, ...]], placed: bool, engine: Engine) -> Part:
     """Files of one schema. A last column holds the place of each row's file, if that is asked for."""
-    names = list(_top_level(fields))
+    names = [name for name, _ in _top_level(fields)]
     int96 = _has_int96(fields)
     options = "int96_as = 'struct'" * int96
     scans = {f"{list(places.values())}[file_index::bigint + 1]" if placed else "0": list(places)}
@@ -138,13 +170,14 @@ def _read_alike(places: dict[Path, int], fields: list[tuple[Any, ...]], placed: 
     return Part(next(iter(places)), names, exact_types.with_int96_as_times(relation, engine) if int96 else relation)
 
 
-def _top_level(fields: list[tuple[Any, ...]]) -> Iterator[str]:
-    """The columns' own names, which DuckDB changes where they clash, from the schema's flattened tree."""
-    unread = 0
-    for name, children, *_ in fields:
-        if not unread:
-            yield name
+def _top_level(fields: list[tuple[Any, ...]]) -> Iterator[tuple[str, list[tuple[Any, ...]]]]:
+    """Each column's own name, which DuckDB changes where names clash, and its part of the schema's flattened tree."""
+    start = unread = 0
+    for end, (_, children, *_) in enumerate(fields, 1):
         unread = max(unread - 1, 0) + (children or 0)
+        if not unread:
+            yield fields[start][0], fields[start:end]
+            start = end
 
 
 def _add_partitions(table: Table, found: listing.Files, label: str, engine: Engine) -> None:

@@ -1,5 +1,6 @@
 """The files of a Parquet data set, and the columns that its folders' names stand for."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +9,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tieout.engine import confinement
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.files import PARQUET_MARK, PARQUET_SUFFIXES, starts_with
 from tieout.model.wording import counted
+from tieout.sources import markers
 from tieout.sources.table import Spec
-
-_TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 @dataclass(frozen=True)
@@ -30,26 +31,58 @@ def find(spec: Spec) -> Files:
         if not is_parquet(path):
             kinds = "csv:PATH, json:PATH, xlsx:PATH, sqlite:PATH:TABLE or duckdb:PATH:TABLE"
             raise TieoutError(f"{spec.label} is not a Parquet file; if it is another kind, say so with {kinds}")
+        _refuse_lake_tables([path], spec.label)
         return Files([path], {}, [])
     root, listed = _listed(path, spec)
-    for marker, name in _TABLE_FORMATS.items():
-        if any(root.glob(marker)):
-            raise TieoutError(f"{spec.label} is a {name} table, whose files include deleted rows; export it first")
-    # Names that start with _ or . are the writers' bookkeeping, such as _SUCCESS and _temporary.
-    data = [p for p in listed if not any(re.match(r"[_.][^=]*$", part) for part in p.relative_to(root).parts)]
-    paths = [p for p in data if is_parquet(p)]
+    _refuse_lake_tables([root, *listed], spec.label)
+    marked = {file: marker for file in listed if (marker := _marker_of(file, root))}
+    hidden = {file for file in listed if any(map(is_hidden, file.relative_to(root).parts))} - marked.keys()
+    data = [file for file in listed if file not in marked and file not in hidden]
+    paths = list(filter(is_parquet, data))
     if not paths:
         raise TieoutError(f"there are no Parquet files in {spec.label}")
-    hidden = [
-        p for p in set(listed) - set(data) if p.suffix.lower() in PARQUET_SUFFIXES and starts_with(p, PARQUET_MARK)
-    ]
-    left_out = {"not Parquet": set(data) - set(paths), "hidden by a name that starts with _ or .": hidden}
-    notes = []
-    for why, files in left_out.items():
+    notes: list[Note] = [*markers.passed_over(marked.values(), spec.label)]
+    if path.is_dir() and "path" in spec.written and len(paths) > 1:
+        notes.append(pooled(spec.label, "the folder is compared as one table"))
+    for why, files in {
+        "not Parquet": set(data) - set(paths),
+        "hidden by a name that starts with _ or .": hidden,
+    }.items():
         if files:
             which = counted(len(files), f"file is {why} and was", f"files are {why} and were")
-            notes.append(Note(f"{spec.label}: {which} not compared: {min(files).relative_to(root)}", unchecked=True))
+            skipped = Assumption(subject="files", choice=f"{which} not compared", evidence=why, source=spec.label)
+            notes.append(skipped.decisive(f"{spec.label}: {skipped.choice}: {min(files).relative_to(root)}"))
     return Files(paths, _partitions(paths, root), notes)
+
+
+def pooled(label: str, evidence: str) -> Assumption:
+    """The assumption that a folder's files are the parts of one table."""
+    choice = "its files are parts of one table, and a row may be in any of them"
+    return Assumption(subject="files", choice=choice, evidence=evidence, option="a config", source=label)
+
+
+def is_hidden(name: str) -> bool:
+    """Whether Spark, Hive and Arrow pass over a file or folder of this name when they read a table."""
+    return name.startswith(("_", ".")) and "=" not in name
+
+
+def _marker_of(file: Path, root: Path) -> Path | None:
+    """The marker that this file is, or that it lies in."""
+    return next(filter(markers.is_marker, (file, *file.parents[: len(file.relative_to(root).parts) - 1])), None)
+
+
+def _refuse_lake_tables(paths: list[Path], label: str) -> None:
+    """Only its log tells which of a lake table's files and rows are current, so no file below its root is read."""
+    files = {*(Path(os.path.abspath(path)) for path in paths), *(path.resolve() for path in paths if path.is_symlink())}
+    folders = {each for folder in {file.parent for file in files} for each in (folder, folder.resolve())}
+    folders |= {paths[0].resolve()}
+    for path in sorted(files | folders | {above for folder in folders for above in folder.parents}):
+        if format := markers.table_format(path):
+            article = "an" if format[0] in "AEIOU" else "a"
+            raise TieoutError(
+                f"{label} holds files of {article} {format} table, which include deleted rows; export the table first",
+                detail=f"that shows in {path}",
+            )
 
 
 def _listed(path: Path, spec: Spec) -> tuple[Path, list[Path]]:

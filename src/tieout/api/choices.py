@@ -1,0 +1,75 @@
+"""The assumptions behind one comparison: its key, the names paired loosely, and folders read as one table."""
+
+import filecmp
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tieout.diff.compare import compare
+from tieout.diff.measure import measure
+from tieout.engine import Engine
+from tieout.equality import names
+from tieout.model.assumptions import Assumption
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Facts
+from tieout.model.options import Options
+from tieout.sources import catalog, folders
+from tieout.sources.parquet import listing
+from tieout.sources.table import Spec
+
+
+def of_key(facts: Facts, options: Options) -> Iterator[Assumption]:
+    key = ", ".join(facts.key)
+    if facts.key_origin == "inferred":
+        evidence = "it is unique on both sides; it only describes the differences"
+        yield Assumption(subject="key", choice=key, evidence=evidence, option="--key")
+    elif facts.key_origin == "declared":
+        ignored = [name for name in facts.key if any(names.find(typed, [name]) for typed in options.ignore)]
+        advice = "is ignored, but rows are still matched by it, as it is in the primary key; --key names another key"
+        yield Assumption(
+            message=f"'{ignored[0]}' {advice}" if ignored else "",
+            subject="key",
+            choice=key,
+            evidence="it is the primary key",
+            option="--key",
+        )
+
+
+def of_names(facts: Facts) -> Iterator[Assumption]:
+    for column in facts.columns:
+        if column.before.name != column.after.name and not column.mapped:
+            yield replace(paired(column.before.name, column.after.name, "--map"), column=column.name)
+
+
+def paired(before: str, after: str, option: str) -> Assumption:
+    """The assumption that two names which are not the same mean one column, or one table."""
+    alike = names.find(before, [after])
+    evidence = "the names differ only in case or separators" if alike else "only one of the names has a schema"
+    return Assumption(subject="names", choice=f"'{before}' is '{after}'", evidence=evidence, option=option)
+
+
+def of_folders(before: Spec, after: Spec, options: Options, engine: Engine) -> Iterator[Assumption]:
+    """A doubt, where two folders were each read as one table, and rows may have moved between tables within them."""
+    if not all(catalog.is_folder(spec) and catalog.holds_tables(spec) for spec in (before, after)):
+        return
+    old, new = ({path.relative_to(spec.path) for path in listing.find(spec).paths} for spec in (before, after))
+    if len(old) == len(new) == 1 or folders.are_one_table_each(before.path, after.path, engine, keyed=True):
+        return
+    if old != new or not all(_same_rows(before, after, file, options) for file in old):
+        yield listing.pooled(after.label, "their names do not show that").decisive(
+            "Each folder was read as one table, but its files are not named as parts, and do not hold the same rows"
+            " as their namesakes; if they are parts, write parquet:FOLDER, and if they are tables, compare them all"
+            " with `tieout compare` or verify_all"
+        )
+
+
+def _same_rows(before: Spec, after: Spec, file: Path, options: Options) -> bool:
+    """Whether two folders' files of one name agree."""
+    old, new = (replace(spec, target=str(spec.path / file), base_dir=None) for spec in (before, after))
+    if filecmp.cmp(old.path, new.path, shallow=False):
+        return True
+    try:
+        with Engine(options.memory) as engine:
+            return not measure(compare(old, new, options, engine)).differing_rows
+    except TieoutError:  # an option names a column that only other files have
+        return False

@@ -1,0 +1,32 @@
+"""Noticing that both sides of a comparison are one table, which proves nothing about a copy."""
+
+import os
+from collections.abc import Iterator
+
+from tieout.engine import Engine
+from tieout.model.options import Options
+from tieout.model.results import Finding
+from tieout.sources import registry
+from tieout.sources.table import Spec
+
+
+def findings(before: Spec, after: Spec, options: Options, engine: Engine) -> Iterator[Finding]:
+    """REVIEW on a server, where two addresses can hide that they lead to one place. A file's path is plain to see."""
+    if options.map or _filter(before) != _filter(after):  # one part of a table against another
+        return
+    old, new = registry.kind(before.kind), registry.kind(after.kind)
+    if old.ON_SERVER and new.ON_SERVER:
+        if (identity := old.identity(before, engine)) and identity == new.identity(after, engine):
+            advice = "check the two addresses, and any variables in them"
+            yield Finding("coverage", "review", f"Both sides are one table, which was compared with itself; {advice}")
+    elif before.kind == after.kind and registry.reads_files(before.kind) and _is_one_file(before, after):
+        yield Finding("coverage", "info", "Both sides are one file, which was compared with itself")
+
+
+def _filter(spec: Spec) -> list[str]:
+    return (spec.where or "").split()
+
+
+def _is_one_file(before: Spec, after: Spec) -> bool:
+    read_alike = (before.settings, before.spelling) == (after.settings, after.spelling)
+    return read_alike and os.path.realpath(before.path) == os.path.realpath(after.path)

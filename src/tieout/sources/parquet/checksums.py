@@ -1,0 +1,107 @@
+"""Verifying the CRC-32 that Spark and some other writers store with each page of a Parquet file.
+
+DuckDB and Polars ignore it, and Arrow checks it only while it decodes the whole file. So the page headers, which are
+in Thrift's compact encoding (parquet.thrift, PageHeader), are walked here, and the pages stay compressed.
+"""
+
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas, file_literal
+from tieout.model.errors import TieoutError
+
+_FIRST_PAGE = 4  # behind the letters PAR1
+_SIZE, _CRC = 3, 4  # fields of a page header
+_TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _STRUCT = 1, 2, 4, 5, 6, 8, 12  # the Thrift types that one holds
+_HEADER_BYTES = (1 << 8, 1 << 16, 1 << 24)  # to read, in turn: a header with statistics of long text is long
+
+
+def verify(paths: list[Path], label: str, engine: Engine) -> None:
+    """Raise if a page does not fit its checksum. A file whose first page has none is not read further."""
+    if not (checked := list(filter(_has_checksums, paths))):
+        return
+    column_chunks = engine.rows(
+        f"""
+        select file_name, list((path_in_schema, start, start + total_compressed_size) order by start)
+        from (
+            select *, least(nullif(dictionary_page_offset, 0), data_page_offset) as start
+            from parquet_metadata([{commas(map(file_literal, checked))}])
+            where num_values > 0
+        )
+        group by file_name order by file_name
+        """
+    )
+    for path, chunks in column_chunks:
+        with Path(path).open("rb", buffering=0) as file:
+            for column, start, end in chunks:
+                if not _is_intact(file, start, end):
+                    raise TieoutError(
+                        f"cannot read {label}: it is damaged; a page of '{column}' does not fit its checksum",
+                        detail=path if len(paths) > 1 else None,
+                    )
+
+
+def _has_checksums(path: Path) -> bool:
+    with path.open("rb", buffering=0) as file:
+        header = _page_header(file, _FIRST_PAGE)
+    return header is not None and _CRC in header[0]
+
+
+def _is_intact(file: BinaryIO, start: int, end: int) -> bool:
+    """Whether every page of one column chunk fits its checksum."""
+    while start < end:
+        if not (header := _page_header(file, start)):
+            return False
+        fields, body = header
+        if not 0 <= (size := fields.get(_SIZE, -1)) <= end - start:
+            return False
+        file.seek(body)
+        if _CRC in fields and zlib.crc32(file.read(size)) != fields[_CRC] & 0xFFFFFFFF:
+            return False
+        start = body + size
+    return True
+
+
+def _page_header(file: BinaryIO, start: int) -> tuple[dict[int, int], int] | None:
+    """A header's integers by their field numbers, and where its page begins. None if these bytes are no header."""
+    with suppress(ValueError, RecursionError):
+        for size in _HEADER_BYTES:
+            file.seek(start)
+            with suppress(IndexError):
+                fields, length = _struct(file.read(size), 0)
+                return fields, start + length
+    return None
+
+
+def _struct(data: bytes, at: int) -> tuple[dict[int, int], int]:
+    """The integer fields of a Thrift struct, and the offset behind it."""
+    fields, number = {}, 0
+    while tag := data[at]:
+        at, type, number = at + 1, tag & 15, number + (tag >> 4)
+        if tag < 16:  # the field's number is spelt out
+            spelt, at = _varint(data, at)
+            number = spelt >> 1
+        if type in (_I32, _I64, _I16):
+            zigzag, at = _varint(data, at)
+            fields[number] = (zigzag >> 1) ^ -(zigzag & 1)
+        elif type == _BINARY:
+            length, at = _varint(data, at)
+            at += length
+        elif type == _STRUCT:
+            _, at = _struct(data, at)
+        elif type not in (_TRUE, _FALSE):
+            raise ValueError("no page header holds this type")
+    return fields, at + 1
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte, at = data[at], at + 1
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value, at
+    raise ValueError("an integer of over 64 bits")
