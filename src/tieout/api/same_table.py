@@ -4,23 +4,26 @@ import os
 from collections.abc import Iterator
 
 from tieout.engine import Engine
-from tieout.model.options import Options
+from tieout.model.facts import Facts
 from tieout.model.results import Finding
 from tieout.sources import registry
 from tieout.sources.table import Spec
 
 
-def findings(before: Spec, after: Spec, options: Options, engine: Engine) -> Iterator[Finding]:
+def findings(before: Spec, after: Spec, facts: Facts, engine: Engine) -> Iterator[Finding]:
     """REVIEW on a server, where two addresses can hide that they lead to one place. A file's path is plain to see."""
-    if options.map or _filter(before) != _filter(after):  # one part of a table against another
+    if _filter(before) != _filter(after) or any(each.before.name != each.after.name for each in facts.columns):
+        return  # one part of a table against another
+    if before.kind != after.kind:
         return
-    old, new = registry.kind(before.kind), registry.kind(after.kind)
-    if old.ON_SERVER and new.ON_SERVER:
-        if (identity := old.identity(before, engine)) and identity == new.identity(after, engine):
+    if registry.reads_files(before.kind):
+        if _is_one_file(before, after):
+            yield Finding("coverage", "info", "Both sides are one file, which was compared with itself")
+    else:
+        kind = registry.kind(before.kind)
+        if (identity := kind.identity(before, engine)) and identity == kind.identity(after, engine):
             advice = "check the two addresses, and any variables in them"
             yield Finding("coverage", "review", f"Both sides are one table, which was compared with itself; {advice}")
-    elif before.kind == after.kind and registry.reads_files(before.kind) and _is_one_file(before, after):
-        yield Finding("coverage", "info", "Both sides are one file, which was compared with itself")
 
 
 def _filter(spec: Spec) -> list[str]:

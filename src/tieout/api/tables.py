@@ -73,8 +73,9 @@ def _compared(before: Spec, job: Job, engine: Engine, result: TableResult) -> ju
     own = next((module for kind, module in _OWN_WAYS.items() if kind in (before.kind, job.after.kind)), None)
     way: _Way = import_module(own).judge_sides if own else judging.judge_sides
     diff, found = way(before, job, engine, result)
-    found += same_table.findings(before, job.after, job.options, engine)
-    assumed = [*choices.of_key(result.facts, job.options), *choices.of_names(result.facts)] if result.facts else []
+    assert result.facts
+    found += same_table.findings(before, job.after, result.facts, engine)
+    assumed = [*choices.of_key(result.facts, job.options), *choices.of_names(result.facts)]
     if not any(finding.fails for finding in found):  # it can take a second comparison, so only where it decides
         assumed += choices.of_folders(before, job.after, job.options, engine)
     result.assumptions = assumptions.among([*result.assumptions, *assumed])

@@ -44,10 +44,8 @@ def find(spec: Spec) -> Files:
     notes: list[Note] = [*markers.passed_over(marked.values(), spec.label)]
     if path.is_dir() and "path" in spec.written and len(paths) > 1:
         notes.append(pooled(spec.label, "the folder is compared as one table"))
-    for why, files in {
-        "not Parquet": set(data) - set(paths),
-        "hidden by a name that starts with _ or .": hidden,
-    }.items():
+    left_out = {"not Parquet": set(data) - set(paths), "hidden by a name that starts with _ or .": hidden}
+    for why, files in left_out.items():
         if files:
             which = counted(len(files), f"file is {why} and was", f"files are {why} and were")
             skipped = Assumption(subject="files", choice=f"{which} not compared", evidence=why, source=spec.label)
@@ -73,9 +71,9 @@ def _marker_of(file: Path, root: Path) -> Path | None:
 
 def _refuse_lake_tables(paths: list[Path], label: str) -> None:
     """Only its log tells which of a lake table's files and rows are current, so no file below its root is read."""
-    files = {*(Path(os.path.abspath(path)) for path in paths), *(path.resolve() for path in paths if path.is_symlink())}
+    files = {Path(os.path.normpath(path.absolute())) for path in paths}
+    files |= {path.resolve() for path in paths if path.is_symlink()}
     folders = {each for folder in {file.parent for file in files} for each in (folder, folder.resolve())}
-    folders |= {paths[0].resolve()}
     for path in sorted(files | folders | {above for folder in folders for above in folder.parents}):
         if format := markers.table_format(path):
             article = "an" if format[0] in "AEIOU" else "a"
