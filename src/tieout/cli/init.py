@@ -1,8 +1,10 @@
 """tieout init and tieout schema, which help to write a config."""
 
 import json
+import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -24,20 +26,25 @@ from tieout.model.wording import printable
     metavar="FILE",
     help="The file to write.  [default: tieout.yml; for the contract of orders.csv, orders.yml]",
 )
-def init(before: str | None, after: str | None, path: Path | None, contract: str | None) -> int:
+@shared.spelling()
+def init(before: str | None, after: str | None, path: Path | None, contract: str | None, **reading: Any) -> int:
     """Write a starter config, or a contract. An existing file is never replaced.
 
-    Given two databases, workbooks or folders, the config pairs all their tables.
+    Given two databases, workbooks or folders, the config pairs all their tables. The reading options are for
+    --contract, which writes them into its draft.
     """
     from importlib.resources import files
 
     if before is not None and (after is None or contract is not None):
         raise click.UsageError("give both BEFORE and AFTER, or --contract, or neither")
+    reading = {option: given for option, given in reading.items() if given is not None and given is not False}
+    if reading and contract is None:
+        raise click.UsageError(f"--{next(iter(reading)).replace('_', '-')} is only for --contract")
     if contract is not None:
         from tieout.api.loads import draft_contract
 
-        path = path or Path(f"{Path(contract).name.partition('.')[0] or 'contract'}.yml")
-        create(path, draft_contract(contract).encode())
+        path = path or _contract_path(contract)
+        create(path, draft_contract(contract, **reading).encode())
         command = shlex.join(["tieout", "load", redact(contract), "sqlite:DB:TABLE", "--contract", str(path)])
         click.echo(printable(f"Wrote {path}. Check its key and types, then: {command} --dry-run"))
         return 0
@@ -55,6 +62,14 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
     create(path, files("tieout.config").joinpath("starter.yml").read_bytes())
     click.echo(printable(f"Wrote {path}. Name your tables in it, then: tieout run -c {path}"))
     return 0
+
+
+def _contract_path(source: str) -> Path:
+    """orders.yml for orders.csv. Of an address only the table's name is used, as the rest may hold a password."""
+    if "://" in source or "@" in source.partition(":")[2]:
+        table = re.fullmatch(r"(?s).*::(?:\w+\.)*(\w+)|[^@?]*/([\w-]+)\.[\w.]+", redact(source))
+        return Path(f"{table[1] or table[2] if table else 'contract'}.yml")
+    return Path(f"{Path(source).name.partition('.')[0] or 'contract'}.yml")
 
 
 @click.command()

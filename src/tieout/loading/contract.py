@@ -11,13 +11,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tieout.config.document import Document
-from tieout.config.strict import Count, Location, Names, Strict, Text, or_short, validated
+from tieout.config.strict import Count, Location, Names, Strict, Text, as_list, or_short, validated
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import Spelling
+from tieout.model.options import Escapes, Spelling
 
 TypeName = Literal["text", "integer", "decimal", "date", "timestamp", "boolean", "email"]
 TEXTS, NUMBERS, TIMES = ("text", "email"), ("integer", "decimal"), ("date", "timestamp")
 MOST_DIGITS = 38
+READING_OPTIONS = ("encoding", "delimiter", "header_row", "no_header", "names", "escapes")
 _RULES_FOR = {
     **dict.fromkeys(("places", "currency_column"), NUMBERS),
     **dict.fromkeys(("min", "max"), NUMBERS + TIMES),
@@ -55,6 +56,7 @@ class Rules(Strict):
     decimal_mark: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     timezone: Text | None = None
+    null: Words = ()
 
     @field_validator("type", mode="before")
     @classmethod
@@ -115,10 +117,18 @@ class Contract(Strict):
     encoding: Text | None = None
     delimiter: str | None = None
     header_row: Annotated[Count, Field(ge=1)] | None = None
+    no_header: bool = False
+    names: Annotated[tuple[Word, ...], or_short(as_list, list[str] | str)] = ()
+    escapes: Escapes | None = None
+
+    @model_validator(mode="after")
+    def _reading_options_agree(self) -> Self:
+        _ = self.spelling
+        return self
 
     @property
     def spelling(self) -> Spelling:
-        return Spelling(encoding=self.encoding, delimiter=self.delimiter, header_row=self.header_row)
+        return Spelling(**{option: getattr(self, option) for option in READING_OPTIONS})
 
     @property
     def checksum(self) -> str:
@@ -146,6 +156,9 @@ class Contract(Strict):
     @property
     def key_values(self) -> list[str]:
         return [self.value(name) for name in self.key]
+
+    def null_words(self, name: str) -> tuple[str, ...]:
+        return self.null + self.columns[name].null
 
     def requires(self, name: str) -> bool:
         return self.columns[name].required or name in self.key

@@ -92,11 +92,12 @@ def _sum(typed: str, incoming: Incoming, settled: Mapping[str, str], contract: C
         if name is None and (header := names.find(typed, list(incoming.texts))) is None:
             raise unknown("column", typed, [*contract.columns, *incoming.texts], place="the expected totals")
         cell, rules = incoming.texts[str(header)] if name is None else incoming.cells[name], _ANY_AMOUNT
-        (mark,) = evidence.agreed([(cell, rules)], incoming.relation, engine)
+        mark = evidence.gather([(cell, rules)], incoming.relation, engine)[0].choice
     engine.stage(f"Adding up {typed}")
     own, finer = (values.parse("cell", each, mark) for each in (rules, _ANY_AMOUNT))
+    bare = values.trimmed(cell, contract.null if name is None else contract.null_words(name))
     found = engine.row(f"""
-        with cells as (select line, fault, {values.trimmed(cell, contract.null)} as cell from {incoming.relation}),
+        with cells as (select line, fault, {bare} as cell from {incoming.relation}),
              amounts as (select *, {own.value} as own from cells),
              all_amounts as (select *, if(own is null and cell is not null, {finer.value}, null) as finer from amounts)
         select sum(replace(own::varchar, '.', '')::bignum)::varchar || 'e-{rules.digits[1]}',

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, combinations
 
@@ -10,11 +11,11 @@ from tieout.engine.sql import commas, matches
 from tieout.equality import amounts, names, numbers, shapes
 from tieout.equality.shapes import Reading, Shape, patterns
 from tieout.loading import evidence, incoming, rejects, values
-from tieout.loading.contract import NUMBERS, Rules, TypeName
+from tieout.loading.contract import NUMBERS, READING_OPTIONS, TIMES, Rules, TypeName
 from tieout.model import truth
 from tieout.model.errors import TieoutError
+from tieout.model.options import Spelling
 from tieout.model.wording import counted, printable
-from tieout.sources.numbered import open_numbered
 from tieout.sources.table import Spec
 
 _LEAST_FITTING = 0.6  # of a column's values, for a type other than text
@@ -23,53 +24,99 @@ _MOST_PLACES = 18
 _MOST_CHOICES = 8
 _MOST_KEY_PARTS_TRIED = 6
 _KEY_NAME = re.compile(r"(?i)(^|[\W_])(ref|reference|key|code|no|nr|number|sku|uuid)$")
+_MEASURE_NAME = re.compile(r"(?i)amount|amt|balance|total|sum|price|cost|value|debit|credit|qty|quantity|count$|cents")
 _CURRENCY_NAME = re.compile(r"(?i)(^|[\W_])(currency|ccy|curr)([\W_]?code)?$")
+_NULL_WORDS = (
+    "#N/A",
+    "#NULL!",
+    "N/A",
+    "n/a",
+    "NA",
+    "n.a.",
+    "NULL",
+    "null",
+    "None",
+    "NaN",
+    "nan",
+    "-",
+    "--",
+    "—",
+    "?",
+    ".",
+)
+_LIST = "[^, ]+(?:,[^, ]+)+"
 
 
 @dataclass
 class _Column:
     name: str
-    cell: str
+    cell: str  # SQL
     filled: int
     distinct: int
+    counts: dict[str, int]  # of the values that pass each test of `_profiled`
+    null_words: list[str]  # those among its values; in a column of text they may be meant as they stand
     type: TypeName = "text"
     fitting: int = 0
     places: int = 0
-    has_currency_signs: bool = False
     ambiguous: bool = False
+    remark: str | None = None
+
+    def is_mostly(self, test: str) -> bool:
+        return self.counts[test] > _LEAST_FITTING * self.filled
 
 
 def draft(spec: Spec, engine: Engine) -> str:
-    source = open_numbered(spec, engine)
-    texts = {name: text for name, text in incoming.texts_of(source).items() if name not in rejects.OWN_COLUMNS}
+    source = incoming.open_rows(spec, engine)
+    texts = {name: text for name, text in incoming.texts_of(source, spec).items() if name not in rejects.OWN_COLUMNS}
     if not texts:
         raise TieoutError(f"{spec.label} has no columns to draft a contract from")
     cells = commas(f"{values.trimmed(text)} as c{place}" for place, text in enumerate(texts.values()))
     relation, rows = engine.store("cells", f"select {cells} from {source.table.relation} where fault is null")
-    columns = [_profiled(name, f"c{place}", relation, engine) for place, name in enumerate(texts)]
+    columns = [_profiled(name, f"c{place}", relation, spec.spelling, engine) for place, name in enumerate(texts)]
+    _keep_lists_as_text(columns, relation, spec.spelling, engine)
     key, repeats = _key(columns, relation, rows, engine)
-    currency = next((c.name for c in columns if c.type == "text" and _CURRENCY_NAME.search(c.name)), None)
-    lines = [
-        f"# Drafted from {printable(spec.label)} ({counted(source.rows, 'row')}). Check the key and the types.",
-        f"key: [{commas(_word(column.name) for column in key)}]"
-        + f"  # repeated in {counted(repeats, 'row')}" * bool(repeats),
-        "columns:",
-    ]
+    null = _null_words(columns)
+    lines = [f"# Drafted from {printable(spec.label)} ({counted(source.rows, 'row')}). Check the key and the types."]
+    if key:
+        repeated = f"  # repeated in {counted(repeats, 'row')}" * bool(repeats)
+        lines.append(f"key: {_words(column.name for column in key)}{repeated}")
+    else:
+        lines.append("# No column looks like a key. Without one, a load adds rows and never changes any.")
+    for option in READING_OPTIONS:
+        if given := getattr(spec.spelling, option):
+            written = _words(given) if isinstance(given, tuple) else _word(given) if isinstance(given, str) else given
+            lines.append(f"{option}: {'true' if written is True else written}")
+    if null:
+        lines.append(f"null: {_words(null)}  # these seem to stand for empty cells")
+    lines.append("columns:")
+    currency = next((c.name for c in columns if _CURRENCY_NAME.search(c.name) and c.is_mostly("currency")), None)
     for column in columns:
-        stated = [f"type: {column.type}", *["required: true"] * (column in key)]
-        stated += [f"places: {column.places}"] * (column.type == "decimal")
-        if currency and column not in key and (column.type == "decimal" or column.has_currency_signs):
-            stated.append(f"currency_column: {_word(currency)}")
-        remarks = "; ".join(_remarks(column, relation, engine))
+        stated = _rules(column, column in key, currency, null, spec.spelling)
+        remarks = "; ".join(_remarks(column, null, relation, engine))
         lines.append(f"  {_word(column.name)}: {{{commas(stated)}}}" + f"  # {printable(remarks)}" * bool(remarks))
     return "\n".join(lines) + "\n"
 
 
-def _profiled(name: str, cell: str, relation: str, engine: Engine) -> _Column:
+def _rules(column: _Column, in_key: bool, currency: str | None, null: list[str], spelling: Spelling) -> list[str]:
+    stated = [f"type: {column.type}", *["required: true"] * in_key]
+    stated += [f"places: {column.places}"] * (column.type == "decimal")
+    if currency and not in_key and (column.type == "decimal" or (column.type == "integer" and column.counts["sign"])):
+        stated.append(f"currency_column: {_word(currency)}")
+    if column.type in NUMBERS and spelling.decimal_mark:
+        stated.append(f"decimal_mark: {_word(spelling.decimal_mark)}")
+    if column.type in TIMES and spelling.date_order:
+        stated.append(f"date_order: {spelling.date_order}")
+    if column.type != "text" and (own := [word for word in column.null_words if word not in null]):
+        stated.append(f"null: {_words(own)}")
+    return stated
+
+
+def _profiled(name: str, cell: str, relation: str, spelling: Spelling, engine: Engine) -> _Column:
     counts = f"(select {cell} as t, count(*) as n from {relation} where t is not null group by t)"
     spelt, distinct = engine.store("spelt", f"select t, n, {amounts.undressed('t')} as bare from {counts}")
     tests = {
-        "true": "true",
+        "any": "true",
+        "null": f"t in {_NULL_WORDS}",
         "email": f"{values.parse('t', Rules(type='email'), None).value} is not null",
         "boolean": f"lower(t) in {tuple(word for word in chain(*truth.LOADED) if not word.isdigit())}",
         "date": matches("t", *patterns(shapes.TIMES)),
@@ -78,74 +125,137 @@ def _profiled(name: str, cell: str, relation: str, engine: Engine) -> _Column:
         # Postcodes, telephone and card numbers: as numbers they would lose a zero, a plus or their spaces.
         "code": matches("t", "0[0-9]+", "[+][0-9]{7,}", "[0-9]{19,}"),
         "sign": f"bare is not null and {matches('t', f'.*{amounts.SIGN}.*')}",
+        "currency": matches("t", "[A-Za-z]{3}"),
+        "identifier": matches("t", "[A-Za-z_#-]*[0-9][0-9A-Za-z_-]*", "[A-Z]{2,3}", "[0-9a-fA-F-]{32,36}"),
+        "list": matches("t", _LIST),
+        "digit list": matches("t", "[0-9]+(?:,[0-9]+)*"),
+        "long list": f"{matches('t', '[0-9]+(?:,[0-9]+){2,}')} and not {matches('bare', *patterns(shapes.NUMBERS))}",
     }
-    sums = engine.row(
-        f"select {commas(f'coalesce(sum(n) filter ({test}), 0)' for test in tests.values())} from {spelt}"
+    *sums, null_words = engine.row(
+        f"select {commas(f'coalesce(sum(n) filter ({test}), 0)' for test in tests.values())},"
+        f" list(t order by t) filter ({tests['null']}) from {spelt}"
     )
     found = dict(zip(tests, sums, strict=True))
-    column = _Column(name, cell, found["true"], distinct)
+    column = _Column(name, cell, found["any"], distinct, found, null_words or [])
     kinds: list[TypeName] = ["email", "boolean", "date", "decimal"]
     best = max(kinds, key=lambda kind: found[kind])
-    if found[best] > _LEAST_FITTING * column.filled and not (best == "decimal" and found["code"]):
+    if found[best] > _LEAST_FITTING * (found["any"] - found["null"]) and not (best == "decimal" and found["code"]):
         column.type = "timestamp" if best == "date" and found["clock"] else best
-        column.has_currency_signs = best == "decimal" and bool(found["sign"])
-        _measure(column, spelt, engine)
+        column.filled -= found["null"]
+        stated = spelling.decimal_mark if best == "decimal" else spelling.date_order
+        choice = stated or evidence.gather([(cell, Rules(type=column.type))], relation, engine)[0].choice
+        _measure(column, spelt, choice, engine)
     engine.drop(spelt)
     return column
 
 
-def _measure(column: _Column, spelt: str, engine: Engine) -> None:
-    """Its places, and how many of its values a load would take."""
-    (choice,) = evidence.agreed([("t", Rules(type=column.type))], spelt, engine)
+def _measure(column: _Column, spelt: str, choice: str | None, engine: Engine) -> None:
+    """Its places, and how many of its values a load would take under this decimal mark or date order."""
+    is_open = choice in (None, values.OPEN)
     if column.type == "decimal":
-        number = numbers.plain("bare", Reading(shapes.NUMBERS | Shape.OTHER, choice or "."))
+        number = numbers.plain("bare", Reading(shapes.NUMBERS | Shape.OTHER, "." if is_open else choice))
         places = numbers.digits_of("x", exponents=True)[1]
         most = f"max(greatest({places}, strlen(regexp_extract(x, '[.]([0-9]+)$', 1))))"
         column.places = min(engine.value(f"select {most} from (select {number} as x from {spelt})") or 0, _MOST_PLACES)
         column.type = "decimal" if column.places else "integer"
     stated = Rules(type="decimal", places=column.places) if column.places else Rules(type=column.type)
     parse = values.parse("t", stated, choice)
-    open = ("bare", shapes.EITHER_MARK) if column.type in NUMBERS else ("t", Shape.EITHER_FIRST)
-    ambiguous = "false" if choice else matches(open[0], *patterns(open[1]))
+    open = ("bare", shapes.EITHER_MARK) if column.type in NUMBERS else ("t", Shape.EITHER_FIRST | Shape.DOTTED)
+    ambiguous = matches(open[0], *patterns(open[1])) if is_open else "false"
     column.fitting, column.ambiguous = engine.row(
         f"select coalesce(sum(n) filter (v is not null), 0), coalesce(bool_or(v is null and {ambiguous}), false)"
         f" from (select *, {parse.value} as v from {spelt})"
     )
 
 
-def _remarks(column: _Column, relation: str, engine: Engine) -> list[str]:
+def _keep_lists_as_text(columns: list[_Column], relation: str, spelling: Spelling, engine: Engine) -> None:
+    """2,4 can be a list of two numbers. It is taken for one where its own column or another one shows lists."""
+    lists = [column for column in columns if column.type == "text" and column.counts["list"]]
+    for column in columns:
+        only_digits = column.counts["digit list"] == column.filled and column.counts["list"]
+        if column.type not in NUMBERS or not only_digits or spelling.decimal_mark:
+            continue
+        if column.counts["long list"] or any(_commas_go_together(column, other, relation, engine) for other in lists):
+            column.type, column.remark = (
+                "text",
+                'its values look like lists; if they are numbers, state decimal_mark: ","',
+            )
+        elif column.type == "decimal" and not column.is_mostly("list"):
+            column.remark = "are its commas decimal marks? If they separate lists, the type is text"
+
+
+def _commas_go_together(column: _Column, other: _Column, relation: str, engine: Engine) -> bool:
+    """Whether most rows with a comma in either column have one in both."""
+    own, others = f"contains({column.cell}, ',')", matches(other.cell, _LIST)
+    both, either = engine.row(f"select count_if({own} and {others}), count_if({own} or {others}) from {relation}")
+    return bool((both or 0) > _LEAST_FITTING * either)
+
+
+def _null_words(columns: list[_Column]) -> list[str]:
+    """The words that stand among numbers or dates, unless a column of text has them too: NA can be Namibia."""
+    in_text = {word for column in columns if column.type == "text" for word in column.null_words}
+    return [
+        word for word in _NULL_WORDS if any(word in c.null_words for c in columns) and word not in in_text - {"#N/A"}
+    ]
+
+
+def _remarks(column: _Column, null: list[str], relation: str, engine: Engine) -> list[str]:
+    remarks = [column.remark] if column.remark else []
     if column.type != "text":
-        remarks = [f"{counted(column.filled - column.fitting, 'value')} would be rejected"] * (
-            column.fitting < column.filled
-        )
+        if column.fitting < column.filled:
+            remarks.append(f"{counted(column.filled - column.fitting, 'value')} would be rejected")
         choice = 'decimal_mark: "." or ","' if column.type in NUMBERS else "date_order: dmy or mdy"
         return remarks + [f"state {choice}"] * column.ambiguous
-    if not 0 < column.distinct <= min(_MOST_CHOICES, column.filled // 2):
-        return []
+    if doubtful := [word for word in column.null_words if word not in null]:
+        remarks.append(f"perhaps null: {_words(doubtful)}")
+    if column.remark or not 0 < column.distinct <= min(_MOST_CHOICES, column.filled // 2):
+        return remarks
     # Which of them are right, only the user knows.
     seen = engine.rows(
         f"select mode({column.cell}) from {relation} where {column.cell} is not null"
         f" group by lower({column.cell}) order by count(*) desc, 1"
     )
-    return [f"perhaps allowed: [{commas(_word(word) for (word,) in seen)}]"]
+    return [*remarks, f"perhaps allowed: {_words(word for (word,) in seen if word not in null)}"]
 
 
 def _key(columns: list[_Column], relation: str, rows: int, engine: Engine) -> tuple[list[_Column], int]:
-    """The key, and the number of rows that repeat it."""
-    usable = [c for c in columns if c.type not in ("decimal", "boolean") and c.filled >= _LEAST_DISTINCT * rows]
+    """The key, if some columns plausibly are one, and the number of rows that repeat it.
+
+    Being unique is not enough: in a short bank statement the descriptions may be, and the next one would overwrite
+    its rows. So a key is named like one, or else leads the file and holds identifiers.
+    """
+    usable = [c for c in columns if c.type not in ("decimal", "boolean") and c.filled >= max(1, _LEAST_DISTINCT * rows)]
     named = [c for c in usable if names.id_like(c.name) or _KEY_NAME.search(c.name)]
+    leading = [c for c in columns[:1] if c in usable and _holds_identifiers(c)]
     different = engine.value(f"select count(*) from (select distinct * from {relation})")
-    unique = [c for c in named + usable[:1] if c.distinct >= different]
-    nearly = [c for c in named if c.distinct >= _LEAST_DISTINCT * rows]
-    pairs = map(list, combinations((named + [c for c in usable if c not in named])[:_MOST_KEY_PARTS_TRIED], 2))
 
     def keys(parts: list[_Column]) -> int:
         return int(engine.value(f"select count(distinct row({commas(c.cell for c in parts)})) from {relation}"))
 
-    single = unique or sorted(nearly, key=lambda c: -c.distinct) or [c for c in usable if c.distinct >= different]
-    key = single[:1] or next((pair for pair in pairs if keys(pair) >= different), [])
-    key = key or [c for c in columns if c.filled == rows] or columns[:1]
-    return key, rows - keys(key)
+    # Under a key that is named like one, a repeated row is a duplicate. Elsewhere it may be a second purchase.
+    singles = [c for c in named if c.distinct >= max(different, min(rows, 2))] + [
+        c for c in leading if c.distinct == rows
+    ]
+    singles += [c for c in named if c.distinct >= _LEAST_DISTINCT * rows and (c is columns[0] or c.name.isalpha())]
+    owners = [c for c in usable if (c in named or c in leading) and c.distinct > 1]
+    parts = owners + [c for c in columns[:3] if c in usable and c not in owners and _tells_rows_of_one_owner(c)]
+    pairs = (list(pair) for pair in combinations(parts[:_MOST_KEY_PARTS_TRIED], 2) if pair[0] in owners)
+    key = singles[:1] or next((pair for pair in pairs if keys(pair) == rows), [])
+    return key, rows - keys(key) if key else 0
+
+
+def _holds_identifiers(column: _Column) -> bool:
+    fits = column.type == "email" or (column.type not in TIMES and column.is_mostly("identifier"))
+    return fits and not _MEASURE_NAME.search(column.name)
+
+
+def _tells_rows_of_one_owner(column: _Column) -> bool:
+    """Whether it can be a key's second part, as a shop's day or an order's line is."""
+    return column.type in TIMES or _holds_identifiers(column)
+
+
+def _words(texts: Iterable[str]) -> str:
+    return f"[{commas(map(_word, texts))}]"
 
 
 def _word(text: str) -> str:

@@ -1,32 +1,40 @@
 """The file's rows, with their cells as text under the contract's columns."""
 
 import hashlib
-import json
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field, replace
 
 from tieout.diff import formulas
 from tieout.engine import Engine
-from tieout.engine.sql import commas, matches, printed
+from tieout.engine.sql import commas, let, matches, printed
 from tieout.equality import names
 from tieout.equality.shapes import Shape, patterns
-from tieout.loading import rejects
-from tieout.loading.contract import NUMBERS, Contract
+from tieout.loading import rejects, resaved, sheets, values
+from tieout.loading.contract import NUMBERS, TIMES, Contract
 from tieout.model import assumptions
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.options import SPELLING_FIELDS
 from tieout.model.types import NUMERIC, Column, Family
 from tieout.model.wording import abridged, counted
 from tieout.sources.numbered import Numbered, open_numbered
 from tieout.sources.table import Spec, stored
 
+_DATE_OR_AMOUNT = re.compile(r"[0-9][-.,/:][0-9]")
+
 
 class MissingColumns(TieoutError):
     """The file lacks columns of the contract. Loading them as empty would wipe what the table holds."""
 
-    def __init__(self, label: str, missing: list[str], found: list[str]) -> None:
+    def __init__(self, label: str, missing: list[str], found: list[str], spare: list[str]) -> None:
+        """`spare` are those of the `found` columns that the contract does not name."""
         self.missing, self.found = missing, found
-        super().__init__(f"{label} lacks {commas(missing)}")
+        place = f"{label}, named in the contract"
+        if missing[1:]:
+            listed = commas(f"'{name}'" for name in missing)
+            super().__init__(f"unknown columns {listed} in {place}; there are: {abridged(found, 20)}")
+        else:
+            super().__init__(unknown("column", missing[0], spare or found, place=place).message)
 
 
 class WeakEvidence(TieoutError):
@@ -34,73 +42,128 @@ class WeakEvidence(TieoutError):
 
     def __init__(self, guesses: list[Assumption]) -> None:
         self.assumptions = guesses
-        super().__init__("; ".join(guess.doubt for guess in guesses))
+        super().__init__(". ".join(map(_doubt, guesses)))
+
+
+def _doubt(guess: Assumption) -> str:
+    """The doubt, with the contract's settings beside the options that settle it."""
+    options = [option.replace("-", "_") for option in re.findall(r"--([a-z-]+)", guess.option or "")]
+    settings = " or ".join(option for option in dict.fromkeys(options) if option in SPELLING_FIELDS)
+    return guess.doubt + f" (in a contract: {settings})" * bool(settings)
 
 
 @dataclass
 class Incoming:
+    """Each cell is SQL for a column of `relation`."""
+
     label: str
     source: Numbered
+    relation: str  # with each row's line, fault and pieces, as in `Numbered`
     texts: dict[str, str]  # by the file's names
-    cells: dict[str, str]  # by the contract's
-    typed_in: dict[str, str]  # the cells that the file holds as text, which alone show how people wrote them
-    settled: dict[str, str] | None  # of a rejects file: how the file that it came from was read
     notes: list[str]
     assumptions: list[Assumption]  # the reader's; `rules.judge` adds the decimal marks and date orders
-
-    @property
-    def relation(self) -> str:
-        relation = self.source.table.relation
-        if self.settled is None:
-            return relation
-        own = len(rejects.OWN_COLUMNS)
-        pieces = f"list_transform(pieces[{own + 1}:], lambda c: {formulas.bare_sql('c')})"
-        return f"(select * replace (if(len(pieces) > {own}, {pieces}, pieces) as pieces) from {relation})"
+    cells: dict[str, str] = field(default_factory=dict)  # by the contract's names
+    typed_in: dict[str, str] = field(default_factory=dict)  # those held as text, which alone show how people write
+    verbatim: set[str] = field(default_factory=set)  # the contract's columns whose text is neither trimmed nor NULL
+    settled: dict[str, str] | None = None  # of a rejects file: how the file that it came from was read
 
 
-def texts_of(source: Numbered) -> dict[str, str]:
+def open_rows(spec: Spec, engine: Engine, contract: Contract | None = None) -> Numbered:
+    """The source's rows. Raises WeakEvidence if the reader is not sure how they are written."""
+    source = open_numbered(rejects.as_written(spec), engine)
+    if source.table.unnamed and source.table.columns:
+        first = printed(stored(0), source.table.columns[0].type)
+        if engine.value(f"select arg_min({first}, line) from {source.table.relation}") == rejects.OWN_COLUMNS[0]:
+            source = open_numbered(rejects.with_own_layout(spec), engine)  # rejects, saved as a workbook
+    if contract and _confirms_header(contract, [column.name for column in source.table.columns]):
+        source.table.notes = [
+            replace(note, weak=False, evidence="it has the contract's column names")
+            if isinstance(note, Assumption) and note.subject == "header" and note.weak
+            else note
+            for note in source.table.notes
+        ]
+    if guesses := [each for each in assumptions.among(source.table.notes) if each.weak]:
+        raise WeakEvidence(guesses)
+    return source
+
+
+def _confirms_header(contract: Contract, found: list[str]) -> bool:
+    """Whether the contract names these columns. One that names dates or amounts was drafted from a row of data."""
+    named = all(names.find(rules.header or name, found) for name, rules in contract.columns.items())
+    return named and not any(map(_DATE_OR_AMOUNT.search, found)) and not any(map(str.isdigit, found[0]))
+
+
+def texts_of(source: Numbered, spec: Spec) -> dict[str, str]:
     """Each column as text. In a rejects file, that is the text as it was before it was guarded."""
-    texts = {column.name: printed(stored(n), column.type) for n, column in enumerate(source.table.columns)}
+    as_text = sheets.as_shown if spec.kind == sheets.KIND else printed
+    texts = {column.name: as_text(stored(n), column.type) for n, column in enumerate(source.table.columns)}
     if not texts.keys() >= set(rejects.OWN_COLUMNS):
         return texts
     return {formulas.bare(name): formulas.bare_sql(text) for name, text in texts.items()}
 
 
 def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
-    source = open_numbered(rejects.as_written(spec), engine)
-    table, texts = source.table, texts_of(source)
+    source = open_rows(spec, engine, contract)
+    table, texts = source.table, texts_of(source, spec)
     positions = {name: position for position, name in enumerate(texts)}
-    settled = _settled(texts[rejects.SETTLED], table.relation, engine) if rejects.SETTLED in texts else None
+    settled = texts.get(rejects.SETTLED)
     texts = {name: text for name, text in texts.items() if name not in rejects.OWN_COLUMNS}
+    headers = _headers(list(texts), source, contract, spec.label)
+    marked = sheets.mark_unknown_cells(source, spec, engine)
+    source, notes = marked.source, marked.notes
+    texts = {name: marked.text(positions[name], text) for name, text in texts.items()}
     incoming = Incoming(
-        spec.label, source, texts, {}, {}, settled, assumptions.messages(table.notes), assumptions.among(table.notes)
+        spec.label, source, source.table.relation, texts, assumptions.messages(notes), assumptions.among(notes)
     )
-
-    paired = names.pair([name for name, rules in contract.columns.items() if not rules.header], texts)
-    unused = dict.fromkeys(texts)
     for name, rules in contract.columns.items():
-        header = names.find(rules.header, list(texts)) if rules.header else paired.get(name)
-        if header is None and table.absent_is_null and not (texts and contract.requires(name)):
-            incoming.notes += [f"no record has the field '{name}'"] * bool(texts)
+        if (header := headers.get(name)) is None:
             incoming.cells[name] = incoming.typed_in[name] = "null::varchar"
             continue
-        if header is None:  # loading it as empty would wipe what the table holds
-            raise unknown("column", rules.header or name, texts, place=f"{spec.label}, named in the contract")
         if header in table.unreadable:
             raise TieoutError(f"{spec.label}: the column '{header}' holds values that cannot be read")
-        unused.pop(header, None)
         is_number = _is_number(table.columns[positions[header]], stored(positions[header]))
         if rules.type in NUMBERS and is_number:
             # A number that the file holds as one is never ambiguous, and one more zero makes that plain.
-            ambiguous = matches(texts[header], *patterns(Shape.POINT_OR_GROUP))
-            texts[header] = f"if({is_number} and {ambiguous}, {texts[header]} || '0', {texts[header]})"
+            ambiguous = matches("n", *patterns(Shape.POINT_OR_GROUP))
+            texts[header] = let("n", texts[header], f"if({is_number} and {ambiguous}, n || '0', n)")
         incoming.cells[name] = texts[header]
         incoming.typed_in[name] = f"if({is_number}, null, {texts[header]})" if is_number else texts[header]
-    if unused:
-        incoming.notes.append(f"not in the contract, so not loaded: {abridged(list(unused))}")
-    if table.blank_rows:
-        incoming.notes.append(f"not counted: {counted(table.blank_rows, 'blank row')}")
+        if table.store and rules.type == "text" and not rules.allowed:
+            incoming.verbatim.add(name)
+    if settled:
+        _as_rejects(incoming, settled, contract, engine)
+    if settled or marked.positions:
+        fault = f"coalesce(fault, {sheets.fault(incoming.cells)})"
+        incoming.relation = f"(select * replace ({fault} as fault) from {incoming.relation})"
+    if unused := [header for header in texts if header not in headers.values()]:
+        incoming.notes.append(f"not in the contract, so not loaded: {abridged(unused)}")
+    if source.table.blank_rows:
+        incoming.notes.append(f"not counted: {counted(source.table.blank_rows, 'blank row')}")
     return incoming
+
+
+def _headers(found: list[str], source: Numbered, contract: Contract, label: str) -> dict[str, str]:
+    """The file's name for each column of the contract."""
+    if source.table.absent_is_null and not (found or source.rows):
+        return {}  # JSON with no records
+    paired = names.pair([name for name, rules in contract.columns.items() if not rules.header], found)
+    wanted = {
+        name: names.find(rules.header, found) if rules.header else paired.get(name)
+        for name, rules in contract.columns.items()
+    }
+    headers = {name: header for name, header in wanted.items() if header is not None}
+    missing = [contract.columns[name].header or name for name in wanted if name not in headers]
+    if missing and source.table.unnamed:
+        in_order = dict(zip(contract.columns, found, strict=False))
+        if len(found) == len(contract.columns) and headers.items() <= in_order.items():
+            return in_order
+        raise TieoutError(
+            f"{label} has no header, and its {counted(len(found), 'column')} cannot be paired in order with the"
+            f" contract's {len(contract.columns)}; name them with --names (in a contract: names)"
+        )
+    if missing:
+        raise MissingColumns(label, missing, found, [header for header in found if header not in headers.values()])
+    return headers
 
 
 def _is_number(column: Column, cell: str) -> str | None:
@@ -109,13 +172,21 @@ def _is_number(column: Column, cell: str) -> str | None:
     return "true" if column.type.family in NUMERIC else None
 
 
-def _settled(text: str, relation: str, engine: Engine) -> dict[str, str]:
-    """A few rejected rows are no evidence of how their file wrote numbers and dates, so they carry that along."""
-    found = engine.rows(f"select distinct {text} from {relation} where {text} is not null limit 2")
-    with suppress(ValueError, AttributeError):
-        ((said,),) = found
-        return {name: choice for name, choice in json.loads(said).items() if choice in (".", ",", "dmy", "mdy")}
-    return {}
+def _as_rejects(incoming: Incoming, settled: str, contract: Contract, engine: Engine) -> None:
+    """Read a rejects file as its original was read, and undo what a spreadsheet did to it."""
+    incoming.settled = rejects.carried(settled, incoming.relation, contract, engine)
+    incoming.verbatim = {name for name, how in incoming.settled.items() if how == values.VERBATIM}
+    own = len(rejects.OWN_COLUMNS)
+    pieces = f"list_transform(pieces[{own + 1}:], lambda c: {formulas.bare_sql('c')})"
+    selected = [f"* replace (if(len(pieces) > {own}, {pieces}, pieces) as pieces)"]
+    for name, rules in contract.columns.items():
+        was, how, value = rejects.was(settled, name), incoming.settled.get(name), contract.value(name)
+        selected.append(f"{resaved.restored(incoming.cells[name], was, rules, how)} as restored_{value}")
+        incoming.cells[name] = f"restored_{value}"
+        if rules.type in NUMBERS + TIMES:
+            selected.append(f"{resaved.as_evidence(incoming.typed_in[name], was, rules)} as evidence_{value}")
+            incoming.typed_in[name] = f"evidence_{value}"
+    incoming.relation, _ = engine.store("restored", f"select {commas(selected)} from {incoming.relation}")
 
 
 def checksum(engine: Engine) -> str:

@@ -13,7 +13,7 @@ from tieout.equality import amounts
 from tieout.loading import evidence, values
 from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
-from tieout.loading.values import Branch
+from tieout.loading.values import VERBATIM, Branch
 from tieout.model.types import TEXT
 from tieout.model.wording import abridged
 
@@ -47,8 +47,9 @@ def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, 
     """
     engine.stage("Checking the rows")
     # In the other columns no plain cell needs evidence, so it is gathered only if another cell does.
-    early = [name for name, rules in contract.columns.items() if rules.type in TIMES or rules.digits[1] > 2]
-    settled = evidence.settle(early, incoming, contract, engine)
+    is_cheap = incoming.source.rows < _MANY_ROWS or incoming.settled is not None
+    early = [name for name, rules in contract.columns.items() if is_cheap or rules.type in TIMES or rules.digits[1] > 2]
+    settled = evidence.settle(early, incoming, contract, engine) | dict.fromkeys(sorted(incoming.verbatim), VERBATIM)
     sifted = _kept(_sifted(incoming, contract, settled, _dressed(incoming, contract, engine)), incoming, engine)
     plain = f"select line, {commas(contract.values)}, null::varchar[] as reasons from {sifted} where is_plain"
     others, count = engine.store("others", f"select line, fault, cells from {sifted} where not is_plain")
@@ -103,12 +104,14 @@ def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str], 
     texts, parsed, tests = [], [], ["fault is null"]
     for name, rules in contract.columns.items():
         text, value = _text(name, contract), contract.value(name)
-        bare = values.trimmed if name in dressed else values.unless_among
-        texts.append(f"{bare(incoming.cells[name], contract.null)} as {text}")
+        bare = values.trimmed if name in dressed - incoming.verbatim else values.unless_among
+        texts.append(f"{bare(incoming.cells[name], contract.null_words(name))} as {text}")
         parse = values.parse(text, rules, settled.get(name))
         parsed.append(f"coalesce({parse.quick}, {parse.usual if name in dressed else 'null'}) as {value}")
         fits = all_of([f"{value} is not null", *(f"not ({test})" for test, _ in _broken(name, contract))])
         tests.append(fits if contract.requires(name) else f"({text} is null or {fits})")
+        if contract.requires(name) and name in incoming.verbatim:
+            tests.append(f"{values.trimmed(text)} is not null")
     relation = f"(select *, {commas(parsed)} from (select line, fault, {commas(texts)} from {incoming.relation}))"
     cells = commas(_text(name, contract) for name in contract.columns)
     return (
@@ -122,9 +125,12 @@ def _judged(rows: str, odd: Iterable[str], contract: Contract, settled: Mapping[
     readings, read = _readings(odd, contract, settled)
     for place, (name, rules) in enumerate(contract.columns.items(), 1):
         text, value = _text(name, contract), contract.value(name)
-        texts.append(f"{values.trimmed(f'cells[{place}]', contract.null)} as {text}")
+        is_verbatim = settled.get(name) == VERBATIM
+        bare = values.unless_among if is_verbatim else values.trimmed
+        texts.append(f"{bare(f'cells[{place}]', contract.null_words(name))} as {text}")
         if contract.requires(name):
-            problems.append(case((f"{text} is null", literal(f"{name}: is required, and is empty"))))
+            empty = f"{values.trimmed(text) if is_verbatim else text} is null"
+            problems.append(case((empty, literal(f"{name}: is required, and is empty"))))
         faults = [(f"{value} is not null and {test}", literal(fault)) for test, fault in _broken(name, contract)]
         if name in read:
             found = f"{read[name]}.value"

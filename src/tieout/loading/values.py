@@ -28,6 +28,10 @@ _USUAL_DAYS = {
 }
 _NOT_IN_ORDER = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST}
 
+# How a column is read, beside its decimal mark or date order.
+OPEN = "open"  # its cells contradict each other, or too few show a mark or an order, so an ambiguous one is rejected
+VERBATIM = "verbatim"  # text of a typed source, in which spaces count and '' is no NULL
+
 Branch = tuple[str, str]  # a condition, and what to say where it holds
 
 
@@ -65,11 +69,13 @@ def _is_padded(text: str) -> str:
 
 
 def parse(text: str, rules: Rules, settled: str | None) -> Parse:
-    """`settled` is the column's decimal mark or its order of day and month, if it has one."""
+    """`settled` is how the column is read, if that is known: its decimal mark, its date order, OPEN or VERBATIM."""
     return _PARSERS[rules.type](text, rules, settled)
 
 
 def _text(text: str, rules: Rules, settled: str | None) -> Parse:
+    if settled == VERBATIM:
+        return Parse(text, text)
     if rules.allowed and all(word and word == word.strip() for word in rules.allowed):
         return Parse(text, text)  # a padded cell is not on the list
     return Parse(f"if({_is_padded(text)}, null, {text})", text)
@@ -89,6 +95,7 @@ def _boolean(text: str, rules: Rules, settled: str | None) -> Parse:
 
 def _number(text: str, rules: Rules, mark: str | None) -> Parse:
     whole, places = rules.digits
+    mark = None if mark == OPEN else mark
     # In a whole number, an exponent is how a spreadsheet shows that it has dropped digits.
     known = shapes.NUMBERS & ~shapes.EXPONENTS if rules.type == "integer" else shapes.NUMBERS
     bare = amounts.undressed(text)
@@ -110,10 +117,16 @@ def _number(text: str, rules: Rules, mark: str | None) -> Parse:
     faults = [
         (matches(number, f".*[.][0-9]{{{places + 1},}}", ".*e-.*"), too_fine),
         (f"{number} is not null", "is too large"),
-        (matches(bare, *patterns(shapes.EITHER_MARK)), "is ambiguous: state the column's decimal_mark in the contract"),
+        (matches(bare, *patterns(shapes.EITHER_MARK)), _ambiguous("decimal_mark", rules)),
         (matches(bare, *patterns(shapes.EXPONENTS)), "has an exponent, so its last digits may be lost"),
     ]
     return Parse(case(*ways), exact, "is not a number", faults, _usual_amount(text, rules, mark))
+
+
+def _ambiguous(rule: str, rules: Rules) -> str:
+    if stated := getattr(rules, rule):  # only a rejects file can leave that in doubt
+        return f"is ambiguous: other cells of this rejects file do not fit the {rule} '{stated}'"
+    return f"is ambiguous: state the column's {rule} in the contract"
 
 
 def _usual_amount(text: str, rules: Rules, mark: str | None) -> str:
@@ -134,12 +147,15 @@ def _usual_amount(text: str, rules: Rules, mark: str | None) -> str:
 
 
 def _time(text: str, rules: Rules, order: str | None) -> Parse:
+    is_open, order = order == OPEN, None if order == OPEN else order
     quick, usual = _plain_time(text, rules, order), _usual_time(text, rules, order)
     text = f"regexp_replace({with_plain_spaces(text)}, {_SEPT}, '\\1')"
     reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order)
     moment = times.of_text(text, reading, rules.timezone)
     # Each of these would be read, but as something other than it says.
     refused = [(matches(text, ".*[T ]24:.*", _NO_SUCH_OFFSET), "is no such time")]
+    if is_open:
+        refused.append((matches(text, f"(?:{patterns(Shape.DOTTED)[0]}).*"), _ambiguous("date_order", rules)))
     if rules.type == "date":
         timed = matches(text, ".*[T ](?:0*[1-9][0-9]*:|[0-9]+:[0-9:.,]*[1-9]).*")
         refused.append((f"{timed} and not {matches(text, '.* 12:[0:.,]+ ?[Aa][Mm]')}", "has a time of day"))
@@ -159,7 +175,7 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
     ambiguous = matches(text, *patterns(Shape.EITHER_FIRST)) if order is None else "false"
     faults = [
         *refused,
-        (ambiguous, "is ambiguous: state the column's date_order in the contract"),
+        (ambiguous, _ambiguous("date_order", rules)),
         (f"{matches(text, *patterns(shapes.TIMES))} and contains({text}, ':')", "is no such day or time"),
         (matches(text, _LIKE_A_DAY, *patterns(shapes.TIMES)), "is no such day"),
         (matches(text, "[0-9]{5}(?:[.,][0-9]+)?"), "looks like a spreadsheet's day number: format the column as dates"),

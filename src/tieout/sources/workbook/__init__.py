@@ -17,6 +17,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from tieout.engine import Engine, failure
 from tieout.engine.sql import commas
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
 from tieout.model.limits import check_growth
@@ -44,11 +45,13 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         sheet, notes = _choose(workbook, spec, engine)
         with zipfile.ZipFile(path) as book, ThreadPoolExecutor(1) as meanwhile:
             search = meanwhile.submit(misread.find, book, sheet.name, ())
-            table, gaps = _read(sheet, spec, engine), search.result()
-            if any(map(_has_times, table.columns)) and (clocks := misread.columns_with_times(sheet)):
+            table, first_line, places = _read(sheet, spec, engine)
+            gaps = search.result()
+            clocks = tuple(misread.columns_with_times(sheet)) if any(map(_has_times, table.columns)) else ()
+            if clocks:
                 gaps = misread.find(book, sheet.name, clocks)
-    notes += [Note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
-    table.notes += notes
+    gap_note = partial(misread.Gap, sheet=sheet.name, first_line=first_line, places=places, clocks=clocks)
+    table.notes += notes + [gap_note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
     return table
 
 
@@ -118,43 +121,60 @@ def _choose(book: CalamineWorkbook, spec: Spec, engine: Engine) -> tuple[Calamin
     if len(tables) > 1:
         raise TieoutError(f"{spec.label} has several sheets ({commas(sheet.name for sheet in used)}); {how}")
     others = [sheet.name for sheet in used if sheet is not tables[0]]
-    return tables[0], [Note(f"{spec.label}: sheet '{name}' was not compared; {how}", True) for name in others]
+    notes = [Note(f"{spec.label}: sheet '{name}' was not compared; {how}", True) for name in others]
+    if names[1:]:
+        evidence = "no other sheet has several columns" if others else "the other sheets are empty"
+        notes.append(
+            Assumption(
+                subject="sheet", choice=tables[0].name, evidence=evidence, option="FILE:SHEET", source=spec.label
+            )
+        )
+    return tables[0], notes
 
 
-def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> Table:
+def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> tuple[Table, int, tuple[int, ...]]:
+    """The table, the line of its first row, and its columns' places on the sheet."""
+    spelling = spec.spelling
     rows: Iterator[Sequence[Any]] = iter(())
     if sheet.height:
         rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
-    rows = islice(rows, (spec.spelling.header_row or 1) - 1, None)
+    rows = islice(rows, (spelling.header_row or 1) - 1, None)
     head = list(islice(rows, (sheet.start or (0, 0))[0] + _HEAD_ROWS))
     texts = [["" if cell is None else str(cell) for cell in _values(row)] for row in head]
-    index = None if spec.spelling.header_row else header.find_header(texts)
+    index = None if spelling.header_row or spelling.headerless else header.find_header(texts)
     index = header.first_filled(texts) if index is None else index
     if index is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
+    has_header = not spelling.headerless or header.repeats_names(texts[index], spelling)
+    body = index + has_header
+    given = [name.strip() for name in texts[index]]
+    assumed = header.assumed(spec.label, index + 1, given, texts[body:], spelling)
+    if spelling.names or not has_header:
+        given = header.given_names(spec.label, len(given), spelling)
 
     cells, lines = Cells(engine), array("q")
-    first = line = (spec.spelling.header_row or 1) + index + 1
-    for count, batch in batches(chain(head[index + 1 :], rows), len(head[index])):
+    first = line = (spelling.header_row or 1) + body
+    for count, batch in batches(chain(head[body:], rows), len(head[index])):
         filled, arrays = _without_blank_rows(count, list(map(_split, batch)))
         lines.frombytes(pc.add(filled, line).to_numpy().tobytes())
         cells.add_split(len(filled), arrays)
         line += count
 
-    given = [name.strip() for name in texts[index]]
     columns, relation = cells.table(distinct_names(given), Typing.UNTYPED)
     kept = [p for p, column in enumerate(columns) if given[p] or column.type.family is not Family.EMPTY]
     titles = tuple("".join(row) for row in texts[:index] if header.filled(row))
-    return Table(
+    table = Table(
         store=None,
         columns=[columns[position] for position in kept],
         relation=keeping(kept, relation),
-        notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)),
+        notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)) + assumed,
         blank_rows=line - first - len(lines),
         lines=lines,
-        padded_names=header.padded(texts[index]),
-        doubtful_titles=() if header.stands_out(given, texts[index + 1 :]) else titles,
+        padded_names=header.padded(texts[index]) if has_header and not spelling.names else {},
+        doubtful_titles=() if header.stands_out(given, texts[body:]) else titles,
+        unnamed=spelling.no_header and not spelling.names,
     )
+    return table, first, tuple(position + (sheet.start or (0, 0))[1] for position in kept)
 
 
 def _without_blank_rows(count: int, columns: list[dict[str, pa.Array]]) -> tuple[pa.Array, list[dict[str, pa.Array]]]:

@@ -3,10 +3,15 @@
 import datetime as dt
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from string import digits
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from python_calamine import CalamineSheet
+
+from tieout.model.facts import Note
 
 _TAG = rb"<(?:\w+:)?"
 _FORMULA = _TAG + rb"f\b(?:[^>]*/>|[^<]*</[^>]*>)\s*+"
@@ -23,11 +28,48 @@ _UNCALCULATED = (
 _TOO_EARLY = "dates before the workbook's calendar begins were not compared; store them as text"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Gap(Note):
+    """A note that some cells of a sheet are misread, with what `cells` needs to find them."""
+
+    sheet: str
+    first_line: int  # of the table's rows
+    places: tuple[int, ...]  # of the table's columns on the sheet, where A is 0
+    clocks: tuple[int, ...]  # as `find` takes them
+
+
+def cells(path: Path, gap: Gap) -> list[tuple[int, int]]:
+    """The line and the table's column of each formula without a result, and of each date that is too early.
+
+    Parsing the XML is much slower than `find`, so this is for a sheet in which that has found some.
+    """
+    found, line = [], 0
+    positions = {place: position for position, place in enumerate(gap.places)}
+    with ZipFile(path) as book, book.open(part_of(book, gap.sheet)) as xml:
+        doubts_zero = _asks_to_calculate(book)
+        for _, row in ElementTree.iterparse(xml):
+            if row.tag.rpartition("}")[2] != "row":
+                continue
+            line, column = int(row.get("r") or line + 1), -1
+            for cell in row.iterfind("{*}c") if line >= gap.first_line else ():
+                column = place(name.rstrip(digits).encode()) if (name := cell.get("r")) else column + 1
+                result = cell.findtext("{*}v") or ""
+                no_result = (not result and cell.get("t") != "str") or (doubts_zero and result == "0")
+                too_early = column in gap.clocks and result.startswith("-") and cell.get("t") in (None, "n")
+                if column in positions and (too_early or (no_result and cell.find("{*}f") is not None)):
+                    found.append((line, positions[column]))
+            row.clear()
+    return found
+
+
+def _asks_to_calculate(book: ZipFile) -> bool:
+    """A program that writes formulas need not work them out. It leaves no result, or 0 and this request."""
+    return bool(re.search(rb'fullCalcOnLoad="(?:1|true)"', book.read("xl/workbook.xml")))
+
+
 def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
     """What was not compared. `clocks` are the columns in which a cell read as midnight, as a negative date does."""
-    contents = book.read("xl/workbook.xml")
-    # A program that writes formulas need not work them out. It leaves no result, or 0 and a request to calculate.
-    unreliable = [_NO_RESULT, *[_ZERO_RESULT] * (b'fullCalcOnLoad="1"' in contents)]
+    unreliable = [_NO_RESULT, *[_ZERO_RESULT] * _asks_to_calculate(book)]
     gaps = set()
     for rows in runs_of_rows(book, sheet):
         if _MAYBE_FORMULA.search(rows) and any(pattern.search(rows) for pattern in unreliable):

@@ -1,0 +1,72 @@
+"""What a load takes from a workbook's cells: numbers as Excel keeps them, and nothing of a cell with no known value."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from tieout.engine import Engine
+from tieout.engine.sql import case, let, literal, printed
+from tieout.model.facts import Note
+from tieout.model.types import Family, Type
+from tieout.sources.numbered import Numbered
+from tieout.sources.table import Spec
+
+KIND = "xlsx"
+# Stands for a cell whose value is not known, also in the rejects. Left empty there, it would load as NULL.
+_UNKNOWN = "#UNKNOWN!"
+_WHY_UNKNOWN = (
+    "has no value that can be read, as it is a formula without a saved result or a date before the calendar begins;"
+    " save the workbook in a spreadsheet program, or type the value"
+)
+
+
+def as_shown(cell: str, type: Type) -> str:
+    """SQL for a cell's text. A fraction has Excel's 15 digits, so 1.1*3 is 3.3, and a whole number has no ".0"."""
+
+    def shown(number: str) -> str:
+        whole = f"{number} = trunc({number}) and abs({number}) <= {2**53}"
+        return f"if({whole}, {number}::bigint::varchar, printf('%.15g', {number}))"
+
+    if type.family is Family.MIXED:
+        return f"if({cell}[1] = 'f', {let('f', f'try_cast({cell}[2:] as double)', shown('f'))}, {cell}[2:])"
+    return shown(cell) if type.family is Family.FLOAT else printed(cell, type)
+
+
+@dataclass
+class Marked:
+    """A sheet's rows, with the cells whose value is not known."""
+
+    source: Numbered
+    notes: list[Note]  # the reader's, less those about these cells
+    positions: Collection[int] = ()  # of the columns that have any
+
+    def text(self, position: int, text: str) -> str:
+        """SQL for a column's text, with a mark in those cells."""
+        if position not in self.positions:
+            return text
+        return f"if(list_contains(unknown_cells, {position}), '{_UNKNOWN}', {text})"
+
+
+def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
+    """A row of nothing but such cells was blank to the reader, and is a row again here."""
+    if spec.kind != KIND:
+        return Marked(source, source.table.notes)
+    from tieout.sources.workbook import misread
+
+    table = source.table
+    gap = next((note for note in table.notes if isinstance(note, misread.Gap)), None)
+    notes = [note for note in table.notes if not isinstance(note, misread.Gap)]
+    if gap is None or not (cells := misread.cells(spec.path, gap)):
+        return Marked(source, notes)
+    lines, positions = zip(*cells, strict=True)
+    listed = engine.arrow(pa.table({"line": lines, "position": positions}))
+    unknown = f"(select line, list(position) as unknown_cells from {listed} group by line)"
+    relation, rows = engine.store("marked", f"from {table.relation} full join {unknown} using (line) order by line")
+    table = replace(table, relation=relation, blank_rows=max(0, table.blank_rows - (rows - source.rows)))
+    return Marked(replace(source, table=table, rows=rows), notes, set(positions))
+
+
+def fault(cells: Mapping[str, str]) -> str:
+    """SQL for why a row is rejected if one of these cells, by their columns' names, is marked. Else NULL."""
+    return case(*((f"{cell} = '{_UNKNOWN}'", literal(f"{name}: {_WHY_UNKNOWN}")) for name, cell in cells.items()))
