@@ -169,7 +169,7 @@ def linked(records, link):
         *(
             ("cursor", [{"data": posts(1)} | sign], "speaks of a next one")
             for sign in (
-                *({name: True} for name in ("truncated", "incomplete_results", "more")),
+                *({name: True} for name in ("truncated", "exceededTransferLimit", "more")),
                 *({name: False} for name in ("isLast", "last", "done")),
                 *({name: "a"} for name in ("nextRecordsUrl", "continuationToken", "offset")),
                 {"has_more": "true"},

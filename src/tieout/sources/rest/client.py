@@ -61,7 +61,9 @@ class Client:
         status = f"{response.status} {responses.get(response.status, '')}".strip()
         tries = f", in {response.attempts} attempts" * (response.attempts > 1)
         advice = ""
-        if response.status in (401, 403):
+        if response.is_throttled:
+            advice = "; that is its rate limit" * (response.status == 403)
+        elif response.status in (401, 403):
             foreign = urls.origin(response.url) in self.other_origins
             advice = "; no credentials go there, as it is not the API's origin" if foreign else "; see to 'auth'"
         return self.error(response, f"answered {status}{tries}{advice}")

@@ -77,6 +77,7 @@ class Paginator(Strict):
     cursor_param: Text = "cursor"
     total_path: Text | Literal[False] | None = None
     total_header: Text | None = None
+    stop_after_empty_page: Literal[True] | None = None
 
 
 class Incremental(Strict):

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from email.message import Message
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from tieout.model import exact_json
 from tieout.sources.rest.client import Client
@@ -31,7 +32,9 @@ _PAGE_COUNTS = [
 ] + ["X-Total-Pages:", "X-WP-TotalPages:", "X-Page-Count:"]
 _ABOUT_PAGING = re.compile(r"(?i).*(?:meta|pag|link|cursor|info).*")
 _HAS_MORE = re.compile(r"(?i)has_?(?:more|next)(?:_?page)?")
-_CUT_SHORT = re.compile(r"(?i)more|more_\w+|(?:is_?)?truncated|incomplete(?:_?results)?|exceededTransferLimit")
+_CUT_SHORT = re.compile(r"(?i)more|more_\w+|(?:is_?)?truncated|exceededTransferLimit")
+# Unlike those, these say that records are missing from this page, and that no later page has them.
+_LACKS_RECORDS = re.compile(r"(?i)(?:is_?)?(?:incomplete|partial)(?:_?(?:results?|search|data|response))?|timed_?out")
 _IS_LAST = re.compile(r"(?i)(?:is_?)?last(?:_?page)?|done|end_of_stream")
 _NAMES_NEXT = re.compile(
     r"(?i)(?:@odata\.|x-)?(?:next[-_]?(?:page|records)?|continuation)[-_]?(?:ur[il]|link|cursor|token|offset|marker)?"
@@ -59,6 +62,14 @@ def at(value: Any, path: str) -> Any:
     return value
 
 
+class Cursor(NamedTuple):
+    """Where an API's pages have their cursor, and the parameter that takes it."""
+
+    path: str
+    param: str
+    page_size: int | None = None  # the largest `limit`, where that is known
+
+
 class Page:
     """The `first` page of a resource shows where the others have their records."""
 
@@ -66,6 +77,7 @@ class Page:
         self.response, self._client = response, client
         self.body = self._decoded()
         self._fields = self.body if isinstance(self.body, dict) else {}
+        self.rival_paths: list[str] = []  # other lists that could as well be the records
         self._refuse_errors()
         self.path: str = first.path if first else path or self._find_records(name)
         found = at(self.body, self.path)
@@ -121,6 +133,7 @@ class Page:
         usual = [*(f"{holder}{each}" for holder in ("", "data.", "_embedded.") for each in (name, *_RECORDS))]
         found = {path: at(self.body, path) for path in usual}
         if lists := [path for path, value in found.items() if isinstance(value, list)]:
+            self.rival_paths = self._rivals(lists, name)
             return lists[0]
         # A null stands for no records, unless something else in the page may be the records.
         objects = [path for path, value in found.items() if value and isinstance(value, dict)]
@@ -129,6 +142,17 @@ class Page:
             if value is None and not listed and all(path.startswith(f"{each}.") for each in objects):
                 return path
         raise self._client.error(self.response, "has no list of records where one is usual; name it in 'data_selector'")
+
+    def _rivals(self, usual: list[str], name: str) -> list[str]:
+        """The first of the `usual` lists is taken. One with the resource's own name is beyond doubt, unless empty."""
+        taken = at(self.body, usual[0])
+        if taken and usual[0].rpartition(".")[2] == name:
+            return []
+        others = [] if taken else [field for field in self._fields if not _ABOUT_PAGING.fullmatch(field)]
+        lists = {path: at(self.body, path) for path in (*usual, *others)}
+        return [
+            path for path, each in lists.items() if isinstance(each, list) and dict in map(type, each) and each != taken
+        ]
 
     def mark(self) -> int:
         """The same for pages with the same records."""
@@ -161,7 +185,7 @@ class Page:
             links = _LINK.findall(self.response.headers.get("Link", ""))
             return next((url for url, rest in links if _REL_NEXT.search(rest)), ABSENT)
         link = at(self.body, place)
-        return link.get("href", link.get("url", link)) if isinstance(link, dict) else link
+        return link.get("href", link.get("url", link.get("link", link))) if isinstance(link, dict) else link
 
     def link_place(self) -> str | None:
         """Where this page has a next link, or else says that there is none."""
@@ -170,6 +194,28 @@ class Page:
             if isinstance(link, str) and (place == LINK_HEADER or re.match(r"https?://|[/?]|[\w./-]+\?", link)):
                 return place
         return next((place for place, link in links.items() if link is None), None)
+
+    def cursor(self) -> Cursor | None:
+        """The cursor of a page in Stripe's or HubSpot's form, if more pages follow."""
+        if self._fields.get("has_more") is True and self.path == "data":
+            if self._fields.get("object") == "list":
+                return Cursor("data[-1].id", "starting_after", 100)
+            if self._fields.get("object") == "search_result":
+                return Cursor("next_page", "page", 100)
+        # HubSpot's link is optional, and may lack the request's parameters.
+        return (
+            Cursor("paging.next.after", "after") if isinstance(at(self.body, "paging.next.after"), str | int) else None
+        )
+
+    def cursor_value(self, cursor: Cursor) -> Any:
+        """HubSpot gives some cursors ready for a URL, as its link then shows."""
+        value = at(self.body, cursor.path)
+        in_link = isinstance(value, str) and f"{cursor.param}={value}" in str(at(self.body, "paging.next.link"))
+        return unquote(value) if in_link else value
+
+    def lacks_records(self) -> bool:
+        """Whether a flag such as incomplete_results says that the API gave up on some of this page's records."""
+        return any(self._flags(_LACKS_RECORDS))
 
     def has_more(self) -> bool | None:
         """What a flag such as has_more says."""

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.wording import counted
 from tieout.sources.rest import urls
 from tieout.sources.rest.client import Client
 from tieout.sources.rest.endpoints import Paginator, Resource
-from tieout.sources.rest.pages import ABSENT, LINK_HEADER, Page, at
+from tieout.sources.rest.pages import ABSENT, LINK_HEADER, Cursor, Page, at
 from tieout.sources.rest.transport import Response
 
 MOST_PAGES = 1_000_000
@@ -16,8 +17,12 @@ MOST_EMPTY_PAGES = 1000  # in a row
 MOST_ALIKE_PAGES = 100  # in a row, with the same keys
 # Where nothing but an empty page says that the records have ended, pages this far beyond it are tried.
 PAGES_PAST_THE_END = (1, 2, 3, *(2**n for n in range(2, 11)))
-PAGES_PAST_A_FILTER = 100  # and each of this many, if the pages were of uneven length
+PAGES_PAST_A_FILTER = 100  # and each of this many, if the last page was full or the pages were of uneven length
 _PAGE_SIZES = (10, 20, 25, 30)  # and every multiple of 50
+_UNEVEN = (
+    "its pages are of uneven length, so an empty one may not be the last, and no total or flag confirms the end;"
+    " if the API has no empty page before its end, set the paginator's 'stop_after_empty_page' to true"
+)
 _NAME_IT = "name the paginator, or single_page"
 
 
@@ -44,7 +49,10 @@ class Walk:
         self._sizes: list[int] = []
         self._marks: dict[int, int] = {}
         self._step: Any = ABSENT  # the latest link or cursor
+        self._cursor: Cursor | None = None  # detected, under the paginator auto
+        self._end: Assumption | None = None  # where only an empty page marks it
         self._end_is_stated = False  # by a flag or a count of pages
+        self._lacks_records = False  # a page has said so
         self.received = 0
         self.ended = False
         self.doubts: list[str] = []
@@ -118,14 +126,30 @@ class Walk:
     def _look_past_the_end(self) -> None:
         """An API that filters after it pages can give an empty page, or none, before its last."""
         empty = bool(self._sizes) and not self._sizes[-1]
-        filters = len(set([size for size in self._sizes if size][:-1])) > 1
-        for ahead in sorted({*PAGES_PAST_THE_END, *range(1, PAGES_PAST_A_FILTER * filters + 1)}):
+        sizes, stated = [size for size in self._sizes if size], self._how.stop_after_empty_page
+        uneven = len(set(sizes[:-1])) > 1 or (len(sizes) > 1 and sizes[-1] > sizes[0])
+        asked_size = self._how.limit if self._how.type == "offset" else self._how.page_size
+        ends_full = bool(sizes) and sizes[-1] == (sizes[0] if sizes[1:] else asked_size)
+        each_of = PAGES_PAST_A_FILTER if (uneven or ends_full) and not stated else 0
+        for ahead in sorted({*PAGES_PAST_THE_END, *range(1, each_of + 1)}):
             page = self._peek(self._counted_url(ahead - (empty and self._how.type == "page_number")))
             if page and page.records:
                 if not self._was_read(page):
                     self.doubts.append("there are more records after an empty page, and they were not read")
-                return
+                    return
+                break
             self._tried_past_the_end += 1
+        if stated:
+            return
+        tried = f"{counted(self._tried_past_the_end, 'later page')} had no records"
+        self._end = Assumption(
+            subject="paging",
+            choice="the first empty page is the end",
+            evidence=f"{tried}, but the pages were of uneven length" if uneven else tried,
+            option="stop_after_empty_page",
+        )
+        if uneven:
+            self._end = self._end.decisive(_UNEVEN)
 
     def _was_read(self, page: Page) -> bool:
         """An API that counts from 1 may take page 0 for its first page, its last, or all of them."""
@@ -139,6 +163,8 @@ class Walk:
         if self._counted_out():
             return self._peek(url)
         response = self._client.get(url)
+        if response.status in (400, 422) and self._how.type == "auto" and not self._sizes and url != self._start:
+            response = self._client.get(self._start)  # it refuses the page size that tieout added, as Stripe does
         if 200 <= response.status < 300:
             return self._page(response)
         if 400 <= response.status < 500 and self._read_all_pages():
@@ -171,6 +197,9 @@ class Walk:
             self._page_count = page.page_count()
         self._sizes.append(len(page.records))
         self.received += len(page.records)
+        if page.lacks_records() and not self._lacks_records:
+            self._lacks_records = True
+            self.doubts.append(f"the read is incomplete: page {len(self._sizes):,} says that it lacks some results")
         self._end_is_stated = page.has_more() is False or self._page_count is not None
         if self._how.total_path is None and not self._total_place:
             self._total_place = page.total_place()
@@ -219,6 +248,13 @@ class Walk:
             return None if done else self._counted_url()
         if how.type == "single_page":
             return None
+        if how.type == "auto" and not self._sizes[1:]:
+            self._cursor = page.cursor()
+        return self._url_by_cursor(page, self._cursor) if self._cursor else self._url_by_step(page)
+
+    def _url_by_step(self, page: Page) -> str | None:
+        """By the link or cursor that the paginator names, or by a link in a usual place."""
+        how = self._how
         if how.type == "auto":
             self._link_place = page.link_place() or self._link_place
         place = how.cursor_path if how.type == "cursor" else self._link_place
@@ -233,6 +269,13 @@ class Walk:
             raise self._client.error(page.response, f"has no link or cursor at {place!r}", repr(step))
         return urls.linked(page.response.url, step)
 
+    def _url_by_cursor(self, page: Page, cursor: Cursor) -> str | None:
+        self._step = step = page.cursor_value(cursor)
+        if page.has_more() is False or type(step) not in (str, int) or step == "":
+            return None
+        size = {"limit": cursor.page_size} if cursor.page_size and not urls.has_param(self._start, "limit") else {}
+        return urls.with_params(self._start, {**size, cursor.param: step})
+
     def _judge_last(self, page: Page) -> None:
         if self._page_totals and self._sizes[0] and self.pages < len(self._sizes):
             self.doubts.append(f"the API counts {len(self._sizes):,} pages, of which {self.pages:,} had records")
@@ -240,7 +283,7 @@ class Walk:
             advice = _NAME_IT if self._how.type == "auto" else "see to the paginator"
             self.doubts.append(f"the last page that was read speaks of a next one; {advice}")
         elif page.has_more() is None and self.total != self.received and self._page_count != 1:
-            if self._link_place is None:
+            if self._link_place is None and not self._cursor:
                 self.doubts.append(f"one page was read, and nothing shows that it is the only one; {_NAME_IT}")
             elif self._is_full_with_no_step():
                 self.doubts.append(
@@ -255,17 +298,42 @@ class Walk:
         size = self.received
         return size in _PAGE_SIZES or (size > 0 and size % 50 == 0)
 
-    def learned(self) -> str:
-        """How the API pages, and whether it gives a total."""
+    def assumptions(self) -> list[Assumption]:
+        """What was chosen because endpoints.json does not say: the paging, its end, and the place of the records."""
+        found = [self._end] if self._end else []
+        if self._how.type == "auto":
+            paged = self._cursor or self._link_place
+            evidence = "the pages have it there" if paged else "the first page has no usual link or cursor"
+            found.append(Assumption(subject="paging", choice=self._style(), evidence=evidence, option="paginator"))
+        if self._first and not self._resource.data_selector and self._first.path != "$":
+            rivals = ", ".join(map(repr, self._first.rival_paths))
+            records = Assumption(
+                subject="records",
+                choice=f"the list at {self._first.path!r}",
+                evidence=f"records are also at {rivals}"
+                if rivals
+                else "it is the first of the usual places with a list",
+                option="data_selector",
+            )
+            found.append(records.decisive() if rivals else records)
+        return found
+
+    def _style(self) -> str:
         how = self._how
+        if self._cursor:
+            return f"paged by the cursor at {self._cursor.path!r} (detected)"
         link = f"{self._link_place}" if self._link_place == LINK_HEADER else f"the next link at {self._link_place!r}"
-        style = {
+        return {
             "page_number": f"paged by number, from {how.page_param} {how.base_page}",
             "offset": "paged by offset",
             "cursor": f"paged by the cursor at {how.cursor_path!r}",
             "single_page": "not paged",
             "auto": f"paged by {link} (detected)" if self._link_place else "no paging detected",
         }.get(how.type, f"paged by {link}")
+
+    def learned(self) -> str:
+        """How the API pages, and whether it gives a total."""
+        style = self._style()
         place = self._total_place or ""
         where = f"in the header {place[:-1]}" if place.endswith(":") else f"at {place!r}"
         if self.total is not None:

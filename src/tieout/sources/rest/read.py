@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from tieout.engine import Engine
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.exact_json import Number
 from tieout.model.facts import Note
@@ -34,13 +36,15 @@ class Read:
         engine.protect(spec.path)
         self.records = Level(layout, [ID, PAGE], engine)
         self._earlier = 0  # records from before the incremental's initial value
-        self._has_secret = False
+        self._has_secret = self._key_is_guessed = False
         self.sample: str | None = None
+        self._label = spec.label
+        self._fraction: Callable[[], float | None] = lambda: None
         try:
-            with Transport() as transport:
+            with Transport(self._show_stage) as transport:
                 client = Client(api, self._resource, transport)
                 walk = Walk(api.base_url, self._resource, client)
-                self._fill(walk, transport, spec.label)
+                self._fill(walk, transport)
         except TieoutError as error:
             raise TieoutError(f"cannot read {spec.label}: {error.message}", detail=error.detail) from None
         except UnicodeEncodeError:
@@ -54,7 +58,8 @@ class Read:
             if self._resource.primary_key == ()
             else repeats.take_out(self.table, self.records, engine)
         )
-        self.doubts = walk.doubts + self._count_doubts(walk, found)
+        doubts, assumed = walk.doubts + self._count_doubts(walk, found), walk.assumptions() + self._assumed_key()
+        self.doubts = doubts + [each.message for each in assumed if each.unchecked]
         # With a cut-off that the API does not apply itself, its total counts other records.
         since = self._resource.incremental
         self.total = None if self._earlier or (since.initial_value is not None and not since.param) else walk.total
@@ -66,10 +71,18 @@ class Read:
         said += ["its records hold a credential, so no values are shown"] * self._has_secret
         if found.surplus and not self.doubts:
             said.append(f"{counted(found.keys, 'record')} came more than once, unchanged; one copy was compared")
-        self.table.notes += [Note(f"{spec.label}: {doubt}", unchecked=True) for doubt in self.doubts]
+        self.table.notes += [Note(f"{spec.label}: {doubt}", unchecked=True) for doubt in doubts]
+        self.table.notes += [
+            replace(each, source=spec.label, message=each.message and f"{spec.label}: {each.message}")
+            for each in assumed
+        ]
         self.table.notes += [Note(f"{spec.label}: {each}") for each in said]
 
-    def _fill(self, walk: Walk, transport: Transport, label: str) -> None:
+    def _show_stage(self, wait_seconds: float = 0) -> None:
+        waiting = f"Waiting {wait_seconds:,.0f} s for the rate limit of"
+        self._engine.stage(f"{waiting if wait_seconds else 'Reading'} {self._label}", self._fraction)
+
+    def _fill(self, walk: Walk, transport: Transport) -> None:
         records: list[Record] = []
         pages: list[int] = []
         size = 0
@@ -78,7 +91,8 @@ class Read:
             if records:
                 self.records.add(records, [list(range(self.records.rows, self.records.rows + len(records))), pages])
 
-        self._engine.stage(f"Reading {label}", lambda: min(1, walk.received / n) if (n := walk.total) else None)
+        self._fraction = lambda: min(1, walk.received / n) if (n := walk.total) else None
+        self._show_stage()
         for number, page in enumerate(walk, 1):
             if transport.has_secret(page.response.body) and transport.has_secret(repr(page.records).encode()):
                 self._has_secret = self._engine.read_a_secret = True
@@ -107,7 +121,9 @@ class Read:
     def _key(self, label: str, find_key: FindKey) -> tuple[str, ...]:
         names = [column.name for column in self.table.columns]
         if (declared := self._resource.primary_key) is None:
-            return tuple(find_key(names)) or self._id(names)
+            given = tuple(find_key(names))
+            self._key_is_guessed = not given
+            return given or self._id(names)
         key = []
         for field in declared:
             spellings = (self.records.layout.name((field,)), self.records.layout.name(tuple(field.split("."))))
@@ -115,6 +131,12 @@ class Read:
             if self.records.rows and not set(spellings) & set(names):
                 raise unknown("field", field, names, place=f"{label}, named in primary_key")
         return tuple(key)
+
+    def _assumed_key(self) -> list[Assumption]:
+        if not (self._key_is_guessed and self.table.primary_key):
+            return []
+        evidence = "every record has a field of that name"
+        return [Assumption(subject="key", choice=self.table.primary_key[0], evidence=evidence, option="primary_key")]
 
     def _id(self, names: Sequence[str]) -> tuple[str, ...]:
         for position, name in enumerate(names):

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import unquote
@@ -15,12 +15,13 @@ from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
 import tieout
 from tieout.model import secrets
 from tieout.model.errors import TieoutError
-from tieout.sources.rest import urls
+from tieout.sources.rest import rate_limits, urls
 
 RETRY = urllib3.Retry(
     total=6, connect=2, other=0, backoff_factor=0.5, status_forcelist={408, 429, *range(500, 600)}, allowed_methods=None
 )
 LONGEST_WAIT_SECONDS = 300
+LONGEST_RATE_LIMIT_MINUTES = 65  # in all, for one request; GitHub's limit is reset every hour
 SHORTEST_KEY = 8
 LARGEST_BODY = 256 << 20
 _TIMEOUT = urllib3.Timeout(connect=15, read=120)
@@ -38,14 +39,18 @@ class Response:
 
     @property
     def is_throttled(self) -> bool:
-        return self.status == 429 or (self.status in (403, 503) and "Retry-After" in self.headers)
+        if self.status == 429 or (self.status in (403, 503) and "Retry-After" in self.headers):
+            return True
+        return rate_limits.wait_seconds(self.status, self.headers, self.body) is not None
 
 
 class Transport(logging.Filter):
     """Use it in a `with` block. Meanwhile it keeps the secrets that it was told out of urllib3's log."""
 
-    def __init__(self) -> None:
+    def __init__(self, waiting: Callable[[float], None] = lambda seconds: None) -> None:
+        """`waiting` is told the length of each wait for a rate limit, and 0 when that is over."""
         super().__init__()
+        self._waiting = waiting
         self._pools: dict[str, urllib3.PoolManager] = {}
         self._secrets: set[str] = set()
         self._spellings: set[str] = set()
@@ -82,6 +87,7 @@ class Transport(logging.Filter):
     def send(self, url: str, headers: Mapping[str, str], form: str | None = None, *, once: bool = False) -> Response:
         """A GET, or the POST of a form. Gives the last response, whatever its status."""
         retry, method = RETRY.new(total=0) if once else RETRY, "GET" if form is None else "POST"
+        waited = 0.0
         while True:
             try:
                 response, body = self._exchange(method, url, headers, form)
@@ -93,12 +99,27 @@ class Transport(logging.Filter):
                     raise TieoutError(f"no answer from {urls.origin(url)}", detail=self.scrubbed(cause)) from None
                 retry.sleep()
             else:
-                throttled = response.status == 403 and "Retry-After" in response.headers
-                if not (retry.total and (throttled or retry.is_retry(method, response.status))):
-                    return Response(url, response.status, response.headers, body, len(retry.history) + 1)
+                answer = Response(url, response.status, response.headers, body, len(retry.history) + 1)
+                if not (retry.total and (answer.is_throttled or retry.is_retry(method, response.status))):
+                    return answer
+                limited = rate_limits.wait_seconds(response.status, response.headers, body, len(retry.history))
                 retry = retry.increment(method, response=response)
-                time.sleep(_wait(retry, response))
+                if limited is None or "Retry-After" in response.headers:
+                    time.sleep(_wait(retry, response))
+                else:
+                    waited += limited
+                    self._wait_for_rate_limit(limited, in_all=waited)
             self.retries += 1
+
+    def _wait_for_rate_limit(self, seconds: float, *, in_all: float) -> None:
+        if in_all > LONGEST_RATE_LIMIT_MINUTES * 60:
+            raise TieoutError(
+                f"the API's rate limit is spent for {seconds / 60:,.0f} more minutes,"
+                f" and tieout waits at most {LONGEST_RATE_LIMIT_MINUTES} for one request"
+            )
+        self._waiting(seconds)
+        time.sleep(seconds)
+        self._waiting(0)
 
     def _exchange(
         self, method: str, url: str, headers: Mapping[str, str], form: str | None
