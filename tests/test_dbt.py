@@ -345,8 +345,8 @@ def test_what_is_downstream_of_an_ephemeral_model_can_be_selected(project, tieou
 def test_a_key_that_is_an_expression_gives_way_to_the_next(project):
     known = manifest.read(Path("target"))
     node = known.built[REVENUE]
-    assert Keys(known).of(node | {"config": {"unique_key": "region || orders"}}) == ["region"]
-    assert Keys(known).of(node | {"config": {"unique_key": ["region", '"orders"']}}) == ["region", "orders"]
+    assert Keys(known).find(node | {"config": {"unique_key": "region || orders"}}).columns == ["region"]
+    assert Keys(known).find(node | {"config": {"unique_key": ["region", '"orders"']}}).columns == ["region", "orders"]
 
 
 def test_sqlite_is_reached_as_its_profile_says(project):

@@ -19,6 +19,13 @@ from tieout.cli.output import Output, output_options
     "--manifest", type=shared.PATH, metavar="FILE", help="This build's manifest.  [default: target/manifest.json]"
 )
 @click.option(
+    "--run-results",
+    type=shared.PATH,
+    metavar="FILE",
+    multiple=True,
+    help="The run_results.json of an earlier dbt command of this build, such as `dbt run` before `dbt test`.",
+)
+@click.option(
     "--project-dir",
     type=shared.PATH,
     default=".",

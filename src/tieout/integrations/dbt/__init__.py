@@ -3,45 +3,28 @@
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Any
 
-from tieout import sources
 from tieout.api.run import run_entries
-from tieout.config.file import Entry, entry_of
 from tieout.engine import Progress
-from tieout.integrations.dbt import changes, lineage, snapshots
-from tieout.integrations.dbt.keys import Keys
+from tieout.integrations.dbt import changes, lineage
+from tieout.integrations.dbt.models import Builds, Comparison, Planner, uncompared
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import Batch, Options, Spelling
+from tieout.model.options import Batch, Options
 from tieout.model.results import Finding, RunResult, Severity, TableResult
-from tieout.model.wording import abridged
+from tieout.model.wording import abridged, counted
 from tieout.sources.dbt import manifest
 from tieout.sources.dbt.manifest import Manifest, Node
-from tieout.sources.dbt.profiles import Profile, Target
+from tieout.sources.dbt.profiles import Profile
+from tieout.sources.dbt.run_results import RunResults
+
+__all__ = ["Builds", "compare"]
 
 _MOST_NAMED = 20
-_UNBUILT = "Not built, so not compared, though a var or macro may differ; build or --exclude them"
+_UNBUILT = "Not built, so not compared, though a var, macro or config may differ; build or --exclude them"
 # As tieout, Snowflake and Spark say it.
 _NO_TABLE = re.compile("unknown table|does not exist or not authorized|TABLE_OR_VIEW_NOT_FOUND")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Builds:
-    """Two builds of one project: `state` and `against` are before, `manifest` and `target` after."""
-
-    state: Path
-    against: str | None = None
-    manifest: Path | None = None
-    target: str | None = None
-    project_dir: Path = Path()
-    profiles_dir: Path | None = None
-
-    def source(self, id: str, known: Manifest, target: str | None) -> dict[str, Any]:
-        paths = {"manifest": known.path, "project_dir": self.project_dir, "profiles_dir": self.profiles_dir}
-        return {"dbt": id, "target": target, **{name: path.absolute() for name, path in paths.items() if path}}
 
 
 def compare(
@@ -59,35 +42,70 @@ def compare(
     old, new = manifest.read(builds.state), manifest.read(builds.manifest or profile.output)
     if old.path.samefile(new.path):
         raise TieoutError(f"--state names this build's own manifest, {new.path}; it needs that of the build before")
-    wanted = _named(select, new) if select else changes.affected(old, new)
-    doubtful = set() if select else changes.in_doubt(old, new) - wanted
-    ids = [id for id in lineage.in_order(new) if id in wanted or id in doubtful]
-    ids = [id for id in ids if not manifest.is_ephemeral(new.built[id])]
+    runs = RunResults(new, builds.run_results)
+    statuses = {id: runs.status(node) for id, node in new.built.items()}
+    changed = changes.affected(old, new) | runs.selected_as_modified()
+    doubtful = changes.in_doubt(old, new) - changed
+    if select:
+        wanted = _named(select, new)
+    else:
+        wanted = changed | doubtful | {id for id in changes.moved_with_target(old, new) if statuses.get(id) == "built"}
+    with_tables = [id for id in lineage.in_order(new) if not manifest.is_ephemeral(new.built[id])]
+    ids = [id for id in with_tables if id in wanted]
     removed = [] if select else list(changes.removed(old, new))
-    excluded, keys = _named(exclude, new, old), Keys(new)
-    failed, chosen = new.failed(), [id for id in ids if id not in excluded]
-    deferred = {id for id in chosen if new.built[id].get("deferred")}
-    planned = {id: _planned(id, builds, targets, old, new, keys, failed) for id in chosen if id not in deferred}
-    entries = {id: each for id, each in planned.items() if isinstance(each, Entry)}
-    compared = dict(zip(entries, run_entries(list(entries.values()), (), adapt, progress, batch).tables, strict=True))
-    results = {id: each if isinstance(each, TableResult) else compared[id] for id, each in planned.items()}
-    unbuilt = [id for id, each in results.items() if id in doubtful and _not_built(new.built[id], each)]
-    unbuilt += sorted(deferred)
+    excluded = _named(exclude, new, old)
+    chosen = [id for id in ids if id not in excluded]
+
+    # A model that may not have changed need not have been built. It is then named, and is no error.
+    optional = set() if select else doubtful
+    unbuilt = {id for id in chosen if new.built[id].get("deferred") or (id in optional and statuses[id] == "left_out")}
+    planner = Planner(builds, targets, old, new)
+    planned = {
+        id: planner.plan(id, statuses[id] if id in changed or id in doubtful or statuses[id] == "failed" else None)
+        for id in chosen
+        if id not in unbuilt
+    }
+    results = _run(planned, adapt, progress, batch)
+    unbuilt |= {id for id, each in results.items() if id in optional and _has_no_table(new.built[id], each)}
     lineage.mark_origins(results, new)
+
     tables = [each for id, each in results.items() if id not in unbuilt]
-    tables += [_uncompared(old.built[id], "The model was removed") for id in removed if id not in excluded]
+    tables += [uncompared(old.built[id], "The model was removed") for id in removed if id not in excluded]
     nodes = old.built | new.built
     notes = [
         *_left_out("info", "Not compared, as asked", [nodes[id] for id in (*ids, *removed) if id in excluded]),
-        *_left_out("review", _UNBUILT, [nodes[id] for id in unbuilt]),
+        *_left_out("review", _UNBUILT, [nodes[id] for id in chosen if id in unbuilt]),
     ]
     if notes or not tables:
         notes = notes or [Finding("coverage", "info", "No model has changed, so no table was compared")]
         tables.append(TableResult(name=new.project, before=str(old.path), after=str(new.path), findings=notes))
+    if not select:  # it is about the project, and is listed once
+        tables[-1].assumptions += _unchanged([new.built[id] for id in with_tables if id not in wanted])
     return RunResult(tables, time.perf_counter() - started)
 
 
-def _not_built(node: Node, result: TableResult) -> bool:
+def _run(
+    planned: dict[str, Comparison | TableResult],
+    adapt: Callable[[Options], Options],
+    progress: Progress | None,
+    batch: Batch | None,
+) -> dict[str, TableResult]:
+    entries = [each.entry for each in planned.values() if isinstance(each, Comparison)]
+    compared = iter(run_entries(entries, (), adapt, progress, batch).tables)
+    return {
+        id: each if isinstance(each, TableResult) else each.completed(next(compared)) for id, each in planned.items()
+    }
+
+
+def _unchanged(nodes: list[Node]) -> list[Assumption]:
+    if not nodes:
+        return []
+    choice = f"{counted(len(nodes), 'model')} left out: {', '.join(map(manifest.name, nodes))}"
+    evidence = "the manifests show no change to them, nor upstream of them"
+    return [Assumption(subject="objects", choice=choice, evidence=evidence, option="--select")]
+
+
+def _has_no_table(node: Node, result: TableResult) -> bool:
     """A build of only the changed models has no table for the others."""
     return not node.get("build_path") and bool(_NO_TABLE.search(result.error or ""))
 
@@ -112,35 +130,3 @@ def _named(patterns: Sequence[str], known: Manifest, earlier: Manifest | None = 
             raise TieoutError(f"the dbt model '{name}' is ephemeral, so it has no table")
         found |= ids
     return found
-
-
-def _planned(
-    id: str, builds: Builds, targets: Sequence[Target], old: Manifest, new: Manifest, keys: Keys, failed: set[str]
-) -> Entry | TableResult:
-    node = new.built[id]
-    if id not in old.built or manifest.is_ephemeral(old.built[id]):
-        return _uncompared(node, "The model is new, so there is no table to compare it with")
-    before, after = builds.source(id, old, builds.against or builds.target), builds.source(id, new, builds.target)
-    name, place = manifest.name(node), f"meta.tieout of {manifest.name(node)}: "
-    try:
-        if id in failed:
-            raise TieoutError("dbt failed to build it, or skipped it, so any table of its name is an older one")
-        declared = (node["config"].get("meta") or node.get("meta") or {}).get("tieout") or {}
-        if not isinstance(declared, dict) or {"name", "before", "after"} & set(declared):
-            raise TieoutError(f"{place}should be a mapping of a table's options, without name, before and after")
-        options = snapshots.options(node, keys.of(node), declared)
-        entry = entry_of({**options, "name": name, "before": before, "after": after}, place)
-        first, second = (sources.parse(side, Spelling()) for side in (before, after))
-        one_server = targets[0].server == targets[1].server and targets[0].server[1]
-        one_name = manifest.relation(old.built[id]) == manifest.relation(node)
-        if (first.target, first.settings) == (second.target, second.settings) or (one_server and one_name):
-            raise TieoutError("both builds name the same table; were they built for different targets?")
-    except TieoutError as error:
-        return TableResult.failed(name, f"dbt:{name}", f"dbt:{name}", error)
-    folder, optional = builds.project_dir.absolute(), () if "key" in declared else ("key",)
-    return replace(entry, options=replace(entry.options, base_dir=folder, optional=optional))
-
-
-def _uncompared(node: Node, why: str) -> TableResult:
-    name = manifest.name(node)
-    return TableResult(name=name, before=None, after=f"dbt:{name}", findings=[Finding("coverage", "review", why)])

@@ -1,15 +1,26 @@
-"""Which models two manifests of one project build differently."""
+"""Which models two manifests of one project build differently.
+
+Between them, `affected` and `moved_with_target` hold all that dbt's `state:modified+` selects. `in_doubt` holds what
+dbt does not select, although it may have changed.
+"""
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from tieout.integrations.dbt import lineage
 from tieout.sources.dbt.manifest import Manifest, Node, is_ephemeral, parents
 
-_NO_BEARING_ON_ROWS = {"meta", "tags", "docs", "persist_docs", "grants", "group", "access", "freshness"}
+_NOT_MODIFYING = {"tags", "group"}  # dbt does not compare these configs either
+_NO_BEARING_ON_ROWS = _NOT_MODIFYING | {"meta", "docs", "persist_docs", "grants", "access", "freshness"}
+# What state:modified compares besides a node's code and config: of a model, of a source, and of a function.
+_PROPERTIES = (
+    *("fqn", "latest_version", "access", "deprecation_date"),
+    *("identifier", "quoting", "freshness", "loaded_at_field", "external"),
+    *("arguments", "returns"),
+)
 # What a template can read that no manifest holds: a variable, or a macro whose name is computed.
-_UNRECORDED = re.compile(r"\b(?:env_)?var\s*\(|\bcontext\s*(?:\[|\.get\b)")
+_UNRECORDED = re.compile(r"\b(?:env_|has_)?var\s*\(|\bcontext\s*(?:\[|\.get\b)")
 
 
 def affected(old: Manifest, new: Manifest) -> set[str]:
@@ -20,11 +31,17 @@ def affected(old: Manifest, new: Manifest) -> set[str]:
         for id, node in (new.nodes | new.functions).items()
         if id not in earlier
         or _definition(node) != _definition(earlier[id])
+        or _moved_by(id, old, new) == "project"
         or macros.intersection(_macros_of(node) + _macros_of(earlier[id]))
         or (_sql_tells(id, old, new) and _compiled(earlier[id], old) != _compiled(node, new))
         or node.get("checksum", {}).get("name") == "path"  # a seed too large for dbt to hash
     }
     return lineage.with_descendants(changed, new)
+
+
+def moved_with_target(old: Manifest, new: Manifest) -> set[str]:
+    """What is downstream of a source that each target has in a place of its own. dbt may or may not build it."""
+    return lineage.with_descendants({id for id in new.nodes if _moved_by(id, old, new) == "target"}, new)
 
 
 def in_doubt(old: Manifest, new: Manifest) -> set[str]:
@@ -39,6 +56,10 @@ def in_doubt(old: Manifest, new: Manifest) -> set[str]:
     def doubtful(id: str, node: Node) -> bool:
         if node.get("deferred"):  # before dbt 1.8, --defer put the earlier build's node in its place
             return True
+        if id in old.nodes and _config_differs(id, old, new):
+            return True
+        if node.get("resource_type") == "source":  # an adapter may read its place from there, as DuckDB's does
+            return any(node.get(name) != old.nodes.get(id, node).get(name) for name in ("meta", "source_meta"))
         config = str([node.get("unrendered_config"), *(node["config"].get(f"{at}-hook") for at in ("pre", "post"))])
         if _UNRECORDED.search(config) or reader_names.intersection(re.findall(r"(\w+)\s*\(", config)):
             return True
@@ -47,7 +68,7 @@ def in_doubt(old: Manifest, new: Manifest) -> set[str]:
         reads = _UNRECORDED.search(node.get("raw_code") or "") or readers.intersection(_macros_of(node))
         return bool(reads or _meta(node) != _meta(old.nodes.get(id, node))) and not _sql_tells(id, old, new)
 
-    return lineage.with_descendants({id for id, node in (new.built | new.functions).items() if doubtful(id, node)}, new)
+    return lineage.with_descendants({id for id, node in (new.nodes | new.functions).items() if doubtful(id, node)}, new)
 
 
 def removed(old: Manifest, new: Manifest) -> Iterator[str]:
@@ -58,12 +79,78 @@ def removed(old: Manifest, new: Manifest) -> Iterator[str]:
 
 def _definition(node: Node) -> list[Any]:
     """As it was written, since what it renders to differs from target to target."""
-    config = {
-        name: value for name, value in node.get("unrendered_config", {}).items() if name not in _NO_BEARING_ON_ROWS
-    }
-    place = [node.get(name) for name in ("identifier", "unrendered_database", "unrendered_schema")]
+    config = {name: value for name, value in _unrendered(node).items() if name not in _NOT_MODIFYING}
     contract = (node.get("contract") or {}).get("checksum")  # of the types that it gives the columns
-    return [node.get("checksum") or node.get("raw_code"), config, sorted(parents(node)), place, contract]
+    properties = [_without_blanks(node.get(name)) for name in _PROPERTIES]
+    code = node.get("checksum") or node.get("raw_code")
+    return [code, config, sorted(parents(node)), contract, properties, _persisted_descriptions(node)]
+
+
+def _without_blanks(value: Any) -> Any:
+    """Versions of dbt differ in whether they write a setting that is not set."""
+    if isinstance(value, dict):
+        return {name: kept for name, each in value.items() if (kept := _without_blanks(each)) is not None} or None
+    return None if value in ([], "") else value
+
+
+def _unrendered(node: Node) -> dict[str, Any]:
+    return node.get("unrendered_config") or {}
+
+
+def _persisted_descriptions(node: Node) -> list[Any]:
+    persisted = node.get("config", {}).get("persist_docs") or {}
+    columns = {name: column.get("description") for name, column in node.get("columns", {}).items()}
+    return [
+        node.get("description") if persisted.get("relation") else None,
+        columns if persisted.get("columns") else None,
+    ]
+
+
+def _moved_by(id: str, old: Manifest, new: Manifest) -> Literal["project", "target"] | None:
+    """Why a source is in another database or schema, if it is. Before 1.9, and in Fusion, dbt keeps no templates."""
+    before, after = old.nodes.get(id), new.nodes.get(id)
+    if not (before and after and after["resource_type"] == "source"):
+        return None
+    moved = False
+    for part in ("database", "schema"):
+        template, earlier_template = (node.get(f"unrendered_{part}") for node in (after, before))
+        if template and earlier_template and template != earlier_template:
+            return "project"
+        if before[part] == after[part]:
+            continue
+        moved = True
+        if template and earlier_template:
+            by_target = bool(re.search(r"\btarget\b", template)) and not _UNRECORDED.search(template)
+        else:
+            by_target = part == "database" and _is_in_own_database(before, old) and _is_in_own_database(after, new)
+        if not by_target:
+            return "project"
+    return "target" if moved else None
+
+
+def _is_in_own_database(source: Node, known: Manifest) -> bool:
+    return any(database == (source["database"] or "").casefold() for database, _ in known.default_places)
+
+
+def _config_differs(id: str, old: Manifest, new: Manifest) -> bool:
+    """Whether a config has another value, and is not known to be a template that only reads the target.
+
+    Fusion's `unrendered_config` lacks some configs, such as `materialized` and `unique_key`.
+    """
+    nodes = old.nodes[id], new.nodes[id]
+    before, after = (node["config"] for node in nodes)
+    # Another version of dbt has other configs, with their defaults.
+    names = (
+        before.keys() | after.keys() if old.dbt_version == new.dbt_version else {*before.keys() & after, "unique_key"}
+    )
+    for name in names - _NO_BEARING_ON_ROWS:
+        if _without_blanks(before.get(name)) != _without_blanks(after.get(name)):
+            templates = [
+                str(_unrendered(node).get(name) or _unrendered(node).get(name.replace("-", "_"))) for node in nodes
+            ]
+            if not all("target" in template and "var" not in template for template in templates):
+                return True
+    return False
 
 
 def _meta(node: Node) -> dict[str, Any]:

@@ -1,13 +1,18 @@
 """A model's key, from what its project already declares."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from tieout.model import arguments
 from tieout.sources.dbt.manifest import Manifest, Node
 
 _COLUMN = re.compile(r'\w+|"[^"]+"|`[^`]+`')  # and not an expression
+
+
+class Key(NamedTuple):
+    columns: list[str]
+    evidence: str  # where the project declares it
 
 
 class Keys:
@@ -17,21 +22,24 @@ class Keys:
             if test.get("attached_node") and test.get("test_metadata") and not test["config"].get("where"):
                 self._tests.setdefault(test["attached_node"], []).append(test)
 
-    def of(self, node: Node) -> list[str]:
+    def find(self, node: Node) -> Key:
         """The first that is made of plain columns. With none, whole rows are compared."""
-        for declared in self._declared(node):
-            columns = arguments.names(declared)
-            if columns and all(map(_COLUMN.fullmatch, columns)):
-                return [column.strip('"`') for column in columns]
-        return []
+        for evidence, candidates in self._declared(node).items():
+            for columns in map(arguments.names, candidates):
+                if columns and all(map(_COLUMN.fullmatch, columns)):
+                    return Key([column.strip('"`') for column in columns], evidence)
+        return Key([], "the model declares none")
 
-    def _declared(self, node: Node) -> Iterator[Any]:
-        yield node["config"].get("unique_key")
-        yield from _constrained(node, "primary_key")
-        required = self._tested(node, "not_null", "column_name")
-        yield from sorted(self._tested(node, "unique", "column_name"), key=lambda column: column not in required)
-        yield from self._tested(node, "unique_combination_of_columns", "combination_of_columns")
-        yield from _constrained(node, "unique")
+    def _declared(self, node: Node) -> dict[str, Iterable[Any]]:
+        required, unique = (self._tested(node, test, "column_name") for test in ("not_null", "unique"))
+        combinations = self._tested(node, "unique_combination_of_columns", "combination_of_columns")
+        return {
+            "the model's unique_key": [node["config"].get("unique_key")],
+            "the model's primary key constraint": _constrained(node, "primary_key"),
+            "a unique test of the model": sorted(unique, key=lambda column: column not in required),
+            "a unique_combination_of_columns test of the model": combinations,
+            "a unique constraint of the model": _constrained(node, "unique"),
+        }
 
     def _tested(self, node: Node, test: str, argument: str) -> list[Any]:
         declared = [each["test_metadata"] for each in self._tests.get(node["unique_id"], [])]

@@ -6,7 +6,7 @@ from typing import Any
 
 from tieout.model.errors import TieoutError
 from tieout.model.files import expanded
-from tieout.sources.dbt import adapters, manifest
+from tieout.sources.dbt import adapters, manifest, run_results
 from tieout.sources.dbt.profiles import Profile, Target
 
 SETTINGS = ("target", "manifest", "project_dir", "profiles_dir")
@@ -31,6 +31,12 @@ def resolve(name: Any, settings: Mapping[str, Any], base_dir: Path | None) -> di
     return adapters.source(target, manifest.relation(node))
 
 
+def artifacts(settings: Mapping[str, Any], base_dir: Path | None) -> list[Path]:
+    """The files that dbt writes anew when it rebuilds the source's table."""
+    path = manifest.read(_path(settings.get("manifest"), base_dir) or Profile(*folders(settings, base_dir)).output).path
+    return [path, path.with_name(run_results.FILE_NAME)]
+
+
 def folders(settings: Mapping[str, Any], base_dir: Path | None) -> tuple[Path, Path | None]:
     """The project's, and that of profiles.yml if the source names it."""
     project, profiles_dir = (_path(settings.get(name), base_dir) for name in ("project_dir", "profiles_dir"))
@@ -43,7 +49,7 @@ def _path(written: str | Path | None, base_dir: Path | None) -> Path | None:
 
 def _check_written_for(target: Target, known: manifest.Manifest, profile: Profile) -> None:
     """Another target's manifest names that target's tables, which would then be compared with themselves."""
-    built = known.default_places()
+    built = known.default_places
     if not adapters.builds(target, built) and (
         other := next((each for each in profile.usable_targets() if adapters.builds(each, built)), None)
     ):

@@ -33,7 +33,7 @@ class Manifest:
         version = re.search(r"/manifest/v(\d+)", written["metadata"].get("dbt_schema_version") or "")
         if version and int(version[1]) < _OLDEST_VERSION:
             raise TieoutError(f"{path} is a manifest of version {version[1]}; tieout needs dbt 1.3 or later")
-        self._invocation = written["metadata"].get("invocation_id")
+        self.invocation, self.dbt_version = (written["metadata"].get(name) for name in ("invocation_id", "dbt_version"))
         self.path, self.project = path, written["metadata"].get("project_name") or "dbt"
         self.macros: dict[str, Node] = written["macros"]
         self.tests = [node for node in written["nodes"].values() if node["resource_type"] == "test"]
@@ -55,17 +55,6 @@ class Manifest:
                 found.setdefault(each, []).append(node)
         return found
 
-    def failed(self) -> set[str]:
-        """The nodes that the run which wrote it was to build, and did not. An older table may stand in their place."""
-        try:
-            run = json.loads(self.path.with_name("run_results.json").read_bytes())
-            results = run["results"] if run["metadata"]["invocation_id"] == self._invocation else []
-            return {each["unique_id"] for each in results if each["status"] in ("error", "skipped", "partial success")}
-        except FileNotFoundError:
-            return set()
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise TieoutError(f"cannot read the run_results.json beside {self.path}") from error
-
     def find(self, typed: str) -> Node:
         if not (found := self._by_name.get(typed)):
             raise unknown("dbt model", typed, map(name, self.nodes.values()), place=str(self.path))
@@ -75,6 +64,7 @@ class Manifest:
             raise TieoutError(f"the dbt model '{typed}' is ephemeral, so it has no table")
         return found[0]
 
+    @cached_property
     def default_places(self) -> set[tuple[str, str]]:
         """The database and schema of the target that it was written for, as far as its tables show them."""
         return {

@@ -1,0 +1,124 @@
+"""A model's `meta.tieout`, held against what the earlier build's manifest has there.
+
+A declared change belongs to the pull request that declares it. Once that is merged, the earlier manifest holds the
+declaration too, and it has lapsed. The other settings stand until they are removed.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tieout.config.file import entry_of
+from tieout.model.errors import TieoutError
+from tieout.model.options import ExpectedChange, Options
+from tieout.model.results import Finding
+from tieout.model.wording import abridged
+from tieout.sources.dbt import manifest
+from tieout.sources.dbt.manifest import Node
+
+# With these, a difference can go unreported.
+_WEAKENING = (
+    *("ignore", "cols", "where", "sample", "recheck", "tolerances", "thresholds"),
+    *("types", "null", "timezone", "decimal_mark", "date_order"),
+)
+_BY_COLUMN = ("ignore", "types", "tolerances")
+
+
+@dataclass(frozen=True)
+class Meta:
+    written: dict[str, Any]  # the keys of a table in tieout.yml
+    options: Options
+    column_reasons: list[Any]  # one for each of options.expect_change
+    row_reason: Any
+
+    def holds_column_change(self, change: ExpectedChange, reason: Any) -> bool:
+        return any(
+            held.column.casefold() == change.column.casefold()
+            and replace(held, column=change.column) == change
+            and reason in (None, held_reason)
+            for held, held_reason in zip(self.options.expect_change, self.column_reasons, strict=True)
+        )
+
+
+def read(node: Node) -> Meta:
+    """A declaration may have a `reason`, which only tells it from an earlier one."""
+    place = f"meta.tieout of {manifest.name(node)}: "
+    given = (node["config"].get("meta") or node.get("meta") or {}).get("tieout") or {}
+    if not isinstance(given, dict) or {"name", "before", "after"} & set(given):
+        raise TieoutError(f"{place}should be a mapping of a table's options, without name, before and after")
+    written = dict(given)
+    columns, rows = given.get("expect_change"), given.get("expect_row_change")
+    listed = [columns] if isinstance(columns, Mapping) else columns
+    if isinstance(listed, list):
+        written["expect_change"] = list(map(_without_reason, listed))
+    if isinstance(rows, Mapping) and "reason" in rows:
+        written["expect_row_change"] = _without_reason(rows) or True
+    options = entry_of({**written, "before": "before", "after": "after"}, place).options
+    reasons = list(map(_reason, listed)) if isinstance(listed, list) else [None] * len(options.expect_change)
+    return Meta(written, options, reasons, _reason(rows))
+
+
+def read_earlier(node: Node) -> Meta:
+    """Of the earlier build. A mistake there, which this change may be mending, leaves out only the setting with it."""
+    given = (node["config"].get("meta") or node.get("meta") or {}).get("tieout")
+
+    def only(settings: dict[str, Any]) -> Meta:
+        return read(node | {"config": {"meta": {"tieout": settings}}})
+
+    with suppress(TieoutError):
+        return read(node)
+    valid: dict[str, Any] = {}
+    for name, value in given.items() if isinstance(given, dict) else ():
+        with suppress(TieoutError):
+            only({name: value})
+            valid[name] = value
+    return only(valid)
+
+
+def in_force(options: Options, now: Meta, earlier: Meta) -> tuple[Options, list[Finding]]:
+    """The model's options without the declarations that have lapsed, and what the report says of its meta."""
+    declared = zip(now.options.expect_change, now.column_reasons, strict=True)
+    live = tuple(change for change, reason in declared if not earlier.holds_column_change(change, reason))
+    lapsed = [f"expect_change of '{change.column}'" for change in options.expect_change if change not in live]
+    rows = options.expect_row_change
+    if rows and rows == earlier.options.expect_row_change and now.row_reason in (None, earlier.row_reason):
+        rows = None
+        lapsed.append("expect_row_change")
+    renames = {old: new for old, new in options.map.items() if earlier.options.map.get(old) != new}
+
+    messages = []
+    if lapsed:
+        messages.append(
+            f"Lapsed, as the earlier build's manifest holds the same declaration: {abridged(lapsed)};"
+            " to declare such a change again, give it a new `reason`"
+        )
+    if merged := [f"'{old}'" for old in options.map if old not in renames]:
+        messages.append(f"Lapsed, as the earlier build's manifest holds it too: the map of {abridged(merged)}")
+    if weakening := _newly_weakening(now, earlier):
+        messages.append(f"This change alters what is checked, also for later changes: meta.tieout {weakening}")
+    # A setting that was merged earlier may name a column that has gone since. In a new one, that is a mistake.
+    inherited = [name for name in _BY_COLUMN if set(getattr(options, name)) & set(getattr(earlier.options, name))]
+    options = replace(
+        options, expect_change=live, expect_row_change=rows, map=renames, optional=(*options.optional, *inherited)
+    )
+    return options, [Finding("intent", "info", message) for message in messages]
+
+
+def _newly_weakening(now: Meta, earlier: Meta) -> str:
+    """Such as "sets ignore, where", or nothing."""
+    changed = [name for name in _WEAKENING if now.written.get(name) not in (None, earlier.written.get(name))]
+    said = [f"sets {', '.join(changed)}"] * bool(changed)
+    if earlier.options.source and now.options.source != earlier.options.source:
+        said.append("changes source" if now.options.source else "drops source")
+    return " and ".join(said)
+
+
+def _reason(declaration: Any) -> Any:
+    return declaration.get("reason") if isinstance(declaration, Mapping) else None
+
+
+def _without_reason(declaration: Any) -> Any:
+    if not isinstance(declaration, Mapping):
+        return declaration
+    return {name: value for name, value in declaration.items() if name != "reason"}
