@@ -1,35 +1,31 @@
 """The results of a run that is not complete yet, kept so that it can be resumed."""
 
-import hashlib
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
-from pathlib import Path
 
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
-import tieout
+from tieout.api import fingerprints
 from tieout.api.job import Job
+from tieout.engine import Engine
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
 from tieout.model.results import Finding, TableResult
-from tieout.model.secrets import redact
 from tieout.reports import masking
-from tieout.sources import registry
-from tieout.sources.table import Spec
 
-_KEPT_SECONDS = 7 * 86400
-_Stamp = tuple[str, int, int]  # a file's name, size and time
+_KEPT_SECONDS = 24 * 3600  # rows on a server can change unseen, so a result does not last
 
 
 @dataclass
 class _Record:
-    finished: str
-    stamps: list[_Stamp]
+    finished: float
+    files: list[fingerprints.FileStamp]
+    servers: list[str]
     result: TableResult
 
 
@@ -45,26 +41,39 @@ class Journal:
     """
 
     def __init__(self, jobs: Sequence[Job], *, masked: bool) -> None:
-        self._folder, self._masked = user_cache_path("tieout", appauthor=False) / "unfinished", masked
-        self._paths = [self._folder / f"{_fingerprint(job, masked)}.json" for job in jobs]
-        self._stamps = [[stamp for spec in job.specs for stamp in _stamps(spec)] for job in jobs]
+        self._jobs, self._masked = jobs, masked
+        self._folder = user_cache_path("tieout", appauthor=False) / "unfinished"
+        self._paths = [self._folder / f"{fingerprints.of_job(job, masked=masked)}.json" for job in jobs]
+        self._files = [fingerprints.of_files(job) for job in jobs]  # before any of them is read
 
     def earlier(self) -> dict[int, TableResult]:
-        """The results that an earlier run left, of tables whose files have not changed since."""
-        found = {}
-        for number, path in enumerate(self._paths):
-            with suppress(OSError, ValueError):
-                record = _records().validate_json(path.read_bytes())
-                if record.stamps == self._stamps[number]:
-                    found[number] = result = record.result
-                    result.stats["from_earlier_run"] = record.finished
-                    note = f"This result is from an earlier run, at {record.finished}"
-                    result.findings.append(Finding("coverage", "info", note))
-        return found
+        """The results that a recent run left, of tables whose sources are still the same files and servers."""
+        records = {number: record for number in range(len(self._jobs)) if (record := self._read(number))}
+        if not records:
+            return {}
+        with Engine() as engine:
+            return {
+                number: _marked(record)
+                for number, record in records.items()
+                if record.servers == fingerprints.of_servers(self._jobs[number], engine)
+            }
 
-    def keep(self, number: int, result: TableResult) -> None:
+    def _read(self, number: int) -> _Record | None:
+        with suppress(OSError, ValueError):
+            path = self._paths[number]
+            record = _records().validate_json(path.read_bytes())
+            recent = all(0 <= time.time() - then <= _KEPT_SECONDS for then in (record.finished, path.stat().st_mtime))
+            if recent and record.files == self._files[number] and not record.result.error:
+                return record
+        return None
+
+    def keep(self, number: int, result: TableResult, engine: Engine) -> None:
+        """`engine` is the one that made the result, and still has its connections."""
+        servers = fingerprints.of_servers(self._jobs[number], engine)
+        if result.error or servers is None:
+            return
         kept = masking.masked_table(result) if self._masked else replace(result, read_rows=None)
-        record = _Record(datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC"), self._stamps[number], kept)
+        record = _Record(time.time(), self._files[number], servers, kept)
         with suppress(OSError, TieoutError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             with replacing(self._paths[number]) as scratch:
@@ -79,17 +88,8 @@ class Journal:
                     path.unlink(missing_ok=True)
 
 
-def _fingerprint(job: Job, masked: bool) -> str:
-    # A password may be mended between the runs, and is not hashed into a file's name.
-    specs = [replace(spec, target=redact(str(spec.target))) for spec in job.specs]
-    facts = (tieout.__version__, str(Path.cwd()), masked, specs, job.options)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
-
-
-def _stamps(spec: Spec) -> list[_Stamp]:
-    stamps = []
-    with suppress(OSError, ValueError):  # its table will say what is wrong with it
-        for path in filter(Path.exists, registry.kind(spec.kind).paths_of(spec)):
-            if (status := path.stat()).st_size:  # a reader may leave an empty log
-                stamps.append((ascii(str(path)), status.st_size, status.st_mtime_ns))
-    return stamps
+def _marked(record: _Record) -> TableResult:
+    result, finished = record.result, datetime.fromtimestamp(record.finished, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    result.stats["from_earlier_run"] = finished
+    result.findings.append(Finding("coverage", "info", f"This result is from an earlier run, at {finished}"))
+    return result

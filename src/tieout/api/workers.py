@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from tieout.api import tables
 from tieout.api.job import Job
-from tieout.api.tables import check, check_alone
 from tieout.engine import Engine, Progress, capacity
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.options import Batch
@@ -14,6 +14,7 @@ from tieout.sources import registry
 from tieout.sources.table import Spec
 
 Outcome = TableResult | TieoutError
+Finished = Callable[[int, Outcome, Engine | None], None]  # a job's number, its outcome, and its engine if still open
 SMALL_BYTES = 2 << 20
 _MOST_WORKERS = 4  # beyond that they wait for the interpreter
 
@@ -30,10 +31,10 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
         else:
             journal.clear()
 
-    def finished(number: int, outcome: Outcome) -> None:
+    def finished(number: int, outcome: Outcome, engine: Engine | None) -> None:
         outcomes[number] = outcome
-        if journal and isinstance(outcome, TableResult):
-            journal.keep(number, outcome)
+        if journal and engine and isinstance(outcome, TableResult):
+            journal.keep(number, outcome, engine)
 
     together = [n for n, job in enumerate(jobs) if n not in outcomes and (batch.jobs or _is_light(job))]
     if len(together) > 1 and (workers := batch.jobs or min(_MOST_WORKERS, capacity.here().engines())) > 1:
@@ -43,17 +44,18 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
         _Crew(jobs, in_turn, finished, progress).finish(1)
     for number, job in enumerate(jobs):
         if number not in outcomes:
-            finished(number, _alone(job, progress))
+            _check_alone(number, job, finished, progress)
     if journal and all(isinstance(outcome, TableResult) for outcome in outcomes.values()):
         journal.clear()
     return [outcomes[number] for number in range(len(jobs))]
 
 
-def _alone(job: Job, progress: Progress | None) -> Outcome:
+def _check_alone(number: int, job: Job, finished: Finished, progress: Progress | None) -> None:
     try:
-        return check_alone(job, progress)
+        with Engine(job.options.memory, progress) as engine:
+            finished(number, tables.check(job, engine), engine)
     except Exception as error:
-        return _as_outcome(error)
+        finished(number, _as_outcome(error), None)
 
 
 def _is_light(job: Job) -> bool:
@@ -88,7 +90,7 @@ class _Crew:
         self,
         jobs: Sequence[Job],
         numbers: list[int],
-        finished: Callable[[int, Outcome], None],
+        finished: Finished,
         progress: Progress | None,
     ) -> None:
         self._jobs, self._waiting, self._finished = jobs, deque(numbers), finished
@@ -125,10 +127,10 @@ class _Crew:
                         engine.reset(spec.path.resolve() for spec in _attached(job))
                         small = all(map(_is_small_file, job.specs))
                         engine.run(f"set threads = {1 if small else max(2, engine.threads // workers)}")
-                        self._finished(number, check(job, engine))
+                        self._finished(number, tables.check(job, engine), engine)
                         number = self._next()
             except Exception as error:
                 if number is None:
                     raise
-                self._finished(number, _as_outcome(error))
+                self._finished(number, _as_outcome(error), None)
                 number = self._next()
