@@ -176,6 +176,12 @@ def test_what_was_not_compared_is_said(project, tieout_cli):
     assert "old" not in tables(tieout_cli(*COMMAND, "--exclude", "old", "--format", "json"))
 
 
+@pytest.mark.parametrize("path", ["target/manifest.json", "target/run_results.json", "profiles.yml"])
+def test_a_report_does_not_replace_a_file_of_dbts(project, tieout_cli, path):
+    held = Path(path).read_bytes()
+    assert (tieout_cli(*COMMAND, "--json-out", path).code, Path(path).read_bytes()) == (2, held)
+
+
 def test_meta_is_checked_like_a_config(project, tieout_cli):
     edit(lambda m: m["nodes"][ORDERS]["config"]["meta"].update(tieout={"ignor": "built_at"}))
     outcome = tieout_cli(*COMMAND, "-s", "stg_orders+", "--format", "json")
@@ -291,6 +297,13 @@ def test_a_table_left_by_an_earlier_build_does_not_stand_for_one_that_failed(pro
     assert (outcome.code, "dbt failed to build it" in outcome.out) == (2, True)
     edit(lambda run: run["metadata"].update(invocation_id="another"), "target/run_results.json")
     assert tieout_cli(*COMMAND, "-s", "stg_orders").code == 0
+
+
+def test_a_changed_model_does_not_pass_on_the_results_of_another_run(project, tieout_cli):
+    assert tieout_cli(*COMMAND, "-s", "first_orders").code == 0
+    edit(lambda run: run["metadata"].update(invocation_id="another"), "target/run_results.json")
+    outcome = tieout_cli(*COMMAND, "-s", "first_orders")
+    assert (outcome.code, "Nothing shows that this table was built" in outcome.out) == (1, True)
 
 
 def test_a_deferred_model_was_not_built(project, tieout_cli):

@@ -21,6 +21,7 @@ from manual import Reader, pages, shows
 from tieout.api import demo
 from tieout.cli import root
 from tieout.config import file as config
+from tieout.integrations.dbt import meta as dbt_meta
 from tieout.loading import contract
 from tieout.sources.rest.endpoints import Endpoints
 
@@ -134,9 +135,11 @@ def validate_yaml(text):
         config.read(Path("block.yml"))
     elif "columns" in written:
         contract.read(written)
+    elif "models" in written:
+        for model in written["models"]:
+            dbt_meta.read(model | {"resource_type": "model"})
     else:
-        for options in [model["config"]["meta"]["tieout"] for model in written.get("models", ())] or [written]:
-            config.entry_of({"before": "a.csv", "after": "b.csv", **options})
+        config.entry_of({"before": "a.csv", "after": "b.csv", **written})
 
 
 def validate_json(text):

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from tieout.api import fingerprints
 from tieout.api.job import Job
 from tieout.engine import Engine
+from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
 from tieout.model.results import Finding, TableResult
@@ -73,7 +74,7 @@ class Journal:
         if result.error or servers is None:
             return
         kept = masking.masked_table(result) if self._masked else replace(result, read_rows=None)
-        record = _Record(time.time(), self._files[number], servers, kept)
+        record = _Record(time.time(), self._files[number], servers, secrets.hide_within(kept))
         with suppress(OSError, TieoutError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             with replacing(self._paths[number]) as scratch:

@@ -10,6 +10,7 @@ from typing import Any
 from tieout.engine import confinement
 from tieout.engine.sql import identifier
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.files import note_inputs
 
 Node = dict[str, Any]
 _BUILT = ("model", "seed", "snapshot")
@@ -99,7 +100,7 @@ def relation(node: Node) -> DbtTable:
 def read(path: Path) -> Manifest:
     """From a file, or from the folder that holds it."""
     path = path / "manifest.json" if path.suffix != ".json" and not path.is_file() else path
-    confinement.checked(path)
+    note_inputs([confinement.checked(path)])
     try:
         status = path.stat()
         return _parsed(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))

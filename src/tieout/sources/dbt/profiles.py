@@ -12,6 +12,7 @@ from urllib.parse import quote, urlencode
 import yaml
 
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.files import note_inputs
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ def _found(project: Path, profiles_dir: Path | None) -> Path:
 
 
 def _mapping(path: Path) -> dict[Any, Any]:
+    note_inputs([path])
     try:
         written = _loaded(path.read_bytes())
     except OSError as error:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from tieout.engine import confinement
 from tieout.model.errors import TieoutError
+from tieout.model.files import note_inputs
 from tieout.sources.dbt.manifest import Manifest, Node
 
 FILE_NAME = "run_results.json"
@@ -59,8 +60,9 @@ class RunResults:
 
 
 def _read(path: Path) -> _Run:
+    note_inputs([confinement.checked(path)])
     try:
-        written = json.loads(confinement.checked(path).read_bytes())
+        written = json.loads(path.read_bytes())
         metadata, arguments = written["metadata"], written.get("args") or {}
         return _Run(
             invocation=metadata["invocation_id"],

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictB
 
 from tieout.config.strict import Count, Names, Strict, Text, validated
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.files import note_inputs
 from tieout.sources.table import Spec
 
 
@@ -113,6 +114,7 @@ class Endpoints(_Shared):
 def load(spec: Spec) -> tuple[Endpoints, Resource]:
     """The file, and the resource that a source names, with what it inherits from the file."""
     path = spec.existing_file()
+    note_inputs([path])
     try:
         document = json.loads(path.read_bytes(), parse_float=Decimal)
     except json.JSONDecodeError as error:
