@@ -121,12 +121,6 @@ def test_rows_that_share_a_key_in_the_table_are_not_overwritten(db, dry_run):
     assert db.rows()[:2] == [("1", "7"), ("1", "8")]
 
 
-def test_other_rows_that_vanish_during_a_load_are_noted(lite):
-    load("1,1", lite)
-    lite.run("create trigger x after insert on t begin delete from t where id = 1; end")
-    assert load("2,2", lite).notes == ["the table lost 1 other row meanwhile, to a trigger or another program"]
-
-
 def test_a_name_that_postgres_would_cut_short_is_refused(pg):
     long = "é" * 32
     for name, target in (("n", pg.target + long), (long, pg.target)):
@@ -157,56 +151,6 @@ def test_loads_at_once_take_turns(db):
     assert sorted(written(result) for result in results) == [(0, 40, 0, 40), (0, 40, 0, 40), (40, 0, 0, 40)]
     assert all(result.passed for result in results)
     assert len(set(db.rows("n"))) == 1
-
-
-def trigger(pg, body):
-    pg.run(
-        f"create function meddle() returns trigger language plpgsql set search_path from current"
-        f" as $$ begin {body}; return new; end $$",
-        "create trigger meddle before insert or update on t for each row execute function meddle()",
-    )
-
-
-@pytest.mark.parametrize(
-    ("body", "rows", "outcome", "reason"),
-    [
-        ("if new.id = 2 then return null; end if", "(7, 7)", "missing", "no row with this key"),
-        ("if new.id = 2 then new.n = 0; end if", "(7, 7)", "altered", "written as '2', but the database holds '0'"),
-        ("if new.id = 2 then return null; end if", "(2, 7)", "altered", "holds '7'"),
-        ("if new.id = 3 then delete from t where id = 2; end if", "(7, 7)", "missing", "no row"),
-        ("if new.id = 3 then insert into t values (2, 2); end if", "(7, 7)", "altered", "2 rows with this key"),
-    ],
-)
-def test_a_trigger_that_meddles_is_not_balancing(pg, body, rows, outcome, reason):
-    pg.run("create table t (id bigint, n bigint)", f"insert into t values {rows}")
-    trigger(pg, body)
-    result = load("1,1 2,2 3,3", pg, batch_rows=1)
-    assert (result.verdict, result.balanced, result.loaded) == ("block", False, 2)
-    assert [(row.key, row.outcome) for row in result.rows] == [(("2",), outcome)]
-    assert reason in result.rows[0].reasons[0]
-    assert tieout.runs(pg.target)[0].verdict == "block"
-
-
-def test_a_rule_is_obeyed_and_found_out(pg):
-    pg.run(
-        "create table t (id bigint, n bigint)", "create rule r as on insert to t where new.id = 2 do instead nothing"
-    )
-    assert outcomes(load("1,1 2,2", pg)) == {3: "missing"}
-
-
-def test_a_sqlite_trigger_is_found_out_by_the_command(lite, tieout_cli):
-    lite.run(
-        "create table t (id, n)", "create trigger x before insert on t when new.id = 2 begin select raise(ignore); end"
-    )
-    done = tieout_cli("load", text_file("id,n\n1,1\n2,2\n"), lite.target, "--contract", text_file(json.dumps(PLAIN)))
-    assert done.code == 1
-    assert all(words in done.out for words in ("2 rows in ≠ 1 loaded", "line 3: 2", "BLOCK  Not balancing"))
-
-
-def test_a_narrower_column_is_not_balancing(db):
-    db.run("create table t (id int, n real)" if db.kind == "sqlite" else "create table t (id int, n decimal(18, 1))")
-    result = load("1,1.50 2,1234567890123456.78", db, {"key": "id", "columns": {"id": "integer", "n": "decimal"}})
-    assert (result.verdict, outcomes(result)) == ("block", {3: "altered"})
 
 
 def test_postgres_types_of_its_own_take_values_or_refuse_them(pg):

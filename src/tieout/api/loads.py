@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # The awful ten-row sample, and its contract.
 SAMPLE_FILE = Path(targets.__file__).parent.parent / "sample" / "payments.csv"
 SAMPLE_CONTRACT = SAMPLE_FILE.with_suffix(".yml")
-_COLUMN_RULES = ("decimal_mark", "date_order")
 
 
 def load(
@@ -60,6 +59,7 @@ def load(
     Those two may also be mappings, from a column to its choice.
     """
     from tieout.loading.contract import read
+    from tieout.loading.control_totals import Expected
     from tieout.loading.job import Load, Settings
     from tieout.loading.rejects import check_path
 
@@ -67,9 +67,11 @@ def load(
     if batch_rows < 1 or max_rows < 0:
         raise TieoutError("batch_rows must be at least 1, and max_rows at least 0")
     table, rules = targets.parse_table(target), read(contract)
-    by_column = {rule: reading.pop(rule) for rule in _COLUMN_RULES if isinstance(reading.get(rule), Mapping)}
+    for rule in ("decimal_mark", "date_order"):
+        if isinstance(reading.get(rule), Mapping):
+            rules = rules.answering(reading.pop(rule))
     spec = _spec(file, rules.spelling, sheet, reading)
-    rules = _with_defaults(rules, spec.spelling, by_column)
+    rules = rules.answering(_defaults(rules, spec.spelling))
     if spec.where:
         raise TieoutError("a load accounts for every row of its file, so it takes no 'where'")
     for output in (rejects, attention):
@@ -80,8 +82,7 @@ def load(
         rejects=None if rejects is None else Path(rejects),
         attention=None if attention is None else Path(attention),
         plan=plan,
-        expect_rows=expect_rows,
-        expect_total={column: str(total) for column, total in (expect_total or {}).items()},
+        expected=Expected.of(expect_rows, expect_total),
         batch_rows=batch_rows,
         max_rows=max_rows,
         include_loaded=include_loaded,
@@ -97,26 +98,21 @@ def _spec(file: Any, spelling: Spelling, sheet: str | None, reading: Mapping[str
     for option in reading:
         if option not in SPELLING_FIELDS:
             raise unknown("option", option, SPELLING_FIELDS)
-    stated = {option: value for option, value in reading.items() if value is not None}
+    stated = {option: value for option, value in reading.items() if value is not None and value is not False}
     source = file if sheet is None else {**sources.mapping_form(file), "sheet": sheet}
     return sources.parse(source, replace(spelling, **stated))
 
 
-def _with_defaults(contract: "Contract", spelling: Spelling, by_column: Mapping[str, Mapping[str, Any]]) -> "Contract":
-    """The contract, with the file's decimal mark and date order in each column that states none of its own."""
+def _defaults(contract: "Contract", spelling: Spelling) -> dict[str, str]:
+    """The file's decimal mark or date order, for each column of which the contract states none."""
     from tieout.loading.contract import NUMBERS, TIMES
 
-    columns = dict(contract.columns)
-    for rule, types in zip(_COLUMN_RULES, (NUMBERS, TIMES), strict=True):
-        choices = dict.fromkeys((name for name in columns if columns[name].type in types), getattr(spelling, rule))
-        for name, choice in by_column.get(rule, {}).items():
-            if name not in choices:
-                raise unknown("column", name, choices, place=f"the contract, among those that have a {rule}")
-            choices[name] = getattr(Spelling(**{rule: choice}), rule)  # which checks it
-        for name, choice in choices.items():
-            if choice and not getattr(columns[name], rule):
-                columns[name] = columns[name].model_copy(update={rule: choice})
-    return contract.model_copy(update={"columns": columns})
+    by_type = {**dict.fromkeys(NUMBERS, spelling.decimal_mark), **dict.fromkeys(TIMES, spelling.date_order)}
+    return {
+        name: choice
+        for name, rules in contract.columns.items()
+        if (choice := by_type.get(rules.type)) and not (rules.decimal_mark or rules.date_order)
+    }
 
 
 def check(target: str, contract: str | PathLike[str] | Mapping[str, Any]) -> tuple[str, int]:

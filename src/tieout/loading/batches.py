@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from tieout.engine.parallel import ahead
 from tieout.engine.sql import commas
 from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
+from tieout.loading.proof import Meddled, Prover
 from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import Refused, Target
 from tieout.model.types import Type
@@ -52,18 +53,33 @@ def still_hold(batches: Sequence[Batch], wanted: str, contract: Contract, engine
     return [_checksum(total) for (total,) in found] == [batch.checksum for batch in first]
 
 
+@dataclass(frozen=True)
+class Stop:
+    """A batch that was rolled back, after which nothing more is written."""
+
+    reason: str
+    rows: pa.Table  # line, state and reasons of its own rows that the database did not hold as written
+
+
 class Writer:
     def __init__(self, target: Target, run: str, done: Sequence[Batch], contract: Contract, engine: Engine) -> None:
         self._target, self._ledger, self._run = target, Ledger(target), run
         self._contract, self._engine = contract, engine
+        self._prover = Prover(target, engine)
         self.batches = list(done)
+        self.stop: Stop | None = None
+
+    def watermark(self, round: int) -> int:
+        """The last line that was committed in a round."""
+        return max((batch.last_line for batch in self.batches if batch.round == round), default=0)
 
     def write(self, round: int, rows: str, size: int, checksum: Checksum | None) -> dict[int, str]:
         """Write the rows past the watermark, by their `state`. Gives the lines that the database refused, and why."""
-        watermark = max((batch.last_line for batch in self.batches if batch.round == round), default=0)
-        with closing(ahead(self._cut(rows, watermark, size, checksum))) as batches:
+        with closing(ahead(self._cut(rows, self.watermark(round), size, checksum))) as batches:
             for batch in batches:
                 self._commit(round, batch)
+                if self.stop:
+                    break
         return {b.last_line: b.refusal for b in self.batches if b.round == round and b.refusal is not None}
 
     def _cut(self, rows: str, watermark: int, size: int, checksum: Checksum | None) -> Iterator[pa.Table]:
@@ -87,21 +103,21 @@ class Writer:
 
         That needs no savepoint, and also finds a row that is refused only at the commit.
         """
-        values = rows.select(self._contract.values)
-        new, changed = values, values[:0]
-        if not pc.all(rows["is_new"], skip_nulls=False).as_py():
-            new, changed = values.filter(rows["is_new"]), values.filter(pc.invert(rows["is_new"]))
-        if not len(new) + len(changed):
+        due = rows.filter(rows["is_new"].is_valid()) if rows["is_new"].null_count else rows
+        if self.stop or not len(due):
             return
+        new = pc.sum(due["is_new"]).as_py()
         lines, checksum = rows["line"], _checksum(pc.sum(rows["digest"]).as_py())
-        batch = Batch(round, lines[0].as_py(), lines[-1].as_py(), checksum, len(new), len(changed))
+        batch = Batch(round, lines[0].as_py(), lines[-1].as_py(), checksum, new, len(due) - new)
         try:
-            with self._target.refusing(), self._target.transaction():
-                if len(changed):
-                    self._target.update(changed)
-                if len(new):
-                    self._target.insert(new)
-                self._ledger.record(self._run, batch)
+            with self._target.refusing():
+                self._prover.commit(due, lambda: self._ledger.record(self._run, batch))
+        except Meddled as meddled:
+            place = f"line {batch.first_line}" if len(rows) == 1 else f"lines {batch.first_line} to {batch.last_line}"
+            self.stop = Stop(
+                f"while {place} {'was' if len(rows) == 1 else 'were'} written, the database {meddled}", meddled.rows
+            )
+            return
         except Refused as refusal:
             if len(rows) > 1:
                 step = -(-len(rows) // _PARTS)

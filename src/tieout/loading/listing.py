@@ -4,7 +4,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.loading.account import Account
 from tieout.loading.contract import Contract
-from tieout.model.loads import LoadedRow
+from tieout.model.loads import Change, LoadedRow, OverwrittenRow
 from tieout.sources.numbered import Numbered
 
 _REPEATS = "['repeats the key of line ' || first_line || if(conflict, ', with other values', '')]"
@@ -20,17 +20,25 @@ def needing_attention(account: Account, failed: str) -> str:
 
 
 def first_rows(
-    account: Account, failed: str, source: Numbered, contract: Contract, engine: Engine, *, most: int, loaded: bool
+    account: Account,
+    failed: str,
+    source: Numbered,
+    contract: Contract,
+    engine: Engine,
+    *,
+    most: int,
+    loaded: str | None,
 ) -> list[LoadedRow]:
+    """The first `most` rows of each outcome. `loaded` is a relation of the loaded rows, if those are wanted too."""
     kinds = [
-        f"select line, 'rejected' as outcome, reasons from {account.rejected}",
+        f"select *, 'rejected' as outcome from {account.rejected}",
         *(
             f"select *, 'duplicate' as outcome, {_REPEATS} as reasons from {account.duplicates} where {which}"
             for which in ("conflict", "not conflict")
         ),
         f"select line, 'missing' as outcome, reasons from {failed} where state = 'missing'",
         f"select line, 'altered' as outcome, reasons from {failed} where state <> 'missing'",
-        *[f"select line, 'loaded' as outcome from {account.wanted} anti join {failed} using (line)"] * loaded,
+        *[f"select line, 'loaded' as outcome from {loaded}"] * bool(loaded),
     ]
     chosen = " union all by name ".join(f"({kind} order by line limit {most})" for kind in kinds)
     found = engine.rows(
@@ -54,3 +62,20 @@ def first_rows(
             )
         )
     return rows
+
+
+def first_overwritten(
+    overwritten: str, account: Account, contract: Contract, engine: Engine, most: int
+) -> list[OverwrittenRow]:
+    """The first of a relation of lines and their changes."""
+    key = commas(f"{value}::varchar" for value in contract.key_values)
+    first = f"(from {overwritten} order by line limit {most})"
+    found = engine.rows(f"select line, [{key}], changes from {account.rows} join {first} using (line) order by line")
+    return [
+        OverwrittenRow(
+            line=line,
+            key=tuple(key),
+            changes=tuple(Change(column=change["name"], old=change["old"], new=change["new"]) for change in changes),
+        )
+        for line, key, changes in found
+    ]

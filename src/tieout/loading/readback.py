@@ -6,7 +6,9 @@ from tieout.diff import key_lists
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine import Engine
-from tieout.engine.sql import all_of, any_of, commas, literal
+from tieout.engine.sql import all_of, any_of, commas, literal, printed
+from tieout.loading import proof
+from tieout.loading.canonical import Canonical
 from tieout.loading.contract import TEXTS
 from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import EVERY_ROW, Target
@@ -18,7 +20,8 @@ BEFORE, AFTER = Side
 # Asking for keys by name pays where the table is this many times the file, and the list is not huge.
 _LEAST_EXCESS = 4
 _MOST_KEYS_NAMED = 500_000
-_NO_DIFFERENCES = "(select 0::bigint as line, '' as state, ['']::varchar[] as reasons limit 0)"
+_NO_CHANGES = "null::struct(name varchar, old varchar, new varchar)[] as changes"
+_NO_DIFFERENCES = f"(select 0::bigint as line, '' as state, ['']::varchar[] as reasons, {_NO_CHANGES} limit 0)"
 
 
 class Held:
@@ -57,36 +60,73 @@ class Held:
         return " and ".join(filter(None, conditions)) or EVERY_ROW
 
     def differences(self, wanted: str) -> str:
-        """The wanted rows that are not held as they are: line, reasons, and a state of missing, changed or copied."""
-        gone = "'missing' as state, ['the database has no row with this key'] as reasons"
+        """The wanted rows that are not held as they are: line, state, reasons and changes.
+
+        The state is missing, changed or copied. A changed row's changes are a list of name, old and new.
+        """
+        gone = self._missing
         if wanted == self._proven:
             return _NO_DIFFERENCES
         if self._proven:
             self._table, self._proven = self._read(EVERY_ROW), None
         if self._table is None:
-            return f"(select line, {gone} from {wanted})"
+            return self.as_missing(wanted)
+        if not self._contract.key:
+            return self._beyond_those_held(wanted, self._table)
         diff = self._compared(wanted, self._table)
         if diff.suspects.none:
             return _NO_DIFFERENCES
         key = [pair.raw(BEFORE) for pair in diff.plan.key]
         changes = commas(
-            f"if({pair.changed}, {literal(f'{pair.name}: written as ')} || {_shown(pair.printed(BEFORE))}"
-            f" || ', but the database holds ' || {_shown(pair.printed(AFTER))}, null)"
+            f"if({pair.changed},"
+            f" {{name: {literal(pair.name)}, old: {pair.printed(AFTER)}, new: {pair.printed(BEFORE)}}}, null)"
             for pair in diff.live
         )
         found = (
             f"select {commas(key)}, {gone} from {diff.only[BEFORE]}"
-            f" union all select {commas(key)}, 'changed', list_filter([{changes}], lambda c: c is not null)"
+            f" union all select {commas(key)}, 'changed', null, list_filter([{changes}], lambda c: c is not null)"
             f" from {diff.matched_rows()} where {any_of(pair.changed for pair in diff.live)}"
-            f" union all select {commas(key)}, 'copied', ['the database has ' || na || ' rows with this key']"
+            f" union all select {commas(key)}, 'copied', [{proof.copied('na')}], null"
             f" from {diff.odd[BEFORE]} join {diff.copies} using (k) where na > 1"
         )
         same_key = all_of(f"w.{self._contract.value(pair.name)} = f.{pair.raw(BEFORE)}" for pair in diff.plan.key)
-        return self._engine.store(
+        kept, _ = self._engine.store(
             "differences",
-            f"select line, state, reasons from {wanted} w join ({found}) f on {same_key}"
+            f"select line, state, reasons, changes from {wanted} w join ({found}) f on {same_key}"
             " qualify row_number() over (partition by line order by state <> 'copied', state) = 1 order by line",
-        )[0]
+        )
+        altered = f"list_transform(changes, lambda c: {proof.altered('c.name', 'c.new', 'c.old')})"
+        return f"(select * replace (coalesce(reasons, {altered}) as reasons) from {kept})"
+
+    @property
+    def _missing(self) -> str:
+        return f"'missing' as state, [{literal(proof.no_such_row(self._contract.key))}] as reasons, {_NO_CHANGES}"
+
+    def as_missing(self, rows: str) -> str:
+        """These rows as differences, each of them missing."""
+        return f"(select line, {self._missing} from {rows})"
+
+    def _beyond_those_held(self, wanted: str, held: Table) -> str:
+        """Without a key, the third of three equal rows is missing unless the table has three such rows."""
+        lines = f"""(
+            select line from {self._with_copies(wanted, held)}
+            qualify row_number() over (partition by cells order by line) > copies
+        )"""
+        return self._engine.store("differences", f"from {self.as_missing(lines)} order by line")[0]
+
+    def _with_copies(self, wanted: str, held: Table) -> str:
+        """Each wanted row's line, its values as `cells`, and how many `copies` of it the table has."""
+        canonical = Canonical(self._target, self._engine)
+        cells = canonical.held_row([printed(stored(n), column.type) for n, column in enumerate(held.columns)])
+        return f"""(
+            select line, cells, coalesce(copies, 0) as copies
+            from (select line, {canonical.written_row()} as cells from {wanted})
+            left join (select {cells} as cells, count(*) as copies from {held.scan()} group by all) using (cells)
+        )"""
+
+    def equal_rows(self, wanted: str) -> str:
+        """The lines of the wanted rows to which some row of the table is equal."""
+        return f"(select line from {self._with_copies(wanted, self._table or self._read(EVERY_ROW))} where copies > 0)"
 
     def _compared(self, wanted: str, held: Table) -> Diff:
         contract = self._contract
@@ -107,7 +147,3 @@ class Held:
         spelling = Spelling(decimal_mark=".", date_order="dmy")  # for a column of text that holds what was written
         before, after = Spec.of_table(written, "the file", spelling), Spec.of_table(held, "the table", spelling)
         return compare(before, after, options, self._engine)
-
-
-def _shown(text: str) -> str:
-    return f"coalesce('''' || {text} || '''', 'NULL')"

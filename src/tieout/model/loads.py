@@ -27,8 +27,8 @@ class LoadedRow:
     text: str  # as it stands in the file
     key: tuple[str | None, ...] = ()
     values: dict[str, str | None] = field(default_factory=dict)  # as they were read; None if empty or unreadable
-    first_line: int | None = None  # of a duplicate: where its key was first seen
-    conflict: bool = False  # of a duplicate: its values are not those of that line
+    first_line: int | None = None  # of a duplicate or a rejected row: the loaded row that has its key
+    conflict: bool = False  # its values are not those of that line
 
 
 @dataclass(frozen=True, kw_only=True)

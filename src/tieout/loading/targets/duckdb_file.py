@@ -1,26 +1,25 @@
 """A table in a DuckDB file."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import duckdb
+import pyarrow as pa
 
 from tieout.engine import OFFLINE, Engine, capacity, hide_progress_bar
 from tieout.engine.sql import NOT_IN_PARQUET, check_no_backslash, commas, identifier, literal, parquet
 from tieout.equality import hashing
 from tieout.loading.targets import files
 from tieout.loading.targets.checksum import Checksum
-from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
+from tieout.loading.targets.target import PAUSE_SECONDS, ROWS_PER_FETCH, STAGE, Target
 from tieout.model.errors import TieoutError
-from tieout.model.types import TEXT, Type
+from tieout.model.types import TEXT, Family, Type
 from tieout.sources.table import Table, typed_table
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from tieout.loading.contract import Rules
 
 _IN_USE = ("Could not set lock", "different configuration", "already open", "being used by another process")
@@ -110,17 +109,40 @@ class DuckDB(Target):
         return rules.sql_type
 
     def staged(self, name: str) -> str:
-        return f"{super().staged(name)}::{self.types[name]}"
+        # From a decimal, DuckDB does not always find the nearest float. From text it does.
+        is_float = self.types[name] in ("FLOAT", "DOUBLE") and self.contract.columns[name].type != "boolean"
+        return f"{super().staged(name)}{'::varchar' * is_float}::{self.types[name]}"
 
-    def insert(self, rows: "pa.Table") -> None:
-        self._from_stage(rows, self.insert_staged)
+    def value_type(self, name: str) -> str:
+        return "json" if self.exists and _is_nested(self.types[name]) else super().value_type(name)
 
-    def update(self, rows: "pa.Table") -> None:
-        self._from_stage(rows, self.update_staged)
+    def would_hold(self, name: str, values: pa.Array) -> pa.Array:
+        self._connection.register(STAGE, pa.table({self.contract.value(name): values}))
+        held = self._connection.sql(f"select {_as_text(self.staged(name), self.types[name])} from {STAGE} s")
+        return held.to_arrow_table().column(0).combine_chunks()
 
-    def _from_stage(self, rows: "pa.Table", write: Callable[[], None]) -> None:
+    def texts(self, columns: Sequence[str], relation: str) -> Iterator[pa.Table]:
+        types = {name: type for name, type, _ in self.describe(self.name)}
+        cells = commas(f"{_as_text(identifier(name), types[name])} as c{place}" for place, name in enumerate(columns))
+        for batch in self._connection.sql(f"select {cells} from {relation}").to_arrow_reader(ROWS_PER_FETCH):
+            yield pa.Table.from_batches([batch])
+
+    def equates(self, name: str, one: str, other: str) -> bool:
+        return self.types[name] == "VARCHAR" and super().equates(name, one, other)
+
+    def may_alter_rows(self) -> bool:
+        return bool(self.rows(f"select 1 from duckdb_triggers() where {self._is(self.name)}"))
+
+    def change(self, sql: str) -> int:
+        return int(self.rows(sql)[0][0])
+
+    def insert(self, rows: pa.Table) -> int:
         self._connection.register(STAGE, rows)
-        write()
+        return self.insert_staged()
+
+    def update(self, rows: pa.Table) -> int:
+        self._connection.register(STAGE, rows)
+        return self.update_staged()
 
     def checksum(self, engine: Engine) -> Checksum:
         return _Checksum(self, engine)
@@ -134,6 +156,15 @@ class DuckDB(Target):
         query = f"select {cells} from {self.table} where {condition}"
         self.run(f"copy ({query}) to {literal(str(copy))} (format parquet, compression uncompressed)")
         return typed_table(engine, "duckdb", parquet(copy))
+
+
+def _is_nested(type: str) -> bool:
+    return Type.of(type).family is Family.NESTED
+
+
+def _as_text(value: str, type: str) -> str:
+    """SQL for a value as text without a collation. A list or a struct is spelt as JSON."""
+    return f"{f'to_json({value})' if _is_nested(type) else f'({value})'}::varchar collate {DuckDB.binary}"
 
 
 class _Checksum(Checksum):

@@ -3,21 +3,21 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 import pyarrow as pa
 
 from tieout.engine import Engine
-from tieout.engine.sql import commas, literal
-from tieout.loading.targets import postgres_rows
+from tieout.engine.sql import commas, identifier, literal
+from tieout.loading.targets import postgres_effects, postgres_rows
 from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.postgres_checksum import PostgresChecksum
-from tieout.loading.targets.target import PAUSE_SECONDS, STAGE, Target
+from tieout.loading.targets.target import PAUSE_SECONDS, ROWS_PER_FETCH, STAGE, WRITTEN, Refused, Target
 from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.sources.databases import urls, waiting
@@ -27,11 +27,14 @@ from tieout.sources.databases.catalog import name_parts
 from tieout.sources.databases.connection import driver
 from tieout.sources.table import Spec, Table
 
+if TYPE_CHECKING:
+    from tieout.loading.contract import Contract
+
 # A batch that a crash of the server loses goes with its entry in the ledger, so only the last commit is waited for.
 _SESSION = (
     "set timezone = 'UTC'; set datestyle = 'ISO, YMD'; set standard_conforming_strings = on; set jit = off;"
     " set default_transaction_isolation = 'read committed'; set synchronous_commit = off;"
-    " set client_min_messages = error"
+    " set client_min_messages = error; set extra_float_digits = 3"
 )
 # Bad data, a broken constraint or view's check, a value too long to index, and a trigger's RAISE.
 _REFUSALS = ("22", "23", "44", "54000", "P0001", "P0004")
@@ -58,6 +61,9 @@ select attname::text, case typcategory when 'S' then 'text' else format_type(att
   attnotnull and not atthasdef and attidentity = '' and typdefault is null
 from pg_attribute join pg_type t on t.oid = atttypid
 where attrelid = to_regclass({table}) and attnum > 0 and not attisdropped order by attnum"""
+_DECLARED = """
+select attname::text, format_type(atttypid, atttypmod), format_type(coalesce(nullif(typbasetype, 0), atttypid), null)
+from pg_attribute join pg_type t on t.oid = atttypid where attrelid = to_regclass({table})"""
 # COPY passes rules by, and is not allowed into a view or under row-level security.
 _TAKES_COPY = """
 select relkind in ('r', 'p') and not relhasrules and not relrowsecurity from pg_class where oid = {table}::regclass"""
@@ -75,6 +81,7 @@ class Postgres(Target):
     binary = '"C"'
 
     def __init__(self, text: str) -> None:
+        secrets.learn(text)
         settings = urls.settings(text)
         self._url = urls.parse(settings["url"])
         *schema, name = name_parts(settings.get("table", "")) or [""]
@@ -98,6 +105,7 @@ class Postgres(Target):
         ((self._commit_waits,),) = self.rows("select current_setting('synchronous_commit')")
         self.run(_SESSION + "; set default_transaction_read_only = on" * (not writing))
         self._takes_copy: bool | None = None
+        self._watching = False
         self._check_names(self.name)
         self._find()
         if writing:
@@ -165,29 +173,45 @@ class Postgres(Target):
         """Nothing to do: a load from the command line runs in the thread that hears Ctrl-C."""
 
     def run(self, sql: str) -> None:
-        def execute(statement: Any) -> None:
-            statement.set_sql_query(sql)
-            statement.execute_update()
+        self._execute(sql)
 
-        self._statement(execute)
+    def _execute(self, sql: str) -> int:
+        def execute(statement: Any) -> int:
+            statement.set_sql_query(sql)
+            return int(statement.execute_update())
+
+        return self._statement(execute)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return list(zip(*(column.to_pylist() for column in self._arrow(sql).columns), strict=True))
+
+    def _arrow(self, sql: str) -> pa.Table:
         def query(statement: Any) -> pa.Table:
             statement.set_options(**{"adbc.postgresql.use_copy": "false"})
             statement.set_sql_query(sql)
             return pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
 
-        return list(zip(*(column.to_pylist() for column in self._statement(query).columns), strict=True))
+        return self._statement(query)
 
     def describe(self, table: str) -> list[tuple[str, str, bool]]:
         return self.rows(_DESCRIBE.format(table=literal(self.qualified(table))))
+
+    def bind(self, contract: "Contract") -> None:
+        super().bind(contract)
+        found = self.rows(_DECLARED.format(table=literal(self.table)))
+        self._base_types = {own: base for own, _, base in found}  # of a domain, the type that it is built on
+        declared = {own: type for own, type, _ in found}
+        self.declared = {name: declared[own] for name, own in self.names.items()}
+
+    def value_type(self, name: str) -> str:
+        return str(self._base_types[self.names[name]]) if self.exists else ""
 
     def is_refusal(self, error: Exception) -> bool:
         return (getattr(error, "sqlstate", None) or "").startswith(_REFUSALS)
 
     def reason(self, error: Exception) -> str:
         said = re.split(r"\s*(?:CONTEXT:|DETAIL: +Failing row)", postgres.Postgres.reason(str(error)))[0]
-        return secrets.without(self._url.secrets, said)
+        return secrets.hide(said)
 
     def literal(self, text: str) -> str:
         return PostgresSql(utf8=True).literal(text)
@@ -205,42 +229,113 @@ class Postgres(Target):
     def _type_sent(self, name: str) -> str:
         return _TYPES.get(self.contract.columns[name].type, self.contract.columns[name].type)
 
+    def same_as_staged(self, name: str) -> str:
+        if self.types[name] == "real":  # against a numeric it would be widened, and 0.1 would not find itself
+            return f"t.{self.column(name)} = {self.staged(name)}::real"
+        return super().same_as_staged(name)
+
     def staged(self, name: str) -> str:
         value, sent, held = super().staged(name), self._type_sent(name), self.types[name]
         return value if held in _ASSIGNED.get(sent, (sent,)) else f"{value}::text::{held}"
 
-    def insert(self, rows: pa.Table) -> None:
+    def would_hold(self, name: str, values: pa.Array) -> pa.Array:
+        texts = values.cast(pa.string()).to_pylist()
+        if any("\0" in text for text in texts):
+            raise Refused("PostgreSQL cannot hold the character NUL")
+        held = self._as_text(f"cast({self.staged(name)} as {self.declared[name]})", self.names[name])
+        found = self._arrow(f"""
+            select {held}
+            from unnest(array[{commas(map(literal, texts))}]::{self._type_sent(name)}[])
+                with ordinality s({self.contract.value(name)}, place)
+            order by place
+        """)
+        return found.column(0).combine_chunks()
+
+    def _as_text(self, value: str, column: str) -> str:
+        return f"{value}{'::numeric' * (self._base_types[column] == 'money')}::text"
+
+    def texts(self, columns: Sequence[str], relation: str) -> Iterator[pa.Table]:
+        cells = commas(f"{self._as_text(identifier(name), name)} as c{place}" for place, name in enumerate(columns))
+        # WITH HOLD lets it be read outside a transaction too.
+        self.run(f"declare tieout_texts no scroll cursor with hold for select {cells} from {relation}")
+        while len(rows := self._arrow(f"fetch {ROWS_PER_FETCH} from tieout_texts")):
+            yield rows
+        self.run("close tieout_texts")
+
+    def equates(self, name: str, one: str, other: str) -> bool:
+        is_text = self.types[name] == "text"
+        return is_text and super().equates(name, one, other)
+
+    def hides_rows(self) -> bool:
+        return bool(self.rows(f"select row_security_active({literal(self.table)})")[0][0])
+
+    def may_alter_rows(self) -> bool:
+        return postgres_effects.Effects.of(self).may_alter_rows
+
+    def write(self, new: pa.Table, changed: pa.Table) -> bool:
+        """The server's counters also show what a function in a default or a constraint has done."""
+        before = postgres_effects.Counters.of(self)
+        counted = self._write_at_once(new, changed)
+        return counted and (not before.are_kept or before.writes_beyond(len(new), len(changed), self) == 0)
+
+    def _write_at_once(self, new: pa.Table, changed: pa.Table) -> bool:
+        counted = super().write(new, changed)
+        self.run("set constraints all immediate")  # deferred triggers fire now, and not after the proof
+        return counted
+
+    def write_watched(self, new: pa.Table, changed: pa.Table) -> str | None:
+        """RETURNING names the batch's rows, and the server's counters show whether any other was written."""
+        before = postgres_effects.Counters.of(self)
+        if not (before.are_kept and postgres_effects.Effects.of(self).can_be_watched):
+            return None
+        self.run(f"create temp table {WRITTEN} (relation oid, place tid) on commit drop")
+        self._watching = True
+        try:
+            counted = self._write_at_once(new, changed)
+        finally:
+            self._watching = False
+        beyond = before.writes_beyond(len(new), len(changed), self)
+        # A trigger that sets `updated_at` by an UPDATE of its own writes the batch's rows a second time.
+        if not counted or beyond is None or (beyond and beyond != self._execute(postgres_effects.FOLLOW_UPDATES)):
+            return None
+        return f"{self.table} where {postgres_effects.IS_WRITTEN}"
+
+    def change(self, sql: str) -> int:
+        if self._watching:
+            sql = f"with rows as ({sql} returning t.tableoid, t.ctid) insert into {WRITTEN} select * from rows"
+        return self._execute(sql)
+
+    def insert(self, rows: pa.Table) -> int:
         if self._takes_copy is None:
             fits = all(
                 self.types[name] in _COPIED.get(self._type_sent(name), [self._type_sent(name)]) for name in self.types
             )
             self._takes_copy = fits and self.rows(_TAKES_COPY.format(table=literal(self.table)))[0][0]
-        if self._takes_copy:
+        if self._takes_copy and not self._watching:
             names = [self.names[name] for name in self.contract.columns]
-            self._copy(rows.rename_columns(names), self.schema or "", self.name)
-        else:
-            self._stage(rows)
-            self.insert_staged()
+            return self._copy(rows.rename_columns(names), self.schema or "", self.name)
+        self._stage(rows)
+        return self.insert_staged()
 
-    def update(self, rows: pa.Table) -> None:
+    def update(self, rows: pa.Table) -> int:
         self._stage(rows)
         self.run(f"analyze {STAGE} ({commas(self.contract.key_values)})")
-        self.update_staged()
+        return self.update_staged()
 
     def _stage(self, rows: pa.Table) -> None:
         columns = commas(f"{self.contract.value(name)} {self._type_sent(name)}" for name in self.contract.columns)
         self.run(f"create temp table if not exists {STAGE} ({columns}); truncate {STAGE}")
         self._copy(rows, "pg_temp", STAGE)
 
-    def _copy(self, rows: pa.Table, schema: str, table: str) -> None:
+    def _copy(self, rows: pa.Table, schema: str, table: str) -> int:
         options = {"target_db_schema": schema, "target_table": table, "mode": "adbc.ingest.mode.append"}
 
-        def ingest(statement: Any) -> None:
+        def ingest(statement: Any) -> int:
             statement.set_options(**{f"adbc.ingest.{name}": value for name, value in options.items()})
             statement.bind_stream(rows.to_reader(_ROWS_AT_A_TIME).__arrow_c_stream__())
-            statement.execute_update()
+            return int(statement.execute_update())
 
-        self._statement(ingest)
+        return self._statement(ingest)
 
     def checksum(self, engine: Engine) -> Checksum:
         """Over a connection of its own, which sees only what was committed."""

@@ -2,25 +2,34 @@
 
 import re
 import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from tieout import sources
 from tieout.engine import Engine
-from tieout.engine.sql import commas, literal
+from tieout.engine.sql import any_of, commas, identifier, literal, matches
 from tieout.loading.targets import files
-from tieout.loading.targets.target import EVERY_ROW, STAGE, Target
+from tieout.loading.targets.target import EVERY_ROW, ROWS_PER_FETCH, STAGE, WRITTEN, Target
 from tieout.model.options import Spelling
 from tieout.sources.table import Table, keeping
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from tieout.loading.contract import Rules
 
 # SQLite has no exact decimal: any type but TEXT would round one to 15 digits.
 _TYPES = {"integer": "BIGINT", "boolean": "BOOLEAN"}
+# A column's affinity follows from the first of these that its declared type contains.
+_AFFINITIES = {"INT": "integer", "CHAR|CLOB|TEXT": "text", "BLOB|^$": "blob", "REAL|FLOA|DOUB": "real", "": "numeric"}
+_MAY_ALTER_ROWS = """
+select 1 from sqlite_master
+where tbl_name = {table} collate nocase and (type in ('trigger', 'view') or sql like 'create virtual%')
+union all
+select 1 from sqlite_master m, pragma_foreign_key_list(m.name) f
+where m.type = 'table' and f."table" = {table} collate nocase and f.on_update not in ('NO ACTION', 'RESTRICT')"""
 
 
 class Sqlite(Target):
@@ -44,11 +53,12 @@ class Sqlite(Target):
         connection.executescript(
             f"pragma foreign_keys = on; pragma cache_size = -64000; pragma query_only = {not writing}"
         )
-        self._verb = ""
+        self._verb = self._definition = ""
         for name, sql in self.rows(
             f"select name, sql from sqlite_master where name = {literal(self.name)} collate nocase"
+            " and type in ('table', 'view')"
         ):
-            self.name = name
+            self.name, self._definition = name, sql
             # A table's own ON CONFLICT REPLACE would delete other rows, and its IGNORE would drop this one.
             self._verb = " or abort" if re.search(r"(?i)\bon\s+conflict\b", sql) else ""
 
@@ -74,21 +84,108 @@ class Sqlite(Target):
     def sent(self, name: str) -> str:
         return super().sent(name) + "::varchar" * (self.contract.columns[name].type not in _TYPES)
 
-    def insert(self, rows: "pa.Table") -> None:
-        self._send(f"insert{self._verb} into {self.table} ({self.columns})", rows)
+    def _has_option(self, option: str) -> bool:
+        return bool(re.search(rf"(?i)\b{option}\b", self._definition.rpartition(")")[2]))
 
-    def update(self, rows: "pa.Table") -> None:
-        self.run(f"create temp table {STAGE} as select {commas(self._as_staged())} from {self.table} limit 0")
+    def _affinity(self, name: str) -> str:
+        if self.types[name] == "ANY" and self._has_option("strict"):
+            return "blob"
+        return next(affinity for words, affinity in _AFFINITIES.items() if re.search(words, self.types[name]))
+
+    def _primary_key(self) -> list[str]:
+        return [name for (name,) in self.rows(f"select name from pragma_table_info({literal(self.name)}) where pk")]
+
+    def _is_rowid(self, name: str) -> bool:
+        is_alias = self.types[name] == "INTEGER" and self._primary_key() == [self.names[name]]
+        return is_alias and not self._has_option("rowid")
+
+    def value_type(self, name: str) -> str:
+        return "double" if self.exists and self._affinity(name) == "real" else ""
+
+    def fills_null(self, name: str) -> bool:
+        return not self.contract.requires(name) and self._is_rowid(name)
+
+    def surely_holds(self, name: str) -> str:
+        type, affinity = self.contract.columns[name].type, self._affinity(name)
+        if affinity == "text":
+            return "true"
+        if type in _TYPES and affinity == "integer":
+            return "true"
+        if self._has_option("strict") or self._is_rowid(name):
+            return "false"
+        if affinity == "blob" or type in ("date", "timestamp") or (type in _TYPES and affinity == "numeric"):
+            return "true"
+        # Text that looks like a number becomes one.
+        return (
+            f"not {matches(self.contract.value(name), '[-+.0-9eE[:space:]]+')}"
+            if type in ("text", "email")
+            else "false"
+        )
+
+    def would_hold(self, name: str, values: "pa.Array") -> "pa.Array":
+        """They are tried in a column of the same type, in memory."""
+        strict = self._has_option("strict") or self._is_rowid(name)
+        with closing(sqlite3.connect(":memory:")) as trial:
+            trial.execute(
+                f"create table t (c {f'{self.types[name]}) strict' if strict else f'{self._affinity(name)})'}"
+            )
+            trial.executemany("insert into t values (?)", zip(values.to_pylist()))
+            return _as_texts(cell for (cell,) in trial.execute("select c from t order by rowid"))
+
+    def texts(self, columns: Sequence[str], relation: str) -> Iterator["pa.Table"]:
+        with closing(self._connection.execute(f"select {commas(map(identifier, columns))} from {relation}")) as found:
+            while rows := found.fetchmany(ROWS_PER_FETCH):
+                yield pa.table({f"c{place}": _as_texts(cells) for place, cells in enumerate(zip(*rows, strict=True))})
+
+    def may_alter_rows(self) -> bool:
+        return bool(self.rows(_MAY_ALTER_ROWS.format(table=literal(self.name))))
+
+    def write_watched(self, new: "pa.Table", changed: "pa.Table") -> str | None:
+        """Temporary triggers, which only this connection has, log each row that is written."""
+        if re.match(r"(?i)create\s+(view|virtual)", self._definition):
+            return None
+        row_id = list(map(identifier, self._primary_key())) if self._has_option("rowid") else ["_rowid_"]
+        logged = commas(f"id{place}" for place in range(len(row_id)))
+        identity = [*row_id, *map(self.column, self.contract.key)]
+        is_another = any_of(f"old.{column} is not new.{column} collate binary" for column in identity)
+        events = {"insert": ("new", "1, 0"), "update": ("old", f"0, {is_another}"), "delete": ("old", "0, 1")}
+        self.run(f"drop table if exists temp.{WRITTEN}")
+        self.run(f"create temp table {WRITTEN} (inserted, removed, {logged})")
+        for event, (row, flags) in events.items():
+            self.run(f"""
+                create temp trigger tieout_{event} after {event} on main.{self.table}
+                begin insert into {WRITTEN} values ({flags}, {commas(f"{row}.{column}" for column in row_id)}); end
+            """)
+        self.write(new, changed)
+        for event in events:
+            self.run(f"drop trigger temp.tieout_{event}")
+        ((writes, inserted, removed),) = self.rows(f"select count(*), sum(inserted), sum(removed) from {WRITTEN}")
+        if inserted != len(new) or removed or (writes > len(new) + len(changed) and self._triggers_replace()):
+            return None
+        return f"{self.table} where ({commas(row_id)}) in (select {logged} from {WRITTEN})"
+
+    def _triggers_replace(self) -> bool:
+        """Whether a trigger says OR REPLACE, which removes rows without firing any trigger."""
+        triggers = self.rows("select sql from sqlite_master where type = 'trigger'")
+        return any(re.search(r"(?i)\breplace\b(?!\s*\()", sql) for (sql,) in triggers)
+
+    def change(self, sql: str) -> int:
+        return self._connection.execute(sql).rowcount
+
+    def insert(self, rows: "pa.Table") -> int:
+        return self._send(f"insert{self._verb} into {self.table} ({self.columns})", rows)
+
+    def update(self, rows: "pa.Table") -> int:
+        columns = commas(f"{self.contract.value(name)} {self._affinity(name)}" for name in self.contract.columns)
+        self.run(f"create temp table {STAGE} ({columns})")
         self._send(f"insert into {STAGE}", rows)
-        self.update_staged(f"update{self._verb}")
+        updated = self.update_staged(f"update{self._verb}")
         self.run(f"drop table {STAGE}")
+        return updated
 
-    def _as_staged(self) -> list[str]:
-        return [f"{self.column(name)} as {self.contract.value(name)}" for name in self.contract.columns]
-
-    def _send(self, insert: str, rows: "pa.Table") -> None:
+    def _send(self, insert: str, rows: "pa.Table") -> int:
         cells = zip(*(column.to_pylist() for column in rows.columns), strict=True)
-        self._connection.executemany(f"{insert} values ({commas('?' * rows.num_columns)})", cells)
+        return self._connection.executemany(f"{insert} values ({commas('?' * rows.num_columns)})", cells).rowcount
 
     def read(self, condition: str, engine: Engine) -> Table:
         # A whole table is read in half the time of a query's rows.
@@ -101,6 +198,11 @@ class Sqlite(Target):
         wanted = [places[self.names[name]] for name in self.contract.columns]
         columns = [replace(table.columns[place], declared=None) for place in wanted]
         return Table(store=table.store, columns=columns, relation=keeping(wanted, table.scan()))
+
+
+def _as_texts(cells: Iterable[Any]) -> "pa.Array":
+    """Python prints every digit of a float, and SQLite only 15."""
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
 target = Sqlite

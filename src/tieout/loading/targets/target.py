@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas, identifier, literal
 from tieout.equality import names
+from tieout.loading.targets import capacity
 from tieout.loading.targets.checksum import Checksum
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.wording import clipped
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 EVERY_ROW = "1 = 1"
 STAGE = "tieout_stage"
+WRITTEN = "tieout_written"  # a temporary table that names the rows of one batch
+ROWS_PER_FETCH = 50_000
 LEDGER_TABLES = ("tieout_ledger", "tieout_runs", "tieout_batches")
 PAUSE_SECONDS = 0.05  # between attempts at a lock
 _LONGEST_REASON = 300
@@ -59,14 +62,64 @@ class Target(ABC):
     def is_refusal(self, error: Exception) -> bool: ...
 
     @abstractmethod
-    def insert(self, rows: "pa.Table") -> None: ...
+    def change(self, sql: str) -> int:
+        """Run an INSERT or an UPDATE. Gives the database's count of its rows."""
 
     @abstractmethod
-    def update(self, rows: "pa.Table") -> None: ...
+    def insert(self, rows: "pa.Table") -> int: ...
+
+    @abstractmethod
+    def update(self, rows: "pa.Table") -> int: ...
+
+    @abstractmethod
+    def texts(self, columns: Sequence[str], relation: str) -> Iterator["pa.Table"]:
+        """Some of the table's columns as texts c0, c1 and so on, in chunks, as this connection sees them."""
+
+    @abstractmethod
+    def would_hold(self, name: str, values: "pa.Array") -> "pa.Array":
+        """The text of what a column would hold for each value, without writing. It may raise a refusal."""
+
+    @abstractmethod
+    def may_alter_rows(self) -> bool:
+        """Whether a write could do more, or less, than it says: through a trigger, a rule, a cascade or a view."""
 
     @abstractmethod
     def read(self, condition: str, engine: Engine) -> Table:
         """The contract's columns of the rows that meet a condition."""
+
+    def write(self, new: "pa.Table", changed: "pa.Table") -> bool:
+        """Write one batch. Gives whether the database counted just these rows."""
+        updated = self.update(changed) if len(changed) else 0
+        inserted = self.insert(new) if len(new) else 0
+        return (inserted, updated) == (len(new), len(changed))
+
+    def write_watched(self, new: "pa.Table", changed: "pa.Table") -> str | None:
+        """Write one batch into a table that has triggers, and give a relation of the rows that were written.
+
+        None unless the database shows that no other row was touched. The transaction is then rolled back.
+        """
+        return None
+
+    def surely_holds(self, name: str) -> str:
+        """The engine's SQL for whether a value fits its column, so that `would_hold` need not be asked."""
+        return capacity.surely_holds(self.declared[name], self.contract.value(name), self.contract.columns[name])
+
+    def value_type(self, name: str) -> str:
+        """The type that a column's values have, in lower case. Empty if there is no table yet."""
+        return self.types.get(name, "").lower()
+
+    def fills_null(self, name: str) -> bool:
+        """Whether a column replaces NULL with a value of its own."""
+        return False
+
+    def hides_rows(self) -> bool:
+        """Whether the table has rows that this connection cannot see."""
+        return False
+
+    def equates(self, name: str, one: str, other: str) -> bool:
+        """Whether a column of text takes two texts for equal, under its collation."""
+        values = f"select {self.column(name)} as c from {self.table} where 1 = 0 union all select {literal(one)}"
+        return bool(self.rows(f"select 1 from ({values}) v where c = {literal(other)}"))
 
     def checksum(self, engine: Engine) -> Checksum:
         return Checksum()
@@ -165,13 +218,15 @@ class Target(ABC):
             if needed and name not in self.names.values():
                 raise TieoutError(f"{self.label} needs a value for '{name}', which is not in the contract")
         self.types = {name: types[own] for name, own in self.names.items()}
+        self.declared = dict(self.types)  # with lengths and scales
 
     def create(self) -> None:
         columns = commas(
             f"{identifier(name)} {self.type_for(rules)}{' not null' * self.contract.requires(name)}"
             for name, rules in self.contract.columns.items()
         )
-        self.run(f"create table {self.table} ({columns}, primary key ({commas(map(identifier, self.contract.key))}))")
+        key = f", primary key ({commas(map(identifier, self.contract.key))})" if self.contract.key else ""
+        self.run(f"create table {self.table} ({columns}{key})")
         self.bind(self.contract)
 
     def column(self, name: str) -> str:
@@ -187,15 +242,14 @@ class Target(ABC):
     def select(self, condition: str) -> str:
         return f"select {self.columns} from {self.table} where {condition}"
 
-    def insert_staged(self) -> None:
+    def insert_staged(self) -> int:
         values = commas(map(self.staged, self.contract.columns))
-        self.run(f"insert into {self.table} ({self.columns}) select {values} from {STAGE} s")
+        return self.change(f"insert into {self.table} as t ({self.columns}) select {values} from {STAGE} s")
 
-    def update_staged(self, verb: str = "update") -> None:
+    def update_staged(self, verb: str = "update") -> int:
         """It needs no unique constraint on the key."""
         key = self.contract.key
         others = [name for name in self.contract.columns if name not in key]
         changes = commas(f"{self.column(name)} = {self.staged(name)}" for name in others)
         same_key = all_of(map(self.same_as_staged, key))
-        if others:
-            self.run(f"{verb} {self.table} as t set {changes} from {STAGE} s where {same_key}")
+        return self.change(f"{verb} {self.table} as t set {changes} from {STAGE} s where {same_key}") if others else 0
