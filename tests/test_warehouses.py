@@ -168,7 +168,7 @@ def test_sqlalchemy(postgres, tieout_cli):
         ("postgres", "jsonb", "'[0.1]'", "'[0.10000000000000000001]'", "changed"),
         ("postgres", "jsonb", "'null'", "null", "changed"),
         ("postgres", "float8", "0.3", "0.30000000000001", "changed"),
-        ("mariadb", "float", "1234567", "1234568", "coverage"),
+        ("mariadb", "float", "1234567", "1234568", "changed"),
         ("mariadb", "decimal(30,20)", "0.1", "0.10000000000000000001", "changed"),
     ],
 )

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from tieout.engine.sql import literal, matches
 from tieout.equality.rule import Operand
-from tieout.model.types import NUMERIC, ZONED, Column, Export, Family, Type, Typing
+from tieout.model.types import AMBIGUOUS_AS_JSON, NUMERIC, ZONED, Column, Export, Family, Type, Typing
 
 ARRAY_FUNCTION, PAIRS_FUNCTION = "tieout_array_as_json", "tieout_pairs_as_json"
 _HEX = r"\\x(?:[0-9a-fA-F]{2})*"
@@ -54,6 +54,8 @@ def read(cell: Operand, other: Operand) -> Operand:
 def array_as_json(cell: str, sql: str, family: str) -> str:
     """An array in braces as the JSON that the server makes of it. Any other text stays as it is."""
     if re.match(r"\[-?\d+:", cell):  # it has bounds of its own, and is compared as text
+        return json.dumps(cell)
+    if family == Family.NESTED and re.search(AMBIGUOUS_AS_JSON, cell):
         return json.dumps(cell)
     if not cell.startswith("{"):
         return cell

@@ -149,6 +149,11 @@ class Typing(StrEnum):
     UNTYPED = "untyped"  # text files and workbooks
 
 
+# In the text of an array of JSON documents: a document that is null, or a second dimension. As JSON, such an array
+# would read like one with an SQL NULL, or like one of documents that are lists. So it is compared as its text.
+AMBIGUOUS_AS_JSON = r'^[{][{]|[{,]"\s*null\s*"[,}]'
+
+
 @dataclass(frozen=True)
 class Export:
     """How a store writes a column to a text file, where that is not as its values are usually spelt."""
@@ -159,6 +164,7 @@ class Export:
     items: Type | None = None  # of an array, which is written as {1,2}
     pairs: bool = False  # an object as "a"=>"1", "b"=>NULL
     interval: bool = False  # as 1 mon -1 days +02:00:00
+    bits: bool = False  # a bit string, as 00001010; against a number it is one in base 2
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError, needing_extra
 from tieout.model.facts import Note
-from tieout.model.secrets import without
+from tieout.model.secrets import hide, learn_values
 from tieout.sources.databases import waiting
 from tieout.sources.databases.catalog import TABLE, Relation
 from tieout.sources.databases.dialect import Dialect
@@ -63,7 +63,7 @@ class Connection(ABC):
     errors: tuple[type[Exception], ...] = ()  # what the driver raises
 
     def __init__(self, secrets: Sequence[str] = ()) -> None:
-        self._secrets = secrets
+        learn_values(secrets)
         self.label, self._show_sql = "", False
         self.loose_ends: list[Future[object]] = []
         self._engine: Engine | None = None
@@ -118,7 +118,7 @@ class Connection(ABC):
         """Whether two roles that may both read it could see different rows."""
         return relation.kind != TABLE
 
-    def identity(self, spec: Spec, address: object) -> str:
+    def identity(self, spec: Spec, address: object = None) -> str:
         """See `Kind.identity`. The `address` stands for a server that cannot tell who it is."""
         session = self.session or Session(address, None, None, None)
         if spec.settings.get("table"):
@@ -176,7 +176,7 @@ class Connection(ABC):
         except TieoutError:
             raise
         except self.errors as error:
-            said, text = _QUOTED_NAME.sub("_", self.reason(str(error))), without(self._secrets, str(error))
+            said, text = _QUOTED_NAME.sub("_", self.reason(str(error))), hide(str(error))
             cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, said, re.I)), None)
             if _TABLE_IN_DATABASE.search(text):
                 cause = "a table's name follows two colons, as in /DATABASE::TABLE"
@@ -268,6 +268,10 @@ def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tupl
         [row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)]
         for batches in results
     ]
+
+
+def unseen_policies(label: str) -> Note:
+    return Note(f"{label}: row-level security and masking, if it has any, are not noticed")
 
 
 def driver(module: str, extra: str, user: str = "this database") -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
@@ -58,6 +59,12 @@ def parse(url: Any) -> Url:
         raise TieoutError("a database's URL must have the form postgresql://USER@HOST:PORT/DATABASE")
     user, _, password = (found["login"] or "").partition(":")
     parameters = [each.partition("=") for each in (found["parameters"] or "").split("&") if each]
+    if not all(sign for _, sign, _ in parameters):
+        raise TieoutError("a parameter of a database's URL has no value; write an & in a password as %26")
+    for (earlier, _, _), (name, _, _) in pairwise(parameters):
+        if secrets.is_name(earlier):  # this name may be the rest of that secret, and a driver quotes an unknown one
+            secrets.learn_part(name, after='parameter: "')
+            secrets.learn_part(name, after="parameter '")
     return Url(
         found["scheme"].lower(),
         unquote(user),

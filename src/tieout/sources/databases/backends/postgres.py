@@ -13,7 +13,19 @@ import pyarrow as pa
 from tieout.engine.sql import commas, identifier
 from tieout.model.facts import Note
 from tieout.model.totals import SECOND, Settings, spelt
-from tieout.model.types import JSON_TEXT, NUMBER_TEXT, OTHER, TEMPORAL, TEXT, ZONED, Column, Export, Family, Type
+from tieout.model.types import (
+    AMBIGUOUS_AS_JSON,
+    JSON_TEXT,
+    NUMBER_TEXT,
+    OTHER,
+    TEMPORAL,
+    TEXT,
+    ZONED,
+    Column,
+    Export,
+    Family,
+    Type,
+)
 from tieout.sources.databases import waiting
 from tieout.sources.databases.catalog import FOREIGN_TABLE, Catalog, Relation
 from tieout.sources.databases.connection import Database, Description, Refused, Session, driver
@@ -50,13 +62,42 @@ where c.relkind in ('r', 'p', 'f', 'v', 'm') and n.nspname !~ '^pg_' and n.nspna
 SESSION = """
 select extract(epoch from pg_postmaster_start_time())::text || ' ' || current_setting('port'),
   current_database()::text, current_schemas(false)::text, current_user::text"""
-# The type behind each column, looking through domains.
+# The type behind each column, looking through domains, and whether it has JSON inside it.
 _TYPES = """
 with recursive typed(place, name, type, modifier) as (
   {columns}
   union all select place, name, typbasetype, typtypmod from typed join pg_type on oid = type and typtype = 'd')
-select name, typname::text, typcategory::text, modifier from typed join pg_type on oid = type and typtype <> 'd'
+select name, typname::text, typcategory::text, modifier, typcategory in ('A', 'C') and exists (
+  with recursive inner_types(id) as (
+    select type
+    union
+    select unnest(array[outer_type.typelem, outer_type.typbasetype, atttypid])
+    from inner_types
+      join pg_type outer_type on outer_type.oid = id
+      left join pg_attribute on attrelid = outer_type.typrelid and attnum > 0)
+  select from inner_types where id in ('json'::regtype, 'jsonb'::regtype))
+from typed join pg_type on oid = type and typtype <> 'd'
 order by place"""
+# The foreign servers from which a table reads, through views, partitions and children at any depth.
+_FOREIGN_SERVERS = """
+with recursive beneath(id) as (
+  select {table}::oid
+  union
+  select next.id from beneath, lateral (
+    select inhrelid from pg_inherits where inhparent = beneath.id
+    union all
+    select refobjid
+    from pg_class v
+      join pg_rewrite r on ev_class = v.oid
+      join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid and refclassid = 'pg_class'::regclass
+    where v.oid = beneath.id and v.relkind = 'v' and ev_type = '1') next(id))
+select distinct srvname::text
+from beneath
+  join pg_foreign_table on ftrelid = id
+  join pg_foreign_server s on s.oid = ftserver
+  join pg_foreign_data_wrapper w on w.oid = srvfdw
+where fdwname <> 'file_fdw'
+order by 1"""
 _KEY = """
 select attname::text from pg_constraint, unnest(conkey) with ordinality k(number, place), pg_attribute
 where conrelid = {table} and contype = 'p' and attrelid = conrelid and attnum = number order by place"""
@@ -93,6 +134,8 @@ _BY_CATEGORY = {
     # JSON has no place for the bounds of an array that does not start at 1.
     "A": (JSON_TEXT, "(case when array_dims({0}) ~ '[[](?!1:)' then to_json({0}::text) else to_json({0}) end)::text"),
 }
+# In the text of a composite value: what may be a JSON null. As JSON, that would read like an SQL NULL.
+_NULL_DOCUMENT = r'[({,](["\\]+\s*)?null\s*["\\]*[,)}]'
 # The items of arrays that JSON has as something other than their text.
 _ITEMS = {"numeric": NUMBER_TEXT} | {
     name: _PLAIN[name][0]
@@ -103,6 +146,7 @@ _EXPORTS = {
     "bytea": Export(hex=True),
     "hstore": Export(pairs=True),
     "interval": Export(interval=True),
+    **dict.fromkeys(("bit", "varbit"), Export(bits=True)),
 }
 _MOST_ARGUMENTS = 99
 # Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
@@ -302,15 +346,17 @@ class Postgres(Catalog, Database):
             "select attnum::int, attname::text, atttypid, atttypmod from pg_attribute"
             f" where attrelid = {table} and attnum > 0 and not attisdropped"
         )
-        ((inherited, screened),) = self.rows(
-            f"select relhassubclass and relkind = 'r', row_security_active(oid) from pg_class where oid = {table}"
+        ((inherited, screened, reads_others),) = self.rows(
+            "select relhassubclass and relkind = 'r', row_security_active(oid), relhassubclass or relkind in ('v', 'f')"
+            f" from pg_class where oid = {table}"
         )
+        foreign = foreign_rows(self.label, self.source(relation), self.rows) if reads_others else []
         screened = screened or (relation.is_view and is_screened(self.source(relation), self._run, self.attempt))
         return Description(
             self._fields(columns),
             tuple(name for (name,) in self.rows(_KEY.format(table=table))),
             key_is_enforced=not inherited,
-            notes=hidden_rows(self.label) * screened,
+            notes=hidden_rows(self.label) * screened + foreign,
         )
 
     def describe_query(self, source: str) -> Description:
@@ -327,7 +373,7 @@ class Postgres(Catalog, Database):
         rows = self.rows(_TYPES.format(columns=columns))
         zero = self.rows("select 0::money::text")[0][0] if any(row[1] == "money" for row in rows) else ""
         currency = re.sub(r"0[.,]?0*", "", zero).strip()
-        return [_field(name, type, category, modifier, currency) for name, type, category, modifier in rows]
+        return [field_of(*row, currency=currency) for row in rows]
 
 
 def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[str], object]) -> bool:
@@ -343,18 +389,33 @@ def hidden_rows(label: str) -> list[Note]:
     return [Note(f"{label}: row-level security may hide rows from this role; name a SELECT to accept that", True)]
 
 
+def foreign_rows(label: str, table: str, rows: Callable[[str], Sequence[Sequence[Any]]]) -> list[Note]:
+    """A note for each foreign server beneath a table. Its policies apply there, out of this server's sight."""
+    servers = rows(_FOREIGN_SERVERS.format(table=f"{PostgresSql(utf8=True).literal(table)}::regclass"))
+    unseen = "tieout cannot see whether that remote server's policies, such as row-level security, hide any"
+    return [Note(f"{label}: rows come from the foreign server '{name}'; {unseen}") for (name,) in servers]
+
+
 class _Broken(Exception):
     """A result that failed on its way. Arrow reports it as it would a full disk."""
 
 
-def _field(name: str, type_name: str, category: str, modifier: int, currency: str) -> Field:
+def field_of(
+    name: str, type_name: str, category: str, modifier: int = -1, holds_json: bool = False, currency: str = ""
+) -> Field:
+    """A column of the table `t`, from its type as pg_type names and classes it."""
     type, value = _PLAIN.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
     if type_name == "numeric":
         type, value = decimal(*divmod(modifier - 4, 1 << 16)) if modifier >= 0 else NUMBER_TEXT, "{}"
     export = Export(currency=currency) if type_name == "money" else _EXPORTS.get(type_name)
     if category == "A":
         export = Export(items=_ITEMS.get(type_name.removeprefix("_"), TEXT))
-    return Field(Column(name, type, export=export), value.format(f"t.{identifier(name)}"))
+    value = value.format(cell := f"t.{identifier(name)}")
+    if holds_json:
+        pattern = AMBIGUOUS_AS_JSON if type_name in ("_json", "_jsonb") else _NULL_DOCUMENT
+        is_ambiguous = f'{cell}::text collate "C" ~ {PostgresSql(utf8=True).literal(pattern)}'
+        value = f"(case when {is_ambiguous} then to_json({cell}::text)::text else {value} end)"
+    return Field(Column(name, type, export=export), value)
 
 
 def uri(url: Url) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -105,8 +105,7 @@ def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
 
 
 def identity(spec: Spec, engine: Engine) -> str:
-    snowflake = connect(spec, engine)
-    return snowflake.identity(named.located(spec), snowflake.address)
+    return connect(spec, engine).identity(named.located(spec))
 
 
 class SnowflakeSql(Dialect):
@@ -166,7 +165,6 @@ class Snowflake(Database):
     def __init__(self, parameters: dict[str, Any]) -> None:
         super().__init__([str(parameters[name]) for name in _SECRETS if parameters.get(name)])
         self._parameters = parameters
-        self.address = sorted((name, str(value)) for name, value in parameters.items() if name not in _SECRETS)
         self._connection: Any = None
         self._driver = driver("snowflake.connector", "snowflake")
         self.errors = (self._driver.Error, OSError)
@@ -228,7 +226,7 @@ class Snowflake(Database):
         """A role is shown only the tables that it has a right to. The account's list has all, for those who may ask."""
         database = self._as_text(namespace[0]) if namespace else "current_database()"
         listing = self._listing("snowflake.account_usage.tables", namespace)
-        every = self.attempt(f"{listing} and table_catalog = {database} and deleted is null")
+        every = self._if_allowed(f"{listing} and table_catalog = {database} and deleted is null")
         return not every or not set(_compared(self._named(every, namespace))) <= set(self.list_tables(namespace))
 
     def _listing(self, view: str, namespace: Sequence[str]) -> str:
@@ -243,11 +241,12 @@ class Snowflake(Database):
             f"{_shown(schema)}." * (not at_hand(schema, own)) + _shown(name): kind for schema, name, own, kind in found
         }
 
-    def ask_session(self) -> Session | None:
-        found = self.attempt(
-            "select current_region() || '.' || current_account(), current_database(), current_schema(), current_role()"
-        )
-        return Session(*found[0]) if found else None
+    def ask_session(self) -> Session:
+        ((database, schema),) = self.rows("select current_database(), current_schema()")
+        told = self.attempt("select current_region() || '.' || current_account(), current_role()")
+        given = [self._parameters.get(name) for name in ("connection_name", "account", "host", "port")]
+        account, role = told[0] if told else (given, self._parameters.get("role"))
+        return Session(account, database, schema, role)
 
     def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
         at_hand = [self.dialect.identifier(str(part)) for part in (session.database, session.schema)]
@@ -290,7 +289,7 @@ class Snowflake(Database):
         """Hidden rows and masked values look the same on both sides."""
         try:
             beneath = self._beneath(table)
-            masked = self._masked(table) + [f"{each}.{column}" for each in beneath for column in self._masked(each)]
+            masked = _columns(self._masked, table, beneath)
         except (Refused, Denied):
             yield "this role may not see whether a policy on it, or beneath it, hides rows or values"
             return
@@ -298,6 +297,8 @@ class Snowflake(Database):
             yield "a row access policy may hide rows from this role"
         if masked:
             yield f"a masking policy may hide the values of {commas(masked)} from this role"
+        elif tagged := _columns(self._tagged, table, beneath):
+            yield f"a masking policy that is set by a tag may hide the values of {commas(tagged)} from this role"
 
     def _hides_rows(self, table: str) -> bool:
         with suppress(Refused):
@@ -305,15 +306,39 @@ class Snowflake(Database):
         return False
 
     def _masked(self, table: str) -> list[str]:
-        return [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
+        """The columns that have a masking policy. DESCRIBE does not show one that comes with a tag."""
+        own = [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
+        domain = "view" if self._view(table) else "table"
+        arguments = f"ref_entity_name => {self.dialect.literal(table)}, ref_entity_domain => '{domain}'"
+        referred = self._if_allowed(
+            f"select ref_column_name from table({_information_schema(table)}.policy_references({arguments}))"
+            " where policy_kind = 'MASKING_POLICY'"
+        )
+        return list(dict.fromkeys([*own, *(name for (name,) in referred or ())]))
+
+    def _tagged(self, table: str) -> list[str]:
+        """The columns with a tag that may mask them. POLICY_REFERENCES shows nothing to a role that only has SELECT."""
+        function = f"{_information_schema(table)}.tag_references_all_columns({self.dialect.literal(table)}, 'table')"
+        tags = self._if_allowed(f"select column_name, tag_database, tag_schema, tag_name from table({function})")
+        if not tags:
+            return []
+        masking = self._if_allowed(
+            "select ref_database_name, ref_schema_name, ref_entity_name from snowflake.account_usage.policy_references"
+            " where policy_kind = 'MASKING_POLICY' and ref_entity_domain = 'TAG'"
+        )
+        return list(dict.fromkeys(column for column, *tag in tags if masking is None or tuple(tag) in masking))
+
+    def _if_allowed(self, sql: str) -> list[tuple[Any, ...]] | None:
+        with suppress(Denied):
+            return self.attempt(sql)
+        return None
 
     def _view(self, table: str) -> tuple[str, ...] | None:
         """The database, schema and name of a view. None for a table."""
         *place, name = named.parts(table)
         schema = self._as_text(place[-1]) if place else "current_schema()"
-        views = ".".join([*place[:-1], "information_schema.views"])
         found = self.rows(
-            f"select table_catalog, table_schema, table_name from {views}"
+            f"select table_catalog, table_schema, table_name from {_information_schema(table)}.views"
             f" where table_schema = {schema} and table_name = {self._as_text(name)}"
         )
         return found[0] if found else None
@@ -347,6 +372,16 @@ class Snowflake(Database):
             whole = Type.of("BIGINT" if (column.precision or 38) <= 18 else "HUGEINT")
             type, value = decimal(column.precision, column.scale) if column.scale else whole, "{}"
         return Field(Column(column.name, type), value.format(f"t.{self.dialect.identifier(column.name)}"))
+
+
+def _information_schema(table: str) -> str:
+    """That of the table's database."""
+    return ".".join([*named.parts(table)[:-2], "information_schema"])
+
+
+def _columns(find: Callable[[str], list[str]], table: str, beneath: Sequence[str]) -> list[str]:
+    """The columns that are found in a table, and in those beneath it, each behind its table's name."""
+    return find(table) + [f"{each}.{column}" for each in beneath for column in find(each)]
 
 
 def _compared(types: Mapping[str, str]) -> list[str]:

@@ -19,7 +19,7 @@ from tieout.model.totals import SECOND, spelt
 from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named, waiting
 from tieout.sources.databases.catalog import Relation
-from tieout.sources.databases.connection import Database, Description, Refused, Session, driver
+from tieout.sources.databases.connection import Database, Description, Refused, Session, driver, unseen_policies
 from tieout.sources.databases.dialect import Dialect, Form
 from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.table import DatabaseTable
@@ -85,12 +85,16 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
     return connect(spec, engine).list_tables(named.namespace(spec))
 
 
+def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    return connect(spec, engine).may_hide_tables(named.namespace(spec))
+
+
 def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
     return connect(spec, engine).other_objects(named.namespace(spec))
 
 
 def identity(spec: Spec, engine: Engine) -> str:
-    return connect(spec, engine).identity(named.located(spec), None)
+    return connect(spec, engine).identity(named.located(spec))
 
 
 class SparkSql(Dialect):
@@ -151,6 +155,7 @@ class Spark(Database):
     def __init__(self, session: Any, remote: str | None) -> None:
         super().__init__(re.findall(r"token=([^;]+)", remote or ""))
         self._session, self._remote, self._tag, self._open = session, remote, f"tieout_{uuid4().hex}", ExitStack()
+        self._frames: set[str] = set()  # the names that DataFrames were given
         self.errors = (Exception,)  # it raises its own, and those of Py4J, gRPC and Arrow
 
     def begin(self) -> None:
@@ -164,6 +169,7 @@ class Spark(Database):
         view = f"tieout_{uuid4().hex}"
         self.awaited(lambda: frame.createTempView(view))
         self._open.callback(self._session.sql, f"drop view {view}")
+        self._frames.add(view)
         return view
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
@@ -210,6 +216,12 @@ class Spark(Database):
         listed = self._listed(namespace).items()
         return {name: kind.lower().replace("_", " ") for name, kind in listed if kind.endswith("VIEW")}
 
+    def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
+        """Spark's own catalog lists all. Another, such as Unity Catalog, may list only those that the user may read."""
+        catalog = self._session.catalog
+        schema = self.awaited(lambda: catalog.getDatabase(self._quoted(namespace or [catalog.currentDatabase()])))
+        return schema.catalog not in (None, "spark_catalog")
+
     def _listed(self, namespace: Sequence[str]) -> dict[str, str]:
         """The type of each table and view of a schema. The session's temporary views belong to none."""
         found = self.awaited(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
@@ -238,7 +250,10 @@ class Spark(Database):
         return relation.name
 
     def describe_table(self, relation: Relation) -> Description:
-        return self.describe_query(f"{relation.name} t")
+        described = self.describe_query(f"{relation.name} t")
+        if relation.name.strip("`") not in self._frames:
+            described.notes.append(unseen_policies(self.label))
+        return described
 
     def describe_query(self, source: str) -> Description:
         self.show(sql := f"select * from {source}")
