@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from conformance import CHANGED, ROWS, check_edges, through_sqlalchemy
 
-from tieout import totals, verify
+from tieout import totals, verify, verify_all
 from tieout.diff.servers import checksums
 from tieout.sources.databases.backends.snowflake import SnowflakeSql
 from tieout.sources.dbt import adapters
@@ -99,7 +99,8 @@ def test_against_values_that_no_server_has_touched(edges, engine):
 
 def test_a_plug_in_needs_no_more_for_whole_databases_totals_and_dbt(edges, duck, tieout_cli):
     url, name = (table := edges("duck")[0]).split("::")
-    assert tieout_cli("compare", url, url).code == 0
+    assert {table.facts.changed_rows for table in verify_all(url, url).tables} == {0}
+    assert "compared with itself" in tieout_cli("compare", url, url).out
     assert totals(table, sum="c_whole").to_csv() == totals(edges("postgres")[0], sum="c_whole").to_csv()
     target = Target("ci", {"type": "duck", "database": str(duck.path)}, Path())
-    assert verify(table, adapters.source(target, DbtTable(None, "main", name, ""))).verdict == "pass"
+    assert verify(edges("duck")[1], adapters.source(target, DbtTable(None, "main", name, ""))).verdict == "pass"

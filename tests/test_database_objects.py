@@ -12,6 +12,7 @@ from tieout import sources
 from tieout.engine import Engine
 from tieout.model.options import Spelling
 from tieout.sources import registry
+from tieout.sources.databases.backends.snowflake import Snowflake
 
 
 def ask(question, source):
@@ -87,12 +88,16 @@ def test_another_server_with_the_same_names_has_another_identity(postgres):
         assert identity(f"{other.url()}::select 1") != identity(f"{postgres.url()}::select 1")
 
 
-def test_snowflake_identities_and_views(snowflake):
+def test_snowflake_identities_and_views(snowflake, monkeypatch):
     snowflake.run("create schema db.seen", "create table db.seen.t (id int)", "create view db.seen.v as select 1 as id")
     snowflake.run("use schema main1")
     assert identity("snowflake:seen.t") == identity('snowflake:DB."SEEN".T') != identity("snowflake:seen.v")
     assert identity({"snowflake": "db.seen.*", "table": "t"}) == identity("snowflake:seen.t")
-    assert ask("other_objects", "snowflake:db.seen.*") == {"V": "view"}
+    # The emulator leaves views out of INFORMATION_SCHEMA.TABLES.
+    listed = "select 'SEEN' s, column1, 'SEEN' c, column2 from values ('V', 'VIEW'), ('M', 'MATERIALIZED VIEW')"
+    monkeypatch.setattr(Snowflake, "_listing", lambda *_: listed)
+    assert ask("other_objects", "snowflake:db.seen.*") == {"V": "view", "M": "materialized view"}
+    assert ask("list_tables", "snowflake:db.seen.*") == ["M"]
 
 
 def test_spark_identities_and_views(spark):

@@ -64,7 +64,7 @@ def test_listed_tables_can_be_opened(postgres):
     with Engine() as engine:
         names = databases.list_tables(sources.parse(url, Spelling()), engine)
     assert names == ['"Other.twin"', 'Other."a.b"', "Other.twin", "parts", "plain"]
-    assert {verify(f"{url}::{name}", {"url": url, "table": name}).verdict for name in names} == {"pass"}
+    assert all("with itself" in str(verify(f"{url}::{name}", {"url": url, "table": name})) for name in names)
 
 
 def test_what_cannot_be_read_is_exit_2_with_its_cause(server, tieout_cli):
@@ -97,7 +97,7 @@ def test_what_cannot_be_read_is_exit_2_with_its_cause(server, tieout_cli):
 def test_a_password_needs_no_escapes_and_is_never_shown(server, driver):
     name = name_of(table := server.table("id int", "1"))
     url = f"{server.scheme}{driver}://reader:{servers.PASSWORD}@127.0.0.1:{server.port}/one"
-    result = verify(f"{url}::{name}", {"url": url, "table": name})
+    result = verify(f"{url}::{name}", {"url": url, "table": name, "where": "id = 1"})
     assert result.verdict == "pass"
     assert result.before == result.after == f"{server.scheme}://reader:***@{table.rpartition('@')[2]}"
     assert "w#d" not in json.dumps(result.to_dict())

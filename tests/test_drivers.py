@@ -1,8 +1,8 @@
 """What a driver or a server might lose of a value, or hide of a table, never passes in silence."""
 
 import datetime as dt
+from collections import namedtuple
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from conformance import by_every_strategy, through_sqlalchemy
@@ -14,6 +14,7 @@ from tieout.sources.databases.backends.snowflake import Snowflake
 
 STRATEGIES = ("auto", "checksum", "stream")
 MOMENT = dt.datetime(2024, 3, 5, 10, 0, 0, 123456)
+DbType = namedtuple("DbType", "name")
 SECOND = "2024-03-05 10:00:00"
 
 
@@ -23,7 +24,7 @@ def csv(cell):
 
 
 def oracle(type):
-    return SimpleNamespace(name=f"DB_TYPE_{type}")
+    return DbType(f"DB_TYPE_{type}")
 
 
 def sql_server(type, expression):
@@ -209,7 +210,7 @@ def test_the_report_names_a_foreign_server(postgres):
         "create extension postgres_fdw",
         f"create server far foreign data wrapper postgres_fdw options (host '127.0.0.1', port '{postgres.port}',"
         " dbname 'one')",
-        "create user mapping for admin server far",
+        "create user mapping for admin server far options (user 'admin')",
         "create table parted (id int) partition by list (id)",
         f"create foreign table part partition of parted default server far options (table_name '{remote}')",
         f"create foreign table direct (id int) server far options (table_name '{remote}')",
@@ -222,6 +223,14 @@ def test_the_report_names_a_foreign_server(postgres):
         for source in (f"{url}::{name}", through_sqlalchemy(f"{url}::{name}")):
             assert ("foreign server 'far'" in str(verify(source, copy))) == said
     assert "foreign server 'far'" in str(by_every_strategy(f"{url}::direct", f"{url}::outer_view", STRATEGIES))
+
+
+def test_a_query_under_row_level_security_passes_and_says_so(postgres):
+    table, copy = postgres.table("id int", "1", "2"), parquet({"id": [1]})
+    name, query = table.rpartition("::")[2], table.replace("::", "::select * from ")
+    assert "row-level" not in str(verify(query, copy))
+    postgres.run(f"alter table {name} enable row level security; create policy one on {name} using (id = 1)")
+    assert ((result := verify(query, copy)).verdict, "row-level security may hide" in str(result)) == ("pass", True)
 
 
 def test_materialized_views_are_compared(postgres):

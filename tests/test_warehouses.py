@@ -38,7 +38,9 @@ def test_spark_connect(spark):
         return subprocess.run(command, env=os.environ | {"SPARK_REMOTE": spark.remote}, capture_output=True, text=True)
 
     assert "4: 8 -> 9" in (outcome := compare("spark:sales.orders", expected)).stdout, outcome.stderr
-    assert "strategy: in-database" in (outcome := compare("spark:sales.*", "spark:sales.*")).stdout, outcome.stderr
+    spark.session.sql("create schema copied")
+    spark.session.sql("create table copied.orders using parquet as table sales.orders")
+    assert "strategy: in-database" in (outcome := compare("spark:sales.*", "spark:copied.*")).stdout, outcome.stderr
     assert outcome.returncode == 0
 
 
@@ -62,14 +64,16 @@ def test_queries_filters_totals_and_errors(engine, request):
 
 
 def test_snowflake_connections_keys_and_schemas(snowflake, monkeypatch, tieout_cli):
-    snowflake.run("create schema db.whole", 'create table db.whole."a b" (id int primary key, v int)')
-    command = "compare", "snowflake:db.whole.*", "snowflake:db.whole.*"
+    for schema in ("twin", "whole"):
+        snowflake.run(f"create schema db.{schema}", f'create table db.{schema}."a b" (id int primary key, v int)')
+    command = "compare", "snowflake:db.whole.*", "snowflake:db.twin.*"
     assert "is not shown" in tieout_cli(*command).out
     snowflake.run(
         "create database snowflake",
         "create schema snowflake.account_usage",
         "create table snowflake.account_usage.tables as select 'DB' table_catalog, 'WHOLE' table_schema,"
         " 'BASE TABLE' table_type, column1 as table_name, null::date deleted from values ('a b'), ('HIDDEN')",
+        "insert into snowflake.account_usage.tables values ('DB', 'TWIN', 'BASE TABLE', 'a b', null)",
         "use database db",
         "use schema main1",
     )
@@ -81,7 +85,7 @@ def test_snowflake_connections_keys_and_schemas(snowflake, monkeypatch, tieout_c
     assert "hush" not in outcome.out
     monkeypatch.setenv("SNOWFLAKE_DATABASE", "elsewhere")
     source = {"snowflake": 'whole."a b"', "connection": "dev"}
-    assert verify(source, source).verdict == "pass"
+    assert verify(source, source | {"snowflake": 'twin."a b"'}).verdict == "pass"
 
 
 @pytest.mark.parametrize(
@@ -94,11 +98,12 @@ def test_snowflake_connections_keys_and_schemas(snowflake, monkeypatch, tieout_c
 def test_what_a_snowflake_policy_may_hide_is_not_passed(snowflake, monkeypatch, statement, row, said):
     """The emulator has no policies, so these are the answers that Snowflake documents."""
     table, ask = snowflake.table("id int", "1"), snowflake_source.Snowflake._shown_rows
-    assert verify(table, table).verdict == "pass"
+    copy = snowflake.table("id int", "1")
+    assert verify(table, copy).verdict == "pass"
     monkeypatch.setattr(
         snowflake_source.Snowflake, "_shown_rows", lambda self, sql: [row] * sql.startswith(statement) or ask(self, sql)
     )
-    assert (raised(result := verify(table, table)), said in str(result)) == ({"coverage"}, True)
+    assert (raised(result := verify(table, copy)), said in str(result)) == ({"coverage"}, True)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +189,7 @@ def test_sqlalchemy_notices_row_level_security(postgres, view):
     table, empty = postgres.table("id int", "1"), postgres.table("id int")
     name, source = table.rpartition("::")[2], through_sqlalchemy(table + view)
     postgres.run(f"create view {name}_view with (security_invoker) as select * from {name}")
-    assert verify(source, table).verdict == "pass"
+    assert verify(source, parquet({"id": [1]})).verdict == "pass"
     postgres.run(f"alter table {name} enable row level security")
     assert raised(verify(source, empty)) == {"coverage"}
 
@@ -203,7 +208,7 @@ def test_bytes_that_are_no_character_do_not_read_alike(mariadb, monkeypatch, cha
     assert verify(good, copy).verdict == verify(through_sqlalchemy(good), copy).verdict == "pass"
     assert by_every_strategy(one, other).facts.changed_rows == 1
     assert verify(one.replace("::", "::select * from "), other, key="id").facts.changed_rows == 1
-    assert verify(one, one).verdict == "pass"
+    assert verify(one, one.replace("::", "::select * from ")).verdict == "pass"
     assert raised(verify(through_sqlalchemy(one), through_sqlalchemy(other))) == {"coverage"}
 
 
@@ -214,9 +219,10 @@ def test_text_that_is_no_unicode_is_an_error(mariadb):
 
 
 def test_sqlalchemy_on_a_server_that_hides_tables(mariadb):
-    mariadb.run("create database listed", "create table listed.t (id int)")
-    url = through_sqlalchemy(mariadb.admin_url("listed"))
-    assert [table.verdict for table in verify_all(url, url).tables] == ["pass", "review", "review"]
+    for name in (names := ("listed", "listed_too")):
+        mariadb.run(f"create database {name}", f"create table {name}.t (id int)")
+    urls = [through_sqlalchemy(mariadb.admin_url(name)) for name in names]
+    assert [table.verdict for table in verify_all(*urls).tables] == ["pass", "review", "review"]
 
 
 def test_a_url_of_a_sqlite_file():

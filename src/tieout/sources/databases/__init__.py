@@ -3,6 +3,7 @@
 Each that has a module in `backends`, or in a plug-in, is read by it. SQLAlchemy reads the others.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
+from tieout.model.errors import TieoutError
 from tieout.sources import registry
 from tieout.sources.catalog import table_names
 from tieout.sources.databases import urls
@@ -38,7 +40,14 @@ def connect(spec: Spec, engine: Engine) -> "Database | Alchemy":
     url = urls.parse(spec.target)
     own = None if registry.has_no_urls(url.scheme) else registry.backend(url.scheme)
     module = own or import_module(f"{__name__}.alchemy")
-    database: Database | Alchemy = engine.shared(url, lambda: module.connect(url).opened(spec.label, engine))
+    try:
+        database: Database | Alchemy = engine.shared(url, lambda: module.connect(url).opened(spec.label, engine))
+    except TieoutError as error:
+        quoted = re.findall(r"""(?:parameter|argument|option):? ["'](.*?)["']""", str(error))
+        if set(quoted).isdisjoint(url.names_after_secrets):
+            raise
+        advice = "write an & in a password as %26"
+        raise TieoutError(f"the parameter after the password of {spec.label} is unknown; {advice}") from None
     return database
 
 

@@ -43,6 +43,11 @@ class Url:
         named = [value for name, value in self.parameters if secrets.is_name(name)]
         return [secret for secret in (self.password, *named) if secret]
 
+    @property
+    def names_after_secrets(self) -> list[str]:
+        """Of parameters. Each may be the rest of a secret that has an & in it."""
+        return [name for (earlier, _), (name, _) in pairwise(self.parameters) if secrets.is_name(earlier)]
+
 
 def settings(text: str) -> dict[str, Any]:
     """The mapping form of URL, URL::TABLE or URL::SELECT …"""
@@ -61,10 +66,6 @@ def parse(url: Any) -> Url:
     parameters = [each.partition("=") for each in (found["parameters"] or "").split("&") if each]
     if not all(sign for _, sign, _ in parameters):
         raise TieoutError("a parameter of a database's URL has no value; write an & in a password as %26")
-    for (earlier, _, _), (name, _, _) in pairwise(parameters):
-        if secrets.is_name(earlier):  # this name may be the rest of that secret, and a driver quotes an unknown one
-            secrets.learn_part(name, after='parameter: "')
-            secrets.learn_part(name, after="parameter '")
     return Url(
         found["scheme"].lower(),
         unquote(user),

@@ -19,7 +19,7 @@ from tieout.sources.databases.alchemy import drivers
 from tieout.sources.databases.alchemy.drivers import Described, MySqlFamily, PostgresFamily
 from tieout.sources.databases.alchemy.values import Document, ObjectReader, Reader, TextReader
 from tieout.sources.databases.backends.postgres import foreign_rows, hidden_rows, is_screened
-from tieout.sources.databases.catalog import MATERIALIZED_VIEW, SYNONYM, TABLE, VIEW, Catalog, Relation
+from tieout.sources.databases.catalog import FOREIGN_TABLE, MATERIALIZED_VIEW, SYNONYM, TABLE, VIEW, Catalog, Relation
 from tieout.sources.databases.connection import Connection, Denied, Refused, Session, driver, unseen_policies
 from tieout.sources.databases.statements import checked_where, subquery
 from tieout.sources.databases.urls import Url
@@ -110,6 +110,8 @@ class Alchemy(Catalog, Connection):
             kinds |= dict.fromkeys(inspector.get_table_names(schema), TABLE)
             with suppress(NotImplementedError):
                 kinds |= dict.fromkeys(inspector.get_materialized_view_names(schema), MATERIALIZED_VIEW)
+            if self.store == "postgresql":
+                kinds |= dict.fromkeys(inspector.get_foreign_table_names(schema), FOREIGN_TABLE)
             return kinds
 
         own = schema or inspector.default_schema_name or ""
@@ -133,7 +135,8 @@ class Alchemy(Catalog, Connection):
         self.label = spec.label
         where = f" where {checked_where(spec.where)}" if spec.where else ""
         if query := spec.settings.get("query"):
-            return self._read(subquery(query), where, {}, engine)
+            table = self._read(subquery(query), where, {}, engine)
+            return replace(table, notes=table.notes + [unseen_policies(self.label)] * self._driver.has_policies)
         relation = self.relation_of(spec)
         types, key = self.awaited(partial(self._reflect, relation))
         notes = self._policies(relation)
@@ -159,8 +162,8 @@ class Alchemy(Catalog, Connection):
 
     def _policies(self, relation: Relation) -> list[Note]:
         """Notes on what the server's security may hide of a table, or on not being able to tell."""
-        if isinstance(self._driver, MySqlFamily):
-            return [] if self._driver.setup else [unseen_policies(self.label)]
+        if not self._driver.has_policies:
+            return []
         has_row_security = "select 1 from pg_catalog.pg_settings where name = 'row_security'"
         if isinstance(self._driver, PostgresFamily) and self._rows(has_row_security):
             name = self._name(relation)

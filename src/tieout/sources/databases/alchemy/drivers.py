@@ -67,6 +67,7 @@ class Driver:
     reflection_options: ClassVar[dict[str, Any]] = {}  # for describing a synonym
     setup: tuple[str, ...] = ()  # statements that fix how values are sent, and make the transaction read-only
     lists_all_tables = False  # of the default schema, even those that the user may not read
+    has_policies = True  # whether its server may have row-level security or masking
     fetches_text = False  # whether `fetched` is worth asking
     reflects_types = True  # whether SQLAlchemy is asked for a table's types
     # Queries on the catalog. {schema} and {table} stand for quoted strings.
@@ -146,7 +147,7 @@ class MySqlFamily(Driver):
 
     def __init__(self, name: str) -> None:
         if name in ("mysql", "mariadb"):
-            self.session_sql = mysql.SESSION
+            self.session_sql, self.has_policies = mysql.SESSION, False
             self.setup = (
                 "set transaction read only",
                 "set time_zone = '+00:00', sql_select_limit = 18446744073709551615,"

@@ -367,7 +367,9 @@ class Postgres(Catalog, Database):
             f"({place}, {self.dialect.literal(name)}::text, pg_typeof(t.{identifier(name)})::oid, -1)"
             for place, (name,) in enumerate(names)
         )
-        return Description(self._fields(f"select v.* from {padded}, lateral (values {listed}) v") if names else [])
+        fields = self._fields(f"select v.* from {padded}, lateral (values {listed}) v") if names else []
+        screened = Note(f"{self.label}: row-level security may hide rows from this role")
+        return Description(fields, notes=[screened] * is_screened(source, self._run, self.attempt))
 
     def _fields(self, columns: str) -> list[Field]:
         rows = self.rows(_TYPES.format(columns=columns))

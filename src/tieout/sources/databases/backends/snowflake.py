@@ -16,7 +16,7 @@ from tieout.model.totals import Settings
 from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 from tieout.sources.databases import named, probes, waiting
 from tieout.sources.databases.catalog import Relation
-from tieout.sources.databases.connection import Database, Denied, Description, Refused, Session, driver
+from tieout.sources.databases.connection import Database, Denied, Description, Refused, Session, driver, unseen_policies
 from tieout.sources.databases.dialect import Cell, Dialect, Form, own_form
 from tieout.sources.databases.fields import Field, decimal
 from tieout.sources.databases.table import DatabaseTable
@@ -273,13 +273,13 @@ class Snowflake(Database):
         return relation.name if self.attempt(f"select 1 from {pinned} limit 1") is None else pinned
 
     def describe_table(self, relation: Relation) -> Description:
-        described = self.describe_query(f"{relation.name} t")
+        described = self._describe(f"{relation.name} t")
         with suppress(Refused):  # a view has none
             key = self._shown_rows(f"show primary keys in table {relation.name}")
             described.primary_key = tuple(
                 row["column_name"] for row in sorted(key, key=lambda row: row["key_sequence"])
             )
-        described.notes = [
+        described.notes += [
             Note(f"{self.label}: {doubt}; name a SELECT to accept that", unchecked=True)
             for doubt in self._policies(relation.name)
         ]
@@ -362,9 +362,17 @@ class Snowflake(Database):
         return self.awaited(lambda: list(self._connection.cursor(self._driver.DictCursor).execute(sql).fetchall()))
 
     def describe_query(self, source: str) -> Description:
+        described = self._describe(source)
+        described.notes.append(unseen_policies(self.label))
+        return described
+
+    def _describe(self, source: str) -> Description:
         self.show(sql := f"select * from {source} limit 0")
         described = self.awaited(lambda: self._connection.cursor().execute(sql).description)
-        return Description(list(map(self._field, described)))
+        fields = list(map(self._field, described))
+        documents = [field.column.name for field in fields if field.type == JSON_TEXT]
+        rounded = f"floats inside {commas(documents)} were compared with only the digits that Snowflake prints in JSON"
+        return Description(fields, notes=[Note(f"{self.label}: any {rounded}")] * bool(documents))
 
     def _field(self, column: Any) -> Field:
         type, value = _PLAIN.get(kind := self._kind(column), (OTHER, "to_char({})"))

@@ -250,10 +250,7 @@ class Spark(Database):
         return relation.name
 
     def describe_table(self, relation: Relation) -> Description:
-        described = self.describe_query(f"{relation.name} t")
-        if relation.name.strip("`") not in self._frames:
-            described.notes.append(unseen_policies(self.label))
-        return described
+        return self.describe_query(f"{relation.name} t")
 
     def describe_query(self, source: str) -> Description:
         self.show(sql := f"select * from {source}")
@@ -261,6 +258,8 @@ class Spark(Database):
         setting = self._session.conf.get
         skipping = self.awaited(lambda: [name for name in _SKIPPING if setting(name, "false").lower() == "true"])
         notes = [Note(f"{self.label}: with {name} set, Spark may have left files out", True) for name in skipping]
+        if not any(frame in source for frame in self._frames):
+            notes.append(unseen_policies(self.label))
         return Description(list(map(self._field, columns)), notes=notes)
 
     def _field(self, column: Any) -> Field:
