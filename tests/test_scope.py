@@ -155,6 +155,7 @@ def swapped(before, after):
         (["status=active", "status=closed"], None),
         (["part1_active", "part2_closed"], None),
         (["2026/active", "2026/closed"], None),
+        (["day=1/active", "day=1/closed"], None),
         (["active/part-0", "closed/part-0"], ["active_v2/part-0", "closed_v2/part-0"]),
     ],
 )
@@ -185,6 +186,7 @@ def test_folders_whose_files_agree_pass_as_one_table():
         f"20260101_120000_00001_x7k2q_{UUID[:-1]}{{}}",
         "run-17-part-block-0-r-0000{}-snappy",
         "2026/0{}/orders",
+        "day=1/a{}f9c2",
         "2026-01-0{}/part-0",
     ],
 )

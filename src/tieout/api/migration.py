@@ -140,7 +140,7 @@ def _record(result: TableResult, assumed: Iterable[Assumption]) -> None:
 
 def _assumed_of_table(migration: Migration, name: str, partner: str) -> Iterator[Assumption]:
     if name != partner:
-        yield choices.paired(name, partner, "a config")
+        yield choices.paired(name, partner, "a config that pairs the tables")
     for (spec, found), own in zip(migration.sides, (name, partner), strict=True):
         if catalog.is_folder(spec) and (folder := found.tables[own].get("parquet")):
             yield listing.pooled(folder, "they are named as parts")
@@ -161,7 +161,7 @@ def _assumed_of_run(migration: Migration, *, all_pass: bool) -> Iterator[Assumpt
                 subject="objects",
                 choice=f"{which}: {', '.join(objects)}",
                 evidence="no rows are stored under these names",
-                option="a config",
+                option="a config that lists them",
                 source=spec.label,
             )
     if migration.identical:

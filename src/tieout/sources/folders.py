@@ -1,7 +1,7 @@
 """A folder of tables, and how it is told from the parts of one Parquet table."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def has_parts(folder: Path) -> bool:
     found = [entry for entry in entries(folder) if not listing.is_hidden(entry.name) and _holds_parquet(entry)]
     others = [entry for entry in found if not (entry.is_dir() and "=" in entry.name)]  # than partition folders
     if not others:
-        return bool(found)
+        return bool(found) and not any(_holds_named_files(partition, folder) for partition in found)
     files = [file for entry in others for file in listing.below(entry) if _is_part_candidate(file, folder)]
     paths = [_without_ids(file.parent.relative_to(folder) / stem(file)) for file in files]
     if all(_words(path) <= _PART_WORDS and re.search(r"\d", path) for path in paths):
@@ -42,6 +42,17 @@ def has_parts(folder: Path) -> bool:
     # Other words are a prefix, if all files have the same and a writer has numbered them: orders-00001, or 2026/orders.
     numbered = all(_SHARD_NUMBER.search(path) for path in paths) or not any(_words(entry.name) for entry in others)
     return numbered and len({re.sub(r"\d+", "", path) for path in paths}) == 1
+
+
+def _holds_named_files(partition: Path, folder: Path) -> bool:
+    """Whether words tell files in one partition apart, as in day=1/active and day=1/closed."""
+    names = defaultdict(set)
+    for file in listing.below(partition):
+        if _is_part_candidate(file, folder):
+            pieces = re.split(r"[\W_]+", _without_ids(file.relative_to(partition).with_name(stem(file))))
+            partitions = tuple(name for name in file.parent.parts if "=" in name)
+            names[partitions].add(frozenset(filter(str.isalpha, pieces)) - _PART_WORDS)
+    return any(len(each) > 1 for each in names.values())
 
 
 def _is_part_candidate(file: Path, folder: Path) -> bool:

@@ -52,7 +52,7 @@ def _removes_present_files(marker: Path) -> bool:
 
 def passed_over(markers: Iterable[Path], label: str) -> list[Assumption]:
     """The assumption that these markers hold no data, if there are any."""
-    if not (names := sorted({marker.name for marker in markers})):
+    if not (names := sorted({".*.crc" if marker.suffix == ".crc" else marker.name for marker in markers})):
         return []
     choice = f"passed over: {abridged(names)}"
     return [Assumption(subject="files", choice=choice, evidence="known markers, which hold no rows", source=label)]
