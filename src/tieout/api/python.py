@@ -41,6 +41,7 @@ def verify(
     escapes: Escapes | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
+    first_year: int | None = None,
     sample: str | None = None,
     strategy: Strategy = "auto",
     show_sql: bool = False,

@@ -54,6 +54,7 @@ def snapshot(
     escapes: Escapes | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
+    first_year: int | None = None,
     memory: str | None = None,
 ) -> Snapshot:
     """Store a table's keys, row hashes and totals in `output`, a .tieout file that `verify` takes as a table."""

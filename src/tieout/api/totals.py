@@ -165,6 +165,7 @@ def totals(
     escapes: Escapes | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
+    first_year: int | None = None,
     memory: str | None = None,
 ) -> Totals:
     """A table's row counts and exact sums, by group. The options are those of `tieout totals`."""

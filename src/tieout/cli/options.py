@@ -38,6 +38,12 @@ def spelling(*, per_side: bool = False) -> Option:
         option("--escapes", metavar="postgres|mysql|none", help="Read \\N and \\t as COPY or INTO OUTFILE wrote them."),
         option("--decimal-mark", metavar=".|,", help="How to read an ambiguous 1,234 or 1.234."),
         option("--date-order", metavar="dmy|mdy", help="How to read an ambiguous 03/04/2026."),
+        option(
+            "--first-year",
+            type=str if per_side else int,
+            metavar="YEAR",
+            help="The earliest year that 25/03/50 can mean.  [default: 1969]",
+        ),
     )
 
 

@@ -68,6 +68,6 @@ def spelling(given: Mapping[str, Any], side: str) -> Spelling:
         for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
             if value.startswith(f"{side}=") or not value.startswith(("before=", "after=", "source=")):
                 chosen[option] = value.removeprefix(f"{side}=")
-    if "header_row" in chosen:
-        chosen["header_row"] = literal(chosen["header_row"])
+    for number in {"header_row", "first_year"} & chosen.keys():
+        chosen[number] = literal(chosen[number])
     return Spelling(**chosen)

@@ -30,6 +30,8 @@ class _Spelling(Strict):
     """Whose backslash escapes a text file has: those of PostgreSQL's COPY, or of MySQL's INTO OUTFILE."""
     decimal_mark: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    first_year: Annotated[Count, Field(ge=1000, le=9900)] | None = None
+    """The earliest year that a two-digit year can mean. By default 1969."""
 
 
 class SourceMapping(_Spelling):

@@ -6,7 +6,7 @@ Each column is paired with a stand-in of the type that it is to be read as.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tieout.diff import specimens
+from tieout.diff import ambiguity, specimens
 from tieout.diff.compare import check_timezone
 from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
@@ -18,6 +18,7 @@ from tieout.equality import names, nested, numbers, survey, times
 from tieout.equality.rule import Operand, Terms
 from tieout.equality.rules import rule_for
 from tieout.equality.shapes import NUMBERS, WITH_ZONE, Reading, Shape
+from tieout.model.facts import Note
 from tieout.model.options import Options
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
 from tieout.sources.table import Spec
@@ -127,6 +128,8 @@ class Reader:
         self._surveyed |= dict.fromkeys(open, relation)
         for pair, each in found.items():
             reading = Reading.of(each, self.input.spec.spelling)
+            if pair in open:
+                reading = survey.weighed(self._engine, self._cells, self.text(pair), reading, self.input.spec.spelling)
             is_mixed = self.column(pair).type.family is Family.MIXED  # its numbers were printed here
             pair.readings[self.side] = replace(reading, decimal_mark=".") if is_mixed else reading
 
@@ -198,6 +201,11 @@ class Reader:
         for pair in self.pairs:
             if self.is_open(pair, pair.terms.read_as or Family.TEXT):
                 raise open_reading(self.input.label, self.column(pair).name, self.reading(pair))
+
+    def assumptions(self) -> list[Note]:
+        """The decimal marks, date orders and centuries by which the columns are read."""
+        found = [each for pair in self.pairs for each in ambiguity.of_column(self.input, pair, self._engine)]
+        return [each.decisive() if each.weak and each.subject == "century" else each for each in found]
 
     def demote_codes(self, pairs: Sequence[Pair]) -> None:
         """Two spellings of one number, such as versions 1.1 and 1.10, show a column of codes: it is text."""

@@ -1,17 +1,94 @@
-"""Refusing a verdict that would depend on a guess, such as whether 03/04/2026 is in March."""
+"""Guesses about numbers and dates, such as whether 03/04/2026 is in March: listing them, and refusing weak ones."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from tieout.diff.conditions import open_reading
 from tieout.diff.differences import Diff
+from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
+from tieout.engine import Engine
+from tieout.equality import times
 from tieout.equality.rule import Rule
-from tieout.equality.shapes import EVERY_SHAPE, Reading
+from tieout.equality.shapes import EITHER_MARK, EVERY_SHAPE, NUMERIC_DAYS, Reading, Shape
+from tieout.model.assumptions import Assumption, Subject
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
 from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
 
 BEFORE, AFTER = Side
+_DOUBTFUL_YEARS = 40, 68  # 50 is as likely to be a birth in 1950 as a maturity in 2050
+
+
+def assumed(diff: Diff) -> list[Note]:
+    """The decimal marks, date orders and centuries by which the comparison read text."""
+    notes: list[Note] = []
+    for pair in diff.plan.pairs:
+        found = [each for input in diff.plan.inputs.values() for each in of_column(input, pair, diff.engine)]
+        centuries = [each for each in found if each.subject == "century" and each.weak]
+        if len(centuries) == 1:  # two sides with such years are wrong alike, or right alike
+            _refuse_century(diff, pair, centuries[0])
+            found[found.index(centuries[0])] = centuries[0].decisive()
+        notes += found
+    return notes
+
+
+def of_column(input: Input, pair: Pair, engine: Engine) -> Iterator[Assumption]:
+    """What was assumed about the numbers or dates in one side's column of text, where a cell needed it."""
+    reading, family, told = pair.readings[input.side], pair.rule.type.family, input.spec.spelling
+    if reading.shapes == EVERY_SHAPE:  # it was not surveyed
+        return
+    found = []
+    if family in NUMERIC | {Family.MIXED} and reading.shapes & EITHER_MARK:
+        found += _by_evidence("decimal_mark", reading.decimal_mark, reading.weak_mark, told.decimal_mark)
+    if family in TEMPORAL | {Family.MIXED} and reading.shapes & (NUMERIC_DAYS | Shape.SPELT_OUT):
+        if reading.shapes & NUMERIC_DAYS and (reading.date_order or reading.order_is_open):
+            found += _by_evidence("date_order", reading.date_order, reading.weak_order, told.date_order)
+        elif Shape.DOTTED in reading.shapes:
+            found.append(Assumption(subject="date_order", choice="dmy", evidence="it has dots", option="--date-order"))
+        found += [] if told.first_year else _century(input, pair, engine)
+    for each in found:
+        yield replace(each, source=input.label, column=pair.columns[input.side].name)
+
+
+def _by_evidence(subject: Subject, choice: str | None, hinted: str | None, told: str | None) -> list[Assumption]:
+    if told and told == choice:
+        return []
+    lack = "under 1 in 20 of its cells show it" if hinted else "its cells do not show it"
+    return [
+        Assumption(
+            subject=subject,
+            choice=choice or "none, so identical text is equal",
+            evidence="other cells of the column show it" if choice else lack,
+            option=f"--{subject.replace('_', '-')}",
+            weak=not choice,
+        )
+    ]
+
+
+def _century(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
+    text, (low, high) = pair.raw(input.side), _DOUBTFUL_YEARS
+    year = times.short_year(f"{text}[2:]" if pair.columns[input.side].type.family is Family.MIXED else text)
+    doubtful = engine.value(f"select bool_or({year} between {low} and {high}) from {input.rows([pair])}")
+    if doubtful is None:
+        return []
+    evidence = f"its years have two digits, {'and some' if doubtful else 'but none'} are from {low} to {high}"
+    return [
+        Assumption(subject="century", choice="1969 to 2068", evidence=evidence, option="--first-year", weak=doubtful)
+    ]
+
+
+def _refuse_century(diff: Diff, pair: Pair, century: Assumption) -> None:
+    """Raise if two cells that were found to differ would be equal in the other century."""
+    if diff.suspects.none:
+        return
+    earlier = 1900 + _DOUBTFUL_YEARS[0]
+    rule = pair.rule_under({s: replace(r, first_year=r.first_year or earlier) for s, r in pair.readings.items()})
+    for query in _witnesses(diff, pair, rule):
+        if found := diff.engine.rows(f"{query} order by all limit 1"):
+            raise TieoutError(century.doubt, detail=" against ".join(map(str, found[0])))
 
 
 def open_sides(pair: Pair) -> list[Side]:

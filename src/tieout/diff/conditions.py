@@ -138,6 +138,7 @@ def _by_value(
     if not shapes and column.typing is Typing.UNTYPED:  # no cell is filled, so it may stand for any type
         return "null", NO_SHAPE
     reading, holds = Reading.of(shapes, spec.spelling), survey.holds_only(shapes)
+    reading = survey.weighed(engine, relation, text, reading, spec.spelling)
     if spelt:
         reading = replace(reading, decimal_mark=".")
     if told in (Family.DECIMAL, Family.FLOAT, Family.TIMESTAMP):
@@ -174,4 +175,5 @@ def open_reading(label: str, column: str, reading: Reading, example: str | None 
     doubt = "which is the decimal mark; say so with --decimal-mark . or --decimal-mark ,"
     if not reading.mark_is_open:
         doubt = "whether day or month comes first; say so with --date-order dmy or --date-order mdy"
-    return TieoutError(f"{label}: nothing in column '{column}' shows {doubt}", detail=example)
+    almost = "almost " if (reading.weak_mark if reading.mark_is_open else reading.weak_order) else ""
+    return TieoutError(f"{label}: {almost}nothing in column '{column}' shows {doubt}", detail=example)

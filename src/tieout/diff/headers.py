@@ -15,7 +15,16 @@ Titles = Mapping[Side, Sequence[str]]  # those that are in doubt, or their hashe
 
 
 def doubts(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[Note]:
-    return _of_titles(plan, titles, evident) + _of_names(plan, evident)
+    return _of_titles(plan, titles, evident) + _of_names(plan, evident) + _of_added_columns(plan, evident)
+
+
+def _of_added_columns(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
+    """Without a header, a column that was empty and is now filled looks like one that was added."""
+    before, after = (input.table for input in plan.inputs.values())
+    if not (plan.added and before.empty_columns > after.empty_columns and after.store is None) or evident():
+        return []
+    doubt = "A column that was empty now has values, and the lines taken for headers may be data"
+    return [Note(f"{doubt}; say which with --no-header or --header-row", unchecked=True)]
 
 
 def _of_titles(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[Note]:
@@ -30,7 +39,7 @@ def _of_titles(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[
         and any(titles[input.side] and not input.table.bare_titles for input in inputs)
         and (all(header.may_be_a_row(input.names) for input in inputs) or not evident())
     ):
-        advice = "if they are rows, add a header,"
+        advice = "if they are rows, say --no-header,"
     else:
         return []
     doubt = "The lines taken for a title differ, and were not compared"
@@ -54,7 +63,7 @@ def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
     else:
         return []
     doubt = "The lines taken for headers differ, and may be data"
-    return [Note(f"{doubt}; if they are names, {advice}, and if not, add a header", unchecked=True)]
+    return [Note(f"{doubt}; if they are names, {advice}, and if not, say --no-header", unchecked=True)]
 
 
 def is_evident(plan: Plan, options: Options, above_numbers: Iterable[str]) -> bool:

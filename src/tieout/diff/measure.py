@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tieout.diff import headers, keys, movements
+from tieout.diff import ambiguity, guesses, headers, keys, movements
 from tieout.diff.differences import ROW_SCOPE, Diff
 from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
 from tieout.engine.sql import any_of, commas, matches
@@ -43,7 +43,7 @@ def measure(diff: Diff) -> Facts:
         left_out=plan.left_out,
         same_store=plan.same_store,
         filtered=before.filtered or after.filtered,
-        notes=list(dict.fromkeys(before.notes() + after.notes() + _doubtful_headers(diff))),
+        notes=list(dict.fromkeys(guesses.weighed(diff) + ambiguity.assumed(diff) + _doubtful_headers(diff))),
         key=tuple(pair.name for pair in plan.key),
         key_origin=plan.key_origin,
         sample=f"{diff.options.sample:g}% of the keys" if diff.options.sample else None,

@@ -10,13 +10,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tieout.diff import columnwise, specimens
+from tieout.diff.conditions import open_reading
 from tieout.diff.differences import Diff
+from tieout.diff.inputs import Input
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, State, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.equality import names, nested, numbers, survey
-from tieout.equality.shapes import EITHER_MARK, NO_SHAPE, NUMBERS, Reading, Shape
+from tieout.equality.shapes import EITHER_MARK, NO_SHAPE, NUMBERS, TIMES, Reading, Shape
 from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Typing
 
 BEFORE, AFTER = Side
@@ -48,7 +50,7 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         relation = specimens.to_survey(input, pairs + long, engine)
         found = survey.survey(engine, relation, [_text(pair, side) for pair in pairs])
         for pair, shapes in zip(pairs, found, strict=True):
-            pair.readings[side] = Reading.of(shapes, input.spec.spelling)
+            pair.readings[side] = _weighed(input, pair, Reading.of(shapes, input.spec.spelling), engine)
         long = _measure_plain(engine, relation, long, side)
         texts = [pair for pair in pairs + long if pair.columns[side].type.family is not Family.MIXED]
         _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in NUMERIC], side)
@@ -68,6 +70,12 @@ def _text(pair: Pair, side: Side) -> str:
     text = f"if({raw}[1] = 's', {raw}[2:], null)" if pair.columns[side].type.family is Family.MIXED else raw
     against_untyped = any(column.typing is Typing.UNTYPED for column in pair.columns.values())
     return f"nullif({text}, '')" if against_untyped and pair.columns[side].typing is not Typing.UNTYPED else text
+
+
+def _weighed(input: Input, pair: Pair, reading: Reading, engine: Engine, rows: str | None = None) -> Reading:
+    """Without the evidence that is too weak among `rows`, which by default are all the side's rows."""
+    rows = rows or input.rows([pair], filtered=False)
+    return survey.weighed(engine, rows, _text(pair, input.side), reading, input.spec.spelling)
 
 
 def _measure(engine: Engine, relation: str, pairs: Sequence[Pair], side: Side) -> None:
@@ -138,6 +146,9 @@ class TextAgainstText:
         for pair in self._pairs:
             before, after = pair.readings.values()
             shared = before.shapes & after.shapes if pair.by_value else NO_SHAPE
+            self._refuse_weak_disagreement(pair, shared)
+            if shared & TIMES and before.first_year != after.first_year:
+                return True
             if shared & EITHER_MARK and {before.decimal_mark, after.decimal_mark} == {".", ","}:
                 return True
             orders = {before.date_order, after.date_order}
@@ -146,6 +157,16 @@ class TextAgainstText:
             if Shape.DOTTED in shared and len(orders) == 2 and "mdy" in orders:
                 return True
         return False
+
+    def _refuse_weak_disagreement(self, pair: Pair, shared: Shape) -> None:
+        """Raise if a few cells hint that one side means by the shared shapes what the other does not."""
+        readings = pair.readings.values()
+        marks = {each.decimal_mark or each.weak_mark for each in readings} if shared & EITHER_MARK else set()
+        days = shared & (Shape.EITHER_FIRST | Shape.DOTTED)
+        orders = {each.date_order or each.weak_order for each in readings} if days else set()
+        for side, reading in pair.readings.items():
+            if (marks == {".", ","} and reading.mark_is_open) or (orders == {"dmy", "mdy"} and reading.order_is_open):
+                raise open_reading(self._diff.plan.inputs[side].label, pair.columns[side].name, reading)
 
     def revise_after_matching(self) -> bool:
         """Confirm each reading that made two spellings equal. True if one fell, and matching must be redone."""
@@ -202,10 +223,24 @@ class TextAgainstText:
             pair.by_value = holds if holds is not Family.TEXT and _could_be_by_value(pair, shapes) else None
             for side, input in self._diff.plan.inputs.items():
                 pair.readings[side] = Reading.of(shapes[side][pair] | unseen, input.spec.spelling)
+            if pair.by_value and not unseen:
+                self._weigh(pair, after_was_derived=relations[AFTER] == self._diff.suspects.relations[AFTER])
         for side in Side if pairs else ():
             _measure(self._engine, relations[side], [pair for pair in pairs if pair.by_value is Family.DECIMAL], side)
         for pair in pairs:
             pair.choose_rule()
+
+    def _weigh(self, pair: Pair, *, after_was_derived: bool) -> None:
+        """Drop weak evidence. AFTER needs no scan where it is BEFORE but for candidate rows, and both are strong."""
+        (before, after), suspects = self._diff.plan.inputs.values(), self._diff.suspects
+        first = pair.readings[BEFORE] = _weighed(before, pair, pair.readings[BEFORE], self._engine)
+        reading = pair.readings[AFTER]
+        if after_was_derived and not (suspects.everything or first.weak_mark or first.weak_order):
+            alike = (first.decimal_mark, first.date_order) == (reading.decimal_mark, reading.date_order)
+            if alike and _weighed(after, pair, reading, self._engine, suspects.relations[AFTER]) == reading:
+                return
+        if reading.shapes & (EITHER_MARK | Shape.EITHER_FIRST | Shape.DOTTED):
+            pair.readings[AFTER] = _weighed(after, pair, reading, self._engine)
 
     def _demote(self, pair: Pair) -> None:
         pair.by_value = None

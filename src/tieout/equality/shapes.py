@@ -39,6 +39,7 @@ class Shape(IntFlag):
 
 
 NO_SHAPE = Shape(0)
+MOST_DEPENDING_PER_SETTLING = 20
 SPACES = " \u00a0\u202f'’"  # what groups thousands under either decimal mark
 
 _INTEGER = "(?:0|[1-9][0-9]*)"
@@ -146,13 +147,16 @@ class Reading:
     decimal_mark: str | None = None
     date_order: str | None = None
     digits: tuple[int, int] | None = None  # the most before and after the point, once measured
+    first_year: int | None = None  # the earliest that a two-digit year can mean, if the user has said
+    # What a few cells show, too few for it to count; see `is_weak`.
+    weak_mark: str | None = None
+    weak_order: str | None = None
 
     @classmethod
     def of(cls, shapes: Shape, spelling: Spelling) -> "Reading":
         """The column's own evidence decides. What the user said decides where there is none."""
-        mark = _unanimous({".": shapes & POINT_EVIDENCE, ",": shapes & COMMA_EVIDENCE})
-        order = _unanimous({"dmy": shapes & Shape.DAY_FIRST, "mdy": shapes & Shape.MONTH_FIRST})
-        return cls(shapes, mark or spelling.decimal_mark, order or spelling.date_order)
+        mark, order = shown_mark(shapes) or spelling.decimal_mark, shown_order(shapes) or spelling.date_order
+        return cls(shapes, mark, order, first_year=spelling.first_year)
 
     @property
     def mark_is_open(self) -> bool:
@@ -160,7 +164,16 @@ class Reading:
 
     @property
     def order_is_open(self) -> bool:
-        return self.date_order is None and Shape.EITHER_FIRST in self.shapes
+        dots_in_doubt = self.weak_order == "mdy" and Shape.DOTTED in self.shapes
+        return self.date_order is None and (Shape.EITHER_FIRST in self.shapes or dots_in_doubt)
+
+
+def shown_mark(shapes: Shape) -> str | None:
+    return _unanimous({".": shapes & POINT_EVIDENCE, ",": shapes & COMMA_EVIDENCE})
+
+
+def shown_order(shapes: Shape) -> str | None:
+    return _unanimous({"dmy": shapes & Shape.DAY_FIRST, "mdy": shapes & Shape.MONTH_FIRST})
 
 
 def is_weak(settling: int, depending: int) -> bool:
@@ -168,7 +181,7 @@ def is_weak(settling: int, depending: int) -> bool:
 
     One 7,50 among 500 cells like 12,500 is as likely to be a slip as to show a decimal comma.
     """
-    return settling * 20 < depending
+    return settling * MOST_DEPENDING_PER_SETTLING < depending
 
 
 def _unanimous(evidence: dict[str, Shape]) -> str | None:

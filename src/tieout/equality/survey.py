@@ -8,11 +8,30 @@ from functools import cache
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, case, commas, matches
 from tieout.equality import numbers, times
-from tieout.equality.shapes import EVERY_SHAPE, EXPONENTS, NO_SHAPE, NUMBERS, PATTERNS, TIMES, Reading, Shape, patterns
+from tieout.equality.shapes import (
+    COMMA_EVIDENCE,
+    EITHER_MARK,
+    EVERY_SHAPE,
+    EXPONENTS,
+    MOST_DEPENDING_PER_SETTLING,
+    NO_SHAPE,
+    NUMBERS,
+    PATTERNS,
+    POINT_EVIDENCE,
+    TIMES,
+    Reading,
+    Shape,
+    is_weak,
+    patterns,
+    shown_mark,
+    shown_order,
+)
+from tieout.model.options import Spelling
 from tieout.model.types import Family
 
 _SAMPLE_ROWS = 2048
 _PATTERNED = EVERY_SHAPE & ~(Shape.OTHER | Shape.PADDED)
+_SAME_EITHER_WAY = "(?:" + "|".join(f"0?{n}[-/.]0?{n}" for n in range(1, 13)) + ")[-/.].*"  # such as 01/01/1900
 _WITHIN = {Shape.DRESSED: numbers.undressed, Shape.THEN_ZONE: times.without_zone}  # whose insides have shapes too
 
 
@@ -56,6 +75,40 @@ def _scan(engine: Engine, relation: str, texts: Sequence[str], seen: Sequence[Sh
 def survey(engine: Engine, relation: str, texts: Sequence[str]) -> list[Shape]:
     seen, complete = sample(engine, relation, texts)
     return seen if complete else scan(engine, relation, texts, seen)
+
+
+def weighed(engine: Engine, rows: str, text: str, reading: Reading, spelling: Spelling) -> Reading:
+    """The reading, less a decimal mark or date order that too few of the cells show. What the user said then counts.
+
+    `rows` must be the column's own rows, and not specimens of them.
+    """
+    shapes = reading.shapes
+    if not shapes & (EITHER_MARK | Shape.EITHER_FIRST | Shape.DOTTED):
+        return reading
+    if Shape.PADDED in shapes:
+        text = f"trim({text})"
+    for outer, inner in _WITHIN.items():
+        text = inner(text) if outer in shapes else text
+
+    mark, order = shown_mark(shapes), shown_order(shapes)
+    if mark and mark != spelling.decimal_mark and shapes & EITHER_MARK:
+        settles = matches(text, *patterns(shapes & (POINT_EVIDENCE | COMMA_EVIDENCE)))
+        if _too_few(engine, rows, settles, matches(text, *patterns(shapes & EITHER_MARK))):
+            reading = replace(reading, decimal_mark=spelling.decimal_mark, weak_mark=mark)
+    either = shapes & (Shape.EITHER_FIRST | (Shape.DOTTED if "mdy" in (order, spelling.date_order) else NO_SHAPE))
+    if order and order != spelling.date_order and either:
+        settles = matches(text, *patterns(shapes & (Shape.DAY_FIRST | Shape.MONTH_FIRST)))
+        depends = f"{matches(text, *patterns(either))} and not {matches(text, _SAME_EITHER_WAY)}"
+        if _too_few(engine, rows, settles, depends):
+            reading = replace(reading, date_order=spelling.date_order, weak_order=order)
+    return reading
+
+
+def _too_few(engine: Engine, rows: str, settles: str, depends: str) -> bool:
+    """Most columns have enough evidence for all their rows in the first few, and the count stops there."""
+    enough = engine.value(f"select count(*) from {rows}") // MOST_DEPENDING_PER_SETTLING + 1
+    settling = engine.value(f"select count(*) from (select 1 from {rows} where {settles} limit {enough})")
+    return settling < enough and is_weak(settling, engine.value(f"select count(*) from {rows} where {depends}"))
 
 
 def with_digits(engine: Engine, relation: str, texts: Sequence[str], readings: Sequence[Reading]) -> list[Reading]:

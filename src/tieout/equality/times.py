@@ -181,4 +181,20 @@ def _day(day: str, reading: Reading) -> str:
     slashed = f"replace(replace(replace(replace({day}, ',', ''), '.', '/'), '-', '/'), ' ', '/')"
     if reading.shapes & (Shape.SPELT_OUT | Shape.EXPORTED):
         numeric = f"if({matches('d', '[0-9]{1,2}/[0-9].*')}, {numeric}, {spelt_out})"
+    if reading.first_year:
+        slashed = let(
+            "y", slashed, f"if({matches('y', '[0-9]{1,2}/[^/]+/[0-9]{2}')}, {_long_year('y', reading.first_year)}, y)"
+        )
     return let("d", slashed, numeric)
+
+
+def _long_year(day: str, first_year: int) -> str:
+    """A day such as 25/03/50, with its year in the hundred years from `first_year` on."""
+    year = f"({first_year} + (right({day}, 2)::int + 100 - {first_year % 100}) % 100)"
+    return f"left({day}, -2) || {year}::varchar"
+
+
+def short_year(text: str) -> str:
+    """The year of a date that gives only two digits of it, as a number from 0 to 99. Else NULL."""
+    pattern = "^ *[0-9]{1,2}(?:/[0-9]{1,2}/|[ -][A-Za-z]{3,9}[ -])([0-9]{2})(?:$|[ ,T])"
+    return f"try_cast(regexp_extract({text}, '{pattern}', 1) as int)"

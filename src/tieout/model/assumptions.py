@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from tieout.model.facts import Note
 
 Subject = Literal[
-    "encoding", "header", "separator", "quotes", "escapes", "decimal_mark", "date_order", "century", "calendar",
+    "encoding", "header", "separator", "escapes", "decimal_mark", "date_order", "century", "calendar",
     "key", "names", "files", "objects", "paging", "records",
 ]  # fmt: skip
 

@@ -17,11 +17,18 @@ class Number(str):
     __slots__ = ()
 
 
+class RepeatedField(ValueError):
+    """Its message does not have the field's name, which may be data, such as an e-mail address."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__("an object has a field twice")
+        self.name = name
+
+
 def _object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(fields)
     if len(record) < len(fields):
-        name = Counter(name for name, _ in fields).most_common(1)[0][0]
-        raise ValueError(f"an object has the field '{name}' twice")
+        raise RepeatedField(Counter(name for name, _ in fields).most_common(1)[0][0])
     return record
 
 

@@ -95,6 +95,7 @@ class Spelling:
     escapes: Escapes | None = None  # whose backslash escapes a text file has
     decimal_mark: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    first_year: int | None = None  # the earliest that a two-digit year can mean
 
     def __post_init__(self) -> None:
         if self.decimal_mark not in (None, ".", ","):
@@ -103,6 +104,8 @@ class Spelling:
             raise TieoutError(f"the date order is dmy or mdy, not {self.date_order!r}")
         if self.header_row is not None and not (isinstance(self.header_row, int) and self.header_row > 0):
             raise TieoutError(f"the header row is a line number from 1 on, not {self.header_row!r}")
+        if self.first_year is not None and not (isinstance(self.first_year, int) and 1000 <= self.first_year <= 9900):
+            raise TieoutError(f"the first year has four digits, such as 1930, not {self.first_year!r}")
         if not isinstance(self.no_header, bool):
             raise TieoutError(f"no_header is true or false, not {self.no_header!r}")
         if self.no_header and self.header_row:

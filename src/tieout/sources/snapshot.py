@@ -8,7 +8,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class Header:
     spelling: Spelling
     titles: list[str]  # hashes of the lines that were taken for a title, where they could have been rows
     notes: list[Note]
-    padded_names: dict[str, str] = field(default_factory=dict)
+    padded_names: dict[str, str] | None = None  # the first snapshots did not record them
 
 
 class SnapshotTable(Table):
@@ -80,7 +80,7 @@ class SnapshotTable(Table):
             relation=f"(select {commas(['*', *cells])} from {self.rows})",
             primary_key=tuple(header.key),
             notes=list(header.notes),
-            padded_names=header.padded_names,
+            padded_names=header.padded_names or {},
         )
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
@@ -134,7 +134,12 @@ def _header(written: Any, label: str) -> Header:
     plain["columns"] = list(map(_recorded, plain["columns"]))
     plain["spelling"], plain["notes"] = Spelling(**plain["spelling"]), [Note(**note) for note in plain["notes"]]
     header = Header(**plain)
-    lists = (header.key, header.left_out, header.titles, dict.values(header.padded_names))
+    lists = (
+        header.key,
+        header.left_out,
+        header.titles,
+        dict.values({} if header.padded_names is None else header.padded_names),
+    )
     texts = [header.taken, header.source, *(each for listed in lists for each in listed)]
     texts += [each for each in (header.store, header.timezone) if each is not None]
     if not all(isinstance(each, str) for each in texts):

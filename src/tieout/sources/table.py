@@ -66,6 +66,8 @@ class Table:
     bare_titles: bool = False  # they have no separator, and so are no rows of several columns
     padded_names: Mapping[str, str] = field(default_factory=dict)  # as written, where that was with outer spaces
     unnamed: bool = False  # it has no header, and its columns go by their places
+    empty_columns: int = 0  # with neither name nor values; they are not among `columns`
+    plain_delimiter: str | None = None  # of a text file whose backslashes are read as they stand
     absent_is_null: bool = False  # a column that is not there is one of NULLs
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
     on_server: bool = False

@@ -9,26 +9,46 @@ from pathlib import Path
 
 from tieout.engine import Engine, failure
 from tieout.model import limits
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
+from tieout.sources import encodings
 from tieout.sources.table import Spec
 
 _BLOCK = 1 << 20
 _PACKED = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
-_CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 def as_utf8(spec: Spec, engine: Engine) -> Path:
     """The file itself where it will do, else a copy. It may begin with a byte-order mark."""
-    return recoded(unpacked(spec, engine), spec, engine)
+    return Text(spec, engine).path
 
 
-def starts_in_ascii(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _is_ascii(file.read(_BLOCK))
+class Text:
+    """A text file as UTF-8, and what was assumed about its encoding.
 
+    To read all of a large file just for its encoding can wait. So from `lazy_from` bytes on, one that starts in ASCII
+    is taken for UTF-8, and a reader that finds otherwise calls `recode`.
+    """
 
-def _is_ascii(block: bytes) -> bool:
-    return block.isascii() and b"\0" not in block[:4]  # UTF-16 has ASCII's bytes, and zeros between them
+    def __init__(self, spec: Spec, engine: Engine, lazy_from: int | None = None) -> None:
+        self._spec, self._engine = spec, engine
+        self.path = unpacked(spec, engine)
+        self.assumptions: list[Assumption] = []
+        self._settled = False
+        is_large = lazy_from is not None and self.path.stat().st_size >= lazy_from
+        if is_large and not spec.spelling.encoding and encodings.starts_in_ascii(self.path):
+            self.assumptions = [encodings.chosen(spec.label, "utf-8", "it starts in ASCII, and reads as UTF-8")]
+        else:
+            self.recode()
+
+    def recode(self) -> bool:
+        """Settle the encoding. Gives whether `path` is now another file."""
+        if self._settled:
+            return False
+        self._settled, saved, told = True, self.path, self._spec.spelling.encoding
+        self.assumptions = [] if told else [encodings.of_file(saved, self._spec.label)]
+        self.path = _recoded(saved, told or self.assumptions[0].choice, self._spec.label, self._engine)
+        return self.path != saved
 
 
 def unpacked(spec: Spec, engine: Engine) -> Path:
@@ -63,12 +83,12 @@ def compression_of(first_bytes: bytes) -> str | None:
     return next((name for mark, name in _PACKED.items() if first_bytes.startswith(mark)), None)
 
 
-def recoded(path: Path, spec: Spec, engine: Engine) -> Path:
+def _recoded(path: Path, name: str, label: str, engine: Engine) -> Path:
     try:
-        encoding = codecs.lookup(spec.spelling.encoding or _encoding(path)).name
+        encoding = codecs.lookup(name).name
         "a".encode(encoding)  # some codecs, such as hex, are not for text
     except (LookupError, UnicodeError) as error:
-        raise TieoutError(f"unknown encoding '{spec.spelling.encoding}'") from error
+        raise TieoutError(f"unknown encoding '{name}'") from error
     if encoding in ("utf-8", "utf-8-sig", "ascii"):
         return path
     copy = engine.scratch(".txt")
@@ -76,7 +96,7 @@ def recoded(path: Path, spec: Spec, engine: Engine) -> Path:
         with path.open(encoding=encoding, newline="") as text, copy.open("w", encoding="utf-8", newline="") as out:
             shutil.copyfileobj(text, out, _BLOCK)
     except UnicodeError as error:
-        raise undecodable(spec.label, path, encoding) from error
+        raise undecodable(label, path, encoding) from error
     return copy
 
 
@@ -90,18 +110,3 @@ def _copied(blocks: Iterable[bytes], engine: Engine) -> Path:
     with (copy := engine.scratch(".txt")).open("wb") as out:
         out.writelines(blocks)
     return copy
-
-
-def _encoding(path: Path) -> str:
-    """Judged where the file first departs from ASCII, however late that is."""
-    with path.open("rb") as file:
-        block = file.read(_BLOCK)
-        while _is_ascii(block):
-            if not (block := file.read(_BLOCK)):
-                return "utf-8"
-        start = file.tell() - len(block)
-        file.seek(start)
-        sample = file.read(_BLOCK + 4)
-    import chardet
-
-    return chardet.detect(sample, max_bytes=len(sample), include_encodings=_CANDIDATES)["encoding"] or "utf-8"

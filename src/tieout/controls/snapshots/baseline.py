@@ -11,20 +11,21 @@ from tieout import explain
 from tieout.controls.reading import Reader, family_of, filtered
 from tieout.controls.snapshots import hashes, take
 from tieout.controls.snapshots.sides import Sides
-from tieout.diff import headers
+from tieout.diff import guesses, headers
 from tieout.diff.compare import compare
 from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.engine.sql import commas, parquet
-from tieout.equality import names
+from tieout.equality import names, typed_json
+from tieout.model.assumptions import Assumption, among
 from tieout.model.causes import Cause
 from tieout.model.facts import ColumnFacts, ControlTotals, Facts, Group, Note
 from tieout.model.options import Options
 from tieout.model.types import Column, Family, Side, Type
 from tieout.model.wording import abridged
-from tieout.sources.snapshot import as_stored
+from tieout.sources.snapshot import SnapshotTable, as_stored
 from tieout.sources.table import Spec, Table, distinct_names, stored
 
 BEFORE, AFTER = Side
@@ -60,7 +61,6 @@ class Baseline:
             store=input.table.store,
             columns=[*columns, Column(self._hash, Type.of("UBIGINT"))],
             relation=f"(select {commas(f'{cell} as {stored(n)}' for n, cell in enumerate(cells))} from {rows})",
-            notes=input.notes(),
         )
         return replace(spec, kind="opened", target=reduced)
 
@@ -74,6 +74,7 @@ class Baseline:
         read = dict(zip(reader.pairs, recorded, strict=True))
         reader.read_as({pair: hashes.stand_in(each) for pair, each in read.items()}, zone)
         reader.refuse_guesses()
+        guesses.refuse_misread_cells(reader.input, reader.pairs, self._engine)
         key = [reader.pairs[pair.index] for pair in self._plan.key]
         hashed = hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)
         self._nulls = hashed.nulls
@@ -100,11 +101,26 @@ class Baseline:
             added_columns=plan.added,
             left_out=plan.left_out,
             filtered=facts.filtered or any(input.filtered for input in inputs.values()),
-            notes=[*facts.notes, *self._remarks(), *headers.doubts(plan, self._titles(), self._header_is_evident)],
+            notes=[
+                *self._read_notes(),
+                *facts.notes,
+                *self._remarks(),
+                *headers.doubts(plan, self._titles(), self._header_is_evident),
+            ],
             key_origin="given" if self._options.key else "declared" if plan.key else None,
             changed_hashes=changed,
         )
         return restated, causes
+
+    def _read_notes(self) -> list[Note]:
+        """How the two sides were read."""
+        notes = [note for input in self._sides.inputs.values() for note in input.notes()]
+        notes += self._reader.assumptions() if self._reader else []
+        if self._plan.added:  # what is passed over as a new column may be changed data
+            after = among(self._sides.inputs[AFTER].notes())
+            doubts = {each: each.decisive() for each in after if each.weak and each.subject in ("header", "separator")}
+            notes = [doubts.get(note, note) if isinstance(note, Assumption) else note for note in notes]
+        return list(dict.fromkeys(notes))
 
     def _titles(self) -> headers.Titles:
         recorded = {side: table.header.titles for side, table in self._sides.snapshots.items()}
@@ -139,10 +155,22 @@ class Baseline:
             found = list(zip(self._nulls, totals, strict=True))
         return [ControlTotals(nulls, total, None, None) for nulls, total in found]
 
+    def _blind_spots(self, table: SnapshotTable) -> Iterator[str]:
+        """What the first snapshots did not record, where this comparison could have needed it."""
+        for pair in self._plan.pairs:
+            types = [self._sides.recorded(pair).column.type, *(column.type for column in pair.columns.values())]
+            is_old = any(each.plain_json and each.column.name == pair.name for each in table.header.columns)
+            if is_old and any(map(typed_json.is_misprinted, types)):
+                yield f"which could not tell all nested values of '{pair.name}' apart"
+        if table.header.padded_names is None and table.store is None and not self._header_is_evident():
+            yield "which did not record spaces around the names in its first line, and that line may be data"
+
     def _remarks(self) -> Iterator[Note]:
         for table in self._sides.snapshots.values():
             part = "the rows that a filter selected" if table.header.filtered else "all rows"
             yield Note(f"{table.label} is a snapshot of {part}, taken at {table.header.taken}")
+            for blind_spot in self._blind_spots(table):
+                yield Note(f"{table.label} is from an older version, {blind_spot}; take it again", unchecked=True)
         if self._sides.gap:
             yield Note(f"No value was compared, only which rows there are: {self._sides.gap}", unchecked=True)
         elif (reader := self._reader) and not self.diff.suspects.none:

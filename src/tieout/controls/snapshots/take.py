@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tieout.controls.reading import Reader
 from tieout.controls.snapshots import hashes
+from tieout.diff import guesses
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
@@ -33,6 +34,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
 
     reader = Reader(input, [(name, input.column(name).typing) for name in wanted], engine)
     recorded, notes = _settled(reader, options)
+    guesses.refuse_misread_cells(input, reader.pairs, engine)
     hashed = hashes.write(reader, recorded, [reader.pairs[wanted.index(name)] for name in key], engine)
     totals = hashes.totals(reader, [_has_total(each, key) for each in recorded], engine)
     engine.check_inputs_unchanged()
@@ -50,7 +52,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
         timezone=options.timezone,
         spelling=Spelling(decimal_mark=input.spec.spelling.decimal_mark, date_order=input.spec.spelling.date_order),
         titles=titles(input.table),
-        notes=[Note(note.message, note.unchecked) for note in input.notes() + notes if note.message],
+        notes=input.notes() + reader.assumptions() + notes,
         padded_names=dict(input.table.padded_names),
     )
     snapshot.write(path, header, hashed.file)

@@ -10,6 +10,7 @@ from tieout.controls.totals import exact
 from tieout.controls.totals.columns import Columns, Use, resolved
 from tieout.controls.totals.functions import Functions
 from tieout.controls.totals.partials import Partials, summer
+from tieout.diff import guesses
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
 from tieout.engine.sql import any_of, commas
@@ -58,7 +59,7 @@ def tally(specs: list[Spec], request: Request, options: Options, functions: Func
         own = replace(options, types={name: family for name, family in types.items() if names.find(name, input.names)})
         with localcontext(EXACTLY):
             _Summing(filtered(input, own.where, own.timezone, engine), partials, found, own, functions, engine).run()
-        found.notes += input.notes()
+        found.notes += guesses.for_totals(input)
         found.filtered |= input.filtered or bool(request.window or request.deleted)
     if not (request.groups or found.groups):
         found.add((), [0, *[None] * len(request.sums)])

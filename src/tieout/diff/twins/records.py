@@ -4,7 +4,6 @@
 """
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tieout import sources
@@ -16,7 +15,7 @@ from tieout.model.types import Side
 from tieout.sources.table import Spec, Table
 
 if TYPE_CHECKING:
-    from tieout.sources.json_records import Fields
+    from tieout.sources.json_records import Fields, File
     from tieout.sources.json_records.unparsed import Hashes
 
 BEFORE, AFTER = Side
@@ -38,17 +37,20 @@ def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table] 
 
     fields, hashes = Fields(before, engine, numbered=True), Hashes(engine)
     with sources.reading(before, engine):
-        if not fields.add_file(File(before, engine).path, hashes.add):
+        first = File(before, engine)
+        if not fields.add_file(first.path, hashes.add):
             return None
+    fields.notes += first.text.assumptions
     table = fields.table()
     with sources.reading(after, engine):
         file = File(after, engine)
-        return _twins(fields, hashes, file.path, after, engine) or (table, file.table())
+        return _twins(fields, hashes, file, engine) or (table, file.table())
 
 
-def _twins(fields: "Fields", known: "Hashes", path: Path, spec: Spec, engine: Engine) -> tuple[Table, Table] | None:
+def _twins(fields: "Fields", known: "Hashes", file: "File", engine: Engine) -> tuple[Table, Table] | None:
     from tieout.sources.json_records import in_blocks, is_document, unparsed, wrapper_notes
 
+    path, spec = file.path, file.spec
     try:
         layout = in_blocks.layout_of(path, may_be_wrapped=is_document(spec))
         own = unparsed.hashes_like(known, path, layout, spec.label, engine)
@@ -69,7 +71,7 @@ def _twins(fields: "Fields", known: "Hashes", path: Path, spec: Spec, engine: En
     if after.columns != before.columns or not fields.cells.all_letters_show(f"not {left}"):
         return None
     leftover = fields.table(f"row >= {known.count}")
-    notes = wrapper_notes(spec, layout.wrapper)
+    notes = [*wrapper_notes(spec, layout.wrapper), *file.text.assumptions]
     return before, replace(before, relation=after.relation, notes=notes, leftover=leftover)
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing
 from tieout.sources import header, text
-from tieout.sources.delimited import by_row
+from tieout.sources.delimited import by_row, escapes
 from tieout.sources.delimited.layout import Layout, layout_of
 from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
 
@@ -26,25 +26,21 @@ UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    path = text.unpacked(spec, engine)
-    # Reading all of a large file just for its encoding can wait until it turns out not to be UTF-8.
-    unsure = path.stat().st_size >= LARGE_BYTES and not spec.spelling.encoding and text.starts_in_ascii(path)
-    path = path if unsure else text.recoded(path, spec, engine)
-    table = DelimitedTable(path, decoded_layout(path, spec), spec.label, engine)
-    table.recode = partial(text.recoded, path, spec, engine) if unsure else None
+    file = text.Text(spec, engine, lazy_from=LARGE_BYTES)
+    table = DelimitedTable(file.path, decoded_layout(file.path, spec), spec.label, engine)
+    table.file, table.notes = file, list(file.assumptions)
     table.unnamed = spec.spelling.no_header and not spec.spelling.names
-    kept, table.notes = used_columns(table.layout, table.scan, spec.label, engine)
+    table.escapes_unknown = spec.spelling.escapes is None
+    kept, notes = used_columns(table.layout, table.scan, spec.label, engine)
+    table.notes += notes
     if len(kept) == len(table.columns):
         return table
-    return Table(
-        store=None,
+    plain: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)}
+    return replace(
+        Table(**plain),
         columns=[table.columns[position] for position in kept],
         relation=keeping(kept, table.scan()),
-        notes=table.notes,
-        blank_rows=table.blank_rows,
-        doubtful_titles=table.doubtful_titles,
-        bare_titles=table.bare_titles,
-        padded_names=table.padded_names,
+        empty_columns=len(table.columns) - len(kept),
     )
 
 
@@ -84,10 +80,12 @@ class DelimitedTable(Table):
             doubtful_titles=layout.titles if layout.doubtful else (),
             bare_titles=not any(layout.delimiter in title for title in layout.titles),
             padded_names=header.padded(layout.names),
+            plain_delimiter=None if layout.escaping else layout.delimiter,
         )
         self.path, self.layout, self.label = path, layout, label
         self.is_large = self.size >= LARGE_BYTES
-        self.recode: Callable[[], Path] | None = None
+        self.file: text.Text | None = None  # unless this is a part that was copied out of a file
+        self.escapes_unknown = False  # neither has the user named them, nor has the file been searched for them
         self._engine = engine
         self._loaded: set[int] = set()
         self._block_starts: list[int] = []
@@ -102,7 +100,7 @@ class DelimitedTable(Table):
         with self.path.open("rb") as file:
             file.seek(max(0, self.layout.offset - 3))
             ending = [byte for byte in file.read(min(3, self.layout.offset)) if byte in b'"\r\n']
-        return self.layout.names, self.layout.delimiter, self.layout.spaced, ending
+        return self.layout.names, self.layout.delimiter, self.layout.spaced, self.layout.escaping, ending
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
         everything = range(len(self.columns))
@@ -143,17 +141,33 @@ class DelimitedTable(Table):
             from tieout.sources.delimited import by_block
 
             try:
-                self.relation, self.blank_rows, self._block_starts = by_block.load(
+                self.relation, self.blank_rows, self._block_starts, has_backslash = by_block.load(
                     self.path, self.layout, wanted, self.label, self._engine, look
                 )
                 self._loaded = set(wanted)
+                if has_backslash:
+                    self._weigh_backslashes()
                 return True
             except by_block.Irregular:
-                if self.recode and (recoded := self.recode()) != self.path:
-                    self.path, self.recode = recoded, None
+                if self._recode():
                     self._load(wanted)
                     return False
                 self._engine.stage(f"Reading {self.label} row by row")
         self.relation, self.blank_rows = by_row.load(self.path, self.layout, self.label, self._engine)
         self._loaded = set(range(len(self.columns)))
+        self._weigh_backslashes()
         return False
+
+    def _recode(self) -> bool:
+        """Settle the encoding of a file that was taken for UTF-8. Gives whether it is another."""
+        if not self.file:
+            return False
+        earlier, changed = self.file.assumptions, self.file.recode()
+        self.notes[:] = [*self.file.assumptions, *(note for note in self.notes if note not in earlier)]
+        self.path = self.file.path
+        return changed
+
+    def _weigh_backslashes(self) -> None:
+        if self.escapes_unknown:
+            self.escapes_unknown = False
+            self.notes += escapes.assumed(self.path, self.layout.delimiter, self.label)

@@ -34,7 +34,7 @@ class Irregular(Exception):
 
 def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[tuple[int, bytes, int]]:
     """Runs of whole rows: where each starts in the file, bytes that begin with it, and its length."""
-    if layout.spaced or not layout.delimiter.isascii():
+    if layout.spaced or layout.escaping or not layout.delimiter.isascii():
         raise Irregular
     size, offset = path.stat().st_size, layout.offset
     engine.stage(stage, lambda: offset / size)
@@ -148,13 +148,17 @@ def load(
     label: str,
     engine: Engine,
     look: Callable[[pa.RecordBatch], None],
-) -> tuple[str, int, list[int]]:
-    """The wanted columns as a relation; the number of blank rows, which it does not hold; and where blocks start."""
-    spool = Spool(engine)
+) -> tuple[str, int, list[int], bool]:
+    """The wanted columns as a relation, and the number of blank rows, which it does not hold.
+
+    Also where the blocks start, and whether any has a backslash.
+    """
+    spool, with_backslash = Spool(engine), []
 
     def work(block: tuple[int, bytes, int]) -> tuple[int, int]:
         table, blank = parse(block[1], block[2], layout, wanted)
         spool.add(table)
+        with_backslash.append(b"\\" in block[1])
         for batch in table.to_batches():
             look(batch)
         return block[0], blank
@@ -162,4 +166,4 @@ def load(
     blanks = dict(in_parallel(work, blocks(path, layout, engine, f"Reading {label}"), engine))
     if not blanks:
         raise Irregular
-    return spool.relation(), sum(blanks.values()), list(blanks)
+    return spool.relation(), sum(blanks.values()), list(blanks), any(with_backslash)

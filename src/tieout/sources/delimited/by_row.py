@@ -32,7 +32,7 @@ def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True
         if layout.spaced:  # only one space belongs to the separator, but the csv module would skip them all
             padding = re.compile(f'(?:^|(?<={re.escape(layout.delimiter)} )) (?! *")')
             lines = (padding.sub(_KEPT_SPACE, text) for text in lines)
-        reader = read_rows(lines, layout.delimiter, spaced=layout.spaced, quoted=quoted)
+        reader = read_rows(lines, layout.delimiter, spaced=layout.spaced, quoted=quoted, escaping=layout.escaping)
         line = layout.lines + 1
         try:
             for row in reader:
@@ -55,6 +55,8 @@ def _lines(file: io.TextIOWrapper, label: str, first: int) -> Iterator[str]:
 def cause(error: csv.Error) -> str:
     causes = {
         "end of data": "a quote opens here and never closes; is the file cut off?",
+        "ends in a backslash": "the last row ends in a backslash; is the file cut off?",
+        "escaped bytes": "the row's escapes spell bytes that are not UTF-8 text",
         "field limit": f"a field is longer than the limit of {LONGEST_ROW >> 20} MB, or its quote never closes",
     }
     return next((ours for theirs, ours in causes.items() if theirs in str(error)), _STRAY_QUOTE)
@@ -66,11 +68,13 @@ def is_blank(row: list[str], width: int) -> bool:
     return not any(row) or (len(row) == 1 < width and not row[0].strip().strip("\x1a"))  # DOS ends a file so
 
 
-def _ragged(label: str, line: int, width: int, layout: Layout) -> TieoutError:
-    found = f"{label}, line {line}: {counted(width, 'field')}"
+def _ragged(label: str, line: int, row: list[str], layout: Layout) -> TieoutError:
+    found = f"{label}, line {line}: {counted(len(row), 'field')}"
+    hint = "; if that is not the header, name its line with --header-row" if line < 20 and layout.headed else ""
+    if not layout.escaping and any(cell.endswith("\\") for cell in row):
+        hint = "; if a backslash escapes what follows it, as in MySQL's INTO OUTFILE, say --escapes mysql"
     if not layout.headed:
-        return TieoutError(f"{found}, but {layout.expected_width}")
-    hint = "; if that is not the header, name its line with --header-row" if line < 20 else ""
+        return TieoutError(f"{found}, but {layout.expected_width}{hint}")
     return TieoutError(f"{found}, but the header on line {layout.lines} has {len(layout.names)}{hint}")
 
 
@@ -95,7 +99,7 @@ def _load(path: Path, layout: Layout, label: str, engine: Engine, *, quoted: boo
             elif len(row) == width:
                 longest = max(longest, write(row))
             else:
-                raise _ragged(label, line, len(row), layout)
+                raise _ragged(label, line, row, layout)
     columns = commas(f"{stored(position)}: 'varchar'" for position in range(width))
     room = 4 * longest + 4096
     table, _ = engine.store(

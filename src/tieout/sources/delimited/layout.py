@@ -12,15 +12,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tieout.model import arguments, limits
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.options import Spelling
 from tieout.sources import header
+from tieout.sources.delimited import escapes
+from tieout.sources.delimited.escapes import Escaping
 from tieout.sources.table import Spec
 
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 200
-_DELIMITERS = ",;\t|"
+_DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
+_DELIMITERS = "".join(_DELIMITER_NAMES)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Layout:
     lines: int = 0  # up to and with the header
     offset: int = 0  # of the first row, in bytes
     headed: bool = True  # the names are a line of the file
+    escaping: Escaping | None = None
     assumptions: tuple[Note, ...] = ()
 
     @property
@@ -42,8 +47,16 @@ class Layout:
 
 
 def read_rows(
-    lines: Iterable[str], delimiter: str, *, spaced: bool = False, strict: bool = True, quoted: bool = True
-) -> "_csv.Reader":
+    lines: Iterable[str],
+    delimiter: str,
+    *,
+    spaced: bool = False,
+    strict: bool = True,
+    quoted: bool = True,
+    escaping: Escaping | None = None,
+) -> "_csv.Reader | escapes.Reader":
+    if escaping:
+        return escapes.Reader(lines, delimiter, escaping)
     csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_ROW))
     return csv.reader(
         lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict, quotechar='"' if quoted else None
@@ -59,8 +72,14 @@ def layout_of(path: Path, spec: Spec) -> Layout:
     if lines and (told := re.fullmatch(r"sep=(.)\r?\n?", lines[0])):
         delimiter, skipped = delimiter or told[1], max(skipped, 1)
     usual = "\t" if re.search(r"\.(tsv|tab)(\.|$)", spec.path.name, re.IGNORECASE) else ","
+    escaping = None
+    if spec.spelling.escapes in ("postgres", "mysql"):
+        usual = "\t"
+        escaping = Escaping(spec.spelling.escapes, crlf=any(line.endswith("\r\n") for line in lines[:1]))
     if spec.spelling.headerless:
-        layout = _headerless(lines[skipped:], delimiter, usual, spec)
+        layout = _headerless(lines[skipped:], delimiter, usual, spec, escaping)
+    elif escaping:
+        layout = _escaped_header(lines[skipped:], delimiter, escaping)
     else:
         layout = _best(lines[skipped:], delimiter, usual, titled=spec.spelling.header_row is None)
     if layout is None and lines and spec.spelling.header_row:
@@ -70,11 +89,44 @@ def layout_of(path: Path, spec: Spec) -> Layout:
     limits.check_columns(spec.label, len(layout.names))
     count = skipped + layout.lines
     offset = mark + len("".join(lines[:count]).encode("utf-8", "surrogateescape"))
-    body = [row for row, _ in _sample(lines[count:], layout.delimiter, spaced=layout.spaced)]
+    body = [row for row, _ in _sample(lines[count:], layout.delimiter, spaced=layout.spaced, escaping=escaping)]
     assumptions = header.assumed(spec.label, count, layout.names, body, spec.spelling)
+    if not delimiter:
+        assumptions.append(_assumed_separator(lines[count - layout.headed :], layout, spec))
     if spec.spelling.names:
         layout = replace(layout, names=_renamed(layout.names, spec.label, spec.spelling))
-    return replace(layout, lines=count, offset=offset, assumptions=tuple(assumptions))
+    return replace(layout, lines=count, offset=offset, escaping=escaping, assumptions=tuple(assumptions))
+
+
+def _assumed_separator(lines: list[str], layout: Layout, spec: Spec) -> Assumption:
+    """It is weak if another separator cuts the header and all rows evenly too. Values seldom hold tabs, though."""
+    width, rival = len(layout.names), None
+    for other in _DELIMITERS.replace(layout.delimiter, "") if layout.delimiter != "\t" and width > 1 else "":
+        rows = [row for row, _ in _sample(lines, other) if header.filled(row)]
+        widths = {len(row) for row in rows}
+        text = "".join(lines[:_HEAD_ROWS])
+        is_punctuation = other == "," and not re.search(r",(?! )(?!(?<=\d,)\d)", text)  # in prose and in numbers
+        is_quoted = text.count('"') >= 2 * len(rows)
+        is_ruled_out = bool(spec.spelling.names) and widths != {len(spec.spelling.names)}
+        if len(rows) > 1 and len(widths) == 1 and widths != {1} and not (is_punctuation or is_quoted or is_ruled_out):
+            rival = _DELIMITER_NAMES[other]
+    evidence = f"it cuts the first rows into {width} columns" if width > 1 else "no separator cuts the first rows"
+    return Assumption(
+        subject="separator",
+        choice=_DELIMITER_NAMES[layout.delimiter],
+        evidence=f"but a {rival} cuts the first rows evenly too" if rival else evidence,
+        option="--delimiter",
+        source=spec.label,
+        weak=bool(rival),
+    )
+
+
+def _escaped_header(lines: list[str], given: str | None, escaping: Escaping) -> Layout | None:
+    """A database writes no title above its header. Its separator is a tab, if the header has one."""
+    delimiter = given or next((each for each in "\t,;|" if lines and each in lines[0]), "\t")
+    for names, line in _sample(lines, delimiter, escaping=escaping):
+        return Layout(delimiter, False, tuple(names), (), False, line)
+    return None
 
 
 def _renamed(names: tuple[str, ...], label: str, spelling: Spelling) -> tuple[str, ...]:
@@ -83,15 +135,21 @@ def _renamed(names: tuple[str, ...], label: str, spelling: Spelling) -> tuple[st
     return (*header.given_names(label, len(names) - spare, spelling), *[""] * spare)
 
 
-def _headerless(lines: list[str], given: str | None, usual: str, spec: Spec) -> Layout | None:
+def _headerless(
+    lines: list[str], given: str | None, usual: str, spec: Spec, escaping: Escaping | None
+) -> Layout | None:
     """The separator under which most rows have one width. Commas come last, as values hold them most often."""
     names, tried = spec.spelling.names, []
-    for delimiter in given or _DELIMITERS[1:] + ",":
-        rows = [(row, line) for row, line in _sample(lines, delimiter) if header.filled(row)]
+    if escaping and not given and (len(names) == 1 or any("\t" in line for line in lines[:1])):
+        given = "\t"
+    for delimiter in given or "\t;|,":
+        rows = [(row, line) for row, line in _sample(lines, delimiter, escaping=escaping) if header.filled(row)]
         if not rows:
             continue
         if header.repeats_names(rows[0][0], spec.spelling):
-            return _best(lines, delimiter, usual, titled=True)
+            return (
+                _escaped_header(lines, delimiter, escaping) if escaping else _best(lines, delimiter, usual, titled=True)
+            )
         width, fitting = Counter(len(row) for row, _ in rows).most_common(1)[0]
         spare = width == len(names) + 1 and not any(row[-1] for row, _ in rows)
         regular = width > 1 and fitting > 0.5 * len(rows)
@@ -169,8 +227,10 @@ def _as_wide_as_rows(names: list[str], body: list[list[str]]) -> list[str]:
     return names
 
 
-def _sample(lines: list[str], delimiter: str, *, spaced: bool = False) -> Iterator[tuple[list[str], int]]:
-    reader = read_rows(lines, delimiter, spaced=spaced, strict=False)
+def _sample(
+    lines: list[str], delimiter: str, *, spaced: bool = False, escaping: Escaping | None = None
+) -> Iterator[tuple[list[str], int]]:
+    reader = read_rows(lines, delimiter, spaced=spaced, strict=False, escaping=escaping)
     with suppress(csv.Error):
         for _, row in zip(range(_HEAD_ROWS), reader, strict=False):
             yield row, reader.line_num

@@ -19,7 +19,16 @@ from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import commas
 from tieout.model.wording import counted
 from tieout.sources import text
-from tieout.sources.delimited import UNDECODED, by_block, by_row, columns_of, decoded_layout, used_columns
+from tieout.sources.delimited import (
+    UNDECODED,
+    by_block,
+    by_row,
+    columns_of,
+    decoded_layout,
+    escapes,
+    stray_quotes,
+    used_columns,
+)
 from tieout.sources.delimited.layout import Layout, read_rows
 from tieout.sources.numbered import Numbered
 from tieout.sources.spool import Spool
@@ -37,7 +46,8 @@ class _Record:
 
 
 def open_numbered(spec: Spec, engine: Engine) -> Numbered:
-    path = text.as_utf8(spec, engine)
+    file = text.Text(spec, engine)
+    path = file.path
     layout = decoded_layout(path, spec)
     spool = Spool(engine)
 
@@ -49,6 +59,9 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
     spool.add(_table([], layout)[0])
     counts = list(in_parallel(keep, _parts(path, layout, spec.label, engine), engine))
     kept, notes = used_columns(layout, spool.relation, spec.label, engine)
+    notes += file.assumptions
+    if spec.spelling.escapes is None:
+        notes += escapes.assumed(path, layout.delimiter, spec.label)
     columns = columns_of(layout)
     cells = commas(f"{stored(old)} as {stored(new)}" for new, old in enumerate(kept))
     table = Table(
@@ -69,7 +82,7 @@ def _parts(path: Path, layout: Layout, label: str, engine: Engine) -> Iterator[C
         try:
             for _, data, end in by_block.blocks(path, layout, engine, f"Reading {label}"):
                 starts, count = _row_starts(data, end, layout)
-                yield partial(_block, data, end, starts, layout)
+                yield partial(_block, data, end, starts, count, layout)
                 layout = replace(layout, offset=layout.offset + end, lines=layout.lines + count)
         except by_block.Irregular:
             pass
@@ -104,13 +117,21 @@ def _records(lines: Iterator[str], layout: Layout, line: int) -> Iterator[_Recor
 
     while True:
         try:
-            for cells in read_rows(feed(), layout.delimiter, spaced=layout.spaced):
-                yield _Record(line, taken.copy(), cells)
+            for cells in read_rows(feed(), layout.delimiter, spaced=layout.spaced, escaping=layout.escaping):
+                if len(taken) > 1 and not layout.escaping and stray_quotes.swallows_rows(cells, layout):
+                    fault = f"a stray quote joins {len(taken)} lines into one row, though they look like whole rows"
+                    yield _Record(line, taken.copy(), ["".join(taken).rstrip("\r\n")], fault)
+                else:
+                    yield _Record(line, taken.copy(), cells)
                 line += len(taken)
                 taken.clear()
             return
         except csv.Error as error:
-            fault = by_row.cause(error) if len(taken) == 1 else "a quote opens here and does not close properly"
+            fault = (
+                by_row.cause(error)
+                if len(taken) == 1 or layout.escaping
+                else "a quote opens here and does not close properly"
+            )
             # Whole in one cell, it stays ragged in a rejects file.
             yield _Record(line, taken[:1], [taken[0].rstrip("\r\n"), *[""] * (len(layout.names) == 1)], fault)
             again.extendleft(reversed(taken[1:]))
@@ -150,7 +171,7 @@ def _row_starts(data: bytes, end: int, layout: Layout) -> tuple[NDArray[np.int64
     return np.concatenate([[0], outside + 1]).astype(np.int64) + layout.lines + 1, len(breaks) + 1
 
 
-def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> Part:
+def _block(data: bytes, end: int, starts: NDArray[np.int64], line_count: int, layout: Layout) -> Part:
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -163,7 +184,8 @@ def _block(data: bytes, end: int, starts: NDArray[np.int64], layout: Layout) -> 
         cells = by_block.cells(data, end, layout, range(len(layout.names)), set_aside)
     except (by_block.Irregular, UnicodeDecodeError):
         cells = None
-    if cells is None or len(cells) + len(ragged) != len(starts):
+    spans_lines = line_count > len(starts)
+    if cells is None or len(cells) + len(ragged) != len(starts) or (spans_lines and stray_quotes.any_in(cells, layout)):
         lines = io.StringIO(data[:end].decode("utf-8", "surrogateescape"), newline="")
         return _table(list(_records(lines, layout, layout.lines + 1)), layout)
     records = [next(_records(iter([row]), layout, int(starts[place]))) for place, row in ragged.items()]

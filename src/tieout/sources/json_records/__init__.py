@@ -32,26 +32,26 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 class File:
     def __init__(self, spec: Spec, engine: Engine) -> None:
         self.spec, self._engine = spec, engine
-        self.path = text.unpacked(spec, engine)
-        # Reading all of a large file just for its encoding can wait until it turns out not to be UTF-8.
-        self._unsure = not (self._is_small() or spec.spelling.encoding) and text.starts_in_ascii(self.path)
-        self.path = self.path if self._unsure else text.recoded(self.path, spec, engine)
+        self.text = text.Text(spec, engine, lazy_from=LARGE_BYTES)
+
+    @property
+    def path(self) -> Path:
+        return self.text.path
 
     def _is_small(self) -> bool:
         return self.path.stat().st_size < LARGE_BYTES
 
     def table(self) -> Table:
         spec, fields = self.spec, Fields(self.spec, self._engine)
-        if not self._is_small() and fields.add_file(self.path):
-            return fields.table()
-        if self._unsure and (recoded := text.recoded(self.path, spec, self._engine)) != self.path:
-            self.path, self._unsure = recoded, False
-            return self.table()
-        fields = Fields(spec, self._engine)
-        try:
-            fields.add(_unwrapped(records(self.path, spec.label), spec, fields.notes), few=self._is_small())
-        except UnicodeDecodeError as error:
-            raise text.undecodable(spec.label, self.path) from error
+        if self._is_small() or not fields.add_file(self.path):
+            if self.text.recode():
+                return self.table()
+            fields = Fields(spec, self._engine)
+            try:
+                fields.add(_unwrapped(records(self.path, spec.label), spec, fields.notes), few=self._is_small())
+            except UnicodeDecodeError as error:
+                raise text.undecodable(spec.label, self.path) from error
+        fields.notes += self.text.assumptions
         return fields.table()
 
 
@@ -212,9 +212,11 @@ class _Reader:
                     self._at = min(error.pos, len(self._text.rstrip()))
                     cause = error.msg.lower().removesuffix(" at").removesuffix(" starting")
                     raise self.error(f"this is not JSON ({cause})" + "; is the file cut off?" * ran_out) from error
+            except exact_json.RepeatedField as error:
+                raise self.error(str(error), detail=error.name) from error
             except ValueError as error:
                 raise self.error(str(error)) from error
 
-    def error(self, cause: str) -> TieoutError:
+    def error(self, cause: str, detail: str | None = None) -> TieoutError:
         line = self._lines_before + self._text.count("\n", 0, self._at) + 1
-        return TieoutError(f"{self._label}, line {line}: {cause}")
+        return TieoutError(f"{self._label}, line {line}: {cause}", detail=detail)

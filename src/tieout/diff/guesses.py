@@ -1,0 +1,96 @@
+"""Which of the assumptions about how two files are written the verdict depends on."""
+
+from collections.abc import Iterator, Sequence
+
+from tieout.diff.differences import Diff
+from tieout.diff.inputs import Input
+from tieout.diff.pairs import Pair
+from tieout.engine import Engine
+from tieout.engine.sql import any_of
+from tieout.model.assumptions import Assumption, among
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.types import Family, Side
+from tieout.sources.delimited.escapes import ONLY_NULLS
+
+_OF_CELLS = ("encoding", "escapes")  # these change what cells hold
+
+
+def weighed(diff: Diff) -> list[Note]:
+    """Both sides' notes, with each weak assumption that the verdict depends on made decisive.
+
+    Raises where rows differ under such a guess at their text, as the differences may be of its making.
+    """
+    notes: list[Note] = []
+    for input in diff.plan.inputs.values():
+        for note in input.notes():
+            if isinstance(note, Assumption) and note.weak and not note.unchecked and _matters(note, input, diff):
+                if note.subject in _OF_CELLS and not diff.suspects.none:
+                    raise TieoutError(note.doubt)
+                notes.append(note.decisive())
+            else:
+                notes.append(note)
+    return notes
+
+
+def _matters(guess: Assumption, own: Input, diff: Diff) -> bool:
+    other = diff.plan.inputs[own.side.other]
+    theirs = {each.subject: each for each in among(other.table.notes)}
+    if guess.subject == "encoding":  # one wrong guess for both sides keeps equal what is equal, and no more
+        return "encoding" not in theirs or theirs["encoding"].choice != guess.choice
+    if guess.subject == "escapes":
+        alike = other.table.plain_delimiter and _is_tabbed(own) == _is_tabbed(other)
+        return not alike and _keeps_escapes(guess, own, diff.plan.pairs, diff.engine)
+    if guess.subject in ("header", "separator"):
+        if own.side is Side.AFTER and diff.plan.added:  # what is passed over as a new column may be changed data
+            return True
+        # A loader that made the same guess has named its columns after the row that it lost.
+        return guess.subject == "header" and other.table.store is not None and not _are_numbered(own.names)
+    return False
+
+
+def _is_tabbed(input: Input) -> bool:
+    return input.table.plain_delimiter == "\t"
+
+
+def _are_numbered(names: Sequence[str]) -> bool:
+    """Whether the names that are numbers count up by one, as pandas' own names for columns do."""
+    numbers = [int(name) for name in names if name.isdecimal() and len(name) < 10]
+    return (
+        bool(numbers)
+        and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        and (len(numbers) > 1 or names == ["0"])
+    )
+
+
+def _keeps_escapes(guess: Assumption, input: Input, pairs: Sequence[Pair], engine: Engine) -> bool:
+    r"""Whether a compared cell would be another if it were unescaped. Outside text, \N is NULL either way."""
+
+    def tests() -> Iterator[str]:
+        for pair in (pair for pair in pairs if pair.columns[input.side].type.family is Family.TEXT):
+            cell = pair.raw(input.side)
+            if pair.rule.type.family in (Family.TEXT, Family.MIXED):
+                yield rf"{cell} = '\N'"
+            if guess.evidence != ONLY_NULLS:
+                yield rf"(contains({cell}, '\') and {cell} <> '\N')"
+
+    return bool(engine.rows(f"select 1 from {input.rows(pairs)} where {any_of(tests())} limit 1"))
+
+
+def refuse_misread_cells(input: Input, pairs: Sequence[Pair], engine: Engine) -> None:
+    """Raise if these columns' text rests on a weak guess. For a side that is hashed on its own, as for a snapshot."""
+    for guess in among(input.table.notes):
+        is_doubt = guess.weak and guess.subject in _OF_CELLS
+        if is_doubt and (guess.subject == "encoding" or _keeps_escapes(guess, input, pairs, engine)):
+            raise TieoutError(guess.doubt)
+
+
+def for_totals(input: Input) -> list[Note]:
+    """A table's notes. Raises if its first row may be missing from the totals; doubts about labels are said."""
+    notes: list[Note] = []
+    for note in input.notes():
+        if isinstance(note, Assumption) and note.weak and note.subject == "header" and not _are_numbered(input.names):
+            raise TieoutError(note.doubt)
+        is_doubt = isinstance(note, Assumption) and note.weak and note.subject in ("encoding", "separator")
+        notes.append(note.decisive() if isinstance(note, Assumption) and is_doubt else note)
+    return notes

@@ -1,0 +1,103 @@
+"""Choosing the encoding of a text file that does not name one, and saying how well its bytes support that choice."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from tieout.model.assumptions import Assumption
+from tieout.model.wording import counted
+
+_BLOCK = 1 << 20
+_CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_OTHER_LATIN = ["cp1250", "cp1254", "cp1257", "mac_roman", "cp850"]
+_MOST_WORDS = 2000
+# The end of a Western word can be valid UTF-8 by chance, as the last two characters of „Fuß“ are.
+_UTF8_BY_CHANCE = re.compile(rb"(?<=[A-Za-z])(?:[\xc7-\xdf]|[\xe0\xe7-\xef][\x85\xa0])[\x85\x91-\x94\x99\xa0\xae\xbb]")
+_WORD = re.compile(rb"[A-Za-z\x80-\x9f\xa1-\xff]+")
+_ACCENTED = "[À-ÖØ-öø-ÿŠšŽžŒœŸ]"
+# What another script looks like when it is read as Windows-1252: Èâàí, ƒeƒXƒg, Wa³êsa, cafŽ.
+_NOT_WESTERN = re.compile(
+    f"(?<![A-Za-z]|{_ACCENTED})(?!çà|þ[úáóæ]|Þ[úáóæ]){_ACCENTED}{{2,}}(?![A-Za-z]|{_ACCENTED})|{_ACCENTED}{{5}}"
+    f"|[ƒ¤¦¨¬¯¸‡‰ˆ˜\ufffd]|[A-Za-zÀ-ÿ][£¥±³¹¼¾¿¡¶§‚‹][A-Za-zÀ-ÿ]|[±£¥¼½¾¹³²µ·°§¶‚]{_ACCENTED}|[a-zß-öø-ÿ][ŽŸŠŒ]"
+    f"|{_ACCENTED}[£¥±¼½¾¿¡¶§¢÷‹]|(?<![A-Za-z])[‘’“”•–—]{_ACCENTED}[‘“•–—˜]"
+)
+
+
+def starts_in_ascii(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _is_ascii(file.read(_BLOCK))
+
+
+def _is_ascii(block: bytes) -> bool:
+    return block.isascii() and b"\0" not in block[:4]  # UTF-16 has ASCII's bytes, and zeros between them
+
+
+def chosen(label: str, name: str, evidence: str, *, weak: bool = False) -> Assumption:
+    return Assumption(subject="encoding", choice=name, evidence=evidence, option="--encoding", source=label, weak=weak)
+
+
+def of_file(path: Path, label: str) -> Assumption:
+    """The encoding is judged where the file first departs from ASCII, however late that is."""
+    sample = next((block for block in _blocks(path) if not _is_ascii(block)), None)
+    if sample is None:
+        return chosen(label, "utf-8", "it is all ASCII")
+    import chardet
+
+    name = chardet.detect(sample, max_bytes=len(sample), include_encodings=_CANDIDATES, compat_names=False)["encoding"]
+    if name and name.startswith("utf-16"):
+        return chosen(label, name, "it has the byte-order mark or the zero bytes of UTF-16")
+    if name and name.startswith("utf-8"):
+        return chosen(label, "utf-8", "its first text beyond ASCII is valid UTF-8")
+    return _not_all_utf8(path, label)
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    """Each ends at a line's end where one is near, so that no character is cut in two."""
+    with path.open("rb") as file:
+        for block in iter(partial(file.read, _BLOCK), b""):
+            yield block + file.readline(_BLOCK)
+
+
+def _not_all_utf8(path: Path, label: str) -> Assumption:
+    """Either UTF-8 with stray bytes, which its reader will name, or Windows-1252."""
+    characters = strays = 0
+    words: dict[bytes, None] = {}
+    for block in (block for block in _blocks(path) if not block.isascii()):
+        valid = block.decode(errors="surrogateescape").encode(errors="ignore")
+        strays += len(block) - len(valid)
+        if not valid.isascii():
+            text = _UTF8_BY_CHANCE.sub(b"", valid).decode(errors="ignore")
+            characters += len(text) - len(text.encode("ascii", "ignore"))
+        if len(words) < _MOST_WORDS:
+            words |= dict.fromkeys(_words_beyond_ascii(block))
+    if characters:
+        good, bad = counted(characters, "character is", "characters are"), counted(strays, "byte is", "bytes are")
+        mixed = f"beyond ASCII, {good} UTF-8, and {bad} not"
+        return chosen(label, "utf-8" if characters >= strays else "cp1252", mixed, weak=characters < 2 * strays)
+    if _is_western(list(words)[:_MOST_WORDS]):
+        return chosen(label, "cp1252", "it is not UTF-8, and reads as Western text")
+    return chosen(label, "cp1252", "it is not UTF-8, but does not read as Western text either", weak=True)
+
+
+def _words_beyond_ascii(block: bytes) -> list[bytes]:
+    """Of the block's first lines that have any."""
+    lines = [line for line in block.splitlines() if not line.isascii()][: _MOST_WORDS // 4]
+    return [word for word in _WORD.findall(b"\n".join(lines)) if not word.isascii()]
+
+
+def _is_western(words: list[bytes]) -> bool:
+    """Whether these words read better in Windows-1252 than in another code page."""
+    odd = sum(bool(_NOT_WESTERN.search(word.decode("cp1252", "replace"))) for word in words)
+    if odd and 5 * odd >= len(words):
+        return False
+    if len(words) < 2:  # chardet needs more than that to tell Latin code pages apart
+        return True
+    import chardet
+
+    sample = b" ".join(words)
+    found = chardet.detect_all(sample, ignore_threshold=True, include_encodings=["cp1252", *_OTHER_LATIN])
+    western = sample.decode("cp1252", "replace")
+    alike = [each for each in found if sample.decode(each["encoding"] or "cp1252", "replace") == western]
+    margin = 3 if len(words) > 2 else 6
+    return bool(alike) and found[0]["confidence"] <= margin * alike[0]["confidence"]
