@@ -11,7 +11,6 @@ from helpers import parquet, text_file
 
 import tieout
 from tieout import TieoutError, sources, verify
-from tieout.cli import main
 from tieout.model.assumptions import among
 from tieout.model.options import Spelling
 from tieout.sources.numbered import open_numbered
@@ -137,6 +136,7 @@ WESTERN = [
     ["café", "£5", "Müller", "“quotes”"],
     ["café"],
     ["£5"],
+    ["£££", "§§ 4"],
     ["€ 12", "20 °C", "5 m²", "½"],
     ["„Fuß“", "Größe", "Übermaß"],
     ["«\xa0café\xa0»", "à", "où", "Hélène"],
@@ -240,12 +240,12 @@ def test_options_that_do_not_fit_are_refused(options, message):
         verify(text_file("1,ash\n"), text_file("1,ash\n"), **options)
 
 
-def test_the_command_line_and_a_config_take_the_options_for_one_side():
+def test_the_command_line_and_a_config_take_the_options_for_one_side(tieout_cli):
     bare, headed = text_file("1,ash\n"), text_file("id,name\n1,ash\n")
-    assert main(["compare", "--no-header", bare, text_file("1,ash\n")]) == 0
-    assert main(["compare", "--no-header=before", bare, headed]) == 0
-    assert main(["compare", headed, bare, "--names", "after=id,name"]) == 0
-    assert main(["compare", "--no-header=left", bare, headed]) == 2
+    assert tieout_cli("compare", "--no-header", bare, text_file("1,ash\n"))[0] == 0
+    assert tieout_cli("compare", "--no-header=before", bare, headed)[0] == 0
+    assert tieout_cli("compare", headed, bare, "--names", "after=id,name")[0] == 0
+    assert tieout_cli("compare", "--no-header=left", bare, headed)[0] == 2
     Path("tieout.yml").write_text(f"tables:\n- before: {{path: {bare}, names: [id, name]}}\n  after: {headed}\n")
     assert tieout.run_config().verdict == "pass"
 
@@ -306,6 +306,7 @@ def test_mysql_outfile_is_its_table(mariadb, fields):
     with mariadb.connect() as connection, connection.cursor() as cursor:
         cursor.execute("select coalesce(nullif(@@secure_file_priv, ''), @@datadir)")
         export = Path(cursor.fetchone()[0]) / f"export{len(fields)}.txt"
+        cursor.execute("set sql_mode = ''")  # or else it may not escape at all
         rows = " union all ".join(["select %s, %s"] * len(AWKWARD))
         cells = [cell for row in enumerate(AWKWARD) for cell in row]
         cursor.execute(f"select * from ({rows}) t into outfile %s {fields}", [*cells, str(export)])

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from tieout import sources
 from tieout.api.job import spec_of
 from tieout.api.totals_tasks import Task, configured, placed
 from tieout.checks.totals import graded
@@ -79,7 +80,10 @@ def compute(tasks: Sequence[Task], options: Options, progress: Progress | None =
             with placed(task):
                 found = tally(task.specs, task.request, options, functions, engine)
                 sheets.append(sheet.finished(task.name, found, functions, engine))
-        return [Totals(each, engine.inputs, task.specs[0].spelling) for each, task in zip(sheets, tasks, strict=True)]
+        return [
+            Totals(each, [*engine.inputs, *sources.places(task.specs)], task.specs[0].spelling)
+            for each, task in zip(sheets, tasks, strict=True)
+        ]
 
 
 def queries(tasks: Sequence[Task], dialect: str, options: Options) -> list[str]:

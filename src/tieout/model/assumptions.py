@@ -8,7 +8,7 @@ from tieout.model.facts import Note
 
 Subject = Literal[
     "encoding", "header", "separator", "escapes", "decimal_mark", "date_order", "century", "calendar",
-    "key", "names", "files", "objects", "paging", "records",
+    "key", "names", "files", "objects", "paging", "records", "sheet",
 ]  # fmt: skip
 
 

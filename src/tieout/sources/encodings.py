@@ -16,11 +16,21 @@ _MOST_WORDS = 2000
 _UTF8_BY_CHANCE = re.compile(rb"(?<=[A-Za-z])(?:[\xc7-\xdf]|[\xe0\xe7-\xef][\x85\xa0])[\x85\x91-\x94\x99\xa0\xae\xbb]")
 _WORD = re.compile(rb"[A-Za-z\x80-\x9f\xa1-\xff]+")
 _ACCENTED = "[À-ÖØ-öø-ÿŠšŽžŒœŸ]"
+_SIGN = "[¢£¥§±µ¶·¹¼½¾÷‚‹†‡‰]"
 # What another script looks like when it is read as Windows-1252: Èâàí, ƒeƒXƒg, Wa³êsa, cafŽ.
 _NOT_WESTERN = re.compile(
-    f"(?<![A-Za-z]|{_ACCENTED})(?!çà|þ[úáóæ]|Þ[úáóæ]){_ACCENTED}{{2,}}(?![A-Za-z]|{_ACCENTED})|{_ACCENTED}{{5}}"
-    f"|[ƒ¤¦¨¬¯¸‡‰ˆ˜\ufffd]|[A-Za-zÀ-ÿ][£¥±³¹¼¾¿¡¶§‚‹][A-Za-zÀ-ÿ]|[±£¥¼½¾¹³²µ·°§¶‚]{_ACCENTED}|[a-zß-öø-ÿ][ŽŸŠŒ]"
-    f"|{_ACCENTED}[£¥±¼½¾¿¡¶§¢÷‹]|(?<![A-Za-z])[‘’“”•–—]{_ACCENTED}[‘“•–—˜]"
+    "|".join(
+        [
+            f"(?<![A-Za-z]|{_ACCENTED})(?!çà|[þÞ][úáóæ]){_ACCENTED}{{2,}}(?![A-Za-z]|{_ACCENTED})",  # no plain letter
+            f"{_ACCENTED}{{5}}",
+            "[ƒ¤¦¨¬¯¸ˆ˜\ufffd]",  # hardly ever typed
+            f"(?!±[¼½¾])({_SIGN})(?!\\1)(?:{_SIGN}|{_ACCENTED}|[¡¿\xad])|{_ACCENTED}(?:{_SIGN}|[¡¿°])",
+            "[’“”•–—][†‡‰]|[†‡‰][‘’“”•–—]",
+            "[A-Za-zÀ-ÿ][£¥±³¹¼¾¿¡¶§‚‹“„†‡‰][A-Za-zÀ-ÿ]",  # a sign within a word
+            "[a-zß-öø-ÿ][ŽŸŠŒ]|^[ŽŸŠŒ][A-Z]?[‘’“”•–—‹]",
+            f"^[‘’“”•–—](?:{_ACCENTED}|[A-Za-z])[‘“•–—‹ŽŒŠ]",
+        ]
+    )
 )
 
 
@@ -91,6 +101,7 @@ def _is_western(words: list[bytes]) -> bool:
     odd = sum(bool(_NOT_WESTERN.search(word.decode("cp1252", "replace"))) for word in words)
     if odd and 5 * odd >= len(words):
         return False
+    words = [word for word in words if re.search(rb"[A-Za-z]", word)]
     if len(words) < 2:  # chardet needs more than that to tell Latin code pages apart
         return True
     import chardet

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tieout import sources
 from tieout.controls.reading import Reader
 from tieout.controls.snapshots import hashes
 from tieout.diff import guesses
@@ -24,7 +25,7 @@ from tieout.sources.table import Table
 
 
 def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
-    check_spares(path, engine.inputs, "a snapshot")
+    check_spares(path, [*engine.inputs, *sources.places([input.spec])], "a snapshot")
     key = list(dict.fromkeys(input.find(name, "the key") for name in options.key or input.table.primary_key))
     ignored = {input.find(name, "ignore") for name in options.ignore}
     chosen = ({input.find(name, "cols") for name in options.cols} or set(input.names)) - ignored | set(key)
