@@ -242,10 +242,10 @@ def test_options_that_do_not_fit_are_refused(options, message):
 
 def test_the_command_line_and_a_config_take_the_options_for_one_side(tieout_cli):
     bare, headed = text_file("1,ash\n"), text_file("id,name\n1,ash\n")
-    assert tieout_cli("compare", "--no-header", bare, text_file("1,ash\n"))[0] == 0
-    assert tieout_cli("compare", "--no-header=before", bare, headed)[0] == 0
-    assert tieout_cli("compare", headed, bare, "--names", "after=id,name")[0] == 0
-    assert tieout_cli("compare", "--no-header=left", bare, headed)[0] == 2
+    assert tieout_cli("compare", "--no-header", bare, text_file("1,ash\n")).code == 0
+    assert tieout_cli("compare", "--no-header=before", bare, headed).code == 0
+    assert tieout_cli("compare", headed, bare, "--names", "after=id,name").code == 0
+    assert tieout_cli("compare", "--no-header=left", bare, headed).code == 2
     Path("tieout.yml").write_text(f"tables:\n- before: {{path: {bare}, names: [id, name]}}\n  after: {headed}\n")
     assert tieout.run_config().verdict == "pass"
 

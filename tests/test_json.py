@@ -83,7 +83,7 @@ BROKEN = {
     "cut record": ('{"v": 1}\n{"v": "a', "line 2: .*cut off"),
     "not an object": ('{"v": 1}\nnull', "line 2: expected a JSON object"),
     "two lists": ('[{"v": 1}]\n[{"v": 2}]', "line 2: more follows"),
-    "repeated field": ('{"v": 1}\n{"v": {"a": 1, "a": 2}}', "line 2: .*'a' twice"),
+    "repeated field": ('{"v": 1}\n{"v": {"a": 1, "a": 2}}', "line 2: .*a field twice"),
     "half a character": ('{"v": "\\ud800"}', "surrogate"),
     "half a character in a name": ('{"\\ud800": 1}', "surrogate"),
     "too deep": ('{"v": ' + "[" * 50_000 + "]" * 50_000 + "}", "nested too deeply"),

@@ -390,7 +390,7 @@ def test_nested_bytes_are_not_their_escapes():
     assert (tieout.verify(file, raw).verdict, tieout.verify(file, escaped).verdict) == ("pass", "block")
 
 
-def test_a_snapshot_that_has_nested_bytes_as_escapes_still_passes():
+def test_a_snapshot_that_has_nested_bytes_as_escapes_is_to_be_taken_again():
     raw, escaped = (parquet({"id": [1], "v": [[cell]]}) for cell in (b"\xff", "\\xFF"))
     with zipfile.ZipFile(taken(escaped).path) as new, zipfile.ZipFile("old.tieout", "w") as old:
         header = json.loads(new.read("snapshot.json"))
@@ -398,4 +398,6 @@ def test_a_snapshot_that_has_nested_bytes_as_escapes_still_passes():
         del header["columns"][1]["plain_json"]
         old.writestr("snapshot.json", json.dumps(header))
         old.writestr("rows.parquet", new.read("rows.parquet"))
-    assert tieout.verify("old.tieout", raw).verdict == "pass"
+    result = tieout.verify("old.tieout", raw)
+    assert (result.verdict, result.stats["matched_rows"]) == ("review", 1)
+    assert [each.check for each in result.findings if "take it again" in each.message] == ["coverage"]
