@@ -154,3 +154,10 @@ def test_after_a_full_last_page_each_of_the_next_is_tried(api):
     numbered(api, records(1, 2), records(3, 4))
     result = verify(api.source("page_number"), table(1, 2, 3, 4))
     assert (result.verdict, assumed(result, "paging")) == ("pass", [("the first empty page is the end", False)])
+
+
+@pytest.mark.parametrize("narrowed", [{"ignore": "id"}, {"cols": "n"}])
+def test_the_key_pairs_the_records_even_where_it_is_left_out(api, narrowed):
+    api.sends([{"id": 1, "n": 10}, {"id": 2, "n": 20}])
+    result = verify(api.source("single_page"), text_file("id,n\n1,20\n2,10\n"), **narrowed)
+    assert (result.verdict, result.stats["changed_rows"]) == ("block", 2)

@@ -71,8 +71,7 @@ class Routing:
         )
 
     def of_records(self, key: tuple[str, ...]) -> Options:
-        """`key` serves unless the user gave one, or ignores a part of it."""
-        key = () if set(key) & set(self._ignored) else key
+        """`key` serves unless the user gave one. It still pairs the rows where `ignore` or `cols` leaves it out."""
         return self._of(_RECORDS, tuple(map(self._find, self._options.key)) or key)
 
     def of_list(self, name: str, key: tuple[str, ...]) -> Options:
