@@ -174,6 +174,36 @@ def test_masking_keeps_a_cause_and_its_advice():
     assert "'a=b' changed in 1 row" in result.render(mask=True)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "suffix"),
+    [
+        (
+            "1,Jane,1987-03-05\n2,Bob,1987-03-06\n3,x,1987-01-01\n",
+            "1,Jane,\n2,Rob,1987-03-06\n2,x,1987-01-01\n",
+            ".csv",
+        ),
+        (
+            '[{"id": 1, "Jane@corp.example": 1}]',
+            '[{"id": 1, "Jane@corp.example": 2, "Jane2@corp.example": 1}]',
+            ".json",
+        ),
+    ],
+)
+def test_names_that_may_be_data_are_masked(tieout_cli, before, after, suffix):
+    sides = text_file(before, suffix), text_file(after, suffix)
+    for flags in (*(["--format", format, "--show-info"] for format in FORMATS), ["-k", "absent"]):
+        plain, masked = (tieout_cli("compare", *sides, *flags, *mask) for mask in ([], ["--mask"]))
+        assert plain.code == masked.code
+        assert "Jane" in plain.out + plain.err
+        assert not [value for value in ("Jane", "1987-") if value in masked.out + masked.err]
+
+
+def test_a_repeated_field_is_masked(tieout_cli):
+    records = text_file('[{"id": 1, "votes": {"jane@corp.example": 1, "jane@corp.example": 2}}]', ".json")
+    outcome = tieout_cli("compare", records, records, "--mask")
+    assert (outcome.code, "twice" in outcome.err, "jane" in outcome.err) == (2, True, False)
+
+
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
 @pytest.mark.parametrize(
     "command",

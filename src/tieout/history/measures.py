@@ -46,7 +46,7 @@ def measures(table: TableResult) -> list[Measure]:
     for column in facts.columns:
         if column.has_total and (bridge := column.bridge) is None:
             found.append(Measure("total_change_pct", 0, column.name))
-        elif column.has_total and bridge and bridge.before:
-            part = shift(bridge) / abs(Fraction(bridge.before))
+        elif column.has_total and bridge and (base := column.gross or bridge.before):
+            part = shift(bridge) / abs(Fraction(base))
             found.append(Measure("total_change_pct", 100 * float(part), column.name))
     return found

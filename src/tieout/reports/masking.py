@@ -15,6 +15,7 @@ from tieout.model.causes import Cause, Segment
 from tieout.model.facts import ColumnFacts, ControlTotals, Facts
 from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
 from tieout.model.secrets import redact
+from tieout.reports import unnamed
 
 HIDDEN = "(masked)"
 
@@ -40,6 +41,8 @@ _QUERY_IN_LABEL = re.compile(rf"(?:^|(?<=:))[\s(]*{_QUERY_START}.*", re.IGNORECA
 _QUERY_IN_SENTENCE = re.compile(rf"(?<=:)[\s(]*{_QUERY_START}.*", re.IGNORECASE | re.DOTALL)
 # Where a sentence holds values: an ENUM's members, and a word taken for NULL.
 _VALUES_IN_NAMES = re.compile(r"(?<=ENUM\()(?:'(?:[^']|'')*'(?:, )?)+|(?<=--null )\S+(?= would)")
+# An error's hint lists a file's first row, which is data if the file has no header.
+_COLUMNS_IN_HINT = re.compile(r"(?s)(unknown column .*?); (?:there are: |did you mean ').*")
 _ADVICE = r"(?<!\S)--[\w-]+ '?[^\s/=]+=|\bTIEOUT_\w+="  # as in "give --type day=date"
 _SLASHES = re.escape("/" + os.sep)
 
@@ -59,6 +62,7 @@ def sentence(text: str, labels: Sequence[str] = (), columns: Iterable[str] = ())
         if query := _QUERY_IN_LABEL.search(redact(label)):
             # Unless the sentence plainly goes on, this may be only the start of a longer query.
             text = re.sub(rf"{re.escape(query[0])}(?:(?=: |; |, named in)|.*)", HIDDEN, text, flags=re.DOTALL)
+    text = _COLUMNS_IN_HINT.sub(r"\1; without --mask, the columns are named", text)
     text = _VALUES_IN_NAMES.sub(HIDDEN, _QUERY_IN_SENTENCE.sub(HIDDEN, text))
     return _without_assigned_values(text, labels, columns) if "=" in text else text
 
@@ -80,7 +84,7 @@ def masked_table(table: TableResult) -> TableResult:
     labels = [label for label in (table.before, table.after) if label]
     findings = [_finding(finding, labels) for finding in table.findings]
     errors = [finding.message for finding in findings if finding.check == "error"]
-    return TableResult(
+    kept = TableResult(
         name=sentence(table.name, labels),
         before=table.before and sentence(table.before, labels),
         after=sentence(table.after, labels),
@@ -92,6 +96,7 @@ def masked_table(table: TableResult) -> TableResult:
         assumptions=[_assumption(assumption, labels) for assumption in table.assumptions],
         facts=table.facts and _facts(table.facts),
     )
+    return unnamed.Renaming(names).table(kept) if (names := unnamed.names_to_hide(table)) else kept
 
 
 def _only(figures: Mapping[str, Any], allowed: set[str]) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+"""For a masked result whose column names may themselves be data: numbers in place of the names."""
+
+import re
+from dataclasses import replace
+
+from tieout.model.causes import Cause
+from tieout.model.facts import ColumnFacts, Facts
+from tieout.model.results import Finding, TableResult
+
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_NOTE = "Columns are shown by number, as their names may be data; if a file has a header, give --header-row"
+
+
+def names_to_hide(table: TableResult) -> list[str]:
+    """All the column names, if a header looks like a row of data or a name is an e-mail address. Otherwise none."""
+    if not (facts := table.facts):
+        return []
+    columns = [each for pair in facts.columns for each in (pair.before, pair.after)]
+    columns += [*facts.removed_columns, *facts.added_columns]
+    names = list(dict.fromkeys([*(column.name for column in columns), *facts.left_out]))
+    doubtful = any(each.subject == "header" and each.weak for each in table.assumptions)
+    return names if doubtful or any(map(_EMAIL.search, names)) else []
+
+
+class Renaming:
+    """Gives each name a number. A sentence that holds a name is written anew, since a name may be `1` or `row`."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._numbers = {name: f"column {number}" for number, name in enumerate(names, 1)}
+        self._any_name = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
+
+    def table(self, table: TableResult) -> TableResult:
+        findings = [self._finding(each) for each in table.findings if each.message != _NOTE]
+        stats = table.stats | {"key": list(map(self._name, table.stats.get("key", ())))}
+        if "strategy_reason" in stats:
+            stats["strategy_reason"] = self._text(stats["strategy_reason"])
+        return replace(
+            table,
+            findings=[*findings, Finding("coverage", "info", _NOTE)],
+            checks=[replace(check, reason=self._text(check.reason)) for check in table.checks],
+            stats=stats,
+            causes=list(map(self._cause, table.causes)),
+            assumptions=[each for each in table.assumptions if each.subject == "header"],
+            facts=table.facts and self._facts(table.facts),
+        )
+
+    def _name(self, name: str) -> str:
+        return self._numbers.get(name, "a column")
+
+    def _text(self, text: str | None) -> str | None:
+        return "(masked)" if text and self._any_name.search(text) else text
+
+    def _finding(self, finding: Finding) -> Finding:
+        column = finding.column and self._name(finding.column)
+        metrics = {name: value for name, value in finding.metrics.items() if isinstance(value, int | float)}
+        message = finding.message
+        if self._any_name.search(message):
+            figures = ", ".join(f"{name} {value:,}" for name, value in metrics.items())
+            message = finding.check + f" in {column}" * bool(column) + f": {figures or '(masked)'}"
+        return Finding(finding.check, finding.severity, message, column, metrics)
+
+    def _cause(self, cause: Cause) -> Cause:
+        column, segment = cause.column and self._name(cause.column), cause.segment
+        summary = f"{column}: {cause.kind}" if column else f"{cause.kind}: {cause.rows:,}"
+        segment = segment and replace(segment, columns=tuple(map(self._name, segment.columns)))
+        return Cause(cause.kind, column, cause.rows, summary, segment=segment)
+
+    def _facts(self, facts: Facts) -> Facts:
+        return replace(
+            facts,
+            columns=list(map(self._column, facts.columns)),
+            left_out=list(map(self._name, facts.left_out)),
+            key=tuple(map(self._name, facts.key)),
+        )
+
+    def _column(self, pair: ColumnFacts) -> ColumnFacts:
+        name = self._name(pair.name)
+        return replace(pair, name=name, before=replace(pair.before, name=name), after=replace(pair.after, name=name))
