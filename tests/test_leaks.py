@@ -89,6 +89,26 @@ def test_a_url_that_was_split_or_wrapped_is_hidden(tieout_cli, arguments):
     assert_no_password(tieout_cli("compare", *arguments))
 
 
+def test_a_contract_is_drafted_without_the_password(tieout_cli, postgres):
+    table = postgres.table("id int primary key", "1")
+    postgres.run("create role spaced login password 'zq xj'", f"grant select on {table.rpartition('::')[2]} to spaced")
+    url = f"postgresql://spaced:zq xj@{table.rpartition('@')[2]}"
+    outcome = tieout_cli("init", "--contract", url, "--path", "contract.yml")
+    assert outcome.code == 0, outcome.err
+    assert "xj" not in outcome.out + Path("contract.yml").read_text()
+
+
+@pytest.mark.parametrize("password", ["zq&xj", "zq&xj&mode=ro", "zq&xj=1"])
+def test_a_driver_does_not_quote_the_rest_of_a_password(tieout_cli, postgres, password):
+    url = f"postgresql://{postgres.url().rpartition('@')[2]}?password={password}::t"
+    assert_no_password(tieout_cli("compare", url, text_file("id\n1\n")))
+
+
+def test_stars_in_a_drivers_message_do_not_give_a_password_away(tieout_cli, postgres):
+    url = f"postgresql://reader:reader@{postgres.url().rpartition('@')[2]}::t"
+    assert 'user "reader"' in tieout_cli("compare", url, text_file("id\n1\n")).err
+
+
 def test_a_message_that_forgets_to_redact_is_redacted(capsys):
     url = NOWHERE.format("zq xj-1234")
     redaction.learn([url])

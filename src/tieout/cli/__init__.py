@@ -59,10 +59,9 @@ def _run(arguments: list[str]) -> int:
         return finished.exit_code
     except click.ClickException as error:
         redaction.learn(arguments, as_addresses=True)
-        if "--mask" in arguments:
-            error.message = _masked(error.message, arguments)
+        shown = click.UsageError(_masked(error.format_message(), arguments)) if "--mask" in arguments else error
         with suppress(OSError):
-            error.show()
+            shown.show()
     except BrokenPipeError:
         pass  # whoever was reading has heard enough
     except SystemExit:

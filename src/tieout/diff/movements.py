@@ -94,7 +94,7 @@ def _before(diff: Diff, counted: list[Pair], summed: list[Pair], moved: dict[Pai
 
 def _may_be_graded_by_gross(diff: Diff, before: ControlTotals, movement: _Movement) -> bool:
     """Whether a server's column has negative values, and its total moved enough for it to matter if they cancel."""
-    limits, shift = diff.options.thresholds, sum(map(abs, movement.total.values()))
+    limits, shift = diff.options.thresholds, sum(abs(step) for step in movement.total.values())
     least_pct = Decimal(str(min(limits.sum_shift_review_pct, limits.sum_shift_block_pct)))
     return (before.minimum or "").startswith("-") and 100 * shift >= least_pct * abs(before.total or 0)
 

@@ -28,7 +28,7 @@ _PARAMETER = re.compile(rf"(?i)((?:{_NAME})=)[^&;\s]*")
 
 # For text that is one whole source, where a password may hold any character.
 _QUERY = re.compile(r"(?is)::?[\s(]*(?:(?:select|with|from|values)[\s(*]|--|/\*).*")
-_PLACE = r"(?:[\w.%,-]|\[[^\]@]*\]|:\d+)*(?:/[^?@]*)?(?:\?[\w.-]+=.*|::.*)?"  # host, database and parameters
+_PLACE = r"(?:[\w.%,-]|\[[^\]@]*\]|:\d+)*+(?:/[^?@]*)?(?:\?[\w.-]+=.*|::.*)?"  # host, database and parameters
 _WITHOUT_LOGIN = re.compile(rf"(?s)[^/@]*//(?:[^/:@?]*@)?{_PLACE}")
 _LOGINS = [
     re.compile(rf"(?s)[^/@]*//(?P<before>[^/:?]*:)(?P<secret>{password})(?P<after>@){place}")
@@ -156,7 +156,7 @@ def hide(text: str) -> str:
 
 def hide_within(value: _T) -> _T:
     """A copy of a result in which every text went through `hide`, before a report can cut or escape it."""
-    return _hidden_copy(value) if _learnt else value  # type: ignore[no-any-return]
+    return _hidden_copy(value) if _learnt else value
 
 
 def _hidden_copy(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from tieout.model.causes import Cause
 from tieout.model.facts import ColumnFacts, Facts
@@ -31,9 +32,9 @@ class Renaming:
 
     def table(self, table: TableResult) -> TableResult:
         findings = [self._finding(each) for each in table.findings if each.message != _NOTE]
-        stats = table.stats | {"key": list(map(self._name, table.stats.get("key", ())))}
+        stats: dict[str, Any] = table.stats | {"key": list(map(self._name, table.stats.get("key", ())))}
         if "strategy_reason" in stats:
-            stats["strategy_reason"] = self._text(stats["strategy_reason"])
+            stats["strategy_reason"] = self._text(table.stats["strategy_reason"])
         return replace(
             table,
             findings=[*findings, Finding("coverage", "info", _NOTE)],
