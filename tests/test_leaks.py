@@ -150,12 +150,14 @@ def test_a_variable_does_not_show_where_a_common_password_stands(monkeypatch):
     [
         "postgresql://host:5432/db?user=me@corp",
         "postgresql://me@corp@host:5432/db::select 'a:b@c' where 1=1&token=abcd1234",
+        "clickhouse+http://default:@host:8123/default::t",
+        "postgresql://reader1@host:5432/db?user=me@corp",
         "api_key=api_key_v2",
         "otherdb://etl:${PASSWORD}@host/db",
     ],
 )
 def test_what_is_no_secret_is_not_learnt(source):
-    assert secrets.learn(source) == []
+    assert secrets.learn(source) == secrets.learn(source, is_address=True) == []
 
 
 def partition(folder, value=1):

@@ -97,7 +97,7 @@ def _convertible(cell: Operand, family: Family) -> Operand:
     """The cell itself, or its text where there is no direct way to the family."""
     if cell.type.family in _NATIVE.get(family, {family}) | {Family.TEXT}:
         return cell
-    reading = Reading(decimal_mark=".", date_order=cell.reading.date_order)
+    reading = Reading(decimal_mark=".", date_order=cell.reading.date_order, first_year=cell.reading.first_year)
     return Operand(_as_text(cell), TEXT, cell.typing, reading=reading)
 
 

@@ -29,13 +29,13 @@ _PARAMETER = re.compile(rf"(?i)((?:{_NAME})=)[^&;\s]*")
 # For text that is one whole source, where a password may hold any character.
 _QUERY = re.compile(r"(?is)::?[\s(]*(?:(?:select|with|from|values)[\s(*]|--|/\*).*")
 _PLACE = r"(?:[\w.%,-]|\[[^\]@]*\]|:\d+)*+(?:/[^?@]*)?(?:\?[\w.-]+=.*|::.*)?"  # host, database and parameters
-_WITHOUT_LOGIN = re.compile(rf"(?s)[^/@]*//(?:[^/:@?]*@)?{_PLACE}")
+_WITHOUT_LOGIN = re.compile(rf"(?s)[^/@]*//(?:[^/:?]*:?@)?{_PLACE}")
 _LOGINS = [
     re.compile(rf"(?s)[^/@]*//(?P<before>[^/:?]*:)(?P<secret>{password})(?P<after>@){place}")
     for password, place in ((r"[^/?]+", _PLACE), (r".+", ".*"))
 ]
 _LOGIN_WITHOUT_SCHEME = re.compile(
-    r"(?s)(?:[\w+]+:?/+)?(?P<before>[\w.@+-]+:)(?P<secret>.+)(?P<after>@)"
+    r"(?s)(?![\w+:]+://)(?:[\w+]+:?/+)?(?P<before>[\w.@+-]+:)(?P<secret>.+)(?P<after>@)"
     r"(?:[\w.,-]+|\[[^\]]*\]|\w+\([^)]*\))(?::\d+)?(?:/[^:?]*)?(?:\?.*|::.*)?"
 )
 # A value runs to the next name=, so it takes in an & or a space that was not escaped.
