@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from tieout.engine.sql import case, matches, printed
-from tieout.equality import exports, nested, numbers, times, tolerances, typed_json
+from tieout.equality import bits, exports, nested, numbers, times, tolerances, typed_json
 from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
 from tieout.equality.shapes import EXPONENTS, PATTERNS, WITH_ZONE, Reading, Shape
 from tieout.model import truth
@@ -40,6 +40,7 @@ _NATIVE = {
 
 
 def rule_for(before: Operand, after: Operand, terms: Terms) -> Rule:
+    before, after = bits.read(before, after), bits.read(after, before)
     if exports.applies(before, after) or exports.applies(after, before):
         return _against_export(before, after, terms)
     if Typing.UNTYPED in (before.typing, after.typing):
