@@ -132,10 +132,10 @@ def check(request, load):
 
 @pytest.fixture
 def damaged(load, in_duckdb):
-    def check(sql, name="offset", table=None, **options):
+    def check(sql, name="offset", table=None, spec=load.spec, **options):
         with duckdb.connect(shutil.copy(load.database, "copy.duckdb")) as database:
             database.execute(f"use raw; {sql}")
-        return verify(f"api:{load.spec}:{name}", f"duckdb:copy.duckdb:{table or 'raw.' + name}", **options)
+        return verify(f"api:{spec}:{name}", f"duckdb:copy.duckdb:{table or 'raw.' + name}", **options)
 
     return check
 
@@ -313,9 +313,14 @@ def test_options_name_fields_in_lists_as_the_api_or_the_table_does(damaged):
         damaged("", ignore="nothing")
 
 
-def test_lists_are_checked_without_a_key(damaged):
-    assert damaged("", ignore="orderId").verdict == "pass"
-    assert "changed_values" in raised(damaged("update offset__tags set value = 'c'", ignore="orderId"))
+def test_lists_are_checked_without_a_key(damaged, load):
+    spec = json.loads(Path(load.spec).read_text())
+    spec["resources"] = [each | {"primary_key": []} for each in spec["resources"]]
+    Path("keyless.json").write_text(json.dumps(spec))
+    keyless = {"spec": "keyless.json", "ignore": "orderId"}
+    whole = damaged("", **keyless)
+    assert (whole.verdict, whole.stats["key_origin"] in ("given", "declared")) == ("pass", False)
+    assert "changed_values" in raised(damaged("update offset__tags set value = 'c'", **keyless))
 
 
 def test_lists_that_cannot_be_found_are_no_pass(damaged):
