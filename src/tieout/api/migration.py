@@ -230,7 +230,7 @@ def _failed(job: Job, error: TieoutError) -> TableResult:
 
 def _lone_objects(migration: Migration) -> dict[str, str]:
     """Why each object that is neither a table nor a plain view, such as a materialized view, has no partner."""
-    lone = {}
+    lone: dict[str, str] = {}
     unpaired = (migration.missing, migration.new)
     for (spec, own), (_, other), tables in zip(migration.sides, migration.sides[::-1], unpaired, strict=True):
         partners = _partners(list(own.other_objects), list(other.other_objects))
