@@ -106,7 +106,8 @@ def _settle(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> 
 
 def _may_read_differently(plan: Plan) -> bool:
     """Identical rows can be read in two ways: as the user says, or on the evidence of rows that a filter hides."""
-    told = {(input.spec.spelling.decimal_mark, input.spec.spelling.date_order) for input in plan.inputs.values()}
+    spellings = [input.spec.spelling for input in plan.inputs.values()]
+    told = {(each.decimal_mark, each.date_order, each.first_year) for each in spellings}
     return len(told) > 1 or any(input.filters for input in plan.inputs.values())
 
 
