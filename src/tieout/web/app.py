@@ -1,16 +1,14 @@
-"""The routes. The server alone chooses the target and the contract."""
+"""The application, and the routes for programs. The server alone chooses the target and the contract."""
 
-import os
-import re
-import threading
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, UploadFile
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
@@ -18,35 +16,36 @@ from pydantic import BaseModel
 
 import tieout
 from tieout.api import loads
-from tieout.model import limits
+from tieout.loading import contract as contracts
 from tieout.model.errors import TieoutError
-from tieout.model.files import scratch_folder
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.results import Verdict
-from tieout.model.wording import clipped
-from tieout.web import uploads
+from tieout.web import columns, page_routes, parameters, uploads
 from tieout.web.guard import Guard
+from tieout.web.jobs import STOPPING, Jobs
+from tieout.web.messages import Wording
+from tieout.web.parameters import LoadParameters
+from tieout.web.site import Site
+from tieout.web.store import RESULTS_KEPT, Outcome, Store
 
-_REJECTS_KEPT = 20
-_LONGEST_NAME = 200
 _DEMO_LABEL = "the demo database"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Site:
-    target: str
-    contract: Path
-    folder: Path  # for uploads and rejects
-    demo: bool = False
-    token: str | None = None
-    max_upload_mb: int = limits.UPLOAD_MB
+_MOST_RUNS = 1000
+_TIDY_SECONDS = 60
 
 
 class Table(BaseModel):
     target: str
+    name: str  # for people: the table's own, without the place of its database
     rows: int
     demo: bool
     max_upload_mb: int
+    columns: list[columns.ExpectedColumn]
+    summable: list[str]  # the columns that can have a control total
+
+
+class Run(BaseModel):
+    run: LoadRun
+    upload: page_routes.UploadView | None  # while the server keeps it
 
 
 @dataclass(kw_only=True)
@@ -58,106 +57,115 @@ class Load(LoadResult):
     balanced: bool = True
     meaning: str = ""
     rejects_url: str | None = None
+    attention_url: str | None = None
 
 
 def create_app(site: Site) -> FastAPI:
     """Raises TieoutError unless the contract is valid and fits the target."""
     loads.check(site.target, site.contract)
+    store = Store(site.folder)
+    jobs = Jobs(site, store)
+
+    async def keep_tidy() -> None:
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            await asyncio.to_thread(store.tidy)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        tidying = asyncio.create_task(keep_tidy())
+        yield
+        tidying.cancel()
+
     app = FastAPI(
         title="tieout",
         version=tieout.__version__,
         docs_url=None,  # these two pages come from a CDN
         redoc_url=None,
         max_body_size=site.max_upload_mb << 20,
+        lifespan=lifespan,
     )
     app.add_middleware(Guard, token=site.token)
-    app.include_router(_api(site), dependencies=[Depends(HTTPBearer())] if site.token else [])
+    for routes in (_loads(site, store, jobs), _runs(site, store), page_routes.router(site, store, jobs)):
+        app.include_router(routes, dependencies=[Depends(HTTPBearer())] if site.token else [])
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
 
     @app.exception_handler(TieoutError)
     def could_not_run(request: Request, error: TieoutError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 422)
+        return JSONResponse({"detail": Wording(site, for_page=False).message(str(error))}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        fault = error.errors()[0]
+        return JSONResponse({"detail": f"'{fault['loc'][:2][-1]}' is not valid: {fault['msg']}"}, 422)
+
+    @app.exception_handler(OSError)
+    def no_room(request: Request, error: OSError) -> JSONResponse:
+        return JSONResponse({"detail": f"the server cannot store the upload: {error.strerror}"}, 507)
 
     @app.exception_handler(400)
     async def unreadable(request: Request, error: HTTPException) -> JSONResponse:
         """The framework keeps a large upload in a file, and takes a full disk for the client's mistake."""
         if isinstance(error.__cause__, OSError):
-            error = _no_room(error.__cause__)
+            return no_room(request, error.__cause__)
         return JSONResponse({"detail": error.detail}, error.status_code)
 
     return app
 
 
-def _no_room(error: OSError) -> HTTPException:
-    return HTTPException(507, f"the server cannot store the upload: {error.strerror}")
-
-
 @contextmanager
-def _answering(scratch: Path, label: str) -> Iterator[None]:
-    """An upload is called by its own name, and not by the place where it is kept."""
+def _answering(wording: Wording) -> Iterator[None]:
+    """Turn what ends a load into an answer, in which the upload is called by its own name."""
     try:
         yield
     except TieoutError as error:
-        kept = re.compile(re.escape(f"{scratch}{os.sep}") + r"(upload(?:\.\w+)+)?")
-        raise TieoutError(kept.sub(lambda found: label if found[1] else "", str(error))) from None
-    except OSError as error:
-        raise _no_room(error) from error
+        raise HTTPException(422, wording.message(str(error))) from None
     except KeyboardInterrupt:
-        raise HTTPException(503, "the server is stopping; upload the file again to finish its load") from None
+        raise HTTPException(503, STOPPING) from None
 
 
-def _api(site: Site) -> APIRouter:
+def _loads(site: Site, store: Store, jobs: Jobs) -> APIRouter:
     api = APIRouter(prefix="/api")
-    turn = threading.Lock()  # loads into one table take turns anyway, and so only one holds memory
-    rejects: OrderedDict[str, Path] = OrderedDict()
 
     @api.get("/table")
     def table() -> Table:
-        """The target, and the database's own count of its rows."""
+        """The target, the database's own count of its rows, and the columns that a file needs."""
         label, rows = loads.check(site.target, site.contract)
+        contract = contracts.read(site.contract)
         return Table(
-            target=_DEMO_LABEL if site.demo else label, rows=rows, demo=site.demo, max_upload_mb=site.max_upload_mb
+            target=_DEMO_LABEL if site.demo else label,
+            name=_DEMO_LABEL if site.demo else Wording(site).table_name,
+            rows=rows,
+            demo=site.demo,
+            max_upload_mb=site.max_upload_mb,
+            columns=columns.expected(contract),
+            summable=[name for name, rules in contract.columns.items() if rules.type in contracts.NUMBERS],
         )
 
-    @api.post("/loads", response_model=Load, responses={413: {"description": f"Over {site.max_upload_mb} MB"}})
-    def load(
-        file: UploadFile, dry_run: bool = False, max_rows: Annotated[int, Query(ge=0, le=10_000)] = 100
-    ) -> JSONResponse:
-        """Load a file. The status is 200 for every verdict, and 422 where the load could not run."""
-        name = file.filename or "upload"
-        label = clipped(name, _LONGEST_NAME)
-        with turn, scratch_folder(within=site.folder) as scratch, _answering(scratch, label):
-            path, rejected = uploads.save(file.file, name, scratch, site.max_upload_mb), scratch / "rejects.csv"
-            result = loads.load(
-                path,
-                site.target,
-                contract=site.contract,
-                dry_run=dry_run,
-                rejects=rejected,
-                max_rows=max_rows,
-                include_loaded=True,
-                name=label,
-            )
-            if result.run and result.rejected:
-                rejects[result.run] = rejected.replace(site.folder / f"{result.run}.csv")
-            while len(rejects) > _REJECTS_KEPT:
-                rejects.popitem(last=False)[1].unlink()
-        url = f"/api/runs/{result.run}/rejects" if result.run in rejects else None
-        return JSONResponse(
-            result.to_dict() | {"rejects_url": url, "target": _DEMO_LABEL if site.demo else result.target}
-        )
-
-    @api.get("/runs")
-    def runs(limit: Annotated[int, Query(ge=1, le=1000)] = 20) -> list[LoadRun]:
-        """The latest loads into the target, from its ledger."""
-        return loads.runs(site.target, limit=limit)
-
-    @api.get("/runs/{run}/rejects", response_class=FileResponse)
-    def rejected_rows(run: str) -> FileResponse:
-        """A run's rejected rows, to fix and load again."""
-        if not (path := rejects.get(run)):
-            raise HTTPException(404, f"the server keeps the rejects of its own last {_REJECTS_KEPT} loads only")
-        return FileResponse(path, media_type="text/csv", filename="rejects.csv")
+    @api.post(
+        "/loads",
+        response_model=Load,
+        responses={413: {"description": f"Over {site.max_upload_mb} MB"}},
+        openapi_extra={"parameters": parameters.described()},
+    )
+    def load(file: UploadFile, given: Annotated[LoadParameters, Depends(parameters.of_load)]) -> JSONResponse:
+        """Load a file at once. The status is 200 for every verdict, and 422 where the load could not run."""
+        name = uploads.label_of(file.filename)
+        wording = Wording(site, name, for_page=False)
+        with store.adding(name) as upload, _answering(wording):
+            upload.path = uploads.save(file.file, file.filename, upload.folder, site.max_upload_mb)
+            upload.answers = given
+            result = jobs.run(upload, contracts.read(site.contract), dry_run=given.dry_run, max_rows=given.max_rows)
+        if given.dry_run:
+            store.remove(upload)
+        else:
+            store.settle(upload, "loaded", Outcome(result=result))
+        own = {
+            "target": _DEMO_LABEL if site.demo else result.target,
+            "rejects_url": f"/api/runs/{result.run}/rejects" if result.run and result.rejected else None,
+            "attention_url": None if given.dry_run else page_routes.attention_url(upload),
+        }
+        return JSONResponse(wording.report(result.to_dict()) | own)
 
     if site.demo:
 
@@ -165,5 +173,34 @@ def _api(site: Site) -> APIRouter:
         def sample() -> FileResponse:
             """An awful file of ten rows."""
             return FileResponse(loads.SAMPLE_FILE, media_type="text/csv", filename=loads.SAMPLE_FILE.name)
+
+    return api
+
+
+def _runs(site: Site, store: Store) -> APIRouter:
+    api = APIRouter(prefix="/api")
+
+    @api.get("/runs")
+    def runs(limit: Annotated[int, Query(ge=1, le=_MOST_RUNS)] = 20) -> list[LoadRun]:
+        """The latest loads into the target, from its ledger."""
+        return loads.runs(site.target, limit=limit)
+
+    @api.get("/runs/{run}")
+    def one_run(run: str) -> Run:
+        """A recent run's entry in the ledger, and its whole result if the server still keeps that."""
+        entry = next((each for each in loads.runs(site.target, limit=_MOST_RUNS) if each.run == run), None)
+        if entry is None:
+            raise HTTPException(404, f"The table's last {_MOST_RUNS:,} runs do not include this one")
+        with store.lock:
+            upload = store.of_run(run)
+            return Run(run=entry, upload=page_routes.view(upload, site) if upload else None)
+
+    @api.get("/runs/{run}/rejects", response_class=FileResponse)
+    def rejected_rows(run: str) -> FileResponse:
+        """A run's rejected rows, to fix and load again."""
+        upload = store.of_run(run)
+        if not (upload and upload.outcome.result and upload.outcome.result.rejected):
+            raise HTTPException(404, f"the server keeps the rejects of its own last {RESULTS_KEPT} loads only")
+        return FileResponse(upload.rejects, media_type="text/csv", filename="rejects.csv")
 
     return api

@@ -10,8 +10,9 @@ import uvicorn
 from tieout.api import loads
 from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
-from tieout.web.app import Site, create_app
+from tieout.web.app import create_app
 from tieout.web.guard import is_loopback
+from tieout.web.site import Site
 
 _SHORTEST_TOKEN = 16
 

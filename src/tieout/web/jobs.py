@@ -1,0 +1,115 @@
+"""Running an upload's dry run and its load, one at a time."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tieout.api import loads
+from tieout.engine import Progress
+from tieout.loading import contract as contracts
+from tieout.loading.contract import Contract
+from tieout.loading.incoming import MissingColumns, WeakEvidence
+from tieout.model.assumptions import Assumption
+from tieout.model.errors import TieoutError
+from tieout.model.loads import LoadResult, PlanChanged
+from tieout.model.wording import abridged, counted
+from tieout.web import questions
+from tieout.web.site import Site
+from tieout.web.store import Outcome, Store, Upload
+
+STOPPING = "the server is stopping; upload the file again to finish its load"
+_TABLE_CHANGED = (
+    "The table changed after your preview, so nothing was written. Look at this new preview before you load it."
+)
+_log = logging.getLogger(__name__)
+
+
+class Jobs:
+    def __init__(self, site: Site, store: Store) -> None:
+        self._site, self._store = site, store
+        self._turn = threading.Lock()  # loads into one table take turns anyway, and so only one holds memory
+
+    def run(
+        self, upload: Upload, contract: Contract, *, dry_run: bool, plan: str | None = None, max_rows: int = 100
+    ) -> LoadResult:
+        """Load an upload under its answers, or rehearse that. Raises TieoutError if it could not run."""
+        upload.progress = progress = Progress()
+        progress.stage = "Waiting for another file"
+        with self._turn:
+            progress.stage = "Starting"
+            return loads.load(
+                upload.path,
+                self._site.target,
+                contract=contract.model_dump(exclude_unset=True),
+                dry_run=dry_run,
+                plan=plan,
+                rejects=upload.rejects,
+                attention=upload.attention,
+                max_rows=max_rows,
+                include_loaded=True,
+                name=upload.name,
+                progress=progress,
+                **upload.answers.keywords(contract),
+            )
+
+    def check(self, upload: Upload, notice: str | None = None) -> None:
+        """Make the page's preview: a dry run, and the questions that it raises."""
+        outcome = Outcome(notice=notice)
+        with _problem_kept(outcome):
+            outcome.questions = questions.about_sheets(questions.sheets_of(upload.path), upload.answers)
+            if not any(question.open for question in outcome.questions):
+                self._rehearse(upload, outcome)
+        self._store.settle(upload, "checked", outcome)
+
+    def _rehearse(self, upload: Upload, outcome: Outcome) -> None:
+        guesses: list[Assumption] = []
+        outcome.contract = contracts.read(self._site.contract)
+        try:
+            outcome.result = self.run(upload, outcome.contract, dry_run=True)
+            guesses = outcome.result.assumptions
+        except MissingColumns as error:
+            lacking = f"{counted(len(error.missing), 'column')}: {', '.join(error.missing)}"
+            outcome.problem = f"{upload.name} lacks {lacking}. The columns that it has are: {abridged(error.found, 30)}"
+            outcome.lacks_columns = True
+        except WeakEvidence as error:
+            guesses, outcome.problem = error.assumptions, str(error)
+        except TieoutError as error:
+            outcome.problem = str(error)
+        reading = list(questions.about_reading(upload.path, guesses, upload.answers))
+        if any(question.open for question in reading):
+            outcome.problem = None  # the questions say it better
+        rows = outcome.result.rows if outcome.result else []
+        outcome.questions += [*reading, *questions.about_columns(guesses, rows, upload.answers)]
+
+    def load(self, upload: Upload) -> None:
+        """Write what the upload's preview showed. If the table has changed since, preview it again instead."""
+        preview = upload.outcome
+        assert preview.result is not None
+        assert preview.contract is not None
+        outcome = Outcome(questions=preview.questions)
+        with _problem_kept(outcome):
+            try:
+                outcome.result = self.run(upload, preview.contract, dry_run=False, plan=preview.result.plan)
+            except PlanChanged:
+                with self._store.lock:
+                    upload.state, upload.check = "checking", upload.check + 1
+                self.check(upload, _TABLE_CHANGED)
+                return
+        self._store.settle(upload, "loaded" if outcome.result else "failed", outcome)
+
+
+@contextmanager
+def _problem_kept(outcome: Outcome) -> Iterator[None]:
+    """Around work that no request waits for: whatever ends it becomes the outcome's problem."""
+    try:
+        yield
+    except TieoutError as error:
+        outcome.problem = str(error)
+    except OSError as error:
+        outcome.problem = f"the server cannot work on the upload: {error.strerror}"
+    except KeyboardInterrupt:
+        outcome.problem = STOPPING
+    except Exception:
+        _log.exception("an upload failed")
+        outcome.problem = "tieout itself has a fault, which the server's log shows"
