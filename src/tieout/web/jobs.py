@@ -81,6 +81,10 @@ class Jobs:
             outcome.problem = None  # the questions say it better
         rows = outcome.result.rows if outcome.result else []
         outcome.questions += [*reading, *questions.about_columns(guesses, rows, upload.answers)]
+        if outcome.result is None:  # as when a control total is missed for want of one of these answers
+            answered = {(question.subject, question.column) for question in outcome.questions}
+            earlier = (question for question in upload.outcome.questions if question.column and question.open)
+            outcome.questions += [each for each in earlier if (each.subject, each.column) not in answered]
 
     def load(self, upload: Upload) -> None:
         """Write what the upload's preview showed. If the table has changed since, preview it again instead."""

@@ -15,7 +15,7 @@ from tieout.web.messages import Wording
 from tieout.web.parameters import Answers
 from tieout.web.questions import Question
 from tieout.web.site import Site
-from tieout.web.store import Outcome, State, Store, Upload
+from tieout.web.store import State, Store, Upload
 
 
 class UploadView(BaseModel):
@@ -98,7 +98,6 @@ def router(site: Site, store: Store, jobs: Jobs) -> APIRouter:
             upload = _waiting(store.get(id))
             store.check_room()
             upload.state, upload.check, upload.answers = "checking", upload.check + 1, answers
-            upload.outcome = Outcome()
             background.add_task(jobs.check, upload)
             return view(upload, site)
 

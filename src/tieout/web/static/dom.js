@@ -12,8 +12,8 @@ export function make(tag, properties, ...children) {
   return element;
 }
 
-// Sets an element's text, and hides it if there is none.
+// Shows a message in an element and scrolls to it, or hides the element if there is none.
 export function say(id, text) {
-  if ($(id).textContent !== text) $(id).textContent = text; // or a screen reader would repeat it
-  $(id).hidden = !text;
+  if ($(id).textContent === text) return; // or a screen reader would repeat it
+  Object.assign($(id), { textContent: text, hidden: !text }).scrollIntoView({ block: "nearest" });
 }

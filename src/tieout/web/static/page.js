@@ -251,7 +251,10 @@ $("answers").onsubmit = (event) => {
   event.preventDefault();
   begin(`checking ${shown.file}`, () => start("check", readAnswers()));
 };
-$("load").onclick = () => begin(`loading ${shown.file}`, () => start("load", { check: shown.check }));
+$("load").onclick = (event) => {
+  // The second click of a double click must not approve a new preview that has come in between.
+  if (event.detail < 2) begin(`loading ${shown.file}`, () => start("load", { check: shown.check }));
+};
 $("discard").onclick = () =>
   act(async () => {
     if (!shown) return;
