@@ -49,7 +49,7 @@ def view(upload: Upload, site: Site) -> UploadView:
     shown = UploadView(id=upload.id, file=upload.name, state=upload.state, check=upload.check, answers=upload.answers)
     wording, outcome = Wording(site, upload.name), upload.outcome
     if upload.is_busy:
-        shown.stage, shown.fraction = wording.message(upload.progress.stage or "Starting"), upload.progress.fraction()
+        shown.stage, shown.fraction = wording.message(upload.progress.stage or "Working"), upload.progress.fraction()
         return shown
     shown.problem = outcome.problem and wording.message(outcome.problem)
     shown.notice, shown.questions, shown.lacks_columns = outcome.notice, outcome.questions, outcome.lacks_columns

@@ -28,7 +28,7 @@ function act(work) {
       if (error.status === 401) $("login").hidden = false;
       if (error.status !== 401 || hasToken()) say("error", sentence(error.message));
       busy = null;
-      $("working").hidden = true;
+      $("working").hidden = $("connecting").hidden = true;
     }
   });
 }
@@ -43,7 +43,7 @@ function begin(doing, work) {
 
 function showProgress(doing, stage, fraction) {
   if ($("working").hidden || $("doing").textContent !== doing) announce(doing);
-  $("upload").hidden = true;
+  $("upload").hidden = $("connecting").hidden = true;
   $("working").hidden = false;
   $("doing").textContent = doing;
   $("stage").textContent = fraction == null ? stage : `${stage}: ${Math.floor(fraction * 100)}%`;
@@ -58,7 +58,7 @@ async function showTable() {
   $("limit").textContent = number(table.max_upload_mb);
   const column = ({ header, holds }) => make("li", "", make("b", "", header), " ", make("span", "soft", holds));
   $("columns").replaceChildren(...table.columns.map(column));
-  $("login").hidden = true;
+  $("login").hidden = $("connecting").hidden = true;
   $("drop").hidden = false;
   $("sample").hidden = !table.demo;
   const runs = await request("GET", "/api/runs");
