@@ -11,7 +11,8 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Escapes
 
 _Text = Annotated[str, Field(min_length=1, max_length=200)]
-_DateOrder, _DecimalMark = Literal["dmy", "mdy"], Literal[".", ","]
+_DateOrder = Literal["dmy", "mdy"]
+_DecimalMark = Literal[".", ","]
 
 
 class Answers(BaseModel):
