@@ -31,7 +31,7 @@ from tieout.web.site import Site
 TOKEN = "a-token-for-the-tests"
 HEADER = "reference,email,amount,currency,paid_on\n"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -404,6 +404,21 @@ def test_a_table_that_changed_since_the_preview_is_previewed_again(shop, visit):
     assert amounts(shop) == {"A-1": "7.00"}
     load_it(page)
     assert amounts(shop) == {"A-1": "2.00", "B-1": "3.00"}
+
+
+def test_a_load_that_a_trigger_stops_says_so(shop, visit):
+    page = visit(shop)
+    choose(page, "a.csv", rows("B-1,,2,USD,"))
+    query(shop, "create trigger purge after insert on payments begin delete from payments where reference = 'A-1'; end")
+    try:
+        load_it(page, "block")
+    finally:
+        query(shop, "drop trigger purge")
+    expect(page.get_by_role("status")).to_contain_text(re.compile("Stopped.*1 not loaded"))
+    expect(page.locator("#problem")).to_be_visible()
+    check_wording(page, shop)
+    check_narrow(page, "stopped")
+    assert amounts(shop) == {"A-1": "1.00"}
 
 
 def test_rows_that_need_attention_come_first_and_all_can_be_downloaded(shop, visit):

@@ -55,6 +55,7 @@ async function showTable() {
   table = await request("GET", "/api/table");
   $("target").textContent = table.name;
   $("table-rows").textContent = number(table.rows);
+  $("table-noun").textContent = table.rows === 1 ? "row" : "rows";
   $("limit").textContent = number(table.max_upload_mb);
   const column = ({ header, holds }) => make("li", "", make("b", "", header), " ", make("span", "soft", holds));
   $("columns").replaceChildren(...table.columns.map(column));
@@ -188,6 +189,7 @@ function showActions(edited) {
   const { report, can_load: canLoad } = shown;
   $("load").hidden = !canLoad;
   $("load").disabled = edited;
+  $("load").classList.toggle("primary", !openQuestions(shown).length);
   $("check").hidden = canLoad && !edited && !openQuestions(shown).length;
   const effect = canLoad ? `Adds ${counted(report.inserted, "row")} and overwrites ${number(report.updated)}.` : report ? "This file cannot be loaded as it is." : "";
   $("effect").textContent = edited && canLoad ? "Press “Check again” to see what your answers change." : effect;

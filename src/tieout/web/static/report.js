@@ -42,9 +42,9 @@ export function showReport(report) {
 // What the server chose for itself in reading the file. A choice that it could not make is a question instead.
 function howRead({ assumptions = [] }) {
   const words = { dmy: "day first", mdy: "month first", ".": "point", ",": "comma" };
-  const choice = ({ subject, column, choice }) => `${subject.replace("_", " ")}${column ? ` of ${column}` : ""}: ${words[choice] ?? choice}`;
+  const choice = ({ subject, column, choice }) => `${subject.replace("_", " ")}${column ? ` of ${column}` : ""} (${words[choice] ?? choice})`;
   const made = assumptions.filter((each) => each.choice !== "open");
-  return made.length ? [`How it was read: ${made.map(choice).join("; ")}.`] : [];
+  return made.length ? [`Worked out from the file: ${made.map(choice).join(", ")}.`] : [];
 }
 
 function showRows(report) {
@@ -72,7 +72,7 @@ function showList(id, title, total, items) {
 
 // A row as it was typed, with its reasons. A good row also shows the values that were read from it.
 function fileRow(row, report) {
-  const outcome = row.conflict ? "conflict" : row.outcome;
+  const outcome = row.conflict && row.outcome === "duplicate" ? "conflict" : row.outcome;
   const good = outcome === "loaded";
   const pill = good ? [] : [make("span", "pill", outcome)];
   const item = make("li", outcome, make("p", "line", make("b", "", `Line ${row.line}`), ...pill, make("code", "", clipped(row.text))));
