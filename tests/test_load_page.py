@@ -415,7 +415,8 @@ def test_a_load_that_a_trigger_stops_says_so(shop, visit):
     finally:
         query(shop, "drop trigger purge")
     expect(page.get_by_role("status")).to_contain_text(re.compile("Stopped.*1 not loaded"))
-    expect(page.locator("#problem")).to_be_visible()
+    expect(page.locator("#problem")).to_contain_text("That was undone")
+    expect(page.locator("#runs li").first).to_contain_text("1 not loaded")
     check_wording(page, shop)
     check_narrow(page, "stopped")
     assert amounts(shop) == {"A-1": "1.00"}

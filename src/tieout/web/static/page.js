@@ -154,7 +154,8 @@ function show(upload) {
   Object.assign($("verdict"), { textContent: label, className: `pill ${tone}` });
   $("name").textContent = upload.file;
   $("meaning").textContent = meaning;
-  const problems = [problem && sentence(problem), report?.stopped && sentence(report.stopped), state === "failed" && UNFINISHED, upload.notice].filter(Boolean);
+  const undone = report?.stopped && `${sentence(`Why it stopped: ${report.stopped}`)} That was undone. Tell whoever looks after the table.`;
+  const problems = [problem && sentence(problem), undone, state === "failed" && UNFINISHED, upload.notice].filter(Boolean);
   Object.assign($("problem"), { hidden: !problems.length }).replaceChildren(...problems.map((text) => make("p", "", text)));
   $("answers").hidden = !waiting;
   if (waiting) showAnswers(upload, table);

@@ -4,7 +4,7 @@ import { $, counted, make, number } from "./dom.js";
 const LONGEST_TEXT = 400;
 const clipped = (text) => (text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text);
 const needsAttention = (row) => row.conflict || !["loaded", "duplicate"].includes(row.outcome);
-const notHeld = (report) => (report.missing ?? 0) + (report.altered ?? 0);
+const notHeld = (report) => report.missing + report.altered;
 
 function counts(report) {
   const all = [
@@ -14,8 +14,8 @@ function counts(report) {
     [report.rejected, "rejected", "rejected"],
     [report.duplicate, "duplicate", "duplicate"],
   ];
-  const lost = notHeld(report) + (report.not_written ?? 0);
-  return lost ? [...all, [lost, "not loaded", "missing"]] : all;
+  const lost = report.rows_in - report.loaded - report.rejected - report.duplicate;
+  return lost > 0 ? [...all, [lost, "not loaded", "missing"]] : all;
 }
 
 // The counts in words, for a screen reader and the list of runs.
