@@ -96,7 +96,7 @@ def _may_be_graded_by_gross(diff: Diff, before: ControlTotals, movement: _Moveme
     """Whether a server's column has negative values, and its total moved enough for it to matter if they cancel."""
     limits, shift = diff.options.thresholds, sum(abs(step) for step in movement.total.values())
     least_pct = Decimal(str(min(limits.sum_shift_review_pct, limits.sum_shift_block_pct)))
-    return (before.minimum or "").startswith("-") and 100 * shift >= least_pct * abs(before.total or 0)
+    return (before.minimum or "").startswith("-") and 100 * shift >= least_pct * abs(before.total or Decimal(0))
 
 
 def _of_side(
