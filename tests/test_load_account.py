@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from helpers import text_file, workbook
 from load_targets import KINDS, Database
@@ -60,7 +61,9 @@ def test_the_report_shows_what_was_overwritten_and_how_the_file_was_read(lite, t
     contract = text_file(json.dumps(STATEMENT | {"key": "day"}))
     out = tieout_cli("load", "in.csv", lite.target, "--contract", contract, "--expect-total", "amount=1254.50").out
     said = ("1 row overwritten; 1 value became NULL", "what: 'coffee' -> NULL", "date order dmy (day)")
-    assert [words for words in (*said, "decimal mark ',' (amount)", "control totals") if words not in out] == []
+    assert [
+        words for words in (*said, "encoding ", "decimal mark ',' (amount)", "control totals") if words not in out
+    ] == []
 
 
 def test_a_file_that_misses_its_control_totals_writes_nothing(lite):
@@ -113,6 +116,18 @@ def test_rows_without_a_key_are_found_in_columns_of_other_types(db):
     db.run("create table t (day timestamp, what char(9), amount real, own int default 1)")
     assert written(statement(db, COFFEE, COFFEE, FEE)) == ("pass", 3, 0, 0, 3)
     assert written(statement(db, COFFEE, FEE, RENT)) == ("pass", 1, 0, 2, 4)
+
+
+def test_a_row_without_a_key_that_the_database_refuses_is_rejected(db):
+    db.run("create table t (day date, what text unique, amount numeric(9, 2))")
+    result = statement(db, COFFEE, COFFEE, RENT)
+    assert (written(result), [row.line for row in result.rows]) == (("review", 2, 0, 0, 2), [3])
+
+
+def test_empty_text_overwrites_null_and_null_overwrites_it(db):
+    for note, held in ((None, "None"), ("", ""), (" ", " "), (None, "None")):
+        frame = pa.table({"id": ["a"], "n": [1], "note": pa.array([note], pa.string())})
+        assert (tieout.load(frame, db.target, contract=KEYED).verdict, db.rows("note")) == ("pass", [(held,)])
 
 
 def test_a_load_without_a_key_resumes(db, monkeypatch):

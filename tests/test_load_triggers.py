@@ -186,11 +186,14 @@ def test_a_view_that_hides_a_new_row_is_found_out(pg):
     assert pg.run("select count(*) from base") == [(3,)]
 
 
-def test_a_duckdb_table_with_an_audit_trigger_loads(request):
+@pytest.mark.parametrize("source", ["values (1)", "select 1 from t limit 1"])
+def test_a_duckdb_table_with_an_audit_trigger_loads(source, request):
+    if "from t" not in source:
+        request.getfixturevalue("no_scan")
     db = filled("duckdb", request)
     db.run(
         "create table audit (n int)",
-        "create trigger x after insert on t for each statement insert into audit values (1)",
+        f"create trigger x after insert on t for each statement insert into audit {source}",
     )
     assert (load(db, FILE + "7,0\n", batch_rows=9).verdict, db.run("from audit")) == ("pass", [(1,)])
 

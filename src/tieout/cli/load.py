@@ -47,6 +47,7 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
     """Load a file into a table, with every row accounted for.
 
     Rows in = loaded + rejected + duplicate, and the loaded rows are read back from the database.
+    A value that its column would alter is rejected, and a batch that a trigger meddles with is rolled back.
 
     \b
     FILE is anything that `tieout compare` reads. TARGET is created if it is absent, and is one of:
@@ -54,8 +55,8 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
       duckdb:DB:TABLE
       postgresql://USER@HOST/DATABASE::TABLE
 
-    Exit codes: 0 if every row is in the table; 1 if rows were rejected, duplicates conflict or the counts
-    do not add up; 2 if the load could not run.
+    Exit codes: 0 if every row is in the table; 1 if rows were rejected, duplicates conflict, the file has no rows
+    or the load stopped; 2 if the load could not run, or the file misses its control totals.
     """
     from tieout.api import loads
     from tieout.cli.progress import shown_on_terminal

@@ -5,6 +5,7 @@ it would make of each other value, so its own rules of rounding, cutting and con
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -96,7 +97,7 @@ def _clashing_keys(account: Account, target: Target, canonical: Canonical, engin
     """A query for the rows whose key the table takes for another, as `A` for `a`, unless it can take none so."""
     contract = target.contract
     foldings = {
-        name: [sql for one, other, sql in _FOLDINGS if target.equates(name, one, other)]
+        name: [sql for one, other, sql in _FOLDINGS if _equates(target, name, one, other)]
         for name in contract.key
         if contract.columns[name].sql_type == "VARCHAR"
     }
@@ -134,6 +135,12 @@ def _clashing_keys(account: Account, target: Target, canonical: Canonical, engin
         )]
         from grouped where (neighbour is not null and not is_held) or typed <> first_typed
     """
+
+
+def _equates(target: Target, name: str, one: str, other: str) -> bool:
+    with suppress(Refused), target.refusing():  # the database's encoding may have no such letter
+        return target.equates(name, one, other)
+    return False
 
 
 def _plainly(name: str, target: Target, canonical: Canonical) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tieout import sources
 from tieout.engine import Engine
-from tieout.engine.sql import literal
+from tieout.engine.sql import commas, literal
 from tieout.loading import batches, control_totals, fitting, incoming, listing, rejects, rules
 from tieout.loading.account import Account
 from tieout.loading.contract import Contract
@@ -119,8 +119,9 @@ class Load:
         """A digest of what the load would change, old values included."""
         if not (self._settings.dry_run or self._settings.plan):
             return None
+        row = f"line, state, md5(changes::varchar), {commas(self._contract.values)}"
         changes = self._engine.row(
-            f"select count(*), sum(hash(hash(line, state, md5(changes::varchar)))) from {differences}"
+            f"select count(*), sum(hash(hash({row}))) from {differences} join {self._account.wanted} using (line)"
         )
         return hashlib.sha256(repr((self._checksum, self._contract.checksum, changes)).encode()).hexdigest()[:32]
 

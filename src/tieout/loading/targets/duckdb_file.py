@@ -1,5 +1,6 @@
 """A table in a DuckDB file."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -131,7 +132,12 @@ class DuckDB(Target):
         return self.types[name] == "VARCHAR" and super().equates(name, one, other)
 
     def may_alter_rows(self) -> bool:
-        return bool(self.rows(f"select 1 from duckdb_triggers() where {self._is(self.name)}"))
+        """A trigger's body is plain SQL, so it can reach the table only by naming it."""
+        if not self.rows(f"select 1 from duckdb_triggers() where {self._is(self.name)}"):
+            return False
+        name = re.compile(rf"(?i)(?<!\w){re.escape(identifier(self.name)[1:-1])}(?!\w)")
+        triggers = self.rows(f"select sql, {self._is(self.name)} from duckdb_triggers()")
+        return any(len(name.findall(sql)) > is_its_own for sql, is_its_own in triggers)
 
     def change(self, sql: str) -> int:
         return int(self.rows(sql)[0][0])
