@@ -258,6 +258,21 @@ def test_two_separators_that_fit_are_a_weak_assumption(engine):
     )
 
 
+def test_a_late_row_does_not_make_a_title_of_the_file(engine):
+    rows, _ = numbered(engine, 'id,v\n1,a\n2\n3,c\n4,d\n5,"a,b;c"\n6,"a,b;c"\n')
+    assert [id for _, _, id, _ in rows] == ["1", None, "3", "4", "5", "6"]
+
+
+def test_a_source_check_rests_on_no_guess_either():
+    def check(source, output):
+        return verify(None, output, key="id", source={"data": source})
+
+    with pytest.raises(TieoutError, match="--encoding"):
+        check(column("name", ["Иван"], "cp1251"), typed("name", ["Èâàí"]))
+    assert check(column("day", ["25/03/55"]), typed("day", [date(2055, 3, 25)])).verdict == "review"
+    assert check(column("day", ["25/03/25"]), typed("day", [date(2025, 3, 25)])).verdict == "pass"
+
+
 # Escapes
 
 

@@ -21,14 +21,18 @@ BEFORE, AFTER = Side
 _DOUBTFUL_YEARS = 40, 68  # 50 is as likely to be a birth in 1950 as a maturity in 2050
 
 
-def assumed(diff: Diff) -> list[Note]:
-    """The decimal marks, date orders and centuries by which the comparison read text."""
+def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
+    """The decimal marks, date orders and centuries by which the comparison read text.
+
+    If its rows have been `matched`, this raises where a difference is only one of centuries.
+    """
     notes: list[Note] = []
     for pair in diff.plan.pairs:
         found = [each for input in diff.plan.inputs.values() for each in of_column(input, pair, diff.engine)]
         centuries = [each for each in found if each.subject == "century" and each.weak]
         if len(centuries) == 1:  # two sides with such years are wrong alike, or right alike
-            _refuse_century(diff, pair, centuries[0])
+            if matched and not diff.suspects.none:
+                _refuse_century(diff, pair, centuries[0])
             found[found.index(centuries[0])] = centuries[0].decisive()
         notes += found
     return notes
@@ -81,8 +85,6 @@ def _century(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
 
 def _refuse_century(diff: Diff, pair: Pair, century: Assumption) -> None:
     """Raise if two cells that were found to differ would be equal in the other century."""
-    if diff.suspects.none:
-        return
     earlier = 1900 + _DOUBTFUL_YEARS[0]
     rule = pair.rule_under({s: replace(r, first_year=r.first_year or earlier) for s, r in pair.readings.items()})
     for query in _witnesses(diff, pair, rule):

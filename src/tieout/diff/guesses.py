@@ -17,23 +17,27 @@ _OF_CELLS = ("encoding", "escapes")  # these change what cells hold
 
 
 def weighed(diff: Diff) -> list[Note]:
-    """Both sides' notes, with each weak assumption that the verdict depends on made decisive.
+    """Both sides' notes, with each weak assumption that the verdict depends on made decisive."""
+    if not diff.suspects.none:  # the differences may be of a guess's making
+        refuse_doubtful_text(diff)
+    return [
+        note.decisive() if isinstance(note, Assumption) and _matters(note, input, diff) else note
+        for input in diff.plan.inputs.values()
+        for note in input.notes()
+    ]
 
-    Raises where rows differ under such a guess at their text, as the differences may be of its making.
-    """
-    notes: list[Note] = []
+
+def refuse_doubtful_text(diff: Diff) -> None:
+    """Raise if the compared text rests on a weak guess at an encoding or at escapes."""
     for input in diff.plan.inputs.values():
-        for note in input.notes():
-            if isinstance(note, Assumption) and note.weak and not note.unchecked and _matters(note, input, diff):
-                if note.subject in _OF_CELLS and not diff.suspects.none:
-                    raise TieoutError(note.doubt)
-                notes.append(note.decisive())
-            else:
-                notes.append(note)
-    return notes
+        for guess in among(input.table.notes):
+            if guess.subject in _OF_CELLS and _matters(guess, input, diff):
+                raise TieoutError(guess.doubt)
 
 
 def _matters(guess: Assumption, own: Input, diff: Diff) -> bool:
+    if not guess.weak or guess.unchecked:
+        return False
     other = diff.plan.inputs[own.side.other]
     theirs = {each.subject: each for each in among(other.table.notes)}
     if guess.subject == "encoding":  # one wrong guess for both sides keeps equal what is equal, and no more

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tieout.diff import ambiguity, declarations, readings, trace_values
+from tieout.diff import ambiguity, declarations, guesses, readings, trace_values
 from tieout.diff.compare import prepare
 from tieout.diff.differences import Diff, Suspects
 from tieout.diff.inputs import Input
@@ -37,7 +37,7 @@ def trace(declared: SourceCheck, source: Input, table: Diff | Input, options: Op
         raise TieoutError(f"'{idle[0]}' is named in tolerances, but is not checked against the source")
     for links in _rounds(key, columns if {"conflict", "mismatch"} & set(facts.checks) else {}):
         _measure(_paired(source, output, key, links, declared, engine), facts)
-    facts.notes = source.notes()
+    facts.notes = list(dict.fromkeys(facts.notes + source.notes()))
     if output.alone:
         facts.notes += output.input.notes()
         facts.notes += [Note("Only the rows that the filter selects were checked")] * output.input.filtered
@@ -154,6 +154,8 @@ def _measure(diff: Diff, facts: SourceFacts) -> None:
     facts.output_rows = diff.suspects.rows[OUTPUT]
     facts.missing, facts.orphans = _unmatched(diff, keys, SOURCE, OUTPUT), _unmatched(diff, keys, OUTPUT, SOURCE)
     ambiguity.refuse_guesses(diff)
+    guesses.refuse_doubtful_text(diff)
+    facts.notes += ambiguity.assumed(diff, matched=False)
     # Where all the rows of a key are alike, on both sides, there is neither conflict nor mismatch.
     doubtful, count = engine.store("doubtful", f"select k from {keys} where varies and nb > 0 and na > 0")
     rows = {side: _fetched(diff, side, doubtful) for side in Side} if count else None
