@@ -194,7 +194,7 @@ def test_a_kind_or_option_that_is_added_later_is_refused(monkeypatch):
 
 
 def test_a_server_is_reached_by_name_and_gets_no_sql_but_plain_conditions(postgres, tmp_path):
-    name = postgres.table("id int, v text", "1, 'a'", "2, 'it''s'").rpartition("::")[2]
+    name, copy = (postgres.table("id int, v text", "1, 'a'", "2, 'it''s'").rpartition("::")[2] for _ in range(2))
     Path("t.csv").write_text("id,v\n1,a\n")
     Path("tieout.yml").write_text("connections: {warehouse: $WAREHOUSE}")
     Path("dbt_project.yml").write_text("profile: shop")
@@ -202,7 +202,7 @@ def test_a_server_is_reached_by_name_and_gets_no_sql_but_plain_conditions(postgr
     profiles = {"shop": {"outputs": {"default": {"type": "postgres", "dbname": "one", "schema": "public", **login}}}}
     Path("profiles.yml").write_text(yaml.safe_dump(profiles))
     node = {"resource_type": "model", "package_name": "shop", "name": "m", "config": {}}
-    nodes = {"model.shop.m": node | {"database": "one", "schema": "public", "alias": name}}
+    nodes = {"model.shop.m": node | {"database": "one", "schema": "public", "alias": copy}}
     Path("target").mkdir()
     Path("target/manifest.json").write_text(json.dumps({"metadata": {}, "nodes": nodes, "sources": {}, "macros": {}}))
     table = {"connection": "warehouse", "table": name}
