@@ -56,7 +56,9 @@ def find(spec: Spec) -> Files:
 def pooled(label: str, evidence: str) -> Assumption:
     """The assumption that a folder's files are the parts of one table."""
     choice = "its files are parts of one table, and a row may be in any of them"
-    return Assumption(subject="files", choice=choice, evidence=evidence, option="a config that lists the files", source=label)
+    return Assumption(
+        subject="files", choice=choice, evidence=evidence, option="a config that lists the files", source=label
+    )
 
 
 def is_hidden(name: str) -> bool:
