@@ -103,6 +103,6 @@ def test_snowflake_identities_and_views(snowflake, monkeypatch):
 def test_spark_identities_and_views(spark):
     name = (table := spark.table("id int", "1")).partition(":")[2]
     spark.session.sql(f"create view {name}_view as select * from {name}")
-    assert identity(table) == identity({"spark": f"default.{name.upper()}", "remote": spark.remote})
+    assert identity(table) == identity(f"spark:default.{name.upper()}")
     assert identity(table) != identity(f"{table}_view")
     assert ask("other_objects", "spark:default.*")[f"{name}_view"] == "view"

@@ -41,6 +41,7 @@ def _check_rows_can_stay(plan: Plan, tables: dict[Side, DatabaseTable], options:
     inputs = plan.inputs.values()
     reasons = {
         "as asked": options.strategy == "stream",
+        "neither side is on a server that can hash": not tables,
         "only one side is on a server that can hash": len(tables) < 2,
         "other checks need every row": options.source or options.checksums,
         "the filter is not one that a server can be given": options.where and not all(i.where_applied for i in inputs),

@@ -183,7 +183,7 @@ class Alchemy(Catalog, Connection):
             names = list(result.keys())
             description = result.cursor.description if result.cursor else [(name, *[None] * 6) for name in names]
         return result, [
-            Described(column[0], column[1], column[4], column[5], types.get(name))
+            Described(str(column[0]), column[1], column[4], column[5], types.get(name))
             for name, column in zip(names, description, strict=True)
         ]
 

@@ -16,7 +16,7 @@ from tieout.sources.databases.fields import Field, decimal
 Attempt = Callable[[str], Sequence[Sequence[Any]]]  # a statement's rows, or none if the server refuses it
 Losses = dict[type, str]  # for a Python type: how its values were compared, as in "only to the microsecond"
 
-_PYTHON_DIGITS = 6  # of a second
+_PYTHON_DIGITS, _MOST_DIGITS = 6, 12  # of a second
 _TIMESTAMP, _TIME = Type.of("TIMESTAMP"), Type.of("TIME")
 _TIMES = (dt.datetime, dt.time, dt.timedelta)
 _TO_MICROSECONDS: Losses = dict.fromkeys(_TIMES, "only to the microsecond")
@@ -43,7 +43,8 @@ class Described:
         """For a column that holds times: the most digits of a second that any description gives it."""
         in_name = re.findall(r"(?i)time\w*\((\d+)", self.code) if isinstance(self.code, str) else []
         declared = getattr(self.reflected, "precision", None) if "TIME" in self.reflected_name else None
-        return max([*map(int, in_name), *(each for each in (declared, self.scale) if each in range(13))], default=0)
+        given = [each for each in (declared, self.scale) if isinstance(each, int) and each <= _MOST_DIGITS]
+        return max([0, *given, *map(int, in_name)])
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,7 @@ class SqlServer(Driver):
         if kind == "datetimeoffset":
             cell = f"cast(switchoffset({cell}, '+00:00') as datetime2(7))"
         type = {"datetimeoffset": ZONED, "datetime2": _TIMESTAMP, "time": _TIME}.get(kind)
-        return type and _fetched(column, type, f"convert(varchar(40), {cell}, 121)")
+        return _fetched(column, type, f"convert(varchar(40), {cell}, 121)") if type else None
 
     def losses(self, column: Described) -> Losses:
         return _REPLACED | ({} if column.code in ("datetime", "smalldatetime") else _TO_MICROSECONDS)

@@ -375,7 +375,7 @@ class Postgres(Catalog, Database):
         rows = self.rows(_TYPES.format(columns=columns))
         zero = self.rows("select 0::money::text")[0][0] if any(row[1] == "money" for row in rows) else ""
         currency = re.sub(r"0[.,]?0*", "", zero).strip()
-        return [field_of(*row, currency=currency) for row in rows]
+        return [field_of(name, type, group, size, has_json, currency) for name, type, group, size, has_json in rows]
 
 
 def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[str], object]) -> bool:
