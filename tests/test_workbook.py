@@ -12,6 +12,7 @@ from tieout.engine import Engine
 from tieout.model.options import Spelling
 
 ROWS = [["id", "name"], [1, "Ann"], [2, "Bo"]]
+DAYS = [dt.date(2024, 3, 5), dt.date(2024, 3, 6)]
 
 
 def typed():
@@ -144,3 +145,27 @@ def test_sheets_that_start_with_a_value_are_listed_without_a_parse(monkeypatch):
     with Engine() as engine:
         assert reader.list_tables(spec, engine) == ["one", "signs", "two"]
     assert not {"one", "two"} & set(parsed)
+
+
+def test_the_header_and_the_sheet_are_assumptions():
+    result = verify(typed(), workbook(empty=[], data=[["Title"], *ROWS]))
+    assumed = {each["subject"]: each["choice"] for each in result.to_dict()["assumptions"]}
+    assert (result.verdict, assumed["header"], assumed["sheet"]) == ("pass", "line 2", "data")
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (ROWS[1:], {"no_header": True}),
+        ([[], *ROWS[1:]], {"names": "id,name"}),
+        (ROWS, {"names": "id,name"}),
+        ([["Title"], ["a", "b"], *ROWS[1:]], {"names": "id,name", "header_row": 2}),
+    ],
+)
+def test_a_sheet_can_have_no_header_or_other_names(rows, options):
+    assert verify(typed(), {"path": workbook(data=rows), **options}).verdict == "pass"
+
+
+def test_a_first_row_of_data_is_not_passed_as_a_header():
+    before, after = (workbook(data=[[1, "ash", days[0]], [2, "elm", days[1]]]) for days in ([None] * 2, DAYS))
+    assert verify(before, after).verdict != "pass"

@@ -27,6 +27,7 @@ _RULES_FOR = {
     "allowed": TEXTS + NUMBERS + TIMES,
     "decimal_mark": NUMBERS,
     "date_order": TIMES,
+    "first_year": TIMES,
     "timezone": ("timestamp",),
 }
 _SQL_TYPES = {"integer": "BIGINT", "date": "DATE", "timestamp": "TIMESTAMP", "boolean": "BOOLEAN"}
@@ -57,6 +58,7 @@ class Rules(Strict):
     date_order: Literal["dmy", "mdy"] | None = None
     timezone: Text | None = None
     null: Words = ()
+    first_year: Annotated[Count, Field(ge=1000, le=9900)] | None = None
 
     @field_validator("type", mode="before")
     @classmethod
@@ -144,6 +146,14 @@ class Contract(Strict):
             if columns[name].setdefault(rule, answer) != answer:
                 raise TieoutError(f"the contract already states the {rule} of '{name}'")
         return read(self.model_dump(exclude_unset=True) | {"columns": columns})
+
+    def with_first_year(self, year: int | None) -> "Contract":
+        """This contract with the earliest year that two digits can mean, in the columns that state none."""
+        lacking = [
+            name for name, rules in self.columns.items() if year and rules.type in TIMES and not rules.first_year
+        ]
+        stated = {name: self.columns[name].model_copy(update={"first_year": year}) for name in lacking}
+        return self.model_copy(update={"columns": self.columns | stated})
 
     def value(self, name: str) -> str:
         """What a column is called in the engine. The user's names never reach its SQL."""

@@ -106,6 +106,8 @@ def _rules(column: _Column, in_key: bool, currency: str | None, null: list[str],
         stated.append(f"decimal_mark: {_word(spelling.decimal_mark)}")
     if column.type in TIMES and spelling.date_order:
         stated.append(f"date_order: {spelling.date_order}")
+    if column.type in TIMES and spelling.first_year:
+        stated.append(f"first_year: {spelling.first_year}")
     if column.type != "text" and (own := [word for word in column.null_words if word not in null]):
         stated.append(f"null: {_words(own)}")
     return stated
@@ -144,12 +146,12 @@ def _profiled(name: str, cell: str, relation: str, spelling: Spelling, engine: E
         column.filled -= found["null"]
         stated = spelling.decimal_mark if best == "decimal" else spelling.date_order
         choice = stated or evidence.gather([(cell, Rules(type=column.type))], relation, engine)[0].choice
-        _measure(column, spelt, choice, engine)
+        _measure(column, spelt, choice, spelling, engine)
     engine.drop(spelt)
     return column
 
 
-def _measure(column: _Column, spelt: str, choice: str | None, engine: Engine) -> None:
+def _measure(column: _Column, spelt: str, choice: str | None, spelling: Spelling, engine: Engine) -> None:
     """Its places, and how many of its values a load would take under this decimal mark or date order."""
     is_open = choice in (None, values.OPEN)
     if column.type == "decimal":
@@ -159,6 +161,8 @@ def _measure(column: _Column, spelt: str, choice: str | None, engine: Engine) ->
         column.places = min(engine.value(f"select {most} from (select {number} as x from {spelt})") or 0, _MOST_PLACES)
         column.type = "decimal" if column.places else "integer"
     stated = Rules(type="decimal", places=column.places) if column.places else Rules(type=column.type)
+    if column.type in TIMES:
+        stated = Rules(type=column.type, first_year=spelling.first_year)
     parse = values.parse("t", stated, choice)
     open = ("bare", shapes.EITHER_MARK) if column.type in NUMBERS else ("t", Shape.EITHER_FIRST | Shape.DOTTED)
     ambiguous = matches(open[0], *patterns(open[1])) if is_open else "false"

@@ -44,7 +44,8 @@ class Evidence:
 
 def settle(names: Sequence[str], incoming: Incoming, contract: Contract, engine: Engine) -> dict[str, str]:
     """The mark or order of each of these columns that has one. What was not stated joins `incoming.assumptions`."""
-    settled, unsure = {}, {}
+    settled: dict[str, str] = {}
+    unsure = {}
     for name in names:
         rules = contract.columns[name]
         stated = rules.decimal_mark or rules.date_order

@@ -10,13 +10,14 @@ from tieout.engine.sql import commas, let, matches, printed
 from tieout.equality import names
 from tieout.equality.shapes import Shape, patterns
 from tieout.loading import rejects, resaved, sheets, values
-from tieout.loading.contract import NUMBERS, TIMES, Contract
+from tieout.loading.contract import NUMBERS, READING_OPTIONS, TIMES, Contract
 from tieout.model import assumptions
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import SPELLING_FIELDS
+from tieout.model.facts import Note
 from tieout.model.types import NUMERIC, Column, Family
 from tieout.model.wording import abridged, counted
+from tieout.sources.delimited.escapes import ONLY_NULLS
 from tieout.sources.numbered import Numbered, open_numbered
 from tieout.sources.table import Spec, stored
 
@@ -48,7 +49,7 @@ class WeakEvidence(TieoutError):
 def _doubt(guess: Assumption) -> str:
     """The doubt, with the contract's settings beside the options that settle it."""
     options = [option.replace("-", "_") for option in re.findall(r"--([a-z-]+)", guess.option or "")]
-    settings = " or ".join(option for option in dict.fromkeys(options) if option in SPELLING_FIELDS)
+    settings = " or ".join(option for option in dict.fromkeys(options) if option in READING_OPTIONS)
     return guess.doubt + f" (in a contract: {settings})" * bool(settings)
 
 
@@ -66,6 +67,7 @@ class Incoming:
     typed_in: dict[str, str] = field(default_factory=dict)  # those held as text, which alone show how people write
     verbatim: set[str] = field(default_factory=set)  # the contract's columns whose text is neither trimmed nor NULL
     settled: dict[str, str] | None = None  # of a rejects file: how the file that it came from was read
+    first_year: int | None = None  # as --first-year gives it
 
 
 def open_rows(spec: Spec, engine: Engine, contract: Contract | None = None) -> Numbered:
@@ -75,16 +77,24 @@ def open_rows(spec: Spec, engine: Engine, contract: Contract | None = None) -> N
         first = printed(stored(0), source.table.columns[0].type)
         if engine.value(f"select arg_min({first}, line) from {source.table.relation}") == rejects.OWN_COLUMNS[0]:
             source = open_numbered(rejects.with_own_layout(spec), engine)  # rejects, saved as a workbook
-    if contract and _confirms_header(contract, [column.name for column in source.table.columns]):
-        source.table.notes = [
-            replace(note, weak=False, evidence="it has the contract's column names")
-            if isinstance(note, Assumption) and note.subject == "header" and note.weak
-            else note
-            for note in source.table.notes
-        ]
+    found = [column.name for column in source.table.columns]
+    rejects.check_not_garbled(found, spec.label)
+    if contract:
+        source.table.notes = [_confirmed(note, contract, found) for note in source.table.notes]
     if guesses := [each for each in assumptions.among(source.table.notes) if each.weak]:
         raise WeakEvidence(guesses)
     return source
+
+
+def _confirmed(note: Note, contract: Contract, found: list[str]) -> Note:
+    """The reader's note, which is no longer a weak assumption if the contract bears it out."""
+    if not (isinstance(note, Assumption) and note.weak):
+        return note
+    if note.subject == "header" and _confirms_header(contract, found):
+        return replace(note, weak=False, evidence="it has the contract's column names")
+    if note.evidence == ONLY_NULLS and r"\N" in contract.null:
+        return replace(note, weak=False, evidence=r"the contract reads its cells of \N as NULL")
+    return note
 
 
 def _confirms_header(contract: Contract, found: list[str]) -> bool:
@@ -108,13 +118,14 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
     positions = {name: position for position, name in enumerate(texts)}
     settled = texts.get(rejects.SETTLED)
     texts = {name: text for name, text in texts.items() if name not in rejects.OWN_COLUMNS}
-    headers = _headers(list(texts), source, contract, spec.label)
+    headers = _headers(list(texts), source, contract, spec)
     marked = sheets.mark_unknown_cells(source, spec, engine)
     source, notes = marked.source, marked.notes
     texts = {name: marked.text(positions[name], text) for name, text in texts.items()}
     incoming = Incoming(
         spec.label, source, source.table.relation, texts, assumptions.messages(notes), assumptions.among(notes)
     )
+    incoming.first_year = spec.spelling.first_year
     for name, rules in contract.columns.items():
         if (header := headers.get(name)) is None:
             incoming.cells[name] = incoming.typed_in[name] = "null::varchar"
@@ -142,7 +153,7 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
     return incoming
 
 
-def _headers(found: list[str], source: Numbered, contract: Contract, label: str) -> dict[str, str]:
+def _headers(found: list[str], source: Numbered, contract: Contract, spec: Spec) -> dict[str, str]:
     """The file's name for each column of the contract."""
     if source.table.absent_is_null and not (found or source.rows):
         return {}  # JSON with no records
@@ -153,16 +164,16 @@ def _headers(found: list[str], source: Numbered, contract: Contract, label: str)
     }
     headers = {name: header for name, header in wanted.items() if header is not None}
     missing = [contract.columns[name].header or name for name in wanted if name not in headers]
-    if missing and source.table.unnamed:
+    if missing and spec.spelling.no_header and not spec.spelling.names:  # also of such a file's rejects
         in_order = dict(zip(contract.columns, found, strict=False))
         if len(found) == len(contract.columns) and headers.items() <= in_order.items():
             return in_order
         raise TieoutError(
-            f"{label} has no header, and its {counted(len(found), 'column')} cannot be paired in order with the"
+            f"{spec.label} has no header, and its {counted(len(found), 'column')} cannot be paired in order with the"
             f" contract's {len(contract.columns)}; name them with --names (in a contract: names)"
         )
     if missing:
-        raise MissingColumns(label, missing, found, [header for header in found if header not in headers.values()])
+        raise MissingColumns(spec.label, missing, found, [header for header in found if header not in headers.values()])
     return headers
 
 
@@ -179,14 +190,21 @@ def _as_rejects(incoming: Incoming, settled: str, contract: Contract, engine: En
     own = len(rejects.OWN_COLUMNS)
     pieces = f"list_transform(pieces[{own + 1}:], lambda c: {formulas.bare_sql('c')})"
     selected = [f"* replace (if(len(pieces) > {own}, {pieces}, pieces) as pieces)"]
+    changed = {}
     for name, rules in contract.columns.items():
         was, how, value = rejects.was(settled, name), incoming.settled.get(name), contract.value(name)
         selected.append(f"{resaved.restored(incoming.cells[name], was, rules, how)} as restored_{value}")
+        if rules.type == "text":
+            changed[name] = f"count(*) filter (restored_{value} <> {incoming.cells[name]})"
         incoming.cells[name] = f"restored_{value}"
         if rules.type in NUMBERS + TIMES:
             selected.append(f"{resaved.as_evidence(incoming.typed_in[name], was, rules)} as evidence_{value}")
             incoming.typed_in[name] = f"evidence_{value}"
     incoming.relation, _ = engine.store("restored", f"select {commas(selected)} from {incoming.relation}")
+    counts = engine.row(f"select {commas(changed.values())} from {incoming.relation}") if changed else ()
+    for name, count in zip(changed, counts, strict=True):
+        cells = counted(count, "cell")
+        incoming.notes += [f"'{name}': {cells} that a spreadsheet had rewritten, as 007 to 7, put back"] * bool(count)
 
 
 def checksum(engine: Engine) -> str:

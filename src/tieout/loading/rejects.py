@@ -7,7 +7,7 @@ mark or date order, or that its text was taken as it stood), and under "tieout_w
 import codecs
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,6 +57,15 @@ def with_own_layout(spec: Spec, encoding: str | None = None) -> Spec:
     return replace(spec, spelling=Spelling(encoding=encoding, header_row=1, escapes="none"))
 
 
+def check_not_garbled(header: Sequence[str], label: str) -> None:
+    """Raise if a spreadsheet opened a rejects file in another encoding: its byte-order mark then became letters."""
+    if SETTLED in header and any(name.endswith(OWN_COLUMNS[0]) and name != OWN_COLUMNS[0] for name in header):
+        raise TieoutError(
+            f"{label} is a rejects file that was opened in another encoding than UTF-8, which garbles its text;"
+            " write the rejects again, and open them as UTF-8"
+        )
+
+
 def carried(settled: str, relation: str, contract: Contract, engine: Engine) -> dict[str, str]:
     """How the original file's columns were read, of which a few rejected rows are no evidence.
 
@@ -100,7 +109,7 @@ def save(
     )
     cells = f"list_transform(texts, lambda c: {formulas.guarded_sql('c')})"
     reasons = formulas.guarded_sql("array_to_string(reasons, '; ')")
-    memories = _memories(settled, contract) if count else "[]"
+    memories = _memories(settled, contract.with_first_year(incoming.first_year)) if count else "[]"
     found = engine.run(f"select line, {reasons}, {memories}, {cells} from {rows} order by line")
 
     def how(memories: list[str | None]) -> str:
@@ -123,20 +132,3 @@ def _memories(settled: Mapping[str, str], contract: Contract) -> str:
         at_fault = f"list_bool_or(list_transform(reasons, lambda r: starts_with(r, {literal(f'{name}: ')})))"
         memories.append(f"if({at_fault}, null, {resaved.remembered(f'cells[{place}]', rules, settled.get(name))})")
     return f"[{commas(memories)}]"
-
-
-def write(
-    path: Path, rows: str, rejected: str, texts: Mapping[str, str], settled: Mapping[str, str], engine: Engine
-) -> None:
-    """tieout's own columns come first, so that a ragged row stays ragged until someone mends it."""
-    engine.stage(f"Writing {path}")
-    header = [*OWN_COLUMNS, *map(formulas.guarded, texts)]
-    cells = f"list_transform(coalesce(pieces, [{commas(texts.values())}]), lambda c: {formulas.guarded_sql('c')})"
-    reasons = formulas.guarded_sql("array_to_string(reasons, '; ')")
-    found = engine.run(f"select line, {reasons}, {cells} from {rows} join {rejected} using (line) order by line")
-    how = json.dumps(settled, ensure_ascii=False) if settled else ""
-    with files.replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        while some := found.fetchmany(_ROWS_AT_A_TIME):
-            writer.writerows([line, said, how, *row] for line, said, row in some)

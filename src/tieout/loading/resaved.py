@@ -16,6 +16,7 @@ _DAY = "([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4}|[0-9]{2})"
 _THEN_CLOCK = "(?:,?[T ]([0-9:.]+(?: ?[AaPp][Mm])?))?"
 _PADDED_DAY = "[0-9]{2}[-/.][0-9]{2}[-/.][0-9]{4}.*"
 _NUMERAL = "[-+]?[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?"
+_DATE_AS_TEXT, _TRUTH = "[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}", "(?i:true|false)"
 _SAFE_WHOLE = "-?(?:0|[1-9][0-9]{0,10})"  # a spreadsheet shows 11 digits
 
 
@@ -23,7 +24,7 @@ def remembered(cell: str, rules: Rules, how: str | None) -> str:
     """What to remember of a cell, which was read with the mark or order `how`. NULL if nothing can befall it."""
     bare = values.trimmed(cell)
     if rules.type in TIMES:
-        moment = values.parse("c", Rules(type="timestamp"), how).value
+        moment = values.parse("c", Rules(type="timestamp", first_year=rules.first_year), how).value
         zoned = matches("c", *patterns(shapes.WITH_ZONE))
         return let("c", bare, f"if({zoned}, null, strftime({moment}, '{_STAMP}'))")
     if rules.type in NUMBERS:
@@ -31,7 +32,7 @@ def remembered(cell: str, rules: Rules, how: str | None) -> str:
         number = let("x", numbers.plain("b", reading), numbers.shortest("x"))
         at_risk = any_of([matches("b", *patterns(shapes.EITHER_MARK)), matches("n", ".*[.][0-9]{3}", ".{12,}")])
         return let("b", amounts.undressed(bare), let("n", number, f"if({at_risk}, n, null)"))
-    at_risk = f"{matches(bare, _NUMERAL)} and not {matches(bare, _SAFE_WHOLE)}"
+    at_risk = f"{matches(bare, _NUMERAL, _DATE_AS_TEXT, _TRUTH)} and not {matches(bare, _SAFE_WHOLE)}"
     if how == values.VERBATIM:
         return f"if({at_risk} or {cell} is distinct from {bare}, {cell}, null)"
     return f"if({at_risk}, {bare}, null)" if rules.type == "text" else "null::varchar"
@@ -49,12 +50,7 @@ def restored(cell: str, was: str, rules: Rules, how: str | None) -> str:
     if rules.type in NUMBERS:
         unambiguous = f"w || if({matches('w', '.*[.][0-9]{3}')}, '0', '')"
         return _with(cell, was, f"if({_is_regrouped()} or {_is_shortened()}, {unambiguous}, {cell})")
-    same_number = f"{matches('c', _NUMERAL)} and ({_double('c')} = {_double('w')} or {_is_shortened()})"
-    # A spreadsheet takes zeros away and adds none: 7 for 007 is its doing, and 0007 is the user's.
-    lost = f"{same_number} and not {matches('c', '[+].*', '-?0[0-9].*')} and (length(c) <= length(w) or c ilike '%e%')"
-    return _with(
-        cell, was, f"if(({lost}) or c is not distinct from {values.trimmed('w')}, coalesce(w, {cell}), {cell})"
-    )
+    return _with(cell, was, f"if(w is not null and {_is_rewritten_text()}, w, {cell})")
 
 
 def as_evidence(cell: str, was: str, rules: Rules) -> str:
@@ -119,3 +115,23 @@ def _is_shortened() -> str:
     near = f"abs({_double('c')} / {_double('w')} - 1) < if(c ilike '%e%', 1e-2, 1e-14)"
     fewer = f"(c ilike '%e%' or {digits('c')} < {digits('w')})"
     return f"(length(w) >= 12 and {matches('c', _NUMERAL)} and {near} and {fewer})"
+
+
+def _is_rewritten_text() -> str:
+    """Whether the cell is what becomes of text that a spreadsheet takes for a number, a date or a truth value."""
+
+    def parts(date: str) -> str:
+        return f"list_sort(list_transform(regexp_extract_all({date}, '[0-9]+'), lambda n: try_cast(n as int) % 100))"
+
+    same_number = any_of([f"{_double('c')} = {_double('w')}", "c = regexp_replace(w, '[.,]', '')", _is_shortened()])
+    # A spreadsheet takes zeros away and adds none: 7 for 007 is its doing, and 0007 is the user's.
+    no_longer = f"not {matches('c', '[+].*', '-?0[0-9].*')} and (length(c) <= length(w) or c ilike '%e%')"
+    both_dates = f"{matches('c', _DATE_AS_TEXT)} and {matches('w', _DATE_AS_TEXT)}"
+    return any_of(
+        [
+            f"c is not distinct from {values.trimmed('w')}",
+            f"({matches('c', _NUMERAL)} and {same_number} and {no_longer})",
+            f"({both_dates} and {parts('c')} = {parts('w')})",
+            f"({matches('w', _TRUTH)} and c = upper(w))",
+        ]
+    )

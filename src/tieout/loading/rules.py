@@ -46,6 +46,7 @@ def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, 
     reading costs the engine nearly as much for one row among thousands as for all of them.
     """
     engine.stage("Checking the rows")
+    contract = contract.with_first_year(incoming.first_year)
     # In the other columns no plain cell needs evidence, so it is gathered only if another cell does.
     is_cheap = incoming.source.rows < _MANY_ROWS or incoming.settled is not None
     early = [name for name, rules in contract.columns.items() if is_cheap or rules.type in TIMES or rules.digits[1] > 2]

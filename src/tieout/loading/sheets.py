@@ -1,6 +1,6 @@
 """What a load takes from a workbook's cells: numbers as Excel keeps them, and nothing of a cell with no known value."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -64,7 +64,11 @@ def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
     unknown = f"(select line, list(position) as unknown_cells from {listed} group by line)"
     relation, rows = engine.store("marked", f"from {table.relation} full join {unknown} using (line) order by line")
     table = replace(table, relation=relation, blank_rows=max(0, table.blank_rows - (rows - source.rows)))
-    return Marked(replace(source, table=table, rows=rows), notes, set(positions))
+
+    def originals(lines: Sequence[int]) -> dict[int, str]:
+        return dict.fromkeys(lines, "") | source.originals(lines)
+
+    return Marked(Numbered(table, rows, originals), notes, set(positions))
 
 
 def fault(cells: Mapping[str, str]) -> str:

@@ -26,6 +26,8 @@ _USUAL_DAYS = {
     **{f"%d{gap}%b{gap}%Y": f"[0-9]{{1,2}}{gap}{_MONTH}{gap}{_YEAR}" for gap in " -"},
     "%b %d, %Y": f"{_MONTH} [0-9]{{1,2}}, {_YEAR}",
 }
+_EARLIEST_SHORT_YEAR = 1969  # unless the contract gives another
+_DOUBTFUL_YEARS = (40, 68)  # as likely to be a birth in the last century as a day in this one
 _NOT_IN_ORDER = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST}
 
 # How a column is read, beside its decimal mark or date order.
@@ -150,10 +152,13 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
     is_open, order = order == OPEN, None if order == OPEN else order
     quick, usual = _plain_time(text, rules, order), _usual_time(text, rules, order)
     text = f"regexp_replace({with_plain_spaces(text)}, {_SEPT}, '\\1')"
-    reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order)
+    reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order, first_year=rules.first_year)
     moment = times.of_text(text, reading, rules.timezone)
     # Each of these would be read, but as something other than it says.
     refused = [(matches(text, ".*[T ]24:.*", _NO_SUCH_OFFSET), "is no such time")]
+    if not (rules.first_year or rules.max or (rules.min and rules.constant(rules.min).year >= _EARLIEST_SHORT_YEAR)):
+        doubtful = f"{times.short_year(text)} between {_DOUBTFUL_YEARS[0]} and {_DOUBTFUL_YEARS[1]}"
+        refused.append((doubtful, "could be in either century: state the column's first_year in the contract"))
     if is_open:
         refused.append((matches(text, f"(?:{patterns(Shape.DOTTED)[0]}).*"), _ambiguous("date_order", rules)))
     if rules.type == "date":
