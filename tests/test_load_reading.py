@@ -146,6 +146,13 @@ def test_a_cell_with_no_known_value_is_rejected_and_stays_so(load):
     assert load.rows("name") == [("Ann",), ("Bob",), ("Cy",), ("Di",), ("Ed",)]
 
 
+def test_a_formulas_error_is_no_text(load):
+    book = workbook(a=[["id", "name"], [1, "#REF!"], [2, "#N/A"], [3, "#1"]])
+    outcome = load(book, NAMES, null=["#N/A"])
+    assert (list(reasons(outcome)), load.rows()) == ([2], [("2", "None"), ("3", "#1")])
+    assert "name: '#REF!' is a spreadsheet's error" in reasons(outcome)[2]
+
+
 def test_a_workbooks_numbers_have_15_digits(load):
     book = workbook(a=[["id", "n", "code"], [1, 77, 7], [2, 1.005, 2.5], [3, 0.5, 2.5], [4, "4,5", 2**53 - 1]])
     book = edited(book, b"<v>77</v>", b"<f>1.1*3</f><v>3.3000000000000003</v>")

@@ -143,8 +143,8 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
             incoming.verbatim.add(name)
     if settled:
         _as_rejects(incoming, settled, contract, engine)
-    if settled or marked.positions:
-        fault = f"coalesce(fault, {sheets.fault(incoming.cells)})"
+    if settled or spec.kind == sheets.KIND:
+        fault = f"coalesce(fault, {sheets.fault(incoming.cells, contract)})"
         incoming.relation = f"(select * replace ({fault} as fault) from {incoming.relation})"
     if unused := [header for header in texts if header not in headers.values()]:
         incoming.notes.append(f"not in the contract, so not loaded: {abridged(unused)}")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from tieout.engine import Engine
-from tieout.engine.sql import case, let, literal, printed
+from tieout.engine.sql import case, commas, let, literal, printed
+from tieout.loading.contract import Contract
 from tieout.model.facts import Note
 from tieout.model.types import Family, Type
 from tieout.sources.numbered import Numbered
@@ -15,6 +16,7 @@ from tieout.sources.table import Spec
 KIND = "xlsx"
 # Stands for a cell whose value is not known, also in the rejects. Left empty there, it would load as NULL.
 _UNKNOWN = "#UNKNOWN!"
+_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 _WHY_UNKNOWN = (
     "has no value that can be read, as it is a formula without a saved result or a date before the calendar begins;"
     " save the workbook in a spreadsheet program, or type the value"
@@ -71,6 +73,14 @@ def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
     return Marked(Numbered(table, rows, originals), notes, set(positions))
 
 
-def fault(cells: Mapping[str, str]) -> str:
-    """SQL for why a row is rejected if one of these cells, by their columns' names, is marked. Else NULL."""
-    return case(*((f"{cell} = '{_UNKNOWN}'", literal(f"{name}: {_WHY_UNKNOWN}")) for name, cell in cells.items()))
+def fault(cells: Mapping[str, str], contract: Contract) -> str:
+    """SQL for why a row is rejected if one of its cells is marked, or is an error in a column of text. Else NULL."""
+    faults = []
+    for name, cell in cells.items():
+        faults.append((f"{cell} = '{_UNKNOWN}'", literal(f"{name}: {_WHY_UNKNOWN}")))
+        if contract.columns[name].type == "text":
+            errors = commas(literal(error) for error in _ERRORS if error not in contract.null_words(name))
+            advice = "' is a spreadsheet's error: fix it, or list it under null in the contract"
+            reason = " || ".join([literal(f"{name}: '"), cell, literal(advice)])
+            faults.append((f"list_contains([{errors}], {cell})", reason))
+    return case(*faults)
