@@ -18,7 +18,6 @@ from tieout.model.facts import Note
 from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
 
 BEFORE, AFTER = Side
-_DOUBTFUL_YEARS = 40, 68  # 50 is as likely to be a birth in 1950 as a maturity in 2050
 
 
 def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
@@ -72,7 +71,7 @@ def _by_evidence(subject: Subject, choice: str | None, hinted: str | None, told:
 
 
 def _century(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
-    text, (low, high) = pair.raw(input.side), _DOUBTFUL_YEARS
+    text, (low, high) = pair.raw(input.side), times.DOUBTFUL_YEARS
     year = times.short_year(f"{text}[2:]" if pair.columns[input.side].type.family is Family.MIXED else text)
     doubtful = engine.value(f"select bool_or({year} between {low} and {high}) from {input.rows([pair])}")
     if doubtful is None:
@@ -85,7 +84,7 @@ def _century(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
 
 def _refuse_century(diff: Diff, pair: Pair, century: Assumption) -> None:
     """Raise if two cells that were found to differ would be equal in the other century."""
-    earlier = 1900 + _DOUBTFUL_YEARS[0]
+    earlier = 1900 + times.DOUBTFUL_YEARS[0]
     rule = pair.rule_under({s: replace(r, first_year=r.first_year or earlier) for s, r in pair.readings.items()})
     for query in _witnesses(diff, pair, rule):
         if found := diff.engine.rows(f"{query} order by all limit 1"):

@@ -14,6 +14,7 @@ _SPELT_OUT_DAYS = {
     "[0-9].*": "%d/%B/%Y",
     ".*": "%B/%d/%Y",
 }
+DOUBTFUL_YEARS = 40, 68  # of two digits: 50 is as likely to be a birth in 1950 as a maturity in 2050
 _PAST_THE_HOUR = ":[0-9]{2}(?::[0-9]{2}(?:[.][0-9]{1,9})?)?"
 _BC = r"(\d{4}-\d\d-\d\d)( \d\d:\d\d:\d\d(?:[.]\d{1,6})?)? BC"  # as PostgreSQL writes it
 _OFFSET = (
