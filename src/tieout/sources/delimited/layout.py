@@ -186,8 +186,8 @@ def _best(lines: list[str], given: str | None, usual: str, *, titled: bool) -> L
     candidates = given or usual + _DELIMITERS.replace(usual, "")
     tried = [found for delimiter in candidates if (found := _try(lines, delimiter, usual, titled=titled))]
     # A few last rows that another separator happens to cut evenly do not make a title of all those above them.
-    first = min((layout.lines for fitting, layout in tried if fitting > 0.5), default=len(lines))
-    tried = [t for t in tried if t[1].lines <= first or len(t[1].titles) <= len(lines) - t[1].lines]
+    earliest = min((layout.lines for fitting, layout in tried if fitting > 0.5), default=len(lines))
+    tried = [t for t in tried if t[1].lines <= earliest or len(t[1].titles) <= len(lines) - t[1].lines]
     if tried:
         return max(tried, key=lambda t: (t[0] > 0.9, -t[1].lines, t[0], t[1].delimiter == usual, len(t[1].names)))[1]
     # One column. Where its numbers have decimal commas, those separate nothing.
