@@ -225,10 +225,10 @@ def test_mysql_does_not_cut_a_group_concat_short(mariadb):
 
 
 def test_source_checks_keep_the_filters_that_a_server_applied(postgres):
-    output = postgres.table("id int primary key, v int, w int", "1, 1, 1", "2, 9, 9", "3, 9, 9")
+    output, copy = (postgres.table("id int primary key, v int, w int", "1, 1, 1", "2, 9, 9", "3, 9, 9") for _ in "ab")
     side = {"url": postgres.url(), "table": name_of(output), "where": "id <> 2"}
     checks = ["conflict", "mismatch", "missing", "orphan"]
-    for before in (None, side):
+    for before in (None, side | {"table": name_of(copy)}):
         for rows, verdict in (("1,1\n", "pass"), ("1,1\n2,9\n", "block"), ("1,2\n", "block")):
             source = {"data": text_file(f"id,v\n{rows}"), "columns": {"v": "v", "w": "v"}, "checks": checks}
             assert verify(before, side, where="id <> 3", source=source).verdict == verdict
