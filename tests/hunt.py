@@ -1,4 +1,4 @@
-"""Run the campaign on the seeds from FIRST to LAST. With one seed, show the tables and report of each failure."""
+"""Run a campaign on the seeds from FIRST to LAST. With one seed, show the tables and report of each failure."""
 
 import argparse
 import json
@@ -11,9 +11,11 @@ from functools import cache
 from itertools import islice
 
 import servers
+from campaign import circumstances
 from campaign.trials import FAITHFUL, trials
 
 COUNTED = ("sources", "type", "fault", "key", "route", "strategy")
+COUNTED_CIRCUMSTANCES = ("sources", "job", "fault")
 USUAL_FAULTS = 100
 
 
@@ -41,14 +43,20 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int, nargs="?")
     parser.add_argument("--log", type=argparse.FileType("a"), help="add a line of JSON for each trial to this file")
+    parser.add_argument("--circumstances", action="store_true", help="vary options, folders and runs, not values")
     given = parser.parse_args()
-    counts, failed, pace = {name: Counter() for name in COUNTED}, [], Pace()
+    counts = {name: Counter() for name in (COUNTED_CIRCUMSTANCES if given.circumstances else COUNTED)}
+    failed, pace = [], Pace()
     with ExitStack() as stack:
         kinds = {"postgres": servers.Postgres, "mariadb": servers.MariaDB}
         started = cache(lambda name: stack.enter_context(kinds[name]()))
         for seed in range(given.first, (given.last or given.first) + 1):
-            for trial in pace.of(trials(seed, started)) if given.last else trials(seed, started, show=print):
-                for name in COUNTED if trial.fault != FAITHFUL else ["fault"]:
+            if given.circumstances:
+                ran = circumstances.trials(seed, started)
+            else:
+                ran = pace.of(trials(seed, started)) if given.last else trials(seed, started, show=print)
+            for trial in ran:
+                for name in counts if trial.fault != FAITHFUL else ["fault"]:
                     counts[name][getattr(trial, name)] += 1
                 if given.log:
                     print(json.dumps(asdict(trial)), file=given.log, flush=True)
@@ -57,9 +65,11 @@ def main():
                     print(trial, flush=True)
     for name, counted in counts.items():
         print(f"\nby {name}", *(f"{count:9,}  {value}" for value, count in sorted(counted.items())), sep="\n")
-    print(f"\n{counts['type'].total():,} faults, {counts['fault'][FAITHFUL]:,} faithful copies, {len(failed):,} failed")
+    print(
+        f"\n{counts['sources'].total():,} faults, {counts['fault'][FAITHFUL]:,} faithful copies, {len(failed):,} failed"
+    )
     for seed in sorted({trial.seed for trial in failed}):
-        print(f"replay: uv run tests/hunt.py {seed}")
+        print(f"replay: uv run tests/hunt.py {seed}{' --circumstances' * given.circumstances}")
     return bool(failed)
 
 
