@@ -7,14 +7,14 @@ from tieout.engine import Engine
 from tieout.model.facts import Facts
 from tieout.model.results import Finding
 from tieout.sources import registry
-from tieout.sources.table import Spec
+from tieout.sources.table import Spec, Table
 
 
 def findings(before: Spec, after: Spec, facts: Facts, engine: Engine) -> Iterator[Finding]:
     """REVIEW on a server, where two addresses can hide that they lead to one place. A file's path is plain to see."""
     if _filter(before) != _filter(after) or any(each.before.name != each.after.name for each in facts.columns):
         return  # one part of a table against another
-    if before.kind != after.kind:
+    if before.kind != after.kind or isinstance(before.target, Table):  # a job's own rows have no address
         return
     if registry.reads_files(before.kind):
         if _is_one_file(before, after):
