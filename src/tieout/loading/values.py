@@ -27,7 +27,6 @@ _USUAL_DAYS = {
     "%b %d, %Y": f"{_MONTH} [0-9]{{1,2}}, {_YEAR}",
 }
 _EARLIEST_SHORT_YEAR = 1969  # unless the contract gives another
-_DOUBTFUL_YEARS = (40, 68)  # as likely to be a birth in the last century as a day in this one
 _NOT_IN_ORDER = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST}
 
 # How a column is read, beside its decimal mark or date order.
@@ -157,7 +156,7 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
     # Each of these would be read, but as something other than it says.
     refused = [(matches(text, ".*[T ]24:.*", _NO_SUCH_OFFSET), "is no such time")]
     if not (rules.first_year or rules.max or (rules.min and rules.constant(rules.min).year >= _EARLIEST_SHORT_YEAR)):
-        doubtful = f"{times.short_year(text)} between {_DOUBTFUL_YEARS[0]} and {_DOUBTFUL_YEARS[1]}"
+        doubtful = f"{times.short_year(text)} between {times.DOUBTFUL_YEARS[0]} and {times.DOUBTFUL_YEARS[1]}"
         refused.append((doubtful, "could be in either century: state the column's first_year in the contract"))
     if is_open:
         refused.append((matches(text, f"(?:{patterns(Shape.DOTTED)[0]}).*"), _ambiguous("date_order", rules)))
