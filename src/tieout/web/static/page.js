@@ -230,7 +230,7 @@ async function openAddress() {
   if (upload) return show(upload);
   const meaning = "The server no longer keeps its rows; these counts are from the database's own record.";
   const report = run.verdict && { ...run, meaning, notes: [] };
-  show({ file: run.file, state: report ? "loaded" : "unfinished", report, notice: report ? null : UNFINISHED, run: run.run });
+  show({ file: run.file, state: report ? "loaded" : "unfinished", report, notice: report ? null : UNFINISHED, run: run.run, questions: [] });
 }
 
 async function download(url, kind) {
