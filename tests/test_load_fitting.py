@@ -1,5 +1,7 @@
 """A value that the table's own column would alter is rejected before it is written, in a dry run too."""
 
+import re
+
 import pyarrow as pa
 import pytest
 from helpers import text_file
@@ -20,6 +22,7 @@ TYPED = [
     ("float8", "integer", [str(2**53), str(10**18)], [str(2**53 + 1), str(2**60), "123456789012345000"]),
     ("date", "timestamp", ["2026-03-01 00:00:00"], [NOON]),
     ("date", "text", ["2026-03-01"], ["2026-3-1", NOON]),
+    ("float8", "text", ["0.5"], ["0.50"]),
     ("boolean", "integer", [], ["2"]),
     ("uuid", "text", [UUID.upper()], ["abc"]),
 ]
@@ -49,6 +52,8 @@ CASES = {
         ("name", "text", ["x" * 63], ["x" * 64]),
         ("money", "decimal", ["1234.50"], ["1.005"]),
         ("cents", "decimal", ["1.25"], ["1.255", "-1"]),
+        ("int[]", "text", ["{1,2}"], ["{1, 2}"]),
+        ("interval", "text", ["1 day"], ["24:00"]),
         ("jsonb", "text", ['{"b":1.0,"a":2}'], ['{"a":1,"a":2}', "{"]),
     ],
 }
@@ -63,9 +68,13 @@ def rejected(result):
     return [row.line for row in result.rows if row.outcome == "rejected"]
 
 
-def test_only_values_that_a_column_holds_as_they_are_get_written(db):
-    """One table has every type, and each row has one value. A frame keeps the spaces that a text file would lose."""
-    cases = CASES[db.kind]
+@pytest.mark.parametrize("only", ["decimal|smallint|real|float8|timestamptz", ""])
+def test_only_values_that_a_column_holds_as_they_are_get_written(db, only):
+    """One table has every type, and each row has one value. A frame keeps the spaces that a text file would lose.
+
+    A table with only the usual types is read back in another way than one that also has others.
+    """
+    cases = [case for case in CASES[db.kind] if not only or (re.match(only, case[0]) and case[1] != "text")]
     if db.kind == "postgres":
         db.run("create domain cents as numeric(10, 2) check (value > 0)")
     db.run(f"create table t (id bigint, {', '.join(f'c{n} {case[0]}' for n, case in enumerate(cases))})")

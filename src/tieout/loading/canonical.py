@@ -5,6 +5,8 @@ The file's 1.500 and a column's 1.5 both become `1.5`. Two values are the same e
 
 import re
 
+from duckdb import DuckDBPyConnection
+
 from tieout.engine import Engine
 from tieout.engine.sql import case, commas, let, matches
 from tieout.equality import nested, numbers
@@ -73,6 +75,15 @@ class Canonical:
         else:
             return text
         return f"coalesce({read}, 'unreadable: ' || {text})"
+
+
+def copy_texts(target: Target, sql: DuckDBPyConnection, table: str, columns: list[str], relation: str) -> None:
+    """Copy rows of the target, as its own connection sees them, into a new table of texts c0, c1 and so on."""
+    sql.execute(f"create temp table {table} ({commas(f'c{place} varchar' for place in range(len(columns)))})")
+    for texts in target.texts(columns, relation):
+        sql.register("texts", texts)
+        sql.execute(f"insert into {table} from texts")
+        sql.unregister("texts")
 
 
 def _number(text: str) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
 from tieout.loading.account import Account
-from tieout.loading.canonical import Canonical
+from tieout.loading.canonical import Canonical, copy_texts
 from tieout.loading.targets.target import Refused, Target
 
 _VALUES_AT_A_TIME = 20_000
@@ -111,11 +111,10 @@ def _clashing_keys(account: Account, target: Target, canonical: Canonical, engin
                 folded[place] = sql.format(folded[place])
         return f"[{commas(texts)}] as exact, [{commas(folded)}] as folded"
 
-    held, _ = engine.store("held_keys", "select ['']::varchar[] as exact, exact as folded limit 0")
+    texts = engine.name("held_keys")
+    copy_texts(target, engine.connection, texts, [target.names[name] for name in contract.key], target.table)
     held_keys = keys([canonical.held(f"c{place}", name) for place, name in enumerate(contract.key)])
-    for texts in target.texts([target.names[name] for name in contract.key], target.table):
-        engine.run(f"insert into {held} select {held_keys} from {(chunk := engine.arrow(texts))}")
-        engine.connection.unregister(chunk)
+    held = f"(select {held_keys} from {texts})"
     typed = f"[{commas(f'{value}::varchar' for value in contract.key_values)}]"
     return f"""
         with file as (

@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
-from tieout.loading.canonical import Canonical
+from tieout.loading.canonical import Canonical, copy_texts
 from tieout.loading.targets.target import Target
 from tieout.model.wording import counted
 
@@ -69,7 +69,7 @@ class Prover:
         if not (written := target.write_watched(*self._split(rows))):
             raise _Unproven
         with self._comparing(rows) as sql:
-            self._fetch(sql, "written", self._own_columns, written)
+            copy_texts(target, sql, "written", self._own_columns, written)
             held = self._canonical.held_row([f"c{place}" for place in range(len(self._own_columns))])
             differing = f"select {self._canonical.written_row()} from batch except all select {held} from written"
             counts = sql.execute(f"select count(*), (select count(*) from written) from ({differing})").fetchall()
@@ -80,9 +80,9 @@ class Prover:
         target = self._target
         others = [name for name, _, _ in target.describe(target.name) if name not in self._own_columns]
         with self._comparing(rows) as sql:
-            self._fetch(sql, "earlier", self._own_columns + others, target.table)
+            copy_texts(target, sql, "earlier", self._own_columns + others, target.table)
             target.write(*self._split(rows))
-            self._fetch(sql, "later", self._own_columns + others, target.table)
+            copy_texts(target, sql, "later", self._own_columns + others, target.table)
             self._name_rows(sql)
             failed = sql.sql(self._failed_rows()).to_arrow_table()
             ((changed, gone, came),) = sql.execute(_OTHER_ROWS).fetchall()
@@ -142,13 +142,6 @@ class Prover:
             sql.execute("set TimeZone = 'UTC'; set Calendar = 'gregorian'")
             sql.register("batch", rows)
             yield sql
-
-    def _fetch(self, sql: DuckDBPyConnection, table: str, columns: list[str], relation: str) -> None:
-        """Copy rows of the target, as its open transaction sees them, into a table of texts c0, c1 and so on."""
-        sql.execute(f"create temp table {table} ({commas(f'c{place} varchar' for place in range(len(columns)))})")
-        for texts in self._target.texts(columns, relation):
-            sql.register("texts", texts)
-            sql.execute(f"insert into {table} from texts")
 
 
 # Of the rows that are not the batch's: how many were changed, how many are gone as they were, and how many came.

@@ -1,5 +1,6 @@
 """What the database holds under the file's keys, compared with the file's rows by the compare engine."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tieout.diff import key_lists
@@ -8,12 +9,12 @@ from tieout.diff.differences import Diff
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, any_of, commas, literal, printed
 from tieout.loading import proof
-from tieout.loading.canonical import Canonical
+from tieout.loading.canonical import Canonical, copy_texts
 from tieout.loading.contract import TEXTS
 from tieout.loading.targets.checksum import Checksum
 from tieout.loading.targets.target import EVERY_ROW, Target
 from tieout.model.options import Options, Spelling, Thresholds
-from tieout.model.types import Column, Family, Side, Type
+from tieout.model.types import TEXT, Column, Family, Side, Type
 from tieout.sources.table import Spec, Table, stored
 
 BEFORE, AFTER = Side
@@ -33,6 +34,7 @@ class Held:
         """The rows that the table is expected to have only decide how it is read."""
         self._target, self._contract, self._engine = target, target.contract, engine
         engine.stage(f"Reading {target.label}")
+        self._canonical, self._as_text = Canonical(target, engine), target.is_read_as_text()
         self._table: Table | None = None
         self._proven: str | None = None  # rows of which a checksum has shown that they are the table
         count = engine.value(f"select count(*) from {wanted}") if expected_rows else 0
@@ -46,9 +48,18 @@ class Held:
         self.table_rows = engine.value(f"select count(*) from {whole.scan()}") if whole else target.count()
 
     def _read(self, condition: str) -> Table:
-        table = self._target.read(condition, self._engine)
+        target, engine = self._target, self._engine
+        if self._as_text:
+            names, texts = [target.names[name] for name in self._contract.columns], engine.name("texts")
+            copy_texts(target, engine.connection, texts, names, f"{target.table} where {condition}")
+            return self._text_table((f"c{place}" for place in range(len(names))), texts)
+        table = target.read(condition, engine)
         columns = [replace(each, name=name) for each, name in zip(table.columns, self._contract.columns, strict=True)]
         return Table(store=table.store, columns=columns, relation=table.scan())
+
+    def _text_table(self, cells: Iterable[str], rows: str) -> Table:
+        relation = f"(select {commas(f'{cell} as {stored(place)}' for place, cell in enumerate(cells))} from {rows})"
+        return Table(store="load", columns=[Column(name, TEXT) for name in self._contract.columns], relation=relation)
 
     def _naming(self, wanted: str) -> str:
         """A condition that holds for at least the wanted keys."""
@@ -89,7 +100,8 @@ class Held:
             f" union all select {commas(key)}, 'copied', [{proof.copied('na')}], null"
             f" from {diff.odd[BEFORE]} join {diff.copies} using (k) where na > 1"
         )
-        same_key = all_of(f"w.{self._contract.value(pair.name)} = f.{pair.raw(BEFORE)}" for pair in diff.plan.key)
+        own = self._canonical.written if self._as_text else self._contract.value
+        same_key = all_of(f"{own(pair.name)} = f.{pair.raw(BEFORE)}" for pair in diff.plan.key)
         kept, _ = self._engine.store(
             "differences",
             f"select line, state, reasons, changes from {wanted} w join ({found}) f on {same_key}"
@@ -116,7 +128,7 @@ class Held:
 
     def _with_copies(self, wanted: str, held: Table) -> str:
         """Each wanted row's line, its values as `cells`, and how many `copies` of it the table has."""
-        canonical = Canonical(self._target, self._engine)
+        canonical = self._canonical
         cells = canonical.held_row([printed(stored(n), column.type) for n, column in enumerate(held.columns)])
         return f"""(
             select line, cells, coalesce(copies, 0) as copies
@@ -130,6 +142,12 @@ class Held:
 
     def _compared(self, wanted: str, held: Table) -> Diff:
         contract = self._contract
+        if self._as_text:
+            cells = (self._canonical.held(stored(place), name) for place, name in enumerate(contract.columns))
+            ours = Spec.of_table(self._text_table(map(self._canonical.written, contract.columns), wanted), "the file")
+            theirs = Spec.of_table(self._text_table(cells, held.scan()), "the table")
+            as_text = Options(key=contract.key, types=dict.fromkeys(contract.columns, Family.TEXT))
+            return compare(ours, theirs, as_text, self._engine)
         written = Table(
             store="load",
             columns=[Column(name, Type.of(rules.sql_type)) for name, rules in contract.columns.items()],

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _SESSION = (
     "set timezone = 'UTC'; set datestyle = 'ISO, YMD'; set standard_conforming_strings = on; set jit = off;"
     " set default_transaction_isolation = 'read committed'; set synchronous_commit = off;"
-    " set client_min_messages = error; set extra_float_digits = 3"
+    " set client_min_messages = error; set extra_float_digits = 3; set intervalstyle = postgres"
 )
 # Bad data, a broken constraint or view's check, a value too long to index, and a trigger's RAISE.
 _REFUSALS = ("22", "23", "44", "54000", "P0001", "P0004")

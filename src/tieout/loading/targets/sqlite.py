@@ -99,6 +99,9 @@ class Sqlite(Target):
         is_alias = self.types[name] == "INTEGER" and self._primary_key() == [self.names[name]]
         return is_alias and not self._has_option("rowid")
 
+    def is_read_as_text(self) -> bool:
+        return False
+
     def value_type(self, name: str) -> str:
         return "double" if self.exists and self._affinity(name) == "real" else ""
 

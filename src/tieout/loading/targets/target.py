@@ -104,6 +104,10 @@ class Target(ABC):
         """The engine's SQL for whether a value fits its column, so that `would_hold` need not be asked."""
         return capacity.surely_holds(self.declared[name], self.contract.value(name), self.contract.columns[name])
 
+    def is_read_as_text(self) -> bool:
+        """Whether some column has a type of the database's own, such as an array, which only its text can vouch for."""
+        return any(self.surely_holds(name) == "false" for name in self.names)
+
     def value_type(self, name: str) -> str:
         """The type that a column's values have, in lower case. Empty if there is no table yet."""
         return self.types.get(name, "").lower()
