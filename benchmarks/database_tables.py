@@ -8,7 +8,7 @@ import duckdb
 from tables import DATA, query
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from servers import MariaDB, Postgres
+from support.servers import MariaDB, Postgres
 
 _COLUMNS = """order_id bigint not null, customer_id bigint, status varchar(20), region varchar(20),
 amount decimal(12, 2), weight double precision, qty integer, order_date date, updated_at {timestamp},

@@ -79,7 +79,7 @@ def traffic(postgres, rows):
 
 def spark(rows):
     """Inside one session, so that neither pays for starting it."""
-    from warehouses import Spark
+    from support.warehouses import Spark
 
     import tieout
 

@@ -19,7 +19,7 @@ from measuring import TIEOUT, peers, print_header, run
 from tables import DATA, query, table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from servers import Postgres
+from support.servers import Postgres
 
 REVIEW = 1
 CONTRACT = """

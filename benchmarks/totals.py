@@ -17,7 +17,7 @@ from tables import DATA, table
 import tieout
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from servers import MariaDB, Postgres
+from support.servers import MariaDB, Postgres
 
 ROWS = 10_000_000
 ASKED = {"by": "region,status", "sum": "amount,weight,qty,updated_at"}

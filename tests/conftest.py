@@ -2,13 +2,10 @@ import os
 import signal
 from dataclasses import dataclass
 
-import plugin
 import pytest
-import routes
-import servers
-import warehouses
 from hypothesis import HealthCheck, settings
 from platformdirs import user_cache_dir
+from support import plugin, routes, servers, warehouses
 
 from tieout import cli
 from tieout.engine import Engine
@@ -17,7 +14,7 @@ os.environ.setdefault("UV_CACHE_DIR", user_cache_dir("uv"))  # it would follow e
 # Under `&` or nohup these come ignored, and would stay so in the processes that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
-pytest.register_assert_rewrite("conformance")
+pytest.register_assert_rewrite("support.conformance")
 _STEADY = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=30, derandomize=True, **_STEADY)
 settings.register_profile("long", max_examples=2000, **_STEADY)
@@ -96,7 +93,7 @@ def server(request):
 @pytest.fixture
 def api(monkeypatch):
     """A real HTTP server, reached with no proxy."""
-    from api_server import Api
+    from support.api_server import Api
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Api() as server:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import atheris
 
 with atheris.instrument_imports(include=["tieout"], enable_loader_override=False):
-    from fuzz_targets import TARGETS, WORDS
+    from support.fuzz_targets import TARGETS, WORDS
 
 
 def main():

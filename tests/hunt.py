@@ -10,9 +10,9 @@ from dataclasses import asdict
 from functools import cache
 from itertools import islice
 
-import servers
 from campaign import circumstances
 from campaign.trials import FAITHFUL, trials
+from support import servers
 
 COUNTED = ("sources", "type", "fault", "key", "route", "strategy")
 COUNTED_CIRCUMSTANCES = ("sources", "job", "fault")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import duckdb
 import pyarrow as pa
 
+from tieout.databases.catalog import Catalog, Relation
+from tieout.databases.connection import Database, Description
+from tieout.databases.dialect import Dialect
+from tieout.databases.fields import Field
+from tieout.databases.urls import Url
 from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
-from tieout.sources.databases.catalog import Catalog, Relation
-from tieout.sources.databases.connection import Database, Description
-from tieout.sources.databases.dialect import Dialect
-from tieout.sources.databases.fields import Field
-from tieout.sources.databases.urls import Url
 
 _TYPES = {
     "VARCHAR": (TEXT, "decode(encode({}))"),  # without its collation

@@ -6,20 +6,20 @@ TYPE_CHECKING = False  # `typing` is slow to load, and the command cannot answer
 if TYPE_CHECKING:
     from typing import Any
 
-    from tieout.api.loads import load as load
-    from tieout.api.loads import runs as runs
-    from tieout.api.profiles import normalize_record_keys as normalize_record_keys
-    from tieout.api.profiles import profile_records as profile_records
-    from tieout.api.python import run_config as run_config
-    from tieout.api.python import verify as verify
-    from tieout.api.python import verify_all as verify_all
-    from tieout.api.reconciliation import reconcile as reconcile
-    from tieout.api.reconciliation import render_validation as render_validation
-    from tieout.api.snapshots import snapshot as snapshot
-    from tieout.api.totals import Totals as Totals
-    from tieout.api.totals import config_totals as config_totals
-    from tieout.api.totals import totals as totals
-    from tieout.api.totals import totals_sql as totals_sql
+    from tieout.compat.profiles import normalize_record_keys as normalize_record_keys
+    from tieout.compat.profiles import profile_records as profile_records
+    from tieout.compat.reconciliation import reconcile as reconcile
+    from tieout.compat.reconciliation import render_validation as render_validation
+    from tieout.jobs.loads import load as load
+    from tieout.jobs.loads import runs as runs
+    from tieout.jobs.python import run_config as run_config
+    from tieout.jobs.python import verify as verify
+    from tieout.jobs.python import verify_all as verify_all
+    from tieout.jobs.snapshots import snapshot as snapshot
+    from tieout.jobs.totals import Totals as Totals
+    from tieout.jobs.totals import config_totals as config_totals
+    from tieout.jobs.totals import totals as totals
+    from tieout.jobs.totals import totals_sql as totals_sql
     from tieout.model.errors import TieoutError as TieoutError
     from tieout.model.loads import LoadResult as LoadResult
     from tieout.model.options import Thresholds as Thresholds
@@ -31,18 +31,18 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `tieout --help` starts no engine.
 _HOMES = {
-    "verify": "api.python",
-    "verify_all": "api.python",
-    "run_config": "api.python",
-    "load": "api.loads",
-    "runs": "api.loads",
+    "verify": "jobs.python",
+    "verify_all": "jobs.python",
+    "run_config": "jobs.python",
+    "load": "jobs.loads",
+    "runs": "jobs.loads",
     "LoadResult": "model.loads",
-    "profile_records": "api.profiles",
-    "normalize_record_keys": "api.profiles",
-    "reconcile": "api.reconciliation",
-    "render_validation": "api.reconciliation",
-    "snapshot": "api.snapshots",
-    **dict.fromkeys(("totals", "totals_sql", "config_totals", "Totals"), "api.totals"),
+    "profile_records": "compat.profiles",
+    "normalize_record_keys": "compat.profiles",
+    "reconcile": "compat.reconciliation",
+    "render_validation": "compat.reconciliation",
+    "snapshot": "jobs.snapshots",
+    **dict.fromkeys(("totals", "totals_sql", "config_totals", "Totals"), "jobs.totals"),
     "TieoutError": "model.errors",
     "Thresholds": "model.options",
     "Finding": "model.results",

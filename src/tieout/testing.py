@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from tieout import checks
-from tieout.api.python import verify
+from tieout.jobs.python import verify
 from tieout.model.results import Finding, TableResult
 
 

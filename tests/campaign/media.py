@@ -11,7 +11,7 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-from helpers import fresh, parquet, text_file, workbook
+from support.helpers import fresh, parquet, text_file, workbook
 
 import tieout
 from campaign.kinds import KINDS, Form, moment, same

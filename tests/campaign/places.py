@@ -12,7 +12,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from servers import READER
+from support.servers import READER
 
 
 @dataclass

@@ -7,15 +7,15 @@ from itertools import chain, islice
 from tempfile import TemporaryDirectory
 
 import pytest
-import routes
+from support import routes
 
 import tieout
 from campaign.scenes import KEYS, Scene
-from tieout.api.job import Job
-from tieout.api.tables import check
 from tieout.engine import Engine
+from tieout.jobs.check_table import check
+from tieout.jobs.job import Job
 from tieout.model import arguments
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 
 MOST_FAULTS = 250  # for one seed
 FAITHFUL = "none: a faithful copy"
@@ -90,7 +90,7 @@ class Comparer:
         if whole and not self._told:
             return tieout.verify(*sources, **self._options)
         styles = self._scene.styles[:: self._way]
-        told = {"spellings": tuple(Spelling(**asdict(style)) for style in styles)} if self._told else {}
+        told = {"read_options": tuple(ReadOptions(**asdict(style)) for style in styles)} if self._told else {}
         # Where the key need not hold the id, only the differing rows themselves can show it.
         keep_rows = "id" not in self._options["key"] and "snapshot" not in self._scene.names
         self._engine.reset()

@@ -1,4 +1,4 @@
-"""The command line: a thin shell over tieout.api, which is imported only once there is work."""
+"""The command line: a thin shell over tieout.jobs, which is imported only once there is work."""
 
 import gc
 import os

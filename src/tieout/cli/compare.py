@@ -44,7 +44,7 @@ class _Compare(click.Command):
 @shared.types
 @shared.null
 @shared.timezone
-@shared.spelling(per_side=True)
+@shared.read_options(per_side=True)
 @click.option("--sample", metavar="N%", help="Compare only this share of the keys, picked by hash.")
 @click.option(
     "--strategy", type=click.Choice(STRATEGIES), help="How to compare tables on database servers.  [default: auto]"
@@ -93,7 +93,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
         **{name: given[name] for name in ("max_examples", "rows_out")},
         **arguments.intent(parsing.names(given["expect_change"]), given["expect_row_change"]),
         map=parsing.assignments(given["map"], "--map OLD=NEW"),
-        spellings=(parsing.spelling(given, "before"), parsing.spelling(given, "after")),
+        read_options=(parsing.read_options(given, "before"), parsing.read_options(given, "after")),
         thresholds={name: parsing.literal(limit) for name, limit in limits.items()},
         source=_source_check(given),
     )
@@ -113,15 +113,15 @@ def _source_check(given: dict[str, Any]) -> SourceCheck | None:
         columns=parsing.assignments(columns, "--source-column OUT=SRC"),
         checks=tuple(map(arguments.source_check, parsing.names(given["source_check"]))),
         where=given["source_where"],
-        spelling=parsing.spelling(given, "source"),
+        read_options=parsing.read_options(given, "source"),
     )
 
 
 def compare_and_report(
     before: Any, after: Any, options: Options, out: Output, *, jobs: int | None = None, resume: bool = False
 ) -> int:
-    from tieout.api.one_or_many import check_any
     from tieout.cli.progress import shown_on_terminal
+    from tieout.jobs.compare import check_any
 
     batch = out.batch(jobs, resume)
     with shown_on_terminal() as progress:

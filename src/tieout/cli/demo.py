@@ -19,7 +19,7 @@ def demo(folder: Path, quiet: bool) -> int:
 
     FOLDER is tieout-demo by default. Its README.txt describes the files, which the manual's examples use.
     """
-    from tieout.api.demo import write
+    from tieout.jobs.demo import write
 
     before, after = write(folder)
     if quiet:

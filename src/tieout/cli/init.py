@@ -26,7 +26,7 @@ from tieout.model.wording import printable
     metavar="FILE",
     help="The file to write.  [default: tieout.yml; for the contract of orders.csv, orders.yml]",
 )
-@shared.spelling()
+@shared.read_options()
 def init(before: str | None, after: str | None, path: Path | None, contract: str | None, **reading: Any) -> int:
     """Write a starter config, or a contract. An existing file is never replaced.
 
@@ -41,7 +41,7 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
     if reading and contract is None:
         raise click.UsageError(f"--{next(iter(reading)).replace('_', '-')} is only for --contract")
     if contract is not None:
-        from tieout.api.loads import draft_contract
+        from tieout.jobs.loads import draft_contract
 
         path = path or _contract_path(contract)
         create(path, draft_contract(contract, **reading).encode())
@@ -52,7 +52,7 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
     if path == Path("tieout.yml") and not path.exists() and Path("pipeverify.yml").exists():
         raise TieoutError("`tieout run` reads the pipeverify.yml here, which a tieout.yml would hide; see --path")
     if before is not None and after is not None:
-        from tieout.api.migration_config import draft
+        from tieout.jobs.migration_config import draft
 
         text, variables = draft(parsing.source(before), parsing.source(after), path.parent)
         create(path, text.encode())

@@ -29,7 +29,7 @@ from tieout.reports import Style
 @click.option(
     "--expect-total", metavar="COLUMN=SUM", multiple=True, help="Write nothing unless a column adds up to SUM."
 )
-@shared.spelling()
+@shared.read_options()
 @click.option(
     "--max-rows", type=click.IntRange(0), metavar="N", help="Rows to list for each outcome.  [default: 10; in JSON 100]"
 )
@@ -58,8 +58,8 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
     Exit codes: 0 if every row is in the table; 1 if rows were rejected, duplicates conflict, the file has no rows
     or the load stopped; 2 if the load could not run, or the file misses its control totals.
     """
-    from tieout.api import loads
     from tieout.cli.progress import shown_on_terminal
+    from tieout.jobs import loads
     from tieout.reports.loads import text
 
     most = {"text": 10, "json": 100}[format] if max_rows is None else max_rows
@@ -87,7 +87,7 @@ def load(file: str, target: str, format: str, max_rows: int | None, **given: Any
 @shared.text_or_json
 def runs(target: str, limit: int, format: str) -> int:
     """List the latest loads into a table or, if TARGET names none, into a database."""
-    from tieout.api import loads
+    from tieout.jobs import loads
     from tieout.reports.loads import runs
 
     found = loads.runs(target, limit=limit)

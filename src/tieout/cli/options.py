@@ -23,7 +23,7 @@ def together(*options: Option) -> Option:
     return add
 
 
-def spelling(*, per_side: bool = False) -> Option:
+def read_options(*, per_side: bool = False) -> Option:
     option = partial(click.option, multiple=per_side)
     return together(
         option("--encoding", metavar="NAME", help="The encoding, if not UTF-8, UTF-16 or Windows-1252."),
@@ -57,7 +57,7 @@ types = click.option("--type", metavar="COL=TYPE", multiple=True, help=f"Read a 
 null = click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
 timezone = click.option("--timezone", metavar="ZONE", help="The zone of times that name none.  [default: UTC]")
 memory = click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
-one_table = together(where, types, null, timezone, spelling(), memory)
+one_table = together(where, types, null, timezone, read_options(), memory)
 
 recheck = click.option(
     "--recheck",

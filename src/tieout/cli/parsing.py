@@ -1,4 +1,4 @@
-"""From the words of a command line to the values that tieout.api takes."""
+"""From the words of a command line to the values that tieout.jobs takes."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import click
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.limits import too_deep
-from tieout.model.options import SPELLING_FIELDS, Spelling
+from tieout.model.options import READ_OPTION_FIELDS, ReadOptions
 
 
 def source(text: str) -> Any:
@@ -56,18 +56,18 @@ def reading(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def one_table(given: Mapping[str, Any]) -> dict[str, Any]:
-    return reading(given) | {option: given[option] for option in SPELLING_FIELDS}
+    return reading(given) | {option: given[option] for option in READ_OPTION_FIELDS}
 
 
-def spelling(given: Mapping[str, Any], side: str) -> Spelling:
+def read_options(given: Mapping[str, Any], side: str) -> ReadOptions:
     """A value for one side, as in before=cp932, wins over one for all."""
     if not set(given["no_header"]) <= {"all", "before", "after", "source"}:
         raise click.UsageError("write --no-header, or for one side --no-header=before, =after or =source")
     chosen: dict[str, Any] = {"no_header": bool({"all", side} & set(given["no_header"]))}
-    for option in (option for option in SPELLING_FIELDS if option != "no_header"):
+    for option in (option for option in READ_OPTION_FIELDS if option != "no_header"):
         for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
             if value.startswith(f"{side}=") or not value.startswith(("before=", "after=", "source=")):
                 chosen[option] = value.removeprefix(f"{side}=")
     for number in {"header_row", "first_year"} & chosen.keys():
         chosen[number] = literal(chosen[number])
-    return Spelling(**chosen)
+    return ReadOptions(**chosen)

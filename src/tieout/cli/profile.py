@@ -14,12 +14,12 @@ from tieout.model import arguments
 @shared.where
 @shared.limit
 @shared.null
-@shared.spelling()
+@shared.read_options()
 @shared.text_or_json
 def profile(source: str, format: str, **given: Any) -> int:
     """Print a table's row count, and each column's NULLs, sum, range or commonest values."""
-    from tieout.api import profiles
     from tieout.cli.progress import shown_on_terminal
+    from tieout.compat import profiles
     from tieout.reports import profiles as render
 
     with shown_on_terminal() as progress:

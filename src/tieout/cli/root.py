@@ -80,7 +80,7 @@ def root(
 
 
 def _canary() -> int:
-    from tieout.api.canary import trials
+    from tieout.jobs.self_test import trials
 
     outcomes = []
     for name, right in trials():

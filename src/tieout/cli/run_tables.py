@@ -44,9 +44,9 @@ def run_tables(
 
     A table that cannot be checked does not stop the others, and makes the exit code 2.
     """
-    from tieout.api.run import run
     from tieout.cli.progress import shown_on_terminal
     from tieout.config.file import DEFAULT_NAMES
+    from tieout.jobs.run_config import run
 
     out.spare([*DEFAULT_NAMES, history])
     adapt = partial(out.adapt, show_sql=show_sql, recheck=recheck, max_examples=max_examples)

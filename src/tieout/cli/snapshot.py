@@ -30,8 +30,8 @@ def snapshot(source: str, output: Path, **given: Any) -> int:
 
     `tieout compare FILE.tieout TABLE` then names the keys that are missing, new or changed.
     """
-    from tieout.api.snapshots import write_snapshot
     from tieout.cli.progress import shown_on_terminal
+    from tieout.jobs.snapshots import write_snapshot
 
     destinations.check_writable([output])
     options = arguments.options(**parsing.one_table(given), **parsing.columns(given))

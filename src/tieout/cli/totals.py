@@ -16,8 +16,8 @@ from tieout.model.totals import UNITS
 from tieout.model.wording import printable
 
 if TYPE_CHECKING:
-    from tieout.api.totals import Totals
-    from tieout.api.totals_tasks import Task
+    from tieout.jobs.totals import Totals
+    from tieout.jobs.totals_tasks import Task
     from tieout.model.results import TableResult
 
 
@@ -87,8 +87,8 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
     functions for before and after the sum: 'flags{(_ & 4) <> 0}', 'cents{;_ / 100}'.
     """
     started = time.perf_counter()
-    from tieout.api.totals import compute, queries
     from tieout.cli.progress import shown_on_terminal
+    from tieout.jobs.totals import compute, queries
     from tieout.model.results import RunResult
 
     if given["sql"] and against:
@@ -130,8 +130,8 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
 
 
 def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple[list["Task"], Path | None]:
-    from tieout.api.totals import REQUEST_OPTIONS, request
-    from tieout.api.totals_tasks import Task, configured
+    from tieout.jobs.totals import REQUEST_OPTIONS, request
+    from tieout.jobs.totals_tasks import Task, configured
 
     asked = {name: given[name] for name in REQUEST_OPTIONS if given[name]}
     if given["config"]:

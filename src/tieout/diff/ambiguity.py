@@ -11,7 +11,7 @@ from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.equality import times
 from tieout.equality.rule import Rule
-from tieout.equality.shapes import EITHER_MARK, EVERY_SHAPE, NUMERIC_DAYS, Reading, Shape
+from tieout.equality.text_formats import EITHER_MARK, EVERY_FORMAT, NUMERIC_DAYS, ColumnFormat, TextFormat
 from tieout.model.assumptions import Assumption, Subject
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
@@ -30,7 +30,7 @@ def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
         found = [each for input in diff.plan.inputs.values() for each in of_column(input, pair, diff.engine)]
         centuries = [each for each in found if each.subject == "century" and each.weak]
         if len(centuries) == 1:  # two sides with such years are wrong alike, or right alike
-            if matched and not diff.suspects.none:
+            if matched and not diff.candidates.none:
                 _refuse_century(diff, pair, centuries[0])
             found[found.index(centuries[0])] = centuries[0].decisive()
         notes += found
@@ -39,16 +39,16 @@ def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
 
 def of_column(input: Input, pair: Pair, engine: Engine) -> Iterator[Assumption]:
     """What was assumed about the numbers or dates in one side's column of text, where a cell needed it."""
-    reading, family, told = pair.readings[input.side], pair.rule.type.family, input.spec.spelling
-    if reading.shapes == EVERY_SHAPE:  # it was not surveyed
+    reading, family, told = pair.readings[input.side], pair.rule.type.family, input.spec.read_options
+    if reading.shapes == EVERY_FORMAT:  # it was not surveyed
         return
     found = []
     if family in NUMERIC | {Family.MIXED} and reading.shapes & EITHER_MARK:
         found += _by_evidence("decimal_mark", reading.decimal_mark, reading.weak_mark, told.decimal_mark)
-    if family in TEMPORAL | {Family.MIXED} and reading.shapes & (NUMERIC_DAYS | Shape.SPELT_OUT):
+    if family in TEMPORAL | {Family.MIXED} and reading.shapes & (NUMERIC_DAYS | TextFormat.SPELT_OUT):
         if reading.shapes & NUMERIC_DAYS and (reading.date_order or reading.order_is_open):
             found += _by_evidence("date_order", reading.date_order, reading.weak_order, told.date_order)
-        elif Shape.DOTTED in reading.shapes:
+        elif TextFormat.DOTTED in reading.shapes:
             found.append(Assumption(subject="date_order", choice="dmy", evidence="it has dots", option="--date-order"))
         found += [] if told.first_year else _century(input, pair, engine)
     for each in found:
@@ -97,7 +97,7 @@ def open_sides(pair: Pair) -> list[Side]:
     return [
         side
         for side, reading in pair.readings.items()
-        if reading.shapes != EVERY_SHAPE
+        if reading.shapes != EVERY_FORMAT
         and (
             (reading.mark_is_open and family in NUMERIC | {Family.MIXED})
             or (reading.order_is_open and family in TEMPORAL | {Family.MIXED})
@@ -119,7 +119,7 @@ def refuse_guesses(diff: Diff) -> None:
                     raise open_reading(label, name, pair.readings[side], " against ".join(map(str, found[0])))
 
 
-def _choices(reading: Reading, is_open: bool) -> list[Reading]:
+def _choices(reading: ColumnFormat, is_open: bool) -> list[ColumnFormat]:
     if not is_open:
         return [reading]
     reading = replace(reading, digits=None)
@@ -130,7 +130,7 @@ def _choices(reading: Reading, is_open: bool) -> list[Reading]:
 
 def _witnesses(diff: Diff, pair: Pair, rule: Rule) -> Iterator[str]:
     shown = f"select {pair.printed(BEFORE)}, {pair.printed(AFTER)}"
-    if pair in diff.live:
+    if pair in diff.changed_columns:
         equal = f"({rule.same(rule.before, rule.after)} or {rule.near(rule.before.value, rule.after.value)})"
         yield f"{shown} from {diff.matched} where {pair.changed} and {equal}"
     if pair.is_key or not diff.plan.key:

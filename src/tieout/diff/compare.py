@@ -4,11 +4,12 @@ from contextlib import suppress
 
 import duckdb
 
-from tieout.diff import ambiguity, keys, narrow, pairing, readings, sampling, twins
-from tieout.diff.differences import ROW_SCOPE, Diff, Route, Suspects, impossible
+from tieout.diff import ambiguity, keys, pairing, sampling, strategies, text_types
+from tieout.diff.differences import ROW_SCOPE, Candidates, Diff, Route, impossible
 from tieout.diff.inputs import Input
 from tieout.diff.match import match
 from tieout.diff.pairing import Plan
+from tieout.diff.strategies import raw_hashes
 from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
@@ -23,7 +24,7 @@ def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff
 
         before, after = frames.with_shared_index(before, after)
     specs = dict(zip(Side, (before, after), strict=True))
-    tables = dict(zip(Side, twins.open_both(before, after, engine), strict=True))
+    tables = dict(zip(Side, raw_hashes.open_both(before, after, engine), strict=True))
     while True:
         with suppress(Retyped):
             inputs = {side: Input(side, specs[side], options, engine, tables[side]) for side in Side}
@@ -37,10 +38,12 @@ def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Dif
         sampling.check(plan, options)
     route = _route(plan, options, engine)
     # Between servers, how long the numbers are matters only to totals.
-    _settle(plan, options, engine, measured=bool(options.control_totals or (route and route.suspects)))
+    _settle(plan, options, engine, measured=bool(options.control_totals or (route and route.candidates)))
     if options.sample:
         sampling.restrict(plan, options.sample, options, engine)
-    diff = Diff(engine, options, plan, narrow.of_route(plan, route, engine) or narrow.narrow(plan, engine), route)
+    diff = Diff(
+        engine, options, plan, strategies.of_route(plan, route, engine) or strategies.narrow(plan, engine), route
+    )
     _match(diff)
     for input in inputs.values():
         if input.server:
@@ -52,9 +55,9 @@ def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Dif
 
 def _route(plan: Plan, options: Options, engine: Engine) -> Route | None:
     if any(input.table.on_server for input in plan.inputs.values()):
-        from tieout.diff import servers  # it loads Arrow
+        from tieout.diff.strategies import on_servers  # it loads Arrow
 
-        return servers.route(plan, options, engine)
+        return on_servers.route(plan, options, engine)
     if options.strategy not in ("auto", "stream"):
         raise impossible(options)
     return None
@@ -62,19 +65,19 @@ def _route(plan: Plan, options: Options, engine: Engine) -> Route | None:
 
 def _match(diff: Diff) -> None:
     plan, options = diff.plan, diff.options
-    texts = readings.TextAgainstText(diff)
+    texts = text_types.TextAgainstText(diff)
     thoroughly = options.control_totals or options.checksums or _may_read_differently(plan)
-    if diff.suspects.none:
+    if diff.candidates.none:
         if not (thoroughly or options.rows_out or options.keep_rows):
             return
-        diff.suspects.relations = {
+        diff.candidates.relations = {
             side: f"(from {input.rows(plan.pairs, table=input.server.no_rows() if input.server else None)} limit 0)"
             for side, input in plan.inputs.items()
         }
     texts.settle(thoroughly=thoroughly)
     if texts.identical_text_can_differ():
-        diff.suspects = Suspects.all(plan, diff.suspects.rows)
-    if not (plan.key or diff.suspects.none) and (found := keys.infer(diff)):
+        diff.candidates = Candidates.all(plan, diff.candidates.rows)
+    if not (plan.key or diff.candidates.none) and (found := keys.infer(diff)):
         plan.use_key([found], "inferred")
     match(diff)
     if texts.revise_after_matching():
@@ -101,12 +104,12 @@ def _settle(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> 
     for pair in plan.pairs:
         if pair.expected and pair.expected.where:
             before.marks[pair.scope] = before.condition(pair.expected.where)
-    readings.settle_against_types(plan, engine, on_servers=measured)
+    text_types.settle_against_types(plan, engine, on_servers=measured)
 
 
 def _may_read_differently(plan: Plan) -> bool:
     """Identical rows can be read in two ways: as the user says, or on the evidence of rows that a filter hides."""
-    spellings = [input.spec.spelling for input in plan.inputs.values()]
+    spellings = [input.spec.read_options for input in plan.inputs.values()]
     told = {(each.decimal_mark, each.date_order, each.first_year) for each in spellings}
     return len(told) > 1 or any(input.filters for input in plan.inputs.values())
 

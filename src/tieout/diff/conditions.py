@@ -10,9 +10,18 @@ import duckdb
 
 from tieout.engine import Engine, failure
 from tieout.engine.sql import commas, identifier, literal, matches, printed
-from tieout.equality import names, numbers, survey, times
+from tieout.equality import inference, names, numbers, times
 from tieout.equality.rules import boolean_of_text
-from tieout.equality.shapes import NO_SHAPE, NUMBERS, PATTERNS, TIMES, WITH_ZONE, Reading, Shape, patterns
+from tieout.equality.text_formats import (
+    NO_FORMAT,
+    NUMBERS,
+    PATTERNS,
+    TIMES,
+    WITH_ZONE,
+    ColumnFormat,
+    TextFormat,
+    patterns,
+)
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.limits import DEEPEST_CONDITION
 from tieout.model.options import Options
@@ -54,11 +63,11 @@ def compile_condition(
     relation = cells(positions)
     as_stored = {name: _plain(position, column) for name, (position, column) in found.items()}
     by_value: dict[str, str] = {}
-    spoilt: dict[str, Shape] = {}  # columns of numbers or times that are text for what else they hold
+    spoilt: dict[str, TextFormat] = {}  # columns of numbers or times that are text for what else they hold
     for name, (position, column) in found.items():
         partner = _as_partner(position, column, partners.get(column.name), relation, engine)
         by_value[name], shapes = (
-            (partner, NO_SHAPE) if partner else _by_value(position, column, relation, spec, options, engine)
+            (partner, NO_FORMAT) if partner else _by_value(position, column, relation, spec, options, engine)
         )
         if shapes & (NUMBERS | TIMES):
             spoilt[name] = shapes
@@ -119,26 +128,26 @@ def _as_partner(position: int, column: Column, partner: Type | None, relation: s
         return None
     text = f"trim({stored(position)})"
     value = boolean_of_text(text) if partner.family is Family.BOOLEAN else f"try_cast({text} as uuid)"
-    unread = f"{value} is null and not {matches(text, PATTERNS[Shape.NULL_WORD])}"
+    unread = f"{value} is null and not {matches(text, PATTERNS[TextFormat.NULL_WORD])}"
     return None if engine.value(f"select count(*) from {relation} where {unread}") else value
 
 
 def _by_value(
     position: int, column: Column, relation: str, spec: Spec, options: Options, engine: Engine
-) -> tuple[str, Shape]:
+) -> tuple[str, TextFormat]:
     """A column's value in a condition and, where that is its text for want of anything better, the shapes of that."""
     text = _plain(position, column)
     if column.type.family is Family.EMPTY:
-        return "null", NO_SHAPE
+        return "null", NO_FORMAT
     told = next((family for name, family in options.types.items() if names.find(name, [column.name])), None)
     spelt = column.type == NUMBER_TEXT or column.type.family is Family.MIXED
     if told is Family.TEXT or not (spelt or (column.type.family is Family.TEXT and column.typing is not Typing.TYPED)):
-        return text, NO_SHAPE
-    (shapes,) = survey.survey(engine, relation, [text])
+        return text, NO_FORMAT
+    (shapes,) = inference.survey(engine, relation, [text])
     if not shapes and column.typing is Typing.UNTYPED:  # no cell is filled, so it may stand for any type
-        return "null", NO_SHAPE
-    reading, holds = Reading.of(shapes, spec.spelling), survey.holds_only(shapes)
-    reading = survey.weighed(engine, relation, text, reading, spec.spelling)
+        return "null", NO_FORMAT
+    reading, holds = ColumnFormat.of(shapes, spec.read_options), inference.holds_only(shapes)
+    reading = inference.weighed(engine, relation, text, reading, spec.read_options)
     if spelt:
         reading = replace(reading, decimal_mark=".")
     if told in (Family.DECIMAL, Family.FLOAT, Family.TIMESTAMP):
@@ -146,16 +155,18 @@ def _by_value(
     elif holds is Family.TEXT:
         return text, shapes
     elif holds is Family.DECIMAL and not spelt and column.typing is not Typing.UNTYPED:
-        return text, NO_SHAPE
+        return text, NO_FORMAT
     if reading.order_is_open if holds is Family.TIMESTAMP else reading.mark_is_open:
         raise open_reading(spec.label, column.name, reading)
     if holds is Family.TIMESTAMP:
-        return times.of_text(text, reading, options.timezone if shapes & WITH_ZONE else None), NO_SHAPE
-    (reading,) = survey.with_digits(engine, relation, [text], [reading])
-    return f"try_cast({numbers.plain(text, reading)} as {numbers.exact_type(reading.digits) or 'DOUBLE'})", NO_SHAPE
+        return times.of_text(text, reading, options.timezone if shapes & WITH_ZONE else None), NO_FORMAT
+    (reading,) = inference.with_digits(engine, relation, [text], [reading])
+    return f"try_cast({numbers.plain(text, reading)} as {numbers.exact_type(reading.digits) or 'DOUBLE'})", NO_FORMAT
 
 
-def _refuse_spoilt(condition: Condition, spoilt: dict[str, Shape], relation: str, label: str, engine: Engine) -> None:
+def _refuse_spoilt(
+    condition: Condition, spoilt: dict[str, TextFormat], relation: str, label: str, engine: Engine
+) -> None:
     """Raise if the condition needs a column as the numbers or times that only some of its cells are."""
     for name, shapes in spoilt.items():
         word, type, usual = ("number", "double", NUMBERS) if shapes & NUMBERS else ("date", "timestamp", TIMES)
@@ -163,7 +174,7 @@ def _refuse_spoilt(condition: Condition, spoilt: dict[str, Shape], relation: str
         typed = replace(condition, columns=condition.columns | {name: f"null::{type}"})
         with suppress(duckdb.Error):
             engine.describe(typed.evaluated(relation, "__holds"))
-            others = f"from {relation} where not {matches(text, *patterns(usual | Shape.NULL_WORD))}"
+            others = f"from {relation} where not {matches(text, *patterns(usual | TextFormat.NULL_WORD))}"
             raise TieoutError(
                 f"{label}: a condition takes '{name}' for a {word}, but not all of its cells are one;"
                 f" with --type {name}={word}, those that are not count as NULL in the condition",
@@ -171,7 +182,7 @@ def _refuse_spoilt(condition: Condition, spoilt: dict[str, Shape], relation: str
             )
 
 
-def open_reading(label: str, column: str, reading: Reading, example: str | None = None) -> TieoutError:
+def open_reading(label: str, column: str, reading: ColumnFormat, example: str | None = None) -> TieoutError:
     doubt = "which is the decimal mark; say so with --decimal-mark . or --decimal-mark ,"
     if not reading.mark_is_open:
         doubt = "whether day or month comes first; say so with --date-order dmy or --date-order mdy"

@@ -3,8 +3,8 @@
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, row_hash, valued
 from tieout.engine.sql import matches
-from tieout.equality import names, survey
-from tieout.equality.shapes import Shape
+from tieout.equality import inference, names
+from tieout.equality.text_formats import TextFormat
 from tieout.model.errors import TieoutError
 from tieout.model.gate_facts import HiddenDamage
 from tieout.model.types import Family, Side, Typing
@@ -53,9 +53,9 @@ def _refuse_tolerance_on_words(diff: Diff, pair: Pair) -> None:
     if not (tolerance and tolerance.is_distance and pair.rule.type.family is Family.TEXT):
         return
     cells = diff.plan.inputs[BEFORE].rows([pair], filtered=False)
-    (shapes,) = survey.survey(diff.engine, cells, [f"nullif({pair.printed(BEFORE)}, '')"])
+    (shapes,) = inference.survey(diff.engine, cells, [f"nullif({pair.printed(BEFORE)}, '')"])
     needed, words = (Family.DECIMAL, "numbers") if tolerance.seconds is None else (Family.TIMESTAMP, "dates")
-    if shapes not in Shape.NULL_WORD and survey.holds_only(shapes) is not needed:
+    if shapes not in TextFormat.NULL_WORD and inference.holds_only(shapes) is not needed:
         raise TieoutError(
             f"'{pair.name}' holds more than {words}, so its tolerances need its type to be declared in types"
         )
@@ -69,9 +69,9 @@ def _name_before(diff: Diff, typed: str) -> str | None:
 
 def damage(diff: Diff) -> HiddenDamage:
     """What a declared change would otherwise let through, as no NULL count, total or key shows it."""
-    if diff.suspects.none:
+    if diff.candidates.none:
         return HiddenDamage()
-    spoilt = {pair.name: count for pair in diff.live if pair.expected and (count := _spoilt(diff, pair))}
+    spoilt = {pair.name: count for pair in diff.changed_columns if pair.expected and (count := _spoilt(diff, pair))}
     return HiddenDamage(spoilt, _copies(diff))
 
 
@@ -97,6 +97,6 @@ def _copies(diff: Diff) -> int:
     whole = row_hash(diff.plan.pairs, AFTER)
     added, there = (
         f"(select {whole} as h, count(*) as n from {rows} group by h)"
-        for rows in (diff.only_rows(AFTER), diff.suspect_rows(AFTER))
+        for rows in (diff.only_rows(AFTER), diff.candidate_rows(AFTER))
     )
     return int(diff.engine.value(f"select sum(least(a.n, t.n - 1)) from {added} a join {there} t using (h)") or 0)

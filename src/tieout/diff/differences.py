@@ -23,7 +23,7 @@ class Route:
     strategy: Strategy
     reason: str | None = None  # why they were streamed
     rows: dict[Side, int] | None = None
-    suspects: dict[Side, Table] | None = None
+    candidates: dict[Side, Table] | None = None
 
 
 def impossible(options: Options) -> TieoutError:
@@ -32,7 +32,7 @@ def impossible(options: Options) -> TieoutError:
 
 
 @dataclass
-class Suspects:
+class Candidates:
     """The rows that may differ. With a key, every row of each key that may."""
 
     rows: dict[Side, int]  # in all
@@ -55,7 +55,7 @@ class Suspects:
 class Diff:
     """Where the key is known, `k` in these tables is its hash.
 
-    matched  partners of which some cell is not the same: the cells and States of the `live` pairs
+    matched  partners of which some cell is not the same: the cells and States of the `changed_columns` pairs
     only     each side's rows without a partner, whole; `lone` is true where the other side lacks their key
     copies   each key that is not on exactly one row of each side: k, nb, na
     odd      all the rows of those keys
@@ -64,11 +64,11 @@ class Diff:
     engine: Engine
     options: Options
     plan: Plan
-    suspects: Suspects
+    candidates: Candidates
     route: Route | None = None
     keys_were_unique: bool = False  # once proved
     matched: str = ""
-    live: list[Pair] = field(default_factory=list)
+    changed_columns: list[Pair] = field(default_factory=list)
     only: dict[Side, str] = field(default_factory=dict)
     copies: str = ""
     odd: dict[Side, str] = field(default_factory=dict)
@@ -81,15 +81,15 @@ class Diff:
         """The names of the pairs' cells and of the side's marks."""
         return commas([*(pair.raw(side) for pair in pairs), *self.plan.inputs[side].marks])
 
-    def suspect_cells(self, side: Side) -> str:
+    def candidate_cells(self, side: Side) -> str:
         """The suspects, with k."""
         key, cells = self.plan.key, self.stored_cells(side, self.plan.pairs)
         k = key_hash(key, side) if key else "0::ubigint"
-        return f"(select {k} as k, {cells} from {valued(self.suspects.relations[side], key, side)})"
+        return f"(select {k} as k, {cells} from {valued(self.candidates.relations[side], key, side)})"
 
-    def suspect_rows(self, side: Side) -> str:
+    def candidate_rows(self, side: Side) -> str:
         """The same, with values."""
-        return valued(self.suspect_cells(side), self.plan.pairs, side)
+        return valued(self.candidate_cells(side), self.plan.pairs, side)
 
     def only_rows(self, side: Side) -> str:
         """`only`, with values."""
@@ -102,13 +102,13 @@ class Diff:
 
     def with_cells(self, relation: str, pairs: Sequence[Pair], side: Side) -> str:
         """Rows of `matched`, with the cells of pairs that are not live."""
-        fetched = f"(select k, {commas(pair.raw(side) for pair in pairs)} from {self.suspect_cells(side)})"
+        fetched = f"(select k, {commas(pair.raw(side) for pair in pairs)} from {self.candidate_cells(side)})"
         return f"(from {relation} join {fetched} using (k))"
 
     def matched_rows(self, before: Sequence[Pair] = (), after: Sequence[Pair] = ()) -> str:
         """`matched`, with values. Naming pairs that are not live costs a scan of that side."""
-        relation = valued(self.matched, self.live, *Side)
+        relation = valued(self.matched, self.changed_columns, *Side)
         for side, pairs in zip(Side, (before, after), strict=True):
-            if absent := [pair for pair in pairs if pair not in self.live]:
+            if absent := [pair for pair in pairs if pair not in self.changed_columns]:
                 relation = valued(self.with_cells(relation, absent, side), absent, side)
         return relation

@@ -7,7 +7,7 @@ A negative number stays as it is.
 import re
 
 from tieout.engine.sql import matches
-from tieout.equality.shapes import NUMBERS, patterns
+from tieout.equality.text_formats import NUMBERS, patterns
 
 _FORMULA = "'*[-=+@\t\r].*"
 _RISKY, _GUARDED = f"(?s){_FORMULA}", f"(?s)'{_FORMULA}"

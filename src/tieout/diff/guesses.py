@@ -18,7 +18,7 @@ _OF_CELLS = ("encoding", "escapes")  # these change what cells hold
 
 def weighed(diff: Diff) -> list[Note]:
     """Both sides' notes, with each weak assumption that the verdict depends on made decisive."""
-    if not diff.suspects.none:  # the differences may be of a guess's making
+    if not diff.candidates.none:  # the differences may be of a guess's making
         refuse_doubtful_text(diff)
     return [
         note.decisive() if isinstance(note, Assumption) and _matters(note, input, diff) else note

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair
-from tieout.equality.shapes import PATTERNS, Shape
+from tieout.equality.text_formats import PATTERNS, TextFormat
 from tieout.model.facts import Note
 from tieout.model.options import Options
 from tieout.model.types import Side
@@ -68,8 +68,10 @@ def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
 
 def is_evident(plan: Plan, options: Options, above_numbers: Iterable[str]) -> bool:
     """Whether the user has named a header's line or a column, or one of the names above numbers or dates is a word."""
-    told = any(input.spec.spelling.header_row or input.spec.spelling.headerless for input in plan.inputs.values())
+    told = any(
+        input.spec.read_options.header_row or input.spec.read_options.headerless for input in plan.inputs.values()
+    )
     if told or plan.keyed or options.cols or options.ignore or options.map:
         return True
     # NA above numbers is as likely to be one of them.
-    return not all(header.may_be_a_row([n]) or re.fullmatch(PATTERNS[Shape.NULL_WORD], n) for n in above_numbers)
+    return not all(header.may_be_a_row([n]) or re.fullmatch(PATTERNS[TextFormat.NULL_WORD], n) for n in above_numbers)

@@ -19,7 +19,7 @@ from tieout.sources.table import Spec, Table, stored
 
 if TYPE_CHECKING:
     from tieout.diff.pairs import Pair
-    from tieout.diff.servers.measures import Server
+    from tieout.diff.strategies.on_servers.aggregates import Server
 
 
 class Input:

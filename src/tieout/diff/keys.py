@@ -27,7 +27,7 @@ def were_unique(diff: Diff) -> bool:
 
 def repeated_before(diff: Diff) -> tuple[int, int, list[Copies]]:
     """How many keys there were, how many of them stood on several rows, and the first of those."""
-    key, rows = diff.plan.key, diff.suspects.rows[BEFORE]
+    key, rows = diff.plan.key, diff.candidates.rows[BEFORE]
     if were_unique(diff):
         return rows, 0, []
     relation = _repeated_on_server(diff, key, BEFORE) or diff.all_rows(BEFORE, key)
@@ -66,7 +66,7 @@ def infer(diff: Diff) -> Pair | None:
     for side in Side:
         if not pairs:
             return None
-        sample = f"(from {diff.suspect_rows(side)} limit {_SAMPLE_ROWS})"
+        sample = f"(from {diff.candidate_rows(side)} limit {_SAMPLE_ROWS})"
         tests = commas(f"count(distinct {pair.value(side)}) = count(*)" for pair in pairs)
         pairs = [p for p, unique in zip(pairs, diff.engine.row(f"select {tests} from {sample}"), strict=True) if unique]
     # A column of amounts may happen to be unique, but it names no row.
@@ -85,11 +85,11 @@ def _is_unique(diff: Diff, key: Sequence[Pair], side: Side) -> bool:
     diff.engine.stage("Checking that the key is unique")
     if repeated := _repeated_on_server(diff, key, side):
         return not diff.engine.rows(f"select 1 from {repeated} limit 1")
-    rows, relation = diff.suspects.rows[side], diff.all_rows(side, key)
+    rows, relation = diff.candidates.rows[side], diff.all_rows(side, key)
     if len(key) == 1 and rows >= LEAST_ROWS_FOR_BITMAP and _fills_bitmap(diff, key[0], side, relation):
         return True
     # Sorting the hashes takes a third of the time that grouping by them does.
-    hashes = diff.suspects.key_hashes.get(side) or f"(select {key_hash(key, side)} as k from {relation})"
+    hashes = diff.candidates.key_hashes.get(side) or f"(select {key_hash(key, side)} as k from {relation})"
     return not diff.engine.rows(f"select 1 from {hashes} qualify k = lag(k) over (order by k) limit 1")
 
 
@@ -97,7 +97,7 @@ def _fills_bitmap(diff: Diff, pair: Pair, side: Side, relation: str) -> bool:
     """Prove a key of serial numbers unique by setting a bit for each, which is several times faster."""
     if pair.rule.type.family not in EXACT | {Family.TEXT}:
         return False
-    rows, number = diff.suspects.rows[side], f"try_cast({pair.raw(side)} as bigint)"
+    rows, number = diff.candidates.rows[side], f"try_cast({pair.raw(side)} as bigint)"
     if (one := diff.engine.value(f"select min({number}) from (from {relation} limit 1)")) is None:
         return False
     reach = min(_SPARSEST_BITMAP * rows, _MOST_BITS) // 2

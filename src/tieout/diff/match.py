@@ -1,8 +1,9 @@
 """Giving each suspect row its partner on the other side, and judging their cells."""
 
-from tieout.diff import columnwise, keys, multiset, prints
+from tieout.diff import columnwise, keys, multiset
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, valued
+from tieout.diff.strategies import row_hashes
 from tieout.engine.sql import any_of, commas
 from tieout.equality import hashing
 from tieout.model.types import Side, Type
@@ -15,7 +16,7 @@ _HASH = Type.of("UBIGINT")
 def match(diff: Diff) -> None:
     engine, plan = diff.engine, diff.plan
     engine.stage("Matching rows")
-    rows = {side: diff.suspect_cells(side) for side in Side}
+    rows = {side: diff.candidate_cells(side) for side in Side}
     if _are_few(diff):
         rows = {side: engine.store("keyed", f"from {relation}")[0] for side, relation in rows.items()}
 
@@ -43,12 +44,12 @@ def match(diff: Diff) -> None:
             diff.only[side], _ = engine.store("only", f"from {diff.only[side]}")
 
     plain = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
-    if counts == diff.suspects.rows:  # there are none, and looking would cost a scan
+    if counts == diff.candidates.rows:  # there are none, and looking would cost a scan
         plain = {side: f"(from {diff.odd[side]} limit 0)" for side in Side}
-    diff.live = plan.pairs
-    if plan.key and not links and (diff.suspects.everything or len(plan.pairs) >= columnwise.LEAST_COLUMNS):
-        diff.live = _differing_pairs(diff, plain)
-    plain = {side: valued(plain[side], diff.live, side) for side in Side}
+    diff.changed_columns = plan.pairs
+    if plan.key and not links and (diff.candidates.everything or len(plan.pairs) >= columnwise.LEAST_COLUMNS):
+        diff.changed_columns = _differing_pairs(diff, plain)
+    plain = {side: valued(plain[side], diff.changed_columns, side) for side in Side}
     partners = [f"{plain[BEFORE]} b join {plain[AFTER]} a using (k)"] if plan.key else []
     if links:
         before, after = (multiset.numbered(diff, free[side], side) for side in Side)
@@ -62,31 +63,31 @@ def match(diff: Diff) -> None:
 
 def _are_few(diff: Diff) -> bool:
     """Whether the suspects are worth a copy that has their k."""
-    suspects = diff.suspects
-    return not suspects.everything and all(
-        rows <= _MOST_COPIED or diff.engine.value(f"select count(*) from {suspects.relations[side]}") <= _MOST_COPIED
-        for side, rows in suspects.rows.items()
+    candidates = diff.candidates
+    return not candidates.everything and all(
+        rows <= _MOST_COPIED or diff.engine.value(f"select count(*) from {candidates.relations[side]}") <= _MOST_COPIED
+        for side, rows in candidates.rows.items()
     )
 
 
 def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
     """A condition that spares most keys from being counted: those of which both sides have exactly one."""
-    if not (diff.suspects.everything and diff.plan.key and keys.were_unique(diff)):
+    if not (diff.candidates.everything and diff.plan.key and keys.were_unique(diff)):
         return "true"
     tables = {
-        side: diff.engine.store("prints", prints.of(f"select 0 as k, r.k as h from {rows[side]} r", keyed=False))[0]
+        side: diff.engine.store("prints", row_hashes.of(f"select 0 as k, r.k as h from {rows[side]} r", keyed=False))[0]
         for side in Side
     }
-    touched = prints.differing(tables, diff.suspects.rows, diff.engine)
+    touched = row_hashes.differing(tables, diff.candidates.rows, diff.engine)
     diff.engine.drop(*tables.values())
-    return f"{prints.short('k')} in (from {touched})" if touched else "true"
+    return f"{row_hashes.short('k')} in (from {touched})" if touched else "true"
 
 
 def _judged(diff: Diff, partners: list[str]) -> str:
-    cells = commas(diff.stored_cells(side, diff.live) for side in Side)
-    states = commas(f"{pair.judged()} as {pair.state}" for pair in diff.live)
+    cells = commas(diff.stored_cells(side, diff.changed_columns) for side in Side)
+    states = commas(f"{pair.judged()} as {pair.state}" for pair in diff.changed_columns)
     judged = " union all ".join(f"select b.k, {cells}, {states} from {joined}" for joined in partners)
-    return f"from ({judged}) where {any_of(f'{pair.state} > 0' for pair in diff.live)}"
+    return f"from ({judged}) where {any_of(f'{pair.state} > 0' for pair in diff.changed_columns)}"
 
 
 def _differing_pairs(diff: Diff, plain: dict[Side, str]) -> list[Pair]:
@@ -94,7 +95,7 @@ def _differing_pairs(diff: Diff, plain: dict[Side, str]) -> list[Pair]:
     others = [pair for pair in diff.plan.pairs if not pair.is_key]
     if not others:
         return diff.plan.pairs
-    if diff.suspects.everything:
+    if diff.candidates.everything:
         same = _same_by_hash(diff, plain, others)
     else:
         joined = f"(from {plain[BEFORE]} b join {plain[AFTER]} a using (k))"

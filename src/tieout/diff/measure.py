@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from tieout.diff import ambiguity, guesses, headers, keys, movements
+from tieout.diff import aggregate_deltas, ambiguity, guesses, headers, keys
 from tieout.diff.differences import ROW_SCOPE, Diff
 from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
 from tieout.engine.sql import any_of, commas, matches
-from tieout.equality.shapes import PATTERNS, Shape
+from tieout.equality.text_formats import PATTERNS, TextFormat
 from tieout.model.facts import Cells, ColumnFacts, Copies, Facts, Group, Note
 from tieout.model.types import Family, Side
 from tieout.model.wording import Quoted
@@ -31,10 +31,10 @@ def measure(diff: Diff) -> Facts:
         for pair in plan.pairs
     }
     for pair, column in columns.items():
-        column.has_total = movements.has_total(diff, pair)
+        column.has_total = aggregate_deltas.has_total(diff, pair)
     facts = Facts(
-        rows_before=diff.suspects.rows[BEFORE],
-        rows_after=diff.suspects.rows[AFTER],
+        rows_before=diff.candidates.rows[BEFORE],
+        rows_after=diff.candidates.rows[AFTER],
         columns_before=before.column_count,
         columns_after=after.column_count,
         columns=list(columns.values()),
@@ -53,12 +53,12 @@ def measure(diff: Diff) -> Facts:
     if plan.key:
         facts.keys_before, facts.repeats.before, facts.repeats.examples = keys.repeated_before(diff)
         facts.repeats.after = facts.repeats.before
-    if not diff.suspects.none:
+    if not diff.candidates.none:
         diff.engine.stage("Measuring the differences")
         _differences(diff, facts, columns)
-        movements.derive(diff, facts, columns)
+        aggregate_deltas.derive(diff, facts, columns)
     if diff.options.control_totals:
-        movements.control_totals(diff, columns)
+        aggregate_deltas.control_totals(diff, columns)
     if diff.options.checksums:
         facts.checksums = (_checksum(diff, BEFORE), _checksum(diff, AFTER))
     return facts
@@ -158,15 +158,15 @@ def _changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None
     counts = [
         f"[count_if({pair.changed}), count_if({unexpected(pair)}), count_if({pair.state} = {State.TOLERATED:d}),"
         f" count_if({pair.state} = {State.RESPELT:d})]"
-        for pair in diff.live
+        for pair in diff.changed_columns
     ]
     changed, unexpectedly, *per_column = diff.engine.row(
-        f"select count_if({any_of(pair.changed for pair in diff.live)}),"
-        f" count_if({any_of(map(unexpected, diff.live))}),"
+        f"select count_if({any_of(pair.changed for pair in diff.changed_columns)}),"
+        f" count_if({any_of(map(unexpected, diff.changed_columns))}),"
         f" {commas(counts)} from {diff.matched}"
     )
     facts.changed_rows, facts.unexpectedly_changed_rows = changed or 0, unexpectedly or 0
-    for pair, counted in zip(diff.live, per_column, strict=True):
+    for pair, counted in zip(diff.changed_columns, per_column, strict=True):
         column = columns[pair]
         column.changed, column.unexpected, column.tolerated, column.respelt = (count or 0 for count in counted)
         if column.changed:
@@ -188,7 +188,7 @@ def _describe_change(diff: Diff, pair: Pair, column: ColumnFacts, worth_showing:
         before, after = (f"nullif({pair.printed(side)}, '')" for side in Side)
         word = f"if({before} is null or {after} is null, coalesce({before}, {after}), '')"
         low, high, is_null_word = diff.engine.row(
-            f"select min({word}), max({word}), {matches(f'min({word})', PATTERNS[Shape.NULL_WORD])}"
+            f"select min({word}), max({word}), {matches(f'min({word})', PATTERNS[TextFormat.NULL_WORD])}"
             f" from {diff.matched} where {pair.changed}"
         )
         column.null_word = low if is_null_word and low == high else None

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, starmap
 
-from tieout.diff import prints, tolerant
+from tieout.diff import tolerant
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, State, order_by, valued
+from tieout.diff.strategies import row_hashes
 from tieout.engine.sql import all_of, commas
 from tieout.equality import hashing, numbers
 from tieout.model.types import Family, Side, Type
@@ -49,7 +50,7 @@ def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
     A key that is on a million rows then costs little more than those of its rows that differ.
     """
     engine, pairs = diff.engine, diff.plan.pairs
-    if min(counts.values()) < LEAST_ROWS_FOR_TWINS or not (diff.plan.key or diff.suspects.everything):
+    if min(counts.values()) < LEAST_ROWS_FOR_TWINS or not (diff.plan.key or diff.candidates.everything):
         return diff.odd
     if min(counts.values()) < _LEAST_SHARE_OF_TWINS * max(counts.values()) or not engine.rows(
         f"{_shared_keys(diff)} limit 1"
@@ -59,8 +60,8 @@ def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
     for side in Side:
         whole = hashing.of(part for pair in pairs for part in as_spelt(pair, side))
         hashed = f"select 0 as k, {whole} as h, id as place from {numbered(diff, diff.odd[side], side)}"
-        hashes[side], _ = engine.store("prints", prints.of(hashed, keyed=False))
-    places = prints.differing_places(hashes, counts, engine)
+        hashes[side], _ = engine.store("prints", row_hashes.of(hashed, keyed=False))
+    places = row_hashes.differing_places(hashes, counts, engine)
     engine.drop(*hashes.values())
     if not places:
         return diff.odd

@@ -13,7 +13,7 @@ from tieout.engine.sql import case, commas, printed
 from tieout.equality import exports, hashing
 from tieout.equality.rule import Form, Operand, Rule, Terms
 from tieout.equality.rules import EMPTY_CELLS, rule_for
-from tieout.equality.shapes import Reading
+from tieout.equality.text_formats import ColumnFormat
 from tieout.model.options import ExpectedChange
 from tieout.model.types import NUMERIC, Column, Family, Side, Type
 
@@ -33,7 +33,7 @@ class Pair:
     mapped: bool = False
     is_key: bool = False
     expected: ExpectedChange | None = None
-    readings: dict[Side, Reading] = field(default_factory=lambda: dict.fromkeys(Side, Reading()))
+    readings: dict[Side, ColumnFormat] = field(default_factory=lambda: dict.fromkeys(Side, ColumnFormat()))
     by_value: Family | None = None  # what two columns of text were both found to hold
     rule: Rule = field(init=False)
 
@@ -60,7 +60,7 @@ class Pair:
                 readings = {side: replace(reading, date_order=None) for side, reading in readings.items()}
         self.rule = self.rule_under(readings)
 
-    def rule_under(self, readings: dict[Side, Reading]) -> Rule:
+    def rule_under(self, readings: dict[Side, ColumnFormat]) -> Rule:
         before, after = (
             Operand(self.raw(side), column.type, column.typing, column.cell_types, readings[side], column.export)
             for side, column in self.columns.items()

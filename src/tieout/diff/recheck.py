@@ -37,7 +37,7 @@ def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
 
     The sources are as the user gave them: an input's own spec has lost any filter that its server applied.
     """
-    if diff.suspects.none:
+    if diff.candidates.none:
         return
     notes, engine = diff.plan.inputs[AFTER].table.notes, diff.engine
     if not diff.plan.keyed:
@@ -60,12 +60,12 @@ def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
 
 def _differing(diff: Diff) -> str:
     """SQL for each differing key on each side that has it: its hash k, its text, its first column and its row count."""
-    changed = f"select k from {diff.matched} where {any_of(pair.changed for pair in diff.live)}"
+    changed = f"select k from {diff.matched} where {any_of(pair.changed for pair in diff.changed_columns)}"
     unmatched = " union all ".join(f"select k from {diff.only[side]}" for side in Side)
     key = diff.plan.key
     return " union ".join(
         f"select k, {_key_text(diff, side)} as key, {key[0].printed(side)} as lead, count(*) as copies"
-        f" from {diff.suspect_rows(side)} where k in ({changed} union all {unmatched}) group by all"
+        f" from {diff.candidate_rows(side)} where k in ({changed} union all {unmatched}) group by all"
         for side in Side
     )
 
@@ -138,7 +138,7 @@ def _read_again(diff: Diff, specs: list[Spec], options: Options) -> Iterator[Dif
 
 def _differing_keys(second: Diff, diff: Diff) -> str:
     """SQL, for the first comparison's engine, for the text of the keys that differ in the second."""
-    if second.suspects.none:
+    if second.candidates.none:
         return "select '' where false"
     return _handed_over(f"select key from ({_differing(second)})", second.engine, diff.engine)
 
@@ -175,12 +175,12 @@ def _spell_keys_alike(first: Diff, second: Diff) -> bool:
 
 def _leave_out(diff: Diff, lagging: str) -> None:
     """As if `after` had had the rows of `before` under these keys."""
-    suspects, relations = diff.suspects, {}
+    candidates, relations = diff.candidates, {}
     kept = f"k in (select k from {diff.matched} union select k from {diff.copies}) and k not in (from {lagging})"
     for side, sign in zip(Side, (1, -1), strict=True):
-        rows, columns = diff.suspect_rows(side), [pair.raw(side) for pair in diff.plan.pairs]
-        suspects.rows[AFTER] += sign * diff.engine.value(f"select count(*) from {rows} where k in (from {lagging})")
+        rows, columns = diff.candidate_rows(side), [pair.raw(side) for pair in diff.plan.pairs]
+        candidates.rows[AFTER] += sign * diff.engine.value(f"select count(*) from {rows} where k in (from {lagging})")
         selected = commas([*columns, *diff.plan.inputs[side].marks])
         relations[side], _ = diff.engine.store("suspects", f"select {selected} from {rows} where {kept}")
-    suspects.relations, suspects.everything = relations, False
+    candidates.relations, candidates.everything = relations, False
     match(diff)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from tieout.diff import readings
+from tieout.diff import text_types
 from tieout.diff.conditions import Condition
-from tieout.diff.differences import Diff, Suspects
+from tieout.diff.differences import Candidates, Diff
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
@@ -35,7 +35,7 @@ def restrict(plan: Plan, percent: float, options: Options, engine: Engine) -> No
     inputs = {side: input for side, input in plan.inputs.items() if not input.sample_applied}
     if len(inputs) == 2:  # 1.0 and 1 may be one key, and must then be picked together
         keys = replace(plan, pairs=plan.key)
-        readings.TextAgainstText(Diff(engine, options, keys, Suspects.all(keys, {}))).settle(thoroughly=True)
+        text_types.TextAgainstText(Diff(engine, options, keys, Candidates.all(keys, {}))).settle(thoroughly=True)
     for side, input in inputs.items():
         texts = commas(f"coalesce({_text(pair, side)}, '')" for pair in plan.key)
         positions = input.positions(plan.key)

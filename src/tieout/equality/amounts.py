@@ -3,7 +3,7 @@
 import re
 
 from tieout.engine.sql import case, let, literal, matches
-from tieout.equality.shapes import LAKHS, SPACES
+from tieout.equality.text_formats import LAKHS, SPACES
 
 _DOLLARS = "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP UYU DOP BRL BSD BBD BMD BZD FJD GYD JMD KYD NAD TTD XCD"
 _CODES = "EUR GBP JPY CNY CHF SEK NOK DKK PLN CZK HUF RON INR KRW ZAR TRY ILS AED SAR THB IDR MYR PHP VND NGN UAH RUB"

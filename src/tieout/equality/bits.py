@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tieout.equality.rule import Operand
-from tieout.equality.shapes import Reading, Shape
+from tieout.equality.text_formats import ColumnFormat, TextFormat
 from tieout.model.types import NUMERIC, TEXT, Family
 
 
@@ -15,4 +15,4 @@ def read(cell: Operand, other: Operand) -> Operand:
     if not (cell.export and cell.export.bits and other.type.family in NUMERIC | {Family.BOOLEAN}):
         return cell
     number = f"coalesce(try_cast('0b' || {cell.sql} as ubigint)::varchar, 'bits ' || {cell.sql})"
-    return replace(cell, sql=number, type=TEXT, reading=Reading(Shape.WHOLE, digits=(20, 0)), export=None)
+    return replace(cell, sql=number, type=TEXT, reading=ColumnFormat(TextFormat.WHOLE, digits=(20, 0)), export=None)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tieout.engine.sql import case, commas, let, literal, matches
 from tieout.equality import amounts
-from tieout.equality.shapes import EXPONENTS, NUMBERS, PATTERNS, SPACES, Reading, Shape, patterns
+from tieout.equality.text_formats import EXPONENTS, NUMBERS, PATTERNS, SPACES, ColumnFormat, TextFormat, patterns
 from tieout.model.exact_json import FURTHEST_EXPONENT
 from tieout.model.types import Type
 
@@ -17,21 +17,21 @@ _PRINTED_POWER = "-?[1-9]e(?:1[5-9]|[2-9][0-9]|[1-3][0-9]{2})"
 def undressed(text: str) -> str:
     """A text of the shape DRESSED as the number within it. Any other stays as it is."""
     within = f"coalesce({amounts.undressed(text, currencies=False)}, '')"
-    return f"if({matches(text, PATTERNS[Shape.DRESSED])}, {within}, {text})"
+    return f"if({matches(text, PATTERNS[TextFormat.DRESSED])}, {within}, {text})"
 
 
-def plain(text: str, reading: Reading) -> str:
+def plain(text: str, reading: ColumnFormat) -> str:
     """The number that a text spells, with a point and no grouping. NULL if it spells none."""
-    if Shape.DRESSED in reading.shapes:
-        within = replace(reading, shapes=reading.shapes & ~Shape.DRESSED | Shape.OTHER)
+    if TextFormat.DRESSED in reading.shapes:
+        within = replace(reading, shapes=reading.shapes & ~TextFormat.DRESSED | TextFormat.OTHER)
         return let("u", undressed(text), plain("u", within))
-    ready = Shape.WHOLE | Shape.POINT | Shape.EXPONENT | Shape.POINT_EXPONENT
-    grouped = Shape.POINT_LONG | Shape.SPACED
-    comma = Shape.COMMA | Shape.COMMA_LONG | Shape.COMMA_EXPONENT
+    ready = TextFormat.WHOLE | TextFormat.POINT | TextFormat.EXPONENT | TextFormat.POINT_EXPONENT
+    grouped = TextFormat.POINT_LONG | TextFormat.SPACED
+    comma = TextFormat.COMMA | TextFormat.COMMA_LONG | TextFormat.COMMA_EXPONENT
     if reading.decimal_mark == ".":
-        ready, grouped = ready | Shape.POINT_OR_GROUP, grouped | Shape.COMMA_OR_GROUP
+        ready, grouped = ready | TextFormat.POINT_OR_GROUP, grouped | TextFormat.COMMA_OR_GROUP
     elif reading.decimal_mark == ",":
-        comma |= Shape.POINT_OR_GROUP | Shape.COMMA_OR_GROUP
+        comma |= TextFormat.POINT_OR_GROUP | TextFormat.COMMA_OR_GROUP
     if reading.shapes in ready:
         return text
     ways = (
@@ -117,11 +117,11 @@ def double_of_exact(value: str, type: Type) -> str:
     return case((f"abs({value}::double) < {bound}", f"{value}::double"), otherwise=kept)
 
 
-def double_of_text(text: str, reading: Reading) -> str:
+def double_of_text(text: str, reading: ColumnFormat) -> str:
     """The double that a text is a print of. NULL if reading it as one would lose a digit."""
     number, exponents = plain(text, reading), bool(reading.shapes & EXPONENTS)
     ways = []
-    if Shape.OTHER in reading.shapes:
+    if TextFormat.OTHER in reading.shapes:
         ways.append((matches(text, _PRINTED_FLOAT, _PRINTED_POWER), f"try_cast({text} as double)"))
     if not reading.shapes & NUMBERS or (reading.digits and sum(reading.digits) <= _SURE_DIGITS):
         return case(*ways, otherwise=f"try_cast({number} as double)")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tieout.engine.sql import case
-from tieout.equality.shapes import Reading
+from tieout.equality.text_formats import ColumnFormat
 from tieout.model.options import Thresholds, Tolerance
 from tieout.model.types import Export, Family, Side, Type, Typing
 
@@ -19,7 +19,7 @@ class Operand:
     type: Type
     typing: Typing = Typing.TYPED
     cell_types: str = ""
-    reading: Reading = field(default_factory=Reading)
+    reading: ColumnFormat = field(default_factory=ColumnFormat)
     export: Export | None = None
 
 

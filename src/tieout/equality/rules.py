@@ -7,7 +7,7 @@ from itertools import product
 from tieout.engine.sql import case, matches, printed
 from tieout.equality import bits, exports, nested, numbers, times, tolerances, typed_json
 from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
-from tieout.equality.shapes import EXPONENTS, PATTERNS, WITH_ZONE, Reading, Shape
+from tieout.equality.text_formats import EXPONENTS, PATTERNS, WITH_ZONE, ColumnFormat, TextFormat
 from tieout.model import truth
 from tieout.model.types import (
     CELL_TYPES,
@@ -91,14 +91,14 @@ def _typed_like(cell: Operand, other: Operand) -> Operand:
     if cell.type.family is not Family.EMPTY:
         return cell
     type = TEXT if other.type.family in (Family.EMPTY, Family.MIXED) else other.type
-    return replace(cell, sql=f"null::{type.sql}", type=type, reading=Reading(Shape.WHOLE, digits=(1, 0)))
+    return replace(cell, sql=f"null::{type.sql}", type=type, reading=ColumnFormat(TextFormat.WHOLE, digits=(1, 0)))
 
 
 def _convertible(cell: Operand, family: Family) -> Operand:
     """The cell itself, or its text where there is no direct way to the family."""
     if cell.type.family in _NATIVE.get(family, {family}) | {Family.TEXT}:
         return cell
-    reading = Reading(decimal_mark=".", date_order=cell.reading.date_order, first_year=cell.reading.first_year)
+    reading = ColumnFormat(decimal_mark=".", date_order=cell.reading.date_order, first_year=cell.reading.first_year)
     return Operand(_as_text(cell), TEXT, cell.typing, reading=reading)
 
 
@@ -113,7 +113,7 @@ def _is_text(cell: Operand) -> bool:
 
 
 def _trimmed(cell: Operand) -> str:
-    return f"trim({cell.sql})" if Shape.PADDED in cell.reading.shapes else cell.sql
+    return f"trim({cell.sql})" if TextFormat.PADDED in cell.reading.shapes else cell.sql
 
 
 def _read(cell: Operand, value: str, fine: str | None = None) -> Form:
@@ -123,8 +123,8 @@ def _read(cell: Operand, value: str, fine: str | None = None) -> Form:
 
 def _unless_null_word(cell: Operand) -> str:
     text = typed_json.text(cell.sql, cell.type)
-    if _is_text(cell) and Shape.NULL_WORD in cell.reading.shapes:
-        return f"if({matches(_trimmed(cell), PATTERNS[Shape.NULL_WORD])}, null, {text})"
+    if _is_text(cell) and TextFormat.NULL_WORD in cell.reading.shapes:
+        return f"if({matches(_trimmed(cell), PATTERNS[TextFormat.NULL_WORD])}, null, {text})"
     return text
 
 

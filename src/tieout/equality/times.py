@@ -1,7 +1,7 @@
 """Times as SQL. A time is its microsecond, as a TIMESTAMP in UTC, and the digits beyond that."""
 
 from tieout.engine.sql import case, let, literal, matches
-from tieout.equality.shapes import CLOCK, MAIL, NUMERIC_DAYS, ZONE, Reading, Shape, patterns
+from tieout.equality.text_formats import CLOCK, MAIL, NUMERIC_DAYS, ZONE, ColumnFormat, TextFormat, patterns
 from tieout.model.types import ZONED, Family, Type
 
 # A format that fails costs ten times as much as one that fits, so a pattern picks the one to try.
@@ -67,34 +67,34 @@ def fine_digits_of_typed(value: str, type: Type) -> str | None:
     return case((f"{_nanos(value)} <> 0", f"rtrim(lpad({_nanos(value)}::varchar, 3, '0'), '0')"))
 
 
-def fine_digits_of_text(text: str, reading: Reading) -> str | None:
-    if reading.shapes in Shape.ISO | Shape.NULL_WORD:
+def fine_digits_of_text(text: str, reading: ColumnFormat) -> str | None:
+    if reading.shapes in TextFormat.ISO | TextFormat.NULL_WORD:
         return None
     digits = f"nullif(rtrim(regexp_extract({text}, '[:.][0-9]{{2}}[.,][0-9]{{6}}([0-9]+)', 1), '0'), '')"
     return case((matches(text, ".*[:.][0-9]{2}[.,][0-9]{7}.*"), digits), otherwise="null::varchar")
 
 
-def of_text(text: str, reading: Reading, zone: str | None) -> str:
+def of_text(text: str, reading: ColumnFormat, zone: str | None) -> str:
     """The time that a text spells. NULL if it spells none, or the order of day and month is open."""
-    shapes, iso = reading.shapes, Shape.ISO | Shape.ISO_NANOS
+    shapes, iso = reading.shapes, TextFormat.ISO | TextFormat.ISO_NANOS
     local = in_zone(f"try_cast({text} as timestamp)", zone)
     if shapes in iso:
         return local
     ways = []
     if shapes & iso:
         ways.append((matches(text, *patterns(iso)), local))
-    if Shape.ZONED in shapes:
-        ways.append((matches(text, *patterns(Shape.ZONED)), _zoned(text)))
-    if Shape.MAIL in shapes:
+    if TextFormat.ZONED in shapes:
+        ways.append((matches(text, *patterns(TextFormat.ZONED)), _zoned(text)))
+    if TextFormat.MAIL in shapes:
         ways.append((matches(text, MAIL), _mail(text)))
-    if Shape.THEN_ZONE in shapes:
-        ways.append((matches(text, *patterns(Shape.THEN_ZONE)), _then_zone(text, reading)))
-    if spelt := shapes & (NUMERIC_DAYS | Shape.SPELT_OUT | Shape.EXPORTED):
-        usual = _as_usual(text) if Shape.EXPORTED in shapes else text
+    if TextFormat.THEN_ZONE in shapes:
+        ways.append((matches(text, *patterns(TextFormat.THEN_ZONE)), _then_zone(text, reading)))
+    if spelt := shapes & (NUMERIC_DAYS | TextFormat.SPELT_OUT | TextFormat.EXPORTED):
+        usual = _as_usual(text) if TextFormat.EXPORTED in shapes else text
         ways.append((matches(text, *patterns(spelt)), in_zone(_spelt(usual, reading), zone)))
-    if Shape.WHOLE in shapes:
+    if TextFormat.WHOLE in shapes:
         ways.append((matches(text, "[12][0-9]{7}"), in_zone(f"try_strptime({text}, '%Y%m%d')", zone)))
-    if Shape.OTHER in shapes:  # infinity, and years that do not have four digits
+    if TextFormat.OTHER in shapes:  # infinity, and years that do not have four digits
         ways.append((f"{text} in (try_cast({text} as timestamp)::varchar, try_cast({text} as date)::varchar)", local))
         ways.append((matches(text, _BC), _before_christ(text, zone)))
     return case(*ways, otherwise="null::timestamp")
@@ -127,12 +127,12 @@ def _zoned(text: str) -> str:
 
 def without_zone(text: str) -> str:
     """A text of the shape THEN_ZONE as the time before its zone. Any other stays as it is."""
-    return f"if({matches(text, *patterns(Shape.THEN_ZONE))}, regexp_replace({text}, '{ZONE}$', ''), {text})"
+    return f"if({matches(text, *patterns(TextFormat.THEN_ZONE))}, regexp_replace({text}, '{ZONE}$', ''), {text})"
 
 
-def _then_zone(text: str, reading: Reading) -> str:
+def _then_zone(text: str, reading: ColumnFormat) -> str:
     parts = f"regexp_extract({text}, '^(.*?){ZONE}$', ['local', 'sign', 'hours', 'minutes'])"
-    is_time = matches("z.local", *patterns(NUMERIC_DAYS | Shape.SPELT_OUT))
+    is_time = matches("z.local", *patterns(NUMERIC_DAYS | TextFormat.SPELT_OUT))
     return let("z", parts, f"if({is_time}, {_spelt('z.local', reading)} - {_OFFSET}, null)")
 
 
@@ -149,7 +149,7 @@ def _as_usual(text: str) -> str:
     return text
 
 
-def _spelt(text: str, reading: Reading) -> str:
+def _spelt(text: str, reading: ColumnFormat) -> str:
     fields = "['day', 'hour', 'minute', 'second', 'part', 'half']"
     parts = f"regexp_extract({text}, {literal(f'^(.*?)(?:,?[T ]{CLOCK})?$')}, {fields})"
     hour = case(
@@ -165,7 +165,7 @@ def _spelt(text: str, reading: Reading) -> str:
     return let("h", halves, f"({_day('h.day', reading)})::date + try_cast(h.clock as time)")
 
 
-def _day(day: str, reading: Reading) -> str:
+def _day(day: str, reading: ColumnFormat) -> str:
     def read(first: str, second: str) -> str:
         short, long = (f"try_strptime(d, '{first}/{second}/{year}')" for year in ("%y", "%Y"))
         return f"if(d like '%/__', {short}, {long})"
@@ -180,7 +180,7 @@ def _day(day: str, reading: Reading) -> str:
         numeric = f"if({settled}, coalesce({day_first}, {month_first}), null)"
     spelt_out = case(*((matches("d", shape), f"try_strptime(d, '{form}')") for shape, form in _SPELT_OUT_DAYS.items()))
     slashed = f"replace(replace(replace(replace({day}, ',', ''), '.', '/'), '-', '/'), ' ', '/')"
-    if reading.shapes & (Shape.SPELT_OUT | Shape.EXPORTED):
+    if reading.shapes & (TextFormat.SPELT_OUT | TextFormat.EXPORTED):
         numeric = f"if({matches('d', '[0-9]{1,2}/[0-9].*')}, {numeric}, {spelt_out})"
     if reading.first_year:
         slashed = let(

@@ -16,7 +16,7 @@ _NEARLY_ALL = 0.99  # a sample of such a cause's rows cannot show where the othe
 
 def causes(diff: Diff, facts: Facts) -> list[Cause]:
     """Those of whole rows, then each column's, largest first and the unexplained rest last."""
-    if diff.suspects.none:
+    if diff.candidates.none:
         return []
     diff.engine.stage("Looking for causes")
     found = [*rows.causes(diff, facts), *columns.causes(diff, facts)]

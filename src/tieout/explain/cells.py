@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tieout.diff.pairs import Pair
 from tieout.engine.sql import case, matches
 from tieout.equality import numbers, times
-from tieout.equality.shapes import PATTERNS, Shape
+from tieout.equality.text_formats import PATTERNS, TextFormat
 from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
 
 TEXTUAL = frozenset({Family.TEXT, Family.MIXED, Family.OTHER})
@@ -59,7 +59,7 @@ def moment(pair: Pair, side: Side) -> Moment | None:
     """The cell where it is a finite date or time. None where no cell can be one."""
     type, value = pair.rule.type, pair.value(side)
     if type.family in TEXTUAL:
-        iso = matches(text(pair, side), PATTERNS[Shape.ISO])
+        iso = matches(text(pair, side), PATTERNS[TextFormat.ISO])
         return Moment(f"epoch_us(try_cast(if({iso}, {text(pair, side)}, null) as timestamp))", "null")
     if type.family not in TEMPORAL | {Family.TIME}:
         return None

@@ -27,7 +27,7 @@ class _Sample:
 
 
 def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
-    pairs = [pair for pair in diff.live if facts.columns[pair.index].changed]
+    pairs = [pair for pair in diff.changed_columns if facts.columns[pair.index].changed]
     samples = {pair: _sample(diff, pair, [], []) for pair in pairs}
     for pair, partners in _swap_partners(samples).items():
         sample = _sample(diff, pair, partners, []) if partners else samples[pair]

@@ -31,7 +31,7 @@ def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
             repeats = diff.engine.value(f"select count(*) from {unmatched} where k in (select k from {recounted})")
         if count := lone.rows + surplus.rows - repeats:
             rows = f"(from {unmatched} where {'lone' if diff.plan.key else f'k not in (select k from {recounted})'})"
-            yield _lone(side, count, diff.suspects.rows[side]), whole_rows(diff, side, rows, count)
+            yield _lone(side, count, diff.candidates.rows[side]), whole_rows(diff, side, rows, count)
         if repeats:
             yield _recounted(diff, facts, side, recounted, repeats)
 

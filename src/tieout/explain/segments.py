@@ -60,7 +60,7 @@ class _Search:
     def __init__(self, diff: Diff, target: Target, pairs: list[Pair]) -> None:
         self._diff, self._target = diff, target
         self._total, self._rows = target.population(diff), target.count
-        self._large = max(diff.suspects.rows.values()) >= LEAST_ROWS_TO_SCREEN
+        self._large = max(diff.candidates.rows.values()) >= LEAST_ROWS_TO_SCREEN
         self._cause = [Part(target.values, target.side)]
         self._columns, pairs = len(pairs), _most_telling(diff, target, pairs)
         selected = commas(terms.fetched(pair, target.side) for pair in pairs)

@@ -36,13 +36,13 @@ def table(diff: Diff, side: Side, first: int | None = None) -> list[Part]:
             return Part(lambda pairs: valued(diff.plan.inputs[side].first(pairs, first), pairs, side), side)
         return Part(lambda pairs: diff.all_rows(side, pairs), side, whole=True)
 
-    def suspects(side: Side, sign: int) -> Part:
-        return Part(lambda pairs: valued(diff.suspects.relations[side], pairs, side), side, sign)
+    def candidates(side: Side, sign: int) -> Part:
+        return Part(lambda pairs: valued(diff.candidates.relations[side], pairs, side), side, sign)
 
-    if side is BEFORE or diff.suspects.everything:
+    if side is BEFORE or diff.candidates.everything:
         return [scanned(side)]
     # Reading the other file again can cost a whole parse, and it differs only in the suspects.
-    return [scanned(BEFORE), suspects(BEFORE, -1), suspects(AFTER, 1)]
+    return [scanned(BEFORE), candidates(BEFORE, -1), candidates(AFTER, 1)]
 
 
 def count(diff: Diff, conditions: Sequence[Condition], *totals: Sequence[Part]) -> list[list[int]] | None:

@@ -26,7 +26,7 @@ class Target:
 
     def population(self, diff: Diff) -> int:
         """How many rows could have had this cause. Only a matched row can change."""
-        return diff.suspects.rows[self.side] - self.unmatched
+        return diff.candidates.rows[self.side] - self.unmatched
 
     def values(self, pairs: Sequence[Pair]) -> str:
         return valued(self.rows(pairs), pairs, self.side)
@@ -35,12 +35,12 @@ class Target:
 def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_as: Hashable, unmatched: int) -> Target:
     """The rows in which the first pair changed and that pass a test, as they were before."""
     changed = valued(f"(from {diff.matched} where {pairs[0].changed})", pairs, *Side)
-    stored = commas(pair.raw(BEFORE) for pair in diff.live)
+    stored = commas(pair.raw(BEFORE) for pair in diff.changed_columns)
     rows = f"(select k, {stored} from {changed} where {test})"
     order = "k" if same_as else f"k, hash({stored})"
 
     def with_cells(relation: str, wanted: Sequence[Pair]) -> str:
-        if absent := [pair for pair in wanted if pair not in diff.live]:
+        if absent := [pair for pair in wanted if pair not in diff.changed_columns]:
             return diff.with_cells(relation, absent, BEFORE)
         return relation
 

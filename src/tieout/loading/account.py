@@ -28,7 +28,7 @@ class Account:
         engine.stage("Looking for repeated keys")
         if not contract.key:
             nothing = "select 0::bigint as line, line as first_line, false as conflict limit 0"
-            self._suspects, self.duplicates = f"(from {self.valid} limit 0)", engine.store("duplicates", nothing)[0]
+            self._candidates, self.duplicates = f"(from {self.valid} limit 0)", engine.store("duplicates", nothing)[0]
             return
         # A shared hash only makes a row a suspect; the keys themselves decide.
         hash = f"hash({commas(contract.key_values)})"
@@ -37,7 +37,7 @@ class Account:
         for share in range(shares):
             hashes = f"select {hash} as h from {self.rows} where reasons is null and h % {shares} = {share}"
             engine.run(f"insert into {repeated} from {engine.arrow(_repeated(hashes, engine))}")
-        self._suspects, _ = engine.store("suspects", f"from {self.valid} where {hash} in (from {repeated})")
+        self._candidates, _ = engine.store("suspects", f"from {self.valid} where {hash} in (from {repeated})")
         self._find_duplicates()
 
     @property
@@ -57,7 +57,7 @@ class Account:
 
     def _find_duplicates(self) -> None:
         key, values = self._contract.key_values, self._contract.values
-        valid = f"(from {self._suspects} anti join {self._refused} using (line))"
+        valid = f"(from {self._candidates} anti join {self._refused} using (line))"
         firsts = f"(from {valid} where line in (select min(line) from {valid} group by {commas(key)}))"
         conflict = any_of(f"d.{v} is distinct from f.{v}" for v in values)
         self.duplicates, _ = self._engine.store(
@@ -105,7 +105,7 @@ class Account:
         refused = engine.arrow(pa.table({"line": list(reasons), "reason": list(reasons.values())}))
         self.reject(f"select line, ['the database refused it: ' || reason] from {refused}")
         heirs = f"select line from {earlier} except select line from {self.duplicates}"
-        return engine.store("heirs", f"from {self._suspects} where line in ({heirs})")[0]
+        return engine.store("heirs", f"from {self._candidates} where line in ({heirs})")[0]
 
 
 def _repeated(hashes: str, engine: Engine) -> pa.Table:

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tieout.databases.load_checksum import Checksum
+from tieout.databases.writer import Refused, Target
 from tieout.engine import Engine
 from tieout.engine.batching import rows_within
 from tieout.engine.parallel import ahead
@@ -15,8 +17,6 @@ from tieout.engine.sql import commas
 from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
 from tieout.loading.proof import Meddled, Prover
-from tieout.loading.targets.checksum import Checksum
-from tieout.loading.targets.target import Refused, Target
 from tieout.model.types import Type
 
 _BATCH_BYTES = 32 << 20

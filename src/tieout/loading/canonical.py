@@ -7,11 +7,11 @@ import re
 
 from duckdb import DuckDBPyConnection
 
+from tieout.databases.writer import Target
 from tieout.engine import Engine
 from tieout.engine.sql import case, commas, let, matches
 from tieout.equality import nested, numbers
 from tieout.loading.contract import NUMBERS, TIMES
-from tieout.loading.targets.target import Target
 
 _NUMBER = "-?[0-9]+(?:[.][0-9]+)?(?:e[-+]?[0-9]+)?"
 _JSON_TYPES = r"(?i)jsonb?|struct\(.*|map\(.*"

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from tieout.config.document import Document
 from tieout.config.strict import Count, Location, Names, Strict, Text, as_list, or_short, validated
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import Escapes, Spelling
+from tieout.model.options import Escapes, ReadOptions
 
 TypeName = Literal["text", "integer", "decimal", "date", "timestamp", "boolean", "email"]
 TEXTS, NUMBERS, TIMES = ("text", "email"), ("integer", "decimal"), ("date", "timestamp")
@@ -125,12 +125,12 @@ class Contract(Strict):
 
     @model_validator(mode="after")
     def _reading_options_agree(self) -> Self:
-        _ = self.spelling
+        _ = self.read_options
         return self
 
     @property
-    def spelling(self) -> Spelling:
-        return Spelling(**{option: getattr(self, option) for option in READING_OPTIONS})
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(**{option: getattr(self, option) for option in READING_OPTIONS})
 
     @property
     def checksum(self) -> str:

@@ -8,13 +8,13 @@ from itertools import chain, combinations
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, matches
-from tieout.equality import amounts, names, numbers, shapes
-from tieout.equality.shapes import Reading, Shape, patterns
+from tieout.equality import amounts, names, numbers, text_formats
+from tieout.equality.text_formats import ColumnFormat, TextFormat, patterns
 from tieout.loading import evidence, incoming, rejects, values
 from tieout.loading.contract import NUMBERS, READING_OPTIONS, TIMES, Rules, TypeName
 from tieout.model import truth
 from tieout.model.errors import TieoutError
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.model.wording import counted, printable
 from tieout.sources.table import Spec
 
@@ -72,8 +72,8 @@ def draft(spec: Spec, engine: Engine) -> str:
         raise TieoutError(f"{spec.label} has no columns to draft a contract from")
     cells = commas(f"{values.trimmed(text)} as c{place}" for place, text in enumerate(texts.values()))
     relation, rows = engine.store("cells", f"select {cells} from {source.table.relation} where fault is null")
-    columns = [_profiled(name, f"c{place}", relation, spec.spelling, engine) for place, name in enumerate(texts)]
-    _keep_lists_as_text(columns, relation, spec.spelling, engine)
+    columns = [_profiled(name, f"c{place}", relation, spec.read_options, engine) for place, name in enumerate(texts)]
+    _keep_lists_as_text(columns, relation, spec.read_options, engine)
     key, repeats = _key(columns, relation, rows, engine)
     null = _null_words(columns)
     lines = [f"# Drafted from {printable(spec.label)} ({counted(source.rows, 'row')}). Check the key and the types."]
@@ -83,7 +83,7 @@ def draft(spec: Spec, engine: Engine) -> str:
     else:
         lines.append("# No column looks like a key. Without one, a load adds rows and never changes any.")
     for option in READING_OPTIONS:
-        if given := getattr(spec.spelling, option):
+        if given := getattr(spec.read_options, option):
             written = _words(given) if isinstance(given, tuple) else _word(given) if isinstance(given, str) else given
             lines.append(f"{option}: {'true' if written is True else written}")
     if null:
@@ -91,29 +91,31 @@ def draft(spec: Spec, engine: Engine) -> str:
     lines.append("columns:")
     currency = next((c.name for c in columns if _CURRENCY_NAME.search(c.name) and c.is_mostly("currency")), None)
     for column in columns:
-        stated = _rules(column, column in key, currency, null, spec.spelling)
+        stated = _rules(column, column in key, currency, null, spec.read_options)
         remarks = "; ".join(_remarks(column, null, relation, engine))
         lines.append(f"  {_word(column.name)}: {{{commas(stated)}}}" + f"  # {printable(remarks)}" * bool(remarks))
     return "\n".join(lines) + "\n"
 
 
-def _rules(column: _Column, in_key: bool, currency: str | None, null: list[str], spelling: Spelling) -> list[str]:
+def _rules(
+    column: _Column, in_key: bool, currency: str | None, null: list[str], read_options: ReadOptions
+) -> list[str]:
     stated = [f"type: {column.type}", *["required: true"] * in_key]
     stated += [f"places: {column.places}"] * (column.type == "decimal")
     if currency and not in_key and (column.type == "decimal" or (column.type == "integer" and column.counts["sign"])):
         stated.append(f"currency_column: {_word(currency)}")
-    if column.type in NUMBERS and spelling.decimal_mark:
-        stated.append(f"decimal_mark: {_word(spelling.decimal_mark)}")
-    if column.type in TIMES and spelling.date_order:
-        stated.append(f"date_order: {spelling.date_order}")
-    if column.type in TIMES and spelling.first_year:
-        stated.append(f"first_year: {spelling.first_year}")
+    if column.type in NUMBERS and read_options.decimal_mark:
+        stated.append(f"decimal_mark: {_word(read_options.decimal_mark)}")
+    if column.type in TIMES and read_options.date_order:
+        stated.append(f"date_order: {read_options.date_order}")
+    if column.type in TIMES and read_options.first_year:
+        stated.append(f"first_year: {read_options.first_year}")
     if column.type != "text" and (own := [word for word in column.null_words if word not in null]):
         stated.append(f"null: {_words(own)}")
     return stated
 
 
-def _profiled(name: str, cell: str, relation: str, spelling: Spelling, engine: Engine) -> _Column:
+def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, engine: Engine) -> _Column:
     counts = f"(select {cell} as t, count(*) as n from {relation} where t is not null group by t)"
     spelt, distinct = engine.store("spelt", f"select t, n, {amounts.undressed('t')} as bare from {counts}")
     tests = {
@@ -121,9 +123,9 @@ def _profiled(name: str, cell: str, relation: str, spelling: Spelling, engine: E
         "null": f"t in {_NULL_WORDS}",
         "email": f"{values.parse('t', Rules(type='email'), None).value} is not null",
         "boolean": f"lower(t) in {tuple(word for word in chain(*truth.LOADED) if not word.isdigit())}",
-        "date": matches("t", *patterns(shapes.TIMES)),
-        "decimal": matches("bare", *patterns(shapes.NUMBERS)),
-        "clock": f"{matches('t', *patterns(shapes.TIMES))} and contains(t, ':')",
+        "date": matches("t", *patterns(text_formats.TIMES)),
+        "decimal": matches("bare", *patterns(text_formats.NUMBERS)),
+        "clock": f"{matches('t', *patterns(text_formats.TIMES))} and contains(t, ':')",
         # Postcodes, telephone and card numbers: as numbers they would lose a zero, a plus or their spaces.
         "code": matches("t", "0[0-9]+", "[+][0-9]{7,}", "[0-9]{19,}"),
         "sign": f"bare is not null and {matches('t', f'.*{amounts.SIGN}.*')}",
@@ -131,7 +133,8 @@ def _profiled(name: str, cell: str, relation: str, spelling: Spelling, engine: E
         "identifier": matches("t", "[A-Za-z_#-]*[0-9][0-9A-Za-z_-]*", "[A-Z]{2,3}", "[0-9a-fA-F-]{32,36}"),
         "list": matches("t", _LIST),
         "digit list": matches("t", "[0-9]+(?:,[0-9]+)*"),
-        "long list": f"{matches('t', '[0-9]+(?:,[0-9]+){2,}')} and not {matches('bare', *patterns(shapes.NUMBERS))}",
+        "long list": f"{matches('t', '[0-9]+(?:,[0-9]+){2,}')}"
+        f" and not {matches('bare', *patterns(text_formats.NUMBERS))}",
     }
     *sums, null_words = engine.row(
         f"select {commas(f'coalesce(sum(n) filter ({test}), 0)' for test in tests.values())},"
@@ -144,27 +147,33 @@ def _profiled(name: str, cell: str, relation: str, spelling: Spelling, engine: E
     if found[best] > _LEAST_FITTING * (found["any"] - found["null"]) and not (best == "decimal" and found["code"]):
         column.type = "timestamp" if best == "date" and found["clock"] else best
         column.filled -= found["null"]
-        stated = spelling.decimal_mark if best == "decimal" else spelling.date_order
+        stated = read_options.decimal_mark if best == "decimal" else read_options.date_order
         choice = stated or evidence.gather([(cell, Rules(type=column.type))], relation, engine)[0].choice
-        _measure(column, spelt, choice, spelling, engine)
+        _measure(column, spelt, choice, read_options, engine)
     engine.drop(spelt)
     return column
 
 
-def _measure(column: _Column, spelt: str, choice: str | None, spelling: Spelling, engine: Engine) -> None:
+def _measure(column: _Column, spelt: str, choice: str | None, read_options: ReadOptions, engine: Engine) -> None:
     """Its places, and how many of its values a load would take under this decimal mark or date order."""
     is_open = choice in (None, values.OPEN)
     if column.type == "decimal":
-        number = numbers.plain("bare", Reading(shapes.NUMBERS | Shape.OTHER, "." if is_open else choice))
+        number = numbers.plain(
+            "bare", ColumnFormat(text_formats.NUMBERS | TextFormat.OTHER, "." if is_open else choice)
+        )
         places = numbers.digits_of("x", exponents=True)[1]
         most = f"max(greatest({places}, strlen(regexp_extract(x, '[.]([0-9]+)$', 1))))"
         column.places = min(engine.value(f"select {most} from (select {number} as x from {spelt})") or 0, _MOST_PLACES)
         column.type = "decimal" if column.places else "integer"
     stated = Rules(type="decimal", places=column.places) if column.places else Rules(type=column.type)
     if column.type in TIMES:
-        stated = Rules(type=column.type, first_year=spelling.first_year)
+        stated = Rules(type=column.type, first_year=read_options.first_year)
     parse = values.parse("t", stated, choice)
-    open = ("bare", shapes.EITHER_MARK) if column.type in NUMBERS else ("t", Shape.EITHER_FIRST | Shape.DOTTED)
+    open = (
+        ("bare", text_formats.EITHER_MARK)
+        if column.type in NUMBERS
+        else ("t", TextFormat.EITHER_FIRST | TextFormat.DOTTED)
+    )
     ambiguous = matches(open[0], *patterns(open[1])) if is_open else "false"
     column.fitting, column.ambiguous = engine.row(
         f"select coalesce(sum(n) filter (v is not null), 0), coalesce(bool_or(v is null and {ambiguous}), false)"
@@ -172,12 +181,12 @@ def _measure(column: _Column, spelt: str, choice: str | None, spelling: Spelling
     )
 
 
-def _keep_lists_as_text(columns: list[_Column], relation: str, spelling: Spelling, engine: Engine) -> None:
+def _keep_lists_as_text(columns: list[_Column], relation: str, read_options: ReadOptions, engine: Engine) -> None:
     """2,4 can be a list of two numbers. It is taken for one where its own column or another one shows lists."""
     lists = [column for column in columns if column.type == "text" and column.counts["list"]]
     for column in columns:
         only_digits = column.counts["digit list"] == column.filled and column.counts["list"]
-        if column.type not in NUMBERS or not only_digits or spelling.decimal_mark:
+        if column.type not in NUMBERS or not only_digits or read_options.decimal_mark:
             continue
         if column.counts["long list"] or any(_commas_go_together(column, other, relation, engine) for other in lists):
             column.type, column.remark = (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tieout.engine import Engine
 from tieout.engine.sql import case, commas, let, matches
 from tieout.equality import amounts
-from tieout.equality.shapes import COMMA_EVIDENCE, EITHER_MARK, POINT_EVIDENCE, Shape, is_weak, patterns
+from tieout.equality.text_formats import COMMA_EVIDENCE, EITHER_MARK, POINT_EVIDENCE, TextFormat, is_weak, patterns
 from tieout.loading import values
 from tieout.loading.contract import NUMBERS, TIMES, Contract, Rules
 from tieout.loading.incoming import Incoming
@@ -15,7 +15,7 @@ from tieout.loading.values import OPEN, Branch
 from tieout.model.assumptions import Assumption
 from tieout.model.wording import counted
 
-_SHOWN_BY = {".": POINT_EVIDENCE, ",": COMMA_EVIDENCE, "dmy": Shape.DAY_FIRST, "mdy": Shape.MONTH_FIRST}
+_SHOWN_BY = {".": POINT_EVIDENCE, ",": COMMA_EVIDENCE, "dmy": TextFormat.DAY_FIRST, "mdy": TextFormat.MONTH_FIRST}
 _AMERICAN_SPREADSHEET_DAY = "(?:[1-9]/[0-9]{1,2}/[0-9]{4}|[0-9]{2}/[1-9]/[0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2})( .*)?"
 
 
@@ -103,24 +103,24 @@ def gather(columns: Sequence[tuple[str, Rules]], relation: str, engine: Engine) 
     found: list[Counter[int]] = [Counter(cells or {}) for cells in seen]
     # The full reading takes the engine long to plan, so the columns that need it share one.
     for kinds, full in ((NUMBERS, _of_amount("cell")), (TIMES, _of_time("cell"))):
-        if places := [n for n, cells in enumerate(found) if cells[Shape.OTHER] and columns[n][1].type in kinds]:
+        if places := [n for n, cells in enumerate(found) if cells[TextFormat.OTHER] and columns[n][1].type in kinds]:
             cells = f"unnest({places}) as place, unnest([{commas(columns[place][0] for place in places)}]) as cell"
             for place, more in engine.rows(
                 f"select place, histogram({full}) from (select {cells} from {relation})"
-                f" where {_at_a_glance('cell', columns[places[0]][1])} = {Shape.OTHER:d} group by place"
+                f" where {_at_a_glance('cell', columns[places[0]][1])} = {TextFormat.OTHER:d} group by place"
             ):
                 found[place].update(more or {})
     return [
         Evidence(
             shown={way: cells[shapes] for way, shapes in _SHOWN_BY.items() if cells[shapes]},
-            ambiguous=cells[EITHER_MARK] + cells[Shape.EITHER_FIRST],
-            dotted=cells[Shape.DOTTED],
+            ambiguous=cells[EITHER_MARK] + cells[TextFormat.EITHER_FIRST],
+            dotted=cells[TextFormat.DOTTED],
         )
         for cells in found
     ]
 
 
-def _shown(cell: str, *kinds: Shape) -> list[Branch]:
+def _shown(cell: str, *kinds: TextFormat) -> list[Branch]:
     return [(matches(cell, *patterns(kind)), f"{kind:d}") for kind in kinds]
 
 
@@ -132,15 +132,19 @@ def _of_amount(cell: str) -> str:
 def _of_time(cell: str) -> str:
     # A zone behind the time says nothing of the order, and would hide the day's shape.
     day = f"regexp_extract({values.with_plain_spaces(values.trimmed(cell))}, '^[0-9][-0-9/.]*')"
-    return let("d", day, case(*_shown("d", Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST, Shape.DOTTED)))
+    return let(
+        "d",
+        day,
+        case(*_shown("d", TextFormat.DAY_FIRST, TextFormat.MONTH_FIRST, TextFormat.EITHER_FIRST, TextFormat.DOTTED)),
+    )
 
 
 def _at_a_glance(text: str, rules: Rules) -> str:
     """SQL for the shapes that stand for what a cell shows: OTHER for one that needs the full reading."""
     if rules.type in TIMES:
-        return f"if({text} not like '20__-%', {Shape.OTHER:d}, null)"
+        return f"if({text} not like '20__-%', {TextFormat.OTHER:d}, null)"
     return case(
         (f"{text} is null or not (contains({text}, '.') or contains({text}, ','))", "null"),
         *_shown(text, EITHER_MARK, POINT_EVIDENCE, COMMA_EVIDENCE),
-        otherwise=f"{Shape.OTHER:d}",
+        otherwise=f"{TextFormat.OTHER:d}",
     )

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 import pyarrow as pa
 
+from tieout.databases.writer import Refused, Target
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
 from tieout.loading.account import Account
 from tieout.loading.canonical import Canonical, copy_texts
-from tieout.loading.targets.target import Refused, Target
 
 _VALUES_AT_A_TIME = 20_000
 _LONGEST_QUOTE = 60

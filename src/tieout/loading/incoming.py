@@ -8,7 +8,7 @@ from tieout.diff import formulas
 from tieout.engine import Engine
 from tieout.engine.sql import commas, let, matches, printed
 from tieout.equality import names
-from tieout.equality.shapes import Shape, patterns
+from tieout.equality.text_formats import TextFormat, patterns
 from tieout.loading import rejects, resaved, sheets, values
 from tieout.loading.contract import NUMBERS, READING_OPTIONS, TIMES, Contract
 from tieout.model import assumptions
@@ -125,7 +125,7 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
     incoming = Incoming(
         spec.label, source, source.table.relation, texts, assumptions.messages(notes), assumptions.among(notes)
     )
-    incoming.first_year = spec.spelling.first_year
+    incoming.first_year = spec.read_options.first_year
     for name, rules in contract.columns.items():
         if (header := headers.get(name)) is None:
             incoming.cells[name] = incoming.typed_in[name] = "null::varchar"
@@ -135,7 +135,7 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
         is_number = _is_number(table.columns[positions[header]], stored(positions[header]))
         if rules.type in NUMBERS and is_number:
             # A number that the file holds as one is never ambiguous, and one more zero makes that plain.
-            ambiguous = matches("n", *patterns(Shape.POINT_OR_GROUP))
+            ambiguous = matches("n", *patterns(TextFormat.POINT_OR_GROUP))
             texts[header] = let("n", texts[header], f"if({is_number} and {ambiguous}, n || '0', n)")
         incoming.cells[name] = texts[header]
         incoming.typed_in[name] = f"if({is_number}, null, {texts[header]})" if is_number else texts[header]
@@ -164,7 +164,7 @@ def _headers(found: list[str], source: Numbered, contract: Contract, spec: Spec)
     }
     headers = {name: header for name, header in wanted.items() if header is not None}
     missing = [contract.columns[name].header or name for name in wanted if name not in headers]
-    if missing and spec.spelling.no_header and not spec.spelling.names:  # also of such a file's rejects
+    if missing and spec.read_options.no_header and not spec.read_options.names:  # also of such a file's rejects
         in_order = dict(zip(contract.columns, found, strict=False))
         if len(found) == len(contract.columns) and headers.items() <= in_order.items():
             return in_order

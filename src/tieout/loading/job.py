@@ -7,14 +7,14 @@ from itertools import count
 from pathlib import Path
 
 from tieout import sources
+from tieout.databases.writer import Target
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
-from tieout.loading import batches, control_totals, fitting, incoming, listing, rejects, rules
+from tieout.loading import batches, expected_totals, fitting, incoming, listing, rejects, rules
 from tieout.loading.account import Account
 from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
 from tieout.loading.readback import Held
-from tieout.loading.targets.target import Target
 from tieout.model.loads import LoadResult, PlanChanged
 from tieout.model.wording import counted
 from tieout.sources.table import Spec
@@ -32,7 +32,7 @@ class Settings:
     rejects: Path | None
     attention: Path | None
     plan: str | None
-    expected: control_totals.Expected
+    expected: expected_totals.Expected
     batch_rows: int
     max_rows: int
     include_loaded: bool
@@ -60,7 +60,7 @@ class Load:
             checksum = pool.submit(incoming.checksum, engine)
             judged, self._settled = rules.judge(self._incoming, contract, engine)
         self._checksum = checksum.result()
-        totals = control_totals.check(settings.expected, self._incoming, self._settled, contract, engine)
+        totals = expected_totals.check(settings.expected, self._incoming, self._settled, contract, engine)
         self._account = Account(judged, self._incoming.source.rows, contract, engine)
         self._result = LoadResult(
             file=spec.label,

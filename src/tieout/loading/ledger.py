@@ -5,8 +5,8 @@ import uuid
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
+from tieout.databases.writer import LEDGER_TABLES, Target
 from tieout.engine.sql import commas, literal
-from tieout.loading.targets.target import LEDGER_TABLES, Target
 from tieout.model.errors import TieoutError, check_version
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.wording import printable

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
+from tieout.databases.writer import Target
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
 from tieout.loading.canonical import Canonical, copy_texts
-from tieout.loading.targets.target import Target
 from tieout.model.wording import counted
 
 

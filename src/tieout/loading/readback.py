@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from tieout.databases.load_checksum import Checksum
+from tieout.databases.writer import EVERY_ROW, Target
 from tieout.diff import key_lists
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
@@ -11,9 +13,7 @@ from tieout.engine.sql import all_of, any_of, commas, literal, printed
 from tieout.loading import proof
 from tieout.loading.canonical import Canonical, copy_texts
 from tieout.loading.contract import TEXTS
-from tieout.loading.targets.checksum import Checksum
-from tieout.loading.targets.target import EVERY_ROW, Target
-from tieout.model.options import Options, Spelling, Thresholds
+from tieout.model.options import Options, ReadOptions, Thresholds
 from tieout.model.types import TEXT, Column, Family, Side, Type
 from tieout.sources.table import Spec, Table, stored
 
@@ -85,18 +85,18 @@ class Held:
         if not self._contract.key:
             return self._beyond_those_held(wanted, self._table)
         diff = self._compared(wanted, self._table)
-        if diff.suspects.none:
+        if diff.candidates.none:
             return _NO_DIFFERENCES
         key = [pair.raw(BEFORE) for pair in diff.plan.key]
         changes = commas(
             f"if({pair.changed},"
             f" {{name: {literal(pair.name)}, old: {pair.printed(AFTER)}, new: {pair.printed(BEFORE)}}}, null)"
-            for pair in diff.live
+            for pair in diff.changed_columns
         )
         found = (
             f"select {commas(key)}, {gone} from {diff.only[BEFORE]}"
             f" union all select {commas(key)}, 'changed', null, list_filter([{changes}], lambda c: c is not null)"
-            f" from {diff.matched_rows()} where {any_of(pair.changed for pair in diff.live)}"
+            f" from {diff.matched_rows()} where {any_of(pair.changed for pair in diff.changed_columns)}"
             f" union all select {commas(key)}, 'copied', [{proof.copied('na')}], null"
             f" from {diff.odd[BEFORE]} join {diff.copies} using (k) where na > 1"
         )
@@ -162,6 +162,8 @@ class Held:
             types={name: families[type] for name, type in declared.items() if type in families},
             thresholds=Thresholds(float_tolerance=0),
         )
-        spelling = Spelling(decimal_mark=".", date_order="dmy")  # for a column of text that holds what was written
-        before, after = Spec.of_table(written, "the file", spelling), Spec.of_table(held, "the table", spelling)
+        read_options = ReadOptions(
+            decimal_mark=".", date_order="dmy"
+        )  # for a column of text that holds what was written
+        before, after = Spec.of_table(written, "the file", read_options), Spec.of_table(held, "the table", read_options)
         return compare(before, after, options, self._engine)

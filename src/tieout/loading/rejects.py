@@ -19,7 +19,7 @@ from tieout.loading import resaved, values
 from tieout.loading.contract import NUMBERS, TIMES, Contract
 from tieout.model import files
 from tieout.model.errors import TieoutError
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.sources import registry
 from tieout.sources.table import Spec
 
@@ -50,11 +50,11 @@ def as_written(spec: Spec) -> Spec:
         start = file.read(_ENCODING_SAMPLE)
     # A spreadsheet saves it as UTF-8, with or without the mark, or else as it saved the original.
     is_utf8 = not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
-    return with_own_layout(spec, "utf-8" if is_utf8 else spec.spelling.encoding)
+    return with_own_layout(spec, "utf-8" if is_utf8 else spec.read_options.encoding)
 
 
 def with_own_layout(spec: Spec, encoding: str | None = None) -> Spec:
-    return replace(spec, spelling=Spelling(encoding=encoding, header_row=1, escapes="none"))
+    return replace(spec, read_options=ReadOptions(encoding=encoding, header_row=1, escapes="none"))
 
 
 def check_not_garbled(header: Sequence[str], label: str) -> None:

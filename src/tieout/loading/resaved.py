@@ -6,8 +6,8 @@ is read as that value. Any other change is the user's own.
 """
 
 from tieout.engine.sql import all_of, any_of, case, let, matches
-from tieout.equality import amounts, numbers, shapes, times
-from tieout.equality.shapes import Reading, Shape, patterns
+from tieout.equality import amounts, numbers, text_formats, times
+from tieout.equality.text_formats import ColumnFormat, TextFormat, patterns
 from tieout.loading import values
 from tieout.loading.contract import NUMBERS, TIMES, Rules
 
@@ -25,12 +25,12 @@ def remembered(cell: str, rules: Rules, how: str | None) -> str:
     bare = values.trimmed(cell)
     if rules.type in TIMES:
         moment = values.parse("c", Rules(type="timestamp", first_year=rules.first_year), how).value
-        zoned = matches("c", *patterns(shapes.WITH_ZONE))
+        zoned = matches("c", *patterns(text_formats.WITH_ZONE))
         return let("c", bare, f"if({zoned}, null, strftime({moment}, '{_STAMP}'))")
     if rules.type in NUMBERS:
-        reading = Reading(shapes.NUMBERS | Shape.OTHER, None if how == values.OPEN else how)
+        reading = ColumnFormat(text_formats.NUMBERS | TextFormat.OTHER, None if how == values.OPEN else how)
         number = let("x", numbers.plain("b", reading), numbers.shortest("x"))
-        at_risk = any_of([matches("b", *patterns(shapes.EITHER_MARK)), matches("n", ".*[.][0-9]{3}", ".{12,}")])
+        at_risk = any_of([matches("b", *patterns(text_formats.EITHER_MARK)), matches("n", ".*[.][0-9]{3}", ".{12,}")])
         return let("b", amounts.undressed(bare), let("n", number, f"if({at_risk}, n, null)"))
     at_risk = f"{matches(bare, _NUMERAL, _DATE_AS_TEXT, _TRUTH)} and not {matches(bare, _SAFE_WHOLE)}"
     if how == values.VERBATIM:
@@ -92,7 +92,7 @@ def _double(number: str) -> str:
 
 
 def _is_ambiguous() -> str:
-    return matches("c", *patterns(shapes.EITHER_MARK))
+    return matches("c", *patterns(text_formats.EITHER_MARK))
 
 
 def _read_with(mark: str) -> str:

@@ -54,12 +54,12 @@ def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
     """A row of nothing but such cells was blank to the reader, and is a row again here."""
     if spec.kind != KIND:
         return Marked(source, source.table.notes)
-    from tieout.sources.workbook import misread
+    from tieout.sources.workbook import cell_faults
 
     table = source.table
-    gap = next((note for note in table.notes if isinstance(note, misread.Gap)), None)
-    notes = [note for note in table.notes if not isinstance(note, misread.Gap)]
-    if gap is None or not (cells := misread.cells(spec.path, gap)):
+    gap = next((note for note in table.notes if isinstance(note, cell_faults.Gap)), None)
+    notes = [note for note in table.notes if not isinstance(note, cell_faults.Gap)]
+    if gap is None or not (cells := cell_faults.cells(spec.path, gap)):
         return Marked(source, notes)
     lines, positions = zip(*cells, strict=True)
     listed = engine.arrow(pa.table({"line": lines, "position": positions}))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tieout.engine.sql import any_of, case, commas, let, literal, matches
-from tieout.equality import amounts, numbers, shapes, times
-from tieout.equality.shapes import Reading, Shape, patterns
+from tieout.equality import amounts, numbers, text_formats, times
+from tieout.equality.text_formats import ColumnFormat, TextFormat, patterns
 from tieout.loading.contract import Rules
 from tieout.model import truth
 
@@ -27,7 +27,7 @@ _USUAL_DAYS = {
     "%b %d, %Y": f"{_MONTH} [0-9]{{1,2}}, {_YEAR}",
 }
 _EARLIEST_SHORT_YEAR = 1969  # unless the contract gives another
-_NOT_IN_ORDER = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST}
+_NOT_IN_ORDER = {"dmy": TextFormat.MONTH_FIRST, "mdy": TextFormat.DAY_FIRST}
 
 # How a column is read, beside its decimal mark or date order.
 OPEN = "open"  # its cells contradict each other, or too few show a mark or an order, so an ambiguous one is rejected
@@ -98,9 +98,9 @@ def _number(text: str, rules: Rules, mark: str | None) -> Parse:
     whole, places = rules.digits
     mark = None if mark == OPEN else mark
     # In a whole number, an exponent is how a spreadsheet shows that it has dropped digits.
-    known = shapes.NUMBERS & ~shapes.EXPONENTS if rules.type == "integer" else shapes.NUMBERS
+    known = text_formats.NUMBERS & ~text_formats.EXPONENTS if rules.type == "integer" else text_formats.NUMBERS
     bare = amounts.undressed(text)
-    plain = let("b", bare, numbers.plain("b", Reading(known | Shape.OTHER, mark)))
+    plain = let("b", bare, numbers.plain("b", ColumnFormat(known | TextFormat.OTHER, mark)))
     number = let("x", plain, numbers.shortest("x"))
 
     def fitting(most_whole: int, most_places: int, point: str = ".") -> str:
@@ -118,8 +118,8 @@ def _number(text: str, rules: Rules, mark: str | None) -> Parse:
     faults = [
         (matches(number, f".*[.][0-9]{{{places + 1},}}", ".*e-.*"), too_fine),
         (f"{number} is not null", "is too large"),
-        (matches(bare, *patterns(shapes.EITHER_MARK)), _ambiguous("decimal_mark", rules)),
-        (matches(bare, *patterns(shapes.EXPONENTS)), "has an exponent, so its last digits may be lost"),
+        (matches(bare, *patterns(text_formats.EITHER_MARK)), _ambiguous("decimal_mark", rules)),
+        (matches(bare, *patterns(text_formats.EXPONENTS)), "has an exponent, so its last digits may be lost"),
     ]
     return Parse(case(*ways), exact, "is not a number", faults, _usual_amount(text, rules, mark))
 
@@ -151,7 +151,7 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
     is_open, order = order == OPEN, None if order == OPEN else order
     quick, usual = _plain_time(text, rules, order), _usual_time(text, rules, order)
     text = f"regexp_replace({with_plain_spaces(text)}, {_SEPT}, '\\1')"
-    reading = Reading(shapes.TIMES | Shape.WHOLE, date_order=order, first_year=rules.first_year)
+    reading = ColumnFormat(text_formats.TIMES | TextFormat.WHOLE, date_order=order, first_year=rules.first_year)
     moment = times.of_text(text, reading, rules.timezone)
     # Each of these would be read, but as something other than it says.
     refused = [(matches(text, ".*[T ]24:.*", _NO_SUCH_OFFSET), "is no such time")]
@@ -159,14 +159,14 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
         doubtful = f"{times.short_year(text)} between {times.DOUBTFUL_YEARS[0]} and {times.DOUBTFUL_YEARS[1]}"
         refused.append((doubtful, "could be in either century: state the column's first_year in the contract"))
     if is_open:
-        refused.append((matches(text, f"(?:{patterns(Shape.DOTTED)[0]}).*"), _ambiguous("date_order", rules)))
+        refused.append((matches(text, f"(?:{patterns(TextFormat.DOTTED)[0]}).*"), _ambiguous("date_order", rules)))
     if rules.type == "date":
         timed = matches(text, ".*[T ](?:0*[1-9][0-9]*:|[0-9]+:[0-9:.,]*[1-9]).*")
         refused.append((f"{timed} and not {matches(text, '.* 12:[0:.,]+ ?[Aa][Mm]')}", "has a time of day"))
         moment = let("w", moment, "if(w::time = time '00:00', w, null)")
     refused.append((f"{times.fine_digits_of_text(text, reading)} is not null", "is finer than a microsecond"))
     if rules.timezone:
-        zoned = matches(text, *patterns(shapes.WITH_ZONE))
+        zoned = matches(text, *patterns(text_formats.WITH_ZONE))
         twice = f"not {zoned} and {let('u', moment, _comes_twice('u', rules.timezone))}"
         refused.append((twice, f"comes twice in {rules.timezone}, as the clocks go back: give its offset"))
     if rules.date_order:
@@ -176,12 +176,12 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
         *((test, "null") for test, _ in refused),
         otherwise=let("y", moment, f"if(year(y) between 1 and 9999, y::{rules.sql_type}, null)"),
     )
-    ambiguous = matches(text, *patterns(Shape.EITHER_FIRST)) if order is None else "false"
+    ambiguous = matches(text, *patterns(TextFormat.EITHER_FIRST)) if order is None else "false"
     faults = [
         *refused,
         (ambiguous, _ambiguous("date_order", rules)),
-        (f"{matches(text, *patterns(shapes.TIMES))} and contains({text}, ':')", "is no such day or time"),
-        (matches(text, _LIKE_A_DAY, *patterns(shapes.TIMES)), "is no such day"),
+        (f"{matches(text, *patterns(text_formats.TIMES))} and contains({text}, ':')", "is no such day or time"),
+        (matches(text, _LIKE_A_DAY, *patterns(text_formats.TIMES)), "is no such day"),
         (matches(text, "[0-9]{5}(?:[.,][0-9]+)?"), "looks like a spreadsheet's day number: format the column as dates"),
     ]
     return Parse(quick, value, f"is not a {rules.type}", faults, usual)
@@ -221,7 +221,7 @@ def _usual_time(text: str, rules: Rules, order: str | None) -> str:
         ways.append((spelling, f"try_strptime({text}, {[format + clock for clock in clocks]})::{rules.sql_type}"))
     if timed:
         zoned = f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}[T ]{_MINUTE}:[0-5][0-9](?:[.][0-9]{{1,6}})?{_OFFSET}"
-        ways.append((matches(text, zoned), times.of_text(text, Reading(Shape.ZONED), None)))
+        ways.append((matches(text, zoned), times.of_text(text, ColumnFormat(TextFormat.ZONED), None)))
     return case(*ways)
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import (
+    READ_OPTION_FIELDS,
     SOURCE_CHECKS,
-    SPELLING_FIELDS,
     STRATEGIES,
     ExpectedChange,
     ExpectedRowChange,
     Options,
+    ReadOptions,
     SourceCheckName,
-    Spelling,
     Thresholds,
 )
 from tieout.model.types import Family
@@ -126,10 +126,10 @@ def intent(columns: Names, rows: bool) -> dict[str, Any]:
 def options(**given: Any) -> Options:
     """Options from the keywords of `tieout.verify`, which are also a config's keys. Long forms come ready made."""
     given = {name: value for name, value in given.items() if value is not None}
-    spelling = Spelling(**{name: given.pop(name) for name in SPELLING_FIELDS if name in given})
-    given.setdefault("spellings", (spelling, spelling))
-    if "source" in given and given["source"].spelling == Spelling():
-        given["source"] = replace(given["source"], spelling=spelling)
+    read_options = ReadOptions(**{name: given.pop(name) for name in READ_OPTION_FIELDS if name in given})
+    given.setdefault("read_options", (read_options, read_options))
+    if "source" in given and given["source"].read_options == ReadOptions():
+        given["source"] = replace(given["source"], read_options=read_options)
     _check_number(given.get("max_examples", 0), "max_examples", whole=True)
     return Options(**{name: _READERS.get(name, lambda same: same)(value) for name, value in given.items()})
 

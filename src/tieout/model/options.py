@@ -84,7 +84,7 @@ class ExpectedRowChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spelling:
+class ReadOptions:
     """How a file was written, for what the file itself does not show."""
 
     encoding: str | None = None
@@ -131,7 +131,7 @@ def _column_names(given: object) -> tuple[str, ...]:
     return names
 
 
-SPELLING_FIELDS = tuple(each.name for each in fields(Spelling))
+READ_OPTION_FIELDS = tuple(each.name for each in fields(ReadOptions))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,7 +143,7 @@ class SourceCheck:
     columns: Mapping[str, str] = field(default_factory=dict)  # output name: source name
     checks: tuple[SourceCheckName, ...] = ()
     where: str | None = None
-    spelling: Spelling = Spelling()
+    read_options: ReadOptions = ReadOptions()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,7 +163,7 @@ class Options:
     sample: float | None = None  # the percentage of keys
 
     # What counts as equal
-    spellings: tuple[Spelling, Spelling] = (Spelling(), Spelling())  # before, after
+    read_options: tuple[ReadOptions, ReadOptions] = (ReadOptions(), ReadOptions())  # before, after
     types: Mapping[str, Family] = field(default_factory=dict)
     null: tuple[str, ...] = ()
     timezone: str | None = None

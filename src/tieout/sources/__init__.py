@@ -18,7 +18,7 @@ from tieout.engine import Engine, failure
 from tieout.model import files
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.limits import check_columns
-from tieout.model.options import SPELLING_FIELDS, Spelling
+from tieout.model.options import READ_OPTION_FIELDS, ReadOptions
 from tieout.model.secrets import learn, redact
 from tieout.sources import registry
 from tieout.sources.kind import part_setting
@@ -87,7 +87,7 @@ def _other_file(error: OSError, spec: Spec) -> str | None:
     return str(error.filename) if error.filename and not str(error.filename).endswith(str(spec.target)) else None
 
 
-def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec:
+def parse(source: Any, read_options: ReadOptions, base_dir: Path | None = None) -> Spec:
     """Make sense of a source as a user names it: a string, a path, a mapping or a data frame."""
     learn_secrets(source)
     settings = dict(written := mapping_form(source))
@@ -97,13 +97,13 @@ def parse(source: Any, spelling: Spelling, base_dir: Path | None = None) -> Spec
     kind = registry.kind(name)
     settings = kind.settings_of(target) | settings
     _check(settings, name)
-    own = {key: value for key in SPELLING_FIELDS if (value := settings.pop(key, None)) is not None}
+    own = {key: value for key in READ_OPTION_FIELDS if (value := settings.pop(key, None)) is not None}
     where = settings.pop("where", None)
     label = kind.label(target, settings) or label or _label(target, settings)
     if resolved := kind.resolve(target, settings, base_dir):
         learn(settings := resolved)
         name, target = _kind_of(settings)
-    spec = Spec(name, target, label, settings, where, replace(spelling, **own), base_dir, written)
+    spec = Spec(name, target, label, settings, where, replace(read_options, **own), base_dir, written)
     files.note_inputs(places([spec]))
     return spec
 
@@ -172,7 +172,7 @@ def _place(setting: str, value: Any) -> str:
 
 def _check(settings: Mapping[str, Any], name: str) -> None:
     for key, value in settings.items():
-        if key not in (known := [*registry.kind(name).SETTINGS, "where", *SPELLING_FIELDS]):
+        if key not in (known := [*registry.kind(name).SETTINGS, "where", *READ_OPTION_FIELDS]):
             raise unknown("setting", str(key), known, place=f"a {name} source")
         if key in ("table", "query", "where", "encoding", "delimiter") and not isinstance(value, str | None):
             raise TieoutError(f"a source's '{key}' must be text")

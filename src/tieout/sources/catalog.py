@@ -6,7 +6,7 @@ from typing import Any
 
 from tieout import sources
 from tieout.engine import Engine
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.sources import folders, registry
 from tieout.sources.kind import part_setting
 from tieout.sources.table import Spec
@@ -64,7 +64,7 @@ def _of_folder(folder: Spec, engine: Engine) -> Catalog:
             found.tables[name] = {"parquet": own.pop("path"), **own}
         elif not registry.knows_suffix(path.name):
             found.other_files[within.as_posix()] = path
-        elif not holds_tables(spec := sources.parse(own, Spelling(), folder.base_dir)):
+        elif not holds_tables(spec := sources.parse(own, ReadOptions(), folder.base_dir)):
             found.tables[name] = own
         else:
             inner = read(spec, engine)

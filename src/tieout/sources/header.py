@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.model.wording import counted
 
 _MOST_TITLE_LINES = 50
@@ -84,10 +84,10 @@ def _digits_masked(cells: set[str]) -> set[str]:
 
 
 def assumed(
-    label: str, line: int, names: Sequence[str], body: Sequence[Sequence[str]], spelling: Spelling
+    label: str, line: int, names: Sequence[str], body: Sequence[Sequence[str]], read_options: ReadOptions
 ) -> list[Note]:
     """The assumption that `names`, on this line, are the header. It is weak if they look like the rows in `body`."""
-    if spelling.header_row or spelling.headerless:
+    if read_options.header_row or read_options.headerless:
         return []
     unlike, like = _votes(names, body)
     weak = like >= max(unlike, 1)
@@ -103,17 +103,17 @@ def assumed(
     ]
 
 
-def repeats_names(row: Sequence[str], spelling: Spelling) -> bool:
+def repeats_names(row: Sequence[str], read_options: ReadOptions) -> bool:
     """Whether a first row is a header after all: --names was given without --no-header, and the row spells them."""
     spelt = [cell.strip().casefold() for cell in row if cell.strip()]
-    return bool(spelt) and not spelling.no_header and spelt == [name.casefold() for name in spelling.names]
+    return bool(spelt) and not read_options.no_header and spelt == [name.casefold() for name in read_options.names]
 
 
-def given_names(label: str, width: int, spelling: Spelling) -> list[str]:
+def given_names(label: str, width: int, read_options: ReadOptions) -> list[str]:
     """The names of so many columns: those of --names, or else column1, column2 and so on."""
-    if spelling.names and len(spelling.names) != width:
-        raise TieoutError(f"{label} has {counted(width, 'column')}, but --names gives {len(spelling.names)}")
-    return list(spelling.names) or [f"column{place}" for place in range(1, width + 1)]
+    if read_options.names and len(read_options.names) != width:
+        raise TieoutError(f"{label} has {counted(width, 'column')}, but --names gives {len(read_options.names)}")
+    return list(read_options.names) or [f"column{place}" for place in range(1, width + 1)]
 
 
 def padded(names: Sequence[str]) -> dict[str, str]:

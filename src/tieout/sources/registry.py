@@ -2,29 +2,29 @@
 
 from functools import cache
 from importlib import import_module
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Protocol, cast
 
 from tieout.model.files import PARQUET_SUFFIXES
 from tieout.sources.kind import Kind
 
 if TYPE_CHECKING:
-    from tieout.sources.databases.connection import Database
-    from tieout.sources.databases.urls import Url
+    from tieout.databases.connection import Database
+    from tieout.databases.urls import Url
 
 _SOURCES, _DATABASES = "tieout.sources", "tieout.databases"  # entry-point groups
 _MODULES = {
-    "csv": "delimited",
-    "parquet": "parquet",
-    "json": "json_records",
-    "xlsx": "workbook",
-    "sqlite": "sqlite",
-    "duckdb": "duckdb_file",
-    "snapshot": "snapshot",
+    "csv": "sources.delimited",
+    "parquet": "sources.parquet",
+    "json": "sources.json_records",
+    "xlsx": "sources.workbook",
+    "sqlite": "databases.sqlite",
+    "duckdb": "databases.duckdb",
+    "snapshot": "snapshots.file",
     "url": "databases",
     "api": "rest",
-    "dbt": "dbt",
-    "frame": "frames",
+    "dbt": "sources.dbt",
+    "frame": "sources.frames",
 }
 _ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}
 _SUFFIXES = {
@@ -51,7 +51,7 @@ class Backend(Protocol):
 
 def kind(name: str) -> Kind:
     if name in _MODULES:
-        return Kind(import_module(f"tieout.sources.{_MODULES[name]}"))
+        return Kind(import_module(f"tieout.{_MODULES[name]}"))
     return Kind(_backend_kind(name) or import_module(_plugins(_SOURCES)[name]))
 
 
@@ -115,8 +115,7 @@ def _suffix(path: str) -> str:
 
 @cache
 def _own_backends() -> dict[str, str]:
-    files = sorted((Path(__file__).parent / "databases" / "backends").glob("[a-z]*.py"))
-    return {file.stem: f"tieout.sources.databases.backends.{file.stem}" for file in files}
+    return {name: f"tieout.databases.{name}" for name in ("mysql", "postgres", "snowflake", "spark")}
 
 
 @cache

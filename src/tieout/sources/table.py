@@ -12,7 +12,7 @@ from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.files import expanded
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Type
 
 SELECT = re.compile(r"(?is:(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(?:select|with|from|values)[\s(*])")  # how one begins
@@ -26,14 +26,14 @@ class Spec:
     label: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     where: str | None = None
-    spelling: Spelling = field(default_factory=Spelling)
+    read_options: ReadOptions = field(default_factory=ReadOptions)
     base_dir: Path | None = None
     written: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # its mapping form
 
     @classmethod
-    def of_table(cls, table: "Table", label: str, spelling: Spelling | None = None) -> Self:
+    def of_table(cls, table: "Table", label: str, read_options: ReadOptions | None = None) -> Self:
         """For a job's own rows, which are in the engine already."""
-        return cls("opened", table, label, spelling=spelling or Spelling())
+        return cls("opened", table, label, read_options=read_options or ReadOptions())
 
     @property
     def path(self) -> Path:

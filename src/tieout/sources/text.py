@@ -36,7 +36,7 @@ class Text:
         self.assumptions: list[Assumption] = []
         self._settled = False
         is_large = lazy_from is not None and self.path.stat().st_size >= lazy_from
-        if is_large and not spec.spelling.encoding and encodings.starts_in_ascii(self.path):
+        if is_large and not spec.read_options.encoding and encodings.starts_in_ascii(self.path):
             self.assumptions = [encodings.chosen(spec.label, "utf-8", "it starts in ASCII, and reads as UTF-8")]
         else:
             self.recode()
@@ -45,7 +45,7 @@ class Text:
         """Settle the encoding. Gives whether `path` is now another file."""
         if self._settled:
             return False
-        self._settled, saved, told = True, self.path, self._spec.spelling.encoding
+        self._settled, saved, told = True, self.path, self._spec.read_options.encoding
         self.assumptions = [] if told else [encodings.of_file(saved, self._spec.label)]
         self.path = _recoded(saved, told or self.assumptions[0].choice, self._spec.label, self._engine)
         return self.path != saved

@@ -1,1 +1,1 @@
-"""The page and the JSON API of `tieout serve`: a thin shell over tieout.api.loads."""
+"""The page and the JSON API of `tieout serve`: a thin shell over tieout.jobs.loads."""

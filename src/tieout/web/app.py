@@ -15,7 +15,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
 import tieout
-from tieout.api import loads
+from tieout.jobs import loads
 from tieout.loading import contract as contracts
 from tieout.model.errors import TieoutError
 from tieout.model.loads import LoadResult, LoadRun

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tieout.api import loads
 from tieout.engine import Progress
+from tieout.jobs import loads
 from tieout.loading import contract as contracts
 from tieout.loading.contract import Contract
 from tieout.loading.incoming import MissingColumns, WeakEvidence

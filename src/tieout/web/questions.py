@@ -12,7 +12,7 @@ from tieout import sources
 from tieout.engine import Engine
 from tieout.model.assumptions import Assumption
 from tieout.model.loads import LoadedRow
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.model.wording import clipped
 from tieout.sources import catalog, registry
 from tieout.web.parameters import Answers
@@ -82,7 +82,7 @@ def _choices(labels: dict[str, str]) -> list[Choice]:
 
 def sheets_of(path: Path) -> list[str]:
     """The sheets that hold anything, if the file is a workbook."""
-    spec = sources.parse(path, Spelling())
+    spec = sources.parse(path, ReadOptions())
     if not catalog.is_workbook(spec):
         return []
     with Engine(frugal=True) as engine, sources.reading(spec, engine):

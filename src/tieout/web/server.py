@@ -7,7 +7,7 @@ from pathlib import Path
 
 import uvicorn
 
-from tieout.api import loads
+from tieout.jobs import loads
 from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
 from tieout.web.app import create_app

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
-from tieout.api.run import run_entries
 from tieout.engine import Progress
 from tieout.integrations.dbt import changes, lineage
 from tieout.integrations.dbt.models import Builds, Comparison, Planner, uncompared
+from tieout.jobs.run_config import run_entries
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Batch, Options

@@ -11,7 +11,7 @@ from tieout.integrations.dbt import meta, snapshots
 from tieout.integrations.dbt.keys import Keys
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.model.results import Finding, TableResult
 from tieout.sources.dbt import manifest
 from tieout.sources.dbt.manifest import Manifest, Node
@@ -114,7 +114,7 @@ class Planner:
         return Comparison(replace(entry, options=options), findings, assumptions)
 
     def _refuse_same_table(self, id: str, before: dict[str, Any], after: dict[str, Any]) -> None:
-        first, second = (sources.parse(side, Spelling()) for side in (before, after))
+        first, second = (sources.parse(side, ReadOptions()) for side in (before, after))
         one_server = self._targets[0].server == self._targets[1].server and self._targets[0].server[1]
         one_name = manifest.relation(self._old.built[id]) == manifest.relation(self._new.built[id])
         if (first.target, first.settings) == (second.target, second.settings) or (one_server and one_name):

@@ -13,16 +13,16 @@ from tieout import sources
 from tieout.config import connections
 from tieout.config.file import Entry
 from tieout.model.errors import TieoutError
-from tieout.model.options import SPELLING_FIELDS, Options
+from tieout.model.options import READ_OPTION_FIELDS, Options
 from tieout.sources import dbt, registry
 from tieout.sources.dbt.profiles import Profile
 
 _FILE_KINDS = ("csv", "parquet", "json", "xlsx", "sqlite", "duckdb", "snapshot")
 OPENED_KINDS = (*_FILE_KINDS, "url", "snowflake")  # not Spark, where the name of a table can be that of any file
-_OF_ANY_SOURCE = ("where", *SPELLING_FIELDS)
+_OF_ANY_SOURCE = ("where", *READ_OPTION_FIELDS)
 _OPTIONS = {
     *("name", "base_dir", "key", "cols", "ignore", "map", "where", "source", "sample", "strategy"),
-    *("spellings", "types", "null", "timezone", "tolerances", "thresholds", "expect_change", "expect_row_change"),
+    *("read_options", "types", "null", "timezone", "tolerances", "thresholds", "expect_change", "expect_row_change"),
     *("max_examples", "memory"),
 }
 # A server's functions can write even in a read-only transaction, so its conditions have none, in any dialect:

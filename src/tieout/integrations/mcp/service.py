@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tieout import engine
-from tieout.api.run import run_entries
 from tieout.config import file
 from tieout.config.file import Entry
 from tieout.engine import confinement
 from tieout.integrations.mcp import admission
+from tieout.jobs.run_config import run_entries
 from tieout.model.errors import TieoutError
 from tieout.model.results import RunResult
 

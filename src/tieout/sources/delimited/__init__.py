@@ -29,8 +29,8 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     file = text.Text(spec, engine, lazy_from=LARGE_BYTES)
     table = DelimitedTable(file.path, decoded_layout(file.path, spec), spec.label, engine)
     table.file, table.notes = file, list(file.assumptions)
-    table.unnamed = spec.spelling.no_header and not spec.spelling.names
-    table.escapes_unknown = spec.spelling.escapes is None
+    table.unnamed = spec.read_options.no_header and not spec.read_options.names
+    table.escapes_unknown = spec.read_options.escapes is None
     kept, notes = used_columns(table.layout, table.scan, spec.label, engine)
     table.notes += notes
     if len(kept) == len(table.columns):

@@ -15,7 +15,7 @@ from tieout.model import arguments, limits
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
-from tieout.model.options import Spelling
+from tieout.model.options import ReadOptions
 from tieout.sources import header
 from tieout.sources.delimited import escapes
 from tieout.sources.delimited.escapes import Escaping
@@ -64,37 +64,37 @@ def read_rows(
 
 
 def layout_of(path: Path, spec: Spec) -> Layout:
-    lines, mark = _head(path, spec.label, spec.spelling.header_row or 1)
-    delimiter = spec.spelling.delimiter and arguments.delimiter(spec.spelling.delimiter)
+    lines, mark = _head(path, spec.label, spec.read_options.header_row or 1)
+    delimiter = spec.read_options.delimiter and arguments.delimiter(spec.read_options.delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise TieoutError(f"the delimiter must be one character, not '{delimiter}'")
-    skipped = (spec.spelling.header_row or 1) - 1
+    skipped = (spec.read_options.header_row or 1) - 1
     if lines and (told := re.fullmatch(r"sep=(.)\r?\n?", lines[0])):
         delimiter, skipped = delimiter or told[1], max(skipped, 1)
     usual = "\t" if re.search(r"\.(tsv|tab)(\.|$)", spec.path.name, re.IGNORECASE) else ","
     escaping = None
-    if spec.spelling.escapes in ("postgres", "mysql"):
+    if spec.read_options.escapes in ("postgres", "mysql"):
         usual = "\t"
-        escaping = Escaping(spec.spelling.escapes, crlf=any(line.endswith("\r\n") for line in lines[:1]))
-    if spec.spelling.headerless:
+        escaping = Escaping(spec.read_options.escapes, crlf=any(line.endswith("\r\n") for line in lines[:1]))
+    if spec.read_options.headerless:
         layout = _headerless(lines[skipped:], delimiter, usual, spec, escaping)
     elif escaping:
         layout = _escaped_header(lines[skipped:], delimiter, escaping)
     else:
-        layout = _best(lines[skipped:], delimiter, usual, titled=spec.spelling.header_row is None)
-    if layout is None and lines and spec.spelling.header_row:
-        raise TieoutError(f"{spec.label} has no header on line {spec.spelling.header_row}")
+        layout = _best(lines[skipped:], delimiter, usual, titled=spec.read_options.header_row is None)
+    if layout is None and lines and spec.read_options.header_row:
+        raise TieoutError(f"{spec.label} has no header on line {spec.read_options.header_row}")
     if layout is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
     limits.check_columns(spec.label, len(layout.names))
     count = skipped + layout.lines
     offset = mark + len("".join(lines[:count]).encode("utf-8", "surrogateescape"))
     body = [row for row, _ in _sample(lines[count:], layout.delimiter, spaced=layout.spaced, escaping=escaping)]
-    assumptions = header.assumed(spec.label, count, layout.names, body, spec.spelling)
+    assumptions = header.assumed(spec.label, count, layout.names, body, spec.read_options)
     if not delimiter:
         assumptions.append(_assumed_separator(lines[count - layout.headed :], layout, spec))
-    if spec.spelling.names:
-        layout = replace(layout, names=_renamed(layout.names, spec.label, spec.spelling))
+    if spec.read_options.names:
+        layout = replace(layout, names=_renamed(layout.names, spec.label, spec.read_options))
     return replace(layout, lines=count, offset=offset, escaping=escaping, assumptions=tuple(assumptions))
 
 
@@ -107,7 +107,7 @@ def _assumed_separator(lines: list[str], layout: Layout, spec: Spec) -> Assumpti
         text = "".join(lines[:_HEAD_ROWS])
         is_punctuation = other == "," and not re.search(r",(?! )(?!(?<=\d,)\d)", text)  # in prose and in numbers
         is_quoted = text.count('"') >= 2 * len(rows)
-        is_ruled_out = bool(spec.spelling.names) and widths != {len(spec.spelling.names)}
+        is_ruled_out = bool(spec.read_options.names) and widths != {len(spec.read_options.names)}
         if len(rows) > 1 and len(widths) == 1 and widths != {1} and not (is_punctuation or is_quoted or is_ruled_out):
             rival = _DELIMITER_NAMES[other]
     evidence = f"it cuts the first rows into {width} columns" if width > 1 else "no separator cuts the first rows"
@@ -129,24 +129,24 @@ def _escaped_header(lines: list[str], given: str | None, escaping: Escaping) -> 
     return None
 
 
-def _renamed(names: tuple[str, ...], label: str, spelling: Spelling) -> tuple[str, ...]:
+def _renamed(names: tuple[str, ...], label: str, read_options: ReadOptions) -> tuple[str, ...]:
     """The user's names. A separator at the end of each line needs none."""
-    spare = len(names) == len(spelling.names) + 1 and not names[-1]
-    return (*header.given_names(label, len(names) - spare, spelling), *[""] * spare)
+    spare = len(names) == len(read_options.names) + 1 and not names[-1]
+    return (*header.given_names(label, len(names) - spare, read_options), *[""] * spare)
 
 
 def _headerless(
     lines: list[str], given: str | None, usual: str, spec: Spec, escaping: Escaping | None
 ) -> Layout | None:
     """The separator under which most rows have one width. Commas come last, as values hold them most often."""
-    names, tried = spec.spelling.names, []
+    names, tried = spec.read_options.names, []
     if escaping and not given and (len(names) == 1 or any("\t" in line for line in lines[:1])):
         given = "\t"
     for delimiter in given or "\t;|,":
         rows = [(row, line) for row, line in _sample(lines, delimiter, escaping=escaping) if header.filled(row)]
         if not rows:
             continue
-        if header.repeats_names(rows[0][0], spec.spelling):
+        if header.repeats_names(rows[0][0], spec.read_options):
             return (
                 _escaped_header(lines, delimiter, escaping) if escaping else _best(lines, delimiter, usual, titled=True)
             )
@@ -159,7 +159,7 @@ def _headerless(
         return Layout(given or usual, False, names, (), False, headed=False) if names else None
     _, delimiter, width, spare = max(tried, key=lambda each: each[0])
     spare = spare and bool(names)
-    found = (*header.given_names(spec.label, width - spare, spec.spelling), *[""] * spare)
+    found = (*header.given_names(spec.label, width - spare, spec.read_options), *[""] * spare)
     return Layout(delimiter, False, found, (), False, headed=False)
 
 

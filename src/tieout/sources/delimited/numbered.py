@@ -60,7 +60,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
     counts = list(in_parallel(keep, _parts(path, layout, spec.label, engine), engine))
     kept, notes = used_columns(layout, spool.relation, spec.label, engine)
     notes += file.assumptions
-    if spec.spelling.escapes is None:
+    if spec.read_options.escapes is None:
         notes += escapes.assumed(path, layout.delimiter, spec.label)
     columns = columns_of(layout)
     cells = commas(f"{stored(old)} as {stored(new)}" for new, old in enumerate(kept))
@@ -69,7 +69,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
         columns=[columns[position] for position in kept],
         relation=f"(select line, fault, pieces, {cells} from {spool.relation()})",
         notes=notes,
-        unnamed=spec.spelling.no_header and not spec.spelling.names,
+        unnamed=spec.read_options.no_header and not spec.read_options.names,
         blank_rows=sum(blank for _, blank in counts),
     )
     return Numbered(table, sum(rows for rows, _ in counts), partial(_originals, path, layout))

@@ -21,7 +21,7 @@ from tieout.sources.cells import BATCH_CELLS, Cells
 from tieout.sources.table import Spec, Table, distinct_names
 
 if TYPE_CHECKING:
-    from tieout.engine.json_outline import Block
+    from tieout.sources.json_records.block_outline import Block
 
 LARGE_BYTES = 1 << 19  # below this, loading Arrow takes longer than reading the file without it
 _BLOCK = 1 << 20
@@ -102,14 +102,13 @@ class Fields:
 
     def add_file(self, path: Path, beside: Callable[["Block"], None] = lambda _: None) -> bool:
         """In blocks, each of which is also shown to `beside`. False where the file must be read as a whole."""
-        from tieout.engine import json_columns
         from tieout.engine.parallel import in_parallel
-        from tieout.sources.json_records import in_blocks
+        from tieout.sources.json_records import block_columns, in_blocks
 
         try:
             layout = in_blocks.layout_of(path, may_be_wrapped=is_document(self._spec))
             blocks = in_blocks.blocks(path, layout, self._engine, f"Reading {self._label}")
-            for block, parsed in in_parallel(lambda b: (b, json_columns.parse(b, layout.gap)), blocks, self._engine):
+            for block, parsed in in_parallel(lambda b: (b, block_columns.parse(b, layout.gap)), blocks, self._engine):
                 if parsed:
                     self._add_columns(*parsed)
                 else:

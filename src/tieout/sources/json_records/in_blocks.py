@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from tieout.engine import Engine
-from tieout.engine.json_outline import Block, Records, whole_records
+from tieout.sources.json_records.block_outline import Block, Records, whole_records
 
 BLOCK_BYTES = 4 << 20
 _LONGEST_RECORD = 16 << 20

@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 
 from tieout.engine import Engine
-from tieout.engine.json_outline import Records, spans
 from tieout.engine.parallel import ahead
+from tieout.sources.json_records.block_outline import Records, spans
 from tieout.sources.json_records.in_blocks import Irregular, Layout, blocks
 from tieout.sources.spool import Spool
 

@@ -25,7 +25,7 @@ from tieout.model.types import Column, Family, Typing
 from tieout.sources import header
 from tieout.sources.cells import Cells, batches, split
 from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
-from tieout.sources.workbook import misread, sheet_size
+from tieout.sources.workbook import cell_faults, sheet_size
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
@@ -44,13 +44,13 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     with _opened(spec) as workbook:
         sheet, notes = _choose(workbook, spec, engine)
         with zipfile.ZipFile(path) as book, ThreadPoolExecutor(1) as meanwhile:
-            search = meanwhile.submit(misread.find, book, sheet.name, ())
+            search = meanwhile.submit(cell_faults.find, book, sheet.name, ())
             table, first_line, places = _read(sheet, spec, engine)
             gaps = search.result()
-            clocks = tuple(misread.columns_with_times(sheet)) if any(map(_has_times, table.columns)) else ()
+            clocks = tuple(cell_faults.columns_with_times(sheet)) if any(map(_has_times, table.columns)) else ()
             if clocks:
-                gaps = misread.find(book, sheet.name, clocks)
-    gap_note = partial(misread.Gap, sheet=sheet.name, first_line=first_line, places=places, clocks=clocks)
+                gaps = cell_faults.find(book, sheet.name, clocks)
+    gap_note = partial(cell_faults.Gap, sheet=sheet.name, first_line=first_line, places=places, clocks=clocks)
     table.notes += notes + [gap_note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
     return table
 
@@ -58,7 +58,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 def opens_aside(spec: Spec, engine: Engine) -> bool:
     with suppress(TieoutError, OSError, *_DAMAGE), _unzipped(spec) as book:  # else opening it says what is wrong
         share = engine.most_mb // _SHARES_OF_MEMORY
-        return all(sheet_size.surely_fits(book, name, share) for name in misread.sheet_names(book))
+        return all(sheet_size.surely_fits(book, name, share) for name in cell_faults.sheet_names(book))
     return False
 
 
@@ -66,7 +66,7 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
     """The sheets that hold anything. To tell costs a parse, unless a sheet is alone or starts with a plain value."""
     filled = []
     with suppress(*_DAMAGE), _unzipped(spec) as packed:
-        names = misread.sheet_names(packed)
+        names = cell_faults.sheet_names(packed)
         filled = names if len(names) == 1 else [name for name in names if sheet_size.surely_filled(packed, name)]
         if filled == names:
             return names
@@ -134,26 +134,26 @@ def _choose(book: CalamineWorkbook, spec: Spec, engine: Engine) -> tuple[Calamin
 
 def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> tuple[Table, int, tuple[int, ...]]:
     """The table, the line of its first row, and its columns' places on the sheet."""
-    spelling = spec.spelling
+    read_options = spec.read_options
     rows: Iterator[Sequence[Any]] = iter(())
     if sheet.height:
         rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
-    rows = islice(rows, (spelling.header_row or 1) - 1, None)
+    rows = islice(rows, (read_options.header_row or 1) - 1, None)
     head = list(islice(rows, (sheet.start or (0, 0))[0] + _HEAD_ROWS))
     texts = [["" if cell is None else str(cell) for cell in _values(row)] for row in head]
-    index = None if spelling.header_row or spelling.headerless else header.find_header(texts)
+    index = None if read_options.header_row or read_options.headerless else header.find_header(texts)
     index = header.first_filled(texts) if index is None else index
     if index is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
-    has_header = not spelling.headerless or header.repeats_names(texts[index], spelling)
+    has_header = not read_options.headerless or header.repeats_names(texts[index], read_options)
     body = index + has_header
     given = [name.strip() for name in texts[index]]
-    assumed = header.assumed(spec.label, index + 1, given, texts[body:], spelling)
-    if spelling.names or not has_header:
-        given = header.given_names(spec.label, len(given), spelling)
+    assumed = header.assumed(spec.label, index + 1, given, texts[body:], read_options)
+    if read_options.names or not has_header:
+        given = header.given_names(spec.label, len(given), read_options)
 
     cells, lines = Cells(engine), array("q")
-    first = line = (spelling.header_row or 1) + body
+    first = line = (read_options.header_row or 1) + body
     for count, batch in batches(chain(head[body:], rows), len(head[index])):
         filled, arrays = _without_blank_rows(count, list(map(_split, batch)))
         lines.frombytes(pc.add(filled, line).to_numpy().tobytes())
@@ -170,9 +170,9 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> tuple[Table, int,
         notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)) + assumed,
         blank_rows=line - first - len(lines),
         lines=lines,
-        padded_names=header.padded(texts[index]) if has_header and not spelling.names else {},
+        padded_names=header.padded(texts[index]) if has_header and not read_options.names else {},
         doubtful_titles=() if header.stands_out(given, texts[body:]) else titles,
-        unnamed=spelling.no_header and not spelling.names,
+        unnamed=read_options.no_header and not read_options.names,
     )
     return table, first, tuple(position + (sheet.start or (0, 0))[1] for position in kept)
 

@@ -4,7 +4,7 @@ import re
 from zipfile import ZipFile
 
 from tieout.model.errors import TieoutError
-from tieout.sources.workbook.misread import part_of, place, runs_of_rows
+from tieout.sources.workbook.cell_faults import part_of, place, runs_of_rows
 
 _MOST_CELLS = 100_000_000  # the reader's own limit
 _BYTES_PER_CELL = 32  # of the rectangle around the filled ones

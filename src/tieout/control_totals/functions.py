@@ -1,0 +1,113 @@
+"""The functions of a clause. Each is DuckDB's SQL: a function's or macro's name, or an expression in `_`."""
+
+import re
+from decimal import Decimal
+from difflib import get_close_matches
+from pathlib import Path
+
+import duckdb
+
+from tieout.diff.conditions import column_names
+from tieout.diff.single_table import Value, of_type
+from tieout.engine import Engine, failure
+from tieout.model.errors import TieoutError
+from tieout.model.totals import FORMAT, Settings
+from tieout.model.types import NUMBER_TEXT, Family, Type
+
+_LONGEST_FACTOR = 20
+_MACRO = re.compile(
+    r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*+create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?(?:macro|function)\b"
+)
+
+
+class Functions:
+    def __init__(self, settings: Settings, engine: Engine) -> None:
+        self._engine, self._settings = engine, settings
+        self._macros: dict[str, str] = {}
+        self._known: list[str] = []
+        for path in settings.libraries:
+            self._load(path)
+
+    def _load(self, path: Path) -> None:
+        try:
+            for statement in self._engine.connection.extract_statements(path.read_text("utf-8-sig")):
+                if not _MACRO.match(statement.query):
+                    raise TieoutError(f"the library {path} may hold only CREATE MACRO statements")
+                self._engine.run(statement.query)
+        except (duckdb.Error, OSError, UnicodeError) as error:
+            raise failure(f"cannot load the library {path}, which should hold SQL macros", error) from error
+        self._engine.protect(path)
+
+    def expression(self, function: str) -> str:
+        """The function as an expression in `_`. Raises if there is no such function."""
+        if function == FORMAT:
+            return f"round(_, {self._settings.shown_places})"
+        if not re.fullmatch(r"[\w|]+", function) or function == "_":
+            if set(column_names(function, self._engine, "a function")) != {"_"}:
+                raise TieoutError(f"the function '{function}' must use _ for its column, and no other column")
+            return function
+        scalar = "from duckdb_functions() where function_type in ('scalar', 'macro')"
+        self._known = self._known or [
+            name for (name,) in self._engine.rows(f"select distinct lower(function_name) {scalar}")
+        ]
+        if function.lower() not in self._known:
+            near = get_close_matches(function.lower(), [FORMAT, *self._known], n=1)
+            hint = f"did you mean '{near[0]}'?" if near else "it is neither one of DuckDB's nor a library's macro"
+            raise TieoutError(f"unknown function '{function}'; {hint}")
+        return f"{function}(_)"
+
+    def of_sum(self, function: str) -> str:
+        """DuckDB divides in doubles, so a division by 100 or 8 becomes a product, which is exact."""
+        expression = self.expression(function)
+        if "/" not in expression:
+            return function
+        import sqlglot
+        from sqlglot import exp
+
+        try:
+            tree = exp.paren(sqlglot.parse_one(expression, read="duckdb"))
+        except sqlglot.errors.SqlglotError:
+            return function
+        for division in reversed(list(tree.find_all(exp.Div))):
+            divisor = division.right.unnest()
+            if isinstance(divisor, exp.Literal) and divisor.is_number and (factor := _reciprocal(divisor.name)):
+                division.replace(exp.Mul(this=division.left, expression=exp.Literal.number(factor)))
+                function = str(tree.this.sql("duckdb"))
+        return function
+
+    def applied(self, function: str, value: Value, relation: str, column: str) -> Value:
+        """The function of a value of the relation."""
+        try:
+            if function not in self._macros:
+                macro = self._engine.name("function")
+                self._engine.run(f"create temp macro {macro}(_) as ({self.expression(function)}\n)")
+                self._macros[function] = macro
+            call = f"{self._macros[function]}({_argument(value)})"
+            ((_, type),) = self._engine.describe(f"(select {call} from {relation} where {call} is null)")
+        except duckdb.Error as error:
+            raise failure(f"the function '{function}' does not apply to '{column}'", error) from error
+        return of_type(call, Type.of(type))
+
+    def macros(self) -> dict[str, tuple[list[str], str]]:
+        """The parameters and the body of each macro of the libraries."""
+        listed = "select function_name, parameters, macro_definition from duckdb_functions() where not internal"
+        return {name.lower(): (parameters, body) for name, parameters, body in self._engine.rows(listed) if body}
+
+
+def _reciprocal(number: str) -> str | None:
+    """Where it is a short decimal."""
+    if not (divisor := Decimal(number)):
+        return None
+    text = f"{1 / divisor:f}"
+    return text if len(text) <= _LONGEST_FACTOR and Decimal(text) * divisor == 1 else None
+
+
+def _argument(value: Value) -> str:
+    """In a type that does not depend on how wide the store's column is."""
+    if value.type == NUMBER_TEXT:
+        return f"{value.sql}::double"
+    if value.type.family is Family.INTEGER and value.type.digits and value.type.digits[0] < 19:
+        return f"{value.sql}::bigint"
+    if value.type.digits and value.type.digits[1]:
+        return f"{value.sql}::decimal(38,{value.type.digits[1]})"
+    return f"nullif({value.sql}, '')" if value.type.family is Family.TEXT else value.sql

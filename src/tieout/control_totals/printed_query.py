@@ -1,0 +1,171 @@
+"""The query for the other system's team, in its dialect and with its names."""
+
+from dataclasses import replace
+from typing import Any
+
+from tieout.control_totals import sheet
+from tieout.control_totals.columns import Columns, Use, resolved
+from tieout.control_totals.functions import Functions
+from tieout.control_totals.partial_sums import aggregator
+from tieout.databases import print_only_dialects
+from tieout.databases.sqlite.totals_sql import Sqlite
+from tieout.databases.totals_sql import Sums
+from tieout.diff.inputs import Input
+from tieout.engine import Engine, failure
+from tieout.engine.sql import commas, literal
+from tieout.equality import names
+from tieout.model import truth
+from tieout.model.errors import TieoutError, unknown
+from tieout.model.options import Options
+from tieout.model.totals import FORMAT, Clause, Request
+from tieout.model.types import Family, Side
+from tieout.sources import registry
+from tieout.sources.table import Spec
+
+# Besides those of the databases that have a module of their own.
+_SUMS: dict[str, type[Sums]] = {
+    "oracle": print_only_dialects.Oracle,
+    "sqlserver": print_only_dialects.SqlServer,
+    "sqlite": Sqlite,
+}
+_ALIASES = {"mssql": "sqlserver", "tsql": "sqlserver"}
+_DEEPEST_MACRO = 50
+_ROWS_FOR_TYPES = 100_000  # of SQLite, whose columns have only the types of their values
+
+
+def dialect_names() -> list[str]:
+    return [*_SUMS, *(name for name in registry.backend_names() if hasattr(registry.backend(name), "SUMS"))]
+
+
+def sums_for(dialect: str) -> Sums:
+    name = "".join(filter(str.isalnum, dialect.lower()))
+    if not (sums := _SUMS.get(_ALIASES.get(name, name)) or getattr(registry.backend(name), "SUMS", None)):
+        raise unknown("dialect", dialect, dialect_names())
+    return sums()
+
+
+def _select(named: dict[str, str], source: str, ending: str) -> str:
+    listed = ",\n  ".join(f"{sql} as {name}" for name, sql in named.items())
+    return f"select\n  {listed}\nfrom {source} t\n{ending}".rstrip()
+
+
+def _nested(query: str) -> str:
+    return f"(\n{query}\n)"
+
+
+class Query:
+    """Our own table shows which columns hold numbers, times and text."""
+
+    def __init__(
+        self, spec: Spec, request: Request, dialect: str, options: Options, functions: Functions, engine: Engine
+    ) -> None:
+        if options.timezone or options.null:
+            raise TieoutError("the printed query cannot apply --timezone or --null; give them with --against only")
+        self._sums, self._functions, self._where = sums_for(dialect), functions, options.where
+        input = Input(Side.BEFORE, replace(spec, target=aggregator(spec, engine, _ROWS_FOR_TYPES)[0]), options, engine)
+        self._request = request = resolved(request, input, options, engine)
+        uses = [*map(Use.of, request.groups), *(Use.of(clause, summed=True) for clause in request.sums)]
+        uses += [Use.of(request.deleted)] if request.deleted else []
+        self._families = [value.type.family for value in Columns(input, uses, options, functions, engine).values]
+
+    def sql(self, tables: list[str]) -> str:
+        sums, request, settings = self._sums, self._request, self._request.settings
+        families, cells, selected, grouped = iter(self._families), list[str](), [], []
+        for clause in request.groups:
+            cell, value = (
+                self._cell(clause, family := next(families), clause.before, clause.after),
+                f"t.c{len(cells) + 1}",
+            )
+            cells.append(f"coalesce({sums.text(cell)}, '')" if family is Family.TEXT else cell)
+            shown, by = sums.text_group(value) if family is Family.TEXT else (value, value)
+            selected.append(sums.kept(shown))
+            grouped.append(by)
+        selected.append(sums.kept(sums.count()))
+        for clause in request.sums:
+            cell, value = self._cell(clause, family := next(families), clause.before), f"t.c{len(cells) + 1}"
+            if family is Family.TIMESTAMP:
+                total = sums.time_total(value, settings)
+            else:
+                cell = self._truth(cell) if family is Family.BOOLEAN and not clause.before else sums.as_number(cell)
+                total = sums.number_total(value, settings.float_places)
+            cells.append(cell)
+            if clause.after and clause.after != FORMAT:
+                # SQLite has only doubles, in which a quotient is nearer than a product.
+                after = clause.after if isinstance(sums, Sqlite) else self._functions.of_sum(clause.after)
+                total = self._applied(after, sums.as_number(f"({total})"))
+            selected.append(total)
+        conditions = "\n  and ".join(self._conditions(next(families, None)))
+        named = {f"c{place}": cell for place, cell in enumerate(cells or ["1"], 1)}
+        rows = "\nunion all\n".join(
+            _select(named, ".".join(map(sums.name, table.split("."))), f"where {conditions}" * bool(conditions))
+            for table in tables
+        )
+        ending = f"group by {commas(grouped)}" * bool(grouped)
+        if sums.aggregates:
+            rows, ending = _select(sums.aggregates, _nested(rows), ending), ""
+        answer = dict(zip(map(sums.alias, sheet.header(request)), selected, strict=True))
+        lines = [f"-- First run: {sums.setup}"] * bool(sums.setup)
+        lines += [
+            "-- Save the answer as CSV, with its header and all its digits.",
+            _select(answer, _nested(rows), ending),
+        ]
+        return "\n".join(lines) + ";\n"
+
+    def _conditions(self, flag_family: Family | None) -> list[str]:
+        window, deleted, found = self._request.window, self._request.deleted, []
+        if window and (timed := window.column):
+            found.append(self._sums.within(self._cell(timed, Family.TIMESTAMP, timed.before, timed.after), window))
+        if deleted:
+            flag = self._cell(deleted, flag_family or Family.TEXT, deleted.before, deleted.after)
+            is_condition = flag_family is Family.BOOLEAN and (deleted.before or deleted.after)
+            found.append(f"coalesce({flag if is_condition else self._truth(flag)}, 0) = 0")
+        return [*found, f"({self._translated(self._where, None)})"] if self._where else found
+
+    def _cell(self, clause: Clause, family: Family, *functions: str | None) -> str:
+        cell, chain = f"t.{self._sums.name(clause.source)}", list(filter(None, functions))
+        for function in chain:
+            cell = self._applied(function, cell)
+        # Not every dialect has a condition as a value.
+        return f"case when {cell} then 1 when not {cell} then 0 end" if chain and family is Family.BOOLEAN else cell
+
+    def _truth(self, flag: str) -> str:
+        word = f"lower(trim({self._sums.text(flag)}))"
+        true, false = (commas(map(literal, words)) for words in truth.FLAG)
+        return f"case when {word} in ({true}) then 1 when {word} in ({false}) then 0 end"
+
+    def _applied(self, function: str, value: str) -> str:
+        return f"({self._translated(self._functions.expression(function), value)})"
+
+    def _translated(self, expression: str, value: str | None) -> str:
+        """With `value` in place of `_`, or else with the other system's names for the columns."""
+        import sqlglot
+        from sqlglot import exp
+
+        macros = self._functions.macros()
+        sources = {clause.target: clause.source for clause in self._request.clauses}
+
+        def inlined(tree: Any, depth: int) -> Any:
+            for call in reversed(list(tree.find_all(exp.Anonymous))):
+                if call.name.lower() in macros and depth < _DEEPEST_MACRO:
+                    parameters, body = macros[call.name.lower()]
+                    if len(parameters) != len(call.expressions):
+                        raise TieoutError(f"to be printed, the macro '{call.name}' must be given all its arguments")
+                    given = dict(zip(parameters, call.expressions, strict=True))
+                    inner = inlined(exp.paren(sqlglot.parse_one(body, read="duckdb")), depth + 1)
+                    for column in list(inner.find_all(exp.Column)):
+                        if column.name in given:
+                            column.replace(exp.paren(given[column.name]))
+                    call.replace(inner)
+            return tree
+
+        try:
+            tree = inlined(exp.paren(sqlglot.parse_one(expression, read="duckdb")), 0)
+            for division in list(tree.find_all(exp.Div)):  # DuckDB divides in doubles, and MySQL to four places
+                division.left.replace(exp.cast(division.left, "double"))
+            self._sums.adapt(tree)
+            for column in list(tree.find_all(exp.Column)):
+                name = sources.get(names.find(column.name, list(sources)) or "", column.name)
+                column.replace(exp.Var(this=value or f"t.{self._sums.name(name)}"))
+            return str(tree.this.sql(self._sums.sqlglot, unsupported_level=sqlglot.ErrorLevel.RAISE, comments=False))
+        except sqlglot.errors.SqlglotError as error:
+            raise failure(f"cannot write '{expression}' in that dialect", error) from error

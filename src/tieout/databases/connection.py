@@ -1,0 +1,279 @@
+"""What every database does: one read-only connection that sees one snapshot."""
+
+import re
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from hashlib import sha256
+from importlib import import_module
+from typing import Any, NamedTuple, Self, TypeVar
+
+import pyarrow as pa
+
+from tieout.databases import waiting
+from tieout.databases.catalog import TABLE, Relation
+from tieout.databases.dialect import Dialect
+from tieout.databases.fields import Field
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model.errors import TieoutError, needing_extra
+from tieout.model.facts import Note
+from tieout.model.secrets import hide, learn_values
+from tieout.sources.table import Spec, without_semicolon
+
+T = TypeVar("T")
+_DENIED = "permission was denied"
+_CAUSES = {
+    "the login was refused": r"authentication failed|access denied for user \S+ \(|no password|pg_hba|incorrect user",
+    _DENIED: r"denied|insufficient.(privileges|permissions)",
+    "it timed out": r"timeout|timed out|time exceeded",
+    "the server cannot be reached": r"(failed|can't|could not) (to )?connect|connection refused",
+    "the connection was lost": r"lost connection|gone away|closed the connection|terminating|no connection|was killed",
+}
+_TABLE_IN_DATABASE = re.compile(r"""database ["'][^"']*[:/]""")  # as the server repeats shop/orders or shop:orders
+_QUOTED_NAME = re.compile(r"""(["'`])\S+\1""")  # a column called timeout is no sign of one
+
+
+@dataclass
+class Description:
+    fields: list[Field]
+    primary_key: tuple[str, ...] = ()
+    key_is_enforced: bool = False  # no two rows can share the primary key
+    notes: list[Note] = field(default_factory=list)
+
+
+class Session(NamedTuple):
+    """Where a connection has arrived, as the server tells it."""
+
+    server: object  # differs between any two running servers, even where one is a copy of the other
+    database: object
+    schema: object  # where a name without a schema is looked for
+    role: object
+
+
+class Connection(ABC):
+    """A subclass supplies the driver and the catalog."""
+
+    store: str  # between two tables of one store, a change of type needs review
+    errors: tuple[type[Exception], ...] = ()  # what the driver raises
+
+    def __init__(self, secrets: Sequence[str] = ()) -> None:
+        learn_values(secrets)
+        self.label, self._show_sql = "", False
+        self.loose_ends: list[Future[object]] = []
+        self._engine: Engine | None = None
+        self._found: dict[str, Relation] = {}
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Connect, fix the settings that decide how values print, and begin a read-only snapshot."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def list_tables(self) -> list[str]:
+        """The names of the tables and materialized views, each as a source's `table` may give it."""
+
+    def other_objects(self) -> dict[str, str]:
+        """The views and whatever else has rows but is no ordinary table, each with what it is."""
+        return {}
+
+    def may_hide_tables(self) -> bool:
+        """Whether the server may have left out of that list some that this user cannot read."""
+        return False
+
+    def limit_lock_waits(self, seconds: int) -> None:
+        """From now on, fail a statement that waits longer for a table's lock, where the server can."""
+        return
+
+    @abstractmethod
+    def find(self, typed: str) -> Relation: ...
+
+    def relation_of(self, spec: Spec) -> Relation:
+        if not (name := spec.settings.get("table")):
+            raise TieoutError(f"name a table, as in {spec.label}::TABLE; there are: {commas(self.list_tables())}")
+        if name not in self._found:
+            self._found[name] = self.find(name)
+        return self._found[name]
+
+    @cached_property
+    def session(self) -> Session | None:
+        return self.ask_session()
+
+    def ask_session(self) -> Session | None:
+        """Ask the server where this connection has arrived. None if it cannot tell."""
+        return None
+
+    def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        """What tells a table from all others on its server."""
+        return session.database, relation.schema, relation.name
+
+    def depends_on_role(self, relation: Relation) -> bool:
+        """Whether two roles that may both read it could see different rows."""
+        return relation.kind != TABLE
+
+    def identity(self, spec: Spec, address: object = None) -> str:
+        """See `Kind.identity`. The `address` stands for a server that cannot tell who it is."""
+        session = self.session or Session(address, None, None, None)
+        if spec.settings.get("table"):
+            relation = self.relation_of(spec)
+            role = session.role if self.depends_on_role(relation) else None
+            read = (session.server, *self.full_name(relation, session), role)
+        else:
+            read = (*session, without_semicolon(spec.settings.get("query") or "").strip())
+        return sha256(repr(read).encode()).hexdigest()
+
+    @contextmanager
+    def opened(self, label: str, engine: Engine) -> Iterator[Self]:
+        self.label, self._show_sql, self._engine = label, engine.show_sql, engine
+        try:
+            with self.reporting(label):
+                self.begin()
+            yield self
+        finally:
+            with suppress(TimeoutError, *self.errors):
+                waiting.close_when_idle(self.loose_ends, partial(waiting.in_time, self.close))
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the running statement. Called from another thread."""
+
+    def ping(self) -> None:
+        """Ask the server something beside the running statement, within a time limit, as by a second login."""
+        return
+
+    def answers(self) -> bool:
+        """A refusal is an answer too."""
+        try:
+            self.ping()
+        except self.errors as error:
+            return not re.search(_CAUSES["it timed out"], str(error), re.I)
+        return True
+
+    def awaited(self, work: Callable[[], T]) -> T:
+        with self.reporting(self.label):
+            return waiting.result_of(self, work)
+
+    def stop_if_interrupted(self) -> None:
+        if self._engine:
+            self._engine.stop_if_interrupted()
+
+    def show(self, sql: str, label: str | None = None) -> None:
+        if self._show_sql:
+            sys.stderr.write(f"-- {(label or self.label).partition('::')[0]}\n{sql};\n")
+
+    @contextmanager
+    def reporting(self, label: str) -> Iterator[None]:
+        """Turn the driver's errors into ours. They are not chained, as their text may hold the password."""
+        try:
+            yield
+        except TieoutError:
+            raise
+        except self.errors as error:
+            said, text = _QUOTED_NAME.sub("_", self.reason(str(error))), hide(str(error))
+            cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, said, re.I)), None)
+            if _TABLE_IN_DATABASE.search(text):
+                cause = "a table's name follows two colons, as in /DATABASE::TABLE"
+            detail = " ".join(self.reason(text).split())[:500]
+            kind = Denied if cause == _DENIED else TieoutError if cause else Refused
+            raise kind(f"cannot read {label}: {cause or 'the server answered with an error'}", detail=detail) from None
+
+    def reason(self, error: str) -> str:
+        """The driver's message without what it says of itself."""
+        return error
+
+
+class Database(Connection):
+    """One for which tieout has a `dialect`, and so can have work done on the server."""
+
+    dialect: Dialect
+    uses_one_core = False  # for a statement
+
+    def __init__(self, secrets: Sequence[str] = ()) -> None:
+        super().__init__(secrets)
+        self._busy = threading.Lock()
+        self.probed: dict[str, list[Any] | None] = {}
+
+    @abstractmethod
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """A SELECT's rows, in batches of bounded size. It raises unless every row arrived."""
+
+    def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """The same for a whole table, where that takes another way."""
+        return self.batches(sql)
+
+    @abstractmethod
+    def describe_table(self, relation: Relation) -> Description: ...
+
+    @abstractmethod
+    def describe_query(self, source: str) -> Description:
+        """The columns of `source`, which can follow FROM."""
+
+    def attempt(self, sql: str) -> list[tuple[Any, ...]] | None:
+        """The rows of a statement that this server may not understand. None if it does not."""
+        with suppress(Refused), self.trying():
+            return self.rows(sql)
+        return None
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """Statements after which the snapshot goes on, even if one is refused."""
+        yield
+
+    @contextmanager
+    def beside(self, other: "Database") -> Iterator[None]:
+        """Statements that run at the same time as the other's, and are waited for together."""
+        yield
+
+    def source(self, relation: Relation) -> str:
+        """What follows FROM to read a table."""
+        return ".".join(map(self.dialect.identifier, filter(None, (relation.schema, relation.name))))
+
+    def rows(self, sql: str, label: str | None = None) -> list[tuple[Any, ...]]:
+        """A small result, as Python values."""
+        return rows_at_once([(self, sql, label or self.label)])[0]
+
+    def read(self, sql: str, label: str, take: Callable[[pa.RecordBatch], None], many: bool = False) -> None:
+        with self._busy, self.reporting(label):
+            self.show(sql, label)
+            for batch in (self.many_batches if many else self.batches)(sql):
+                take(batch)
+
+
+class Refused(TieoutError):
+    """The server would not run a statement, for a reason that lies in the statement."""
+
+
+class Denied(TieoutError):
+    """The role lacks a right that a statement needs."""
+
+
+Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None], bool]  # the arguments of Database.read
+
+
+def read_at_once(reads: Sequence[Read]) -> None:
+    waiting.together([(read[0], partial(Database.read, *read)) for read in reads])
+
+
+def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tuple[Any, ...]]]:
+    results: list[list[pa.RecordBatch]] = [[] for _ in queries]
+    read_at_once([(*query, batches.append, False) for query, batches in zip(queries, results, strict=True)])
+    return [
+        [row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)]
+        for batches in results
+    ]
+
+
+def unseen_policies(label: str) -> Note:
+    return Note(f"{label}: row-level security and masking, if it has any, are not noticed")
+
+
+def driver(module: str, extra: str, user: str = "this database") -> Any:
+    with needing_extra(extra, user):
+        return import_module(module)

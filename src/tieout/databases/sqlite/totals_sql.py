@@ -1,0 +1,147 @@
+"""The sums of exact.py in SQLite, which has no decimals, no times and no integer beyond 64 bits.
+
+A cell that an expression cannot take gives a real, which makes the whole sum one, and so shows.
+"""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from tieout.databases.totals_sql import ONE, Sums, Way, float_limit, last_place
+from tieout.engine.sql import case
+from tieout.model.errors import TieoutError
+from tieout.model.totals import Settings
+from tieout.model.types import NUMERIC, TEMPORAL, Family, Type
+
+MOST_PLACES = 9
+_SURE_PLACES = 6  # up to these, the fraction of a large real can be scaled without rounding
+_BILLION = 10**9
+_DIGITS = "'.0123456789'"
+_STARTS = {
+    "year": "%Y-01-01 00:00:00",
+    "month": "%Y-%m-01 00:00:00",
+    "day": "%Y-%m-%d 00:00:00",
+    "hour": "%Y-%m-%d %H:00:00",
+    "minute": "%Y-%m-%d %H:%M:00",
+}
+
+
+class Sqlite(Sums):
+    sqlglot, text_type = "sqlite", "text"
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return value, f"{value} collate binary"
+
+    def sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        places = settings.float_places
+
+        def way(*terms: tuple[str, Decimal]) -> Way:
+            first = f"sum(coalesce({terms[0][0]}, case when {value} <> '' then 0.5 end))"
+            return Way(((first, terms[0][1]), *((f"sum({a})", b) for a, b in terms[1:])), f"typeof({first}) = 'real'")
+
+        if type.family in TEMPORAL:
+            return [way(*((sql[4:-1], weight) for sql, weight in self.time_terms(value, settings)))]
+        if type.family not in NUMERIC or places > MOST_PLACES:
+            return []
+        billions, ones, part = _limbs(value, places)
+        limit = 2**53 if places <= _SURE_PLACES else float_limit(places)
+        fits = f"typeof({value}) = 'integer' or typeof({value}) = 'real' and abs({value}) < {limit}"
+        return [
+            *[way((f"case typeof({value}) when 'integer' then {value} end", ONE))] * (type.family is Family.INTEGER),
+            way((_units(value, places), last_place(places))),
+            way((f"case when {fits} then {billions} end", Decimal(_BILLION)), (ones, ONE), (part, last_place(places))),
+        ]
+
+    def number_total(self, value: str, places: int) -> str:
+        if places > MOST_PLACES:
+            raise TieoutError(f"SQLite cannot sum at more than {MOST_PLACES} places")
+        return _joined([self.kept(f"sum({limb})") for limb in _limbs(value, places)], 10**places, places)
+
+    def as_number(self, value: str) -> str:
+        return f"(nullif({value}, '') + 0)"
+
+    def kept(self, aggregate: str) -> str:
+        self.aggregates[name := f"a{len(self.aggregates) + 1}"] = aggregate
+        return f"t.{name}"
+
+    def seconds(self, value: str) -> str:
+        # SQLite would round a fraction, and take 30 February for a day in March.
+        day = f"substr({value}, 1, 10)"
+        usual = f"{value} glob '????-??-[01]?*' or {value} glob '????-??-2[0-8]*'"
+        valid = f"{usual} or date({day}, '+0 days') = {day}"
+        whole = f"substr({value}, 1, 19) || ltrim(substr({value}, 20), {_DIGITS})"
+        text = f"case when length({value}) <= 19 then {value} else {whole} end"
+        return f"case when {valid} then cast(strftime('%s', {text}) as integer) end"
+
+    def nanos(self, value: str) -> str:
+        length = f"length({value}) - 20 - length(ltrim(substr({value}, 20), {_DIGITS}))"
+        digits = f"substr(substr({value}, 21, {length}) || '000000000', 1, 9)"
+        return f"case when substr({value}, 20, 1) = '.' then cast({digits} as integer) when {value} <> '' then 0 end"
+
+    def adapt(self, tree: Any) -> None:
+        from sqlglot import exp, parse_one
+
+        for cut in reversed(list(tree.find_all(exp.TimestampTrunc, exp.DateTrunc))):
+            if (unit := cut.text("unit").lower().removesuffix("s")) not in _STARTS:
+                raise TieoutError(f"in SQLite, date_trunc takes {', '.join(_STARTS)}, and not '{unit}'")
+            # Without its fraction, which SQLite could round up into the next day.
+            time = parse_one(f"substr(t, 1, 19) || ltrim(substr(t, 20), {_DIGITS})", read="sqlite")
+            for column in list(time.find_all(exp.Column)):
+                column.replace(cut.this.copy())
+            cut.replace(exp.Anonymous(this="strftime", expressions=[exp.Literal.string(_STARTS[unit]), time]))
+
+    def floored(self, whole: str, divisor: int) -> str:
+        shift = 10**12 // divisor  # division cuts towards zero
+        return f"({whole} + {shift * divisor}) / {divisor} - {shift}" if divisor > 1 else whole
+
+    def time_total(self, value: str, settings: Settings) -> str:
+        (seconds, scale), *part = self.time_terms(value, settings)
+        return _joined(["0", self.kept(seconds), self.kept(part[0][0])], int(scale), 0) if part else self.kept(seconds)
+
+    def moment(self, time: int) -> str | None:
+        return None
+
+
+def _units(number: str, places: int) -> str:
+    """As `sums.float_units`. Text, which is greater than every number, gives NULL."""
+    limit, scaled = float_limit(places), f"cast({number} * 1e{places} as integer)"
+    return case(
+        (f"{number} >= 0 and {number} < {limit}", f"{scaled} + ({number} >= ({scaled} + 0.5) / 1e{places})"),
+        (f"{number} < 0 and {number} > -{limit}", f"{scaled} - ({number} <= ({scaled} - 0.5) / 1e{places})"),
+    )
+
+
+def _limbs(number: str, places: int) -> tuple[str, str, str]:
+    """A number's billions, its ones, and its rounded fraction in units of the last place.
+
+    The fraction of a large one is that of the shortest decimal which reads back as it, found by trying each length.
+    """
+    whole = f"cast({number} as integer)"
+    tried = [(f"w + round(f * 1e{n}) / 1e{n} = w + f", f"1e{n}") for n in range(places + 2)]
+    scaled = (
+        f"select f, {case(*tried, otherwise=f'1e{places}')} as s from (select {whole} as w, {number} - {whole} as f)"
+    )
+    digits = case(("abs(f * s - round(f * s)) = 0.5", "2 * round(f * s / 2)"), otherwise="round(f * s)")
+    large = f"(select cast(round({digits} * 1e{places} / s) as integer) from ({scaled}))"
+    small = f"{_units(number, places)} - {whole} * {10**places}"
+    part = case((f"{number} = {whole}", "0"), otherwise=f"coalesce({small}, {large})")
+    return f"{whole} / {_BILLION}", f"{whole} % {_BILLION}", part
+
+
+def _joined(sums: Sequence[str], scale: int, places: int) -> str:
+    """The text of (billions * 10^9 + ones) * scale + part, with a point before its last `places` digits."""
+    billions, ones, part = sums
+    carried, size = f"({ones} + {part} / {scale})", _BILLION * scale
+    halves = (
+        f"select {billions} + {carried} / {_BILLION} as h, {carried} % {_BILLION} * {scale} + {part} % {scale} as l"
+    )
+    signed = f"select h, l, case when h < 0 or h = 0 and l < 0 then -1 else 1 end as s from ({halves})"
+    digits = f"printf('%d%0{len(str(size)) - 1}d', h * s - (l * s < 0), (l * s + {size}) % {size})"
+    text = f"ltrim(substr(d, 1, length(d) - {places + 1}), '0') || substr(d, -{places + 1}, 1)"
+    text += f" || '.' || substr(d, -{places})" if places else ""
+    return (
+        f"(select substr('-', 1, s < 0) || {text} from (select s, {digits} as d from ({signed}) where h is not null))"
+    )

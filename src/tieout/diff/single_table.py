@@ -1,0 +1,230 @@
+"""Reading one table by the equality rules, when no other table stands against it.
+
+Each column is paired with a stand-in of the type that it is to be read as.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tieout.diff import ambiguity, digit_patterns
+from tieout.diff.compare import check_timezone
+from tieout.diff.conditions import open_reading
+from tieout.diff.inputs import Input
+from tieout.diff.pairs import Pair, valued
+from tieout.diff.text_types import MACHINE_NUMBERS, has_two_spellings
+from tieout.engine import Engine
+from tieout.engine.sql import case
+from tieout.equality import inference, names, nested, numbers, times
+from tieout.equality.rule import Operand, Terms
+from tieout.equality.rules import rule_for
+from tieout.equality.text_formats import NUMBERS, WITH_ZONE, ColumnFormat, TextFormat
+from tieout.model.facts import Note
+from tieout.model.options import Options
+from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
+from tieout.sources.table import Spec
+
+# The families that a column can be read as.
+STAND_INS = {
+    Family.TEXT: TEXT,
+    Family.NESTED: JSON_TEXT,
+    **{
+        Family.DECIMAL if sql == "TINYINT" else Type.of(sql).family: Type.of(sql)
+        for sql in ("BOOLEAN", "TINYINT", "DOUBLE", "TIMESTAMP", "TIME", "BLOB", "UUID")
+    },
+}
+_WIDER = {Family.INTEGER: Family.DECIMAL, Family.DATE: Family.TIMESTAMP}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A cell in the type that it is read as, and as text whatever of it that type could not hold."""
+
+    sql: str
+    type: Type
+    rest: str | None = None
+
+    @property
+    def is_null(self) -> str:
+        return f"{self.sql} is null" + f" and {self.rest} is null" * bool(self.rest)
+
+
+def opened(spec: Spec, options: Options, engine: Engine) -> Input:
+    return filtered(Input(Side.BEFORE, spec, options, engine), options.where, options.timezone, engine)
+
+
+def filtered(input: Input, where: str | None, zone: str | None, engine: Engine) -> Input:
+    check_timezone(zone, engine)
+    input.apply_where(where)
+    return input
+
+
+def family_of(column: Column) -> Family:
+    """What a column's type says that it holds."""
+    family = column.declared or column.type.family
+    return family if (family := _WIDER.get(family, family)) in STAND_INS else Family.TEXT
+
+
+def of_type(sql: str, type: Type) -> Value:
+    """The result of an expression, as a column of its type would be read."""
+    family = family_of(Column("", type))
+    stand_in = type if type.digits else STAND_INS[family]
+    rule = rule_for(Operand(sql, type), Operand("null", stand_in), Terms(family))
+    return Value(rule.before.value, rule.type, rule.before.rest and rule.before.rest_given(rule.before.value))
+
+
+def number_text(value: Value) -> str:
+    """An exact number without needless zeros."""
+    text = f"{value.sql}::varchar"
+    if not (value.type.digits and value.type.digits[1]):
+        return text
+    return case((f"ends_with({text}, '0')", numbers.shortest(text, exponents=False)), otherwise=text)
+
+
+class Reader:
+    """Some columns of one input. `read_as` settles each of them; then `rows` has their values."""
+
+    def __init__(self, input: Input, wanted: Sequence[tuple[str, Typing]], engine: Engine) -> None:
+        """Each name comes with the typing of its stand-in. Against an untyped one, empty text is NULL."""
+        self.input, self._engine, self.side = input, engine, input.side
+        self._other = input.side.other
+        self.pairs = [
+            Pair(place, self._columns(input.column(name), Column(name, TEXT, typing)), Terms(Family.TEXT))
+            for place, (name, typing) in enumerate(wanted)
+        ]
+        # Even to count rows takes a column.
+        self._read = self.pairs or Reader(input, [(input.names[0], Typing.TYPED)], engine).pairs
+        digit_patterns.take_early(input, self.pairs)
+        self._cells = input.rows(self._read, filtered=False)
+        self._surveyed: dict[Pair, str] = {}  # each with a relation that has all its shapes and lengths
+
+    def _columns(self, own: Column, stand_in: Column) -> dict[Side, Column]:
+        return {side: own if side is self.side else stand_in for side in Side}
+
+    def column(self, pair: Pair) -> Column:
+        return pair.columns[self.side]
+
+    def reading(self, pair: Pair) -> ColumnFormat:
+        return pair.readings[self.side]
+
+    def is_text(self, pair: Pair) -> bool:
+        return self.column(pair).type.family in (Family.TEXT, Family.MIXED)
+
+    def text(self, pair: Pair) -> str:
+        untyped = pair.columns[self._other].typing is Typing.UNTYPED and self.column(pair).typing is not Typing.UNTYPED
+        return f"nullif({pair.printed(self.side)}, '')" if untyped else pair.printed(self.side)
+
+    def survey(self, pairs: Sequence[Pair], *, unless_text: bool = False) -> None:
+        """Find the shapes of columns of text. With `unless_text`, stop at a column's first word."""
+        pairs = [pair for pair in pairs if self.is_text(pair) and pair not in self._surveyed]
+        seen, complete = inference.sample(self._engine, self._cells, list(map(self.text, pairs)))
+        found = dict(zip(pairs, seen, strict=True))
+        open = [pair for pair in pairs if not (unless_text and TextFormat.OTHER in found[pair])]
+        relation = self._cells
+        if open and not complete:
+            self._engine.stage(f"Surveying {self.input.label}")
+            relation = digit_patterns.to_survey(self.input, open, self._engine)
+            shapes = inference.scan(self._engine, relation, list(map(self.text, open)), [found[p] for p in open])
+            found |= zip(open, shapes, strict=True)
+        self._surveyed |= dict.fromkeys(open, relation)
+        for pair, each in found.items():
+            reading = ColumnFormat.of(each, self.input.spec.read_options)
+            if pair in open:
+                reading = inference.weighed(
+                    self._engine, self._cells, self.text(pair), reading, self.input.spec.read_options
+                )
+            is_mixed = self.column(pair).type.family is Family.MIXED  # its numbers were printed here
+            pair.readings[self.side] = replace(reading, decimal_mark=".") if is_mixed else reading
+
+    def inferred(self, pairs: Sequence[Pair], types: Mapping[str, Family]) -> list[Family]:
+        """What the user says, or the type, or else what all the cells of a column without one read as."""
+        told = {self.input.find(name, "type"): family for name, family in types.items()}
+        open = [
+            pair
+            for pair in pairs
+            if (column := self.column(pair)).name not in told
+            and (column.type.family, column.declared) == (Family.TEXT, None)
+            and column.typing is not Typing.TYPED
+        ]
+        self.survey(open, unless_text=True)
+        return [
+            told.get(self.column(pair).name) or (self._held(pair) if pair in open else family_of(self.column(pair)))
+            for pair in pairs
+        ]
+
+    def _held(self, pair: Pair) -> Family:
+        shapes = self.reading(pair).shapes
+        held = inference.holds_only(shapes)
+        only_dates = self.column(pair).typing is Typing.DATELESS
+        return Family.TEXT if only_dates and (held is Family.DECIMAL or TextFormat.NULL_WORD in shapes) else held
+
+    def spells_truth(self, pair: Pair) -> bool:
+        """Whether a column of text holds nothing but true and false."""
+        other = f"lower({self.text(pair)}) not in ('true', 'false')"
+        return not self._engine.rows(f"select 1 from {self._cells} where {other} limit 1")
+
+    def is_open(self, pair: Pair, family: Family) -> bool:
+        """Whether some cells could be read in two ways, such as 03/04/2026."""
+        reading = self.reading(pair)
+        undecided = reading.mark_is_open if family in NUMERIC else reading.order_is_open and family is Family.TIMESTAMP
+        return pair in self._surveyed and undecided
+
+    def is_zoned(self, pair: Pair) -> bool:
+        spelt = pair in self._surveyed and bool(self.reading(pair).shapes & WITH_ZONE)
+        return spelt or times.is_zoned(self.column(pair).type)
+
+    def read_as(self, stand_ins: Mapping[Pair, Type], zone: str | None = None) -> None:
+        families = {pair: _WIDER.get(type.family, type.family) for pair, type in stand_ins.items()}
+        self.survey([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
+        numeric = [pair for pair, family in families.items() if family in NUMERIC]
+        for pair in numeric:
+            if self.column(pair).type == NUMBER_TEXT:
+                pair.readings[self.side] = MACHINE_NUMBERS
+        texts = [pair for pair in numeric if self.column(pair).type in (TEXT, NUMBER_TEXT)]
+        self._measure(texts)
+        if Family.NESTED in families.values():
+            nested.install(self._engine)
+        for pair, family in families.items():
+            own = self.column(pair).type
+            type = own if family is Family.DECIMAL and own.digits else stand_ins[pair]
+            pair.columns[self._other] = replace(pair.columns[self._other], type=type)
+            pair.terms = Terms(family, zone)
+            pair.choose_rule()
+
+    def _measure(self, pairs: Sequence[Pair]) -> None:
+        by_relation: dict[str, list[Pair]] = {}
+        for pair in pairs:
+            by_relation.setdefault(self._surveyed.get(pair, self._cells), []).append(pair)
+        for relation, some in by_relation.items():
+            cells, readings = [pair.raw(self.side) for pair in some], list(map(self.reading, some))
+            for pair, reading in zip(some, inference.with_digits(self._engine, relation, cells, readings), strict=True):
+                pair.readings[self.side] = reading
+
+    def refuse_guesses(self) -> None:
+        for pair in self.pairs:
+            if self.is_open(pair, pair.terms.read_as or Family.TEXT):
+                raise open_reading(self.input.label, self.column(pair).name, self.reading(pair))
+
+    def assumptions(self) -> list[Note]:
+        """The decimal marks, date orders and centuries by which the columns are read."""
+        found = [each for pair in self.pairs for each in ambiguity.of_column(self.input, pair, self._engine)]
+        return [each.decisive() if each.weak and each.subject == "century" else each for each in found]
+
+    def demote_codes(self, pairs: Sequence[Pair]) -> None:
+        """Two spellings of one number, such as versions 1.1 and 1.10, show a column of codes: it is text."""
+        for pair in pairs:
+            if pair.terms.read_as is not Family.DECIMAL or pair not in self._surveyed:
+                continue
+            only_whole = self.reading(pair).shapes & NUMBERS == TextFormat.WHOLE
+            cells = self.input.rows([pair], filtered=False)
+            if not only_whole and has_two_spellings(cells, pair, self.side, self._engine):
+                self.read_as({pair: TEXT})
+
+    def untold(self, types: Mapping[str, Family]) -> list[Pair]:
+        return [pair for pair in self.pairs if not any(names.find(name, [self.column(pair).name]) for name in types)]
+
+    def value(self, pair: Pair) -> Value:
+        rest = pair.rest(self.side) if pair.rule.form(self.side).rest else None
+        return Value(pair.value(self.side), pair.rule.type, rest)
+
+    def rows(self) -> str:
+        return valued(self.input.rows(self._read), self.pairs, self.side)

@@ -1,0 +1,184 @@
+"""Tracing a table back to its raw source, which stands as `before` and may have many rows for a key."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tieout.diff import ambiguity, declarations, guesses, source_check_values, text_types
+from tieout.diff.compare import prepare
+from tieout.diff.differences import Candidates, Diff
+from tieout.diff.inputs import Input
+from tieout.diff.pairs import cells, key_hash, order_by, valued
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.equality import names
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Group, Note
+from tieout.model.gate_facts import SourceFacts
+from tieout.model.options import SOURCE_CHECKS, Options, SourceCheck
+from tieout.model.types import Side
+
+SOURCE, OUTPUT = Side
+Links = dict[str, str]  # a name in the output: its name in the source
+
+
+def trace(declared: SourceCheck, source: Input, table: Diff | Input, options: Options, engine: Engine) -> SourceFacts:
+    """`table` is the output, or its finished comparison with `before`, whose `after` is then taken over."""
+    output = _Output.of(table, options)
+    key = _key(source, output, declared)
+    columns = _columns(source, output, key, declared)
+    facts = SourceFacts(
+        checks=declared.checks or (SOURCE_CHECKS if output.alone else ("conflict",)),
+        alone=output.alone,
+        key=tuple(key),
+        untraced=[name for name in output.wanted if name not in key and name not in columns],
+    )
+    if output.alone and (idle := [name for name in output.resolved(options.tolerances) if name not in key | columns]):
+        raise TieoutError(f"'{idle[0]}' is named in tolerances, but is not checked against the source")
+    for links in _rounds(key, columns if {"conflict", "mismatch"} & set(facts.checks) else {}):
+        _measure(_paired(source, output, key, links, declared, engine), facts)
+    facts.notes = list(dict.fromkeys(facts.notes + source.notes()))
+    if output.alone:
+        facts.notes += output.input.notes()
+        facts.notes += [Note("Only the rows that the filter selects were checked")] * output.input.filtered
+    return facts
+
+
+@dataclass
+class _Output:
+    input: Input
+    options: Options
+    key: list[str]
+    former_names: dict[str, str]
+    alone: bool
+
+    @classmethod
+    def of(cls, table: Diff | Input, options: Options) -> "_Output":
+        if isinstance(table, Input):
+            table.apply_where(options.where)
+            key = [table.find(name, "the key") for name in options.key or table.table.primary_key]
+            return cls(table, options, key, {}, alone=True)
+        input, plan = table.plan.inputs[OUTPUT], table.plan
+        input.marks = {}
+        key = [pair.columns[OUTPUT].name for pair in plan.key if plan.keyed]
+        return cls(input, options, key, input.aliases, alone=False)
+
+    def resolved(self, typed: Iterable[str]) -> dict[str, str]:
+        """The output's own name for each column that an option names. One that only `before` has is left out."""
+        found = {}
+        for each in typed:
+            former = self.former_names.get(names.find(each, list(self.former_names)) or "")
+            if former or self.alone or names.find(each, self.input.names):
+                found[former or self.input.find(each, "the table's options")] = each
+        return found
+
+    @property
+    def wanted(self) -> list[str]:
+        ignored = self.resolved(self.options.ignore)
+        return [name for name in self.resolved(self.options.cols) or self.input.names if name not in ignored]
+
+
+def _key(source: Input, output: _Output, declared: SourceCheck) -> Links:
+    if not output.key:
+        raise TieoutError("source checks need the table's key")
+    renamed = {output.input.find(name, "the source columns"): sent for name, sent in declared.columns.items()}
+    typed = declared.key or [renamed.get(name, name) for name in output.key]
+    sent = list(dict.fromkeys(source.find(name, "the source key") for name in typed))
+    if len(sent) != len(key := list(dict.fromkeys(output.key))):
+        raise TieoutError(f"the source key must have as many columns as the table's key: {commas(key)}")
+    return dict(zip(key, sent, strict=True))
+
+
+def _columns(source: Input, output: _Output, key: Links, declared: SourceCheck) -> Links:
+    if not declared.columns:
+        shared = names.pair(output.input.names, [name for name in source.names if name not in key.values()])
+        return {name: shared[name] for name in output.wanted if name in shared and name not in key}
+    columns = {
+        output.input.find(name, "the source columns"): source.find(sent, "the source columns")
+        for name, sent in declared.columns.items()
+    }
+    for name in key.keys() & columns.keys():
+        if columns.pop(name) != key[name]:
+            raise TieoutError(f"'{name}' is part of the key, and the source columns give it another source")
+    return columns
+
+
+def _rounds(key: Links, columns: Links) -> list[Links]:
+    """A comparison pairs a column once, so one that feeds several of the output's takes several."""
+    rounds: list[Links] = [{}]
+    for name, sent in columns.items():
+        if sent in key.values():
+            raise TieoutError(f"'{name}' comes from '{sent}', which is part of the source key, so it cannot be checked")
+        if all(sent in links.values() for links in rounds):
+            rounds.append({})
+        next(links for links in rounds if sent not in links.values())[name] = sent
+    return rounds
+
+
+def _paired(source: Input, output: _Output, key: Links, columns: Links, declared: SourceCheck, engine: Engine) -> Diff:
+    links, given = key | columns, output.options
+
+    def by_source_name(by_column: Mapping[str, Any]) -> dict[str, Any]:
+        return {links[name]: by_column[typed] for name, typed in output.resolved(by_column).items() if name in links}
+
+    options = Options(
+        key=tuple(key.values()),
+        cols=tuple(links.values()),
+        map={sent: name for name, sent in links.items()},
+        types=by_source_name(given.types),
+        tolerances=by_source_name(given.tolerances),
+        timezone=given.timezone,
+        thresholds=given.thresholds,
+        max_examples=given.max_examples,
+    )
+    # The output keeps the filters that it has: they may name columns as `before` does.
+    filters, output.input.spec = output.input.filters, replace(output.input.spec, where=None)
+    plan = prepare({SOURCE: source, OUTPUT: output.input}, options, engine)
+    output.input.filters = filters
+    source.filters += [source.condition(declared.where)] if declared.where else []
+    for pair in plan.pairs if output.alone else ():
+        declarations.refuse_idle_tolerance(pair, pair.columns[OUTPUT].name, is_key=pair.is_key)
+    return Diff(engine, options, plan, Candidates.all_counted(plan, engine))
+
+
+def _measure(diff: Diff, facts: SourceFacts) -> None:
+    engine = diff.engine
+    texts = text_types.TextAgainstText(diff)
+    texts.settle(thoroughly=True)
+    engine.stage("Matching the source's keys")
+    pairs = [pair for pair in diff.plan.pairs if not pair.is_key]
+    keys, _ = engine.store(
+        "keys", source_check_values.by_key(pairs, {side: diff.candidate_rows(side) for side in Side})
+    )
+    facts.source_keys, facts.multiplied_keys = engine.row(
+        f"select count(*), count(*) filter (na > nb) from {keys} where nb > 0"
+    )
+    facts.output_rows = diff.candidates.rows[OUTPUT]
+    facts.missing, facts.orphans = _unmatched(diff, keys, SOURCE, OUTPUT), _unmatched(diff, keys, OUTPUT, SOURCE)
+    ambiguity.refuse_guesses(diff)
+    guesses.refuse_doubtful_text(diff)
+    facts.notes += ambiguity.assumed(diff, matched=False)
+    # Where all the rows of a key are alike, on both sides, there is neither conflict nor mismatch.
+    doubtful, count = engine.store("doubtful", f"select k from {keys} where varies and nb > 0 and na > 0")
+    rows = {side: _fetched(diff, side, doubtful) for side in Side} if count else None
+    facts.columns += [source_check_values.column(diff, texts, pair, rows) for pair in pairs]
+
+
+def _fetched(diff: Diff, side: Side, keys: str) -> str:
+    stored = commas(pair.raw(side) for pair in diff.plan.pairs)
+    return diff.engine.store("rows", f"select k, {stored} from {diff.candidate_rows(side)} where k in (from {keys})")[0]
+
+
+def _unmatched(diff: Diff, keys: str, side: Side, other: Side) -> Group:
+    key, lone = diff.plan.key, f"{keys} where n{other} = 0"
+    count, rows = diff.engine.row(f"select count(*), coalesce(sum(n{side}), 0) from {lone}")
+    diff.only[side], _ = diff.engine.store(
+        "only",
+        f"select distinct {commas(pair.raw(side) for pair in key)} from {diff.all_rows(side, key)}"
+        + (f" where {key_hash(key, side)} in (select k from {lone})" if count else " limit 0"),
+    )
+    first = diff.engine.rows(
+        f"select {cells(key, side)} from {valued(diff.only[side], key, side)}"
+        f" order by {order_by(key, side)} limit {diff.options.max_examples}"
+    )
+    return Group(rows, count, examples=[tuple(row[0]) for row in first])

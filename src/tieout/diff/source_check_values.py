@@ -1,0 +1,165 @@
+"""One column of the output against the values that its source sent for each key.
+
+A key may have any number of rows on both sides, so no step joins all of one side's to all of the other's.
+"""
+
+from dataclasses import replace
+
+from tieout.diff import ambiguity
+from tieout.diff.differences import Diff
+from tieout.diff.pairs import Pair, State, cells, order_by, valued
+from tieout.diff.text_types import TextAgainstText
+from tieout.engine.sql import commas
+from tieout.equality import hashing
+from tieout.model.gate_facts import Sent, TracedColumn
+from tieout.model.types import Family, Side
+
+SOURCE, OUTPUT = Side
+FEW_VALUES = 16  # up to this many for a key, each is tried; beyond it, the nearest two
+_VALUES_SHOWN = 5
+
+
+def by_key(pairs: list[Pair], rows: dict[Side, str]) -> str:
+    """Each key k with its numbers of rows, nb and na, and whether any two of them differ in these columns."""
+
+    def hashed(side: Side) -> str:
+        parts = [part for pair in pairs for part in pair.parts(side)]
+        # With the spelling of text that is read by value, as that reading has yet to be confirmed.
+        parts += [(pair.raw(side), pair.columns[side].type) for pair in pairs if pair.by_value]
+        mark = "true" if side is OUTPUT else "null::boolean"
+        return f"select k, {hashing.of(parts)} as h, {mark} as a from {rows[side]}"
+
+    return (
+        "select k, count(*) - count(a) as nb, count(a) as na, min(h) <> max(h) as varies"
+        f" from ({' union all '.join(map(hashed, Side))}) group by k"
+    )
+
+
+def column(diff: Diff, texts: TextAgainstText, pair: Pair, rows: dict[Side, str] | None) -> TracedColumn:
+    """`rows` holds each side's rows of the keys that are in doubt."""
+    traced = TracedColumn(pair.columns[OUTPUT].name)
+    if rows is None:
+        return traced
+    diff.engine.stage(f"Checking {traced.name} against the source")
+    varying = by_key([pair], {side: valued(rows[side], [pair], side) for side in Side})
+    keys, count = diff.engine.store("varying", f"select k, nb from ({varying}) where varies")
+    if not count:
+        return traced
+    rows = {side: f"(from {rows[side]} where k in (select k from {keys}))" for side in Side}
+    diff.changed_columns = [pair]
+    while True:
+        sent, kept = (_distinct(diff, pair, side, rows[side]) for side in Side)
+        diff.matched = _candidates(diff, pair, sent, kept)
+        if not texts.revise_after_matching():
+            break
+    wrong = f"id not in (select id from {diff.matched} where {pair.state} < {State.CHANGED:d})"
+    candidates, diff.matched = diff.matched, f"(from {diff.matched} where {wrong})"
+    ambiguity.refuse_guesses(diff)
+    _mismatches(diff, pair, sent, f"(from {kept} where {wrong})", traced)
+    _conflicts(diff, pair, f"(from {sent} where k in (select k from {keys} where nb > 1))", kept, traced)
+    diff.engine.drop(keys, sent, kept, candidates)
+    diff.changed_columns = []
+    return traced
+
+
+def _distinct(diff: Diff, pair: Pair, side: Side, rows: str) -> str:
+    """Each key's distinct cells, with their values, their number of rows n, and a hash h that equal ones share."""
+    key = diff.plan.key
+    counted = f"(select k, {pair.raw(side)}, count(*) as n, {_any_spelling(key, side)} from {rows} group by 1, 2)"
+    return diff.engine.store(
+        "values",
+        f"select *, row_number() over () as id, {hashing.of(pair.parts(side, folded=True))} as h"
+        f" from {valued(counted, [pair], side)}",
+    )[0]
+
+
+def _any_spelling(key: list[Pair], side: Side) -> str:
+    return commas(f"min({part.raw(side)}) as {part.raw(side)}" for part in key)
+
+
+def _candidates(diff: Diff, pair: Pair, sent: str, kept: str) -> str:
+    """Each cell of the output, by its id, beside the source's cells that could equal it, and their State."""
+    # Of a value's spellings, the first and the last are enough to show that there are several.
+    order = f"coalesce({pair.raw(SOURCE)}, '')"
+    both = f"list_distinct([arg_min(id, {order}), arg_max(id, {order})])"
+    chosen = f"unnest({both})" if pair.by_value else "min(id)"
+    ends = f"(select k, h, {chosen} as id from {sent} group by k, h)"
+    rest = f"(from {kept} anti join {sent} using (k, h))"
+    crowded, any_crowded = diff.engine.store(
+        "crowded", f"select k from {sent} group by k having count(*) > {FEW_VALUES}"
+    )
+    few, many = (f"(from {sent} {how} join {crowded} using (k))" for how in ("anti", "semi"))
+    joins = [f"{kept} o join {ends} s using (k, h)", f"{rest} o join {few} s using (k)"]
+    if pair.rule.close and any_crowded:
+        ours, theirs = (
+            f"(select k, id, {_size(pair, side)} as size from {rows} where size is not null)"
+            for side, rows in ((OUTPUT, rest), (SOURCE, many))
+        )
+        joins += [f"{ours} o asof join {theirs} s on o.k = s.k and o.size {way} s.size" for way in (">=", "<=")]
+    links = " union all ".join(f"select s.id as b, o.id as a from {join}" for join in joins)
+    return diff.engine.store(
+        "candidates",
+        f"select o.id, {pair.raw(SOURCE)}, {pair.raw(OUTPUT)}, {pair.judged()} as {pair.state}"
+        f" from ({links}) l join {sent} s on s.id = l.b join {kept} o on o.id = l.a",
+    )[0]
+
+
+def _size(pair: Pair, side: Side) -> str:
+    """What puts values that are close next to each other."""
+    value = pair.value(side)
+    if pair.rule.type.sql != "VARCHAR":
+        return value
+    return f"coalesce(try_cast({value} as double), try(epoch(try_cast({value} as timestamp))))"
+
+
+def _mismatches(diff: Diff, pair: Pair, sent: str, wrong: str, traced: TracedColumn) -> None:
+    key = diff.plan.key
+    traced.mismatches = diff.engine.value(f"select coalesce(sum(n), 0) from {wrong}")
+    if traced.mismatches:
+        order = order_by([*key, pair], OUTPUT)
+        first = f"(from {valued(wrong, key, OUTPUT)} order by {order} limit {diff.options.max_examples})"
+        traced.mismatch_examples = diff.engine.rows(
+            f"select {commas(part.printed(OUTPUT) for part in key)},"
+            f" (select min({pair.printed(SOURCE)}) from {sent} s where s.k = o.k), {pair.printed(OUTPUT)}"
+            f" from {first} o order by {order}"
+        )
+
+
+def _conflicts(diff: Diff, pair: Pair, sent: str, kept: str, traced: TracedColumn) -> None:
+    key = diff.plan.key
+    # A NULL beside a value is only a gap in the source, unless it is what the output kept.
+    counted = (
+        f"(from {sent} where not {pair.is_null(SOURCE)} or k in (select k from {kept} where {pair.is_null(OUTPUT)}))"
+    )
+    keys, traced.conflicts = diff.engine.store("conflicts", _with_several_values(key, pair, counted))
+    first = f"select k, {cells(key, SOURCE)} from {valued(keys, key, SOURCE)} order by {order_by(key, SOURCE)}"
+    for k, shown in diff.engine.rows(f"{first} limit {diff.options.max_examples}") if traced.conflicts else ():
+        values = diff.engine.rows(
+            f"select {pair.printed(SOURCE)}, count(*) over () from {counted} where k = {k}"
+            f" order by {order_by([pair], SOURCE)} limit {_VALUES_SHOWN}"
+        )
+        traced.conflict_examples.append(Sent(tuple(shown), tuple(value for value, _ in values), values[0][1]))
+
+
+def _with_several_values(key: list[Pair], pair: Pair, sent: str) -> str:
+    several = f"from {sent} group by k having min(h) <> max(h)"
+    if not pair.rule.close:
+        return f"select k, {_any_spelling(key, SOURCE)} {several}"
+    # Values are within tolerance of each other when the least and the greatest are, judged as a pair of cells.
+    family = pair.rule.type.family
+    ends = replace(
+        pair,
+        columns=dict.fromkeys(Side, pair.columns[SOURCE]),
+        readings=dict.fromkeys(Side, pair.readings[SOURCE]),
+        terms=replace(pair.terms, read_as=None if family is Family.MIXED else family),
+    )
+    size, cell = _size(pair, SOURCE), pair.raw(SOURCE)
+    order = f"row({commas([size, *pair.order(SOURCE)])})"
+    rows = (
+        f"(select k, {_any_spelling(key, SOURCE)}, count({size}) = count(*) as ordered,"
+        f" arg_min({cell}, {order}) as {cell}, arg_max({cell}, {order}) as {pair.raw(OUTPUT)} {several})"
+    )
+    return (
+        f"select k, {commas(part.raw(SOURCE) for part in key)} from {valued(rows, [ends], *Side)}"
+        f" where not ordered or {ends.judged()} = {State.CHANGED:d}"
+    )

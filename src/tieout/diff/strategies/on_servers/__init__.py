@@ -1,0 +1,77 @@
+"""Comparing tables that are on servers, so that as few rows as possible travel."""
+
+from tieout.databases import probes
+from tieout.databases.table import DatabaseTable, load
+from tieout.diff import sampling
+from tieout.diff.differences import Route, impossible
+from tieout.diff.pairing import Plan
+from tieout.diff.strategies.on_servers import canonical, checksums, pushdown
+from tieout.diff.strategies.on_servers.aggregates import Server
+from tieout.diff.strategies.on_servers.hashes import hashes
+from tieout.engine import Engine
+from tieout.model.options import Options, Strategy
+from tieout.model.types import Side
+
+
+def route(plan: Plan, options: Options, engine: Engine) -> Route:
+    """Choose a strategy, and fetch the rows that it needs."""
+    tables = {side: i.table for side, i in plan.inputs.items() if isinstance(i.table, DatabaseTable)}
+    for side, table in tables.items():
+        _restrict(plan, side, table, options, engine)
+    wanted = {side: _wanted(plan, side, options) for side in tables}
+    together = len(tables) == 2 and len({table.database for table in tables.values()}) == 1
+    if options.strategy == "in-database" and not together:
+        raise impossible(options)
+    strategy: Strategy = "in-database" if together and options.strategy != "checksum" else "checksum"
+    try:
+        _check_rows_can_stay(plan, tables, options)
+        search = checksums.Search(hashes(plan, tables, options), engine, together=strategy == "in-database")
+        rows, candidates = search.candidates(wanted, may_give_up=options.strategy == "auto")
+    except canonical.MustStream as reason:
+        load([(table, wanted[side]) for side, table in tables.items()], engine)
+        return Route("stream", str(reason))
+    for side, table in tables.items():
+        plan.inputs[side].server = Server(plan.inputs[side], table, options, engine)
+    return Route(strategy, None, rows, candidates)
+
+
+def _check_rows_can_stay(plan: Plan, tables: dict[Side, DatabaseTable], options: Options) -> None:
+    if len(tables) < 2 and options.strategy == "checksum":
+        raise impossible(options)
+    inputs = plan.inputs.values()
+    reasons = {
+        "as asked": options.strategy == "stream",
+        "neither side is on a server that can hash": not tables,
+        "only one side is on a server that can hash": len(tables) < 2,
+        "other checks need every row": options.source or options.checksums,
+        "the filter is not one that a server can be given": options.where and not all(i.where_applied for i in inputs),
+        "a server cannot pick the sample": options.sample and not all(i.sample_applied for i in inputs),
+    }
+    if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        raise canonical.MustStream(reason)
+
+
+def _restrict(plan: Plan, side: Side, table: DatabaseTable, options: Options, engine: Engine) -> None:
+    """Leave the filter and the sample to the server, where it would pick exactly the same rows."""
+    input = plan.inputs[side]
+    if options.where:
+        fields = {name: table.fields[position] for name, position in input.named_in(options.where).items()}
+        if not options.types and (condition := pushdown.Translator(table, fields, options, engine).of(options.where)):
+            table.restrict(condition)
+            input.where_applied = True
+    if options.sample and plan.key:
+        cells = [canonical.key_cell(pair, input, options) for pair in plan.key]
+        known = [cell for cell in cells if cell and cell[1] in canonical.SAMPLED]
+        if len(known) == len(cells) and probes.writes(table.database, {form for _, form in known}):
+            table.restrict(f"{table.database.dialect.key_hash(known)} < {sampling.bound(options.sample)}")
+            input.sample_applied = True
+
+
+def _wanted(plan: Plan, side: Side, options: Options) -> set[int]:
+    """The columns that are compared, and those that a condition names."""
+    input = plan.inputs[side]
+    if options.source:
+        return set(range(input.column_count))
+    conditions = [each.where for each in (*options.expect_change, options.expect_row_change) if each]
+    conditions += [options.where] * (not input.where_applied)
+    return {*input.positions(plan.pairs), *(p for sql in conditions if sql for p in input.named_in(sql).values())}

@@ -1,0 +1,297 @@
+"""Settling how each column of text is read, with no more scanning than the outcome needs.
+
+Text that stands against a typed column is surveyed before anything is hashed. Text against text is
+first hashed as it is: if the sides are then the same, so is their evidence, and no reading matters.
+Otherwise its reading is taken from the suspect rows, and confirmed on all rows wherever a verdict
+or a total turns on it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tieout.diff import columnwise, digit_patterns
+from tieout.diff.conditions import open_reading
+from tieout.diff.differences import Diff
+from tieout.diff.inputs import Input
+from tieout.diff.pairing import Plan
+from tieout.diff.pairs import Pair, State, valued
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.equality import inference, names, nested, numbers
+from tieout.equality.text_formats import EITHER_MARK, NO_FORMAT, NUMBERS, TIMES, ColumnFormat, TextFormat
+from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Typing
+
+BEFORE, AFTER = Side
+MACHINE_NUMBERS = ColumnFormat(TextFormat.WHOLE | TextFormat.POINT | TextFormat.EXPONENT, decimal_mark=".")
+_NEEDS_NO_EVIDENCE = TextFormat.ISO | TextFormat.ISO_NANOS | TextFormat.ZONED
+Shapes = dict[Side, dict[Pair, TextFormat]]
+
+
+def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True) -> None:
+    """Without `on_servers`, the numbers that stay on a server are not measured."""
+    if any(pair.rule.type.family in (Family.NESTED, Family.MIXED) for pair in plan.pairs):
+        nested.install(engine)
+    typed = [pair for pair in plan.pairs if pair.rule.type.family in NUMERIC | TEMPORAL | {Family.MIXED}]
+    for side, input in plan.inputs.items():
+        pairs = [pair for pair in typed if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
+        long = [pair for pair in typed if pair.columns[side].type == NUMBER_TEXT]
+        for pair in long:
+            pair.readings[side] = replace(MACHINE_NUMBERS, digits=pair.columns[side].digits)
+        long = [pair for pair in long if not pair.columns[side].digits]
+        if input.server and long:
+            for pair, digits in zip(long, input.server.digits(long), strict=True) if on_servers else ():
+                pair.readings[side] = replace(MACHINE_NUMBERS, digits=digits)
+            long = []
+        if not (pairs or long):
+            continue
+        if not input.table.on_server:
+            input.table.scan()
+        engine.stage(f"Surveying {input.label}")
+        relation = digit_patterns.to_survey(input, pairs + long, engine)
+        found = inference.survey(engine, relation, [_text(pair, side) for pair in pairs])
+        for pair, shapes in zip(pairs, found, strict=True):
+            pair.readings[side] = _weighed(input, pair, ColumnFormat.of(shapes, input.spec.read_options), engine)
+        long = _measure_plain(engine, relation, long, side)
+        texts = [pair for pair in pairs + long if pair.columns[side].type.family is not Family.MIXED]
+        _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in NUMERIC], side)
+    for pair in typed:
+        pair.choose_rule()
+
+
+def has_two_spellings(cells: str, pair: Pair, side: Side, engine: Engine) -> bool:
+    """Whether a side spells one value in two ways, such as 1.1 and 1.10."""
+    raw, value = pair.raw(side), pair.value(side)
+    grouped = f"from {valued(cells, [pair], side)} where {value} is not null group by {value}"
+    return bool(engine.rows(f"select 1 {grouped} having min({raw}) <> max({raw}) limit 1"))
+
+
+def _text(pair: Pair, side: Side) -> str:
+    raw = pair.text(side)
+    text = f"if({raw}[1] = 's', {raw}[2:], null)" if pair.columns[side].type.family is Family.MIXED else raw
+    against_untyped = any(column.typing is Typing.UNTYPED for column in pair.columns.values())
+    return f"nullif({text}, '')" if against_untyped and pair.columns[side].typing is not Typing.UNTYPED else text
+
+
+def _weighed(input: Input, pair: Pair, reading: ColumnFormat, engine: Engine, rows: str | None = None) -> ColumnFormat:
+    """Without the evidence that is too weak among `rows`, which by default are all the side's rows."""
+    rows = rows or input.rows([pair], filtered=False)
+    return inference.weighed(engine, rows, _text(pair, input.side), reading, input.spec.read_options)
+
+
+def _measure(engine: Engine, relation: str, pairs: Sequence[Pair], side: Side) -> None:
+    def most_digits(pair: Pair) -> list[str]:
+        # Measured as if the mark were a point, so that the measure holds whichever it turns out to be.
+        reading = pair.readings[side]
+        return [inference.most_digits(pair.text(side), replace(reading, decimal_mark=reading.decimal_mark or "."))]
+
+    found = {pair: digits for pair, _, (digits,) in columnwise.figures(engine, relation, pairs, most_digits)}
+    for pair in pairs:
+        whole, places = found.get(pair, (0, 0))
+        pair.readings[side] = replace(pair.readings[side], digits=(whole, places))
+
+
+def _measure_plain(engine: Engine, relation: str, pairs: list[Pair], side: Side) -> list[Pair]:
+    """Machine numbers seldom have exponents, and all SQL is quicker that need not expect any. Gives those that do."""
+    reading = replace(MACHINE_NUMBERS, shapes=TextFormat.WHOLE | TextFormat.POINT)
+
+    def measures(pair: Pair) -> list[str]:
+        text = pair.text(side)
+        return [f"bool_or({numbers.has_exponent(text)})", inference.most_digits(numbers.unpadded(text), reading)]
+
+    for pair, _, (exponents, digits) in columnwise.figures(engine, relation, pairs, measures):
+        if not exponents:
+            pair.readings[side] = replace(reading, digits=tuple(digits))
+    return [pair for pair in pairs if not pair.readings[side].digits]
+
+
+class TextAgainstText:
+    """The pairs in which neither side has a type for numbers, or for dates."""
+
+    def __init__(self, diff: Diff) -> None:
+        self._diff, self._engine = diff, diff.engine
+        self._pairs = [
+            pair
+            for pair in diff.plan.pairs
+            if not pair.terms.read_as
+            and all(c.type.family is Family.TEXT and c.typing is not Typing.TYPED for c in pair.columns.values())
+        ]
+        self._candidate_formats: Shapes = {}
+        self._confirmed: set[Pair] = set()
+        self._spellings_checked: set[Pair] = set()
+
+    def settle(self, *, thoroughly: bool = False) -> None:
+        self._engine.stage("Reading numbers and dates in text")
+        relations = self._diff.candidates.relations
+        sampled = {side: self._sample(relations[side], self._pairs, side) for side in Side}
+        pairs = [pair for pair in self._pairs if _could_be_by_value(pair, {s: sampled[s][0] for s in Side})]
+        inputs = self._diff.plan.inputs
+        all_rows = self._diff.candidates.everything and not any(input.filters for input in inputs.values())
+        if all_rows and pairs:
+            relations = {side: digit_patterns.to_survey(inputs[side], pairs, self._engine) for side in Side}
+        self._candidate_formats = {side: self._complete(relations[side], pairs, side, *sampled[side]) for side in Side}
+        if all_rows:
+            self._confirmed = set(pairs)
+            self._adopt(pairs, self._candidate_formats, relations)
+        else:
+            pairs = [pair for pair in pairs if _could_be_by_value(pair, self._candidate_formats)]
+            doubtful = [pair for pair in pairs if thoroughly or self._needs_all_rows(pair)]
+            # Rows that were not looked at may hold anything.
+            guessed = [pair for pair in pairs if pair not in doubtful]
+            self._adopt(guessed, self._candidate_formats, relations, unseen=TextFormat.OTHER)
+            self._confirm(doubtful)
+        self._check_spellings([p for p in pairs if p.is_key and any(s & ~TextFormat.WHOLE for s in self._shapes(p))])
+
+    def identical_text_can_differ(self) -> bool:
+        """Whether one text means two things, as 03/04/2026 does in a day-first and a month-first file."""
+        for pair in self._pairs:
+            before, after = pair.readings.values()
+            shared = before.shapes & after.shapes if pair.by_value else NO_FORMAT
+            self._refuse_weak_disagreement(pair, shared)
+            if shared & TIMES and before.first_year != after.first_year:
+                return True
+            if shared & EITHER_MARK and {before.decimal_mark, after.decimal_mark} == {".", ","}:
+                return True
+            orders = {before.date_order, after.date_order}
+            if TextFormat.EITHER_FIRST in shared and orders == {"dmy", "mdy"}:
+                return True
+            if TextFormat.DOTTED in shared and len(orders) == 2 and "mdy" in orders:
+                return True
+        return False
+
+    def _refuse_weak_disagreement(self, pair: Pair, shared: TextFormat) -> None:
+        """Raise if a few cells hint that one side means by the shared shapes what the other does not."""
+        readings = pair.readings.values()
+        marks = {each.decimal_mark or each.weak_mark for each in readings} if shared & EITHER_MARK else set()
+        days = shared & (TextFormat.EITHER_FIRST | TextFormat.DOTTED)
+        orders = {each.date_order or each.weak_order for each in readings} if days else set()
+        for side, reading in pair.readings.items():
+            if (marks == {".", ","} and reading.mark_is_open) or (orders == {"dmy", "mdy"} and reading.order_is_open):
+                raise open_reading(self._diff.plan.inputs[side].label, pair.columns[side].name, reading)
+
+    def revise_after_matching(self) -> bool:
+        """Confirm each reading that made two spellings equal. True if one fell, and matching must be redone."""
+        pairs = [pair for pair in self._diff.changed_columns if pair.by_value]
+        if not pairs:
+            return False
+        flags = commas(f"bool_or({pair.state} in ({State.RESPELT:d}, {State.TOLERATED:d}))" for pair in pairs)
+        found = self._engine.row(f"select {flags} from {self._diff.matched}")
+        respelt = [pair for pair, flag in zip(pairs, found, strict=True) if flag]
+        self._confirm([pair for pair in respelt if pair not in self._confirmed])
+        self._check_spellings([pair for pair in respelt if not pair.terms.tolerance])
+        return not all(pair.by_value for pair in respelt)
+
+    def _needs_all_rows(self, pair: Pair) -> bool:
+        before, after = self._both(self._candidate_formats, pair)
+        has_no_total = pair.is_key or (names.id_like(pair.name) and self._diff.options.thresholds.skip_id_like_totals)
+        return (before | after) not in _NEEDS_NO_EVIDENCE and not (before | after == TextFormat.WHOLE and has_no_total)
+
+    def _confirm(self, pairs: list[Pair]) -> None:
+        """Survey all rows. Those of `after` are those of `before`, less its suspects, and its own."""
+        if not pairs:
+            return
+        self._confirmed.update(pairs)
+        inputs, suspect = self._diff.plan.inputs, self._candidate_formats
+        relations = {
+            **self._diff.candidates.relations,
+            BEFORE: digit_patterns.to_survey(inputs[BEFORE], pairs, self._engine),
+        }
+        shapes = {BEFORE: self._survey(relations[BEFORE], pairs, BEFORE, suspect[BEFORE])}
+        for pair in pairs:
+            self._demote(pair)
+        pairs = [pair for pair in pairs if _could_be_by_value(pair, shapes)]
+        alike = inputs[BEFORE].spec.read_options == inputs[AFTER].spec.read_options and not any(
+            i.filters for i in inputs.values()
+        )
+        if alike and all(_settles_nothing(suspect[BEFORE][p] & ~suspect[AFTER][p], shapes[BEFORE][p]) for p in pairs):
+            shapes[AFTER] = {pair: shapes[BEFORE][pair] | suspect[AFTER][pair] for pair in pairs}
+        elif pairs:
+            relations[AFTER] = digit_patterns.to_survey(inputs[AFTER], pairs, self._engine)
+            shapes[AFTER] = self._survey(relations[AFTER], pairs, AFTER, suspect[AFTER])
+        self._adopt(pairs, shapes, relations)
+
+    def _check_spellings(self, pairs: list[Pair]) -> None:
+        """Two spellings of one number on one side, such as versions 1.1 and 1.10, show a column of codes."""
+        pairs = [pair for pair in pairs if pair.by_value is Family.DECIMAL and pair not in self._spellings_checked]
+        self._spellings_checked.update(pairs)
+        for pair in pairs:
+            for side in Side:
+                cells = self._diff.plan.inputs[side].rows([pair], filtered=False)
+                if pair.by_value and has_two_spellings(cells, pair, side, self._engine):
+                    self._demote(pair)
+
+    def _adopt(
+        self, pairs: list[Pair], shapes: Shapes, relations: dict[Side, str], unseen: TextFormat = NO_FORMAT
+    ) -> None:
+        for pair in pairs:
+            before, after = self._both(shapes, pair)
+            holds = inference.holds_only(before | after)
+            pair.by_value = holds if holds is not Family.TEXT and _could_be_by_value(pair, shapes) else None
+            for side, input in self._diff.plan.inputs.items():
+                pair.readings[side] = ColumnFormat.of(shapes[side][pair] | unseen, input.spec.read_options)
+            if pair.by_value and not unseen:
+                self._weigh(pair, after_was_derived=relations[AFTER] == self._diff.candidates.relations[AFTER])
+        for side in Side if pairs else ():
+            _measure(self._engine, relations[side], [pair for pair in pairs if pair.by_value is Family.DECIMAL], side)
+        for pair in pairs:
+            pair.choose_rule()
+
+    def _weigh(self, pair: Pair, *, after_was_derived: bool) -> None:
+        """Drop weak evidence. AFTER needs no scan where it is BEFORE but for candidate rows, and both are strong."""
+        (before, after), candidates = self._diff.plan.inputs.values(), self._diff.candidates
+        first = pair.readings[BEFORE] = _weighed(before, pair, pair.readings[BEFORE], self._engine)
+        reading = pair.readings[AFTER]
+        if after_was_derived and not (candidates.everything or first.weak_mark or first.weak_order):
+            alike = (first.decimal_mark, first.date_order) == (reading.decimal_mark, reading.date_order)
+            if alike and _weighed(after, pair, reading, self._engine, candidates.relations[AFTER]) == reading:
+                return
+        if reading.shapes & (EITHER_MARK | TextFormat.EITHER_FIRST | TextFormat.DOTTED):
+            pair.readings[AFTER] = _weighed(after, pair, reading, self._engine)
+
+    def _demote(self, pair: Pair) -> None:
+        pair.by_value = None
+        pair.choose_rule()
+
+    def _shapes(self, pair: Pair) -> list[TextFormat]:
+        return [reading.shapes & NUMBERS for reading in pair.readings.values()]
+
+    def _both(self, shapes: Shapes, pair: Pair) -> list[TextFormat]:
+        return [shapes[side][pair] for side in Side]
+
+    def _sample(self, relation: str, pairs: list[Pair], side: Side) -> tuple[dict[Pair, TextFormat], bool]:
+        found, complete = inference.sample(self._engine, relation, [_text(pair, side) for pair in pairs])
+        return dict(zip(pairs, found, strict=True)), complete
+
+    def _complete(
+        self, relation: str, pairs: list[Pair], side: Side, seen: dict[Pair, TextFormat], complete: bool
+    ) -> dict[Pair, TextFormat]:
+        if complete:
+            return seen
+        found = inference.scan(self._engine, relation, [_text(p, side) for p in pairs], [seen[p] for p in pairs])
+        return dict(zip(pairs, found, strict=True))
+
+    def _survey(
+        self, relation: str, pairs: list[Pair], side: Side, seen: dict[Pair, TextFormat]
+    ) -> dict[Pair, TextFormat]:
+        sampled, complete = self._sample(relation, pairs, side)
+        sampled = {pair: shapes | seen[pair] for pair, shapes in sampled.items()}
+        open = [pair for pair in pairs if _could_be_by_value(pair, {side: sampled})]
+        return sampled | self._complete(relation, open, side, sampled, complete)
+
+
+def _could_be_by_value(pair: Pair, shapes: Shapes) -> bool:
+    """Whether nothing seen so far speaks against it. Only untyped text can be numbers, or have NULL words."""
+    every = NO_FORMAT
+    for side, found in shapes.items():
+        if pair.columns[side].typing is not Typing.UNTYPED and TextFormat.NULL_WORD in found[pair]:
+            return False
+        every |= found[pair]
+    holds = inference.holds_only(every)
+    if holds is Family.DECIMAL:
+        return all(column.typing is Typing.UNTYPED for column in pair.columns.values())
+    return holds is Family.TIMESTAMP or every in TextFormat.NULL_WORD
+
+
+def _settles_nothing(doubtful: TextFormat, column: TextFormat) -> bool:
+    """Whether a column reads the same with or without the doubtful shapes."""
+    ambiguous = EITHER_MARK | TextFormat.EITHER_FIRST | TextFormat.DOTTED
+    return not doubtful or not column & ambiguous

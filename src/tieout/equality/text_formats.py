@@ -1,0 +1,199 @@
+"""The ways in which text can spell a number or a time, and what a column's spellings prove.
+
+No two patterns match one text, and each means the same to Python and to DuckDB.
+"""
+
+from dataclasses import dataclass
+from enum import IntFlag, auto
+
+from tieout.model.options import ReadOptions
+
+
+class TextFormat(IntFlag):
+    WHOLE = auto()  # 12
+    POINT = auto()  # 12.5
+    POINT_OR_GROUP = auto()  # 1.234
+    POINT_LONG = auto()  # 1,234.5  1,234,567
+    COMMA = auto()  # 12,5
+    COMMA_OR_GROUP = auto()  # 1,234
+    COMMA_LONG = auto()  # 1.234,5  1.234.567
+    SPACED = auto()  # 1 234
+    EXPONENT = auto()  # 1e+05
+    POINT_EXPONENT = auto()  # 1.5e3
+    COMMA_EXPONENT = auto()  # 1,5E+03
+    ISO = auto()  # 2026-03-01 12:00
+    ISO_NANOS = auto()  # with more than six places
+    ZONED = auto()  # 2026-03-01T12:00:00Z
+    SPELT_OUT = auto()  # 2026/03/01  1 Mar 2026
+    DAY_FIRST = auto()  # 25/04/2026
+    MONTH_FIRST = auto()  # 04/25/2026
+    DOTTED = auto()  # 03.04.2026, which is day first unless its column shows otherwise
+    EITHER_FIRST = auto()  # 03/04/2026
+    NULL_WORD = auto()
+    PADDED = auto()  # spaces around one of the other shapes
+    OTHER = auto()
+    EXPORTED = auto()  # 2026-03-01-12.00.00 from DB2, and Mar  1 2026 12:00:00:123PM from SQL Server
+    MAIL = auto()  # Sun, 01 Mar 2026 12:00:00 +0000, as in RFC 2822
+    DRESSED = auto()  # (3.25)  3.25-  3.  1,23,456  or in wide digits. The number within gives a shape too
+    THEN_ZONE = auto()  # 03/25/2026 13:00 +0100. The time before the zone gives a shape too
+
+
+NO_FORMAT = TextFormat(0)
+MOST_DEPENDING_PER_SETTLING = 20
+SPACES = " \u00a0\u202f'’"  # what groups thousands under either decimal mark
+
+_INTEGER = "(?:0|[1-9][0-9]*)"
+_LEAD = "[1-9][0-9]{0,2}"
+_GROUP = "[0-9]{3}"
+
+
+def _plain(mark: str) -> str:
+    return f"-?(?:(?:0|[1-9][0-9]{{3,}})?{mark}[0-9]+|{_LEAD}{mark}(?:[0-9]{{1,2}}|[0-9]{{4,}}))"
+
+
+def _long(mark: str, group: str) -> str:
+    return f"-?{_LEAD}(?:(?:[{group}{SPACES}]{_GROUP})+{mark}[0-9]+|(?:[{group}]{_GROUP}){{2,}})"
+
+
+_ISO_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_MINUTE = "[T ][0-9]{2}:[0-9]{2}"
+CLOCK = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]+))?)?(?: ?([AaPp])[Mm])?"
+ZONE = " ?(?:Z|UTC|([+-])([0-9]{2})(?::?([0-9]{2}))?)"
+_THEN_CLOCK = f"(?:,?[T ]{CLOCK})?"
+_LOW, _HIGH = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
+_HOUR, _SIXTY = "(?:[01][0-9]|2[0-3])", "[0-5][0-9]"
+_ONE_PLACE_HOUR = f"[0-9]:{_SIXTY}(?::{_SIXTY}(?:[.][0-9]+)?)?(?:[AP]M)?"
+_THOUSANDTHS = f"[0-9]{{1,2}}:{_SIXTY}:{_SIXTY}:[0-9]{{3}}(?:[AP]M)?"
+MAIL = (
+    f"(?:(Mon|Tue|Wed|Thu|Fri|Sat|Sun), )?([0-9]{{1,2}} [A-Z][a-z]{{2}} [0-9]{{4}} {_HOUR}:{_SIXTY}(?::{_SIXTY})?)"
+    f" (?:GMT|UTC?|([+-])(0[0-9]|1[0-4])({_SIXTY}))"
+)
+# Days that neither ISO nor mail has. Then, behind mail's day, the clocks and zones that mail does not have.
+_THEN_ZONE = (
+    "(?:[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4}|[0-9]{4}[/.][0-9]{1,2}[/.][0-9]{1,2}"
+    f"|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}}|[0-9]{{1,2}}(?:-{_MONTH}-| {_MONTH}[A-Za-z] )[0-9]{{2,4}}),?[T ]{CLOCK}{ZONE}"
+    f"|[0-9]{{1,2}} {_MONTH} [0-9]{{4}}(?:(?:, [0-9:.]+| [0-9]:[0-9:]+| [0-9:]+[.][0-9]+|,? [0-9:.]+ ?[AaPp][Mm]){ZONE}"
+    "| [0-9:]+(?: ?Z|UTC|[+-][0-9]{4}| ?[+-][0-9]{2}(?::[0-9]{2})?))"
+)
+LAKHS = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}(?:[.][0-9]+)?"  # as India groups digits
+_UNSIGNED = f"(?:[1-9][0-9.,{SPACES}]*|0?[.,][0-9]+|0)"
+
+
+def _numeric(first: str, second: str, separators: str) -> str:
+    years = {"/": "(?:[0-9]{4}|[0-9]{2})", "-": "[0-9]{4}", ".": "[0-9]{4}"}
+    return "(?:" + "|".join(f"{first}[{s}]{second}[{s}]{years[s]}" for s in separators) + f"){_THEN_CLOCK}"
+
+
+PATTERNS = {
+    TextFormat.WHOLE: f"-?{_INTEGER}",
+    TextFormat.POINT: _plain("[.]"),
+    TextFormat.POINT_OR_GROUP: f"-?{_LEAD}[.]{_GROUP}",
+    TextFormat.POINT_LONG: _long("[.]", ","),
+    TextFormat.COMMA: _plain(","),
+    TextFormat.COMMA_OR_GROUP: f"-?{_LEAD},{_GROUP}",
+    TextFormat.COMMA_LONG: _long(",", "."),
+    TextFormat.SPACED: f"-?{_LEAD}(?:[{SPACES}]{_GROUP})+",
+    TextFormat.EXPONENT: f"-?{_INTEGER}[eE][+-][0-9]{{1,3}}",
+    TextFormat.POINT_EXPONENT: f"-?{_INTEGER}[.][0-9]+[eE][+-]?[0-9]{{1,3}}",
+    TextFormat.COMMA_EXPONENT: f"-?{_INTEGER},[0-9]+[eE][+-]?[0-9]{{1,3}}",
+    TextFormat.ISO: f"{_ISO_DAY}(?:{_MINUTE}(?::[0-9]{{2}}(?:[.][0-9]{{1,6}})?)?)?",
+    TextFormat.ISO_NANOS: f"{_ISO_DAY}{_MINUTE}:[0-9]{{2}}[.][0-9]{{7,}}",
+    TextFormat.ZONED: f"{_ISO_DAY}{_MINUTE}(?::[0-9]{{2}}(?:[.][0-9]+)?)?{ZONE}",
+    TextFormat.SPELT_OUT: (
+        "(?:(?:[0-9]{4}(?:/[0-9]{1,2}/[0-9]{1,2}|[.][0-9]{2}[.][0-9]{2}|-[0-9]-[0-9]{1,2}|-[0-9]{2}-[0-9])"
+        f"|[0-9]{{1,2}}[ -]{_MONTH}[ -](?:[0-9]{{4}}|[0-9]{{2}})|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}}){_THEN_CLOCK}"
+        f"|{_ISO_DAY} (?:[0-9]:[0-9]{{2}}(?::[0-9]{{2}})?|[0-9]{{1,2}}:[0-9]{{2}}(?::[0-9]{{2}})? ?[AaPp][Mm]))"
+    ),
+    TextFormat.DAY_FIRST: _numeric(_HIGH, _LOW, "/-."),
+    TextFormat.MONTH_FIRST: _numeric(_LOW, _HIGH, "/-."),
+    TextFormat.DOTTED: _numeric(_LOW, _LOW, "."),
+    TextFormat.EITHER_FIRST: _numeric(_LOW, _LOW, "/-"),
+    TextFormat.NULL_WORD: r"(?i:NA|N/A|NULL)|\\N",
+    TextFormat.EXPORTED: (
+        f"{_ISO_DAY}-(?:{_HOUR}[.]{_SIXTY}[.]{_SIXTY}(?:[.][0-9]+)?|24[.]00[.]00(?:[.]0+)?)"
+        f"|[12][0-9]{{7}} {_HOUR}:{_SIXTY}:{_SIXTY}(?:[.][0-9]+)?"
+        f"|{_MONTH}  [0-9] [0-9]{{4}}(?:  ?{CLOCK})?|{_MONTH} [0-9]{{2}} [0-9]{{4}}  {_ONE_PLACE_HOUR}"
+        f"|(?:{_MONTH} [ 0-9][0-9] [0-9]{{4}}|[0-9]{{1,2}} {_MONTH} [0-9]{{4}}|{_ISO_DAY})  ?{_THOUSANDTHS}"
+    ),
+    TextFormat.MAIL: MAIL,
+    TextFormat.DRESSED: (
+        f"[(]{_UNSIGNED}[)]|−{_UNSIGNED}|{_UNSIGNED}[-−]|-?{_INTEGER}[.]|-?{LAKHS}"
+        "|[-−－]?(?:[１-９][０-９.,．，]*|０?[.,．，][０-９]+|０)"
+    ),
+    TextFormat.THEN_ZONE: _THEN_ZONE,
+}
+
+POINT_EVIDENCE = TextFormat.POINT | TextFormat.POINT_LONG | TextFormat.POINT_EXPONENT
+COMMA_EVIDENCE = TextFormat.COMMA | TextFormat.COMMA_LONG | TextFormat.COMMA_EXPONENT
+EITHER_MARK = TextFormat.POINT_OR_GROUP | TextFormat.COMMA_OR_GROUP
+EXPONENTS = TextFormat.EXPONENT | TextFormat.POINT_EXPONENT | TextFormat.COMMA_EXPONENT
+NUMBERS = TextFormat.WHOLE | TextFormat.SPACED | POINT_EVIDENCE | COMMA_EVIDENCE | EITHER_MARK | EXPONENTS
+NUMERIC_DAYS = TextFormat.DAY_FIRST | TextFormat.MONTH_FIRST | TextFormat.DOTTED | TextFormat.EITHER_FIRST
+WITH_ZONE = TextFormat.ZONED | TextFormat.MAIL | TextFormat.THEN_ZONE
+TIMES = (
+    TextFormat.ISO
+    | TextFormat.ISO_NANOS
+    | TextFormat.ZONED
+    | TextFormat.MAIL
+    | TextFormat.SPELT_OUT
+    | TextFormat.EXPORTED
+    | NUMERIC_DAYS
+)
+EVERY_FORMAT = (
+    NUMBERS | TIMES | TextFormat.NULL_WORD | TextFormat.PADDED | TextFormat.OTHER
+)  # that needs no survey to be read
+
+
+def patterns(shapes: TextFormat) -> list[str]:
+    return [pattern for shape, pattern in PATTERNS.items() if shape in shapes]
+
+
+@dataclass(frozen=True)
+class ColumnFormat:
+    """How one side's column of text is read. Where a choice is None, cells that need it stay text."""
+
+    shapes: TextFormat = EVERY_FORMAT
+    decimal_mark: str | None = None
+    date_order: str | None = None
+    digits: tuple[int, int] | None = None  # the most before and after the point, once measured
+    first_year: int | None = None  # the earliest that a two-digit year can mean, if the user has said
+    # What a few cells show, too few for it to count; see `is_weak`.
+    weak_mark: str | None = None
+    weak_order: str | None = None
+
+    @classmethod
+    def of(cls, shapes: TextFormat, read_options: ReadOptions) -> "ColumnFormat":
+        """The column's own evidence decides. What the user said decides where there is none."""
+        mark, order = shown_mark(shapes) or read_options.decimal_mark, shown_order(shapes) or read_options.date_order
+        return cls(shapes, mark, order, first_year=read_options.first_year)
+
+    @property
+    def mark_is_open(self) -> bool:
+        return self.decimal_mark is None and bool(self.shapes & EITHER_MARK)
+
+    @property
+    def order_is_open(self) -> bool:
+        dots_in_doubt = self.weak_order == "mdy" and TextFormat.DOTTED in self.shapes
+        return self.date_order is None and (TextFormat.EITHER_FIRST in self.shapes or dots_in_doubt)
+
+
+def shown_mark(shapes: TextFormat) -> str | None:
+    return _unanimous({".": shapes & POINT_EVIDENCE, ",": shapes & COMMA_EVIDENCE})
+
+
+def shown_order(shapes: TextFormat) -> str | None:
+    return _unanimous({"dmy": shapes & TextFormat.DAY_FIRST, "mdy": shapes & TextFormat.MONTH_FIRST})
+
+
+def is_weak(settling: int, depending: int) -> bool:
+    """Whether too few cells show a column's decimal mark or date order: under 1 in 20 of those that depend on it.
+
+    One 7,50 among 500 cells like 12,500 is as likely to be a slip as to show a decimal comma.
+    """
+    return settling * MOST_DEPENDING_PER_SETTLING < depending
+
+
+def _unanimous(evidence: dict[str, TextFormat]) -> str | None:
+    shown = [choice for choice, shapes in evidence.items() if shapes]
+    return shown[0] if len(shown) == 1 else None

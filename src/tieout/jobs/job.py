@@ -1,0 +1,91 @@
+"""One table to check, with its sources understood but not yet opened."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from tieout import sources
+from tieout.config import connections
+from tieout.diff import rows_out
+from tieout.model import files
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options, ReadOptions
+from tieout.model.secrets import redact
+from tieout.sources import registry
+from tieout.sources.table import Spec
+
+_URL_SECRETS = re.compile(r"(?s)(?<=://).*(?=@)|(?<=\?)\w+=.*")  # the login, and the parameters
+
+
+@dataclass(frozen=True)
+class Job:
+    before: Spec | None
+    after: Spec
+    source: Spec | None
+    options: Options
+
+    @classmethod
+    def of(cls, before: Any, after: Any, options: Options) -> Self:
+        if before is None:
+            _check_alone(options)
+        if options.rows_out:
+            rows_out.check_format(options.rows_out)
+        sides = [] if before is None else [spec_of(before, options.read_options[0], options)]
+        sides = limited([*sides, spec_of(after, options.read_options[1], options)], options.limit)
+        job = cls(
+            None if before is None else sides[0],
+            sides[-1],
+            spec_of(options.source.data, options.source.read_options, options) if options.source else None,
+            options,
+        )
+        if options.rows_out:
+            files.check_spares(options.rows_out, sources.places(job.specs), "the differing rows")
+        return job
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [spec for spec in (self.before, self.after, self.source) if spec]
+
+
+def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
+    """The sources, of which the one API gives only so many records."""
+    if limit is None:
+        return specs
+    apis = [spec for spec in specs if registry.kind(spec.kind).TAKES_LIMIT]
+    if len(apis) != 1:
+        raise TieoutError("a limit applies where one side is an API, and the other a table")
+    return [replace(spec, settings={**spec.settings, "limit": limit}) if spec is apis[0] else spec for spec in specs]
+
+
+def _check_alone(options: Options) -> None:
+    if not options.source:
+        raise TieoutError("there is nothing to compare with: give a table as 'before', or a source to check against")
+    for option in ("expect_change", "expect_row_change", "map", "rows_out", "recheck", "sample"):
+        if getattr(options, option):
+            raise TieoutError(f"'{option}' has no effect without a table as 'before'")
+
+
+def spec_of(source: Any, read_options: ReadOptions, options: Options) -> Spec:
+    return sources.parse(source, read_options, options.base_dir)
+
+
+def label(source: str | Mapping[str, Any]) -> str:
+    """What to call a source as it was written, even one that cannot be read."""
+    sources.learn_secrets(source)
+    if isinstance(source, str):
+        with suppress(TieoutError):
+            if "://" in source and (spec := sources.parse(source, ReadOptions())).kind == "url":
+                return spec.label
+        return redact(_URL_SECRETS.sub("***", source) if "://" in source else source)
+    if connection := connections.name_in(source):
+        return f"{connection}:{source.get('table') or ' '.join(str(source.get('query', '')).split())}"
+    if "dbt" in source:
+        from tieout.sources import dbt
+
+        return dbt.label(source["dbt"], source)
+    with suppress(TieoutError, TypeError):
+        return sources.parse(source, ReadOptions()).label
+    parts = [source[key] for key in dict.fromkeys(("path", *registry.schemes(), "table")) if key in source]
+    return ":".join(label(str(part)) for part in parts) or "a source"

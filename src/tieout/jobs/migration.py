@@ -1,0 +1,260 @@
+"""Comparing every table of one database, workbook or folder with its namesake in another."""
+
+import filecmp
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from tieout.checks import coverage
+from tieout.engine import Engine, Progress
+from tieout.equality import names
+from tieout.jobs import choices
+from tieout.jobs.job import Job
+from tieout.jobs.workers import check_all
+from tieout.model.assumptions import Assumption
+from tieout.model.errors import TieoutError
+from tieout.model.options import Batch, Options
+from tieout.model.results import Finding, Severity, TableResult
+from tieout.model.wording import abridged, counted
+from tieout.sources import catalog, folders, markers, registry
+from tieout.sources.catalog import Catalog
+from tieout.sources.parquet import listing
+from tieout.sources.table import Spec
+
+_OF_ONE_TABLE = ("name", "cols", "expect_change", "tolerances", "source", "rows_out")
+_OF_SOME_TABLES = ("key", "ignore", "map", "types")
+PARTLY_LISTED = "It may have tables that this user is not shown; let it see them all, or list them in a config"
+
+
+@dataclass(frozen=True)
+class Migration:
+    specs: tuple[Spec, Spec]
+    before: Catalog
+    after: Catalog
+    partners: dict[str, str]
+    partly_listed: list[str]  # the sources that may have tables which their user is not shown
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in self.before.tables if name not in self.partners]
+
+    @property
+    def new(self) -> list[str]:
+        taken = set(self.partners.values())
+        return [name for name in self.after.tables if name not in taken]
+
+    @property
+    def unread(self) -> list[str]:
+        """Files of no known kind, unless both sides have them byte for byte."""
+        return sorted((self.before.other_files.keys() | self.after.other_files.keys()) - set(self.identical))
+
+    @cached_property
+    def identical(self) -> list[str]:
+        """Files of no known kind that both sides have byte for byte."""
+        old, new = self.before.other_files, self.after.other_files
+        return sorted(name for name in old.keys() & new.keys() if _same_bytes(old[name], new[name]))
+
+    @property
+    def sides(self) -> list[tuple[Spec, Catalog]]:
+        return list(zip(self.specs, (self.before, self.after), strict=True))
+
+
+def _same_bytes(old: Path, new: Path) -> bool:
+    try:
+        return filecmp.cmp(old, new, shallow=False)
+    except OSError:
+        return False
+
+
+def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
+    """The tables of two sources, paired. None where the sources are one table each."""
+    if not (catalog.holds_tables(old) and catalog.holds_tables(new)):
+        return None
+    with Engine() as engine:
+        engine.show_sql = options.show_sql
+        if _are_parquet_tables(old, new, engine, keyed=bool(options.key)):
+            return None
+        first, second = catalog.read(old, engine), catalog.read(new, engine)
+        partly_listed = [spec.label for spec in (old, new) if registry.kind(spec.kind).may_hide_tables(spec, engine)]
+    partners = _partners(list(first.tables), list(second.tables))
+    if any(workbooks := [catalog.is_workbook(spec) for spec in (old, new)]):
+        lone_sheets = all(workbooks) and len(first.tables) == len(second.tables) == 1
+        if lone_sheets or not partners:
+            return None
+    if not (first.tables or second.tables):
+        raise TieoutError(f"there is no table in {old.label}, nor in {new.label}")
+    return Migration((old, new), first, second, partners, partly_listed)
+
+
+def _are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
+    paths = [spec.path for spec in (old, new) if catalog.is_folder(spec)]
+    if len(paths) == 2:
+        return folders.are_one_table_each(paths[0], paths[1], engine, keyed=keyed)
+    return any(map(folders.has_parts, paths))
+
+
+def _partners(before: list[str], after: list[str]) -> dict[str, str]:
+    """As columns are paired. If one side has no schemas, then also by the name without its schema."""
+    partners = names.pair(before, after)
+    if all(any("." in name for name in side) for side in (before, after)):
+        return partners
+    old, new = (
+        _unqualified([name for name in side if name not in taken])
+        for side, taken in ((before, set(partners)), (after, set(partners.values())))
+    )
+    return partners | {old[left]: new[right] for left, right in names.pair(old, new).items()}
+
+
+def _unqualified(qualified: list[str]) -> dict[str, str]:
+    bare = [name.rpartition(".")[2].strip('"`') for name in qualified]
+    counts = Counter(bare)
+    return {short: name for short, name in zip(bare, qualified, strict=True) if counts[short] == 1}
+
+
+def check(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:
+    compared = _compared(migration, options, batch, progress)
+    for result, (name, partner) in zip(compared, _pairs(migration), strict=True):
+        _record(result, _assumed_of_table(migration, name, partner))
+    results = [*compared, *_uncompared(migration)]
+    # A run has no notes of its own, so those that are about no one table go with the first.
+    _record(results[0], _assumed_of_run(migration, all_pass=all(result.verdict == "pass" for result in results)))
+    idle = list(_idle_options(options, compared))
+    results[0].findings += [finding for finding in idle if not finding.fails]
+    if failed := [finding for finding in idle if finding.fails]:
+        before, after = (spec.label for spec in migration.specs)
+        results.append(TableResult(name=after, before=before, after=after, findings=failed))
+    return results
+
+
+def _pairs(migration: Migration) -> list[tuple[str, str]]:
+    return [(name, migration.partners[name]) for name in migration.before.tables if name in migration.partners]
+
+
+def _record(result: TableResult, assumed: Iterable[Assumption]) -> None:
+    new = [each for each in assumed if each not in result.assumptions]
+    result.assumptions = [*result.assumptions, *new]
+    result.findings = [*result.findings, *coverage.noted(list(new))]
+
+
+def _assumed_of_table(migration: Migration, name: str, partner: str) -> Iterator[Assumption]:
+    if name != partner:
+        yield choices.paired(name, partner, "a config that pairs the tables")
+    for (spec, found), own in zip(migration.sides, (name, partner), strict=True):
+        if catalog.is_folder(spec) and (folder := found.tables[own].get("parquet")):
+            yield listing.pooled(folder, "they are named as parts")
+
+
+def _assumed_of_run(migration: Migration, *, all_pass: bool) -> Iterator[Assumption]:
+    """What was left out of the run as a whole."""
+    for spec, found in migration.sides:
+        yield from markers.passed_over(found.markers, spec.label)
+        left_out: dict[str, list[str]] = defaultdict(list)
+        for name, kind in sorted(found.other_objects.items()):
+            if name not in found.tables:
+                left_out[kind].append(name)
+        for kind, objects in left_out.items():
+            which = f"{counted(len(objects), f'{kind} was', f'{kind}s were')} not compared"
+            yield Assumption(
+                message=f"{spec.label}: {which}: {abridged(objects)}",
+                subject="objects",
+                choice=f"{which}: {', '.join(objects)}",
+                evidence="no rows are stored under these names",
+                option="a config that lists them",
+                source=spec.label,
+            )
+    if migration.identical:
+        choice = f"not read as tables: {abridged(migration.identical)}"
+        yield Assumption(subject="files", choice=choice, evidence="both sides have them, byte for byte")
+    if all(catalog.is_folder(spec) and folders.holds_only_parquet(spec.path) for spec in migration.specs):
+        yield Assumption(
+            message="" if all_pass else "Each file was taken for a table; if they are parts, write parquet:FOLDER",
+            subject="files",
+            choice="each file is a table",
+            evidence="they are not named as parts",
+            option="parquet:FOLDER",
+        )
+
+
+def _idle_options(options: Options, compared: list[TableResult]) -> Iterator[Finding]:
+    """Column options that applied to no table. That needs review where the comparison may be weaker for it."""
+    tables = [result.facts for result in compared if result.facts]
+    if not tables or len(tables) < len(compared):
+        return
+    pairs = {(column.before.name, column.after.name) for facts in tables for column in facts.columns}
+    known = {name for pair in pairs for name in pair} | {name for facts in tables for name in facts.left_out}
+    known |= {column.name for facts in tables for column in (*facts.added_columns, *facts.removed_columns)}
+
+    def is_known(typed: str) -> bool:
+        return any(names.find(typed, [name]) for name in known)
+
+    def is_mapped(old: str, new: str) -> bool:
+        left_out = any(names.find(old, facts.left_out) for facts in tables)
+        return left_out or any(names.find(old, [before]) and names.find(new, [after]) for before, after in pairs)
+
+    keyed = not options.key or any(facts.key_origin == "given" for facts in tables)
+    idle: list[tuple[str, Severity, list[str]]] = [
+        ("--key", "info", [] if keyed else [",".join(options.key)]),
+        ("--ignore", "info", [name for name in options.ignore if not is_known(name)]),
+        ("--type", "review", [name for name in options.types if not is_known(name)]),
+        ("--map", "review", [f"{old}={new}" for old, new in options.map.items() if not is_mapped(old, new)]),
+    ]
+    for option, severity, values in idle:
+        for value in values:
+            yield Finding("coverage", severity, f"{option} {value} applied to no table; is a name misspelt?")
+
+
+def _compared(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:
+    for option in _OF_ONE_TABLE:
+        if getattr(options, option):
+            advice = "name a table, or write a config with `tieout init BEFORE AFTER`"
+            if all(map(catalog.is_folder, migration.specs)):
+                advice += "; if a folder's files are parts of one table, write parquet:FOLDER"
+            raise TieoutError(f"'{option}' is for one table, and these sources hold several; {advice}")
+    options = replace(options, optional=_OF_SOME_TABLES)
+    jobs = [
+        Job.of(migration.before.tables[name], migration.after.tables[partner], replace(options, name=name))
+        for name, partner in _pairs(migration)
+    ]
+    return [
+        outcome if isinstance(outcome, TableResult) else _failed(job, outcome)
+        for job, outcome in zip(jobs, check_all(jobs, progress, batch), strict=True)
+    ]
+
+
+def _failed(job: Job, error: TieoutError) -> TableResult:
+    before, after = (spec.label for spec in job.specs)
+    return TableResult.failed(job.options.name or after, before, after, error)
+
+
+def _lone_objects(migration: Migration) -> dict[str, str]:
+    """Why each object that is neither a table nor a plain view, such as a materialized view, has no partner."""
+    lone: dict[str, str] = {}
+    unpaired = (migration.missing, migration.new)
+    for (spec, own), (_, other), tables in zip(migration.sides, migration.sides[::-1], unpaired, strict=True):
+        partners = _partners(list(own.other_objects), list(other.other_objects))
+        for name, kind in own.other_objects.items():
+            has_like = other.other_objects.get(partners.get(name, "")) == kind
+            if name in tables or not (name in own.tables or kind == "view" or has_like):
+                lone.setdefault(name, f"The {kind} was not compared: only {spec.label} has one of this name")
+    return lone
+
+
+def _uncompared(migration: Migration) -> list[TableResult]:
+    before, after = (spec.label for spec in migration.specs)
+    old, new = migration.before.other_objects, migration.after.other_objects
+    missing = [name for name in migration.missing if name not in old]
+    added = [name for name in migration.new if name not in new]
+    kinds: list[tuple[list[str], str, Severity, str]] = [
+        (missing, "schema", "block", f"The table is missing: it is only in {before}"),
+        (added, "coverage", "review", f"The table was not compared: it is only in {after}"),
+        *(([name], "coverage", "review", message) for name, message in _lone_objects(migration).items()),
+        (migration.unread, "coverage", "review", "The file is of no kind that is read, and has no identical copy"),
+        (migration.partly_listed, "coverage", "review", PARTLY_LISTED),
+    ]
+    return [
+        TableResult(name=name, before=before, after=after, findings=[Finding(check, severity, message)])
+        for found, check, severity, message in kinds
+        for name in found
+    ]

@@ -1,0 +1,115 @@
+"""The Python API."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from inspect import signature
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from tieout.jobs.check_table import check_table
+from tieout.model import arguments
+from tieout.model.arguments import Names
+from tieout.model.options import Batch, Escapes, Options, Strategy, Thresholds
+from tieout.model.results import RunResult, TableResult
+
+
+def verify(
+    before: Any,
+    after: Any,
+    *,
+    name: str | None = None,
+    key: Names = None,
+    cols: Names = None,
+    ignore: Names = None,
+    map: Mapping[str, str] | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+    expect_change: str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]] | None = None,
+    expect_row_change: bool | Mapping[str, Any] = False,
+    tolerances: Mapping[str, Mapping[str, Any]] | None = None,
+    source: Mapping[str, Any] | None = None,
+    thresholds: Thresholds | Mapping[str, Any] | None = None,
+    types: Mapping[str, str] | None = None,
+    null: str | Iterable[str] = (),
+    timezone: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    no_header: bool = False,
+    names: Names = None,
+    escapes: Escapes | None = None,
+    decimal_mark: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    first_year: int | None = None,
+    sample: str | None = None,
+    strategy: Strategy = "auto",
+    show_sql: bool = False,
+    recheck: float | None = None,
+    max_examples: int = 10,
+    control_totals: bool = False,
+    rows_out: str | PathLike[str] | None = None,
+    memory: str | None = None,
+    base_dir: str | PathLike[str] | None = None,
+) -> TableResult:
+    """Compare two tables. Raises TieoutError, a ValueError, where there can be no verdict.
+
+    A table is a path, a source such as "sqlite:shop.db:orders", its mapping form, or a pandas,
+    Polars or Arrow table. The options are the keys of a table in tieout.yml, long forms included.
+    With `source`, `before` may be None.
+    """
+    given = dict(locals())
+    del given["before"], given["after"]
+    return check_table(before, after, replace(_options(given), keep_rows=True))
+
+
+def _options(given: dict[str, Any]) -> Options:
+    return arguments.options(**given | _declared(given))
+
+
+def _declared(given: Mapping[str, Any]) -> dict[str, Any]:
+    forms = {name: given[name] for name in ("expect_change", "expect_row_change", "tolerances", "source")}
+    columns, rows = forms["expect_change"], forms["expect_row_change"]
+    if isinstance(columns, Iterable) and not isinstance(columns, str | Mapping):
+        columns = forms["expect_change"] = list(columns)
+    just_names = columns is None or (isinstance(columns, str | list) and all(isinstance(c, str) for c in columns))
+    if just_names and isinstance(rows, bool) and forms["tolerances"] is None and forms["source"] is None:
+        return arguments.intent(columns, rows)
+    from tieout.config.declarations import declared  # pydantic is slow to load
+
+    return declared(forms)
+
+
+def verify_all(before: Any, after: Any, *, jobs: int | None = None, resume: bool = False, **options: Any) -> RunResult:
+    """Compare every table of one database, workbook or folder with its namesake in another.
+
+    The options are those of `verify`. With `resume`, a call that ended early goes on where it was.
+    """
+    from tieout.jobs.compare import check_any
+
+    given = signature(verify).bind(before, after, **options)
+    given.apply_defaults()
+    batch = Batch(jobs, resumable=resume, resume=resume)
+    return check_any(before, after, _options(given.kwargs), batch)
+
+
+def run_config(
+    path: str | PathLike[str] | None = None,
+    only: Names = None,
+    *,
+    jobs: int | None = None,
+    resume: bool = False,
+    history: str | PathLike[str] | None = None,
+) -> RunResult:
+    """Check the tables of a config, or `only` those with these names.
+
+    A table that cannot be checked has its `error` set, and blocks. A config that cannot be read raises TieoutError.
+    """
+    from tieout.jobs.run_config import run
+
+    return run(
+        None if path is None else Path(path),
+        arguments.words(only),
+        batch=Batch(jobs, resumable=resume, resume=resume),
+        history=None if history is None else Path(history),
+    )

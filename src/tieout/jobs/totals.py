@@ -1,0 +1,194 @@
+"""Control totals: computing them, printing their query, and holding them against another system's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from tieout import sources
+from tieout.checks.totals import graded
+from tieout.control_totals import printed_query, sheet
+from tieout.control_totals.functions import Functions
+from tieout.control_totals.other_system import answer
+from tieout.control_totals.summing import tally
+from tieout.engine import Engine, Progress
+from tieout.jobs.job import spec_of
+from tieout.jobs.totals_tasks import Task, configured, placed
+from tieout.model import arguments, assumptions
+from tieout.model import totals as asked
+from tieout.model.errors import TieoutError
+from tieout.model.files import check_spares, replacing
+from tieout.model.options import Escapes, Options, ReadOptions
+from tieout.model.results import TableResult
+from tieout.model.totals import Request, Settings
+from tieout.sources.table import Spec
+
+File = str | PathLike[str]
+
+
+class Totals:
+    """A row for each group: its labels, its number of rows, and its sums."""
+
+    def __init__(self, found: sheet.Sheet, inputs: Sequence[Path], read_options: ReadOptions) -> None:
+        self._sheet, self._inputs, self._read_options = found, inputs, read_options
+        self.name, self.columns = found.name, found.columns
+        self.notes = assumptions.messages(found.notes)
+
+    def __repr__(self) -> str:
+        return f"<Totals {self.name!r}: {len(self._sheet.groups):,} by {len(self.columns)}>"
+
+    @property
+    def rows(self) -> list[tuple[str | int | Decimal | None, ...]]:
+        return [(*(label or None for label in group), *figures) for group, figures in self._sheet.groups.items()]
+
+    def to_csv(self) -> str:
+        return self._sheet.to_csv()
+
+    def check_spares(self, path: Path) -> None:
+        check_spares(path, self._inputs, "totals")
+
+    def write(self, path: File) -> None:
+        self.check_spares(Path(path))
+        with replacing(Path(path)) as scratch:
+            scratch.write_bytes(self.to_csv().encode())
+
+    def against(self, theirs: Any, *, max_examples: int = 10) -> TableResult:
+        """Compare with the other system's totals: a file, or any other table."""
+        # The options for text files may be meant for our table alone, so they count only where theirs needs them.
+        told, written = self._read_options, self._sheet.request.settings.delimiter
+        candidates = [ReadOptions(), told, replace(told, delimiter=None if written == "," else written)]
+        errors = []
+        for read_options in dict.fromkeys(candidates):
+            try:
+                return self._against(spec_of(theirs, read_options, Options()), max_examples)
+            except TieoutError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def _against(self, spec: Spec, max_examples: int) -> TableResult:
+        with Engine() as engine:
+            return graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
+
+
+def compute(tasks: Sequence[Task], options: Options, progress: Progress | None = None) -> list[Totals]:
+    """In one engine, so that a database's tables are all seen at one moment."""
+    with Engine(options.memory, progress) as engine:
+        functions, sheets = Functions(tasks[0].request.settings, engine), []
+        for task in tasks:
+            with placed(task):
+                found = tally(task.specs, task.request, options, functions, engine)
+                sheets.append(sheet.finished(task.name, found, functions, engine))
+        return [
+            Totals(each, [*engine.inputs, *sources.places(task.specs)], task.specs[0].read_options)
+            for each, task in zip(sheets, tasks, strict=True)
+        ]
+
+
+def queries(tasks: Sequence[Task], dialect: str, options: Options) -> list[str]:
+    found = []
+    with Engine(options.memory) as engine:
+        functions = Functions(tasks[0].request.settings, engine)
+        for task in tasks:
+            with placed(task):
+                if not task.tables:
+                    raise TieoutError("name the other system's table with --table")
+                query = printed_query.Query(task.specs[0], task.request, dialect, options, functions, engine)
+                found.append(query.sql(task.tables))
+    return found
+
+
+def request(
+    by: arguments.Names = None,
+    sum: arguments.Names = None,
+    window: str | None = None,
+    deleted: str | None = None,
+    libraries: File | Iterable[File] = (),
+    **given: Any,
+) -> Request:
+    readers = {"epoch": asked.epoch, "unit": asked.unit, "float_places": asked.places, "shown_places": asked.places}
+    settings: dict[str, Any] = {
+        name: readers[name](str(given[name])) for name in readers if given.get(name) is not None
+    }
+    files = [libraries] if isinstance(libraries, str | PathLike) else libraries
+    return Request(
+        groups=asked.clauses(by),
+        sums=asked.clauses(sum),
+        window=asked.window(window) if window else None,
+        deleted=asked.clause(deleted) if deleted else None,
+        settings=Settings(
+            **settings,
+            delimiter=asked.delimiter(given.get("output_delimiter") or ","),
+            libraries=tuple(map(Path, files)),
+        ),
+    )
+
+
+REQUEST_OPTIONS = (
+    "by",
+    "sum",
+    "window",
+    "deleted",
+    "libraries",
+    "epoch",
+    "unit",
+    "float_places",
+    "shown_places",
+    "output_delimiter",
+)
+
+
+def _divided(given: dict[str, Any]) -> tuple[Request, Options]:
+    own = {name: given.pop(name) for name in REQUEST_OPTIONS if name in given}
+    return request(**own), arguments.options(**given)
+
+
+def totals(
+    source: Any,
+    *,
+    by: arguments.Names = None,
+    sum: arguments.Names = None,
+    window: str | None = None,
+    deleted: str | None = None,
+    where: str | None = None,
+    libraries: File | Iterable[File] = (),
+    epoch: str | None = None,
+    unit: str | None = None,
+    float_places: int | None = None,
+    shown_places: int | None = None,
+    output_delimiter: str | None = None,
+    types: Mapping[str, str] | None = None,
+    null: str | Iterable[str] = (),
+    timezone: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    no_header: bool = False,
+    names: arguments.Names = None,
+    escapes: Escapes | None = None,
+    decimal_mark: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    first_year: int | None = None,
+    memory: str | None = None,
+) -> Totals:
+    """A table's row counts and exact sums, by group. The options are those of `tieout totals`."""
+    given = dict(locals())
+    del given["source"]
+    wanted, options = _divided(given)
+    return compute([Task.of(source, wanted, options)], options)[0]
+
+
+def totals_sql(source: Any, dialect: str, *, table: str | None = None, **given: Any) -> str:
+    """The query that gives the same totals of `table` in another system. It takes the options of `totals`."""
+    wanted, options = _divided(given)
+    return queries([Task.of(source, wanted, options, table)], dialect, options)[0]
+
+
+def config_totals(
+    config: File, source: Any = None, *, parameters: File | None = None, **given: Any
+) -> dict[str, Totals]:
+    """The totals of each entry of a dbSum.yaml, by the name of its output. `given` says how tables are read."""
+    options = arguments.options(**given)
+    tasks, _ = configured(Path(config), source, options, parameters=Path(parameters) if parameters else None)
+    return {each.name: each for each in compute(tasks, options)}

@@ -1,0 +1,136 @@
+"""Checking many tables. Small ones, and those on servers, run side by side; a large file gets the machine."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from tieout.engine import Engine, Progress, capacity
+from tieout.jobs import check_table
+from tieout.jobs.job import Job
+from tieout.model.errors import TieoutError, unexpected
+from tieout.model.options import Batch
+from tieout.model.results import TableResult
+from tieout.sources import registry
+from tieout.sources.table import Spec
+
+Outcome = TableResult | TieoutError
+Finished = Callable[[int, Outcome, Engine | None], None]  # a job's number, its outcome, and its engine if still open
+SMALL_BYTES = 2 << 20
+_MOST_WORKERS = 4  # beyond that they wait for the interpreter
+
+
+def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batch | None = None) -> list[Outcome]:
+    batch, journal = batch or Batch(), None
+    outcomes: dict[int, Outcome] = {}
+    if batch.resumable and len(jobs) > 1:
+        from tieout.jobs.resume import Journal
+
+        journal = Journal(jobs, masked=batch.masked)
+        if batch.resume:
+            outcomes |= journal.earlier()
+        else:
+            journal.clear()
+
+    def finished(number: int, outcome: Outcome, engine: Engine | None) -> None:
+        outcomes[number] = outcome
+        if journal and engine and isinstance(outcome, TableResult):
+            journal.keep(number, outcome, engine)
+
+    together = [n for n, job in enumerate(jobs) if n not in outcomes and (batch.jobs or _is_light(job))]
+    if len(together) > 1 and (workers := batch.jobs or min(_MOST_WORKERS, capacity.here().engines())) > 1:
+        _Crew(jobs, together, finished, progress).finish(min(workers, len(together)))
+    # One engine, so that a large DuckDB file is opened, and its catalog read, once for all its tables.
+    if len(in_turn := [n for n, job in enumerate(jobs) if n not in outcomes and _is_all_attached(job)]) > 1:
+        _Crew(jobs, in_turn, finished, progress).finish(1)
+    for number, job in enumerate(jobs):
+        if number not in outcomes:
+            _check_alone(number, job, finished, progress)
+    if journal and all(isinstance(outcome, TableResult) for outcome in outcomes.values()):
+        journal.clear()
+    return [outcomes[number] for number in range(len(jobs))]
+
+
+def _check_alone(number: int, job: Job, finished: Finished, progress: Progress | None) -> None:
+    try:
+        with Engine(job.options.memory, progress) as engine:
+            finished(number, check_table.check(job, engine), engine)
+    except Exception as error:
+        finished(number, _as_outcome(error), None)
+
+
+def _is_light(job: Job) -> bool:
+    """Whether it leaves this machine's cores free for another table."""
+    on_servers = all(registry.kind(spec.kind).ON_SERVER for spec in job.specs)
+    return not job.options.rows_out and (on_servers or all(map(_is_small_file, job.specs)))
+
+
+def _attached(job: Job) -> list[Spec]:
+    return [spec for spec in job.specs if registry.kind(spec.kind).STAYS_ATTACHED]
+
+
+def _is_all_attached(job: Job) -> bool:
+    return len(_attached(job)) == len(job.specs) and not any("query" in spec.settings for spec in job.specs)
+
+
+def _is_small_file(spec: Spec) -> bool:
+    try:
+        # A query or an API can take any time, however small its file.
+        bounded = "query" not in spec.settings and registry.reads_files(spec.kind)
+        return bounded and spec.path.is_file() and spec.path.stat().st_size < SMALL_BYTES
+    except (OSError, RuntimeError, TypeError, ValueError):
+        return False
+
+
+def _as_outcome(error: Exception) -> TieoutError:
+    return error if isinstance(error, TieoutError) else unexpected(error)
+
+
+class _Crew:
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        numbers: list[int],
+        finished: Finished,
+        progress: Progress | None,
+    ) -> None:
+        self._jobs, self._waiting, self._finished = jobs, deque(numbers), finished
+        self._engines: list[Engine] = []
+        if progress:
+            progress.stage = f"Checking {len(numbers)} tables"
+            progress.fraction = lambda: 1 - len(self._waiting) / len(numbers)
+
+    def finish(self, workers: int) -> None:
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                for worker in [pool.submit(self._work, workers) for _ in range(workers)]:
+                    worker.result()
+            finally:  # after Ctrl-C, leave at once
+                self._waiting.clear()
+                for engine in self._engines:
+                    engine.interrupt()
+
+    def _next(self) -> int | None:
+        try:
+            return self._waiting.popleft()
+        except IndexError:
+            return None
+
+    def _work(self, workers: int) -> None:
+        """An engine serves table after table, until one fails or needs another memory limit."""
+        number = self._next()
+        while number is not None:
+            memory = self._jobs[number].options.memory
+            try:
+                with Engine(memory, one_of=workers) as engine:
+                    self._engines.append(engine)
+                    while number is not None and (job := self._jobs[number]).options.memory == memory:
+                        engine.reset(spec.path.resolve() for spec in _attached(job))
+                        small = all(map(_is_small_file, job.specs))
+                        engine.run(f"set threads = {1 if small else max(2, engine.threads // workers)}")
+                        self._finished(number, check_table.check(job, engine), engine)
+                        number = self._next()
+            except Exception as error:
+                if number is None:
+                    raise
+                self._finished(number, _as_outcome(error), None)
+                number = self._next()

@@ -1,0 +1,68 @@
+"""Choosing the table's rows before they are compared: those that the user names, and those with the API's keys."""
+
+from dataclasses import replace
+
+from tieout.databases.table import DatabaseTable
+from tieout.diff import key_lists, keyed_rows
+from tieout.diff.compare import prepare
+from tieout.diff.inputs import Input
+from tieout.engine import Engine
+from tieout.equality import names
+from tieout.model.errors import TieoutError
+from tieout.model.options import Options
+from tieout.model.types import TEXT, Family, Side, Type
+from tieout.sources.table import Spec, Table, stored
+
+MOST_KEYS_SENT = 50_000
+_FAMILIES = {"BIGINT": Family.INTEGER, "VARCHAR": Family.TEXT}
+
+
+def by_bookkeeping(table: Table, spec: Spec, options: Options, engine: Engine) -> Table:
+    """Apply a side's own `where` while dlt's columns, such as _dlt_load_id, are still there to be named."""
+    if table.filtered or not spec.where or "_dlt_" not in spec.where.lower():
+        return table
+    condition = Input(Side.AFTER, replace(spec, target=table), options, engine).condition(spec.where)
+    rows = f"(from {condition.evaluated(table.scan(), '__holds')} where __holds)"
+    return Table(store=table.store, columns=table.columns, relation=rows, notes=table.notes, filtered=True)
+
+
+def ask_for_sample(table: Table, sample: Table, options: Options, engine: Engine) -> int | None:
+    """Have a server send only rows that may have the sample's keys. If it will, gives the number of all its rows."""
+    if not isinstance(table, DatabaseTable) or options.types or options.tolerances or options.null or options.map:
+        return None  # those options can make other keys equal
+    rows = int(table.database.rows(table.select("count(*)"))[0][0])
+    for position, column in enumerate(sample.columns):
+        if column.name in options.key:
+            values = f"select {stored(position)} from {sample.relation}"
+            if ask_for(table, column.name, values, column.type, engine):
+                return rows
+    return None
+
+
+def ask_for(table: Table, name: str, values: str, type: Type, engine: Engine) -> bool:
+    """Where a server can be trusted to find them all, fetch only the rows that have one of a query's values."""
+    family = _FAMILIES.get(type.sql) if type == TEXT or type.digits else None
+    if not isinstance(table, DatabaseTable):
+        return False
+    fields = {field.column.name: field for field in table.fields}
+    field = fields.get(names.find(name, list(fields)) or "")
+    if not (field and field.type.family is family):
+        return False
+
+    def quote(text: str) -> str | None:
+        return table.dialect.literal(text) if text.isascii() and text.isprintable() else None
+
+    if among := key_lists.among(field.value, values, quote if family is Family.TEXT else None, MOST_KEYS_SENT, engine):
+        table.restrict(among)
+    return bool(among)
+
+
+def keep_same_keys(specs: dict[Side, Spec], api: Side, options: Options, engine: Engine, *, needs_key: bool) -> int:
+    """Keep only the table's rows with keys that the API gave. Gives the number of rows that it had."""
+    plan = prepare({side: Input(side, specs[side], options, engine) for side in Side}, options, engine)
+    if needs_key and not plan.key:
+        raise TieoutError("a limit needs a key to look the records up by: give the resource a primary_key, or --key")
+    table = specs[api.other].target
+    rows: int = engine.value(f"select count(*) from {table.relation}")
+    table.relation, _ = engine.store("same_keys", keyed_rows.with_same_keys(plan, api.other))
+    return rows

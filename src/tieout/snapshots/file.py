@@ -1,0 +1,183 @@
+"""A snapshot: a ZIP file with a table's description as JSON, and its keys and row hashes as Parquet.
+
+docs/snapshots.md defines the format. Whatever changes the meaning of a stored file needs a new VERSION.
+"""
+
+import json
+import shutil
+import zipfile
+import zlib
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from tieout.engine import Engine
+from tieout.engine.sql import commas, parquet
+from tieout.model.errors import TieoutError, check_version
+from tieout.model.facts import Note
+from tieout.model.files import replacing
+from tieout.model.options import ReadOptions
+from tieout.model.types import CELL_TYPES, NUMBER_TEXT, TEXT, Column, Family, Type, Typing
+from tieout.sources.table import Spec, Table, stored
+
+READ_ONCE = True
+VERSION = 1
+_FORMAT, _HEADER, _ROWS = "tieout snapshot", "snapshot.json", "rows.parquet"
+_MOST_HEADER_BYTES = 64 << 20
+_STORED_READ_OPTIONS = ("encoding", "delimiter", "header_row", "decimal_mark", "date_order")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A column as it was when the snapshot was taken."""
+
+    column: Column
+    read_as: Family
+    zoned: bool  # its times were instants
+    nulls: int
+    total: Decimal | None
+    plain_json: bool = False  # nested values were hashed as DuckDB prints them, even those that it misprints
+
+
+@dataclass(frozen=True)
+class Header:
+    taken: str
+    source: str
+    store: str | None
+    rows: int
+    key: list[str]
+    columns: list[Recorded]
+    left_out: list[str]
+    filtered: bool
+    timezone: str | None
+    read_options: ReadOptions
+    titles: list[str]  # hashes of the lines that were taken for a title, where they could have been rows
+    notes: list[Note]
+    padded_names: dict[str, str] | None = None  # the first snapshots did not record them
+
+
+class SnapshotTable(Table):
+    """It has every column that was recorded, but can give the values only of the key."""
+
+    def __init__(self, header: Header, file: Path, label: str, engine: Engine) -> None:
+        self.header, self.label = header, label
+        self.rows = parquet(file)
+        types = dict(engine.describe(self.rows))
+        columns, known = [each.column for each in header.columns], {}
+        for position, each in enumerate(header.columns):
+            if each.column.name in header.key:
+                known[position] = f"key{header.key.index(each.column.name)}"
+                columns[position] = as_stored(each.column, types[known[position]])
+            elif each.nulls == header.rows:
+                known[position] = "null::varchar"
+        self._known = set(known)
+        cells = [f"{cell} as {stored(position)}" for position, cell in known.items()]
+        super().__init__(
+            store=header.store,
+            columns=columns,
+            relation=f"(select {commas(['*', *cells])} from {self.rows})",
+            primary_key=tuple(header.key),
+            notes=list(header.notes),
+            padded_names=header.padded_names or {},
+        )
+
+    def scan(self, wanted: Collection[int] | None = None) -> str:
+        for position in range(len(self.columns)) if wanted is None else wanted:
+            if position not in self._known:
+                name = self.columns[position].name
+                raise TieoutError(f"{self.label} is a snapshot, which holds keys but not the values of '{name}'")
+        return self.relation
+
+
+def as_stored(column: Column, sql_type: str) -> Column:
+    """A column of the key, as it comes back from Parquet. What Parquet could not hold is there as text."""
+    if sql_type != "VARCHAR":
+        return replace(column, type=Type.of(sql_type))
+    family = column.type.family
+    if family is Family.UUID:
+        return replace(column, type=TEXT, declared=family)
+    return replace(column, type=NUMBER_TEXT if family is Family.INTEGER else Type(family, "VARCHAR"))
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    path, rows = spec.existing_file(), engine.scratch(".parquet")
+    engine.watch(path)
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:  # reading a member to its end checks its CRC
+                with archive.open(_HEADER) as member:
+                    header = _header(json.loads(member.read(_MOST_HEADER_BYTES)), spec.label)
+                if archive.getinfo(_ROWS).compress_type != zipfile.ZIP_STORED:
+                    raise ValueError("its rows were packed again")
+                with archive.open(_ROWS) as member, rows.open("wb") as copy:
+                    shutil.copyfileobj(member, copy, 1 << 20)
+            table = SnapshotTable(header, rows, spec.label, engine)
+            if engine.value(f"select count(*) from {table.rows}") != header.rows:
+                raise ValueError("it has another number of rows than it records")
+        except TieoutError:
+            raise
+        except _DAMAGE as error:
+            raise TieoutError(f"{spec.label} is damaged, or is not a snapshot", detail=str(error)) from error
+    return table
+
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError, ArithmeticError)
+
+
+def _header(written: Any, label: str) -> Header:
+    if written["format"] != _FORMAT or written["version"] < 1:
+        raise ValueError("it names another format")
+    check_version(f"the snapshot {label}", written["version"], VERSION)
+    plain = {name: value for name, value in written.items() if name not in ("format", "version")}
+    plain["columns"] = list(map(_recorded, plain["columns"]))
+    plain["read_options"], plain["notes"] = (
+        ReadOptions(**plain.pop("spelling")),
+        [Note(**note) for note in plain["notes"]],
+    )
+    header = Header(**plain)
+    lists = (
+        header.key,
+        header.left_out,
+        header.titles,
+        dict.values({} if header.padded_names is None else header.padded_names),
+    )
+    texts = [header.taken, header.source, *(each for listed in lists for each in listed)]
+    texts += [each for each in (header.store, header.timezone) if each is not None]
+    if not all(isinstance(each, str) for each in texts):
+        raise ValueError("a part of its description is not text")
+    if not set(header.key) <= {each.column.name for each in header.columns}:
+        raise ValueError("its key is not among its columns")
+    return header
+
+
+def _recorded(written: dict[str, Any]) -> Recorded:
+    column = Column(
+        written["name"],
+        Type(Family(written["family"]), written["type"]),
+        Typing(written["typing"]),
+        "".join(letter for letter in CELL_TYPES if letter in written["cell_types"]),
+        written["declared"] and Family(written["declared"]),
+    )
+    total = None if written["total"] is None else Decimal(written["total"])
+    plain_json = bool(written.get("plain_json", True))
+    return Recorded(column, Family(written["read_as"]), written["zoned"], int(written["nulls"]), total, plain_json)
+
+
+def write(path: Path, header: Header, rows: Path) -> None:
+    columns = [
+        asdict(each.column)
+        | {"type": each.column.type.sql, "family": each.column.type.family, "read_as": each.read_as}
+        | {"zoned": each.zoned, "nulls": each.nulls, "total": None if each.total is None else f"{each.total:f}"}
+        | {"plain_json": each.plain_json}
+        for each in header.columns
+    ]
+    written = {"format": _FORMAT, "version": VERSION} | asdict(header) | {"columns": columns}
+    del written["read_options"]  # format 1 stores them as "spelling"
+    written["spelling"] = {name: getattr(header.read_options, name) for name in _STORED_READ_OPTIONS}
+    written["notes"] = [{"message": note.message, "unchecked": note.unchecked} for note in header.notes if note.message]
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(_HEADER, json.dumps(written, indent=1))
+        with rows.open("rb") as source, archive.open(_ROWS, "w", force_zip64=True) as member:
+            shutil.copyfileobj(source, member, 1 << 20)

@@ -1,0 +1,89 @@
+"""Taking a snapshot."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tieout import sources
+from tieout.diff import guesses
+from tieout.diff.inputs import Input
+from tieout.diff.pairs import Pair
+from tieout.diff.single_table import Reader
+from tieout.engine import Engine
+from tieout.equality import names
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.files import check_spares
+from tieout.model.options import Options, ReadOptions
+from tieout.model.types import NUMERIC, Family
+from tieout.snapshots import file, row_hashes
+from tieout.snapshots.file import Header, Recorded
+from tieout.sources.table import Table
+
+
+def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
+    check_spares(path, [*engine.inputs, *sources.places([input.spec])], "a snapshot")
+    key = list(dict.fromkeys(input.find(name, "the key") for name in options.key or input.table.primary_key))
+    ignored = {input.find(name, "ignore") for name in options.ignore}
+    chosen = ({input.find(name, "cols") for name in options.cols} or set(input.names)) - ignored | set(key)
+    wanted = [name for name in input.names if name in chosen - input.table.unreadable]
+    if not wanted or not set(key) <= set(wanted):
+        raise TieoutError(f"{input.label}: no column is left to record, or the key is one that cannot be read")
+
+    reader = Reader(input, [(name, input.column(name).typing) for name in wanted], engine)
+    recorded, notes = _settled(reader, options)
+    guesses.refuse_misread_cells(input, reader.pairs, engine)
+    hashed = row_hashes.write(reader, recorded, [reader.pairs[wanted.index(name)] for name in key], engine)
+    totals = row_hashes.totals(reader, [_has_total(each, key) for each in recorded], engine)
+    engine.check_inputs_unchanged()
+    header = Header(
+        taken=datetime.now(UTC).isoformat(timespec="seconds"),
+        source=input.label,
+        store=input.table.store,
+        rows=hashed.rows,
+        key=key,
+        columns=[
+            replace(each, nulls=n, total=sum) for each, n, sum in zip(recorded, hashed.nulls, totals, strict=True)
+        ],
+        left_out=[name for name in input.names if name not in chosen],
+        filtered=input.filtered,
+        timezone=options.timezone,
+        read_options=ReadOptions(
+            decimal_mark=input.spec.read_options.decimal_mark, date_order=input.spec.read_options.date_order
+        ),
+        titles=titles(input.table),
+        notes=input.notes() + reader.assumptions() + notes,
+        padded_names=dict(input.table.padded_names),
+    )
+    file.write(path, header, hashed.file)
+    return header
+
+
+def titles(table: Table) -> list[str]:
+    return [hashlib.sha256(line.encode(errors="replace")).hexdigest() for line in table.doubtful_titles]
+
+
+def _settled(reader: Reader, options: Options) -> tuple[list[Recorded], list[Note]]:
+    families = dict(zip(reader.pairs, reader.inferred(reader.pairs, options.types), strict=True))
+    reader.survey([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
+    notes = []
+    for pair, family in families.items():
+        if reader.is_open(pair, family):
+            families[pair], option = Family.TEXT, "--decimal-mark" if family in NUMERIC else "--date-order"
+            name = reader.column(pair).name
+            notes.append(Note(f"'{name}' can be read in two ways, so it was recorded as text; {option} settles it"))
+
+    def recorded(pair: Pair, family: Family) -> Recorded:
+        zoned = family is Family.TIMESTAMP and (bool(options.timezone) or reader.is_zoned(pair))
+        return Recorded(reader.column(pair), family, zoned, 0, None)
+
+    stand_ins = {pair: row_hashes.stand_in(recorded(pair, family)) for pair, family in families.items()}
+    reader.read_as(stand_ins, options.timezone)
+    reader.demote_codes(reader.untold(options.types))
+    return [recorded(pair, pair.terms.read_as or Family.TEXT) for pair in reader.pairs], notes
+
+
+def _has_total(recorded: Recorded, key: Sequence[str]) -> bool:
+    return recorded.read_as in NUMERIC and recorded.column.name not in key and not names.id_like(recorded.column.name)

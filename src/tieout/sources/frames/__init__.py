@@ -1,0 +1,179 @@
+"""A pandas or Polars frame, or anything else that offers an Arrow stream."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from tieout.engine import Engine, failure
+from tieout.engine.sql import commas
+from tieout.model.assumptions import Assumption
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.types import Typing
+from tieout.sources import arrow, cells
+from tieout.sources.frames import objects
+from tieout.sources.table import Spec, Table, stored, typed_table
+
+READ_ONCE = True
+_SHARED_INDEX = "shared_index"  # a setting that only `with_shared_index` gives
+_LOST_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|BIGNUM|BIT|JSON|UUID|TIME WITH TIME ZONE)(?=[,)\[]|$)")
+
+
+def parse(scheme: str, rest: str) -> dict[str, Any]:
+    raise TieoutError("a data frame cannot be named in text; pass the frame itself")
+
+
+def label(frame: Any, settings: Mapping[str, Any]) -> str:
+    return f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    frame = spec.target
+    libraries = _libraries(frame)
+    if "pyspark" in libraries and hasattr(type(frame), "sparkSession"):
+        from tieout.databases import spark
+
+        return spark.open_frame(spec, engine)
+    try:
+        if isinstance(frame, duckdb.DuckDBPyRelation):
+            return _of_relation(frame, engine)
+        if _is_pandas(frame):
+            return _of_pandas(frame.to_frame() if frame.ndim == 1 else frame, spec, engine)
+        if "polars" in libraries and hasattr(frame, "head"):
+            return _of_polars(frame, spec.label, engine)
+        if libraries[0] == "pyarrow" and hasattr(frame, "to_table"):  # a data set
+            frame = frame.to_table()
+        if not hasattr(frame, "__arrow_c_stream__"):
+            raise TieoutError(
+                f"{spec.label} is not a source: give a path, a mapping, or a pandas, Polars or Arrow table"
+            )
+        data = pa.table(frame)
+        return _of_columns(data.column_names, data.columns, libraries[0], spec.label, engine)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise failure(f"cannot read {spec.label}", error) from error
+
+
+def _of_relation(relation: duckdb.DuckDBPyRelation, engine: Engine) -> Table:
+    """The types that Arrow lacks travel as their text."""
+    lost = {place: type for place, type in enumerate(map(str, relation.types)) if _LOST_IN_ARROW.search(type)}
+    places = range(len(relation.columns))
+    sent = commas(f"#{place + 1}{'::varchar' * (place in lost)} as c{place}" for place in places)
+    received = commas(f"c{place}::{lost[place]}" if place in lost else f"c{place}" for place in places)
+    rows = engine.arrow(pa.table(relation.project(sent)))
+    return typed_table(engine, "duckdb", f"(select {received} from {rows})", relation.columns)
+
+
+def _of_polars(frame: Any, label: str, engine: Engine) -> Table:
+    try:
+        frame = (frame.to_frame() if hasattr(frame, "to_frame") else frame).lazy().collect()
+    except sys.modules["polars"].exceptions.PolarsError as error:
+        raise failure(f"cannot read {label}", error) from error
+    beyond_arrow = ("Int128", "UInt128", "Object")
+    columns = [each.to_list() if str(each.dtype) in beyond_arrow else pa.chunked_array(each) for each in frame]
+    return _of_columns(frame.columns, columns, "polars", label, engine)
+
+
+def _libraries(frame: Any) -> list[str]:
+    return [each.__module__.partition(".")[0] for each in type(frame).__mro__]
+
+
+def _is_pandas(frame: Any) -> bool:
+    libraries = _libraries(frame)
+    return "pandas" in libraries and "pyspark" not in libraries and hasattr(frame, "iloc")
+
+
+def with_shared_index(before: Spec, after: Spec) -> tuple[Spec, Spec]:
+    """Two frames, marked to be matched by their nameless pandas indexes of integers if those hold the same labels.
+
+    Such an index may hold ids, or only the row numbers that a filter or a sort has left behind. Row numbers differ
+    between two frames that were made in different ways, or run from 0 without a gap.
+    """
+    if not all(_is_pandas(spec.target) and _has_integer_labels(spec.target) for spec in (before, after)):
+        return before, after
+    old, new = (spec.target.index.unique() for spec in (before, after))
+    if _are_row_numbers(old) or _are_row_numbers(new):
+        return before, after
+    shared, most = int(old.isin(new).sum()), max(len(old), len(new))
+    # Two filters that keep under a tenth of the rows do not keep mostly the same row numbers by chance.
+    beyond_chance = shared > most / 2 and most < int(max(old.max(), new.max())) / 10
+    if shared < most and not beyond_chance:
+        return before, after
+    return replace(before, settings={_SHARED_INDEX: True}), replace(after, settings={_SHARED_INDEX: True})
+
+
+def _has_integer_labels(frame: Any) -> bool:
+    return bool(frame.index.names == [None] and (frame.index.dtype.kind in "iu" or not len(frame)))
+
+
+def _are_row_numbers(labels: Any) -> bool:
+    """Whether these distinct labels are 0 to n-1, in any order."""
+    labels = labels.dropna()
+    return not len(labels) or bool(labels.min() == 0 and labels.max() == len(labels) - 1)
+
+
+def _of_pandas(frame: Any, spec: Spec, engine: Engine) -> Table:
+    """NaN is pandas' NULL. The index is data, unless it is nameless, of integers, and not shared by the other side."""
+    shared = _SHARED_INDEX in spec.settings
+    if shared or not _has_integer_labels(frame):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = [objects.of_series(frame.iloc[:, position]) for position in range(frame.shape[1])]
+    table = _of_columns(list(map(str, frame.columns)), columns, "pandas", spec.label, engine)
+    if shared:
+        table.primary_key = (table.columns[0].name,)
+        table.notes.append(
+            Assumption(
+                message="Rows were matched by the frames' index; if it only numbers them, use reset_index(drop=True)",
+                subject="key",
+                choice="the index is data",
+                evidence="both frames have these labels, which are not 0 to n-1",
+                option="reset_index(drop=True)",
+            )
+        )
+    elif len(frame) and not frame.index.equals(sys.modules["pandas"].RangeIndex(len(frame))):
+        table.notes.append(
+            Assumption(
+                message=f"{spec.label}: its nameless index of integers is not data; name it to compare it",
+                subject="key",
+                choice="the index is not data",
+                evidence="it has no name, and its labels are 0 to n-1 or are not those of the other side",
+                option="rename_axis(NAME)",
+                source=spec.label,
+            )
+        )
+    return table
+
+
+def _of_columns(names: Sequence[str], columns: Sequence[Any], library: str, label: str, engine: Engine) -> Table:
+    """Each column is an Arrow array, or a list of objects."""
+    if not columns:
+        raise TieoutError("a data frame has no columns")
+    rows = len(columns[0])
+    data = pa.Table.from_arrays([pa.nulls(rows) if isinstance(c, list) else c for c in columns], list(names))
+    table = typed_table(engine, library, engine.arrow(arrow.lossless(data)), names)
+    arrow.restore_meanings(table, data.schema)
+    mixed = {}
+    for position in (position for position, column in enumerate(columns) if isinstance(column, list)):
+        try:
+            mixed[position] = list(map(objects.as_cell, columns[position]))
+        except objects.Unreadable as error:
+            name = table.columns[position].name
+            table.notes.append(Note(f"{label}: column '{name}' holds {error} objects and was not compared", True))
+            table.unreadable.add(name)
+    return _with_mixed(table, mixed, rows, engine) if mixed else table
+
+
+def _with_mixed(table: Table, mixed: dict[int, list[Any]], rows: int, engine: Engine) -> Table:
+    spool = cells.Cells(engine)
+    spool.add(rows, mixed.values())
+    columns, relation = spool.table([table.columns[position].name for position in mixed], Typing.TYPED)
+    swaps = []
+    for place, position in enumerate(mixed):
+        table.columns[position] = columns[place]
+        swaps.append(f"m.{stored(place)} as {stored(position)}")
+    table.relation = f"(select t.* replace ({commas(swaps)}) from {table.relation} t positional join {relation} m)"
+    return table

@@ -1,0 +1,144 @@
+"""The engine against a slow, obvious oracle, on random tables with random edits."""
+
+import datetime as dt
+import itertools
+from collections import Counter, defaultdict
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.stores import STORES, Table
+
+import tieout
+
+VALUES = {
+    "integer": st.integers(-3, 3) | st.integers(-(10**14), 10**14),
+    "decimal": st.integers(-(10**14), 10**14).map(lambda cents: Decimal(cents).scaleb(-2)),
+    "float": st.builds(
+        lambda digits, power: float(f"{digits}e{power}"), st.integers(-99999, 99999), st.integers(-9, 9)
+    ),
+    # Behind a letter, so that a text file does not make it a number, a date or NULL.
+    "text": st.text("aA é,;\"'\n0🙂", max_size=18).map("x{}".format),
+    "boolean": st.booleans(),
+    "date": st.dates(dt.date(1901, 1, 1), dt.date(9999, 12, 31)),
+    "timestamp": st.datetimes(dt.datetime(1901, 1, 1), dt.datetime(2300, 1, 1)).map(lambda t: t.replace(microsecond=0)),
+}
+KEYS = {"id": ("integer", st.integers(0, 12)), "part": ("text", st.sampled_from(["x", "X", "x "]))}
+
+
+@st.composite
+def edited_tables(draw):
+    """A table, an edited and shuffled copy of it, and a key."""
+    key = draw(st.sampled_from([(), ("id",), ("id",), ("id", "part")]))
+    kinds = draw(st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=4))
+    columns = KEYS | {f"c{n}": (kind, VALUES[kind]) for n, kind in enumerate(kinds)}
+    cells = [st.one_of(values, values, values, st.none()) for _, values in columns.values()]
+    row = st.tuples(*cells, st.just("x"))  # the last cell keeps a row of NULLs from being a blank line
+    before = draw(st.lists(row, max_size=10))
+    after = list(before)
+    for edit in draw(st.lists(st.sampled_from(["add", "drop", "double", "change", "change", "swap"]), max_size=4)):
+        if edit == "add" or not after:
+            after.append(draw(row))
+            continue
+        one, other = (draw(st.integers(0, len(after) - 1)) for _ in range(2))
+        place = draw(st.integers(0, len(cells) - 1))
+        if edit == "drop":
+            del after[one]
+        elif edit == "double":
+            after.append(after[one])
+        elif edit == "change":
+            after[one] = _with(after[one], place, draw(cells[place]))
+        else:
+            after[one], after[other] = (
+                _with(after[one], place, after[other][place]),
+                _with(after[other], place, after[one][place]),
+            )
+    types = {name: kind for name, (kind, _) in columns.items()} | {"tag": "text"}
+    return Table(types, before), Table(types, draw(st.permutations(after))), key
+
+
+def _with(row, place, value):
+    return (*row[:place], value, *row[place + 1 :])
+
+
+def oracle(before, after, key):
+    only_before, only_after = Counter(before.rows) - Counter(after.rows), Counter(after.rows) - Counter(before.rows)
+    if not key:
+        return {"only before": only_before.total(), "only after": only_after.total()}
+    by_key = defaultdict(lambda: ([], []))
+    for side, table in enumerate((before, after)):
+        for row in table.rows:
+            by_key[tuple(None if cell is None else str(cell) for cell in row[: len(key)])][side].append(row)
+    changed_cells = {
+        (name, k)
+        for k, (old, new) in by_key.items()
+        if len(old) == len(new) == 1
+        for name, was, now in zip(before.types, old[0], new[0], strict=True)
+        if was != now
+    }
+    return {
+        "missing": {k for k, (old, new) in by_key.items() if not new},
+        "new": {k for k, (old, new) in by_key.items() if not old},
+        "more copies": {(k, len(old), len(new)) for k, (old, new) in by_key.items() if len(new) > max(1, len(old))},
+        "fewer copies": {(k, len(old), len(new)) for k, (old, new) in by_key.items() if 0 < len(new) < len(old)},
+        "repeated": [sum(len(rows[side]) > 1 for rows in by_key.values()) for side in (0, 1)],
+        "changed rows": sum(
+            min((Counter(old) - Counter(new)).total(), (Counter(new) - Counter(old)).total())
+            for old, new in by_key.values()
+        ),
+        "changed cells": changed_cells,
+        "unique keys": {k for k, (old, new) in by_key.items() if len(old) == len(new) == 1},
+    }
+
+
+def reported(facts, expected):
+    if not facts.keyed:
+        return {
+            "only before": facts.removed_rows + facts.changed_rows,
+            "only after": facts.added_rows + facts.changed_rows,
+        }
+    cells = {(column.name, example[:-2]) for column in facts.columns for example in column.examples}
+    return {
+        "missing": set(facts.missing.examples),
+        "new": set(facts.new.examples),
+        "more copies": {(c.key, c.before, c.after) for c in facts.repeats.gained_examples},
+        "fewer copies": {(c.key, c.before, c.after) for c in facts.repeats.lost_examples},
+        "repeated": [facts.repeats.before, facts.repeats.after],
+        "changed rows": facts.changed_rows,
+        # Under a repeated key there is no one right way to tell which cells changed.
+        "changed cells": {(name, k) for name, k in cells if k in expected["unique keys"]},
+        "unique keys": expected["unique keys"],
+    }
+
+
+def check(tables, before_store, after_store):
+    before, after, key = tables
+    sources = STORES[before_store](before), STORES[after_store](after)
+    result = tieout.verify(*sources, key=key, decimal_mark=".", max_examples=100)
+    expected = oracle(before, after, key)
+    assert reported(result.facts, expected) == expected
+    differs = Counter(before.rows) != Counter(after.rows)
+    assert any(f.severity != "info" and f.check != "schema" for f in result.findings) == differs
+    assert result.differing_rows().num_rows == (
+        result.facts.changed_rows + result.facts.removed_rows + result.facts.added_rows
+    )
+    for place, column in enumerate(before.types):
+        bridge = next((c.bridge for c in result.facts.columns if c.name == column), None)
+        if bridge:
+            totals = [sum(Decimal(str(row[place] or 0)) for row in table.rows) for table in (before, after)]
+            assert [bridge.before, bridge.after] == totals
+
+
+@pytest.mark.parametrize(("one", "other"), list(itertools.combinations_with_replacement(STORES, 2)))
+@settings(max_examples=max(4, settings().max_examples // 20))
+@given(tables=edited_tables(), swapped=st.booleans())
+def test_each_pair_of_sources_gives_the_oracles_differences(tables, one, other, swapped):
+    check(tables, *((other, one) if swapped else (one, other)))
+
+
+@pytest.mark.usefixtures("any_size")
+@pytest.mark.parametrize("stores", [("parquet", "parquet"), ("csv", "csv"), ("csv", "sqlite")], ids="-".join)
+@given(tables=edited_tables())
+def test_each_way_through_the_engine_gives_the_oracles_differences(tables, stores):
+    check(tables, *stores)

@@ -1,0 +1,107 @@
+"""The HTML report in a real browser, with scripts on, so that an injected one would run."""
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+from support.report_samples import HOSTILE, compared, hostile, mixed, sales
+
+from tieout.model.causes import Cause
+
+OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=[*OFFLINE, "--no-first-run", "--disable-sync"])
+
+
+@pytest.fixture
+def show(browser):
+    """Open a page, which must ask for nothing but itself."""
+    page, file, asked = browser.new_page(offline=True), Path("report.html").absolute(), []
+    page.on("request", lambda request: asked.append(request.url))
+    page.on("console", lambda message: asked.append(message.text))  # such as a load that was blocked
+
+    def load(html):
+        file.write_text(html, encoding="utf-8")
+        page.goto(file.as_uri())
+        return page
+
+    yield load
+    page.close()
+    assert set(asked) == {file.as_uri()}
+
+
+def brightness(page, selector, property):
+    colour = page.locator(selector).first.evaluate(f"element => getComputedStyle(element).{property}")
+    return sum(map(int, re.findall(r"\d+", colour)[:3])) / 765
+
+
+def test_the_page_tells_the_story_in_order(show):
+    page = show(replace(sales(), causes=[Cause("factor", "amount", 10, "amount is 100x")]).render("html"))
+    headings = page.locator("h1, h3").evaluate_all("all => all.map(heading => heading.firstChild.data.trim())")
+    assert headings == [
+        *("BLOCK", "Why it differs", "How the totals moved", "Findings"),
+        *("Differing cells", "Control totals", "Checks"),
+    ]
+    assert page.locator(".cells tbody tr").first.locator("td").all_inner_texts() == ["3", "38.38", "3838.00"]
+    assert "5,581.00" in page.locator(".controls tbody", has_text="amount").inner_text()
+    passed, failed, skipped = (page.locator(f".checks .{look}").count() for look in ("pass", "block", "skipped"))
+    assert passed + failed + skipped == len(sales().checks)
+    assert f"{passed} passed, {failed} failed, {skipped} skipped" in page.locator("header").inner_text()
+    assert "no change was declared" in page.locator(".checks").inner_text()
+
+
+@pytest.mark.parametrize(("kept", "changed"), [(10, 40), (10**6, -70), (-(10**6), 5), (10, -90), (-30, 30)])
+def test_the_bars_of_a_bridge_join_up_and_are_to_scale(show, kept, changed):
+    result = compared({"id": [1, 2], "v": [kept, 30]}, {"id": [1], "v": [kept + changed]}, key=("id",))
+    page = show(result.render("html"))
+    before, removed, change, after = (bar.bounding_box() for bar in page.locator(".lane i").all())
+
+    def tip(box, rising):
+        return pytest.approx(box["x"] + box["width"] * rising, abs=3.5)  # no bar is thinner than 3 pixels
+
+    assert removed["x"] + removed["width"] == tip(before, kept + 30 >= 0)
+    assert removed["x"] == tip(change, changed < 0)
+    assert change["x"] + change["width"] * (changed > 0) == tip(after, kept + changed >= 0)
+    assert change["width"] / removed["width"] == pytest.approx(abs(changed) / 30, rel=0.02)
+
+
+@pytest.mark.parametrize("run", [mixed, hostile])
+def test_it_fits_the_screen_in_light_and_dark(show, run):
+    page = show(run().render("html"))
+    for width, scheme in [(340, "dark"), (340, "light"), (700, "light"), (1400, "dark")]:
+        page.set_viewport_size({"width": width, "height": 700})
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("h1").bounding_box()["y"] < 200
+        paper, ink = brightness(page, ".sheet", "backgroundColor"), brightness(page, "h2", "color")
+        assert (paper - ink if scheme == "light" else ink - paper) > 0.7
+
+
+def test_the_overview_leads_to_each_table_worst_first(show):
+    page = show(mixed().render("html"))
+    assert page.locator("nav b").all_inner_texts() == ["returns", "sales", "stores"]
+    page.locator("nav a").last.click()
+    passing = page.locator(":target")
+    assert not passing.locator(".checks").is_visible()
+    passing.locator("h2", has_text="stores").click()
+    assert passing.locator(".checks").is_visible()
+
+
+def test_in_a_notebook_data_stays_text_and_styles_stay_inside(show):
+    """A notebook has none of the full page's content security policy to fall back on."""
+    page = show(f"<!doctype html><meta charset=utf-8><h2 id=own>Notes</h2>{hostile()._repr_html_()}")
+    assert (page.title(), page.locator("script, img, a[href]").count()) == ("", 0)
+    assert page.locator(".tieout h2").all_text_contents()[:7] == HOSTILE[:7]
+    assert "\u202e" not in page.locator(".tieout").text_content()
+    assert page.locator("#own").evaluate("element => getComputedStyle(element).fontSize") == "24px"
