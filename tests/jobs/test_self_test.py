@@ -1,5 +1,5 @@
-from tieout.diff import strategies
 from tieout.diff.differences import Candidates
+from tieout.diff.strategies.row_hashes import RowHashes
 from tieout.model.types import Side
 
 
@@ -9,6 +9,6 @@ def test_the_canary_passes(tieout_cli):
 
 
 def test_the_canary_fails_an_engine_that_sees_nothing(tieout_cli, monkeypatch):
-    monkeypatch.setattr(strategies, "narrow", lambda *_: Candidates(dict.fromkeys(Side, 4), {}, none=True))
+    monkeypatch.setattr(RowHashes, "find", lambda *_: Candidates(dict.fromkeys(Side, 4), {}, none=True))
     outcome = tieout_cli("--canary")
     assert (outcome.code, outcome.out.splitlines()[-1]) == (1, "CANARY FAIL 7/20")

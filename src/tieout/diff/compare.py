@@ -1,21 +1,24 @@
 """One comparison, from two sources to their differing rows."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import duckdb
 
-from tieout.diff import ambiguity, keys, pairing, sampling, strategies, text_types
-from tieout.diff.differences import ROW_SCOPE, Candidates, Diff, Route, impossible
+from tieout.diff import ambiguity, keys, pairing, sampling, text_types
+from tieout.diff.differences import ROW_SCOPE, Candidates, Diff, impossible
 from tieout.diff.inputs import Input
 from tieout.diff.match import match
 from tieout.diff.pairing import Plan
-from tieout.diff.strategies import raw_hashes
+from tieout.diff.strategies import Declined, Strategy, raw_hashes, row_hashes
 from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 from tieout.model.types import Side
 from tieout.sources.table import Retyped, Spec
+
+LOCAL_STRATEGIES: tuple[type[Strategy], ...] = (raw_hashes.RawHashes, row_hashes.RowHashes)
 
 
 def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff:
@@ -36,14 +39,7 @@ def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Dif
     plan = pairing.plan(inputs, options)
     if options.sample:
         sampling.check(plan, options)
-    route = _route(plan, options, engine)
-    # Between servers, how long the numbers are matters only to totals.
-    _settle(plan, options, engine, measured=bool(options.control_totals or (route and route.candidates)))
-    if options.sample:
-        sampling.restrict(plan, options.sample, options, engine)
-    diff = Diff(
-        engine, options, plan, strategies.of_route(plan, route, engine) or strategies.narrow(plan, engine), route
-    )
+    diff = _find_candidates(plan, options, engine)
     _match(diff)
     for input in inputs.values():
         if input.server:
@@ -53,14 +49,52 @@ def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Dif
     return diff
 
 
-def _route(plan: Plan, options: Options, engine: Engine) -> Route | None:
-    if any(input.table.on_server for input in plan.inputs.values()):
-        from tieout.diff.strategies import on_servers  # it loads Arrow
+def _find_candidates(plan: Plan, options: Options, engine: Engine) -> Diff:
+    """Try the strategies in order: first those that leave the rows on their servers, then those that read them.
 
-        return on_servers.route(plan, options, engine)
-    if options.strategy not in ("auto", "stream"):
-        raise impossible(options)
-    return None
+    Filters, the sample and text formats are settled in between, because a server's columns have their final types
+    only once it is known which rows travel.
+    """
+    found, strategy, reason = _search_on_servers(plan, options, engine)
+    # Where servers found no difference, the lengths of numbers matter only to control totals.
+    _settle(plan, options, engine, measured=bool(options.control_totals or (found and found.fetched)))
+    if options.sample:
+        sampling.restrict(plan, options.sample, options, engine)
+    if found:
+        for side, table in found.fetched.items():
+            rows = plan.inputs[side].rows(plan.pairs, table=table)
+            found.relations[side], _ = engine.store("candidates", f"from {rows}")
+    else:
+        _, answer = _first_answer([each(options, engine) for each in LOCAL_STRATEGIES], plan)
+        assert not isinstance(answer, Declined), "the last strategy never declines"
+        found = answer
+    return Diff(engine, options, plan, found, strategy, reason)
+
+
+def _first_answer(strategies: Sequence[Strategy], plan: Plan) -> tuple[Strategy, Candidates | Declined]:
+    """The first strategy that does not decline, with its candidates; or else the last one, with its reason."""
+    for strategy in strategies:
+        if not isinstance(answer := strategy.find(plan), Declined):
+            break
+    return strategy, answer
+
+
+def _search_on_servers(
+    plan: Plan, options: Options, engine: Engine
+) -> tuple[Candidates | None, str | None, str | None]:
+    """The candidates that servers found, if any did, and the strategy and the reason that the report gives."""
+    if not any(input.table.on_server for input in plan.inputs.values()):
+        if options.strategy not in ("auto", "stream"):
+            raise impossible(options)
+        return None, None, None
+    from tieout.diff.strategies import on_servers  # it loads Arrow
+
+    on_servers.push_down(plan, options, engine)
+    strategy, answer = _first_answer(on_servers.strategies(plan, options, engine), plan)
+    if isinstance(answer, Declined):
+        on_servers.stream(plan, options, engine)
+        return None, "stream", answer.reason
+    return answer, strategy.name, None
 
 
 def _match(diff: Diff) -> None:

@@ -9,21 +9,11 @@ from tieout.diff.pairs import Pair, key_hash, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
-from tieout.model.options import Options, Strategy
+from tieout.model.options import Options
 from tieout.model.types import Side
 from tieout.sources.table import Table
 
 ROW_SCOPE = {side: f"scope_{side}" for side in Side}  # whether the expected row change covers a row
-
-
-@dataclass(frozen=True)
-class Route:
-    """How the rows of servers were compared. Unless they were streamed, it has what was found there."""
-
-    strategy: Strategy
-    reason: str | None = None  # why they were streamed
-    rows: dict[Side, int] | None = None
-    candidates: dict[Side, Table] | None = None
 
 
 def impossible(options: Options) -> TieoutError:
@@ -40,6 +30,7 @@ class Candidates:
     everything: bool = False  # too many to keep apart: the relations are the sides themselves
     none: bool = False
     key_hashes: dict[Side, str] = field(default_factory=dict)  # relations with a hash k of every row's key, if made
+    fetched: dict[Side, Table] = field(default_factory=dict)  # from servers; `compare` makes the relations of these
 
     @classmethod
     def all(cls, plan: Plan, rows: dict[Side, int]) -> Self:
@@ -65,7 +56,8 @@ class Diff:
     options: Options
     plan: Plan
     candidates: Candidates
-    route: Route | None = None
+    strategy: str | None = None  # how the tables on servers were compared, if there are any
+    strategy_reason: str | None = None  # why their rows were streamed
     keys_were_unique: bool = False  # once proved
     matched: str = ""
     changed_columns: list[Pair] = field(default_factory=list)

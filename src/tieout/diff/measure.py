@@ -47,8 +47,8 @@ def measure(diff: Diff) -> Facts:
         key=tuple(pair.name for pair in plan.key),
         key_origin=plan.key_origin,
         sample=f"{diff.options.sample:g}% of the keys" if diff.options.sample else None,
-        strategy=diff.route.strategy if diff.route else None,
-        strategy_reason=diff.route.reason if diff.route else None,
+        strategy=diff.strategy,
+        strategy_reason=diff.strategy_reason,
     )
     if plan.key:
         facts.keys_before, facts.repeats.before, facts.repeats.examples = keys.repeated_before(diff)

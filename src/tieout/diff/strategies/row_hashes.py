@@ -6,8 +6,10 @@ Where there is no key, k comes from the row's hash too. Keys that share a k are 
 
 from collections.abc import Sequence
 
+from tieout.diff.differences import Candidates
 from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, key_hash, row_hash, valued
+from tieout.diff.strategies import Strategy
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.types import Side
@@ -17,6 +19,30 @@ MOST_DIRTY_SHARE = 0.8  # beyond this share of buckets, narrowing costs more tha
 _ROWS_PER_BUCKET = 32
 _MOST_BUCKETS = 1 << 21
 _SIEVE_BITS = 1 << 22
+
+
+class RowHashes(Strategy):
+    """Parse and hash every row of both sides in the engine. This works for any two tables."""
+
+    name = "row hashes"
+
+    def find(self, plan: Plan) -> Candidates:
+        engine = self.engine
+        tables, rows = {}, {}
+        for side, input in plan.inputs.items():
+            relation = valued(input.rows(plan.pairs), plan.pairs, side)
+            engine.stage(f"Hashing {input.label}")
+            hashes = f"select {short_key(plan.key, side)} as k, {row_hash(plan.pairs, side)} as h from {relation}"
+            tables[side], rows[side] = engine.store("prints", of(hashes, keyed=bool(plan.key)))
+        equal = same(tables, rows, engine)
+        touched = None if equal else differing(tables, rows, engine)
+        engine.drop(*tables.values())
+        if equal:
+            return Candidates(rows, {}, none=True)
+        if touched is None:
+            return Candidates.all(plan, rows)
+        large = max(rows.values()) >= LEAST_ROWS_FOR_BUCKETS
+        return Candidates(rows, {side: fetch(plan, side, touched, engine, large=large) for side in Side})
 
 
 def short(hash: str) -> str:

@@ -3,36 +3,64 @@
 from tieout.databases import probes
 from tieout.databases.table import DatabaseTable, load
 from tieout.diff import sampling
-from tieout.diff.differences import Route, impossible
+from tieout.diff.differences import Candidates, impossible
 from tieout.diff.pairing import Plan
+from tieout.diff.strategies import Declined, Strategy
 from tieout.diff.strategies.on_servers import canonical, checksums, pushdown
 from tieout.diff.strategies.on_servers.aggregates import Server
 from tieout.diff.strategies.on_servers.hashes import hashes
 from tieout.engine import Engine
-from tieout.model.options import Options, Strategy
+from tieout.model.options import Options
 from tieout.model.types import Side
 
 
-def route(plan: Plan, options: Options, engine: Engine) -> Route:
-    """Choose a strategy, and fetch the rows that it needs."""
-    tables = {side: i.table for side, i in plan.inputs.items() if isinstance(i.table, DatabaseTable)}
-    for side, table in tables.items():
-        _restrict(plan, side, table, options, engine)
-    wanted = {side: _wanted(plan, side, options) for side in tables}
+class Checksum(Strategy):
+    """Each server sums the hashes of its rows, and only the rows of keys whose sums differ are fetched."""
+
+    name = "checksum"
+
+    def find(self, plan: Plan) -> Candidates | Declined:
+        options, engine, tables = self.options, self.engine, _tables(plan)
+        wanted = {side: _wanted(plan, side, options) for side in tables}
+        try:
+            _check_rows_can_stay(plan, tables, options)
+            search = checksums.Search(hashes(plan, tables, options), engine, together=isinstance(self, InDatabase))
+            rows, fetched = search.candidates(wanted, may_give_up=options.strategy == "auto")
+        except canonical.MustStream as reason:
+            return Declined(str(reason))
+        for side, table in tables.items():
+            plan.inputs[side].server = Server(plan.inputs[side], table, options, engine)
+        return Candidates(rows, {}, none=not fetched, fetched=fetched or {})
+
+
+class InDatabase(Checksum):
+    """Both tables are in one database, which compares the sums itself."""
+
+    name = "in-database"
+
+
+def strategies(plan: Plan, options: Options, engine: Engine) -> list[Strategy]:
+    """The strategies to try on servers, in order."""
+    tables = _tables(plan)
     together = len(tables) == 2 and len({table.database for table in tables.values()}) == 1
     if options.strategy == "in-database" and not together:
         raise impossible(options)
-    strategy: Strategy = "in-database" if together and options.strategy != "checksum" else "checksum"
-    try:
-        _check_rows_can_stay(plan, tables, options)
-        search = checksums.Search(hashes(plan, tables, options), engine, together=strategy == "in-database")
-        rows, candidates = search.candidates(wanted, may_give_up=options.strategy == "auto")
-    except canonical.MustStream as reason:
-        load([(table, wanted[side]) for side, table in tables.items()], engine)
-        return Route("stream", str(reason))
-    for side, table in tables.items():
-        plan.inputs[side].server = Server(plan.inputs[side], table, options, engine)
-    return Route(strategy, None, rows, candidates)
+    return [(InDatabase if together and options.strategy != "checksum" else Checksum)(options, engine)]
+
+
+def push_down(plan: Plan, options: Options, engine: Engine) -> None:
+    """Hand the filter and the sample to each server that can apply them."""
+    for side, table in _tables(plan).items():
+        _restrict(plan, side, table, options, engine)
+
+
+def stream(plan: Plan, options: Options, engine: Engine) -> None:
+    """Bring the needed columns of all rows into the engine."""
+    load([(table, _wanted(plan, side, options)) for side, table in _tables(plan).items()], engine)
+
+
+def _tables(plan: Plan) -> dict[Side, DatabaseTable]:
+    return {side: i.table for side, i in plan.inputs.items() if isinstance(i.table, DatabaseTable)}
 
 
 def _check_rows_can_stay(plan: Plan, tables: dict[Side, DatabaseTable], options: Options) -> None:

@@ -9,6 +9,7 @@ which also names any fault.
 from tieout import sources
 from tieout.diff.differences import Candidates
 from tieout.diff.pairing import Plan
+from tieout.diff.strategies import Declined, Strategy
 from tieout.diff.strategies.raw_hashes import lines, parquet_rows, records
 from tieout.engine import Engine
 from tieout.sources.table import Spec, Table
@@ -21,6 +22,13 @@ def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table]:
     specs = (before, after)
     large = all(s.kind == "json" and s.path.is_file() and s.path.stat().st_size >= LEAST_BYTES for s in specs)
     return (large and engine.has_room_beside and records.open_both(*specs, engine)) or sources.open_both(*specs, engine)
+
+
+class RawHashes(Strategy):
+    name = "raw hashes"
+
+    def find(self, plan: Plan) -> Candidates | Declined:
+        return narrow(plan, self.engine) or Declined("the two sides do not store their rows alike")
 
 
 def narrow(plan: Plan, engine: Engine) -> Candidates | None:
