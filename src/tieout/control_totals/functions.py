@@ -1,23 +1,17 @@
 """The functions of a clause. Each is DuckDB's SQL: a function's or macro's name, or an expression in `_`."""
 
 import re
-from decimal import Decimal
 from difflib import get_close_matches
 from pathlib import Path
 
 import duckdb
 
-from tieout.diff.conditions import column_names
 from tieout.diff.single_table import Value, of_type
 from tieout.engine import Engine, failure
+from tieout.engine.user_sql import Macros, column_names, macro_statements, with_exact_divisions
 from tieout.model.errors import TieoutError
 from tieout.model.totals import FORMAT, Settings
 from tieout.model.types import NUMBER_TEXT, Family, Type
-
-_LONGEST_FACTOR = 20
-_MACRO = re.compile(
-    r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*+create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?(?:macro|function)\b"
-)
 
 
 class Functions:
@@ -30,10 +24,8 @@ class Functions:
 
     def _load(self, path: Path) -> None:
         try:
-            for statement in self._engine.connection.extract_statements(path.read_text("utf-8-sig")):
-                if not _MACRO.match(statement.query):
-                    raise TieoutError(f"the library {path} may hold only CREATE MACRO statements")
-                self._engine.run(statement.query)
+            for statement in macro_statements(path.read_text("utf-8-sig"), self._engine, f"the library {path}"):
+                self._engine.run(statement)
         except (duckdb.Error, OSError, UnicodeError) as error:
             raise failure(f"cannot load the library {path}, which should hold SQL macros", error) from error
         self._engine.protect(path)
@@ -58,22 +50,7 @@ class Functions:
 
     def of_sum(self, function: str) -> str:
         """DuckDB divides in doubles, so a division by 100 or 8 becomes a product, which is exact."""
-        expression = self.expression(function)
-        if "/" not in expression:
-            return function
-        import sqlglot
-        from sqlglot import exp
-
-        try:
-            tree = exp.paren(sqlglot.parse_one(expression, read="duckdb"))
-        except sqlglot.errors.SqlglotError:
-            return function
-        for division in reversed(list(tree.find_all(exp.Div))):
-            divisor = division.right.unnest()
-            if isinstance(divisor, exp.Literal) and divisor.is_number and (factor := _reciprocal(divisor.name)):
-                division.replace(exp.Mul(this=division.left, expression=exp.Literal.number(factor)))
-                function = str(tree.this.sql("duckdb"))
-        return function
+        return with_exact_divisions(self.expression(function)) or function
 
     def applied(self, function: str, value: Value, relation: str, column: str) -> Value:
         """The function of a value of the relation."""
@@ -88,18 +65,10 @@ class Functions:
             raise failure(f"the function '{function}' does not apply to '{column}'", error) from error
         return of_type(call, Type.of(type))
 
-    def macros(self) -> dict[str, tuple[list[str], str]]:
+    def macros(self) -> Macros:
         """The parameters and the body of each macro of the libraries."""
         listed = "select function_name, parameters, macro_definition from duckdb_functions() where not internal"
         return {name.lower(): (parameters, body) for name, parameters, body in self._engine.rows(listed) if body}
-
-
-def _reciprocal(number: str) -> str | None:
-    """Where it is a short decimal."""
-    if not (divisor := Decimal(number)):
-        return None
-    text = f"{1 / divisor:f}"
-    return text if len(text) <= _LONGEST_FACTOR and Decimal(text) * divisor == 1 else None
 
 
 def _argument(value: Value) -> str:

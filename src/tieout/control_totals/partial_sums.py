@@ -13,11 +13,11 @@ from decimal import Decimal
 from tieout import sources
 from tieout.databases.sqlite.totals_sql import Sqlite
 from tieout.databases.totals_sql import Way
-from tieout.diff.conditions import column_names
 from tieout.diff.inputs import Input
 from tieout.diff.single_table import Reader
 from tieout.engine import Engine
 from tieout.engine.sql import commas, identifier
+from tieout.engine.user_sql import column_names
 from tieout.equality import names
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options

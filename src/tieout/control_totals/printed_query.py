@@ -1,7 +1,6 @@
 """The query for the other system's team, in its dialect and with its names."""
 
 from dataclasses import replace
-from typing import Any
 
 from tieout.control_totals import sheet
 from tieout.control_totals.columns import Columns, Use, resolved
@@ -11,7 +10,7 @@ from tieout.databases import print_only_dialects
 from tieout.databases.sqlite.totals_sql import Sqlite
 from tieout.databases.totals_sql import Sums
 from tieout.diff.inputs import Input
-from tieout.engine import Engine, failure
+from tieout.engine import Engine, user_sql
 from tieout.engine.sql import commas, literal
 from tieout.equality import names
 from tieout.model import truth
@@ -29,7 +28,6 @@ _SUMS: dict[str, type[Sums]] = {
     "sqlite": Sqlite,
 }
 _ALIASES = {"mssql": "sqlserver", "tsql": "sqlserver"}
-_DEEPEST_MACRO = 50
 _ROWS_FOR_TYPES = 100_000  # of SQLite, whose columns have only the types of their values
 
 
@@ -138,34 +136,10 @@ class Query:
 
     def _translated(self, expression: str, value: str | None) -> str:
         """With `value` in place of `_`, or else with the other system's names for the columns."""
-        import sqlglot
-        from sqlglot import exp
-
-        macros = self._functions.macros()
         sources = {clause.target: clause.source for clause in self._request.clauses}
 
-        def inlined(tree: Any, depth: int) -> Any:
-            for call in reversed(list(tree.find_all(exp.Anonymous))):
-                if call.name.lower() in macros and depth < _DEEPEST_MACRO:
-                    parameters, body = macros[call.name.lower()]
-                    if len(parameters) != len(call.expressions):
-                        raise TieoutError(f"to be printed, the macro '{call.name}' must be given all its arguments")
-                    given = dict(zip(parameters, call.expressions, strict=True))
-                    inner = inlined(exp.paren(sqlglot.parse_one(body, read="duckdb")), depth + 1)
-                    for column in list(inner.find_all(exp.Column)):
-                        if column.name in given:
-                            column.replace(exp.paren(given[column.name]))
-                    call.replace(inner)
-            return tree
+        def column(name: str) -> str:
+            return value or f"t.{self._sums.name(sources.get(names.find(name, list(sources)) or '', name))}"
 
-        try:
-            tree = inlined(exp.paren(sqlglot.parse_one(expression, read="duckdb")), 0)
-            for division in list(tree.find_all(exp.Div)):  # DuckDB divides in doubles, and MySQL to four places
-                division.left.replace(exp.cast(division.left, "double"))
-            self._sums.adapt(tree)
-            for column in list(tree.find_all(exp.Column)):
-                name = sources.get(names.find(column.name, list(sources)) or "", column.name)
-                column.replace(exp.Var(this=value or f"t.{self._sums.name(name)}"))
-            return str(tree.this.sql(self._sums.sqlglot, unsupported_level=sqlglot.ErrorLevel.RAISE, comments=False))
-        except sqlglot.errors.SqlglotError as error:
-            raise failure(f"cannot write '{expression}' in that dialect", error) from error
+        macros = self._functions.macros()
+        return user_sql.translated(expression, self._sums.sqlglot, macros=macros, column=column, adapt=self._sums.adapt)

@@ -21,10 +21,11 @@ from tieout.databases.dialect import Dialect
 from tieout.databases.fields import Field
 from tieout.engine import Engine
 from tieout.engine.sql import commas
+from tieout.engine.user_sql import without_semicolon
 from tieout.model.errors import TieoutError, needing_extra
 from tieout.model.facts import Note
 from tieout.model.secrets import hide, learn_values
-from tieout.sources.table import Spec, without_semicolon
+from tieout.sources.table import Spec
 
 T = TypeVar("T")
 _DENIED = "permission was denied"

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from tieout.engine.user_sql import SELECT
 from tieout.model.errors import TieoutError
 from tieout.model.secrets import redact
-from tieout.sources.table import SELECT, Spec
+from tieout.sources.table import Spec
 
 _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^."`]+'
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
+from tieout.engine.user_sql import SELECT
 from tieout.model import secrets
 from tieout.model.errors import TieoutError
-from tieout.sources.table import SELECT
 
 _HOST = r"(?:\[[^\]@]*\]|[^/?@:,\[]*)(?::\d+)?"
 _PLACE = rf"(?P<host>{_HOST}(?:,{_HOST})*)(?:/(?P<database>[^?@]*))?(?:\?(?P<parameters>[\w.-]+=.*))?"

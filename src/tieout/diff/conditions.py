@@ -1,7 +1,6 @@
 """A user's SQL condition on one side's rows, such as --where."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import duckdb
 
 from tieout.engine import Engine, failure
-from tieout.engine.sql import commas, identifier, literal, matches, printed
+from tieout.engine.sql import commas, identifier, matches, printed
+from tieout.engine.user_sql import column_names, expression_tree
 from tieout.equality import inference, names, numbers, times
 from tieout.equality.rules import boolean_of_text
 from tieout.equality.text_formats import (
@@ -23,7 +23,6 @@ from tieout.equality.text_formats import (
     patterns,
 )
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.limits import DEEPEST_CONDITION
 from tieout.model.options import Options
 from tieout.model.types import NUMBER_TEXT, Column, Family, Type, Typing
 from tieout.sources.table import Spec, stored
@@ -91,29 +90,8 @@ def compile_condition(
     raise failure(f"a condition does not apply to {spec.label}", errors[0])
 
 
-def column_names(sql: str, engine: Engine, what: str = "a condition") -> list[str]:
-    """The columns that an expression uses. Raises unless it is one expression."""
-    return list(_column_names(parsed(sql, engine, what)))
-
-
-def parsed(sql: str, engine: Engine, what: str = "a condition") -> Any:
-    with suppress(duckdb.ParserException):  # any other fault is named below
-        engine.statements(f"select {sql}", what, DEEPEST_CONDITION)
-    tree = json.loads(engine.value(f"select json_serialize_sql({literal(f'select {sql}')})"))
-    statements = tree.get("statements", [])
-    node = statements[0]["node"] if len(statements) == 1 else {}
-    bare = node.get("from_table", {}).get("type") == "EMPTY" and not (node["modifiers"] or node["where_clause"])
-    if not bare or len(node["select_list"]) != 1:
-        raise TieoutError(f"{what} must be one SQL expression", detail=tree.get("error_message", sql))
-    return node["select_list"]
-
-
-def _column_names(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and node.get("class") == "COLUMN_REF":
-        yield node["column_names"][0]
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _column_names(child)
+def parsed(sql: str, engine: Engine) -> Any:
+    return [expression_tree(sql, engine)]
 
 
 def _plain(position: int, column: Column) -> str:

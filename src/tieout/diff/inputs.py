@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tieout import sources
-from tieout.diff.conditions import Condition, column_names, compile_condition
+from tieout.diff.conditions import Condition, compile_condition
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas, literal
+from tieout.engine.user_sql import column_names
 from tieout.equality import names
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown

@@ -16,7 +16,6 @@ from tieout.engine.sql import literal
 from tieout.model import ulimit
 from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
-from tieout.model.limits import DEEPEST_QUERY, too_deep
 
 __all__ = ["OFFLINE", "Engine", "Progress", "failure", "hide_progress_bar", "running"]
 
@@ -24,6 +23,7 @@ T = TypeVar("T")
 _LEAST_MEMORY_MB = 1200
 _FRUGAL_MEMORY_MB = 500  # for a job that holds much outside the engine
 _MEMORY_PER_THREAD_MB = 256
+MAX_EXPRESSION_DEPTH = 100_000  # a condition can have a term for each column
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}  # or DuckDB downloads what a file or a query needs
 _SETTINGS: dict[str, Any] = {
     **OFFLINE,
@@ -33,7 +33,7 @@ _SETTINGS: dict[str, Any] = {
     "enable_external_file_cache": False,
     "async_threads": 0,  # reading ahead gains nothing from a local disk, and costs memory
     "perfect_ht_threshold": 22,  # sums per bucket go into an array, not a hash table
-    "max_expression_depth": 100_000,  # a condition can have a term for each column
+    "max_expression_depth": MAX_EXPRESSION_DEPTH,
 }
 running: set["Engine"] = set()  # for whoever handles Ctrl-C
 
@@ -209,18 +209,6 @@ class Engine:
                 if "interrupt" in str(error).lower():  # how DuckDB hands on Ctrl-C
                     raise KeyboardInterrupt from None
                 raise
-
-    def statements(self, sql: str, what: str, deepest: int = DEEPEST_QUERY) -> list[duckdb.Statement]:
-        """A user's SQL, parsed. At the depth that our own is allowed, it could overflow the stack."""
-        self.run(f"set max_expression_depth = {deepest}")
-        try:
-            return self.connection.extract_statements(sql)
-        except duckdb.ParserException as error:
-            if "max_expression_depth" in str(error):
-                raise too_deep(what, deepest) from None
-            raise
-        finally:
-            self.run(f"set max_expression_depth = {_SETTINGS['max_expression_depth']}")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.run(sql).fetchall()

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from tieout.engine import Engine, confinement
 from tieout.engine.sql import commas
+from tieout.engine.user_sql import SELECT
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.files import expanded
 from tieout.model.options import ReadOptions
 from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Type
 
-SELECT = re.compile(r"(?is:(?:[\s(]|--[^\n]*\n|/\*.*?\*/)*+(?:select|with|from|values)[\s(*])")  # how one begins
 _QUERY = re.compile(rf":\s*(?={SELECT.pattern})")
 
 
@@ -118,15 +118,6 @@ def path_and_part(kind: str, setting: str, rest: str) -> dict[str, Any]:
     """The mapping form of FILE:PART, where FILE may have a drive letter."""
     path, _, part = rest.rpartition(":")
     return {kind: path, setting: part} if len(path) > 1 else {kind: rest}
-
-
-def without_semicolon(query: str) -> str:
-    """Fit to stand in brackets. Comments behind the semicolon go with it."""
-    return re.sub(r";[\s;]*(?:--[^\n']*(?:\n\s*|$))*$", "", query)
-
-
-def not_one_select() -> TieoutError:
-    return TieoutError("a source's query must be a single SELECT")
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

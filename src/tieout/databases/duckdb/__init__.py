@@ -8,8 +8,9 @@ import duckdb
 
 from tieout.engine import Engine, confinement, failure
 from tieout.engine.sql import check_no_backslash, commas, identifier, literal
+from tieout.engine.user_sql import one_select
 from tieout.model.errors import TieoutError, unknown
-from tieout.sources.table import Spec, Table, not_one_select, table_or_query, typed_table
+from tieout.sources.table import Spec, Table, table_or_query, typed_table
 
 SETTINGS = ("table", "query")
 STAYS_ATTACHED = True
@@ -79,7 +80,7 @@ def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:
             database = connection.sql("select current_database()").fetchall()[0][0]
             name, _, key = _find(spec, database, lambda sql: connection.sql(sql).fetchall())
             query = f"from {name}"
-        select = _one_select(query, engine)
+        select = one_select(query, engine)
         connection.execute(f"set TimeZone = 'UTC'; attach {literal(str(copy))} as {alias} (storage_version 'latest')")
         try:  # a statement can write to one database only, and that is the copy
             connection.execute(f"create table {alias}.main.t as {select}")
@@ -125,19 +126,12 @@ def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, 
     raise unknown("table", wanted, tables, place=str(spec.target))
 
 
-def _one_select(query: str, engine: Engine) -> str:
-    statements = engine.statements(query, "a query")
-    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-        raise not_one_select()
-    return statements[0].query
-
-
 def _evaluated(query: str, database: str, path: Path, engine: Engine) -> str:
     """Run a query once, with the file under its usual name, by which its views may refer to it.
 
     It has that name only meanwhile: the other side's file may well be called the same.
     """
-    select = _one_select(query, engine)
+    select = one_select(query, engine)
     usual = path.name.partition(".")[0]
     usual = identifier(usual) if usual.lower() not in ("", "main", "memory", "system", "temp") else engine.name("file")
     engine.run(f"alter database {database} set alias to {usual}; use {usual}")

@@ -16,10 +16,10 @@ from tieout.databases.postgres import foreign_rows, hidden_rows, is_screened
 from tieout.databases.sqlalchemy import drivers
 from tieout.databases.sqlalchemy.drivers import Described, MySqlFamily, PostgresFamily
 from tieout.databases.sqlalchemy.values import Document, ObjectReader, Reader, TextReader
-from tieout.databases.statements import checked_where, subquery
 from tieout.databases.urls import Url
 from tieout.engine import Engine
 from tieout.engine.sql import commas
+from tieout.engine.user_sql import checked_where, subquery
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import Typing

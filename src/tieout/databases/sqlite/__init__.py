@@ -10,10 +10,11 @@ from pathlib import Path
 from tieout.databases.sqlite import ranges
 from tieout.engine import Engine, confinement, failure
 from tieout.engine.sql import identifier
+from tieout.engine.user_sql import SELECT, not_one_select, without_semicolon
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.types import Column, Family, Typing
 from tieout.sources.cells import Cells
-from tieout.sources.table import SELECT, Spec, Table, distinct_names, not_one_select, table_or_query, without_semicolon
+from tieout.sources.table import Spec, Table, distinct_names, table_or_query
 
 SETTINGS = ("table", "query")
 parse = table_or_query

@@ -1,0 +1,219 @@
+"""SQL that a user wrote: a source's query, a condition such as --where, or a function of a total.
+
+Three readers serve, as no single one can:
+
+- SQL that the engine will run is parsed by DuckDB itself.
+- SQL that a server will run may be in a dialect that DuckDB cannot parse. It is only scanned for quotes, comments,
+  brackets and semicolons, to make sure that it stays inside the statement that tieout puts around it.
+- sqlglot rewrites an expression, or translates it to another dialect. It takes 0.3 s to import, so only the
+  functions that need it import it.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any
+
+import duckdb
+
+from tieout.engine import MAX_EXPRESSION_DEPTH, Engine, failure
+from tieout.engine.sql import literal
+from tieout.model.errors import TieoutError
+from tieout.model.limits import DEEPEST_CONDITION, DEEPEST_QUERY, too_deep
+
+Macros = Mapping[str, tuple[list[str], str]]  # by its name in lower case, each macro's parameters and body
+
+_COMMENT = r"--[^\n]*\n|/\*.*?\*/"
+# How a query begins. This tells a query from a table's name, as in `shop.db:orders` and `shop.db:select 1`.
+SELECT = re.compile(rf"(?is:(?:[\s(]|{_COMMENT})*+(?:select|with|from|values)[\s(*])")
+_CREATE_MACRO = re.compile(rf"(?is)(?:\s|{_COMMENT})*+create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?(?:macro|function)\b")
+# Strings, quoted names and comments. Whether a backslash escapes a quote depends on the server, so both are tried.
+_QUOTED = [
+    re.compile(rf"""(?s)'(?:{text})*'|"[^"]*"|`[^`]*`|(\$\w*\$).*?\1|--[^\n]*|/\*.*?\*/""")
+    for text in ("[^']", r"\\.|[^'\\]")
+]
+_LONGEST_FACTOR = 20  # in characters
+_DEEPEST_MACRO = 50
+
+
+# SQL for a server
+
+
+def without_semicolon(query: str) -> str:
+    """A query without its final semicolon and any comments behind that, so that it can stand in brackets."""
+    return re.sub(r";[\s;]*(?:--[^\n']*(?:\n\s*|$))*$", "", query)
+
+
+def not_one_select() -> TieoutError:
+    """The error for a source's query that is several statements, or could change something."""
+    return TieoutError("a source's query must be a single SELECT")
+
+
+def subquery(query: str) -> str:
+    """SQL that can follow FROM to read a query on a server: `select 1;` gives `(select 1) t`.
+
+    In that place, it can be nothing but one SELECT. Raises if the query would end the brackets or the statement.
+    """
+    query = without_semicolon(query)
+    if not (SELECT.match(query) and _stays_in_brackets(query)):
+        raise not_one_select()
+    return f"(\n{query.strip()}\n) t"
+
+
+def checked_where(condition: str) -> str:
+    """A condition in a server's dialect, in brackets. Raises if it would end the brackets or the statement."""
+    if not _stays_in_brackets(condition):
+        raise TieoutError("a condition must be one SQL expression", detail=condition)
+    return f"({condition}\n)"
+
+
+def _stays_in_brackets(sql: str) -> bool:
+    """Whether SQL has balanced brackets and no semicolon, outside its strings and comments."""
+
+    def balanced(bare: str) -> bool:
+        depths = [0, *accumulate(1 if bracket == "(" else -1 for bracket in re.findall("[()]", bare))]
+        return ";" not in bare and min(depths) == depths[-1] == 0
+
+    return any(balanced(quoted.sub(" ", sql)) for quoted in _QUOTED)
+
+
+# SQL for the engine
+
+
+def one_select(query: str, engine: Engine) -> str:
+    """The one SELECT of a query in DuckDB's dialect. Raises if the query is anything else."""
+    statements = _statements(query, engine, "a query", DEEPEST_QUERY)
+    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        raise not_one_select()
+    return statements[0].query
+
+
+def macro_statements(script: str, engine: Engine, what: str) -> Iterator[str]:
+    """Each statement of a script of macros. Raises at one that is no CREATE MACRO, and calls the script `what`."""
+    for statement in engine.connection.extract_statements(script):
+        if not _CREATE_MACRO.match(statement.query):
+            raise TieoutError(f"{what} may hold only CREATE MACRO statements")
+        yield statement.query
+
+
+def expression_tree(sql: str, engine: Engine, what: str = "a condition") -> Any:
+    """DuckDB's syntax tree of an expression, as JSON objects. Raises unless the text is one expression."""
+    with suppress(duckdb.ParserException):  # this checks the depth; any other fault is named below
+        _statements(f"select {sql}", engine, what, DEEPEST_CONDITION)
+    tree = json.loads(engine.value(f"select json_serialize_sql({literal(f'select {sql}')})"))
+    statements = tree.get("statements", [])
+    node = statements[0]["node"] if len(statements) == 1 else {}
+    bare = node.get("from_table", {}).get("type") == "EMPTY" and not (node["modifiers"] or node["where_clause"])
+    if not bare or len(node["select_list"]) != 1:
+        raise TieoutError(f"{what} must be one SQL expression", detail=tree.get("error_message", sql))
+    return node["select_list"][0]
+
+
+def column_names(sql: str, engine: Engine, what: str = "a condition") -> list[str]:
+    """The columns that an expression uses: `a > b.x + a` gives a, b and a. Raises unless it is one expression."""
+
+    def names_under(node: Any) -> Iterator[str]:
+        if isinstance(node, dict) and node.get("class") == "COLUMN_REF":
+            yield node["column_names"][0]
+        elif isinstance(node, dict | list):
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from names_under(child)
+
+    return list(names_under(expression_tree(sql, engine, what)))
+
+
+def _statements(sql: str, engine: Engine, what: str, deepest: int) -> list[duckdb.Statement]:
+    """Parse SQL under a limit on nesting. At the depth that tieout's own SQL may have, it could overflow the stack."""
+    engine.run(f"set max_expression_depth = {deepest}")
+    try:
+        return engine.connection.extract_statements(sql)
+    except duckdb.ParserException as error:
+        if "max_expression_depth" in str(error):
+            raise too_deep(what, deepest) from None
+        raise
+    finally:
+        engine.run(f"set max_expression_depth = {MAX_EXPRESSION_DEPTH}")
+
+
+# Rewriting and translating
+
+
+def with_exact_divisions(expression: str) -> str | None:
+    """An expression with its divisions by constants made products: `_ / 100` gives `_ * 0.01`.
+
+    DuckDB divides in doubles, but multiplies decimals exactly. A division stays if its reciprocal is no short
+    decimal, as for 3. Gives None if nothing was rewritten.
+    """
+    if "/" not in expression:
+        return None
+    from sqlglot import errors, exp
+
+    try:
+        tree = _sqlglot_tree(expression)
+    except errors.SqlglotError:
+        return None
+    rewritten = False
+    for division in reversed(list(tree.find_all(exp.Div))):
+        divisor = division.right.unnest()
+        if isinstance(divisor, exp.Literal) and divisor.is_number and (factor := _reciprocal(divisor.name)):
+            division.replace(exp.Mul(this=division.left, expression=exp.Literal.number(factor)))
+            rewritten = True
+    return str(tree.this.sql("duckdb")) if rewritten else None
+
+
+def _reciprocal(number: str) -> str | None:
+    """1 divided by a number, if that is exactly a short decimal: 8 gives 0.125, and 3 gives None."""
+    if not (divisor := Decimal(number)):
+        return None
+    text = f"{1 / divisor:f}"
+    return text if len(text) <= _LONGEST_FACTOR and Decimal(text) * divisor == 1 else None
+
+
+def translated(
+    expression: str, dialect: str, *, macros: Macros, column: Callable[[str], str], adapt: Callable[[Any], None]
+) -> str:
+    """A DuckDB expression in another dialect, which goes by sqlglot's name for it. Macros are written out.
+
+    `column` gives the SQL that replaces a column's name. `adapt` may change sqlglot's tree in place, for the
+    functions that sqlglot does not translate.
+    """
+    from sqlglot import ErrorLevel, errors, exp
+
+    try:
+        tree = _with_macros_inlined(_sqlglot_tree(expression), macros)
+        for division in list(tree.find_all(exp.Div)):  # DuckDB divides in doubles, and MySQL to four places
+            division.left.replace(exp.cast(division.left, "double"))
+        adapt(tree)
+        for each in list(tree.find_all(exp.Column)):
+            each.replace(exp.Var(this=column(each.name)))
+        return str(tree.this.sql(dialect, unsupported_level=ErrorLevel.RAISE, comments=False))
+    except errors.SqlglotError as error:
+        raise failure(f"cannot write '{expression}' in that dialect", error) from error
+
+
+def _with_macros_inlined(tree: Any, macros: Macros, depth: int = 0) -> Any:
+    """A sqlglot tree in which each call of a macro is replaced by the macro's body."""
+    from sqlglot import exp
+
+    for call in reversed(list(tree.find_all(exp.Anonymous))):
+        if call.name.lower() in macros and depth < _DEEPEST_MACRO:
+            parameters, body = macros[call.name.lower()]
+            if len(parameters) != len(call.expressions):
+                raise TieoutError(f"to be printed, the macro '{call.name}' must be given all its arguments")
+            arguments = dict(zip(parameters, call.expressions, strict=True))
+            inlined = _with_macros_inlined(_sqlglot_tree(body), macros, depth + 1)
+            for column in list(inlined.find_all(exp.Column)):
+                if column.name in arguments:
+                    column.replace(exp.paren(arguments[column.name]))
+            call.replace(inlined)
+    return tree
+
+
+def _sqlglot_tree(expression: str) -> Any:
+    """sqlglot's tree of a DuckDB expression. It is put in brackets, so that its top node can be replaced too."""
+    from sqlglot import exp, parse_one
+
+    return exp.paren(parse_one(expression, read="duckdb"))
