@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import routes
 from support.helpers import duck, finding, parquet, raised, sqlite, text_file
 
 import tieout
@@ -275,7 +276,7 @@ def test_labels_that_differ_by_an_apostrophe():
 
 
 def test_the_last_cells_of_a_long_column_count_as_the_first(monkeypatch):
-    monkeypatch.setattr("tieout.diff.digit_patterns.LEAST_ROWS", 0)
+    routes.tune(monkeypatch, digit_patterns_from_rows=0)
     first = "g,v,w\n" + "1,1.5,1\n" * 3000
     found = tieout.totals(text_file(first + '01,10000000000000000000.000001,"1,000.5"\n'), by="g", sum="v,w")
     assert found.to_csv() == "g,row_count,v,w\n01,1,10000000000000000000.000001,1000.5\n1,3000,4500,3000\n"

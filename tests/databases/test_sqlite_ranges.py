@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+from support import routes
 
 from tieout import TieoutError, sources
 from tieout.databases.sqlite import ranges
@@ -39,7 +40,7 @@ def check(script, engine, monkeypatch):
     with closing(sqlite3.connect("a.db")) as database:
         database.executescript(script)
     plain = read(engine)
-    monkeypatch.setattr(ranges, "FIRST_ROWS", 3)
+    routes.tune(monkeypatch, sqlite_ranges_from_rows=3)
     monkeypatch.setattr(cells, "BATCH_CELLS", 20)
     assert read(engine) == plain
 
@@ -74,7 +75,7 @@ def test_all_ranges_are_of_one_moment(engine, monkeypatch):
             writer.execute("update t set i = i + 100")
             return joined(*arguments)
 
-        monkeypatch.setattr(ranges, "FIRST_ROWS", 3)
+        routes.tune(monkeypatch, sqlite_ranges_from_rows=3)
         monkeypatch.setattr(ranges, "_joined", meanwhile)
         assert read(engine) == before
         assert writer.execute("select min(i) from t").fetchone()[0] > 100
@@ -94,7 +95,7 @@ def test_connections_that_began_at_different_moments_are_not_mixed(engine, monke
 
         monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=WritesOnceItHasBegun))
         monkeypatch.setattr(engine, "threads", 2)
-        monkeypatch.setattr(ranges, "FIRST_ROWS", 3)
+        routes.tune(monkeypatch, sqlite_ranges_from_rows=3)
         monkeypatch.setattr(cells, "BATCH_CELLS", 20)
         assert read(engine) == before
         assert writer.execute("select min(i) from t").fetchone() == (201,)
@@ -102,7 +103,7 @@ def test_connections_that_began_at_different_moments_are_not_mixed(engine, monke
 
 @pytest.mark.parametrize("first_rows", [3, 1000])
 def test_an_error_leaves_no_lock(first_rows, engine, monkeypatch):
-    monkeypatch.setattr(ranges, "FIRST_ROWS", first_rows)
+    routes.tune(monkeypatch, sqlite_ranges_from_rows=first_rows)
     with closing(sqlite3.connect("a.db", timeout=0)) as database:
         database.executescript(
             f"create table t (id, i, s, e, f); insert into t {ROWS}; update t set s = cast(x'ff' as text) where id = 9"

@@ -166,7 +166,7 @@ def test_a_list_view_prints_no_panic(capfd):
 
 @pytest.mark.parametrize(("group", "shorter"), [(100, True), (1000, False)])
 def test_row_groups_that_would_not_fit_go_the_usual_way(group, shorter, taken, monkeypatch):
-    monkeypatch.setattr(stored_hashes, "MOST_ROW_GROUP_BYTES", 1 << 20)
+    routes.tune(monkeypatch, largest_raw_row_group_bytes=1 << 20)
     file = written("t.parquet", {"v": [f"{n:2000}" for n in range(1000)]}, compression="none", row_group_size=group)
     assert tieout.verify(file, file).verdict == "pass"
     assert taken == [shorter]

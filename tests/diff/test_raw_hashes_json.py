@@ -8,10 +8,8 @@ from support import routes
 from support.helpers import text_file
 
 import tieout
-from tieout.diff.strategies import raw_hashes
 from tieout.diff.strategies.raw_hashes import records
 from tieout.sources import text
-from tieout.sources.json_records import in_blocks
 
 FORMS = [(".jsonl", "{}\n", "\n"), (".json", "[\n{}\n]", ",\n  "), (".json", '{{"rows": [{}]}}', ",")]
 VALUES = ["1", "2.50", "2.5", "1e3", '"1"', '"2026-01-02"', '"a\\"}\\n"', "null", "true", '[{"a": 1},{"a": 2}]']
@@ -22,7 +20,7 @@ USUAL = [f'{{"id": {n}, "v": {n % 3}}}' for n in range(30)]
 def taken(monkeypatch):
     """Whether each comparison went the shorter way."""
     routes.take("large", monkeypatch)
-    monkeypatch.setattr(in_blocks, "BLOCK_BYTES", 300)
+    routes.tune(monkeypatch, block_bytes=300)
     return routes.watch(records, monkeypatch)
 
 
@@ -40,7 +38,8 @@ def outcome(*files, **options):
 
 def check(*files, **options):
     together = outcome(*files, **options)
-    with patch.object(raw_hashes, "LEAST_BYTES", 1 << 40):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        routes.tune(monkeypatch, raw_hashes=False)
         assert together == outcome(*files, **options)
     return together
 

@@ -5,6 +5,7 @@ import sys
 from decimal import Decimal
 
 import pytest
+from support import routes
 from support.helpers import parquet, text_file
 
 from tieout import verify
@@ -42,7 +43,7 @@ def test_many_columns_are_measured_as_few_are(as_text, monkeypatch):
     tables = table(range(40), {}, as_text[0]), table(range(2, 43), changes, as_text[1])
     monkeypatch.setattr(columnwise, "_TALLEST_STACK", 5)
     stacked = report(*tables, expect_change="word6")
-    monkeypatch.setattr(columnwise, "LEAST_COLUMNS", sys.maxsize)
+    routes.tune(monkeypatch, stack_from_columns=sys.maxsize)
     assert report(*tables, expect_change="word6") == stacked
     assert len(stacked[1]) == 8
 
@@ -51,7 +52,7 @@ def test_identical_copies_of_a_key_need_no_partners(monkeypatch):
     rows = [f"{n % 2},{n // 3}.5\n" for n in range(60)]
     tables = text_file("id,v\n" + "".join(rows)), text_file("id,v\n" + "".join([*rows[3:], rows[9], "1,99\n"]))
     linked = report(*tables)
-    monkeypatch.setattr(multiset, "LEAST_ROWS_FOR_TWINS", 1)
+    routes.tune(monkeypatch, cancel_copies_from_rows=1)
     assert report(*tables) == linked
     assert len(linked[1]) == 4
 

@@ -1,5 +1,6 @@
 import duckdb
 import pytest
+from support import routes
 from support.helpers import fresh, text_file
 
 import tieout
@@ -7,8 +8,6 @@ from tieout import sources
 from tieout.engine import Engine
 from tieout.explain import segments
 from tieout.model.options import ReadOptions
-from tieout.sources import delimited
-from tieout.sources.delimited import by_block
 
 SALES = """
 select s as store_id, date '2026-09-01' + d::int as sale_date, ['North', 'South', 'East', 'West'][s % 4 + 1] as region,
@@ -81,9 +80,7 @@ def test_copies_are_told_without_a_key():
 
 
 def test_an_excerpt_of_a_large_file_has_whole_rows_from_all_over_it(monkeypatch):
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-    monkeypatch.setattr(by_block, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(by_block, "_EXCERPT_BYTES", 10_000)
+    routes.tune(monkeypatch, csv_blocks_from_bytes=0, block_bytes=1000, excerpt_bytes=10_000)
     file = text_file("id,note\n" + "".join(f'{n},"two\nlines"\n' for n in range(5000)))
     with Engine() as engine:
         excerpt = sources.open_table(sources.parse(file, ReadOptions()), engine).excerpt([0, 1])

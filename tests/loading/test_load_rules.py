@@ -7,13 +7,13 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import routes
 from support.helpers import text_file
 
 import tieout
 from tieout import sources
 from tieout.loading import contract, incoming, rules, values
 from tieout.loading.account import Account
-from tieout.sources.delimited import by_block
 
 
 def account_of(file, columns, engine, **more):
@@ -260,7 +260,7 @@ DIRTY = (
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block", [16, 1 << 20])
 def test_lines_are_the_files_own(ending, block, engine, monkeypatch):
-    monkeypatch.setattr(by_block, "BLOCK_BYTES", block)
+    routes.tune(monkeypatch, block_bytes=block)
     account, source = account_of(text_file(DIRTY.replace("\n", ending)), {"n": "integer"}, engine)
     assert engine.rows(f"select line, v1 from {account.wanted} order by line") == [(4, 1), (5, 2), (11, 4), (13, 5)]
     rejected = dict(engine.rows(f"from {account.rejected}"))

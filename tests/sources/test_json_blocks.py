@@ -1,6 +1,7 @@
 """A large JSON file, read in blocks, gives the very cells and errors that the exact reader gives."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,6 +11,7 @@ from support.helpers import text_file
 
 from tieout import TieoutError, sources
 from tieout.engine import Engine
+from tieout.engine.tuning import Tuning
 from tieout.equality import nested
 from tieout.model.options import ReadOptions
 from tieout.model.types import JSON_TEXT
@@ -53,12 +55,14 @@ def read(path, engine):
         table = sources.open_table(sources.parse(path, ReadOptions()), engine)
     except TieoutError as error:
         return str(error)
-    return table.columns, table.notes, sorted(map(repr, engine.rows(f"from {table.scan()}")))
+    # The two readers reach the same encoding on different evidence.
+    notes = [replace(note, evidence="") if getattr(note, "subject", "") == "encoding" else note for note in table.notes]
+    return table.columns, notes, sorted(map(repr, engine.rows(f"from {table.scan()}")))
 
 
 def check(path, engine, block_bytes=200):
     exact = read(path, engine)
-    with patch.object(json_records, "LARGE_BYTES", 0), patch.object(in_blocks, "BLOCK_BYTES", block_bytes):
+    with patch.object(engine, "tuning", Tuning(json_blocks_from_bytes=0, block_bytes=block_bytes)):
         assert read(path, engine) == exact
 
 
@@ -84,7 +88,10 @@ def test_records_of_any_shape_need_no_exact_reader(form, engine):
         chance = random.Random(seed)
         path = saved([record(chance) for _ in range(chance.choice([2, 5, 60]))], form)
         exact = read(path, engine)
-        with patch.object(json_records, "LARGE_BYTES", 0), patch.object(json_records, "_Reader", None):
+        with (
+            patch.object(engine, "tuning", Tuning(json_blocks_from_bytes=0)),
+            patch.object(json_records, "_Reader", None),
+        ):
             assert read(path, engine) == exact
 
 

@@ -1,29 +1,37 @@
-"""The ways that the engine has for large tables, opened to small ones."""
+"""Sending small tables down the paths that the engine has for large ones."""
 
-from tieout.databases.sqlite import ranges
-from tieout.diff import columnwise, digit_patterns, keys, multiset
-from tieout.diff.strategies import raw_hashes, row_hashes
-from tieout.sources import delimited, json_records
-from tieout.sources.delimited import by_block
-from tieout.sources.json_records import in_blocks
+from dataclasses import replace
+
+from tieout.diff import keys
+from tieout.engine import Engine
 
 ROUTES = ("small", "large", "everything")
+_AS_IF_LARGE = {
+    "csv_blocks_from_bytes": 0,
+    "json_blocks_from_bytes": 0,
+    "block_bytes": 1 << 12,
+    "sqlite_ranges_from_rows": 1,
+    "digit_patterns_from_rows": 0,
+    "raw_hashes_from_bytes": 1,
+    "buckets_from_rows": 0,
+    "key_bitmap_from_rows": 0,
+    "cancel_copies_from_rows": 1,
+}
+
+
+def tune(monkeypatch, **settings):
+    """Change some fields of the Tuning of every engine, until the patch is undone."""
+    monkeypatch.setattr(Engine, "tuning", replace(Engine.tuning, **settings))
 
 
 def take(route, monkeypatch):
+    """`large` narrows the candidates as far as it can. `everything` makes all rows candidates if any differs."""
+    if route == "large":
+        tune(monkeypatch, **_AS_IF_LARGE, stack_from_columns=2, most_differing_share=1)
+    elif route == "everything":
+        tune(monkeypatch, **_AS_IF_LARGE, stack_from_columns=1000, most_differing_share=0)
     if route != "small":
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-        monkeypatch.setattr(by_block, "BLOCK_BYTES", 1 << 12)
-        monkeypatch.setattr(json_records, "LARGE_BYTES", 0)
-        monkeypatch.setattr(in_blocks, "BLOCK_BYTES", 1 << 12)
-        monkeypatch.setattr(raw_hashes, "LEAST_BYTES", 1)
-        monkeypatch.setattr(digit_patterns, "LEAST_ROWS", 0)
-        monkeypatch.setattr(ranges, "FIRST_ROWS", 1)
-        monkeypatch.setattr(columnwise, "LEAST_COLUMNS", 2 if route == "large" else 1000)
-        monkeypatch.setattr(multiset, "LEAST_ROWS_FOR_TWINS", 1)
         monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
-        monkeypatch.setattr(row_hashes, "LEAST_ROWS_FOR_BUCKETS", 0)
-        monkeypatch.setattr(row_hashes, "MOST_DIRTY_SHARE", 1 if route == "large" else 0)
 
 
 def watch(module, monkeypatch):

@@ -14,7 +14,6 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.types import Side
 
-LEAST_COLUMNS = 30
 _MOST_ROWS = 50_000
 _TALLEST_STACK = 32  # the others are padded to its height
 _CELL = re.compile(r"\b([vr]?[ab])[0-9]+\b")
@@ -36,7 +35,7 @@ def figures(
     `count` is the number of rows, where there can be many. Without it, no rows may give no figures.
     """
     own = {pair: aggregates(pair) for pair in pairs}
-    if len(pairs) >= LEAST_COLUMNS and (count is None or 0 < count <= _MOST_ROWS):
+    if len(pairs) >= engine.tuning.stack_from_columns and (count is None or 0 < count <= _MOST_ROWS):
         stacks = list(_stacks(own))
         cells = [cell for stack in stacks for cell in _stacked(stack, own[stack[0]])]
         places = f"unnest(range({max(map(len, stacks))})) as place"

@@ -20,7 +20,6 @@ from tieout.sources.table import stored
 if TYPE_CHECKING:
     import pyarrow as pa
 
-LEAST_ROWS = 400_000  # below this, loading Arrow takes longer than it saves
 _FEW_COLUMNS = 4  # more of them need fewer rows
 _PLAIN = TextFormat.WHOLE | TextFormat.POINT | TextFormat.POINT_OR_GROUP | TextFormat.COMMA | TextFormat.COMMA_OR_GROUP
 BLIND = _PLAIN | TextFormat.ISO | TextFormat.ISO_NANOS | TextFormat.ZONED | TextFormat.NULL_WORD
@@ -31,7 +30,7 @@ _BATCH_ROWS, _BATCH_CELLS = 1 << 16, 1 << 21
 def to_survey(input: Input, pairs: Sequence[Pair], engine: Engine) -> str:
     """A relation with all the shapes and lengths that the pairs' cells have on one side, filtered or not."""
     rows, side = input.rows(pairs, filtered=False), input.side
-    least = LEAST_ROWS * _FEW_COLUMNS // max(_FEW_COLUMNS, len(pairs))
+    least = engine.tuning.digit_patterns_from_rows * _FEW_COLUMNS // max(_FEW_COLUMNS, len(pairs))
     if input.table.on_server or engine.value(f"select count(*) from (from {rows} limit {least})") < least:
         return rows
     places = dict(zip(pairs, input.positions(pairs), strict=True))

@@ -40,14 +40,14 @@ def match(diff: Diff) -> None:
         lone = f"k in (select k from {diff.copies} where n{other} = 0)" if plan.key else "true"
         unlinked = f" where rowid not in (select {side} from {links})" if links else ""
         diff.only[side] = f"(select *, {lone} as lone from {free[side]}{unlinked})"
-        if links or len(plan.pairs) >= columnwise.LEAST_COLUMNS:
+        if links or len(plan.pairs) >= engine.tuning.stack_from_columns:
             diff.only[side], _ = engine.store("only", f"from {diff.only[side]}")
 
     plain = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
     if counts == diff.candidates.rows:  # there are none, and looking would cost a scan
         plain = {side: f"(from {diff.odd[side]} limit 0)" for side in Side}
     diff.changed_columns = plan.pairs
-    if plan.key and not links and (diff.candidates.everything or len(plan.pairs) >= columnwise.LEAST_COLUMNS):
+    if plan.key and not links and (diff.candidates.everything or len(plan.pairs) >= engine.tuning.stack_from_columns):
         diff.changed_columns = _differing_pairs(diff, plain)
     plain = {side: valued(plain[side], diff.changed_columns, side) for side in Side}
     partners = [f"{plain[BEFORE]} b join {plain[AFTER]} a using (k)"] if plan.key else []

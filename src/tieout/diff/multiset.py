@@ -19,7 +19,6 @@ from tieout.model.types import Family, Side, Type
 
 BEFORE, AFTER = Side
 _BOTH_WAYS = ((BEFORE, AFTER), (AFTER, BEFORE))
-LEAST_ROWS_FOR_TWINS = 20_000
 _LEAST_SHARE_OF_TWINS = 0.9
 _SAMPLE_ROWS = 20_000
 _STEADY_SHARES = (0.5, 0.9)
@@ -50,7 +49,9 @@ def without_twins(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
     A key that is on a million rows then costs little more than those of its rows that differ.
     """
     engine, pairs = diff.engine, diff.plan.pairs
-    if min(counts.values()) < LEAST_ROWS_FOR_TWINS or not (diff.plan.key or diff.candidates.everything):
+    if min(counts.values()) < engine.tuning.cancel_copies_from_rows or not (
+        diff.plan.key or diff.candidates.everything
+    ):
         return diff.odd
     if min(counts.values()) < _LEAST_SHARE_OF_TWINS * max(counts.values()) or not engine.rows(
         f"{_shared_keys(diff)} limit 1"

@@ -13,6 +13,7 @@ from duckdb.func import PythonUDFType
 from tieout.engine import capacity, confinement
 from tieout.engine.failures import failure, shortage
 from tieout.engine.sql import literal
+from tieout.engine.tuning import Tuning
 from tieout.model import ulimit
 from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
@@ -52,6 +53,8 @@ class Engine:
     It spills to disk beyond `memory`. Without that, the limit starts low and is raised only
     for a step that cannot spill. `one_of` is how many engines share the machine.
     """
+
+    tuning = Tuning()  # set on the class, it reaches every engine of this process
 
     def __init__(
         self, memory: str | None = None, progress: Progress | None = None, *, frugal: bool = False, one_of: int = 1

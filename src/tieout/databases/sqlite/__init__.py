@@ -78,7 +78,11 @@ def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Call
         name = _table_name(database, spec)
         declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
         table = identifier(name)
-        if not around and _is_stored(database, name) and ranges.suits(database, table, [row[0] for row in declared]):
+        if (
+            not around
+            and _is_stored(database, name)
+            and ranges.suits(database, table, [row[0] for row in declared], engine)
+        ):
             names, cells = _in_ranges(spec, table, engine)
         else:
             names, cells = _row_by_row(database, around(table) if around else f"select * from {table}", engine)

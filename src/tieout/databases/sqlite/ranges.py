@@ -23,7 +23,6 @@ from tieout.engine.sql import commas, identifier
 from tieout.sources import cells
 from tieout.sources.cells import Cells
 
-FIRST_ROWS = 1000  # read as objects, to learn the types
 _SEPARATOR, _NULL = "\x1f", "\x1e"
 # Numbers sort before all text, and bytes after it. To compare takes a fraction of the time of typeof().
 _IS_OF_TYPE = {
@@ -52,9 +51,10 @@ class _Joined:
     text: bytes
 
 
-def suits(database: sqlite3.Connection, table: str, names: Sequence[str]) -> bool:
+def suits(database: sqlite3.Connection, table: str, names: Sequence[str], engine: Engine) -> bool:
     """Whether the table has rowids, and more than a few rows."""
-    in_utf8 = f"select cast('a' as blob) = x'61', rowid from {table} limit 1 offset {FIRST_ROWS:d}"
+    first_rows = engine.tuning.sqlite_ranges_from_rows
+    in_utf8 = f"select cast('a' as blob) = x'61', rowid from {table} limit 1 offset {first_rows:d}"
     try:
         return "rowid" not in map(str.casefold, names) and any(row[0] for row in database.execute(in_utf8))
     except sqlite3.OperationalError:
@@ -85,7 +85,9 @@ def read(databases: Sequence[sqlite3.Connection], table: str, names: Sequence[st
         arrays |= zip(others, ask(_fetched, part, others), strict=True)
         found.add_split(part.count, map(arrays.__getitem__, columns), part.number)
 
-    parts = _ranges(partial(ask, _row), table, cells.BATCH_CELLS // len(names) + 1)
+    parts = _ranges(
+        partial(ask, _row), table, engine.tuning.sqlite_ranges_from_rows, cells.BATCH_CELLS // len(names) + 1
+    )
     for first in islice(parts, 1):
         keep(first)
     list(in_parallel(keep, parts, engine))
@@ -96,8 +98,8 @@ def _row(database: sqlite3.Connection, query: str) -> Any:
     return next(iter(database.execute(query).fetchall()), None)
 
 
-def _ranges(row: Callable[[str], Any], table: str, size: int) -> Iterator[_Range]:
-    number, rows, count = 0, f"{table} not indexed where 1", FIRST_ROWS
+def _ranges(row: Callable[[str], Any], table: str, first_size: int, size: int) -> Iterator[_Range]:
+    number, rows, count = 0, f"{table} not indexed where 1", first_size
     while last := row(f"select rowid from {rows} order by rowid limit 1 offset {count - 1}"):
         yield _Range(number, f"{rows} and rowid <= {last[0]:d}", count)
         number, rows, count = number + 1, f"{table} not indexed where rowid > {last[0]:d}", size

@@ -14,8 +14,6 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.types import Side
 
-LEAST_ROWS_FOR_BUCKETS = 200_000
-MOST_DIRTY_SHARE = 0.8  # beyond this share of buckets, narrowing costs more than it saves
 _ROWS_PER_BUCKET = 32
 _MOST_BUCKETS = 1 << 21
 _SIEVE_BITS = 1 << 22
@@ -41,7 +39,7 @@ class RowHashes(Strategy):
             return Candidates(rows, {}, none=True)
         if touched is None:
             return Candidates.all(plan, rows)
-        large = max(rows.values()) >= LEAST_ROWS_FOR_BUCKETS
+        large = max(rows.values()) >= engine.tuning.buckets_from_rows
         return Candidates(rows, {side: fetch(plan, side, touched, engine, large=large) for side in Side})
 
 
@@ -85,11 +83,11 @@ def differing_places(tables: dict[Side, str], rows: dict[Side, int], engine: Eng
 
 def _sifted(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
     """The prints in the buckets of keys that add up differently."""
-    if (most := max(rows.values())) < LEAST_ROWS_FOR_BUCKETS:
+    if (most := max(rows.values())) < engine.tuning.buckets_from_rows:
         return tables
     buckets = min(_MOST_BUCKETS, 1 << max(0, (most // _ROWS_PER_BUCKET).bit_length() - 1))
     dirty, count = engine.store("dirty", _unbalanced(tables, f"k % {buckets}"))
-    if count > MOST_DIRTY_SHARE * buckets:
+    if count > engine.tuning.most_differing_share * buckets:
         return None
     sieve = _sieve("k", dirty, buckets, engine)
     return {side: f"(from {table} where {sieve})" for side, table in tables.items()}

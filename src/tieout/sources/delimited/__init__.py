@@ -20,13 +20,12 @@ from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
 if TYPE_CHECKING:
     from tieout.sources.numbered import Numbered
 
-LARGE_BYTES = 2 << 20  # below this, loading Arrow takes longer than reading the file without it
 _MOST_PARTIAL_PARSES = 2
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    file = text.Text(spec, engine, lazy_from=LARGE_BYTES)
+    file = text.Text(spec, engine, lazy_from=engine.tuning.csv_blocks_from_bytes)
     table = DelimitedTable(file.path, decoded_layout(file.path, spec), spec.label, engine)
     table.file, table.notes = file, list(file.assumptions)
     table.unnamed = spec.read_options.no_header and not spec.read_options.names
@@ -83,7 +82,7 @@ class DelimitedTable(Table):
             plain_delimiter=None if layout.escaping else layout.delimiter,
         )
         self.path, self.layout, self.label = path, layout, label
-        self.is_large = self.size >= LARGE_BYTES
+        self.is_large = self.size >= engine.tuning.csv_blocks_from_bytes
         self.file: text.Text | None = None  # unless this is a part that was copied out of a file
         self.escapes_unknown = False  # neither has the user named them, nor has the file been searched for them
         self._engine = engine

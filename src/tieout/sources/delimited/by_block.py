@@ -24,9 +24,6 @@ from tieout.sources.delimited.layout import Layout
 from tieout.sources.spool import Spool
 from tieout.sources.table import stored
 
-BLOCK_BYTES = 4 << 20
-_EXCERPT_BYTES = 48 << 20
-
 
 class Irregular(Exception):
     pass
@@ -39,7 +36,7 @@ def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[t
     size, offset = path.stat().st_size, layout.offset
     engine.stage(stage, lambda: offset / size)
     with path.open("rb", buffering=0) as file:
-        length = BLOCK_BYTES
+        length = engine.tuning.block_bytes
         while offset < size:
             file.seek(offset)
             data = file.read(length)
@@ -50,7 +47,7 @@ def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[t
                 raise Irregular
             if end:
                 yield offset, data, end
-            offset, length = offset + end, BLOCK_BYTES if end else 2 * length
+            offset, length = offset + end, engine.tuning.block_bytes if end else 2 * length
 
 
 def excerpt(path: Path, starts: Sequence[int], engine: Engine) -> Path:
@@ -61,7 +58,7 @@ def excerpt(path: Path, starts: Sequence[int], engine: Engine) -> Path:
     with path.open("rb", buffering=0) as file, (copy := engine.scratch(".csv")).open("wb") as out:
         for start, end in spans:
             file.seek(start)
-            data = file.read((end - start) * min(size, _EXCERPT_BYTES) // size)
+            data = file.read((end - start) * min(size, engine.tuning.excerpt_bytes) // size)
             out.write(data[: _last_row_end(data)])
     return copy
 

@@ -91,7 +91,7 @@ def _parts(path: Path, layout: Layout, label: str, engine: Engine) -> Iterator[C
             for record in _records(lines, layout, layout.lines + 1):
                 records.append(record)
                 length += len("".join(record.lines).encode("utf-8", "surrogateescape"))
-                if length >= by_block.BLOCK_BYTES:
+                if length >= engine.tuning.block_bytes:
                     break
         if not records:
             return

@@ -23,7 +23,6 @@ from tieout.sources.table import Spec, Table, distinct_names
 if TYPE_CHECKING:
     from tieout.sources.json_records.block_outline import Block
 
-LARGE_BYTES = 1 << 19  # below this, loading Arrow takes longer than reading the file without it
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -32,14 +31,14 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 class File:
     def __init__(self, spec: Spec, engine: Engine) -> None:
         self.spec, self._engine = spec, engine
-        self.text = text.Text(spec, engine, lazy_from=LARGE_BYTES)
+        self.text = text.Text(spec, engine, lazy_from=engine.tuning.json_blocks_from_bytes)
 
     @property
     def path(self) -> Path:
         return self.text.path
 
     def _is_small(self) -> bool:
-        return self.path.stat().st_size < LARGE_BYTES
+        return self.path.stat().st_size < self._engine.tuning.json_blocks_from_bytes
 
     def table(self) -> Table:
         spec, fields = self.spec, Fields(self.spec, self._engine)

@@ -11,7 +11,6 @@ import numpy as np
 from tieout.engine import Engine
 from tieout.sources.json_records.block_outline import Block, Records, whole_records
 
-BLOCK_BYTES = 4 << 20
 _LONGEST_RECORD = 16 << 20
 _KEPT_BYTES = 31 << 20
 _EDGE_BYTES = 4096
@@ -65,7 +64,7 @@ def blocks(
     with path.open("rb") as file:
         file.seek(layout.offset)
         while True:
-            more = file.read(BLOCK_BYTES)
+            more = file.read(engine.tuning.block_bytes)
             unread, done = unread + more, file.tell()
             if block := guess(unread) or whole_records(unread):
                 yield block

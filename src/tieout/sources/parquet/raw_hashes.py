@@ -9,7 +9,6 @@ from tieout.sources.parquet import UniformTable
 
 _PLACE = "_tieout_place"
 # Polars holds several whole row groups at a time, where DuckDB holds a page.
-MOST_ROW_GROUP_BYTES = 256 << 20
 _ROW_GROUPS_PER_THREAD = 4
 # Polars believes the Arrow types that a writer has noted in the file, and DuckDB the file's own. They must agree.
 _DTYPES: dict[str, tuple[type[pl.DataType], ...]] = {
@@ -36,7 +35,7 @@ def of(table: UniformTable, positions: list[int], key: list[int], engine: Engine
     if any(column.type.family in (Family.OTHER, Family.NESTED) for column in table.columns):
         return None  # Polars panics at an interval or a list view, wanted or not, and prints its stack
     room = engine.most_mb * 1_000_000 // (engine.threads * _ROW_GROUPS_PER_THREAD)
-    if table.largest_row_group() > min(MOST_ROW_GROUP_BYTES, room):
+    if table.largest_row_group() > min(engine.tuning.largest_raw_row_group_bytes, room):
         return None
     path = engine.scratch(".parquet")
     try:

@@ -14,13 +14,13 @@ from tieout.diff.strategies.raw_hashes import lines, parquet_rows, records
 from tieout.engine import Engine
 from tieout.sources.table import Spec, Table
 
-LEAST_BYTES = 32 << 20  # below this, loading Polars takes longer than it saves
-
 
 def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table]:
     """JSON has no header, so its twins are found as it is read."""
     specs = (before, after)
-    large = all(s.kind == "json" and s.path.is_file() and s.path.stat().st_size >= LEAST_BYTES for s in specs)
+    large = all(
+        s.kind == "json" and s.path.is_file() and engine.tuning.allows_raw_hashes(s.path.stat().st_size) for s in specs
+    )
     return (large and engine.has_room_beside and records.open_both(*specs, engine)) or sources.open_both(*specs, engine)
 
 
@@ -32,7 +32,7 @@ class RawHashes(Strategy):
 
 
 def narrow(plan: Plan, engine: Engine) -> Candidates | None:
-    if any(input.filters or input.table.size < LEAST_BYTES for input in plan.inputs.values()):
+    if any(input.filters or not engine.tuning.allows_raw_hashes(input.table.size) for input in plan.inputs.values()):
         return None
     if not engine.has_room_beside:
         return None

@@ -35,7 +35,7 @@ def narrow(plan: Plan, engine: Engine) -> Candidates | None:
         return Candidates(rows, {}, none=True, key_hashes=key_hashes)
     places = row_hashes.differing_places(tables, rows, engine)
     wanted = sum(engine.value(f"select count(*) from {each}") for each in (places or {}).values())
-    if not places or wanted > row_hashes.MOST_DIRTY_SHARE * sum(rows.values()):
+    if not places or wanted > engine.tuning.most_differing_share * sum(rows.values()):
         return replace(Candidates.all(plan, rows), key_hashes=key_hashes)
     engine.stage("Fetching the rows that may differ")
     fetched, count = _together(plan, {side: files[side].at(places[side]) for side in Side}, engine)

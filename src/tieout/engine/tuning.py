@@ -1,0 +1,45 @@
+"""The sizes at which the engine changes its method, in one settings object.
+
+No setting changes a result, only how it is reached. Tests lower them to send small tables down the paths that large
+ones take, and benchmarks raise them to time a job without a short cut:
+
+    Engine.tuning = replace(Engine.tuning, csv_blocks_from_bytes=0)
+"""
+
+from dataclasses import dataclass
+
+_MB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Thresholds and block sizes. A method named `..._from_...` is used from that size upwards."""
+
+    # Reading. Below these sizes, importing Arrow takes longer than it saves.
+    csv_blocks_from_bytes: int = 2 * _MB  # parse CSV in blocks, on all cores
+    json_blocks_from_bytes: int = _MB // 2  # parse JSON in blocks, on all cores
+    block_bytes: int = 4 * _MB  # the size of one such block
+    excerpt_bytes: int = 48 * _MB  # how much of a large CSV file is parsed to sample its rows
+    sqlite_ranges_from_rows: int = 1000  # read SQLite in ranges of rowids; these first rows tell the types
+    digit_patterns_from_rows: int = 400_000  # infer text formats from digit patterns, not from each cell
+
+    # Finding candidate rows in the engine.
+    raw_hashes: bool = True  # whether the raw-hash strategy may run; users choose the server strategies by an option
+    raw_hashes_from_bytes: int = 32 * _MB  # for smaller files, importing Polars takes longer than it saves
+    largest_raw_row_group_bytes: int = 256 * _MB  # Polars holds whole Parquet row groups, where DuckDB holds a page
+    buckets_from_rows: int = 200_000  # sum hashes by bucket of keys before summing them by key
+    most_differing_share: float = 0.8  # if more of the buckets or rows differ, all rows are candidates
+
+    # Finding candidate rows on servers.
+    few_server_rows: int = 20_000  # fetching this many rows costs less than another scan on the server
+    most_differing_server_share: float = 0.8  # if more of the rows lie in differing buckets, all are streamed
+    most_listed_keys: int = 200_000  # how many key hashes one query may list
+
+    # Matching and measuring.
+    key_bitmap_from_rows: int = 100_000  # prove an integer key unique with a bitmap
+    cancel_copies_from_rows: int = 20_000  # under repeated keys, cancel identical rows by hash before pairing them
+    stack_from_columns: int = 30  # aggregate similar columns as one stacked column
+
+    def allows_raw_hashes(self, *sizes: int) -> bool:
+        """Whether sources of these sizes, in bytes, may be hashed as they are stored."""
+        return self.raw_hashes and min(sizes) >= self.raw_hashes_from_bytes
