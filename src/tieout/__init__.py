@@ -2,10 +2,13 @@
 
 from importlib import import_module
 
+from tieout.model import VERSION
+
 TYPE_CHECKING = False  # `typing` is slow to load, and the command cannot answer Ctrl-C yet
 if TYPE_CHECKING:
     from typing import Any
 
+    from tieout.compat.dbsum import config_totals as config_totals
     from tieout.compat.profiles import normalize_record_keys as normalize_record_keys
     from tieout.compat.profiles import profile_records as profile_records
     from tieout.compat.reconciliation import reconcile as reconcile
@@ -15,19 +18,18 @@ if TYPE_CHECKING:
     from tieout.jobs.python import run_config as run_config
     from tieout.jobs.python import verify as verify
     from tieout.jobs.python import verify_all as verify_all
+    from tieout.jobs.results import RunResult as RunResult
+    from tieout.jobs.results import TableResult as TableResult
     from tieout.jobs.snapshots import snapshot as snapshot
     from tieout.jobs.totals import Totals as Totals
-    from tieout.jobs.totals import config_totals as config_totals
     from tieout.jobs.totals import totals as totals
     from tieout.jobs.totals import totals_sql as totals_sql
     from tieout.model.errors import TieoutError as TieoutError
     from tieout.model.loads import LoadResult as LoadResult
     from tieout.model.options import Thresholds as Thresholds
     from tieout.model.results import Finding as Finding
-    from tieout.model.results import RunResult as RunResult
-    from tieout.model.results import TableResult as TableResult
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Loaded on first use, so that `tieout --help` starts no engine.
 _HOMES = {
@@ -42,12 +44,13 @@ _HOMES = {
     "reconcile": "compat.reconciliation",
     "render_validation": "compat.reconciliation",
     "snapshot": "jobs.snapshots",
-    **dict.fromkeys(("totals", "totals_sql", "config_totals", "Totals"), "jobs.totals"),
+    **dict.fromkeys(("totals", "totals_sql", "Totals"), "jobs.totals"),
+    "config_totals": "compat.dbsum",
     "TieoutError": "model.errors",
     "Thresholds": "model.options",
     "Finding": "model.results",
-    "RunResult": "model.results",
-    "TableResult": "model.results",
+    "RunResult": "jobs.results",
+    "TableResult": "jobs.results",
 }
 __all__ = ["__version__", *_HOMES]
 

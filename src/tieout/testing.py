@@ -5,7 +5,8 @@ from typing import Any
 
 from tieout import checks
 from tieout.jobs.python import verify
-from tieout.model.results import Finding, TableResult
+from tieout.jobs.results import TableResult
+from tieout.model.results import Finding
 
 
 def assert_same(before: Any, after: Any, *, mask: bool = False, **options: Any) -> TableResult:

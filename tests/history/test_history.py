@@ -11,8 +11,9 @@ from support.helpers import sqlite
 import tieout
 from tieout import history
 from tieout.history.ranges import usual_range
+from tieout.jobs.results import TableResult
 from tieout.model.facts import Facts, Group
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding
 
 MONDAY = datetime(2026, 1, 5, 3, tzinfo=UTC)
 FILE = Path("history.db")

@@ -19,7 +19,8 @@ from support.servers import PASSWORD, READER
 
 import tieout
 from tieout.integrations.mcp import admission, results
-from tieout.model.results import Finding, RunResult, TableResult
+from tieout.jobs.results import RunResult, TableResult
+from tieout.model.results import Finding
 from tieout.sources import registry
 
 SECRET = "kept-outside"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tieout.checks import coverage, status, worst_first
 from tieout.model import assumptions
 from tieout.model.facts import Cells, Note
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding, TableReport
 from tieout.model.wording import counted, listed, shown, shown_key
 
 WEAKER = "Matching totals are weaker evidence than matching rows: errors that cancel, and other columns, do not show"
@@ -26,12 +26,12 @@ class Answer:
     differing: dict[str, list[tuple[Cells, str | None, str | None]]] = field(default_factory=dict)
 
 
-def graded(name: str, theirs: str, answer: Answer, most: int) -> TableResult:
+def graded(name: str, theirs: str, answer: Answer, most: int) -> TableReport:
     found = [*_groups(answer, most), *_measures(answer, most), *_coverage(answer)]
     by = f" by {', '.join(answer.keys)}" * bool(answer.keys)
     compared = f"Compared {', '.join(answer.differing) or 'nothing'} in {counted(answer.groups, 'group')}{by}"
     found += [Finding("coverage", "info", compared), Finding("coverage", "info", WEAKER)]
-    return TableResult(
+    return TableReport(
         assumptions=assumptions.among(answer.notes),
         name=name,
         before=theirs,

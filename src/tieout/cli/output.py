@@ -18,7 +18,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.options import FAIL_ON, Batch, Options
 
 if TYPE_CHECKING:
-    from tieout.model.results import RunResult
+    from tieout.jobs.results import RunResult
 
 _FORMAT_OF = {".html": "html", ".json": "json", ".md": "markdown", ".xml": "junit"}
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
-import tieout
 from tieout.cli.compare import compare_and_report
 from tieout.cli.output import Output
-from tieout.model import arguments, files
+from tieout.model import VERSION, arguments, files
 from tieout.model.options import Options
 
 
@@ -39,7 +38,7 @@ _COMMANDS = _Commands(
 
 
 @click.group(commands=_COMMANDS, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(tieout.__version__, prog_name="tieout", message="%(prog)s %(version)s")
+@click.version_option(VERSION, prog_name="tieout", message="%(prog)s %(version)s")
 @click.option(
     "--src",
     metavar="SOURCE",

@@ -16,9 +16,8 @@ from tieout.model.totals import UNITS
 from tieout.model.wording import printable
 
 if TYPE_CHECKING:
-    from tieout.jobs.totals import Totals
-    from tieout.jobs.totals_tasks import Task
-    from tieout.model.results import TableResult
+    from tieout.jobs.results import TableResult
+    from tieout.jobs.totals import Task, Totals
 
 
 @click.command(short_help="Write control totals, or compare them with another system's.")
@@ -88,8 +87,8 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
     """
     started = time.perf_counter()
     from tieout.cli.progress import shown_on_terminal
+    from tieout.jobs.results import RunResult
     from tieout.jobs.totals import compute, queries
-    from tieout.model.results import RunResult
 
     if given["sql"] and against:
         raise click.UsageError("--sql prints the question and --against reads the answer; give one at a time")
@@ -130,11 +129,12 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
 
 
 def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple[list["Task"], Path | None]:
-    from tieout.jobs.totals import REQUEST_OPTIONS, request
-    from tieout.jobs.totals_tasks import Task, configured
+    from tieout.jobs.totals import REQUEST_OPTIONS, Task, request
 
     asked = {name: given[name] for name in REQUEST_OPTIONS if given[name]}
     if given["config"]:
+        from tieout.compat.dbsum import configured  # it loads pydantic
+
         if asked:
             raise click.UsageError(f"with a config, '{next(iter(asked))}' is set there")
         whole = source and parsing.source(source)
@@ -163,7 +163,7 @@ def _write(found: list["Totals"], paths: list[Path], *, silently: bool) -> None:
 
 
 def _compared(ours: "Totals", theirs: Any, most: int, *, alone: bool) -> "TableResult":
-    from tieout.model.results import TableResult
+    from tieout.jobs.results import TableResult
 
     try:
         return ours.against(theirs, max_examples=most)

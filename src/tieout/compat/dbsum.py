@@ -1,17 +1,24 @@
 """dbSum.yaml and dbSumParams.yaml."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tieout.config.document import Document
 from tieout.config.strict import Location
-from tieout.model import totals
+from tieout.config.variables import Variables
+from tieout.jobs.job import spec_of
+from tieout.jobs.totals import File, Task, Totals, compute, placed
+from tieout.model import arguments, totals
 from tieout.model.errors import TieoutError, unknown
+from tieout.model.options import Options
 from tieout.model.totals import Request, Settings
+from tieout.sources import catalog, folders, registry
+from tieout.sources.kind import part_setting
+from tieout.sources.table import Spec
 
 _SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "epoch": ("epoch", totals.epoch),
@@ -63,6 +70,59 @@ def load(path: Path, parameters: Path | None = None) -> DbSum:
     if not entries:
         raise TieoutError(f"{path} has no entry")
     return DbSum(list(entries.values()), given.get("source"), home / given.get("outputDir", "totals"))
+
+
+def config_totals(
+    config: File, source: Any = None, *, parameters: File | None = None, **given: Any
+) -> dict[str, Totals]:
+    """The totals of each entry of a dbSum.yaml, by the name of its output. `given` says how tables are read."""
+    options = arguments.options(**given)
+    tasks, _ = configured(Path(config), source, options, parameters=Path(parameters) if parameters else None)
+    return {each.name: each for each in compute(tasks, options)}
+
+
+def configured(
+    config: Path, source: Any, options: Options, *, parameters: Path | None = None, only: Sequence[str] = ()
+) -> tuple[list[Task], Path]:
+    """The entries of a dbSum.yaml, and the folder for their files."""
+    read = load(config, parameters)
+    if source is None:
+        source = Variables().expand(read.source) if read.source else "."
+        options = replace(options, base_dir=config.parent)
+    for name in only:
+        if name not in (known := [entry.name for entry in read.entries]):
+            raise unknown("output", name, known, place=str(config))
+    tasks = [Task(e.name, [], list(e.tables), e.request, e.place) for e in read.entries if not only or e.name in only]
+    for task in tasks:
+        with placed(task):
+            task.specs.extend(_table_in(source, table, options) for table in task.tables)
+    tables = {table.casefold() for task in tasks for table in task.tables}
+    if len(tables) > 1 == len(labels := {spec.label for task in tasks for spec in task.specs}):
+        raise TieoutError(f"{labels.pop()} is one table, and {config} names several; give a database or folder, or -t")
+    return tasks, read.folder
+
+
+def _table_in(source: Any, table: str, options: Options) -> Spec:
+    """A table of a database or a workbook, or a file or folder within a folder."""
+    spec = spec_of(source, options.read_options[0], options)
+    if catalog.is_folder(spec) and catalog.holds_tables(spec):
+        if (spec.path / table).exists():
+            return spec_of({"path": str(spec.path / table), "where": spec.where}, spec.read_options, Options())
+        members = [
+            each for each in folders.members(spec.path) if each[1].is_dir() or registry.knows_suffix(each[1].name)
+        ]
+        found = [path for name, path in members if table.casefold() in (name.casefold(), path.name.casefold())]
+        if found[1:]:
+            raise TieoutError(f"the table '{table}' could be {' or '.join(map(str, found))}; name one with tableName")
+        if not found:
+            raise unknown("table", table, [name for name, _ in members], place=f"the folder {spec.path}")
+        return spec_of({"path": str(found[0]), "where": spec.where}, spec.read_options, Options())
+    kind = registry.kind(spec.kind)
+    part = part_setting(kind)
+    if part is None or spec.settings.get(part) or spec.settings.get("query"):
+        return spec  # one table, which stands for whichever the entry names
+    settings = {**spec.settings, part: table}
+    return replace(spec, settings=settings, label=kind.label(spec.target, settings) or f"{spec.label}:{table}")
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from tieout.compat.profiles import Record, opened, profile_records
 from tieout.engine import Engine
 from tieout.jobs.check_table import check
 from tieout.jobs.job import Job
+from tieout.jobs.results import RunResult, TableResult
 from tieout.model.options import Options
-from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
+from tieout.model.results import CheckStatus, Finding
 from tieout.reports import outline
 
 Check = dict[str, str]

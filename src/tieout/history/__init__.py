@@ -1,6 +1,6 @@
 """Rules learned from earlier runs: a change far outside its table's usual range needs review."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -9,13 +9,13 @@ from tieout.history import store
 from tieout.history.measures import Measure, measures
 from tieout.history.ranges import LEAST_RUNS, usual_range
 from tieout.history.store import Run
-from tieout.model.results import CheckStatus, Finding, TableResult
+from tieout.model.results import CheckStatus, Finding, TableReport
 
 _MOST_RUNS = 56
 _MOST_FINDINGS = 3  # one fault moves many measures
 
 
-def consult(path: Path, tables: list[TableResult], when: datetime) -> None:
+def consult(path: Path, tables: Iterable[TableReport], when: datetime) -> None:
     """Hold each table against its history, and record it. Findings are only ever added."""
     with store.opened(path) as history:
         for table in tables:
@@ -27,7 +27,7 @@ def consult(path: Path, tables: list[TableResult], when: datetime) -> None:
                 history.record(table.name, table.verdict, Run(when, {each.id: each.value for each in today}))
 
 
-def _judge(table: TableResult, today: list[Measure], earlier: list[Run], when: datetime) -> None:
+def _judge(table: TableReport, today: list[Measure], earlier: list[Run], when: datetime) -> None:
     found = list(_unusual(today, earlier, when))[:_MOST_FINDINGS]
     known = max(sum(measure.id in run.measures for run in earlier) for measure in today)
     too_few = f"there are {known} of the {LEAST_RUNS} earlier runs that it needs" if known < LEAST_RUNS else None

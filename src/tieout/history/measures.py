@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import floor, log10
 
 from tieout.checks.intent import shift
-from tieout.model.results import TableResult
+from tieout.model.results import TableReport
 
 # How a range and today's figure read.
 _WORDING = {
@@ -34,7 +34,7 @@ class Measure:
         return _WORDING[self.kind].format(low, high, self.value, n=places, column=self.column)
 
 
-def measures(table: TableResult) -> list[Measure]:
+def measures(table: TableReport) -> list[Measure]:
     if (facts := table.facts) is None:
         return [Measure("rows", table.stats["output_rows"])] if "output_rows" in table.stats else []
     # Where both sides are as long, half a load shows only in their size.

@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import tieout
+from tieout.jobs.results import RunResult, TableResult
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import FAIL_ON
-from tieout.model.results import RunResult
 from tieout.reports import masking
 
 try:
@@ -73,9 +72,11 @@ class TieoutOperator(BaseOperator):  # type: ignore[misc]
             each.interrupt()
 
     def _run(self) -> RunResult:
+        from tieout.jobs.python import run_config, verify  # Airflow parses DAG files often, and the engine loads slowly
+
         if self.config is not None:
-            return tieout.run_config(self.config, self.tables, history=self.history)
+            return run_config(self.config, self.tables, history=self.history)
         try:
-            return RunResult([tieout.verify(self.before, self.after, **self.options or {})])
+            return RunResult([verify(self.before, self.after, **self.options or {})])
         except TieoutError as error:
-            return RunResult([tieout.TableResult.failed(self.task_id, None, self.task_id, error)])
+            return RunResult([TableResult.failed(self.task_id, None, self.task_id, error)])

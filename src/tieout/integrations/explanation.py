@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from tieout.model.errors import needing_extra
-from tieout.model.results import RunResult, TableResult
+from tieout.model.results import RunReport, TableReport
 from tieout.model.wording import clipped
 from tieout.reports import masking, outline
 
@@ -29,7 +29,7 @@ class Unexplained(Exception):
     """Why there is no explanation. It has no bearing on the verdict."""
 
 
-def explain(run: RunResult) -> str:
+def explain(run: RunReport) -> str:
     ask, tables = provider(), outline.worst_first(masking.masked(run))[:_MOST_TABLES]
     told = [_told(table, f"table_{number}") for number, table in enumerate(tables, 1)]
     question = json.dumps({"verdict": run.verdict, "tables_checked": len(run.tables), "worst_tables": told})
@@ -48,7 +48,7 @@ def explain(run: RunResult) -> str:
     return masking.Harmless(clipped(named, _LONGEST_ANSWER))
 
 
-def _told(table: TableResult, id: str) -> dict[str, Any]:
+def _told(table: TableReport, id: str) -> dict[str, Any]:
     """Of a masked table, the figures and no sentence: a message may quote a path or a filter."""
     findings = [
         {"check": each.check, "severity": each.severity, "column": each.column, **_figures(each.metrics)}

@@ -6,8 +6,8 @@ from typing import Any
 from tieout.engine import Progress
 from tieout.jobs.check_table import check_alone
 from tieout.jobs.job import Job
+from tieout.jobs.results import RunResult
 from tieout.model.options import Batch, Options
-from tieout.model.results import RunResult
 from tieout.sources import catalog
 
 

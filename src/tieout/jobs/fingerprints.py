@@ -12,10 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import tieout
 from tieout.engine import Engine
 from tieout.jobs.job import Job
-from tieout.model import secrets
+from tieout.model import VERSION, secrets
 from tieout.model.errors import TieoutError
 from tieout.sources import registry
 from tieout.sources.table import Spec
@@ -31,7 +30,7 @@ def of_job(job: Job, *, masked: bool) -> str:
     source = job.options.source and replace(job.options.source, data=None)  # which is among the specs
     variables = {name: value for name, value in sorted(os.environ.items()) if _DRIVER_VARIABLE.match(name)}
     options = replace(job.options, source=source)
-    facts = (tieout.__version__, str(Path.cwd()), masked, specs, options, _without_secrets(variables))
+    facts = (VERSION, str(Path.cwd()), masked, specs, options, _without_secrets(variables))
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 

@@ -12,11 +12,12 @@ from tieout.engine import Engine, Progress
 from tieout.equality import names
 from tieout.jobs import choices
 from tieout.jobs.job import Job
+from tieout.jobs.results import TableResult
 from tieout.jobs.workers import check_all
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.options import Batch, Options
-from tieout.model.results import Finding, Severity, TableResult
+from tieout.model.results import Finding, Severity
 from tieout.model.wording import abridged, counted
 from tieout.sources import catalog, folders, markers, registry
 from tieout.sources.catalog import Catalog

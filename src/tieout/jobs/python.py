@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tieout.jobs.check_table import check_table
+from tieout.jobs.results import RunResult, TableResult
 from tieout.model import arguments
 from tieout.model.arguments import Names
 from tieout.model.options import Batch, Escapes, Options, Strategy, Thresholds
-from tieout.model.results import RunResult, TableResult
 
 
 def verify(

@@ -13,10 +13,11 @@ from pydantic import TypeAdapter
 from tieout.engine import Engine
 from tieout.jobs import fingerprints
 from tieout.jobs.job import Job
+from tieout.jobs.results import TableResult
 from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding
 from tieout.reports import masking
 
 _KEPT_SECONDS = 24 * 3600  # rows on a server can change unseen, so a result does not last

@@ -14,11 +14,11 @@ from tieout.config.file import Entry, load
 from tieout.config.variables import Variables
 from tieout.engine import Progress
 from tieout.jobs.job import Job, label
+from tieout.jobs.results import RunResult, TableResult
 from tieout.jobs.workers import check_all
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.files import expanded, holds, note_inputs
 from tieout.model.options import Batch, Options
-from tieout.model.results import RunResult, TableResult
 from tieout.sources.table import Spec
 
 # Sees each source as it was written, with the folder that its paths start at. It may refuse it, or give another.

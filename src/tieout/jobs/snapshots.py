@@ -8,17 +8,13 @@ from typing import Any, Literal
 
 from tieout.diff.single_table import opened
 from tieout.engine import Engine, Progress
-from tieout.jobs import judge
-from tieout.jobs.job import Job, spec_of
+from tieout.jobs.job import spec_of
 from tieout.model import arguments, assumptions
 from tieout.model.arguments import Names
 from tieout.model.errors import TieoutError
 from tieout.model.options import Escapes, Options
-from tieout.model.results import TableResult
-from tieout.snapshots.compare import Baseline
 from tieout.snapshots.take import take
 from tieout.sources import registry
-from tieout.sources.table import Spec
 
 
 @dataclass(frozen=True)
@@ -71,13 +67,3 @@ def write_snapshot(source: Any, path: Path, options: Options, progress: Progress
         header = take(opened(spec, options, engine), path, options, engine)
     columns = tuple(each.column.name for each in header.columns)
     return Snapshot(path, header.rows, tuple(header.key), columns, tuple(assumptions.messages(header.notes)))
-
-
-def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> judge.Judged:
-    """One side is a snapshot, or both are."""
-    if job.options.limit:
-        raise TieoutError("a limit cannot apply against a snapshot")
-    baseline = Baseline(before, job.after, job.options, engine)
-    facts, result.causes = baseline.measure()
-    result.read_rows = judge.keep_rows(baseline.diff, facts)
-    return None, judge.graded(baseline.diff, facts, job.options, result)

@@ -1,7 +1,9 @@
 """Control totals: computing them, printing their query, and holding them against another system's."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
@@ -15,17 +17,44 @@ from tieout.control_totals.other_system import answer
 from tieout.control_totals.summing import tally
 from tieout.engine import Engine, Progress
 from tieout.jobs.job import spec_of
-from tieout.jobs.totals_tasks import Task, configured, placed
+from tieout.jobs.results import TableResult
 from tieout.model import arguments, assumptions
 from tieout.model import totals as asked
 from tieout.model.errors import TieoutError
 from tieout.model.files import check_spares, replacing
 from tieout.model.options import Escapes, Options, ReadOptions
-from tieout.model.results import TableResult
 from tieout.model.totals import Request, Settings
+from tieout.sources import registry
 from tieout.sources.table import Spec
 
 File = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One output."""
+
+    name: str
+    specs: list[Spec]
+    tables: list[str]  # their names in the other system
+    request: Request
+    place: str = ""
+
+    @classmethod
+    def of(cls, source: Any, request: Request, options: Options, table: str | None = None) -> "Task":
+        spec = spec_of(source, options.read_options[0], options)
+        own = spec.settings.get("table") or spec.settings.get("sheet")
+        if not own and registry.reads_files(spec.kind) and not spec.settings.get("query"):
+            own = re.sub(r"\..*", "", spec.path.name)
+        return cls(spec.label, [spec], list(filter(None, [table or own])), request)
+
+
+@contextmanager
+def placed(task: Task) -> Iterator[None]:
+    try:
+        yield
+    except TieoutError as error:
+        raise TieoutError(task.place + error.message, detail=error.detail) from error.__cause__
 
 
 class Totals:
@@ -69,7 +98,8 @@ class Totals:
 
     def _against(self, spec: Spec, max_examples: int) -> TableResult:
         with Engine() as engine:
-            return graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
+            report = graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
+        return TableResult(**vars(report))
 
 
 def compute(tasks: Sequence[Task], options: Options, progress: Progress | None = None) -> list[Totals]:
@@ -183,12 +213,3 @@ def totals_sql(source: Any, dialect: str, *, table: str | None = None, **given: 
     """The query that gives the same totals of `table` in another system. It takes the options of `totals`."""
     wanted, options = _divided(given)
     return queries([Task.of(source, wanted, options, table)], dialect, options)[0]
-
-
-def config_totals(
-    config: File, source: Any = None, *, parameters: File | None = None, **given: Any
-) -> dict[str, Totals]:
-    """The totals of each entry of a dbSum.yaml, by the name of its output. `given` says how tables are read."""
-    options = arguments.options(**given)
-    tasks, _ = configured(Path(config), source, options, parameters=Path(parameters) if parameters else None)
-    return {each.name: each for each in compute(tasks, options)}

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from tieout.engine import Engine, Progress, capacity
 from tieout.jobs import check_table
 from tieout.jobs.job import Job
+from tieout.jobs.results import TableResult
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.options import Batch
-from tieout.model.results import TableResult
 from tieout.sources import registry
 from tieout.sources.table import Spec
 

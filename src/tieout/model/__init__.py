@@ -1,1 +1,3 @@
-"""Plain data that the other layers share. It imports nothing of theirs."""
+"""Plain data and errors, which every other package may import: types, options, facts and results."""
+
+VERSION = "0.1.0"

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-import tieout
+from tieout.model import VERSION
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.results import Verdict
@@ -120,7 +120,7 @@ class LoadResult:
     def to_dict(self) -> dict[str, Any]:
         derived = {name: getattr(self, name) for name in ("verdict", "balanced", "meaning")}
         assumptions = [assumption.to_dict() for assumption in self.assumptions]
-        return {"tieout": tieout.__version__, **derived, **asdict(self), "assumptions": assumptions}
+        return {"tieout": VERSION, **derived, **asdict(self), "assumptions": assumptions}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,18 +1,15 @@
 """What a comparison gives back."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
-import tieout
-from tieout.model import exact_json
+from tieout.model import VERSION, exact_json
 from tieout.model.assumptions import Assumption
 from tieout.model.causes import Cause
-from tieout.model.errors import TieoutError
 from tieout.model.facts import Bridge, ColumnFacts, ControlTotals, Facts
 from tieout.model.secrets import hide_within
-from tieout.model.wording import counted
 
 Verdict = Literal["pass", "review", "block"]
 Severity = Literal["pass", "info", "review", "block"]
@@ -50,29 +47,10 @@ class CheckStatus:
     reason: str | None = None  # why it was skipped
 
 
-class _Reportable:
-    """A result that lays itself out, for a terminal, a file or a notebook."""
+@dataclass(kw_only=True)
+class TableReport:
+    """What a report says about one table, as plain data. Users get the subclass `tieout.TableResult`."""
 
-    def _as_run(self) -> "RunResult":
-        raise NotImplementedError
-
-    def render(self, format: str = "text", *, mask: bool = False, show_info: bool = False) -> str:
-        """The report as text, markdown, json, junit or html. With `mask`, it holds no value from the data."""
-        from tieout import reports
-
-        return reports.render(self._as_run(), format, reports.Style(mask=mask, show_info=show_info))
-
-    def __str__(self) -> str:
-        return self.render().rstrip("\n")
-
-    def _repr_html_(self) -> str:
-        from tieout import reports
-
-        return reports.render(self._as_run(), "html", reports.Style(embedded=True))
-
-
-@dataclass(kw_only=True, repr=False)
-class TableResult(_Reportable):
     name: str
     before: str | None
     after: str
@@ -83,12 +61,6 @@ class TableResult(_Reportable):
     causes: list[Cause] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     facts: Facts | None = field(default=None, repr=False)
-    read_rows: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
-
-    @classmethod
-    def failed(cls, name: str, before: str | None, after: str, error: TieoutError) -> "TableResult":
-        finding = Finding("error", "block", error.message, detail=(error.detail,) if error.detail else ())
-        return cls(name=name, before=before, after=after, findings=[finding], error=str(error))
 
     @property
     def verdict(self) -> Verdict:
@@ -103,18 +75,6 @@ class TableResult(_Reportable):
     def columns(self) -> list[ColumnFacts]:
         """What was measured of each compared column."""
         return self.facts.columns if self.facts else []
-
-    def _as_run(self) -> "RunResult":
-        return RunResult([self])
-
-    def __repr__(self) -> str:
-        return f"<TableResult {self.name!r}: {self.verdict.upper()}, {counted(len(self.findings), 'finding')}>"
-
-    def differing_rows(self) -> Any:
-        """Every differing row as a pyarrow.Table, laid out as `rows_out` writes it."""
-        if self.read_rows is None:
-            raise TieoutError("this result does not hold its differing rows; pass rows_out='FILE.parquet' to keep them")
-        return self.read_rows()
 
     def to_dict(self) -> dict[str, Any]:
         figures = {
@@ -145,9 +105,11 @@ def _exact(figures: Bridge | ControlTotals) -> dict[str, Any]:
     }
 
 
-@dataclass(repr=False)
-class RunResult(_Reportable):
-    tables: list[TableResult]
+@dataclass
+class RunReport:
+    """What a report says about a whole run, as plain data. Users get the subclass `tieout.RunResult`."""
+
+    tables: Sequence[TableReport]
     seconds: float = 0.0
     explanation: str | None = None
     masked: bool = False  # the data's values were taken out
@@ -160,16 +122,10 @@ class RunResult(_Reportable):
         """Whether the verdict is this of `options.FAIL_ON`, or worse."""
         return level != "never" and RANK[self.verdict] >= RANK[level]
 
-    def _as_run(self) -> "RunResult":
-        return self
-
-    def __repr__(self) -> str:
-        return f"<RunResult: {self.verdict.upper()}, {counted(len(self.tables), 'table')}>"
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "tool": "tieout",
-            "version": tieout.__version__,
+            "version": VERSION,
             "verdict": self.verdict,
             "seconds": round(self.seconds, 3),
             "explanation": self.explanation,

@@ -8,7 +8,7 @@ from tieout.model.errors import unknown
 from tieout.model.secrets import hide_within
 
 if TYPE_CHECKING:
-    from tieout.model.results import RunResult
+    from tieout.model.results import RunReport
 
 FORMATS = ("text", "markdown", "json", "junit", "html")
 
@@ -21,7 +21,7 @@ class Style:
     embedded: bool = False  # HTML as a part of someone else's page, such as a notebook
 
 
-def render(run: "RunResult", format: str, style: Style | None = None) -> str:
+def render(run: "RunReport", format: str, style: Style | None = None) -> str:
     from tieout.reports import masking
 
     if format not in FORMATS:

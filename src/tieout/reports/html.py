@@ -8,10 +8,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-import tieout
-from tieout.model import wording
+from tieout.model import VERSION, wording
 from tieout.model.facts import Bridge
-from tieout.model.results import RunResult, TableResult
+from tieout.model.results import RunReport, TableReport
 from tieout.reports import Style, outline
 
 _TILES = {
@@ -40,7 +39,7 @@ class Chart:
     from_zero: bool
 
 
-def render(run: RunResult, style: Style) -> str:
+def render(run: RunReport, style: Style) -> str:
     template = _environment().get_template("report.html" if style.embedded else "page.html")
     return template.render(run=run, tables=outline.worst_first(run), embedded=style.embedded)
 
@@ -57,7 +56,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        outline=outline, wording=wording, version=tieout.__version__, tiles=_tiles, chart=_chart, parts=_parts
+        outline=outline, wording=wording, version=VERSION, tiles=_tiles, chart=_chart, parts=_parts
     )
     return environment
 
@@ -67,7 +66,7 @@ def _visible(value: Any) -> Any:
     return wording.printable(value) if type(value) is str else value
 
 
-def _tiles(table: TableResult) -> list[tuple[str, int, bool]]:
+def _tiles(table: TableReport) -> list[tuple[str, int, bool]]:
     """Each figure with its label, and whether it counts differences."""
     return [(label, table.stats[name], name in _DIFFERENCES) for name, label in _TILES.items() if name in table.stats]
 

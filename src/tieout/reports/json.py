@@ -2,9 +2,9 @@
 
 import json
 
-from tieout.model.results import RunResult
+from tieout.model.results import RunReport
 from tieout.reports import Style
 
 
-def render(run: RunResult, style: Style) -> str:
+def render(run: RunReport, style: Style) -> str:
     return json.dumps(run.to_dict(), indent=2, allow_nan=False) + "\n"

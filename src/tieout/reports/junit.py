@@ -3,29 +3,29 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
+from tieout.model.results import CheckStatus, Finding, RunReport, TableReport
 from tieout.model.wording import printable
 from tieout.reports import Style, outline, text
 
 
-def render(run: RunResult, style: Style) -> str:
+def render(run: RunReport, style: Style) -> str:
     root = Element("testsuites", name="tieout", time=f"{run.seconds:.3f}")
     root.extend([_suite(table, run.masked, style) for table in run.tables])
     indent(_with_counts(root))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _suite(table: TableResult, masked: bool, style: Style) -> Element:
+def _suite(table: TableReport, masked: bool, style: Style) -> Element:
     # XML cannot hold most control characters, even escaped, so all text goes through `printable`.
     suite = Element("testsuite", name=printable(table.name))
     SubElement(SubElement(suite, "properties"), "property", name="verdict", value=table.verdict)
     suite.extend([_case(table, check) for check in outline.checks(table)])
-    report = text.render(RunResult([table], masked=masked), Style(show_info=style.show_info))
+    report = text.render(RunReport([table], masked=masked), Style(show_info=style.show_info))
     SubElement(suite, "system-out").text = report
     return _with_counts(suite)
 
 
-def _case(table: TableResult, check: CheckStatus) -> Element:
+def _case(table: TableReport, check: CheckStatus) -> Element:
     case = Element("testcase", classname=printable(table.name), name=check.check)
     if check.status == "skipped":
         SubElement(case, "skipped", message=printable(check.reason or ""))
@@ -36,7 +36,7 @@ def _case(table: TableResult, check: CheckStatus) -> Element:
     return case
 
 
-def _lines(table: TableResult, finding: Finding) -> list[str]:
+def _lines(table: TableReport, finding: Finding) -> list[str]:
     lines = [finding.message, *(f"  {line}" for line in finding.detail)]
     for cause in outline.causes(table):
         if finding.column and cause.column == finding.column:

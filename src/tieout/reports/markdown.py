@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from textwrap import wrap
 
-import tieout
-from tieout.model.results import RunResult, TableResult
+from tieout.model import VERSION
+from tieout.model.results import RunReport, TableReport
 from tieout.model.wording import clipped, counted, printable
 from tieout.reports import Style, outline
 from tieout.reports.markdown_text import block, code, prose, row
@@ -19,7 +19,7 @@ _FEW_EXAMPLES = 3
 _MARKS = {"pass": "🟢", "info": "⚪", "review": "🟡", "block": "🔴"}
 
 
-def render(run: RunResult, style: Style) -> str:
+def render(run: RunReport, style: Style) -> str:
     tables = outline.worst_first(run)
     report, left_out = _opening(run), []
     if len(tables) > 1:
@@ -36,10 +36,10 @@ def render(run: RunResult, style: Style) -> str:
         report += _section(table, style, max(room // (len(tables) - done), _LEAST_BYTES_OF_TABLE))
     if left_out:
         report += f"> **Left out to fit a comment:** {'; and '.join(left_out)}. The HTML and JSON reports have all.\n\n"
-    return report + f"<sub>tieout {tieout.__version__} · checks: {outline.check_tally(*run.tables)}</sub>\n"
+    return report + f"<sub>tieout {VERSION} · checks: {outline.check_tally(*run.tables)}</sub>\n"
 
 
-def _has_details(table: TableResult, style: Style) -> bool:
+def _has_details(table: TableReport, style: Style) -> bool:
     return bool(
         table.causes or outline.shown_findings(table, style.show_info) or (style.show_info and table.assumptions)
     )
@@ -56,7 +56,7 @@ def _first_that_fit(pieces: list[str], room: int) -> list[str]:
     return pieces
 
 
-def _opening(run: RunResult) -> str:
+def _opening(run: RunReport) -> str:
     paragraphs = [f"## {_MARKS[run.verdict]} Verdict: {run.verdict.upper()}", outline.meaning(run)]
     if len(run.tables) > 1:
         paragraphs.append(f"**{outline.verdict_tally(run.tables)}**")
@@ -68,7 +68,7 @@ def _opening(run: RunResult) -> str:
     return "\n\n".join(paragraphs) + "\n\n"
 
 
-def _overview_row(table: TableResult) -> str:
+def _overview_row(table: TableReport) -> str:
     return row(
         f"{_MARKS[table.verdict]} {table.verdict.upper()}",
         code(clipped(table.name, _LONGEST_CELL)),
@@ -77,7 +77,7 @@ def _overview_row(table: TableResult) -> str:
     )
 
 
-def _section(table: TableResult, style: Style, room: int) -> str:
+def _section(table: TableReport, style: Style, room: int) -> str:
     """Where room is short, examples go first, and then the last items."""
     heading = f"### {_MARKS[table.verdict]} {code(clipped(table.name, _LONGEST_CELL))}\n\n"
     about = [*outline.summary(table), f"checks: {outline.check_tally(table)}"]
@@ -92,7 +92,7 @@ def _section(table: TableResult, style: Style, room: int) -> str:
     return heading + "".join(kept) + "\n"
 
 
-def _items(table: TableResult, style: Style, most_lines: int | None) -> Iterator[str]:
+def _items(table: TableReport, style: Style, most_lines: int | None) -> Iterator[str]:
     findings = outline.shown_findings(table, style.show_info)
     causes = [
         _item("🔎 **Cause**", outline.cause_title(cause), outline.cause_lines(cause)) for cause in outline.causes(table)

@@ -8,16 +8,18 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from tieout.model.assumptions import Assumption
 from tieout.model.causes import Cause, Segment
 from tieout.model.facts import ColumnFacts, ControlTotals, Facts
-from tieout.model.results import CheckStatus, Finding, RunResult, TableResult
+from tieout.model.results import CheckStatus, Finding, RunReport, TableReport
 from tieout.model.secrets import redact
 from tieout.reports import unnamed
 
 HIDDEN = "(masked)"
+_Table = TypeVar("_Table", bound=TableReport)
+_Run = TypeVar("_Run", bound=RunReport)
 
 _STATS = {
     *("rows_before", "rows_after", "rows_only_before", "rows_only_after", "matched_rows", "changed_rows"),
@@ -51,9 +53,9 @@ class Harmless(str):
     """An explanation that was written from a masked result."""
 
 
-def masked(run: RunResult) -> RunResult:
+def masked(run: _Run) -> _Run:
     explanation = run.explanation if isinstance(run.explanation, Harmless) else None
-    return RunResult([masked_table(table) for table in run.tables], run.seconds, explanation, masked=True)
+    return type(run)([masked_table(table) for table in run.tables], run.seconds, explanation, masked=True)
 
 
 def sentence(text: str, labels: Sequence[str] = (), columns: Iterable[str] = ()) -> str:
@@ -80,11 +82,11 @@ def _without_assigned_values(text: str, labels: Sequence[str], columns: Iterable
     return re.sub(rf"({kept})|(?<=\S)=(?:{value})", lambda found: found[1] or f"={HIDDEN}", text)
 
 
-def masked_table(table: TableResult) -> TableResult:
+def masked_table(table: _Table) -> _Table:
     labels = [label for label in (table.before, table.after) if label]
     findings = [_finding(finding, labels) for finding in table.findings]
     errors = [finding.message for finding in findings if finding.check == "error"]
-    kept = TableResult(
+    kept = type(table)(
         name=sentence(table.name, labels),
         before=table.before and sentence(table.before, labels),
         after=sentence(table.after, labels),

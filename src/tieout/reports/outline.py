@@ -1,12 +1,13 @@
 """What a report says about a result, in whichever format."""
 
 from collections import Counter
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
 from tieout.model.causes import Cause, Segment
 from tieout.model.facts import DECIDING, Bridge
-from tieout.model.results import RANK, CheckStatus, Finding, RunResult, TableResult
+from tieout.model.results import RANK, CheckStatus, Finding, RunReport, TableReport
 from tieout.model.wording import aligned, amount, counted, percent
 from tieout.reports.masking import HIDDEN
 
@@ -29,7 +30,7 @@ class Step(NamedTuple):
     figure: str
 
 
-def meaning(run: RunResult) -> str:
+def meaning(run: RunReport) -> str:
     """What the verdict means, and whether it covers only a sample, or results from before."""
     sentences = [MEANINGS[run.verdict]]
     if samples := [table.sample for table in run.tables if table.sample]:
@@ -40,18 +41,18 @@ def meaning(run: RunResult) -> str:
     return " ".join(sentences)
 
 
-def worst_first(run: RunResult) -> list[TableResult]:
+def worst_first(run: RunReport) -> list[TableReport]:
     return sorted(run.tables, key=lambda table: (not table.error, -RANK[table.verdict]))
 
 
-def verdict_tally(tables: list[TableResult]) -> str:
+def verdict_tally(tables: Sequence[TableReport]) -> str:
     counts = Counter(table.verdict for table in tables)
     parts = [f"{counts[verdict]:,} {verdict.upper()}" for verdict in ("block", "review", "pass") if counts[verdict]]
     errors = sum(bool(table.error) for table in tables)
     return f"{counted(len(tables), 'table')}: {', '.join(parts)}" + f"; {errors:,} could not be checked" * bool(errors)
 
 
-def shown_findings(table: TableResult, show_info: bool) -> list[Finding]:
+def shown_findings(table: TableReport, show_info: bool) -> list[Finding]:
     """Differences and gaps are shown even where they fail nothing. Only remarks on them are held back."""
     return [finding for finding in table.findings if show_info or finding.fails or not _is_remark(finding)]
 
@@ -60,24 +61,24 @@ def _is_remark(finding: Finding) -> bool:
     return finding.check in _REMARKS or (finding.check == "schema" and "type" not in finding.metrics)
 
 
-def held_back(table: TableResult, show_info: bool) -> str | None:
+def held_back(table: TableReport, show_info: bool) -> str | None:
     hidden = len(table.findings) - len(shown_findings(table, show_info))
     return f"{counted(hidden, 'more note')}; see --show-info" if hidden else None
 
 
-def checks(table: TableResult) -> list[CheckStatus]:
+def checks(table: TableReport) -> list[CheckStatus]:
     """Every check. A finding that fails the table, such as an error, counts as one too."""
     statuses = {check.check: check for check in table.checks}
     statuses |= {found.check: CheckStatus(found.check, "failed") for found in table.findings if found.fails}
     return list(statuses.values())
 
 
-def check_tally(*tables: TableResult) -> str:
+def check_tally(*tables: TableReport) -> str:
     counts = Counter(check.status for table in tables for check in checks(table))
     return f"{counts['passed']:,} passed, {counts['failed']:,} failed, {counts['skipped']:,} skipped"
 
 
-def headline(table: TableResult) -> str:
+def headline(table: TableReport) -> str:
     """The one thing to know about a table: its worst finding, or the main cause of that."""
     worst = next((finding for finding in table.findings if finding.fails), None)
     if worst is None:
@@ -87,14 +88,14 @@ def headline(table: TableResult) -> str:
     return cause_title(main) if main and main.kind != "unexplained" else worst.message
 
 
-def rows(table: TableResult) -> str:
+def rows(table: TableReport) -> str:
     stats = table.stats
     if "rows_before" in stats:
         return f"{stats['rows_before']:,} -> {stats['rows_after']:,}"
     return f"{stats['output_rows']:,}" if "output_rows" in stats else ""
 
 
-def summary(table: TableResult) -> list[str]:
+def summary(table: TableReport) -> list[str]:
     stats, lines = table.stats, []
     if "rows_before" in stats:
         key = f", by {', '.join(stats['key'])}" if stats["key_origin"] in DECIDING else ""
@@ -113,7 +114,7 @@ def summary(table: TableResult) -> list[str]:
     return lines
 
 
-def assumptions(table: TableResult) -> list[str]:
+def assumptions(table: TableReport) -> list[str]:
     """Each choice that tieout made for the user, with its evidence and the option that overrules it."""
     lines = []
     for each in table.assumptions:
@@ -124,7 +125,7 @@ def assumptions(table: TableResult) -> list[str]:
     return lines
 
 
-def causes(table: TableResult) -> list[Cause]:
+def causes(table: TableReport) -> list[Cause]:
     """The largest first, and last what has no explanation."""
     return sorted(table.causes, key=lambda cause: (cause.kind == "unexplained", -cause.rows))
 
@@ -174,13 +175,13 @@ def bridge_lines(bridge: Bridge) -> list[str]:
     return aligned([(step.name, step.figure) for step in steps(bridge)], right=[1])
 
 
-def shown_bridges(table: TableResult, show_info: bool) -> tuple[dict[str, Bridge], str | None]:
+def shown_bridges(table: TableReport, show_info: bool) -> tuple[dict[str, Bridge], str | None]:
     """For a short report: the first bridges, and a line for the others."""
     first, more = bridges(table, None if show_info else _MOST_BRIDGES)
     return first, f"{counted(more, 'more total')} moved; see --show-info" if more else None
 
 
-def bridges(table: TableResult, most: int | None) -> tuple[dict[str, Bridge], int]:
+def bridges(table: TableReport, most: int | None) -> tuple[dict[str, Bridge], int]:
     """The first bridges, and how many more there are. One lost row moves every total, so findings lead."""
     flagged = {found.column for found in table.findings if found.fails and found.check in ("total_shift", "intent")}
     columns = sorted(table.columns, key=lambda column: (column.name not in flagged, not column.changed))

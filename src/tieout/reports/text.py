@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tieout.model.results import RunResult, TableResult
+from tieout.model.results import RunReport, TableReport
 from tieout.model.wording import counted, printable
 from tieout.reports import Style, outline
 
@@ -11,7 +11,7 @@ INDENT = " " * 8
 _LABEL_WIDTH = 7
 
 
-def render(run: RunResult, style: Style) -> str:
+def render(run: RunReport, style: Style) -> str:
     lines = [line for table in run.tables for line in (*_table(table, style), "")]
     if run.explanation:
         lines += ["Explanation", *(INDENT + printable(line) for line in run.explanation.splitlines()), ""]
@@ -32,7 +32,7 @@ def item(word: str, title: str, lines: Iterable[str], style: Style) -> Iterator[
     yield from (INDENT + " " * _LABEL_WIDTH + printable(line) for line in lines)
 
 
-def _table(table: TableResult, style: Style) -> Iterator[str]:
+def _table(table: TableReport, style: Style) -> Iterator[str]:
     yield label(table.verdict, style, len(INDENT)) + printable(table.name)
     yield from (INDENT + printable(line) for line in outline.summary(table))
     if table.checks:
@@ -48,7 +48,7 @@ def _table(table: TableResult, style: Style) -> Iterator[str]:
         yield from ("", *reasons)
 
 
-def _reasons(table: TableResult, style: Style) -> Iterator[str]:
+def _reasons(table: TableReport, style: Style) -> Iterator[str]:
     for cause in outline.causes(table):
         yield from item("cause", outline.cause_title(cause), outline.cause_lines(cause), style)
     bridges, more = outline.shown_bridges(table, style.show_info)

@@ -2,17 +2,18 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from tieout.model.causes import Cause
 from tieout.model.facts import ColumnFacts, Facts
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding, TableReport
 
+_Table = TypeVar("_Table", bound=TableReport)
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _NOTE = "Columns are shown by number, as their names may be data; if a file has a header, give --header-row"
 
 
-def names_to_hide(table: TableResult) -> list[str]:
+def names_to_hide(table: TableReport) -> list[str]:
     """All the column names, if a header looks like a row of data or a name is an e-mail address. Otherwise none."""
     if not (facts := table.facts):
         return []
@@ -30,7 +31,7 @@ class Renaming:
         self._numbers = {name: f"column {number}" for number, name in enumerate(names, 1)}
         self._any_name = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
 
-    def table(self, table: TableResult) -> TableResult:
+    def table(self, table: _Table) -> _Table:
         findings = [self._finding(each) for each in table.findings if each.message != _NOTE]
         stats: dict[str, Any] = table.stats | {"key": list(map(self._name, table.stats.get("key", ())))}
         if "strategy_reason" in stats:

@@ -8,6 +8,7 @@ from tieout.sources.table import Spec, Table, path_and_part
 
 SETTINGS = ("resource", "limit")
 READ_ONCE = TAKES_LIMIT = True
+COMPARED_BY = "tieout.rest.compare"
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:

@@ -6,12 +6,11 @@ the usual comparison, and so does each list with its child table.
 
 from dataclasses import replace
 
+from tieout import judge
 from tieout.diff.compare import compare
 from tieout.engine import Engine
 from tieout.equality import names
-from tieout.jobs import judge
-from tieout.jobs.job import Job
-from tieout.model.results import TableResult
+from tieout.model.options import Options
 from tieout.model.types import Side
 from tieout.rest import completeness, dlt_names, lookup
 from tieout.rest.lists import Lists
@@ -23,21 +22,21 @@ from tieout.sources.table import Spec
 _MEMORY_MB = 200  # the API sets the pace, so spilling early costs little
 
 
-def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> judge.Judged:
-    """One side is an API. Against another API, its records are a plain table."""
-    if before.kind == job.after.kind:
-        return judge.judge_sides(before, job, engine, result)
+def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> judge.Judgement:
+    """Compare an API with a table that was loaded from it. Two APIs are compared as plain tables."""
+    if before.kind == after.kind:
+        return judge.judge_sides(before, after, options, engine)
     engine.start_with_memory(_MEMORY_MB)
-    specs = {Side.BEFORE: before, Side.AFTER: job.after}
+    specs = {Side.BEFORE: before, Side.AFTER: after}
     api, other = sorted(Side, key=lambda side: specs[side].kind != "api")
     loaded = Loaded(specs[other], engine)
     assert loaded.stored
-    key = job.options.key or loaded.stored.primary_key
+    key = options.key or loaded.stored.primary_key
     read = Read(specs[api], loaded, engine, lambda columns: _found(key, columns))
     loaded.add_absent_lists(read.records)
 
     columns = list(loaded.parts(read.records))
-    routing = Routing(job.options, read.records, [*(column.name for column in read.table.columns), *columns])
+    routing = Routing(options, read.records, [*(column.name for column in read.table.columns), *columns])
     options = routing.of_records(read.table.primary_key if _found(read.table.primary_key, columns) else ())
     read.table.notes += read.records.clashes(routing.compares)
 
@@ -50,14 +49,19 @@ def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> 
     rows = lookup.keep_same_keys(specs, api, options, engine, needs_key=bool(read.sample)) if partial else 0
 
     diff = compare(specs[Side.BEFORE], specs[Side.AFTER], options, engine)
-    found = judge.judge(diff, result)
+    records = judge.judge(diff)
     if partial:
-        found = completeness.of_part(read, on_server or rows, found, result, options, other)
-    result.causes += completeness.lost_pages(diff, api) if options.causes else []
-    lists = Lists(diff, api, routing, result)
-    found += lists.check(read.records, all_rows)
-    result.read_rows = judge.keep_rows(diff, result.facts, lists.differing)
-    return diff, found
+        records = completeness.of_part(read, on_server or rows, records, options, other)
+    lost_pages = completeness.lost_pages(diff, api) if options.causes else []
+    lists = Lists(diff, records.facts, api, routing)
+    list_findings = lists.check(read.records, all_rows)
+    return judge.Judgement(
+        replace(records.facts, columns=[*records.facts.columns, *lists.columns]),
+        [*records.findings, *list_findings],
+        [*records.causes, *lost_pages, *lists.causes],
+        diff,
+        judge.keep_rows(diff, records.facts, lists.differing),
+    )
 
 
 def _found(typed: tuple[str, ...], columns: list[str]) -> list[str]:

@@ -5,26 +5,23 @@ from dataclasses import replace
 from tieout.checks.grading import grade, rounded, share
 from tieout.diff import keyed_rows
 from tieout.diff.differences import Diff
+from tieout.judge import Judgement
 from tieout.model.causes import Cause
 from tieout.model.options import Options
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding
 from tieout.model.types import Side
 from tieout.model.wording import abridged, counted
 from tieout.rest.read import Read
 from tieout.rest.records import PAGE
 
 
-def of_part(
-    read: Read, rows: int, found: list[Finding], result: TableResult, options: Options, side: Side
-) -> list[Finding]:
-    """The table, on this `side`, has `rows` rows. Only those with the keys that were read have been compared.
+def of_part(read: Read, rows: int, judgement: Judgement, options: Options, side: Side) -> Judgement:
+    """Restate a judgement for an API that was read only in part, and hold the table's row count against its total.
 
-    Gives what was `found` among those, and what more can be said.
+    The table, on this `side`, has `rows` rows. Only those with the keys that were read have been compared.
     """
-    facts, total = result.facts, read.total
-    assert facts
-    if read.sample:
-        result.stats["sample"] = read.sample
+    facts = replace(judgement.facts, sample=read.sample or None, skipped=dict(judgement.facts.skipped))
+    found, total = judgement.findings, read.total
     records, held = (facts.rows_before, facts.rows_after)[:: 1 if side is Side.AFTER else -1]
     message = f"For the {counted(records, 'record')} that the API gave, the table has {counted(held, 'row')}"
     found = [replace(each, message=message) if each.check == "row_count" else each for each in found]
@@ -51,7 +48,7 @@ def of_part(
         found.append(
             Finding("row_count", grade(apart, 0, options.thresholds.row_change_block_pct), message, None, metrics)
         )
-    return found
+    return replace(judgement, facts=facts, findings=found)
 
 
 def lost_pages(diff: Diff, api: Side) -> list[Cause]:

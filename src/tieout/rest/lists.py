@@ -11,9 +11,10 @@ from tieout.diff import keyed_rows
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine.sql import commas
-from tieout.jobs.judge import judge
-from tieout.model.facts import Facts
-from tieout.model.results import Finding, TableResult
+from tieout.judge import judge
+from tieout.model.causes import Cause
+from tieout.model.facts import ColumnFacts, Facts
+from tieout.model.results import Finding
 from tieout.model.types import TEXT, Column, Side, Type
 from tieout.model.wording import counted
 from tieout.rest import lookup
@@ -26,17 +27,20 @@ _NUMBER = Type.of("BIGINT")
 
 
 class Lists:
-    def __init__(self, diff: Diff, api: Side, routing: Routing, result: TableResult) -> None:
-        self._diff, self._engine, self._routing, self._result = diff, diff.engine, routing, result
+    """Compares the lists within an API's records. `diff` and `facts` are those of the records themselves."""
+
+    def __init__(self, diff: Diff, facts: Facts, api: Side, routing: Routing) -> None:
+        self._diff, self._engine, self._routing, self._facts = diff, diff.engine, routing, facts
         self._api, self._other = api, api.other
+        self.columns: list[ColumnFacts] = []  # of all lists that `check` compared
+        self.causes: list[Cause] = []
         self.differing: list[tuple[Diff, Facts]] = []
 
     def check(self, records: Level, all_rows: str | None) -> list[Finding]:
         """`all_rows` are those of the table, compared or not. Without them, no item can be called an orphan."""
         if not records.lists:
             return []
-        plan, facts = self._diff.plan, self._result.facts
-        assert facts
+        plan, facts = self._diff.plan, self._facts
         self._key = [pair.columns[self._api] for pair in plan.key] or [Column("record", _NUMBER)]
         linked = any(isinstance(each.layout, Loaded) and each.layout.stored for each in records.lists.values())
         self._records, count = self._owners() if linked else ("", facts.matched_rows)
@@ -62,8 +66,7 @@ class Lists:
         )
 
     def _has_copies(self) -> bool:
-        facts = self._result.facts
-        return not (facts and facts.key) or bool(facts and (facts.repeats.before or facts.repeats.after))
+        return not self._facts.key or bool(self._facts.repeats.before or self._facts.repeats.after)
 
     def _below(
         self, level: Level, prefix: str, owners: str, around: list[str], parents: str | None
@@ -111,22 +114,18 @@ class Lists:
         tables = {self._api: given, self._other: loaded}
         before, after = (Spec.of_table(tables[side], f"the list {name}") for side in Side)
         diff = compare(before, after, self._routing.of_list(name, given.primary_key), self._engine)
-        part, whole = TableResult(name=name, before=None, after=name), self._result
-        found = judge(diff, part)
-        assert whole.facts
-        assert part.facts
+        part = judge(diff)
         if part.facts.differing_rows:
             self.differing.append((diff, part.facts))
         else:
             self._engine.drop(given.relation, loaded.relation)
-        whole.facts.columns += [replace(column, key=part.facts.key) for column in part.columns if not column.is_key]
-        whole.stats["columns_compared"] = len(whole.facts.columns)
-        whole.causes += [
+        self.columns += [replace(column, key=part.facts.key) for column in part.facts.columns if not column.is_key]
+        self.causes += [
             c if c.column else replace(c, summary=f"in the list '{name}', {c.summary}") for c in part.causes
         ]
         counts = f"{part.facts.rows_before:,} -> {counted(part.facts.rows_after, 'item')}"
         yield Finding("coverage", "info", f"The list '{name}' was compared with its child table: {counts}")
-        for finding in found:
+        for finding in part.findings:
             if finding.check != "row_count":  # the items that came or went are named by their keys
                 told = finding.message if finding.column else f"In the list '{name}': {finding.message}"
                 yield replace(finding, message=told)

@@ -12,8 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
 
-import tieout
-from tieout.model import secrets
+from tieout.model import VERSION, secrets
 from tieout.model.errors import TieoutError
 from tieout.rest import rate_limits, urls
 
@@ -25,7 +24,7 @@ LONGEST_RATE_LIMIT_MINUTES = 65  # in all, for one request; GitHub's limit is re
 SHORTEST_KEY = 8
 LARGEST_BODY = 256 << 20
 _TIMEOUT = urllib3.Timeout(connect=15, read=120)
-_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"tieout/{tieout.__version__}"}
+_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"tieout/{VERSION}"}
 _LOGS_URLS = ("urllib3.connectionpool", "urllib3.connection")
 
 

@@ -7,7 +7,7 @@ whose facts are then restated in terms of the real columns.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tieout import explain
+from tieout import explain, judge
 from tieout.diff import guesses, headers
 from tieout.diff.compare import compare
 from tieout.diff.inputs import Input
@@ -19,6 +19,7 @@ from tieout.engine.sql import commas, parquet
 from tieout.equality import names, typed_json
 from tieout.model.assumptions import Assumption, among
 from tieout.model.causes import Cause
+from tieout.model.errors import TieoutError
 from tieout.model.facts import ColumnFacts, ControlTotals, Facts, Group, Note
 from tieout.model.options import Options
 from tieout.model.types import Column, Family, Side, Type
@@ -29,6 +30,16 @@ from tieout.snapshots.sides import Sides
 from tieout.sources.table import Spec, Table, distinct_names, stored
 
 BEFORE, AFTER = Side
+
+
+def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> judge.Judgement:
+    """Compare two sources of which one, or each, is a snapshot."""
+    if options.limit:
+        raise TieoutError("a limit cannot apply against a snapshot")
+    baseline = Baseline(before, after, options, engine)
+    facts, causes = baseline.measure()
+    read_rows = judge.keep_rows(baseline.diff, facts)
+    return judge.Judgement(facts, judge.run_checks(baseline.diff, facts, options), causes, read_rows=read_rows)
 
 
 class Baseline:

@@ -22,7 +22,8 @@ from tieout.model.options import ReadOptions
 from tieout.model.types import CELL_TYPES, NUMBER_TEXT, TEXT, Column, Family, Type, Typing
 from tieout.sources.table import Spec, Table, stored
 
-READ_ONCE = True
+READ_ONCE = HASHES_ONLY = True
+COMPARED_BY = "tieout.snapshots.compare"
 VERSION = 1
 _FORMAT, _HEADER, _ROWS = "tieout snapshot", "snapshot.json", "rows.parquet"
 _MOST_HEADER_BYTES = 64 << 20

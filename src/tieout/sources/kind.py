@@ -19,6 +19,8 @@ class Kind:
     TAKES_LIMIT = False  # it can stop after the setting `limit`, and says that it did
     ON_SERVER = False  # the work is mostly another machine's
     STAYS_ATTACHED = False  # an engine can keep its file open from one table to the next
+    COMPARED_BY: str | None = None  # if it is no plain table: the module whose `judge_sides` compares it with another
+    HASHES_ONLY = False  # it keeps hashes in place of values, so no other kind's COMPARED_BY can read it
 
     open_table: Callable[[Spec, Engine], Table]
     list_tables: Callable[[Spec, Engine], list[str]] | None = None  # of a source that names none of them

@@ -14,9 +14,9 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-import tieout
 from tieout.jobs import loads
 from tieout.loading import contract as contracts
+from tieout.model import VERSION
 from tieout.model.errors import TieoutError
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.results import Verdict
@@ -79,7 +79,7 @@ def create_app(site: Site) -> FastAPI:
 
     app = FastAPI(
         title="tieout",
-        version=tieout.__version__,
+        version=VERSION,
         docs_url=None,  # these two pages come from a CDN
         redoc_url=None,
         max_body_size=site.max_upload_mb << 20,

@@ -8,11 +8,12 @@ from fnmatch import fnmatchcase
 from tieout.engine import Progress
 from tieout.integrations.dbt import changes, lineage
 from tieout.integrations.dbt.models import Builds, Comparison, Planner, uncompared
+from tieout.jobs.results import RunResult, TableResult
 from tieout.jobs.run_config import run_entries
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Batch, Options
-from tieout.model.results import Finding, RunResult, Severity, TableResult
+from tieout.model.results import Finding, Severity
 from tieout.model.wording import abridged, counted
 from tieout.sources.dbt import manifest
 from tieout.sources.dbt.manifest import Manifest, Node

@@ -2,7 +2,8 @@
 
 from graphlib import TopologicalSorter
 
-from tieout.model.results import Finding, TableResult
+from tieout.jobs.results import TableResult
+from tieout.model.results import Finding
 from tieout.model.wording import abridged
 from tieout.sources.dbt.manifest import Manifest, parents
 

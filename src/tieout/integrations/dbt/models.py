@@ -9,10 +9,11 @@ from tieout import checks, sources
 from tieout.config.file import Entry, entry_of
 from tieout.integrations.dbt import meta, snapshots
 from tieout.integrations.dbt.keys import Keys
+from tieout.jobs.results import TableResult
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.options import ReadOptions
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding
 from tieout.sources.dbt import manifest
 from tieout.sources.dbt.manifest import Manifest, Node
 from tieout.sources.dbt.profiles import Target

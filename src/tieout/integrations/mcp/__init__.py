@@ -12,12 +12,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-import tieout
 from tieout.integrations.mcp.results import Result, bounded
 from tieout.integrations.mcp.service import Service
+from tieout.jobs.results import RunResult
+from tieout.model import VERSION
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import SourceCheckName
-from tieout.model.results import RunResult
 
 _INSTRUCTIONS = """\
 tieout compares two tables exactly. Use it after you change a pipeline, query or load, before you call the work done.
@@ -59,7 +59,7 @@ def serve(folders: Sequence[Path], config: Path | None, seconds: float) -> None:
 
 def _server(service: Service) -> MCPServer:
     instructions = _INSTRUCTIONS.format(folder=Path.cwd(), connections=", ".join(service.connections) or "none")
-    server = _Server("tieout", instructions=instructions, version=tieout.__version__, log_level="WARNING")
+    server = _Server("tieout", instructions=instructions, version=VERSION, log_level="WARNING")
     tool = server.tool(
         annotations=ToolAnnotations(
             read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-import tieout
-from tieout.model.results import RunResult, Severity, TableResult, Verdict
+from tieout.model import VERSION
+from tieout.model.results import RunReport, Severity, TableReport, Verdict
 from tieout.model.secrets import hide_within
 from tieout.model.wording import clipped, counted, encodable
 from tieout.reports import outline
@@ -45,7 +45,7 @@ class Result(BaseModel):
     version: str
 
 
-def bounded(run: RunResult) -> Result:
+def bounded(run: RunReport) -> Result:
     run = hide_within(run)
     ordered = outline.worst_first(run)
     tables = _fitting([_table(table) for table in ordered], MOST_BYTES - 2_000)
@@ -59,12 +59,10 @@ def bounded(run: RunResult) -> Result:
     if run.verdict != "pass":
         sentences.append("Tell your user.")
     seconds = round(run.seconds, 3)
-    return Result(
-        verdict=run.verdict, headline=" ".join(sentences), tables=tables, seconds=seconds, version=tieout.__version__
-    )
+    return Result(verdict=run.verdict, headline=" ".join(sentences), tables=tables, seconds=seconds, version=VERSION)
 
 
-def _table(table: TableResult) -> Table:
+def _table(table: TableReport) -> Table:
     findings = _fitting([Finding(**_cut(each.to_dict())) for each in table.findings], _BYTES_OF_LIST)
     causes = ["; ".join([outline.cause_title(each), *outline.cause_lines(each)]) for each in outline.causes(table)]
     return Table(

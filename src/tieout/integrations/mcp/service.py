@@ -12,9 +12,9 @@ from tieout.config import file
 from tieout.config.file import Entry
 from tieout.engine import confinement
 from tieout.integrations.mcp import admission
+from tieout.jobs.results import RunResult
 from tieout.jobs.run_config import run_entries
 from tieout.model.errors import TieoutError
-from tieout.model.results import RunResult
 
 
 class Service:

@@ -1,6 +1,7 @@
-"""From two sides' differences to a result's facts, findings and causes."""
+"""Judging a comparison: measure the differing rows, run the checks on those facts, and look for causes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,50 +12,54 @@ from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.diff.measure import measure
 from tieout.engine import Engine
-from tieout.jobs.job import Job
-from tieout.model import assumptions
+from tieout.model.causes import Cause
 from tieout.model.facts import Facts
 from tieout.model.options import Options
-from tieout.model.results import Finding, TableResult
+from tieout.model.results import Finding
 from tieout.sources.table import Spec
 
 MOST_ROWS_KEPT = 100_000
 
-# The findings, and the comparison if it has the rows of `after`, which a source check can then use.
-Judged = tuple[Diff | None, list[Finding]]
+
+@dataclass(frozen=True)
+class Judgement:
+    """What comparing two sources found."""
+
+    facts: Facts
+    findings: list[Finding]
+    causes: list[Cause]
+    diff: Diff | None = None  # only if it holds AFTER's own rows, which a source check can then reuse
+    read_rows: Callable[[], Any] | None = None  # gives the differing rows, even once the engine is closed
 
 
-def judge_sides(before: Spec, job: Job, engine: Engine, result: TableResult) -> Judged:
-    """Two plain tables."""
-    diff = compare(before, job.after, job.options, engine)
-    if job.options.recheck is not None:
-        recheck.recheck(diff, before, job.after, job.options.recheck)
-    found = judge(diff, result)
-    result.read_rows = keep_rows(diff, result.facts)
-    return diff, found
+def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> Judgement:
+    """Compare two plain tables. A module that a `Kind.COMPARED_BY` names has a function of this name and signature."""
+    diff = compare(before, after, options, engine)
+    if options.recheck is not None:
+        recheck.recheck(diff, before, after, options.recheck)
+    judgement = judge(diff)
+    return replace(judgement, read_rows=keep_rows(diff, judgement.facts))
 
 
-def judge(diff: Diff, result: TableResult) -> list[Finding]:
-    """Also fills in the result's facts and causes."""
+def judge(diff: Diff) -> Judgement:
+    """Measure, grade and explain the differences that a comparison found."""
     declarations.refuse_idle(diff)
     facts = measure(diff)
-    found = graded(diff, facts, diff.options, result)
+    findings, causes = run_checks(diff, facts, diff.options), []
     if diff.options.causes and not diff.candidates.none:
         from tieout import explain  # equal tables are spared the loading of it
 
-        result.causes = explain.causes(diff, facts)
-    return found
+        causes = explain.causes(diff, facts)
+    return Judgement(facts, findings, causes, diff)
 
 
-def graded(diff: Diff, facts: Facts, options: Options, result: TableResult) -> list[Finding]:
-    result.facts, result.stats = facts, checks.stats(facts)
-    result.assumptions = assumptions.among(facts.notes)
+def run_checks(diff: Diff, facts: Facts, options: Options) -> list[Finding]:
+    """The findings of every check, and of any damage that hides within an expected change."""
     return [*checks.findings(facts, options), *intent.hidden_damage(declarations.damage(diff), facts)]
 
 
-def keep_rows(diff: Diff, facts: Facts | None, lists: Sequence[tuple[Diff, Facts]] = ()) -> Callable[[], Any] | None:
+def keep_rows(diff: Diff, facts: Facts, lists: Sequence[tuple[Diff, Facts]] = ()) -> Callable[[], Any] | None:
     """Write the differing rows where the user asked, and give a way to read them once the engine is gone."""
-    assert facts
     path, items = diff.options.rows_out, [each for each, _ in lists]
     few = facts.differing_rows + sum(each.differing_rows for _, each in lists) <= MOST_ROWS_KEPT
     if path:
