@@ -1,9 +1,11 @@
 """Which columns are compared with which."""
 
+import pandas as pd
 import pytest
 from support.helpers import finding, parquet, raised, sqlite, text_file, workbook
 
 import tieout
+from tieout.testing import assert_same
 
 
 @pytest.mark.parametrize("name", ["ORDERTOTAL", " orderTotal ", "order_total", "Order Total", "order-total"])
@@ -120,3 +122,24 @@ def test_a_word_above_numbers_shows_a_header():
 def test_a_space_in_the_first_row_of_a_sheet_is_seen():
     before, after = (workbook(data=[[name, "Leeds"], ["Bob", "York"]]) for name in ("Ann", "Ann "))
     assert raised(tieout.verify(before, after)) == {"coverage"}
+
+
+@pytest.mark.parametrize("labels", [[3, 7, 8], ["a", "b", "c"], [("a", 1), ("a", 2), ("b", 1)]])
+def test_a_frame_is_the_same_as_its_own_parquet_file(labels):
+    frame = pd.DataFrame({"v": [1.5, 2.5, 3.5]}, index=pd.Index(labels))
+    frame.to_parquet("saved.parquet")
+    assert_same(frame, "saved.parquet")
+    assert_same("saved.parquet", frame)
+    assert tieout.verify("saved.parquet", frame.assign(v=[1.5, 2.5, 4])).verdict == "block"
+    if labels != [3, 7, 8]:
+        assert tieout.verify("saved.parquet", frame.set_axis(frame.index[::-1])).verdict == "block"
+
+
+def test_words_against_numbers_have_no_total_and_booleans_get_a_hint():
+    words = text_file("id,flag,size\n1,TRUE,big\n2,FALSE,small\n3,,\n")
+    numbers = parquet({"id": [1, 2, 3], "flag": [1, 0, None], "size": [9, 1, None]})
+    for sides in ((words, numbers), (numbers, words)):
+        messages = [each.message for each in tieout.verify(*sides, key="id").findings]
+        assert not [each for each in messages if "total" in each]
+        assert [each.rpartition("--type ")[2] for each in messages if "--type" in each] == ["flag=boolean"]
+    assert tieout.verify(words, numbers, ignore="size", types={"flag": "boolean"}).verdict == "pass"

@@ -87,3 +87,15 @@ def test_a_cell_that_spoils_a_condition_is_named(where, cell, type):
     assert (error.value.detail, "pending" in error.value.message) == ("pending", False)
     assert tieout.verify(file, file, where=where, types={"v": type}).facts.rows_before == 1
     assert tieout.verify(file, file, where="v = 'pending'").facts.rows_before == 1
+
+
+def test_a_name_that_both_sides_have_means_the_mapped_column():
+    before = parquet({"id": [1, 2], "total": [9, 1]})
+    after = parquet({"id": [1, 2], "amount": [9, 2], "total": [0, 9]})
+    options = {"key": "id", "map": {"total": "amount"}, "cols": "total"}
+    for where in ("total > 5", "amount > 5"):
+        result = tieout.verify(before, after, where=where, **options)
+        assert (result.verdict, result.stats["matched_rows"]) == ("pass", 1)
+    assert "Not compared, as asked: total (in AFTER)" in [each.message for each in result.findings]
+    own = {"path": after, "where": "total = 0"}
+    assert tieout.verify({"path": before, "where": "total = 9"}, own, **options).verdict == "pass"

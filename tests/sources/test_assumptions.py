@@ -416,3 +416,85 @@ def test_a_snapshot_stores_no_more_of_the_options_than_its_version_has():
     assert list(header["spelling"]) == ["encoding", "delimiter", "header_row", "decimal_mark", "date_order"]
     assert header["notes"] == []
     assert verify(taken, typed("name", ["ash"])).verdict == "pass"
+
+
+# Guesses that decide which rows a condition selects
+
+EXPORT = "id\tv\tn\n1\t\\N\t{}\n2\tCA\t5\n3\ta\\tb\t6\n4\tC:\\\\x\t7\n"
+BIRTHS = "id;v;n\n1;18-Feb-62;{}\n2;03-Mar-70;5\n3;29-May-73;6\n"
+NAMES = "id;v;n\n1;Stanisław Wałęsa;{}\n2;Frank;5\n"
+DOUBTFUL_CONDITIONS = [
+    (EXPORT, "utf-8", "v is null or v = 'CA'", {"escapes": "postgres"}),
+    (EXPORT.replace("\\N", "x\\ny"), "utf-8", "contains(v, chr(10))", {"escapes": "postgres"}),
+    (EXPORT.replace("\\N", "x\\\\y"), "utf-8", r"v in ('x\y', 'CA')", {"escapes": "mysql"}),
+    (BIRTHS, "utf-8", "v < '1972-01-01'", {"first_year": 1930}),
+    (BIRTHS.replace("18-Feb-62", "2/18/62"), "utf-8", "year(v) in (1962, 1970)", {"first_year": 1930}),
+    (NAMES, "cp1250", "v in ('Stanisław Wałęsa', 'Frank')", {"encoding": "cp1250"}),
+    ("1,a|b,{}\n2,c|d,5\n", "utf-8", "id = 1", {"delimiter": ","}),
+]
+
+
+@both_readers
+@pytest.mark.parametrize(("content", "encoding", "where", "answer"), DOUBTFUL_CONDITIONS)
+def test_a_guess_that_decides_the_filter_is_asked_for(content, encoding, where, answer, any_size):
+    before, after = (text_file(content.format(n).encode(encoding)) for n in (1, 999))
+    layout = {} if content.startswith("id") else {"no_header": True}
+    where = where if content.startswith("id") else where.replace("id", "column1")
+    with pytest.raises(TieoutError, match=f"--{next(iter(answer)).replace('_', '-')}.*a condition selects"):
+        verify(before, after, where=where, **layout)
+    assert verify(before, after, where=where, **layout, **answer).verdict == "block"
+
+
+@pytest.mark.parametrize(("content", "encoding", "where", "answer"), [DOUBTFUL_CONDITIONS[n] for n in (0, 3, 5)])
+def test_every_kind_of_condition_asks(content, encoding, where, answer):
+    file, other = (text_file(content.format(1).encode(encoding)) for _ in "ab")
+    jobs = [
+        lambda: verify({"path": file, "where": where}, other),
+        lambda: verify(file, other, key="id", expect_change={"column": "n", "where": where}),
+        lambda: verify(file, other, key="id", expect_row_change={"where": where}),
+        lambda: verify(None, other, key="id", source={"data": file, "columns": "n", "where": where}),
+        lambda: tieout.totals(file, sum="n", where=where),
+        lambda: tieout.snapshot(file, "a.tieout", cols="n", where=where),
+    ]
+    for job in jobs:
+        with pytest.raises(TieoutError, match="a condition selects"):
+            job()
+
+
+def test_a_window_asks_for_the_century():
+    file, window = text_file(BIRTHS.format(1)), "v 1960-01-01 1972-01-01"
+    with pytest.raises(TieoutError, match=r"--first-year.*the window selects"):
+        tieout.totals(file, sum="n", window=window)
+    assert tieout.totals(file, sum="n", window=window, first_year=1930).rows == [(2, 6)]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "where"),
+    [
+        (EXPORT, "utf-8", "v = 'CA'"),
+        (EXPORT, "utf-8", "n > 4"),
+        (BIRTHS, "utf-8", "month(v) = 3"),
+        (BIRTHS, "utf-8", "v between '1970-01-01' and '1999-01-01'"),
+        (NAMES, "cp1250", "id = 2"),
+    ],
+)
+def test_a_guess_that_leaves_the_filter_s_rows_as_they_are_is_not_asked_for(content, encoding, where):
+    before, after = (text_file(content.format(n).encode(encoding)) for n in (1, 2))
+    assert verify(before, after, where=where).verdict == "pass"
+
+
+# Headers that only seem to be data
+
+
+def test_a_pivot_table_s_numbers_are_names():
+    for first, labels in [("7", ["1", "10", "2", "4"]), ("DE", sorted(map(str, range(1, 13))))]:
+        file = text_file(f"who,{','.join(labels)}\n{first}{',5' * len(labels)}\n")
+        assert verify(file, parquet({"who": [first]} | {label: [5] for label in labels})).verdict == "pass"
+    lost_row = parquet({"ash": ["elm"], "1": [5], "3": [5], "2": [5]})
+    assert verify(text_file("ash,1,3,2\nelm,5,5,5\n"), lost_row).verdict == "review"
+
+
+def test_a_name_that_comes_again_does_not_outweigh_names_that_their_categories_lack(engine):
+    body = "SHOW,x,x,x\n" + "Bachelor,R,E,W\n" * 40
+    assert numbered(engine, "SHOW,WEEK_A,WEEK_B,WEEK_C\n" + body)[1] == set()
+    assert numbered(engine, "Bachelor,R,E,rare\n" + body)[1] == {"header"}

@@ -10,6 +10,7 @@ from tieout.diff.single_table import STAND_INS, Reader, Value, family_of
 from tieout.engine import Engine
 from tieout.equality import names, nested
 from tieout.equality.text_formats import NUMBERS, TIMES, TextFormat
+from tieout.model.assumptions import among
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
 from tieout.model.totals import Clause, Request
@@ -132,6 +133,12 @@ class Columns:
                 self.values[place] = functions.applied(function, self.values[place], self.relation, use.name)
             if use.summed and (family := self.values[place].type.family) not in SUMMABLE:
                 raise TieoutError(f"{input.label}: '{use.name}' is {family}, and only numbers and times can be summed")
+
+    def refuse_doubtful_century(self, name: str) -> None:
+        """Raise if a column has two-digit years that could be past or future. For a window, which picks rows by it."""
+        for guess in among(self._reader.assumptions()):
+            if guess.weak and (guess.subject, guess.column) == ("century", name):
+                raise TieoutError(f"{guess.doubt}. The rows that the window selects depend on it")
 
     def _family(self, pair: Pair, inferred: Family, *, summed: bool) -> Family:
         reader = self._reader

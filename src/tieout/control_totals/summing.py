@@ -89,6 +89,7 @@ class _Summing:
         self._relation, self._keys = columns.relation, [values[use] for use in keys]
         tally.families = [value.type.family for value in self._keys[: len(request.groups)]]
         if window and timed:
+            columns.refuse_doubtful_century(timed[0].name)
             self._relation += f" where {self._within(values[timed[0]], timed[0].name)}"
         self._terms = [
             (place, weight, exact_sql.ways(values[use], request.settings))

@@ -11,6 +11,7 @@ from tieout.model.assumptions import Assumption, among
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import Family, Side
+from tieout.sources import header
 from tieout.sources.delimited.escapes import ONLY_NULLS
 
 _OF_CELLS = ("encoding", "escapes")  # these change what cells hold
@@ -58,11 +59,13 @@ def _is_tabbed(input: Input) -> bool:
 
 
 def _are_numbered(names: Sequence[str]) -> bool:
-    """Whether the names that are numbers count up by one, as pandas' own names for columns do."""
-    numbers = [int(name) for name in names if name.isdecimal() and len(name) < 10]
+    """Whether the names that are numbers count up by one, as pandas' own names and a pivot table's months do."""
+    labels = [name for name in names if name.isdecimal() and len(name) < 10]
+    numbers = sorted(map(int, labels))
     return (
         bool(numbers)
-        and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        and header.are_ascending_labels(labels)
+        and numbers[-1] - numbers[0] == len(numbers) - 1
         and (len(numbers) > 1 or names == ["0"])
     )
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tieout import sources
+from tieout.diff.condition_guesses import refuse_doubtful_rows
 from tieout.diff.conditions import Condition, compile_condition
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas, literal
@@ -13,7 +15,7 @@ from tieout.equality import names
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
-from tieout.model.options import Options
+from tieout.model.options import Options, ReadOptions
 from tieout.model.types import EMPTY, NUMBER_TEXT, Column, Family, Side, Type
 from tieout.model.wording import counted
 from tieout.sources.table import Spec, Table, stored
@@ -89,26 +91,44 @@ class Input:
         self.aliases = aliases
         self.partner_types = {own: other.column(its).type for its, own in aliases.items()}
 
-    def condition(self, sql: str) -> Condition:
+    def condition(self, sql: str, *, own_names: bool = False) -> Condition:
+        """A user's condition on this side's rows. Raises if the rows that it selects rest on a weak guess.
+
+        A name that both sides have means BEFORE's column and its partner, as in any option. With `own_names`, it
+        means this side's.
+        """
+
         def cells(positions: set[int]) -> str:
             needs_rows = any(self._columns[position].type == NUMBER_TEXT for position in positions)
             return self._cells(positions, self.server.no_rows() if self.server and not needs_rows else None)
 
-        return compile_condition(
-            sql, self._resolve, cells, self.names, self.spec, self._options, self._engine, self.partner_types
-        )
+        def compiled(read_options: ReadOptions) -> Condition:
+            spec, resolve = replace(self.spec, read_options=read_options), partial(self._resolve, own_names=own_names)
+            return compile_condition(
+                sql, resolve, cells, self.names, spec, self._options, self._engine, self.partner_types
+            )
+
+        condition = compiled(self.spec.read_options)
+        relation = cells(condition.positions)
+        columns = {position: self._columns[position] for position in condition.positions}
+        refuse_doubtful_rows(condition, relation, columns, self.spec, self.table.notes, compiled, self._engine)
+        return condition
 
     def apply_where(self, where: str | None) -> None:
         """From now on, only the rows that meet this condition, and the source's own."""
-        self.filters = [self.condition(sql) for sql in (where, self.spec.where) if sql]
+        self.filters = [self.condition(where)] if where else []
+        if self.spec.where:
+            self.filters.append(self.condition(self.spec.where, own_names=True))
 
     def named_in(self, condition: str) -> dict[str, int]:
         """The position of each column that a condition names."""
         found = {name: self._resolve(name) for name in column_names(condition, self._engine)}
         return {name: each[0] for name, each in found.items() if each}
 
-    def _resolve(self, typed: str) -> tuple[int, Column] | None:
-        name = names.find(typed, self.names) or self.aliases.get(names.find(typed, list(self.aliases)) or "")
+    def _resolve(self, typed: str, *, own_names: bool = False) -> tuple[int, Column] | None:
+        """The position and the column that a name in a condition means, by this side's name or the other's."""
+        own, partner = names.find(typed, self.names), self.aliases.get(names.find(typed, list(self.aliases)) or "")
+        name = (own or partner) if own_names or self.side is Side.BEFORE else (partner or own)
         return None if name is None else (self._positions[name], self.column(name))
 
     def first(self, pairs: Sequence["Pair"], count: int) -> str:

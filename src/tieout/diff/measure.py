@@ -1,12 +1,14 @@
 """Counting the differences, with the first examples of each kind."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from tieout.diff import aggregate_deltas, ambiguity, guesses, headers, keys
 from tieout.diff.differences import ROW_SCOPE, Diff
 from tieout.diff.pairs import Pair, State, cells, order_by, row_hash, valued
 from tieout.engine.sql import any_of, commas, matches
-from tieout.equality.text_formats import PATTERNS, TextFormat
+from tieout.equality.rules import boolean_of_text
+from tieout.equality.text_formats import NUMBERS, PATTERNS, TextFormat
 from tieout.model.facts import Cells, ColumnFacts, Copies, Facts, Group, Note
 from tieout.model.types import Family, Side
 from tieout.model.wording import Quoted
@@ -57,6 +59,7 @@ def measure(diff: Diff) -> Facts:
         diff.engine.stage("Measuring the differences")
         _differences(diff, facts, columns)
         aggregate_deltas.derive(diff, facts, columns)
+        _drop_totals_of_words(diff, facts, columns)
     if diff.options.control_totals:
         aggregate_deltas.control_totals(diff, columns)
     if diff.options.checksums:
@@ -74,6 +77,32 @@ def _differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> 
     if diff.plan.key and (most or 0) > 1:
         _repeats(diff, facts, most)
     _changes(diff, facts, columns)
+
+
+def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
+    """Text without a single number, such as TRUE and FALSE against 1 and 0, has no total. It does not add up to 0."""
+    for (pair, column), (side, input) in product(columns.items(), diff.plan.inputs.items()):
+        formats = pair.readings[side].shapes
+        may_be_words = TextFormat.OTHER in formats and not formats & NUMBERS
+        if not (column.has_total and may_be_words and pair.columns[side].type.family is Family.TEXT):
+            continue
+        numbers, only_booleans = diff.engine.row(
+            f"""
+            select count({pair.value(side)}), bool_and({boolean_of_text(pair.raw(side))} is not null)
+            from {valued(input.rows([pair]), [pair], side)}
+            where not ({pair.is_null(side)})
+            """
+        )
+        if not numbers and only_booleans is not None:
+            column.has_total, column.bridge, column.gross = False, None, None
+        if not numbers and only_booleans:
+            facts.notes.append(
+                Note(
+                    f"'{pair.name}' holds words for true and false in {side.name}, and numbers in {side.other.name};"
+                    f" to read 1 and 0 as true and false, give --type {pair.name}=boolean",
+                    unchecked=column.expected is None,
+                )
+            )
 
 
 def _doubtful_headers(diff: Diff) -> list[Note]:

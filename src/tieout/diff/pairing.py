@@ -9,12 +9,14 @@ from tieout.diff.pairs import Pair
 from tieout.engine.sql import commas
 from tieout.equality import names, tolerances
 from tieout.equality.rule import Terms
+from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import DECIDING, KeyOrigin
 from tieout.model.options import Options
-from tieout.model.types import Column, Side
+from tieout.model.types import Column, Family, Side
 
 BEFORE, AFTER = Side
+_SAVED_INDEX = "__index_level_{}__"  # the column in which pandas saves a level of a nameless index
 
 
 @dataclass
@@ -114,9 +116,10 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
 
     result = Plan(inputs, [])
     pairs: dict[_Slot, Pair] = {}
-    for slot in slots.all:
+    for slot in _without_saved_row_numbers(slots.all, inputs):
         if slot not in wanted:
-            result.left_out.append(slot.before or slot.after or "")
+            is_namesake = slot.before is None and slot.after in inputs[BEFORE].names  # --map gave that another partner
+            result.left_out.append(f"{slot.after} (in AFTER)" if is_namesake else slot.before or slot.after or "")
         elif slot.after is None:
             result.removed.append(inputs[BEFORE].column(slot.before or ""))
         elif slot.before is None:
@@ -162,11 +165,53 @@ def _partners(inputs: dict[Side, Input], mapped: dict[str, str]) -> dict[str, st
     before, after = inputs[BEFORE], inputs[AFTER]
     free = ([n for n in before.names if n not in mapped], [n for n in after.names if n not in mapped.values()])
     partners = mapped | names.pair(*free)
+    partners |= _index_partners(before, after, partners)
     lone_before = [name for name in before.names if name not in partners]
     lone_after = [name for name in after.names if name not in partners.values()]
     for name in after.supply_absent(before, lone_before) + before.supply_absent(after, lone_after):
         partners[name] = name
     return partners
+
+
+def _index_partners(before: Input, after: Input, partners: dict[str, str]) -> dict[str, str]:
+    """Pair the levels of a pandas frame's nameless index, `index` or `level_0`, with the columns they are saved as."""
+    frame, other = (before, after) if before.table.store == "pandas" else (after, before)
+    if frame.table.store != "pandas":
+        return {}
+    found = {}
+    for level, name in enumerate(frame.names):
+        saved = _SAVED_INDEX.format(level)
+        if saved in other.names and (name == f"level_{level}" or (name, level) == ("index", 0)):
+            old, new = (name, saved) if frame is before else (saved, name)
+            if old not in partners and new not in partners.values():
+                found[old] = new
+    return found
+
+
+def _without_saved_row_numbers(slots: list[_Slot], inputs: dict[Side, Input]) -> list[_Slot]:
+    """The columns, less a saved nameless index of integers that stands against a pandas frame and has no partner.
+
+    Such an index is not data in the frame, so it is not in the frame's own Parquet file either. A note says so.
+    """
+    name = _SAVED_INDEX.format(0)
+    for side, slot in ((BEFORE, _Slot(name, None)), (AFTER, _Slot(None, name))):
+        own, other = inputs[side], inputs[side.other]
+        is_lone_index = slot in slots and _SAVED_INDEX.format(1) not in own.names
+        if is_lone_index and other.table.store == "pandas" and own.column(name).type.family is Family.INTEGER:
+            own.assumptions.append(_index_is_not_data(own.label))
+            return [each for each in slots if each != slot]
+    return slots
+
+
+def _index_is_not_data(label: str) -> Assumption:
+    return Assumption(
+        message=f"{label}: the nameless index of integers that pandas saved is not data; name it to compare it",
+        subject="key",
+        choice="the index is not data",
+        evidence=f"it is the column {_SAVED_INDEX.format(0)}, and the other side is a pandas frame",
+        option="rename_axis(NAME)",
+        source=label,
+    )
 
 
 def _terms(columns: dict[Side, Column], options: Options, plan: Plan) -> Terms:

@@ -1,6 +1,7 @@
 """Telling a table's header from the title lines above it, in text files and workbooks alike."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from tieout.model.assumptions import Assumption
@@ -61,22 +62,43 @@ def _kind(cell: str) -> str | None:
 def _votes(names: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[int, int]:
     """In how many columns the first row is unlike the values below it, and in how many it is like them."""
     unlike = like = 0
+    recurring = foreign = 0  # plain words that come again in their column; words that its few categories do not have
+    numbers = []
     body = [row for row in body if list(row) != list(names)]  # files that were joined repeat their header
     for place, name in enumerate(map(str.strip, names)):
         if _NO_VALUE.fullmatch(name):
             continue
-        cells = {row[place].strip() for row in body if place < len(row)}
-        cells = {cell for cell in cells if not _NO_VALUE.fullmatch(cell)}
+        counts = Counter(row[place].strip() for row in body if place < len(row))
+        cells = {cell for cell in counts if not _NO_VALUE.fullmatch(cell)}
         own, below = _kind(name), set(map(_kind, cells))
         if own is None and name in cells:
-            like += 1
+            recurring += 1
         elif own is None and re.search(r"\d\d", name) and re.sub(r"\d", "0", name) in _digits_masked(cells):
             like += 1  # a code, such as INV-001 above INV-002
         elif own and (own in below or not below or (own == "number" and "year" in below)):
             like += 1
+            numbers.append(name)
         elif below and None not in below:
             unlike += 1
-    return unlike, like
+        elif _has_few_categories([counts[cell] for cell in cells]):
+            foreign += 1
+    if unlike and like == len(numbers) > 2 and are_ascending_labels(numbers):
+        like = 0  # a pivot table: customer_id, 1, 2, 3
+    if not like and foreign > 2 * recurring > 0:  # a second header line, say, repeats a few of the names
+        return unlike + foreign, recurring
+    return unlike, like + recurring
+
+
+def _has_few_categories(counts: Sequence[int]) -> bool:
+    """Whether one more row would hardly bring a column a new value. `counts` has how often each value comes."""
+    return sum(counts) >= 20 * max(counts.count(1), 1)
+
+
+def are_ascending_labels(names: Sequence[str]) -> bool:
+    """Whether names are distinct whole numbers, sorted as numbers or as text: 1, 2, 10 or 1, 10, 2."""
+    if not all(name.isdecimal() and len(name) < 10 for name in names) or len(set(map(int, names))) < len(names):
+        return False
+    return list(names) in (sorted(names), sorted(names, key=int))
 
 
 def _digits_masked(cells: set[str]) -> set[str]:
