@@ -9,6 +9,7 @@ from tieout.databases.catalog import Catalog, Relation
 from tieout.databases.connection import Database, Description
 from tieout.databases.dialect import Dialect
 from tieout.databases.fields import Field
+from tieout.databases.registry import Backend
 from tieout.databases.urls import Url
 from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 
@@ -21,7 +22,7 @@ _TYPES = {
 }
 
 
-class DuckSql(Dialect):
+class DuckDialect(Dialect):
     """Only what differs from the default. A mistake here fails the probes, and rows are then streamed."""
 
     native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
@@ -44,7 +45,7 @@ class DuckSql(Dialect):
 
 
 class Duck(Catalog, Database):
-    store, dialect, errors = "duck", DuckSql(), (duckdb.Error,)
+    store, dialect, errors = "duck", DuckDialect(), (duckdb.Error,)
 
     def __init__(self, url: Url) -> None:
         super().__init__(url.secrets)
@@ -79,4 +80,4 @@ class Duck(Catalog, Database):
         return Field(Column(name, type), value.format(f"t.{self.dialect.identifier(name)}"))
 
 
-connect = Duck
+BACKEND = Backend(name="duck", title="Duck", dialect=DuckDialect, connect=Duck)

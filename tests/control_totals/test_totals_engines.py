@@ -13,7 +13,7 @@ from support.totals_data import BY, SUM, WINDOW, answered, by_hand, load, orders
 
 import tieout
 from tieout.control_totals import partial_sums, printed_query
-from tieout.databases.postgres import PostgresSums
+from tieout.databases.postgres.dialect import PostgresDialect
 
 ORDERS = orders()
 ASKED = {"by": BY, "sum": SUM, "deleted": "gone"}
@@ -79,13 +79,13 @@ def test_servers(server, variant, carried):
 
 
 def test_a_server_that_sums_wrongly_is_not_trusted(postgres, carried, monkeypatch):
-    monkeypatch.setattr(PostgresSums, "seconds", lambda self, value: f"round(extract(epoch from {value}))")
+    monkeypatch.setattr(PostgresDialect, "seconds", lambda self, value: f"round(extract(epoch from {value}))")
     check(load(postgres, ORDERS, "totalled"), (ASKED, by_hand(ORDERS)))
     assert "at" in carried
 
 
 def test_a_server_of_unknown_dialect_is_streamed(postgres, monkeypatch):
-    monkeypatch.delattr("tieout.databases.postgres.SUMS")
+    monkeypatch.setattr(PostgresDialect, "has_totals", False)
     check(load(postgres, ORDERS, "totalled"), (ASKED | {"window": WINDOW}, by_hand(ORDERS, windowed=True)))
 
 
@@ -168,7 +168,7 @@ def test_functions_mean_the_same_in_each_engine_and_its_printed_sql(engine, requ
 @pytest.mark.parametrize("dialect", printed_query.dialect_names())
 def test_every_dialect_parses_and_has_the_source_names(dialect, macros):
     sql = tieout.totals_sql(ORDERS.arrow(), dialect, table="old.orders", **FUNCTIONS | {"sum": "TS:at", "unit": "us"})
-    tree = sqlglot.parse_one(sql, read=printed_query.sums_for(dialect).sqlglot)
+    tree = sqlglot.parse_one(sql, read=printed_query.dialect_named(dialect).sqlglot)
     assert tree.named_selects == ["REGION", "big", "row_count", "TS"]
     assert not {"at", "doubled"} & {name.name.lower() for name in tree.find_all(sqlglot.exp.Identifier)}
 

@@ -9,9 +9,9 @@ from support import conformance
 from support.conformance import CHANGED, ROWS, check_edges, through_sqlalchemy
 
 from tieout import totals, verify, verify_all
-from tieout.databases.snowflake import SnowflakeSql
+from tieout.databases.snowflake.dialect import SnowflakeDialect
 from tieout.diff.strategies.on_servers import checksums
-from tieout.sources.dbt import adapters
+from tieout.sources.dbt import table_source
 from tieout.sources.dbt.manifest import DbtTable
 from tieout.sources.dbt.profiles import Target
 
@@ -75,9 +75,9 @@ def test_sqlalchemy_on_a_second_engine(edges):
 
 
 def test_snowflake_with_a_hash_that_the_emulator_has(edges, monkeypatch):
-    monkeypatch.setattr(SnowflakeSql, "hash", lambda _, text: f"cast('0x' || substr(md5({text}), 1, 15) as bigint)")
-    monkeypatch.setattr(SnowflakeSql, "byte_length", lambda _, text: f"strlen({text})")
-    monkeypatch.setattr(SnowflakeSql, "quotient", lambda _, whole, by: f"bitshiftright(abs({whole}), 5)")
+    monkeypatch.setattr(SnowflakeDialect, "hash", lambda _, text: f"cast('0x' || substr(md5({text}), 1, 15) as bigint)")
+    monkeypatch.setattr(SnowflakeDialect, "byte_length", lambda _, text: f"strlen({text})")
+    monkeypatch.setattr(SnowflakeDialect, "quotient", lambda _, whole, by: f"bitshiftright(abs({whole}), 5)")
     check_edges(*edges("snowflake"), ["auto", "stream"], "in-database")
     tables = edges("postgres")[0], *edges("snowflake")[1:]
     check_edges(*tables, ["auto"], "checksum", ignore=["c_double", "c_single"])
@@ -103,4 +103,4 @@ def test_a_plug_in_needs_no_more_for_whole_databases_totals_and_dbt(edges, duck,
     assert "compared with itself" in tieout_cli("compare", url, url).out
     assert totals(table, sum="c_whole").to_csv() == totals(edges("postgres")[0], sum="c_whole").to_csv()
     target = Target("ci", {"type": "duck", "database": str(duck.path)}, Path())
-    assert verify(edges("duck")[1], adapters.source(target, DbtTable(None, "main", name, ""))).verdict == "pass"
+    assert verify(edges("duck")[1], table_source(target, DbtTable(None, "main", name, ""))).verdict == "pass"

@@ -9,7 +9,7 @@ from support import servers
 from support.conformance import through_sqlalchemy
 
 from tieout import sources
-from tieout.databases.snowflake import Snowflake
+from tieout.databases.snowflake.connection import Snowflake
 from tieout.engine import Engine
 from tieout.model.options import ReadOptions
 from tieout.sources import registry

@@ -10,7 +10,7 @@ from support.helpers import parquet, raised
 from support.stand_in import Server
 
 from tieout import TieoutError, verify, verify_all
-from tieout.databases.snowflake import Snowflake
+from tieout.databases.snowflake.connection import Snowflake
 
 STRATEGIES = ("auto", "checksum", "stream")
 MOMENT = dt.datetime(2024, 3, 5, 10, 0, 0, 123456)

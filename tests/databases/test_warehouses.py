@@ -9,8 +9,8 @@ from support.conformance import by_every_strategy, through_sqlalchemy
 from support.helpers import parquet, raised, sqlite
 
 from tieout import TieoutError, totals, verify, verify_all
-from tieout.databases import mysql
-from tieout.databases import snowflake as snowflake_source
+from tieout.databases.mysql import connection as mysql
+from tieout.databases.snowflake import connection as snowflake_source
 
 
 def test_spark_frames_are_compared_on_the_cluster(spark):

@@ -10,8 +10,8 @@ from support.helpers import raised, text_file
 
 from tieout import TieoutError, verify
 from tieout.databases.connection import Database
-from tieout.databases.mysql import MySqlSql
-from tieout.databases.postgres import PostgresSql
+from tieout.databases.mysql.dialect import MySqlDialect
+from tieout.databases.postgres.dialect import PostgresDialect
 from tieout.diff.strategies.on_servers import checksums
 
 ROWS = 21_000
@@ -185,15 +185,15 @@ def test_show_sql_prints_on_stderr_without_the_password(before, damaged, tieout_
 )
 def test_a_server_that_hashes_wrongly_is_not_trusted(mariadb, monkeypatch, method, fault):
     before, after = (mariadb.table("id int primary key, v double", f"1, {value}") for value in ("0.5", "0.50001"))
-    monkeypatch.setattr(MySqlSql, method, lambda _, value: fault.format(value))
+    monkeypatch.setattr(MySqlDialect, method, lambda _, value: fault.format(value))
     result = verify(before, after)
     assert (result.facts.changed_rows, result.stats["strategy"]) == (1, "stream")
 
 
 def test_a_server_without_md5_uses_another_digest(before, damaged, mariadb, monkeypatch):
     """As MySQL from version 9.6."""
-    digested = MySqlSql.digested
-    monkeypatch.setattr(MySqlSql, "digested", lambda *given: digested(*given).replace("md5(", "one.md5("))
+    digested = MySqlDialect.digested
+    monkeypatch.setattr(MySqlDialect, "digested", lambda *given: digested(*given).replace("md5(", "one.md5("))
     result = by_every_strategy(before, damaged, key="code", where="id < 500", causes=False)
     assert (result.stats["strategy"], result.facts.changed_rows) == ("checksum", 26)
     blobs = mariadb.table("v blob", "x'00'"), mariadb.table("v blob", "x'0000'")
@@ -235,7 +235,7 @@ def test_source_checks_keep_the_filters_that_a_server_applied(postgres):
 
 
 def test_a_server_that_prints_floats_short_is_not_read(mariadb, monkeypatch):
-    monkeypatch.setattr(MySqlSql, "float_text", lambda _, value: f"concat(round({value}, 15))")
+    monkeypatch.setattr(MySqlDialect, "float_text", lambda _, value: f"concat(round({value}, 15))")
     with pytest.raises(TieoutError, match=r"exactly: its server gave 0\.30* for 0\.30+4"):
         verify(table := mariadb.table("v double", "1"), table)
 
@@ -243,7 +243,7 @@ def test_a_server_that_prints_floats_short_is_not_read(mariadb, monkeypatch):
 def test_an_own_hash_that_misses_a_sign_is_not_trusted(postgres, monkeypatch):
     before, after = (postgres.table("v numeric(5,2)", value) for value in ("5", "-5"))
     monkeypatch.setattr(
-        PostgresSql, "own_row_hash", lambda _, cells: f"hash_record_extended(row({cells[0][0].value}), 0)"
+        PostgresDialect, "own_row_hash", lambda _, cells: f"hash_record_extended(row({cells[0][0].value}), 0)"
     )
     assert verify(before, after).verdict != "pass"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from tieout.sources import registry
+from tieout.databases import registry
 
 FOLDER = Path(__file__).parents[2] / "examples/database_plugin"
 _numbers = itertools.count()
@@ -25,9 +25,9 @@ def installed(site):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(site)
         patch.syspath_prepend(FOLDER)
-        registry._plugins.cache_clear()
+        registry._plugin_modules.cache_clear()
         yield Duck(site / "shop.duckdb")
-    registry._plugins.cache_clear()
+    registry._plugin_modules.cache_clear()
 
 
 class Duck:

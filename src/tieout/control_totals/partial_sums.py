@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from tieout import sources
-from tieout.databases.sqlite.totals_sql import Sqlite
+from tieout.databases.sqlite.dialect import SqliteDialect
 from tieout.databases.totals_sql import Way
 from tieout.diff.inputs import Input
 from tieout.diff.single_table import Reader
@@ -114,11 +114,11 @@ class Aggregator(ABC):
 
 class SqliteAggregator(Aggregator):
     def __init__(self, spec: Spec, engine: Engine, rows: int) -> None:
-        self._spec, self._engine, self._sums = spec, engine, Sqlite()
+        self._spec, self._engine, self._sums = spec, engine, SqliteDialect()
         self.preview = self._opened("*", f"limit {rows}")
 
     def _opened(self, selected: str, ending: str) -> Table:
-        from tieout.databases import sqlite
+        from tieout.databases.sqlite import connection as sqlite
 
         return sqlite.open_table(self._spec, self._engine, lambda source: f"select {selected} from {source} t {ending}")
 

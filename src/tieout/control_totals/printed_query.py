@@ -6,9 +6,9 @@ from tieout.control_totals import sheet
 from tieout.control_totals.columns import Columns, Use, resolved
 from tieout.control_totals.functions import Functions
 from tieout.control_totals.partial_sums import aggregator
-from tieout.databases import print_only_dialects
-from tieout.databases.sqlite.totals_sql import Sqlite
-from tieout.databases.totals_sql import Sums
+from tieout.databases import registry
+from tieout.databases.dialect import Dialect
+from tieout.databases.sqlite.dialect import SqliteDialect
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, user_sql
 from tieout.engine.sql import commas, literal
@@ -18,28 +18,22 @@ from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
 from tieout.model.totals import FORMAT, Clause, Request
 from tieout.model.types import Family, Side
-from tieout.sources import registry
 from tieout.sources.table import Spec
 
-# Besides those of the databases that have a module of their own.
-_SUMS: dict[str, type[Sums]] = {
-    "oracle": print_only_dialects.Oracle,
-    "sqlserver": print_only_dialects.SqlServer,
-    "sqlite": Sqlite,
-}
-_ALIASES = {"mssql": "sqlserver", "tsql": "sqlserver"}
 _ROWS_FOR_TYPES = 100_000  # of SQLite, whose columns have only the types of their values
 
 
 def dialect_names() -> list[str]:
-    return [*_SUMS, *(name for name in registry.backend_names() if hasattr(registry.backend(name), "SUMS"))]
+    """The names that --dialect takes."""
+    return [each.name for each in registry.backends() if each.dialect and each.dialect().has_totals]
 
 
-def sums_for(dialect: str) -> Sums:
-    name = "".join(filter(str.isalnum, dialect.lower()))
-    if not (sums := _SUMS.get(_ALIASES.get(name, name)) or getattr(registry.backend(name), "SUMS", None)):
-        raise unknown("dialect", dialect, dialect_names())
-    return sums()
+def dialect_named(typed: str) -> Dialect:
+    """The dialect that a user names, in any case and with any punctuation, as in "SQL Server"."""
+    for backend in registry.matching("".join(filter(str.isalnum, typed.lower()))):
+        if backend.dialect and (dialect := backend.dialect()).has_totals:
+            return dialect
+    raise unknown("dialect", typed, dialect_names())
 
 
 def _select(named: dict[str, str], source: str, ending: str) -> str:
@@ -59,7 +53,7 @@ class Query:
     ) -> None:
         if options.timezone or options.null:
             raise TieoutError("the printed query cannot apply --timezone or --null; give them with --against only")
-        self._sums, self._functions, self._where = sums_for(dialect), functions, options.where
+        self._sums, self._functions, self._where = dialect_named(dialect), functions, options.where
         input = Input(Side.BEFORE, replace(spec, target=aggregator(spec, engine, _ROWS_FOR_TYPES)[0]), options, engine)
         self._request = request = resolved(request, input, options, engine)
         uses = [*map(Use.of, request.groups), *(Use.of(clause, summed=True) for clause in request.sums)]
@@ -74,7 +68,7 @@ class Query:
                 self._cell(clause, family := next(families), clause.before, clause.after),
                 f"t.c{len(cells) + 1}",
             )
-            cells.append(f"coalesce({sums.text(cell)}, '')" if family is Family.TEXT else cell)
+            cells.append(f"coalesce({sums.cast_text(cell)}, '')" if family is Family.TEXT else cell)
             shown, by = sums.text_group(value) if family is Family.TEXT else (value, value)
             selected.append(sums.kept(shown))
             grouped.append(by)
@@ -89,19 +83,21 @@ class Query:
             cells.append(cell)
             if clause.after and clause.after != FORMAT:
                 # SQLite has only doubles, in which a quotient is nearer than a product.
-                after = clause.after if isinstance(sums, Sqlite) else self._functions.of_sum(clause.after)
+                after = clause.after if isinstance(sums, SqliteDialect) else self._functions.of_sum(clause.after)
                 total = self._applied(after, sums.as_number(f"({total})"))
             selected.append(total)
         conditions = "\n  and ".join(self._conditions(next(families, None)))
         named = {f"c{place}": cell for place, cell in enumerate(cells or ["1"], 1)}
         rows = "\nunion all\n".join(
-            _select(named, ".".join(map(sums.name, table.split("."))), f"where {conditions}" * bool(conditions))
+            _select(
+                named, ".".join(map(sums.folded_identifier, table.split("."))), f"where {conditions}" * bool(conditions)
+            )
             for table in tables
         )
         ending = f"group by {commas(grouped)}" * bool(grouped)
-        if sums.aggregates:
-            rows, ending = _select(sums.aggregates, _nested(rows), ending), ""
-        answer = dict(zip(map(sums.alias, sheet.header(request)), selected, strict=True))
+        if inner := sums.inner_aggregates():
+            rows, ending = _select(inner, _nested(rows), ending), ""
+        answer = dict(zip(map(sums.identifier, sheet.header(request)), selected, strict=True))
         lines = [f"-- First run: {sums.setup}"] * bool(sums.setup)
         lines += [
             "-- Save the answer as CSV, with its header and all its digits.",
@@ -120,14 +116,14 @@ class Query:
         return [*found, f"({self._translated(self._where, None)})"] if self._where else found
 
     def _cell(self, clause: Clause, family: Family, *functions: str | None) -> str:
-        cell, chain = f"t.{self._sums.name(clause.source)}", list(filter(None, functions))
+        cell, chain = f"t.{self._sums.folded_identifier(clause.source)}", list(filter(None, functions))
         for function in chain:
             cell = self._applied(function, cell)
         # Not every dialect has a condition as a value.
         return f"case when {cell} then 1 when not {cell} then 0 end" if chain and family is Family.BOOLEAN else cell
 
     def _truth(self, flag: str) -> str:
-        word = f"lower(trim({self._sums.text(flag)}))"
+        word = f"lower(trim({self._sums.cast_text(flag)}))"
         true, false = (commas(map(literal, words)) for words in truth.FLAG)
         return f"case when {word} in ({true}) then 1 when {word} in ({false}) then 0 end"
 
@@ -139,7 +135,9 @@ class Query:
         sources = {clause.target: clause.source for clause in self._request.clauses}
 
         def column(name: str) -> str:
-            return value or f"t.{self._sums.name(sources.get(names.find(name, list(sources)) or '', name))}"
+            return (
+                value or f"t.{self._sums.folded_identifier(sources.get(names.find(name, list(sources)) or '', name))}"
+            )
 
         macros = self._functions.macros()
         return user_sql.translated(expression, self._sums.sqlglot, macros=macros, column=column, adapt=self._sums.adapt)

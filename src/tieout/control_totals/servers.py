@@ -9,14 +9,13 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 from tieout.control_totals.partial_sums import Aggregator
 from tieout.databases.fields import Field
 from tieout.databases.table import DatabaseTable, Request, fetch, no_rows
-from tieout.databases.totals_sql import Sums, Way, last_place
+from tieout.databases.totals_sql import Way, last_place
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.equality.sums import EXACTLY
 from tieout.model.totals import Settings, Window
 from tieout.model.types import NUMBER_TEXT, TEMPORAL, Column, Family, Type
-from tieout.sources import registry
 from tieout.sources.table import Retyped, Table, keeping
 
 # Values on which a server's sum must come out right before it is trusted.
@@ -30,14 +29,14 @@ _PROBES = {
 
 
 def aggregator_of(table: Table, engine: Engine) -> Aggregator | None:
-    if isinstance(table, DatabaseTable) and (sums := getattr(registry.backend(table.database.store), "SUMS", None)):
-        return ServerAggregator(table, sums(), engine)
+    if isinstance(table, DatabaseTable) and table.dialect.has_totals:
+        return ServerAggregator(table, engine)
     return None
 
 
 class ServerAggregator(Aggregator):
-    def __init__(self, table: DatabaseTable, sums: Sums, engine: Engine) -> None:
-        self._table, self._sums, self._engine = table, sums, engine
+    def __init__(self, table: DatabaseTable, engine: Engine) -> None:
+        self._table, self._sums, self._engine = table, table.dialect, engine
         self._fields = {field.column.name: field for field in table.fields}
         self._trusted: dict[tuple[Type, Settings], bool] = {}
         self.preview = self._described(no_rows(self._table))

@@ -1,22 +1,28 @@
-"""The SQL that tieout sends to a server. A dialect states only where its own differs.
+"""A database's SQL: names and constants, canonical text, row hashes, and control totals.
 
-Each kind of value has one canonical text, which every dialect must give. Two values with the same
-text are equal, so a hash of the texts can stand for a row on any server. `probes` has examples,
-and tries them on each server before any hash is trusted.
+`Dialect` has what most databases understand. Each database's subclass states only where its own SQL differs.
+Unless its docstring says otherwise, a method takes SQL expressions and returns SQL.
+
+Each kind of value has one canonical text, which every dialect must give. Two values with the same text are equal,
+so a hash of the texts can stand for a row on any server. `probes` has examples, and tries them on each server before
+any hash is trusted.
 """
 
 from collections.abc import Sequence
 from copy import copy
+from decimal import Decimal
 from enum import Enum, auto
-from typing import Self
+from typing import Any, Self
 
 from tieout.databases.fields import Field
+from tieout.databases.totals_sql import ONE, Way, float_limit, float_units, last_place, reaches
 from tieout.engine.sql import commas, identifier
-from tieout.model.types import EXACT, Family, Type
+from tieout.model.totals import SECOND, Settings, Window, spelt
+from tieout.model.types import EXACT, TEMPORAL, Family, Type
 
 MODULUS = (1 << 61) - 1  # of checksums, so that one fits in 64 bits
 DIGESTS = ("md5", "sha256")  # the quicker first; MySQL has no MD5 from version 9.6
-_RUN = 32  # so many places in a row share a bucket, as rows that differ are often neighbours
+_KEYS_IN_A_RUN = 32  # so many consecutive keys share a bucket, as rows that differ are often neighbours
 
 
 class Form(Enum):
@@ -51,20 +57,33 @@ def own_form(type: Type) -> Form:
 
 
 class Dialect:
-    text_type, whole_type, small_type = "varchar", "bigint", "integer"
+    """Writes one database's SQL. To compare on its server, a subclass must give `hash`."""
+
+    text_type, whole_type, small_type, wide_type = "varchar", "bigint", "integer", "decimal(38, 0)"
     digest = DIGESTS[0]
-    native: frozenset[Family] = frozenset()  # what its driver hands over exactly, besides bytes
+    native: frozenset[Family] = frozenset()  # the types that its driver hands over exactly, besides bytes
+    folds_to_upper_case = False  # whether a name without quotes stands for its upper case
+
+    has_totals = False  # whether it can write control totals, which takes `seconds`, `nanos` and `sqlglot`
+    sqlglot = ""  # sqlglot's name for this dialect, into which users' expressions are translated
+    setup = ""  # the statements to run before a printed query for totals
 
     # Names and constants
 
     def identifier(self, name: str) -> str:
+        """Quote a name, exactly as it is spelt."""
         return identifier(name)
 
+    def folded_identifier(self, name: str) -> str:
+        """Quote a name so that it finds what it would find without quotes: orders is "ORDERS" in Oracle."""
+        return self.identifier(name.upper() if self.folds_to_upper_case and name.isidentifier() else name)
+
     def literal(self, text: str) -> str:
+        """Quote any text as a string constant."""
         return "'" + text.replace("'", "''") + "'"
 
     def constant(self, text: str, type: Type) -> str:
-        """A value of one of the engine's types, from the engine's text for it."""
+        """SQL for a constant of one of the engine's types, given as the engine prints it."""
         if type.family in (Family.INTEGER, Family.BOOLEAN):
             return f"({text})"
         if type.sql == "VARCHAR":
@@ -72,11 +91,68 @@ class Dialect:
         return f"cast({self.literal(text.removesuffix('+00'))} as {self.type_name(type)})"
 
     def type_name(self, type: Type) -> str:
+        """This database's name, in a CAST, for one of the engine's types."""
         return type.sql
+
+    # Queries
+
+    def limited(self, select: str, rows: int) -> str:
+        """A whole SELECT, changed to give at most so many rows: by LIMIT here, and by TOP or FETCH elsewhere."""
+        return f"{select} limit {rows:d}"
+
+    def grouped(self, select: str, by: str) -> str:
+        """A whole SELECT with a GROUP BY added. Its groups may come in any order."""
+        return f"{select} group by {by}"
+
+    def once(self, select: str) -> str:
+        """A SELECT as a subquery whose values are worked out once, however often the outer query uses them."""
+        return f"({select})"
+
+    def among(self, integer: str, numbers: Sequence[int]) -> str:
+        """SQL for whether an integer is one of a list, which may be long."""
+        return f"{integer} in ({commas(map(str, numbers))})"
+
+    def fetched(self, field: Field) -> str:
+        """SQL for a cell as it is sent to tieout: in a type that the driver hands over exactly, or as text."""
+        form = own_form(field.type)
+        if form in (Form.BINARY, Form.TEXT) or field.type.family in self.native:
+            return field.value
+        return self.canonical(field, form)
+
+    def finite(self, field: Field) -> str:
+        """SQL for a column's value, with NULL for any that the engine's type lacks, such as a decimal NaN."""
+        return field.value
+
+    # Arithmetic
+
+    def whole(self, number: str) -> str:
+        """SQL that casts a number to a 64-bit integer."""
+        return f"cast({number} as {self.whole_type})"
+
+    def truncated(self, double: str) -> str:
+        """SQL for a double without its fraction."""
+        return f"trunc({double})"
+
+    def quotient(self, integer: str, divisor: int) -> str:
+        """SQL for an integer division that rounds towards zero."""
+        return f"{integer} div {divisor}"
+
+    def floored(self, integer: str, divisor: int) -> str:
+        """SQL for an integer division that rounds down."""
+        return f"floor(({integer}) / {divisor}e0)" if divisor > 1 else integer
+
+    def count(self) -> str:
+        """SQL that counts rows, even beyond 32 bits."""
+        return "count(*)"
+
+    def wide_sum(self, integer: str) -> str:
+        """SQL for a sum of integers that stays exact beyond 64 bits."""
+        return f"sum(cast({integer} as {self.wide_type}))"
 
     # Canonical text
 
     def canonical(self, field: Field, form: Form) -> str:
+        """SQL for the canonical text of a column's value."""
         value, family = field.value, field.type.family
         if family is Family.BOOLEAN:
             return self.text(f"cast({value} as {self.small_type})")
@@ -88,67 +164,82 @@ class Dialect:
             return self.clock_text(field)
         if form is Form.UUID and family is not Family.UUID:
             return f"lower({value if family is Family.TEXT else self._hyphenated(self.hex(value))})"
-        ways = {Form.FLOAT: self.float_text, Form.BINARY: self.digested, Form.TEXT: str}
-        return ways.get(form, self.text)(value)
+        writers = {Form.FLOAT: self.float_text, Form.BINARY: self.digested, Form.TEXT: str}
+        return writers.get(form, self.text)(value)
 
-    def text(self, value: str) -> str:
+    def cast_text(self, value: str) -> str:
+        """SQL for the database's ordinary cast of any value to text."""
         return f"cast({value} as {self.text_type})"
 
+    def text(self, value: str) -> str:
+        """SQL for the text of a number or a time, with all its digits. Most databases' ordinary cast gives that."""
+        return self.cast_text(value)
+
     def number_text(self, field: Field) -> str:
-        return self._trimmed(self.text(field.value))
+        """SQL for a decimal as text without trailing zeros: 1.50 gives 1.5."""
+        return self._without_trailing_zeros(self.text(field.value))
 
     def float_text(self, value: str) -> str:
+        """SQL for the shortest text that reads back as the same double."""
         return self.text(value)
 
     def clock_text(self, field: Field) -> str:
-        """Of a timestamp or a time."""
-        return self._trimmed(self.text(field.value))
+        """SQL for a timestamp or a time as text, without trailing zeros in its fraction of a second."""
+        return self._without_trailing_zeros(self.text(field.value))
 
     def midnight_text(self, date: str) -> str:
+        """SQL for a date as the text of a timestamp: 2024-01-31 00:00:00."""
         return self.concat(self.text(date), "' 00:00:00'")
 
-    def _trimmed(self, text: str) -> str:
+    def _without_trailing_zeros(self, text: str) -> str:
         bare = self.without_last(".", self.without_last("0", text))
         return f"case when position('.' in {text}) > 0 then {bare} else {text} end"
 
     def without_last(self, characters: str, text: str) -> str:
+        """SQL that trims these characters, which are given without quotes, from the end of a text."""
         return f"trim(trailing '{characters}' from {text})"
 
     def _hyphenated(self, digits: str) -> str:
+        """SQL that puts a UUID's hyphens into its 32 hex digits."""
         parts = [f"substr({digits}, {span})" for span in ("1, 8", "9, 4", "13, 4", "17, 4", "21")]
         return self.concat(*[piece for part in parts for piece in ("'-'", part)][1:])
 
     def concat(self, *texts: str) -> str:
-        """NULL if any of them is."""
+        """SQL that joins texts, and gives NULL if any of them is NULL."""
         return f"({' || '.join(texts)})"
 
     def hex(self, binary: str) -> str:
+        """SQL for bytes as hex digits, in either case."""
         return f"hex({binary})"
 
     def bytes_of(self, text: str) -> str:
-        """Text that compares, sorts and groups by its code points, whatever its collation."""
+        """SQL for a text that compares, sorts and groups by its code points, whatever its collation."""
         return text
 
     def byte_length(self, text: str) -> str:
-        """In UTF-8."""
+        """SQL for the number of bytes that a text has in UTF-8."""
         return f"octet_length({text})"
 
-    # Hashes
+    # Row hashes
 
     def hashing_by(self, digest: str) -> Self:
+        """A copy of this dialect that hashes with another of the `DIGESTS`."""
         (other := copy(self)).digest = digest
         return other
 
     def digested(self, binary: str) -> str:
-        """In hex digits of lower case."""
+        """SQL for the MD5 or SHA-256 of some bytes, as hex digits in lower case."""
         return f"md5({binary})" if self.digest == "md5" else f"sha2({binary}, 256)"
 
     def hash(self, text: str) -> str:
-        """The first 15 hex digits of the digest of a text's UTF-8, as a whole number."""
+        """SQL for the first 15 hex digits of the digest of a text's UTF-8, as an integer."""
         raise NotImplementedError
 
     def row_text(self, cells: Sequence[Cell]) -> str:
-        """Cells between commas, with nothing for NULL. Free text follows its length, so no two rows read alike."""
+        """SQL for a row as one text: (7, 'a,b', NULL) gives `7,3,a,b,`.
+
+        NULL is written as nothing. Free text follows its length, so no two rows give the same text.
+        """
         pieces = []
         for field, form in cells:
             as_it_prints = form in (Form.FIXED, Form.DATE) and field.type.family in EXACT | {Family.DATE}
@@ -157,70 +248,135 @@ class Dialect:
         return self.joined(pieces)
 
     def piece(self, value: str) -> str:
-        """An exact number or a date, as `joined` takes it."""
+        """SQL for an exact number or a date as an argument of `joined`. Some databases need no cast for that."""
         return self.text(value)
 
     def joined(self, texts: Sequence[str]) -> str:
+        """SQL that joins texts with commas, and writes nothing for NULL."""
         return "concat_ws(',', {})".format(commas(f"coalesce({text}, '')" for text in texts))
 
     def row_hash(self, cells: Sequence[Cell]) -> str:
+        """SQL for a row's hash, which is the same in every database."""
         return self.hash(self.row_text(cells))
 
     def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
-        """A faster hash, if there is one, for two servers of this dialect. No form means one type on both sides."""
+        """SQL for a faster row hash that only two servers of this dialect agree on. None if there is no such hash.
+
+        A column that comes with None has the same type on both sides, so its values need no canonical text.
+        """
         return None
 
     def key_hash(self, cells: Sequence[Cell]) -> str:
-        """The same for keys that are equal. diff/sampling.py has the engine's twin of it."""
+        """SQL for a hash that is the same for keys that are equal. diff/sampling.py computes it in the engine."""
         return self.hash(self.joined([self._key_text(*cell) for cell in cells]))
 
     def _key_text(self, field: Field, form: Form) -> str:
+        """SQL for a key's value as text, without what may differ between equal keys, such as a UUID's hyphens."""
         if form in (Form.DATE, Form.TIMESTAMP):
             moment = f"replace({self.canonical(field, own_form(field.type))}, ' BC', '')"
             return "substr({}, 1, 19)".format(self.concat(moment, "' 00:00:00'"))
         text = self.canonical(field, Form.NUMBER if form is Form.FIXED else form)
         return f"replace(trim({text}), '-', '')" if form is Form.UUID else text
 
-    # Queries
-
-    def fetched(self, field: Field) -> str:
-        """A cell as it travels: in a type that the driver hands over exactly, or as its canonical text."""
-        form = own_form(field.type)
-        if form in (Form.BINARY, Form.TEXT) or field.type.family in self.native:
-            return field.value
-        return self.canonical(field, form)
-
-    def whole(self, number: str) -> str:
-        return f"cast({number} as {self.whole_type})"
-
-    def quotient(self, whole: str, by: int) -> str:
-        """Rounded towards zero."""
-        return f"{whole} div {by}"
-
-    def bucket(self, place: str, buckets: int) -> str:
-        return f"cast(abs(mod({self.quotient(place, _RUN)}, {buckets})) as {self.small_type})"
+    def bucket(self, key: str, buckets: int) -> str:
+        """SQL for the number of the bucket that a row is summed in, given its integer key or its key's hash."""
+        return f"cast(abs(mod({self.quotient(key, _KEYS_IN_A_RUN)}, {buckets})) as {self.small_type})"
 
     def checksum(self, hash: str) -> str:
+        """SQL for the sum of row hashes, cut down to fit in 64 bits."""
         return self.whole(f"mod({self.wide_sum(hash)}, {MODULUS})")
 
-    def once(self, select: str) -> str:
-        """A subquery whose values are worked out once, however often they are used."""
-        return f"({select})"
+    # Control totals. They must agree with those that the engine computes, in control_totals/exact_sql.py.
+    # A printed query cannot know the types of another team's columns, so `number` and `seconds` take any type.
 
-    def among(self, whole: str, numbers: Sequence[int]) -> str:
-        return f"{whole} in ({commas(map(str, numbers))})"
+    def number(self, value: str, places: int) -> str:
+        """SQL for any number's shortest decimal form, rounded half away from zero. NULL for NaN and infinity."""
+        return f"cast({value} as decimal(38, {places}))"
 
-    def grouped(self, select: str, by: str) -> str:
-        """In any order."""
-        return f"{select} group by {by}"
+    def as_number(self, value: str) -> str:
+        """SQL for a cell as a number, for a database that may hold numbers as text."""
+        return value
 
-    def wide_sum(self, whole: str) -> str:
-        """A sum that is exact beyond 64 bits."""
-        return f"sum(cast({whole} as decimal(38, 0)))"
+    def number_total(self, value: str, places: int) -> str:
+        """SQL for the total of a column of numbers of any type."""
+        return f"sum({self.number(value, places)})"
 
-    def finite(self, field: Field) -> str:
-        """A value, or NULL in place of one that the engine's type lacks, such as a decimal NaN."""
-        return field.value
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        """The methods by which the database can total a column whose type is known, the quickest first."""
+        places = settings.float_places
+        if type.family in TEMPORAL:
+            return [Way(self.time_terms(value, settings), f"count({value}) - count({self.seconds(value)})")]
+        if type.family in (Family.INTEGER, Family.BOOLEAN):
+            whole = value if type.family is Family.INTEGER else f"case when {value} then 1 when not {value} then 0 end"
+            return [Way(((self.wide_sum(whole), ONE),))]
+        if type.family is Family.DECIMAL:
+            total = f"sum({value if type.digits and type.digits[1] <= places else f'round({value}, {places})'})"
+            return [Way(((total, ONE),), f"case when count({value}) = 0 or {total} * 0 = 0 then 0 else 1 end")]
+        if type.family is not Family.FLOAT:
+            return []
+        most = f"1e{28 - places}"
+        total = f"sum(case when abs({value}) < {most} then {self.number(value, places)} end)"
+        as_decimals = Way(((total, ONE),), reaches(value, most))
+        if type.sql != "DOUBLE":
+            return [as_decimals]
+        units = self.wide_sum(self.whole(float_units(value, places)))
+        return [Way(((units, last_place(places)),), reaches(value, float_limit(places))), as_decimals]
 
-    def truncated(self, double: str) -> str:
-        return f"trunc({double})"
+    def seconds(self, value: str) -> str:
+        """SQL for the seconds from 1970 to a date or timestamp, rounded down."""
+        raise NotImplementedError
+
+    def nanos(self, value: str) -> str:
+        """SQL for the nanoseconds of a timestamp within its second."""
+        raise NotImplementedError
+
+    def time_terms(self, value: str, settings: Settings, seconds: str = "") -> tuple[tuple[str, Decimal], ...]:
+        """The sums that make up the total of a column of times, each with the weight to multiply it by.
+
+        `seconds` is SQL to use in place of that of the method `seconds`.
+        """
+        since, unit = f"{seconds or self.seconds(value)} - ({settings.epoch // SECOND})", settings.unit
+        if unit >= SECOND:
+            return ((self.wide_sum(self.floored(since, unit // SECOND)), ONE),)
+        fractions = self.wide_sum(self.floored(self.nanos(value), unit))
+        return (self.wide_sum(since), Decimal(SECOND // unit)), (fractions, ONE)
+
+    def time_total(self, value: str, settings: Settings) -> str:
+        """SQL for the total of a column of times, in the settings' unit since their epoch."""
+        terms = self.time_terms(value, settings)
+        return " + ".join(sql if weight == 1 else f"{sql} * {weight}" for sql, weight in terms)
+
+    def moment(self, time: int) -> str | None:
+        """SQL for a constant time, given in nanoseconds since 1970, that any column of times can be compared with.
+
+        Such a comparison can use an index. None if this dialect has no constant for that time.
+        """
+        return None if time % SECOND else f"timestamp '{spelt(time)}'"
+
+    def within(self, value: str, window: Window) -> str:
+        """SQL for whether a time lies in a window, which includes its start and not its end."""
+
+        def compared(sign: str, bound: int) -> str:
+            if moment := self.moment(bound):
+                return f"{value} {sign} {moment}"
+            seconds, (whole, part) = self.seconds(value), divmod(bound, SECOND)
+            if not part:
+                return f"{seconds} {sign} {whole}"
+            return f"({seconds} {sign[0]} {whole} or {seconds} = {whole} and {self.nanos(value)} {sign} {part})"
+
+        return f"{compared('>=', window.start)} and {compared('<', window.end)}"
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        """SQL to select, and SQL to group by, for a text column, so that no collation takes two texts for one."""
+        return value, value
+
+    def adapt(self, tree: Any) -> None:
+        """Rewrite, in sqlglot's tree of a user's expression, the parts that sqlglot does not translate."""
+
+    def kept(self, aggregate: str) -> str:
+        """SQL by which a printed query refers to an aggregate. A dialect may move it to `inner_aggregates`."""
+        return aggregate
+
+    def inner_aggregates(self) -> dict[str, str]:
+        """The aggregates, by name, that a printed query computes in a subquery as its totals use each many times."""
+        return {}

@@ -133,10 +133,7 @@ def _settings_of(text: str) -> dict[str, Any]:
     if text.startswith("::") and not os.path.lexists(text):
         raise TieoutError("a source starts with :: and no database's URL; is a variable unset?")
     scheme, colon, rest = text.partition(":")
-    is_url = rest.startswith("//") and (
-        registry.has_no_urls(scheme) or (scheme in ("sqlite", "duckdb") and "::" in rest)
-    )
-    if colon and not is_url and (name := registry.by_scheme(scheme)):
+    if colon and not registry.is_url(scheme, rest) and (name := registry.by_scheme(scheme)):
         return registry.kind(name).parse(scheme, rest)
     if rest.startswith("//"):
         return registry.kind("url").parse(scheme, rest)

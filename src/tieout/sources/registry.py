@@ -1,27 +1,25 @@
-"""Which module reads which kind of source."""
+"""The registry of sources: which module reads which kind of source, by its scheme or by its file's suffix.
 
+Databases declare their own schemes and suffixes, in `tieout.databases.registry`.
+"""
+
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import Any, Protocol, cast
 
 from tieout.model.files import PARQUET_SUFFIXES
 from tieout.sources.kind import Kind
 
-if TYPE_CHECKING:
-    from tieout.databases.connection import Database
-    from tieout.databases.urls import Url
-
-_SOURCES, _DATABASES = "tieout.sources", "tieout.databases"  # entry-point groups
+_ENTRY_POINTS = "tieout.sources"
 _MODULES = {
     "csv": "sources.delimited",
     "parquet": "sources.parquet",
     "json": "sources.json_records",
     "xlsx": "sources.workbook",
-    "sqlite": "databases.sqlite",
-    "duckdb": "databases.duckdb",
     "snapshot": "snapshots.file",
-    "url": "databases",
+    "url": "databases.url_source",
     "api": "rest",
     "dbt": "sources.dbt",
     "frame": "sources.frames",
@@ -32,94 +30,86 @@ _SUFFIXES = {
     **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
-    **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sqlite"),
-    ".duckdb": "duckdb",
     ".tieout": "snapshot",
 }
 
 
-class Backend(Protocol):
-    """A database's module, in databases/backends or in the entry-point group `tieout.databases`.
+class Databases(Protocol):
+    """What sources ask of `tieout.databases.registry`, which lies in the layer above and says what each gives."""
 
-    Its name is its URL's scheme, its dialect for totals and its type in dbt. It may also have:
-    ALIASES, further such names; SUMS, a subclass of `Sums`; and from_dbt(target, table), which gives a source.
-    A database without URLs is a `Kind` instead, as in snowflake:DB.SCHEMA.TABLE.
-    """
+    def source_module(self, name: str) -> str | None: ...
+    def source_names(self) -> list[str]: ...
+    def suffixes(self) -> dict[str, str]: ...
+    def dbt_source(self, target_type: str) -> Callable[..., dict[str, Any]] | None: ...
+    def dbt_types(self) -> list[str]: ...
 
-    def connect(self, url: "Url") -> "Database": ...
+
+def databases() -> Databases:
+    """The registry of databases. A comparison of ordinary files never loads it."""
+    return cast(Databases, import_module("tieout.databases.registry"))
 
 
 def kind(name: str) -> Kind:
+    """Load the kind of source of this name, as `by_scheme` or `by_suffix` gave it."""
     if name in _MODULES:
         return Kind(import_module(f"tieout.{_MODULES[name]}"))
-    return Kind(_backend_kind(name) or import_module(_plugins(_SOURCES)[name]))
+    return Kind(import_module(databases().source_module(name) or _plugins()[name]))
 
 
 def schemes() -> list[str]:
-    named = (*_MODULES, *filter(_backend_kind, backend_names()), *_plugins(_SOURCES))
-    return [name for name in named if name != "frame"]
-
-
-def backend(name: str) -> Backend | None:
-    """The one of that name or alias. Loading is slow, so the likeliest is tried first, and plug-ins last."""
-    return _among(_own_backends(), name) or _among(_plugins(_DATABASES), name)
-
-
-def _among(modules: dict[str, str], name: str) -> Backend | None:
-    for own in sorted(modules, key=lambda own: not name.startswith(own)):
-        module = import_module(modules[own])
-        if name in (own, *getattr(module, "ALIASES", ())):
-            return cast(Backend, module)
-    return None
-
-
-def backend_names() -> list[str]:
-    return [*_own_backends(), *_plugins(_DATABASES)]
-
-
-def has_no_urls(name: str) -> bool:
-    """Whether it is a database that is named without them, so that a URL of that scheme is SQLAlchemy's."""
-    return _backend_kind(name) is not None
-
-
-def _backend_kind(name: str) -> Backend | None:
-    found = backend(name) if name in _own_backends() or name in _plugins(_DATABASES) else None
-    return found if hasattr(found, "open_table") else None
+    """The names of all kinds of source that can be written in text."""
+    return [name for name in (*_MODULES, *databases().source_names(), *_plugins()) if name != "frame"]
 
 
 def reads_files(name: str) -> bool:
-    return name in _SUFFIXES.values()
+    """Whether this kind of source is named by a path."""
+    return name in _SUFFIXES.values() or (name not in _MODULES and name in databases().suffixes().values())
+
+
+def is_url(scheme: str, rest: str) -> bool:
+    """Whether `scheme:rest` is a database's URL, although its scheme is also a kind of source.
+
+    snowflake://… is SQLAlchemy's URL. sqlite:///shop.db::orders is a URL too, but in sqlite://shop.db:orders
+    the slashes belong to a path.
+    """
+    if not rest.startswith("//") or not databases().source_module(scheme):
+        return False
+    return "::" in rest or not reads_files(scheme)
 
 
 def by_scheme(scheme: str) -> str | None:
+    """The kind of source that a scheme names: TSV gives "csv". None if there is no such kind."""
     name = _ALIASES.get(scheme.lower(), scheme.lower())
+    if name in _MODULES:
+        return name
     could_be_one = len(name) > 1 and name.isidentifier()  # not a drive letter, nor part of a path
-    return name if name in _MODULES or (could_be_one and (has_no_urls(name) or name in _plugins(_SOURCES))) else None
+    return name if could_be_one and (databases().source_module(name) or name in _plugins()) else None
 
 
 def by_suffix(path: str) -> str:
-    """A name that says nothing is left to the Parquet reader, which takes folders and names other files' kinds."""
+    """The kind of source that reads a path.
+
+    An unknown suffix is left to the Parquet reader, which takes folders, and says what any other file seems to be.
+    """
     if path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
         return "csv"
-    return _SUFFIXES.get(_suffix(path), "parquet")
+    return _by_known_suffix(path) or "parquet"
 
 
 def knows_suffix(path: str) -> bool:
-    return _suffix(path) in _SUFFIXES
+    """Whether a path's suffix is that of some kind of source."""
+    return _by_known_suffix(path) is not None
 
 
-def _suffix(path: str) -> str:
+def _by_known_suffix(path: str) -> str | None:
     name = PurePath(path.lower())
-    return (name.with_suffix("") if name.suffix in (".gz", ".zst") else name).suffix
+    suffix = (name.with_suffix("") if name.suffix in (".gz", ".zst") else name).suffix
+    return _SUFFIXES.get(suffix) or (databases().suffixes().get(suffix) if suffix else None)
 
 
 @cache
-def _own_backends() -> dict[str, str]:
-    return {name: f"tieout.databases.{name}" for name in ("mysql", "postgres", "snowflake", "spark")}
-
-
-@cache
-def _plugins(group: str) -> dict[str, str]:
+def _plugins() -> dict[str, str]:
+    """The module of each installed plug-in, by its scheme."""
     from importlib.metadata import entry_points
 
-    return {point.name: point.module for point in entry_points(group=group)}
+    return {point.name: point.module for point in entry_points(group=_ENTRY_POINTS)}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
-from tieout.databases.sqlalchemy.drivers import Described, Fetched, Losses
+from tieout.databases.sqlalchemy.driver import Losses, ResultColumn, TextColumn
 from tieout.engine import Engine
 from tieout.model.exact_json import Number
 from tieout.model.types import JSON_TEXT, TEXT, Column, Family, Type
@@ -53,7 +53,7 @@ class Reader(ABC):
 class TextReader(Reader):
     """Reads a column that the server was asked to write as text. It gets its own type back if all its values fit."""
 
-    def __init__(self, name: str, fetched: Fetched) -> None:
+    def __init__(self, name: str, fetched: TextColumn) -> None:
         super().__init__(name)
         self._fetched = fetched
         if fetched.loss:
@@ -79,7 +79,7 @@ class TextReader(Reader):
 class ObjectReader(Reader):
     """Reads a column from the Python objects that the driver makes of it."""
 
-    def __init__(self, name: str, described: Described, losses: Losses) -> None:
+    def __init__(self, name: str, described: ResultColumn, losses: Losses) -> None:
         super().__init__(name)
         self._declared = Family.NESTED if described.reflected_name in ("JSON", "JSONB") else None
         self._padded = described.reflected_name in ("CHAR", "NCHAR")

@@ -1,164 +1,30 @@
-"""A table or a SELECT in a SQLite file, opened read-only."""
+"""SQLite files."""
 
-import os
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from tieout.databases.sqlite import ranges
-from tieout.engine import Engine, confinement, failure
-from tieout.engine.sql import identifier
-from tieout.engine.user_sql import SELECT, not_one_select, without_semicolon
-from tieout.model.errors import TieoutError, unknown
-from tieout.model.types import Column, Family, Typing
-from tieout.sources.cells import Cells
-from tieout.sources.table import Spec, Table, distinct_names, table_or_query
+from tieout.databases.registry import Backend, lazy
 
-SETTINGS = ("table", "query")
-parse = table_or_query
-_MOST_READERS = 4  # more would only wait for Python, which takes the reals
+if TYPE_CHECKING:
+    from tieout.sources.dbt.manifest import DbtTable
+    from tieout.sources.dbt.profiles import Target
 
 
-def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None = None) -> Table:
-    """`around` makes a query of the table, given what to put behind FROM. Its rows are then read instead."""
-    with _opened(spec, engine) as database:
-        return _read(database, spec, engine, around)
+def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    path = (target.settings.get("schemas_and_paths") or {}).get(table.schema)
+    return {
+        "sqlite": target.project / (path or f"{target.get('schema_directory')}/{table.schema}.db"),
+        "table": table.name,
+    }
 
 
-def paths_of(spec: Spec) -> list[Path]:
-    return [spec.path, Path(f"{spec.path.resolve()}-wal")]
-
-
-def list_tables(spec: Spec, engine: Engine) -> list[str]:
-    """Not views, nor the tables in which a virtual one keeps its index."""
-    listed = "select name from pragma_table_list where schema = 'main' and type in ('table', 'virtual') order by name"
-    with _opened(spec, engine) as database:
-        return [name for (name,) in database.execute(listed) if not name.startswith("sqlite_")]
-
-
-def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
-    with _opened(spec, engine) as database:
-        return dict(database.execute("select name, type from sqlite_schema where type = 'view'"))
-
-
-@contextmanager
-def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
-    path = spec.existing_file()
-    try:
-        address = f"{path.resolve().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
-            database.execute("pragma query_only = on")
-            ((page_size, pages),) = database.execute("select * from pragma_page_size, pragma_page_count")
-            database.execute(f"pragma threads = {engine.threads:d}")  # for sorting, by which it groups
-            database.execute("pragma cache_size = -16000")  # in kB; a range of rows is read more than once
-            database.set_authorizer(_only_reading if confinement.is_active() else None)
-            database.set_progress_handler(lambda: engine.interrupted, 1_000_000)  # lets Ctrl-C in during a long query
-            # SQLite notices a page that is missing, but reads zeros for the end of one.
-            if (size := path.stat().st_size) % page_size and size < pages * page_size:
-                raise TieoutError(f"cannot read {spec.label}: the file ends within a page; is it cut off?")
-            yield database
-    except sqlite3.Error as error:
-        if str(error) == "interrupted":
-            raise KeyboardInterrupt from None
-        foreign = getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB"
-        hint = " as SQLite; if it is a DuckDB file, say duckdb:PATH:TABLE" * foreign
-        raise failure(f"cannot read {spec.label}{hint}", error) from error
-    engine.protect(path)
-
-
-def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Callable[[str], str] | None) -> Table:
-    declared: list[tuple[str, str, int]] = []
-    if query := spec.settings.get("query"):
-        if not SELECT.match(query):  # even on a read-only file, ATTACH and VACUUM INTO create others
-            raise not_one_select()
-        names, cells = _row_by_row(database, around(f"({without_semicolon(query)}\n)") if around else query, engine)
-    else:
-        name = _table_name(database, spec)
-        declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
-        table = identifier(name)
-        if (
-            not around
-            and _is_stored(database, name)
-            and ranges.suits(database, table, [row[0] for row in declared], engine)
-        ):
-            names, cells = _in_ranges(spec, table, engine)
-        else:
-            names, cells = _row_by_row(database, around(table) if around else f"select * from {table}", engine)
-    columns, relation = cells.table(distinct_names(names), Typing.DATELESS)
-    types = {name: type.upper() for name, type, _ in declared}
-    return Table(
-        store="sqlite",
-        columns=[_as_declared(column, types.get(column.name, "")) for column in columns],
-        relation=relation,
-        primary_key=tuple(name for name, _, place in sorted(declared, key=lambda column: column[2]) if place),
-    )
-
-
-def _row_by_row(database: sqlite3.Connection, query: str, engine: Engine) -> tuple[list[str], Cells]:
-    with closing(database.execute(query)) as cursor:
-        cells = Cells(engine)
-        cells.add_rows(cursor, len(cursor.description))
-        return [column[0] for column in cursor.description], cells
-
-
-def _in_ranges(spec: Spec, table: str, engine: Engine) -> tuple[list[str], Cells]:
-    """Through several connections, unless the database changed while they began to read: then through one."""
-    file = spec.path.stat()
-    with ExitStack() as stack:
-        databases = [stack.enter_context(_opened(spec, engine)) for _ in range(min(engine.threads, _MOST_READERS))]
-        versions = list(map(_version, databases))
-        # Each cursor holds its moment by a lock, which closing its connection does not release.
-        cursors = [stack.enter_context(closing(database.execute(f"select * from {table}"))) for database in databases]
-        alike = list(map(_version, databases)) == versions and os.path.samestat(file, spec.path.stat())
-        names = [column[0] for column in cursors[0].description]
-        return names, ranges.read(databases if alike else databases[:1], table, names, engine)
-
-
-def _version(database: sqlite3.Connection) -> object:
-    """It changes when the connection first sees another's commit."""
-    return database.execute("pragma data_version").fetchall()
-
-
-def _is_stored(database: sqlite3.Connection, name: str) -> bool:
-    """Whether it is neither a view nor virtual."""
-    return bool(
-        database.execute(
-            "select 1 from sqlite_master where name = ? and type = 'table' and rootpage", [name]
-        ).fetchall()
-    )
-
-
-def _table_name(database: sqlite3.Connection, spec: Spec) -> str:
-    listed = "select name from sqlite_master where type in ('table', 'view') and name not like 'sqlite!_%' escape '!'"
-    names: list[str] = [name for (name,) in database.execute(listed)]
-    if not (wanted := spec.settings.get("table")):
-        raise TieoutError(f"name a table, as in sqlite:{spec.target}:TABLE; there are: {', '.join(names)}")
-    for name in [wanted] if wanted in names else names:  # É and é may be two tables
-        if wanted.casefold() in (name.casefold(), f"main.{name.casefold()}"):
-            return name
-    raise unknown("table", wanted, names, place=str(spec.target))
-
-
-def _as_declared(column: Column, declared: str) -> Column:
-    """SQLite has no booleans and no JSON, so a column that declares them is taken at its word."""
-    if declared in ("BOOL", "BOOLEAN"):
-        return replace(column, declared=Family.BOOLEAN)
-    if declared == "JSON" and column.type.family is Family.TEXT:
-        return replace(column, declared=Family.NESTED)
-    if column.type.family is Family.EMPTY and any(
-        word in declared for word in ("INT", "REAL", "FLOA", "DOUB", "DEC", "NUM")
-    ):
-        return replace(column, declared=Family.DECIMAL)
-    return column
-
-
-def _only_reading(action: int, first: str | None, second: str | None, *_: str | None) -> int:
-    reads = (
-        action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
-        or (action == sqlite3.SQLITE_FUNCTION and second not in ("load_extension", "fts3_tokenizer"))
-        or (action == sqlite3.SQLITE_PRAGMA and first in ("table_xinfo", "table_list", "data_version"))
-        or (action == sqlite3.SQLITE_UPDATE and first == "sqlite_master")  # asked, not done, to declare a virtual table
-    )
-    return sqlite3.SQLITE_OK if reads else sqlite3.SQLITE_DENY
+BACKEND = Backend(
+    name="sqlite",
+    title="SQLite",
+    tested_on="Python's own SQLite",
+    dialect=lazy(__name__, "dialect.SqliteDialect"),
+    source_module=f"{__name__}.connection",
+    sqlalchemy_driver=lazy("tieout.databases.sqlalchemy", "driver.ExactDriver"),
+    suffixes=(".sqlite", ".sqlite3", ".db"),
+    writer=lazy(__name__, "writer.target"),
+    dbt_source=_dbt_source,
+)

@@ -6,7 +6,8 @@ from typing import Any
 
 from tieout.model.errors import TieoutError
 from tieout.model.files import expanded
-from tieout.sources.dbt import adapters, manifest, run_results
+from tieout.sources import registry
+from tieout.sources.dbt import manifest, run_results
 from tieout.sources.dbt.profiles import Profile, Target
 
 SETTINGS = ("target", "manifest", "project_dir", "profiles_dir")
@@ -28,7 +29,15 @@ def resolve(name: Any, settings: Mapping[str, Any], base_dir: Path | None) -> di
     node = known.find(str(name))
     if settings.get("target") and not settings.get("manifest") and node["resource_type"] != "source":
         _check_written_for(target, known, profile)
-    return adapters.source(target, manifest.relation(node))
+    return table_source(target, manifest.relation(node))
+
+
+def table_source(target: Target, table: manifest.DbtTable) -> dict[str, Any]:
+    """The mapping form of the source that reads a table in a dbt target. Each database declares how."""
+    if source := registry.databases().dbt_source(type := target.get("type")):
+        return source(target, table)
+    known = ", ".join(registry.databases().dbt_types())
+    raise TieoutError(f"the dbt target '{target.name}' is of type '{type}'; tieout reads: {known}")
 
 
 def artifacts(settings: Mapping[str, Any], base_dir: Path | None) -> list[Path]:
@@ -50,8 +59,8 @@ def _path(written: str | Path | None, base_dir: Path | None) -> Path | None:
 def _check_written_for(target: Target, known: manifest.Manifest, profile: Profile) -> None:
     """Another target's manifest names that target's tables, which would then be compared with themselves."""
     built = known.default_places
-    if not adapters.builds(target, built) and (
-        other := next((each for each in profile.usable_targets() if adapters.builds(each, built)), None)
+    if not target.builds_into(built) and (
+        other := next((each for each in profile.usable_targets() if each.builds_into(built)), None)
     ):
         raise TieoutError(
             f"{known.path} names the tables of the target '{other.name}', not those of '{target.name}'; give"

@@ -28,6 +28,10 @@ class DbtTable:
     def in_schema(self) -> str:
         return f"{identifier(self.schema)}.{identifier(self.name)}"
 
+    def at_url(self, url: str) -> dict[str, Any]:
+        """The mapping form of the source that reads this table from the database at a URL."""
+        return {"url": url, "table": self.in_schema}
+
 
 class Manifest:
     def __init__(self, path: Path, written: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 import yaml
 
+from tieout.model import truth
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.files import note_inputs
 
@@ -43,15 +44,34 @@ class Target:
         """The same for two targets that reach one server, whoever they log in as."""
         return self.get("type"), self.get("host", "server", "account", "tns_name").casefold(), self.get("port")
 
-    def url(self, scheme: str, database: str, parameters: dict[str, str] | None = None) -> str:
-        return url(scheme, self.login, self.address, database, parameters or {})
+    def switch(self, *names: str) -> bool | None:
+        """A setting that is true or false. None if it is not set, or is neither."""
+        return truth.SWITCH.read(self.get(*names))
 
+    def builds_into(self, schemas: set[tuple[str, str]]) -> bool:
+        """Whether this target builds its models in one of these pairs of database and schema, given in lower case."""
+        database, schema = self.database.casefold(), (self.get("schema", "dataset") or "main").casefold()
+        return any(each == schema and (not database or within in ("", database)) for within, each in schemas)
 
-def url(scheme: str, login: tuple[str, str], host: str, database: str, parameters: dict[str, str]) -> str:
-    user, password = (quote(part, safe="") for part in login)
-    who = user + f":{password}" * bool(password)
-    query = urlencode({name: value for name, value in parameters.items() if value}, quote_via=quote)
-    return f"{scheme}://{who}{'@' * bool(who)}{host}/{quote(database, safe='')}{'?' * bool(query)}{query}"
+    def url(
+        self,
+        scheme: str,
+        database: str,
+        parameters: dict[str, str] | None = None,
+        *,
+        login: tuple[str, str] | None = None,
+        host: str | None = None,
+    ) -> str:
+        """A database's URL, by default with this target's login and address. Empty parameters are left out."""
+        user, password = (quote(part, safe="") for part in login or self.login)
+        who = f"{user}:{password}@" if password else f"{user}@" if user else ""
+        query = urlencode({name: value for name, value in (parameters or {}).items() if value}, quote_via=quote)
+        url = f"{scheme}://{who}{self.address if host is None else host}/{quote(database, safe='')}"
+        return f"{url}?{query}" if query else url
+
+    def unsupported_login(self, how: str, advice: str) -> TieoutError:
+        """The error for a way to log in that tieout lacks."""
+        return TieoutError(f"the dbt target '{self.name}' logs in with {how}, which tieout cannot; use {advice}")
 
 
 class Profile:

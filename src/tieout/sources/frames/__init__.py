@@ -15,7 +15,7 @@ from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import Typing
-from tieout.sources import arrow, cells
+from tieout.sources import arrow, cells, registry
 from tieout.sources.frames import objects
 from tieout.sources.table import Spec, Table, stored, typed_table
 
@@ -36,9 +36,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     frame = spec.target
     libraries = _libraries(frame)
     if "pyspark" in libraries and hasattr(type(frame), "sparkSession"):
-        from tieout.databases import spark
-
-        return spark.open_frame(spec, engine)
+        return registry.kind("spark").open_table(spec, engine)
     try:
         if isinstance(frame, duckdb.DuckDBPyRelation):
             return _of_relation(frame, engine)

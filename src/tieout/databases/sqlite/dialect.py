@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from tieout.databases.totals_sql import ONE, Sums, Way, float_limit, last_place
+from tieout.databases.dialect import Dialect
+from tieout.databases.totals_sql import ONE, Way, float_limit, last_place
 from tieout.engine.sql import case
 from tieout.model.errors import TieoutError
 from tieout.model.totals import Settings
@@ -26,13 +27,18 @@ _STARTS = {
 }
 
 
-class Sqlite(Sums):
-    sqlglot, text_type = "sqlite", "text"
+class SqliteDialect(Dialect):
+    """SQLite's SQL. An instance collects the aggregates of one printed query."""
+
+    has_totals, sqlglot, text_type = True, "sqlite", "text"
+
+    def __init__(self) -> None:
+        self._aggregates: dict[str, str] = {}
 
     def text_group(self, value: str) -> tuple[str, str]:
         return value, f"{value} collate binary"
 
-    def sum(self, whole: str) -> str:
+    def wide_sum(self, whole: str) -> str:
         return f"sum({whole})"
 
     def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
@@ -64,8 +70,11 @@ class Sqlite(Sums):
         return f"(nullif({value}, '') + 0)"
 
     def kept(self, aggregate: str) -> str:
-        self.aggregates[name := f"a{len(self.aggregates) + 1}"] = aggregate
+        self._aggregates[name := f"a{len(self._aggregates) + 1}"] = aggregate
         return f"t.{name}"
+
+    def inner_aggregates(self) -> dict[str, str]:
+        return self._aggregates
 
     def seconds(self, value: str) -> str:
         # SQLite would round a fraction, and take 30 February for a day in March.

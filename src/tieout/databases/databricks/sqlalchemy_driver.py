@@ -1,0 +1,10 @@
+"""What is known of reading Databricks through SQLAlchemy."""
+
+from typing import Any, ClassVar
+
+from tieout.databases.sqlalchemy.driver import ExactDriver
+
+
+class DatabricksDriver(ExactDriver):
+    # By way of pandas, NaN becomes NULL, and whole numbers in an array with a NULL become floats.
+    engine_options: ClassVar[dict[str, Any]] = {"connect_args": {"_disable_pandas": True}}

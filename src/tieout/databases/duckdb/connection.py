@@ -1,0 +1,148 @@
+"""A table, view or SELECT in a DuckDB file, attached read-only."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from tieout.engine import Engine, confinement, failure
+from tieout.engine.sql import check_no_backslash, commas, identifier, literal
+from tieout.engine.user_sql import one_select
+from tieout.model.errors import TieoutError, unknown
+from tieout.sources.table import Spec, Table, table_or_query, typed_table
+
+SETTINGS = ("table", "query")
+STAYS_ATTACHED = True
+parse = table_or_query
+Rows = Callable[[str], list[tuple[Any, ...]]]
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    path = spec.existing_file().resolve()
+    engine.watch(path)
+    try:
+        database = _attach(path, engine)
+    except duckdb.Error as error:
+        if "already attached" not in str(error) or confinement.is_active():
+            raise
+        return _borrowed(spec, path, engine)
+    if query := spec.settings.get("query"):
+        return _uncollated(engine, _evaluated(query, database, path, engine))
+    name, is_view, key = _find(spec, database, engine.catalog_rows)
+    relation = _evaluated(f"from {name}", database, path, engine) if is_view else f"{database}.{name}"
+    collated = f"select 1 from duckdb_tables() where database_name = {literal(database)} and sql ilike '%collate%'"
+    table = (
+        _uncollated(engine, relation)
+        if is_view or engine.catalog_rows(collated)
+        else typed_table(engine, "duckdb", relation)
+    )
+    table.primary_key = key
+    return table
+
+
+def paths_of(spec: Spec) -> list[Path]:
+    return [spec.path, Path(f"{spec.path.resolve()}.wal")]
+
+
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    return [name for name, kind in _listed(spec, engine).items() if kind != "VIEW"]
+
+
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    return {name: "view" for name, kind in _listed(spec, engine).items() if kind == "VIEW"}
+
+
+def _listed(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The type of each table and view in the file."""
+    path = spec.existing_file().resolve()
+    try:
+        tables = _tables(_attach(path, engine), engine.rows)
+    except duckdb.Error as error:
+        if "already attached" not in str(error):
+            raise
+        with duckdb.connect(path) as own:
+            tables = _tables(own.sql("select current_database()").fetchall()[0][0], lambda sql: own.sql(sql).fetchall())
+    return {short: kind for short, (_, _, kind) in tables.items()}
+
+
+def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:
+    """A file that this process has open for writing cannot be attached, so its own instance copies the rows out."""
+    copy, key = engine.scratch(".duckdb"), tuple[str, ...]()
+    alias = identifier(engine.folder.name)
+    try:
+        connection = duckdb.connect(path)
+    except duckdb.Error as error:
+        advice = "close its connection, or pass a relation such as connection.table(NAME)"
+        raise failure(f"cannot read {spec.label} while this program has it open; {advice}", error) from error
+    with connection:
+        if not (query := spec.settings.get("query")):
+            database = connection.sql("select current_database()").fetchall()[0][0]
+            name, _, key = _find(spec, database, lambda sql: connection.sql(sql).fetchall())
+            query = f"from {name}"
+        select = one_select(query, engine)
+        connection.execute(f"set TimeZone = 'UTC'; attach {literal(str(copy))} as {alias} (storage_version 'latest')")
+        try:  # a statement can write to one database only, and that is the copy
+            connection.execute(f"create table {alias}.main.t as {select}")
+        finally:
+            connection.execute(f"detach {alias}")
+    table = _uncollated(engine, f"{_attach(copy, engine)}.t")
+    table.primary_key = key
+    return table
+
+
+def _attach(path: Path, engine: Engine) -> str:
+    check_no_backslash(path)
+    if known := engine.rows(f"select database_name from duckdb_databases() where path = {literal(str(path))}"):
+        return str(known[0][0])
+    database = engine.name("database")
+    engine.run(f"attach {literal(str(path))} as {database} (read_only, type duckdb)")
+    return database
+
+
+def _tables(database: str, rows: Rows) -> dict[str, tuple[str, str, str]]:
+    """The schema, name and kind of each, by what users call it."""
+    tables = rows(
+        "select table_schema, table_name, table_type from information_schema.tables"
+        f" where table_catalog = {literal(database)} order by all"
+    )
+    return {name if schema == "main" else f"{schema}.{name}": (schema, name, kind) for schema, name, kind in tables}
+
+
+def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, ...]]:
+    """The table's quoted name within its database, whether it is a view, and its primary key."""
+    tables = _tables(database, rows)
+    if not (wanted := spec.settings.get("table")):
+        raise TieoutError(f"name a table, as in duckdb:{spec.target}:TABLE; there are: {', '.join(tables)}")
+    stem, typed = spec.path.stem, {wanted.casefold(), wanted.replace('"', "").casefold()}
+    for short, (schema, name, kind) in tables.items():
+        if typed & set(map(str.casefold, (short, f"{schema}.{name}", f"{stem}.{schema}.{name}"))):
+            keys = rows(
+                "select schema_name, table_name, constraint_column_names from duckdb_constraints()"
+                f" where constraint_type = 'PRIMARY KEY' and database_name = {literal(database)}"
+            )
+            key = next((columns for *table, columns in keys if table == [schema, name]), ())
+            return f"{identifier(schema)}.{identifier(name)}", kind == "VIEW", tuple(key)
+    raise unknown("table", wanted, tables, place=str(spec.target))
+
+
+def _evaluated(query: str, database: str, path: Path, engine: Engine) -> str:
+    """Run a query once, with the file under its usual name, by which its views may refer to it.
+
+    It has that name only meanwhile: the other side's file may well be called the same.
+    """
+    select = one_select(query, engine)
+    usual = path.name.partition(".")[0]
+    usual = identifier(usual) if usual.lower() not in ("", "main", "memory", "system", "temp") else engine.name("file")
+    engine.run(f"alter database {database} set alias to {usual}; use {usual}")
+    table, _ = engine.store("query", select)
+    engine.run(f"use memory; alter database {usual} set alias to {database}")
+    return table
+
+
+def _uncollated(engine: Engine, relation: str) -> Table:
+    """A collation such as NOCASE stays with a column through every cast, and would decide equality."""
+    described = engine.describe(relation)
+    plain = (f"decode(encode(#{n}))" if type == "VARCHAR" else f"#{n}" for n, (_, type) in enumerate(described, 1))
+    selected = commas(f"{value} as c{n}" for n, value in enumerate(plain))
+    return typed_table(engine, "duckdb", f"(select {selected} from {relation})", [name for name, _ in described])

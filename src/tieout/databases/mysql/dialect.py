@@ -1,0 +1,94 @@
+"""The SQL of MySQL and MariaDB."""
+
+import re
+from collections.abc import Sequence
+
+from tieout.databases.dialect import Dialect
+from tieout.databases.fields import Field
+from tieout.databases.totals_sql import Way
+from tieout.engine.sql import commas
+from tieout.model.totals import Settings
+from tieout.model.types import TEMPORAL, Family, Type
+
+ROW_TEXT_START = "concat_ws(',', ifnull("  # by which the connection knows a query that hashes rows
+
+
+class MySqlDialect(Dialect):
+    """MySQL's SQL. Its canonical text relies on the session settings that the connection makes when it begins."""
+
+    has_totals, sqlglot, setup = True, "mysql", "set time_zone = '+00:00'"
+    text_type = "char"
+    whole_type = small_type = "signed"
+
+    def identifier(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        # What a backslash means depends on the server's mode.
+        return f"_utf8mb4 x'{text.encode().hex()}'" if re.search(r"[\\\0]", text) else super().literal(text)
+
+    def constant(self, text: str, type: Type) -> str:
+        if type.family is Family.FLOAT:
+            return text if "e" in text else f"{text}e0"
+        return self.literal(text) if type.family is Family.UUID else super().constant(text, type)
+
+    def type_name(self, type: Type) -> str:
+        names = {Family.TIMESTAMP: "datetime(6)", Family.TIME: "time(6)", Family.BINARY: "binary"}
+        return names.get(type.family, type.sql)
+
+    def text(self, value: str) -> str:
+        return f"concat({value})"
+
+    def concat(self, *texts: str) -> str:
+        return f"concat({commas(texts)})"
+
+    def midnight_text(self, date: str) -> str:
+        return f"concat({date}, if(to_days({date}) is null, '', ' 00:00:00'))"
+
+    def finite(self, field: Field) -> str:
+        value = field.value
+        if field.type.family is Family.TIME:
+            return f"if({value} between time'00:00:00' and time'24:00:00', {value}, null)"
+        return f"if(to_days({value}) is null, null, {value})" if field.type.family in TEMPORAL else value
+
+    def bytes_of(self, text: str) -> str:
+        return f"cast({text} as binary)"
+
+    def hash(self, text: str) -> str:
+        return f"cast(conv(left({self.digested(text)}, 15), 16, 10) as signed)"
+
+    def piece(self, value: str) -> str:
+        return value
+
+    def joined(self, texts: Sequence[str]) -> str:
+        return ROW_TEXT_START + ", ''), ifnull(".join(texts) + ", ''))"
+
+    def grouped(self, select: str, by: str) -> str:
+        return f"{super().grouped(select, by)} order by null"
+
+    def wide_sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def truncated(self, double: str) -> str:
+        return f"truncate({double}, 0)"
+
+    # Control totals
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return f"min({value})", f"cast({value} as binary)"
+
+    def number(self, value: str, places: int) -> str:
+        return f"cast({value} as decimal(65, {places}))"
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        # The server cannot print a FLOAT in its shortest form.
+        return [] if type.sql == "FLOAT" else super().ways(value, type, settings)
+
+    def seconds(self, value: str) -> str:
+        return f"(to_seconds({value}) - 62167219200)"
+
+    def nanos(self, value: str) -> str:
+        return f"microsecond({value}) * 1000"
+
+    def floored(self, whole: str, divisor: int) -> str:
+        return self.whole(super().floored(whole, divisor)) if divisor > 1 else whole

@@ -1,0 +1,315 @@
+"""PostgreSQL, through ADBC, which reads COPY's binary form straight into Arrow."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import pyarrow as pa
+
+from tieout.databases import waiting
+from tieout.databases.catalog import FOREIGN_TABLE, Catalog, Relation
+from tieout.databases.connection import Database, Description, Refused, Session, driver
+from tieout.databases.fields import Field, decimal
+from tieout.databases.postgres.dialect import PostgresDialect
+from tieout.databases.urls import Url
+from tieout.engine.sql import commas, identifier
+from tieout.model.facts import Note
+from tieout.model.types import (
+    AMBIGUOUS_AS_JSON,
+    JSON_TEXT,
+    NUMBER_TEXT,
+    OTHER,
+    TEXT,
+    ZONED,
+    Column,
+    Export,
+    Type,
+)
+
+_BATCH_BYTES = 8 << 20
+_BEGIN = (
+    "begin isolation level repeatable read read only; set local timezone = 'UTC'; set local datestyle = 'ISO, YMD';"
+    " set local intervalstyle = 'postgres'; set local extra_float_digits = 3; set local bytea_output = 'hex'"
+)
+# Sums per bucket should not spill to disk, and compiling their expressions takes longer than it saves.
+_TUNING = """
+select set_config(name, case name when 'jit' then 'off' else greatest(setting::int, 65536)::text end, true)
+from pg_settings where name in ('jit', 'work_mem')"""
+_RELATIONS = """
+select n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), c.relkind = 'v',
+  nullif(greatest(c.reltuples::float8, c.relpages * 40.0 * (c.reltuples <= 0)::int)::int8, 0),
+  case when c.relispartition then 'partition'
+    when c.relkind = 'f' then 'foreign table'
+    when c.relkind = 'm' and c.relispopulated then 'materialized view'
+    when c.relkind = 'm' then 'unpopulated materialized view' end
+from pg_class c join pg_namespace n on n.oid = c.relnamespace
+where c.relkind in ('r', 'p', 'f', 'v', 'm') and n.nspname !~ '^pg_' and n.nspname <> 'information_schema'"""
+# A replica or a clone has the system identifier of its origin, but was started at another microsecond.
+SESSION = """
+select extract(epoch from pg_postmaster_start_time())::text || ' ' || current_setting('port'),
+  current_database()::text, current_schemas(false)::text, current_user::text"""
+# The type behind each column, looking through domains, and whether it has JSON inside it.
+_TYPES = """
+with recursive typed(place, name, type, modifier) as (
+  {columns}
+  union all select place, name, typbasetype, typtypmod from typed join pg_type on oid = type and typtype = 'd')
+select name, typname::text, typcategory::text, modifier, typcategory in ('A', 'C') and exists (
+  with recursive inner_types(id) as (
+    select type
+    union
+    select unnest(array[outer_type.typelem, outer_type.typbasetype, atttypid])
+    from inner_types
+      join pg_type outer_type on outer_type.oid = id
+      left join pg_attribute on attrelid = outer_type.typrelid and attnum > 0)
+  select from inner_types where id in ('json'::regtype, 'jsonb'::regtype))
+from typed join pg_type on oid = type and typtype <> 'd'
+order by place"""
+# The foreign servers from which a table reads, through views, partitions and children at any depth.
+_FOREIGN_SERVERS = """
+with recursive beneath(id) as (
+  select {table}::oid
+  union
+  select next.id from beneath, lateral (
+    select inhrelid from pg_inherits where inhparent = beneath.id
+    union all
+    select refobjid
+    from pg_class v
+      join pg_rewrite r on ev_class = v.oid
+      join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid and refclassid = 'pg_class'::regclass
+    where v.oid = beneath.id and v.relkind = 'v' and ev_type = '1') next(id))
+select distinct srvname::text
+from beneath
+  join pg_foreign_table on ftrelid = id
+  join pg_foreign_server s on s.oid = ftserver
+  join pg_foreign_data_wrapper w on w.oid = srvfdw
+where fdwname <> 'file_fdw'
+order by 1"""
+_KEY = """
+select attname::text from pg_constraint, unnest(conkey) with ordinality k(number, place), pg_attribute
+where conrelid = {table} and contype = 'p' and attrelid = conrelid and attnum = number order by place"""
+# Each type's nearest in the engine, and the SQL that gives such a value.
+_PLAIN = {
+    **{
+        name: (Type.of(sql), "{}")
+        for name, sql in {
+            "bool": "BOOLEAN",
+            "int2": "SMALLINT",
+            "int4": "INTEGER",
+            "int8": "BIGINT",
+            "float4": "FLOAT",
+            "float8": "DOUBLE",
+            "date": "DATE",
+            "timestamp": "TIMESTAMP",
+            "timestamptz": ZONED.sql,
+            "time": "TIME",
+            "uuid": "UUID",
+            "bytea": "BLOB",
+        }.items()
+    },
+    "oid": (Type.of("BIGINT"), "{}::int8"),
+    "money": (NUMBER_TEXT, "{}::numeric"),
+    # As the engine prints one: "-1 day 02:00:00", not "-1 days +02:00:00".
+    "interval": (OTHER, "regexp_replace(replace({}::text, 'mon', 'month'), '[+]|(-1 [a-z]+)s', E'\\\\1', 'g')"),
+    "inet": (OTHER, "abbrev({})"),  # a cast to text would add /32 to a host's address
+    **dict.fromkeys(("json", "jsonb"), (JSON_TEXT, "{}::text")),
+    "hstore": (JSON_TEXT, "to_json({})::text"),
+}
+_BY_CATEGORY = {
+    **dict.fromkeys("SE", (TEXT, "{}::text")),  # strings, of which CHAR loses its padding, and enums
+    "C": (JSON_TEXT, "to_json({})::text"),
+    # JSON has no place for the bounds of an array that does not start at 1.
+    "A": (JSON_TEXT, "(case when array_dims({0}) ~ '[[](?!1:)' then to_json({0}::text) else to_json({0}) end)::text"),
+}
+# In the text of a composite value: what may be a JSON null. As JSON, that would read like an SQL NULL.
+_NULL_DOCUMENT = r'[({,](["\\]+\s*)?null\s*["\\]*[,)}]'
+# The items of arrays that JSON has as something other than their text.
+_ITEMS = {"numeric": NUMBER_TEXT} | {
+    name: _PLAIN[name][0]
+    for name in ("bool", "int2", "int4", "int8", "float4", "float8", "timestamp", "timestamptz", "json", "jsonb")
+}
+_EXPORTS = {
+    "bpchar": Export(padded=True),
+    "bytea": Export(hex=True),
+    "hstore": Export(pairs=True),
+    "interval": Export(interval=True),
+    **dict.fromkeys(("bit", "varbit"), Export(bits=True)),
+}
+
+
+class Postgres(Catalog, Database):
+    store = "postgresql"
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url.secrets)
+        self._url, self._open = url, ExitStack()
+        self._driver = driver("adbc_driver_postgresql", "postgres")
+        self._adbc = driver("adbc_driver_manager", "postgres")
+        self.errors = (self._adbc.Error, _Broken)
+
+    def begin(self) -> None:
+        database = self._open.enter_context(self._driver.connect(uri(self._url)))
+        self._connection = self._open.enter_context(self._adbc.AdbcConnection(database))
+        self._run(_BEGIN)
+        self.attempt(_TUNING)
+        self.dialect = PostgresDialect(utf8=self.rows("select current_setting('server_encoding')") == [("UTF8",)])
+
+    def _run(self, sql: str) -> None:
+        self.show(sql)
+        self.awaited(partial(self._execute, sql))
+
+    def _execute(self, sql: str) -> None:
+        with self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_sql_query(sql)
+            statement.execute_update()
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        self._run("savepoint attempt")
+        try:
+            yield
+        except Refused:
+            self._run("rollback to attempt")
+            raise
+
+    @contextmanager
+    def beside(self, other: Database) -> Iterator[None]:
+        """Beside a server that uses one core, more workers here would only take from other work."""
+        if other.uses_one_core:
+            self._run("set local max_parallel_workers_per_gather = 0")
+        yield
+        if other.uses_one_core:
+            # Going back to a savepoint would give up the locks, which keep a TRUNCATE from emptying the snapshot.
+            self._run("set local max_parallel_workers_per_gather to default")
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        with self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
+            statement.set_sql_query(sql)
+            try:
+                with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
+                    yield from reader
+            except (OSError, pa.ArrowException) as error:
+                raise _Broken(str(error)) from None
+
+    def limit_lock_waits(self, seconds: int) -> None:
+        self._run(f"set local lock_timeout = '{seconds}s'")
+
+    def ping(self) -> None:
+        with self._driver.connect(uri(self._url)) as database, self._adbc.AdbcConnection(database):
+            pass
+
+    def cancel(self) -> None:
+        self._connection.cancel()
+
+    def close(self) -> None:
+        self._open.close()
+
+    @staticmethod
+    def reason(error: str) -> str:
+        said = re.split(r"\n\s*(?:LINE \d|Query was:)|\. SQLSTATE", error)[0]
+        return re.sub(r"(?s)^.*?(?:ERROR|FATAL): +|^.*\[libpq\] ", "", said)
+
+    def relations(self, schema: str | None = None) -> list[Relation]:
+        return [Relation(*row) for row in self.rows(_RELATIONS)]
+
+    def ask_session(self) -> Session | None:
+        return Session(*found[0]) if (found := self.attempt(SESSION)) else None
+
+    def depends_on_role(self, relation: Relation) -> bool:
+        if relation.is_view or relation.kind == FOREIGN_TABLE:
+            return True
+        return bool(self.rows(f"select row_security_active({self._oid(relation)})")[0][0])
+
+    def _oid(self, relation: Relation) -> str:
+        return f"{self.dialect.literal(self.source(relation))}::regclass"
+
+    def describe_table(self, relation: Relation) -> Description:
+        table = self._oid(relation)
+        columns = (
+            "select attnum::int, attname::text, atttypid, atttypmod from pg_attribute"
+            f" where attrelid = {table} and attnum > 0 and not attisdropped"
+        )
+        ((inherited, screened, reads_others),) = self.rows(
+            "select relhassubclass and relkind = 'r', row_security_active(oid), relhassubclass or relkind in ('v', 'f')"
+            f" from pg_class where oid = {table}"
+        )
+        foreign = foreign_rows(self.label, self.source(relation), self.rows) if reads_others else []
+        screened = screened or (relation.is_view and is_screened(self.source(relation), self._run, self.attempt))
+        return Description(
+            self._fields(columns),
+            tuple(name for (name,) in self.rows(_KEY.format(table=table))),
+            key_is_enforced=not inherited,
+            notes=hidden_rows(self.label) * screened + foreign,
+        )
+
+    def describe_query(self, source: str) -> Description:
+        nothing = f"(select * from {source} limit 0) t"
+        padded = f"(select) one left join {nothing} on true"
+        names = self.rows(f"select json_object_keys(row_to_json(x)) from (select t.* from {padded}) x")
+        listed = commas(
+            f"({place}, {self.dialect.literal(name)}::text, pg_typeof(t.{identifier(name)})::oid, -1)"
+            for place, (name,) in enumerate(names)
+        )
+        fields = self._fields(f"select v.* from {padded}, lateral (values {listed}) v") if names else []
+        screened = Note(f"{self.label}: row-level security may hide rows from this role")
+        return Description(fields, notes=[screened] * is_screened(source, self._run, self.attempt))
+
+    def _fields(self, columns: str) -> list[Field]:
+        rows = self.rows(_TYPES.format(columns=columns))
+        zero = self.rows("select 0::money::text")[0][0] if any(row[1] == "money" for row in rows) else ""
+        currency = re.sub(r"0[.,]?0*", "", zero).strip()
+        return [field_of(name, type, group, size, has_json, currency) for name, type, group, size, has_json in rows]
+
+
+def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[str], object]) -> bool:
+    """With row security off, the server refuses a query that a policy would filter, at any depth of views."""
+    run("savepoint screened")
+    run("set local row_security = off")
+    refused = attempt(f"select 1 from {source} limit 0") is None
+    run("rollback to savepoint screened")
+    return refused
+
+
+def hidden_rows(label: str) -> list[Note]:
+    return [Note(f"{label}: row-level security may hide rows from this role; name a SELECT to accept that", True)]
+
+
+def foreign_rows(label: str, table: str, rows: Callable[[str], Sequence[Sequence[Any]]]) -> list[Note]:
+    """A note for each foreign server beneath a table. Its policies apply there, out of this server's sight."""
+    servers = rows(_FOREIGN_SERVERS.format(table=f"{PostgresDialect().literal(table)}::regclass"))
+    unseen = "tieout cannot see whether that remote server's policies, such as row-level security, hide any"
+    return [Note(f"{label}: rows come from the foreign server '{name}'; {unseen}") for (name,) in servers]
+
+
+class _Broken(Exception):
+    """A result that failed on its way. Arrow reports it as it would a full disk."""
+
+
+def field_of(
+    name: str, type_name: str, category: str, modifier: int = -1, holds_json: bool = False, currency: str = ""
+) -> Field:
+    """A column of the table `t`, from its type as pg_type names and classes it."""
+    type, value = _PLAIN.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
+    if type_name == "numeric":
+        type, value = decimal(*divmod(modifier - 4, 1 << 16)) if modifier >= 0 else NUMBER_TEXT, "{}"
+    export = Export(currency=currency) if type_name == "money" else _EXPORTS.get(type_name)
+    if category == "A":
+        export = Export(items=_ITEMS.get(type_name.removeprefix("_"), TEXT))
+    value = value.format(cell := f"t.{identifier(name)}")
+    if holds_json:
+        pattern = AMBIGUOUS_AS_JSON if type_name in ("_json", "_jsonb") else _NULL_DOCUMENT
+        is_ambiguous = f'{cell}::text collate "C" ~ {PostgresDialect().literal(pattern)}'
+        value = f"(case when {is_ambiguous} then to_json({cell}::text)::text else {value} end)"
+    return Field(Column(name, type, export=export), value)
+
+
+def uri(url: Url) -> str:
+    login = {"user": url.user, "password": url.password, "dbname": url.database}
+    parameters = {"connect_timeout": str(waiting.CONNECT_SECONDS), "fallback_application_name": "tieout"}
+    # A firewall may forget a connection that is quiet during a long statement, and tell neither end.
+    parameters |= dict.fromkeys(("keepalives_idle", "keepalives_interval"), str(waiting.QUIET_SECONDS))
+    parameters |= {name: value for name, value in login.items() if value} | dict(url.parameters)
+    return f"postgresql://{url.host}/?{urlencode(parameters | {'client_encoding': 'UTF8'}, quote_via=quote)}"

@@ -1,0 +1,156 @@
+"""The SQL of PostgreSQL."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+from tieout.databases.dialect import Dialect, Form, own_form
+from tieout.databases.fields import Field
+from tieout.databases.totals_sql import Way
+from tieout.engine.sql import identifier
+from tieout.model.totals import SECOND, Settings, spelt
+from tieout.model.types import (
+    NUMBER_TEXT,
+    TEMPORAL,
+    ZONED,
+    Family,
+    Type,
+)
+
+_MOST_ARGUMENTS = 99
+# Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
+_HASHES = {
+    **dict.fromkeys(("BOOLEAN", "SMALLINT", "INTEGER"), "hashint4extended(({value})::int4, {seed})"),
+    **dict.fromkeys(("FLOAT", "DOUBLE"), "hashfloat8extended({value}, {seed})"),
+    **dict.fromkeys(("DATE", "UUID", "BLOB"), "hash_array_extended(array[{value}], {seed})"),
+    "BIGINT": "hashint8extended({value}, hashint8extended(({value})::int8 >> 32, {seed}))",
+    "TIME": "hash_array_extended(array[time_send({value})], {seed})",
+    "TIMESTAMP": "hash_array_extended(array[timestamp_send({value})], {seed})",
+    ZONED.sql: "hash_array_extended(array[timestamptz_send({value})], {seed})",
+}
+_DAY = 86400 * SECOND
+
+
+class PostgresDialect(Dialect):
+    """PostgreSQL's SQL. Its canonical text relies on the session settings that the connection makes when it begins."""
+
+    has_totals, sqlglot, setup = True, "postgres", "set time zone 'UTC'; set extra_float_digits = 3"
+    text_type = "text"
+    native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
+
+    def __init__(self, *, utf8: bool = True) -> None:
+        self._utf8 = utf8  # whether the database stores its text in UTF-8
+
+    def literal(self, text: str) -> str:
+        return "E" + super().literal(text).replace("\\", "\\\\") if "\\" in text else super().literal(text)
+
+    def constant(self, text: str, type: Type) -> str:
+        if type.sql == "BLOB":
+            return f"decode('{text.encode().hex()}', 'hex')"
+        return self.text(self.literal(text)) if type.sql == "VARCHAR" else super().constant(text, type)
+
+    def type_name(self, type: Type) -> str:
+        return {"DOUBLE": "float8", "FLOAT": "float4", "BLOB": "bytea"}.get(type.sql, type.sql)
+
+    def number_text(self, field: Field) -> str:
+        return f"trim_scale({field.value})::text"
+
+    def float_text(self, value: str) -> str:
+        double = f"({value})::float8"
+        return (
+            f"case when abs({double}) >= 1e15 then replace({double}::text, 'e+', 'e')"
+            f" when abs({double}) >= 1e-4 or abs({double}) < 1e-15 then {double}::text"
+            f" else {double}::text::numeric::text end"
+        )
+
+    def clock_text(self, field: Field) -> str:
+        return self.text(f"({field.value}) at time zone 'UTC'" if field.type == ZONED else field.value)
+
+    def hex(self, binary: str) -> str:
+        return f"encode({binary}, 'hex')"
+
+    def _in_utf8(self, text: str) -> str:
+        return text if self._utf8 else f"convert_to({text}, 'UTF8')"
+
+    def bytes_of(self, text: str) -> str:
+        return f'({text} collate "C")' if self._utf8 else self._in_utf8(text)
+
+    def byte_length(self, text: str) -> str:
+        return f"octet_length({self._in_utf8(text)})"
+
+    def digested(self, binary: str) -> str:
+        return super().digested(binary) if self.digest == "md5" else self.hex(f"sha256({binary})")
+
+    def hash(self, text: str) -> str:
+        binary = self._in_utf8(text) if self.digest == "md5" else f"convert_to({text}, 'UTF8')"
+        return f"('x' || {self.digested(binary)})::bit(60)::int8"
+
+    def joined(self, texts: Sequence[str]) -> str:
+        if len(texts) > _MOST_ARGUMENTS:
+            texts = [self.joined(texts[at : at + _MOST_ARGUMENTS]) for at in range(0, len(texts), _MOST_ARGUMENTS)]
+        return super().joined(texts)
+
+    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        """Each cell is hashed under a seed of its own. Mixing the result again keeps sums from missing a swap."""
+        seeds = [int.from_bytes(sha256(b"%d" % place).digest()[:8]) >> 1 for place in range(len(cells))]
+        hashes = [self._cell_hash(*cell, seed) for cell, seed in zip(cells, seeds, strict=True)]
+        return f"hashint4extended(0, {' # '.join(f'coalesce({each}, 0)' for each in hashes)})" if self._utf8 else None
+
+    def _cell_hash(self, field: Field, form: Form | None, seed: int) -> str:
+        if not form and field.type.sql in _HASHES:
+            return _HASHES[field.type.sql].format(value=field.value, seed=seed)
+        text = self.canonical(field, form or (Form.NUMBER if field.type == NUMBER_TEXT else own_form(field.type)))
+        return f"hashtextextended({self.bytes_of(text)}, {seed})"
+
+    def among(self, whole: str, numbers: Sequence[int]) -> str:
+        return f"{whole} in (select unnest('{{{','.join(map(str, numbers))}}}'::int8[]))"
+
+    def quotient(self, whole: str, by: int) -> str:
+        return f"{whole} / {by}"
+
+    def once(self, select: str) -> str:
+        # It also hides how many groups there may be, for fear of which the planner would sort.
+        return f"({select} offset 0)"
+
+    def wide_sum(self, whole: str) -> str:
+        return f"sum({whole})"
+
+    def finite(self, field: Field) -> str:
+        # Times zero, an infinity is NaN too.
+        value = field.value
+        if field.type.family is not Family.DECIMAL:
+            return value
+        return f"case when {value} * 0 = 0 then {value} end" if field.type == NUMBER_TEXT else f"nullif({value}, 'NaN')"
+
+    # Control totals
+
+    def folded_identifier(self, name: str) -> str:
+        return identifier(name.lower() if name.isupper() and name.isidentifier() else name)
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return (f'{self.text(value)} collate "C"',) * 2
+
+    def number(self, value: str, places: int) -> str:
+        exact = f"{value}::text::numeric"
+        return f"case when {value}::text !~ '[NI]' then round({exact}, {places}) end"
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        found = super().ways(value, type, settings)
+        if type.family not in TEMPORAL or settings.unit < SECOND:
+            return found
+        # Until 2242, a double holds the seconds to the microsecond. EXTRACT is exact beyond, but slow.
+        near = f"{value} between '1700-01-01' and '2200-01-01'"
+        seconds = f"case when {near} then floor(date_part('epoch', {value}))::bigint end"
+        far = f"case when min({value}) < '1700-01-01' or max({value}) > '2200-01-01' then 1 else 0 end"
+        return [Way(self.time_terms(value, settings, seconds), far), *found]
+
+    def seconds(self, value: str) -> str:
+        return f"case when isfinite({value}) then floor(extract(epoch from {value})) end"
+
+    def nanos(self, value: str) -> str:
+        return f"(extract(epoch from {value}) - {self.seconds(value)}) * {SECOND}"
+
+    def floored(self, whole: str, divisor: int) -> str:
+        return f"floor(({whole})::float8 / {divisor})::bigint" if divisor > 1 else f"({whole})::bigint"
+
+    def moment(self, time: int) -> str | None:
+        return None if time % _DAY else f"'{spelt(time)}+00'"  # it takes the column's type, which may be date

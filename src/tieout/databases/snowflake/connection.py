@@ -1,0 +1,335 @@
+"""Snowflake, through its own connector."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from tieout.databases import named, probes, waiting
+from tieout.databases.catalog import Relation
+from tieout.databases.connection import Database, Denied, Description, Refused, Session, driver, unseen_policies
+from tieout.databases.fields import Field, decimal
+from tieout.databases.snowflake.dialect import SnowflakeDialect
+from tieout.databases.table import DatabaseTable
+from tieout.engine import Engine
+from tieout.engine.sql import commas
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Type
+from tieout.sources.table import Spec
+
+SETTINGS = ("table", "query", "connection")
+parse, settings_of, label = named.parse, named.settings_of, named.labeller("snowflake")
+
+_BATCH_CELLS = 200_000
+# The connector's parameter for each variable SNOWFLAKE_*. Of two for one parameter, the later wins.
+_VARIABLES = {
+    **{name: name.lower() for name in ("ACCOUNT", "USER", "PASSWORD", "AUTHENTICATOR", "PASSCODE", "TOKEN")},
+    **{name: name.lower() for name in ("ROLE", "WAREHOUSE", "DATABASE", "SCHEMA", "HOST", "PORT", "PROTOCOL")},
+    **dict.fromkeys(("PRIVATE_KEY_PATH", "PRIVATE_KEY_FILE"), "private_key_file"),
+    "PRIVATE_KEY_PASSPHRASE": "private_key_file_pwd",
+}
+_SECRETS = ("password", "passcode", "token", "private_key_file_pwd")
+_SESSION = {
+    "QUERY_TAG": "tieout",
+    "TIMEZONE": "UTC",
+    "ROWS_PER_RESULTSET": 0,
+    "CLIENT_TELEMETRY_ENABLED": False,
+    "DATE_OUTPUT_FORMAT": "YYYY-MM-DD",
+    "TIME_OUTPUT_FORMAT": "HH24:MI:SS.FF9",
+    "TIMESTAMP_NTZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF9",
+}
+_IN_UTC = "cast(convert_timezone('UTC', {}) as timestamp_ntz)"
+# Each type's nearest in the engine, and the SQL that gives such a value.
+_PLAIN = {
+    "TEXT": (TEXT, "{}"),
+    "REAL": (Type.of("DOUBLE"), "{}"),
+    "BINARY": (Type.of("BLOB"), "{}"),
+    **{name: (Type.of(name), "{}") for name in ("BOOLEAN", "DATE", "TIME")},
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_NTZ"), (Type.of("TIMESTAMP"), "{}")),
+    **dict.fromkeys(("TIMESTAMP_LTZ", "TIMESTAMP_TZ"), (ZONED, _IN_UTC)),
+    "VARIANT": (JSON_TEXT, "to_json({})"),
+    **dict.fromkeys(("OBJECT", "ARRAY", "MAP"), (JSON_TEXT, "to_json(cast({} as variant))")),
+    "VECTOR": (JSON_TEXT, "to_json(cast({} as array))"),
+    **dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), (Type.of("BLOB"), "st_asewkb({})")),
+}
+_ARRIVING = {"FIXED": pa.int64(), "REAL": pa.float64(), "BOOLEAN": pa.bool_(), "BINARY": pa.binary()}
+_LEFT_OUT = ("VIEW", "TEMPORARY TABLE", "EVENT TABLE")  # when a whole schema is compared
+
+
+def connect(spec: Spec, engine: Engine) -> "Snowflake":
+    """`connection` names an entry of connections.toml, or has the connector's parameters."""
+    given = spec.settings.get("connection")
+    if not isinstance(given, str | Mapping | None):
+        raise TieoutError("a source's 'connection' must be the name of a Snowflake connection")
+    parameters = dict(given) if isinstance(given, Mapping) else {"connection_name": given} if given else variables()
+    return engine.shared(("snowflake", repr(parameters)), lambda: Snowflake(parameters).opened(spec.label, engine))
+
+
+def variables() -> dict[str, Any]:
+    return {name: value for variable, name in _VARIABLES.items() if (value := os.environ.get(f"SNOWFLAKE_{variable}"))}
+
+
+def open_table(spec: Spec, engine: Engine) -> DatabaseTable:
+    return DatabaseTable(connect(spec, engine), named.qualified(spec), engine)
+
+
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    return connect(spec, engine).list_tables(named.namespace(spec))
+
+
+def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    return connect(spec, engine).may_hide_tables(named.namespace(spec))
+
+
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    return connect(spec, engine).other_objects(named.namespace(spec))
+
+
+def identity(spec: Spec, engine: Engine) -> str:
+    return connect(spec, engine).identity(named.located(spec))
+
+
+class Snowflake(Database):
+    store = "snowflake"
+    dialect = SnowflakeDialect()
+
+    def __init__(self, parameters: dict[str, Any]) -> None:
+        super().__init__([str(parameters[name]) for name in _SECRETS if parameters.get(name)])
+        self._parameters = parameters
+        self._connection: Any = None
+        self._driver = driver("snowflake.connector", "snowflake")
+        self.errors = (self._driver.Error, OSError)
+
+    def begin(self) -> None:
+        # Unless told so, in both these ways, the connector asks each cloud's metadata service where it runs.
+        os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
+        ours = {
+            "session_parameters": dict(_SESSION),
+            "platform_detection_timeout_seconds": 0.0,
+            "application": "tieout",
+        }
+        default = driver("snowflake.connector.config_manager", "snowflake").CONFIG_MANAGER
+        try:
+            given = self._parameters or {"connection_name": default["default_connection_name"]}
+            self._connection = self._driver.connect(**given | ours)
+        except (TypeError, ValueError) as error:  # as for a private key that its passphrase does not open
+            raise self._driver.Error(str(error)) from None
+        probes.check_reading(self)
+        ((self._moment,),) = self.rows("select cast(date_part(epoch_millisecond, current_timestamp()) as bigint)")
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            types = [_ARRIVING.get(self._kind(column), pa.string()) for column in cursor.description]
+            while rows := cursor.fetchmany(_BATCH_CELLS // len(types) + 1):
+                columns = [pa.array(cells, type) for cells, type in zip(zip(*rows, strict=True), types, strict=True)]
+                yield pa.record_batch(columns, [f"c{number}" for number in range(len(columns))])
+
+    def _kind(self, column: Any) -> str:
+        return str(self._driver.constants.FIELD_ID_TO_NAME[column.type_code])
+
+    def ping(self) -> None:
+        """Within the session, as a second login may need a person."""
+        waiting.in_time(lambda: self._connection.cursor().execute("select 1"))
+
+    def cancel(self) -> None:
+        self._connection.cursor().execute(f"select system$cancel_all_queries({self._connection.session_id:d})")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
+        """Of a database, or of one of its schemas. By default, of the connection's."""
+        return _compared(self._listed(namespace))
+
+    def other_objects(self, namespace: Sequence[str] = ()) -> dict[str, str]:
+        return {name: kind.lower() for name, kind in self._listed(namespace).items() if kind != "BASE TABLE"}
+
+    def _listed(self, namespace: Sequence[str]) -> dict[str, str]:
+        """The type of each table and view."""
+        if len(namespace) > 2:
+            raise TieoutError("name all the tables of a schema as snowflake:DB.SCHEMA.*")
+        tables = ".".join([*map(self._identifier, namespace[:1]), "information_schema.tables"])
+        return self._named(self.rows(self._listing(tables, namespace)), namespace)
+
+    def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
+        """A role is shown only the tables that it has a right to. The account's list has all, for those who may ask."""
+        database = self._as_text(namespace[0]) if namespace else "current_database()"
+        listing = self._listing("snowflake.account_usage.tables", namespace)
+        every = self._if_allowed(f"{listing} and table_catalog = {database} and deleted is null")
+        return not every or not set(_compared(self._named(every, namespace))) <= set(self.list_tables(namespace))
+
+    def _listing(self, view: str, namespace: Sequence[str]) -> str:
+        schema = f"= {self._as_text(namespace[1])}" if len(namespace) == 2 else "<> 'INFORMATION_SCHEMA'"
+        return f"select table_schema, table_name, current_schema(), table_type from {view} where table_schema {schema}"
+
+    def _named(self, found: list[tuple[Any, ...]], namespace: Sequence[str]) -> dict[str, str]:
+        def at_hand(schema: str, current: str) -> bool:
+            return len(namespace) == 2 or (schema == current and not namespace)
+
+        return {
+            f"{_shown(schema)}." * (not at_hand(schema, own)) + _shown(name): kind for schema, name, own, kind in found
+        }
+
+    def ask_session(self) -> Session:
+        ((database, schema),) = self.rows("select current_database(), current_schema()")
+        told = self.attempt("select current_region() || '.' || current_account(), current_role()")
+        given = [self._parameters.get(name) for name in ("connection_name", "account", "host", "port")]
+        account, role = told[0] if told else (given, self._parameters.get("role"))
+        return Session(account, database, schema, role)
+
+    def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        at_hand = [self.dialect.identifier(str(part)) for part in (session.database, session.schema)]
+        parts = named.parts(relation.name)
+        return [*at_hand[: 3 - len(parts)], *parts]
+
+    def depends_on_role(self, relation: Relation) -> bool:
+        with suppress(Refused, Denied):
+            return bool(self._view(relation.name))  # a table with a policy needs review under any role
+        return True
+
+    def _as_text(self, part: str) -> str:
+        return self.dialect.literal(self._identifier(part)[1:-1].replace('""', '"'))
+
+    def _identifier(self, part: str) -> str:
+        return part if part.startswith('"') else self.dialect.identifier(part.upper())
+
+    def find(self, typed: str) -> Relation:
+        return Relation("", ".".join(map(self._identifier, named.parts(typed))), at_hand=True)
+
+    def source(self, relation: Relation) -> str:
+        """As it was when the comparison began, where Time Travel reaches it."""
+        pinned = f"{relation.name} at(timestamp => to_timestamp_ltz({self._moment:d}, 3))"
+        return relation.name if self.attempt(f"select 1 from {pinned} limit 1") is None else pinned
+
+    def describe_table(self, relation: Relation) -> Description:
+        described = self._describe(f"{relation.name} t")
+        with suppress(Refused):  # a view has none
+            key = self._shown_rows(f"show primary keys in table {relation.name}")
+            described.primary_key = tuple(
+                row["column_name"] for row in sorted(key, key=lambda row: row["key_sequence"])
+            )
+        described.notes += [
+            Note(f"{self.label}: {doubt}; name a SELECT to accept that", unchecked=True)
+            for doubt in self._policies(relation.name)
+        ]
+        return described
+
+    def _policies(self, table: str) -> Iterator[str]:
+        """Hidden rows and masked values look the same on both sides."""
+        try:
+            beneath = self._beneath(table)
+            masked = _columns(self._masked, table, beneath)
+        except (Refused, Denied):
+            yield "this role may not see whether a policy on it, or beneath it, hides rows or values"
+            return
+        if any(map(self._hides_rows, [table, *beneath])):  # the plan of a secure view does not show what it reads
+            yield "a row access policy may hide rows from this role"
+        if masked:
+            yield f"a masking policy may hide the values of {commas(masked)} from this role"
+        elif tagged := _columns(self._tagged, table, beneath):
+            yield f"a masking policy that is set by a tag may hide the values of {commas(tagged)} from this role"
+
+    def _hides_rows(self, table: str) -> bool:
+        with suppress(Refused):
+            return "(+ RowAccessPolicy)" in str(self._shown_rows(f"explain using json select * from {table}"))
+        return False
+
+    def _masked(self, table: str) -> list[str]:
+        """The columns that have a masking policy. DESCRIBE does not show one that comes with a tag."""
+        own = [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
+        domain = "view" if self._view(table) else "table"
+        arguments = f"ref_entity_name => {self.dialect.literal(table)}, ref_entity_domain => '{domain}'"
+        referred = self._if_allowed(
+            f"select ref_column_name from table({_information_schema(table)}.policy_references({arguments}))"
+            " where policy_kind = 'MASKING_POLICY'"
+        )
+        return list(dict.fromkeys([*own, *(name for (name,) in referred or ())]))
+
+    def _tagged(self, table: str) -> list[str]:
+        """The columns with a tag that may mask them. POLICY_REFERENCES shows nothing to a role that only has SELECT."""
+        function = f"{_information_schema(table)}.tag_references_all_columns({self.dialect.literal(table)}, 'table')"
+        tags = self._if_allowed(f"select column_name, tag_database, tag_schema, tag_name from table({function})")
+        if not tags:
+            return []
+        masking = self._if_allowed(
+            "select ref_database_name, ref_schema_name, ref_entity_name from snowflake.account_usage.policy_references"
+            " where policy_kind = 'MASKING_POLICY' and ref_entity_domain = 'TAG'"
+        )
+        return list(dict.fromkeys(column for column, *tag in tags if masking is None or tuple(tag) in masking))
+
+    def _if_allowed(self, sql: str) -> list[tuple[Any, ...]] | None:
+        with suppress(Denied):
+            return self.attempt(sql)
+        return None
+
+    def _view(self, table: str) -> tuple[str, ...] | None:
+        """The database, schema and name of a view. None for a table."""
+        *place, name = named.parts(table)
+        schema = self._as_text(place[-1]) if place else "current_schema()"
+        found = self.rows(
+            f"select table_catalog, table_schema, table_name from {_information_schema(table)}.views"
+            f" where table_schema = {schema} and table_name = {self._as_text(name)}"
+        )
+        return found[0] if found else None
+
+    def _beneath(self, table: str) -> list[str]:
+        """The tables and views that a view reads, at any depth. Of a secure one, only its owner may ask."""
+        if not (view := self._view(table)):
+            return []
+        given = zip(("database", "schema", "object"), view, strict=True)
+        arguments = commas(f"{kind}_name => {self.dialect.literal(_shown(part))}" for kind, part in given)
+        return [
+            ".".join(part if part.startswith('"') else _shown(part) for part in parts)
+            for parts in self.rows(
+                "select distinct referenced_database_name, referenced_schema_name, referenced_object_name"
+                f" from table(get_object_references({arguments}))"
+            )
+        ]
+
+    def _shown_rows(self, sql: str) -> list[dict[str, Any]]:
+        self.show(sql)
+        return self.awaited(lambda: list(self._connection.cursor(self._driver.DictCursor).execute(sql).fetchall()))
+
+    def describe_query(self, source: str) -> Description:
+        described = self._describe(source)
+        described.notes.append(unseen_policies(self.label))
+        return described
+
+    def _describe(self, source: str) -> Description:
+        self.show(sql := f"select * from {source} limit 0")
+        described = self.awaited(lambda: self._connection.cursor().execute(sql).description)
+        fields = list(map(self._field, described))
+        documents = [field.column.name for field in fields if field.type == JSON_TEXT]
+        rounded = f"floats inside {commas(documents)} were compared with only the digits that Snowflake prints in JSON"
+        return Description(fields, notes=[Note(f"{self.label}: any {rounded}")] * bool(documents))
+
+    def _field(self, column: Any) -> Field:
+        type, value = _PLAIN.get(kind := self._kind(column), (OTHER, "to_char({})"))
+        if kind == "FIXED" and column.scale is not None:  # without a scale it is a DECFLOAT
+            whole = Type.of("BIGINT" if (column.precision or 38) <= 18 else "HUGEINT")
+            type, value = decimal(column.precision, column.scale) if column.scale else whole, "{}"
+        return Field(Column(column.name, type), value.format(f"t.{self.dialect.identifier(column.name)}"))
+
+
+def _information_schema(table: str) -> str:
+    """That of the table's database."""
+    return ".".join([*named.parts(table)[:-2], "information_schema"])
+
+
+def _columns(find: Callable[[str], list[str]], table: str, beneath: Sequence[str]) -> list[str]:
+    """The columns that are found in a table, and in those beneath it, each behind its table's name."""
+    return find(table) + [f"{each}.{column}" for each in beneath for column in find(each)]
+
+
+def _compared(types: Mapping[str, str]) -> list[str]:
+    return sorted(name for name, kind in types.items() if kind not in _LEFT_OUT)
+
+
+def _shown(name: str) -> str:
+    return name if re.fullmatch(r"[A-Z_][A-Z0-9_$]*", name) else Snowflake.dialect.identifier(name)

@@ -1,0 +1,83 @@
+"""The SQL of Snowflake."""
+
+import re
+from collections.abc import Sequence
+
+from tieout.databases.dialect import Cell, Dialect, Form, own_form
+from tieout.databases.fields import Field
+from tieout.databases.totals_sql import Way
+from tieout.engine.sql import any_of, commas
+from tieout.model.totals import Settings
+from tieout.model.types import Family, Type
+
+_FROM_PARTS = {Family.DATE: "date", Family.TIME: "time", Family.TIMESTAMP: "timestamp_ntz"}
+_MOST_LISTED = 10_000
+
+
+class SnowflakeDialect(Dialect):
+    """Snowflake's SQL. Its canonical text relies on the session settings that the connection makes when it begins."""
+
+    has_totals, sqlglot, setup = True, "snowflake", "alter session set timezone = 'UTC'"
+    folds_to_upper_case = True
+    native = frozenset({Family.BOOLEAN, Family.FLOAT})
+
+    def literal(self, text: str) -> str:
+        return super().literal(text.replace("\\", "\\\\"))
+
+    def constant(self, text: str, type: Type) -> str:
+        if type.family in _FROM_PARTS:  # how text is read as a time is a setting of the account
+            whole, _, part = text.removesuffix("+00").partition(".")
+            numbers = [*re.findall(r"\d+", whole), *[part.ljust(9, "0")] * bool(part)]
+            return f"{_FROM_PARTS[type.family]}_from_parts({commas(str(int(each)) for each in numbers)})"
+        return f"to_binary('{text.encode().hex()}', 'hex')" if type.sql == "BLOB" else super().constant(text, type)
+
+    def type_name(self, type: Type) -> str:
+        return "varchar" if type.family is Family.UUID else type.sql
+
+    def canonical(self, field: Field, form: Form) -> str:
+        text = super().canonical(field, form)
+        return self.bytes_of(text) if field.type.family is Family.TEXT else text  # two collations cannot be joined
+
+    def float_text(self, value: str) -> str:
+        """It has no shortest form, so this agrees with no other dialect's."""
+        return f"to_char({value}, 'S9.9999999999999999EEEE')"
+
+    def without_last(self, characters: str, text: str) -> str:
+        return f"rtrim({text}, '{characters}')"
+
+    def hex(self, binary: str) -> str:
+        return f"hex_encode({binary})"
+
+    def bytes_of(self, text: str) -> str:
+        return f"collate({text}, '')"
+
+    def hash(self, text: str) -> str:
+        return f"to_number(substr({self.digested(text)}, 1, 15), '{'X' * 15}')"
+
+    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        formed: list[Cell] = [(field, form or own_form(field.type)) for field, form in cells]
+        return self.row_hash(formed)
+
+    def quotient(self, whole: str, by: int) -> str:
+        return f"trunc({whole} / {by})"
+
+    def among(self, whole: str, numbers: Sequence[int]) -> str:
+        starts = range(0, len(numbers), _MOST_LISTED)
+        return any_of(Dialect.among(self, whole, numbers[start : start + _MOST_LISTED]) for start in starts)
+
+    # Control totals
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return value, f"{value}, hex_encode({value})"
+
+    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+        return super().ways(value, type, settings)[:1]  # it has no shortest form of a float to fall back on
+
+    def seconds(self, value: str) -> str:
+        return f"date_part(epoch_second, date_trunc(second, cast({value} as timestamp_ltz)))"
+
+    def nanos(self, value: str) -> str:
+        return f"date_part(nanosecond, cast({value} as timestamp_ltz))"
+
+    def floored(self, whole: str, divisor: int) -> str:
+        return super().floored(f"cast({whole} as double)", divisor) if divisor > 1 else whole

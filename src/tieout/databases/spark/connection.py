@@ -1,0 +1,214 @@
+"""Spark: a DataFrame, or a table of the active session or of a Spark Connect server."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+from weakref import WeakSet
+
+import pyarrow as pa
+
+from tieout.databases import named, waiting
+from tieout.databases.catalog import Relation
+from tieout.databases.connection import Database, Description, Refused, Session, driver, unseen_policies
+from tieout.databases.fields import Field, decimal
+from tieout.databases.spark.dialect import SparkDialect
+from tieout.databases.table import DatabaseTable
+from tieout.engine import Engine
+from tieout.model.errors import TieoutError
+from tieout.model.facts import Note
+from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Type
+from tieout.sources.table import Spec
+
+SETTINGS = ("table", "query", "remote")
+parse, settings_of, label = named.parse, named.settings_of, named.labeller("spark")
+
+_OUR_SESSIONS: WeakSet[Any] = WeakSet()  # Spark makes each the active one, though it ends with its comparison
+_AS_JSON = (
+    "to_json({}, map('ignoreNullFields', 'false', 'timeZone', 'UTC', 'timestampFormat',"
+    " 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx', 'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS'))"
+)
+_SKIPPING = ("spark.sql.files.ignoreCorruptFiles", "spark.sql.files.ignoreMissingFiles")
+_SAME = {"byte": "TINYINT", "short": "SMALLINT", "long": "BIGINT", "binary": "BLOB", "timestamp_ntz": "TIMESTAMP"}
+# Each type's nearest in the engine, and the SQL that gives such a value.
+_PLAIN = {
+    **{name: (Type.of(sql), "{}") for name, sql in _SAME.items()},
+    **{name: (Type.of(name.upper()), "{}") for name in ("boolean", "integer", "float", "double", "date", "time")},
+    # In UTC, whatever the session's zone.
+    "timestamp": (ZONED, "(timestamp_ntz'1970-01-01 00:00:00' + unix_micros({}) * interval '0.000001' second)"),
+    **dict.fromkeys(("string", "varchar", "char"), (TEXT, "{}")),
+    **dict.fromkeys(("array", "map", "struct", "variant"), (JSON_TEXT, _AS_JSON)),
+    "void": (EMPTY, "cast({} as string)"),
+}
+
+
+def connect(spec: Spec, engine: Engine) -> "Spark":
+    remote = spec.settings.get("remote")
+    session = getattr(spec.target, "sparkSession", None)
+    if not (session or remote):
+        session = _users_session()
+        remote = None if session else os.environ.get("SPARK_REMOTE")
+    if not (session or isinstance(remote, str)):
+        raise TieoutError(f"cannot read {spec.label}: there is no Spark session; set SPARK_REMOTE to sc://HOST:PORT")
+    return engine.shared(("spark", remote or id(session)), lambda: Spark(session, remote).opened(spec.label, engine))
+
+
+def _users_session() -> Any:
+    library = driver("pyspark", "spark")
+    with suppress(library.errors.PySparkException):
+        session = driver("pyspark.sql", "spark").SparkSession.active()
+        return None if session in _OUR_SESSIONS else session
+    return None
+
+
+def open_table(spec: Spec, engine: Engine) -> DatabaseTable:
+    """Open a table, a query, or the DataFrame that is the source's target."""
+    spark = connect(spec, engine)
+    if isinstance(spec.target, str):
+        return DatabaseTable(spark, named.qualified(spec), engine)
+    return DatabaseTable(spark, replace(spec, settings={"table": spark.name(spec.target)}), engine)
+
+
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    return connect(spec, engine).list_tables(named.namespace(spec))
+
+
+def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    return connect(spec, engine).may_hide_tables(named.namespace(spec))
+
+
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    return connect(spec, engine).other_objects(named.namespace(spec))
+
+
+def identity(spec: Spec, engine: Engine) -> str:
+    return connect(spec, engine).identity(named.located(spec))
+
+
+class Spark(Database):
+    store = "spark"
+    dialect = SparkDialect()
+
+    def __init__(self, session: Any, remote: str | None) -> None:
+        super().__init__(re.findall(r"token=([^;]+)", remote or ""))
+        self._session, self._remote, self._tag, self._open = session, remote, f"tieout_{uuid4().hex}", ExitStack()
+        self._frames: set[str] = set()  # the names that DataFrames were given
+        self.errors = (Exception,)  # it raises its own, and those of Py4J, gRPC and Arrow
+
+    def begin(self) -> None:
+        if self._remote:
+            self._session = driver("pyspark.sql", "spark").SparkSession.builder.remote(self._remote).create()
+            _OUR_SESSIONS.add(self._session)
+            self._open.callback(self._session.stop)
+
+    def name(self, frame: Any) -> str:
+        """A name for a DataFrame in its session, until this is closed. No row is copied."""
+        view = f"tieout_{uuid4().hex}"
+        self.awaited(lambda: frame.createTempView(view))
+        self._open.callback(self._session.sql, f"drop view {view}")
+        self._frames.add(view)
+        return view
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        self._session.addTag(self._tag)
+        yield from self._session.sql(sql).toArrow().to_batches()
+
+    def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """Without ever holding all of them, here or in the driver."""
+
+        def packed(batches: Iterator[Any]) -> Iterator[Any]:  # it runs on the cluster, which does not have tieout
+            import pyarrow
+
+            for batch in batches:
+                with pyarrow.ipc.new_stream(sink := pyarrow.BufferOutputStream(), batch.schema) as stream:
+                    stream.write_batch(batch)
+                yield pyarrow.record_batch({"ipc": [sink.getvalue().to_pybytes()]})
+
+        self._session.addTag(self._tag)
+        frame = self._session.sql(sql)
+        if ".connect." in type(frame).__module__:
+            client = self._session.client
+            parts = client.to_table_as_iterator(frame._plan.to_proto(client), {})
+            yield from (batch for part in parts if isinstance(part, pa.Table) for batch in part.to_batches())
+        else:
+            for row in frame.mapInArrow(packed, "ipc binary").toLocalIterator(prefetchPartitions=True):
+                yield from pa.ipc.open_stream(row[0])
+
+    def ping(self) -> None:
+        waiting.in_time(lambda: self._session.conf.get(_SKIPPING[0], "false"))
+
+    def cancel(self) -> None:
+        self._session.interruptTag(self._tag)
+
+    def close(self) -> None:
+        self._open.close()
+
+    def reason(self, error: str) -> str:
+        return re.split(r" SQLSTATE|\n\tat |\n+JVM stacktrace", error)[0]
+
+    def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
+        return sorted(name for name, kind in self._listed(namespace).items() if kind != "VIEW")
+
+    def other_objects(self, namespace: Sequence[str] = ()) -> dict[str, str]:
+        listed = self._listed(namespace).items()
+        return {name: kind.lower().replace("_", " ") for name, kind in listed if kind.endswith("VIEW")}
+
+    def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
+        """Spark's own catalog lists all. Another, such as Unity Catalog, may list only those that the user may read."""
+        catalog = self._session.catalog
+        schema = self.awaited(lambda: catalog.getDatabase(self._quoted(namespace or [catalog.currentDatabase()])))
+        return schema.catalog not in (None, "spark_catalog")
+
+    def _listed(self, namespace: Sequence[str]) -> dict[str, str]:
+        """The type of each table and view of a schema. The session's temporary views belong to none."""
+        found = self.awaited(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
+        kinds = {table.name: table.tableType or "" for table in found if not table.isTemporary}
+        return {name if re.fullmatch(r"\w+", name) else self.dialect.identifier(name): kinds[name] for name in kinds}
+
+    def ask_session(self) -> Session:
+        ((catalog, schema, user),) = self.rows("select current_catalog(), current_schema(), current_user()")
+        application = self.awaited(lambda: self._session.conf.get("spark.app.id", None))
+        return Session(application or self._remote or self._tag, catalog, schema, user)
+
+    def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        try:
+            table = self.awaited(lambda: self._session.catalog.getTable(relation.name))
+        except Refused:  # files that are named by their path, as in parquet.`/data/orders`
+            return [relation.name]
+        return table.catalog, table.namespace, table.name.lower(), table.isTemporary and self._tag
+
+    def _quoted(self, parts: Sequence[str]) -> str:
+        return ".".join(part if part.startswith("`") else self.dialect.identifier(part.strip('"')) for part in parts)
+
+    def find(self, typed: str) -> Relation:
+        return Relation("", self._quoted(named.parts(typed)), at_hand=True)
+
+    def source(self, relation: Relation) -> str:
+        return relation.name
+
+    def describe_table(self, relation: Relation) -> Description:
+        return self.describe_query(f"{relation.name} t")
+
+    def describe_query(self, source: str) -> Description:
+        self.show(sql := f"select * from {source}")
+        columns = self.awaited(lambda: self._session.sql(sql).schema.fields)
+        setting = self._session.conf.get
+        skipping = self.awaited(lambda: [name for name in _SKIPPING if setting(name, "false").lower() == "true"])
+        notes = [Note(f"{self.label}: with {name} set, Spark may have left files out", True) for name in skipping]
+        if not any(frame in source for frame in self._frames):
+            notes.append(unseen_policies(self.label))
+        return Description(list(map(self._field, columns)), notes=notes)
+
+    def _field(self, column: Any) -> Field:
+        own = column.dataType
+        type, value = _PLAIN.get(own.typeName().partition(" ")[0], (OTHER, "cast({} as string)"))
+        if own.typeName() == "decimal":
+            type, value = decimal(own.precision, own.scale), "{}"
+        if getattr(own, "collation", "UTF8_BINARY") != "UTF8_BINARY":
+            value = "collate({}, 'UTF8_BINARY')"
+        if column.metadata.get("__CHAR_VARCHAR_TYPE_STRING", own.typeName()).startswith("char"):
+            value = f"rtrim({value})"
+        return Field(Column(column.name, type), value.format(f"t.{self.dialect.identifier(column.name)}"))

@@ -1,0 +1,34 @@
+"""The SQL of SQL Server, in which tieout prints queries for control totals."""
+
+import re
+
+from tieout.databases.dialect import Dialect
+from tieout.model.totals import SECOND, spelt
+
+
+class SqlServerDialect(Dialect):
+    has_totals, sqlglot, text_type = True, "tsql", "nvarchar(4000)"
+
+    def identifier(self, name: str) -> str:
+        return "[" + name.replace("]", "]]") + "]"
+
+    def literal(self, text: str) -> str:
+        return "N" + super().literal(text)
+
+    def limited(self, select: str, rows: int) -> str:
+        return re.sub(r"^\s*select\b(\s+distinct\b)?", rf"\g<0> top {rows:d}", select, flags=re.IGNORECASE)
+
+    def text_group(self, value: str) -> tuple[str, str]:
+        return f"min({self.text(value)})", f"cast({self.text(value)} as varbinary(8000))"
+
+    def count(self) -> str:
+        return "count_big(*)"
+
+    def seconds(self, value: str) -> str:
+        return f"datediff_big(second, cast('1970-01-01' as datetime2), {value})"
+
+    def nanos(self, value: str) -> str:
+        return f"datepart(nanosecond, cast({value} as datetime2(7)))"
+
+    def moment(self, time: int) -> str | None:
+        return None if time % SECOND else f"cast('{spelt(time).replace(' ', 'T')}' as datetime2)"

@@ -1,0 +1,23 @@
+"""Trino, which is read through SQLAlchemy."""
+
+from typing import TYPE_CHECKING, Any
+
+from tieout.databases.registry import Backend, lazy
+
+if TYPE_CHECKING:
+    from tieout.sources.dbt.manifest import DbtTable
+    from tieout.sources.dbt.profiles import Target
+
+
+def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    parameters = {"access_token": target.get("jwt_token")}
+    return table.at_url(target.url("trino", table.database or target.database, parameters))
+
+
+BACKEND = Backend(
+    name="trino",
+    title="Trino",
+    tested_on="only its driver, against a stand-in",
+    sqlalchemy_driver=lazy(__name__, "sqlalchemy_driver.TrinoDriver"),
+    dbt_source=_dbt_source,
+)

@@ -1,0 +1,101 @@
+"""The kind of source that is named by a database's URL. `sources.kind.Kind` says what each function here is for.
+
+A database whose `Backend` has `connect` is read by it. SQLAlchemy reads the others.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tieout.databases import urls
+from tieout.databases.connection import Database
+from tieout.databases.registry import lazy, matching, suffixes
+from tieout.databases.table import DatabaseTable
+from tieout.engine import Engine
+from tieout.model.errors import TieoutError
+from tieout.sources import registry
+from tieout.sources.catalog import table_names
+from tieout.sources.table import Spec, Table
+
+if TYPE_CHECKING:
+    from tieout.databases.sqlalchemy.connection import SqlAlchemyConnection
+
+SETTINGS = ("table", "query")
+ON_SERVER = True
+_through_sqlalchemy = lazy("tieout.databases.sqlalchemy", "connection.SqlAlchemyConnection")
+
+
+def parse(scheme: str, rest: str) -> dict[str, Any]:
+    return urls.settings(f"{scheme}:{rest}")
+
+
+def label(url: Any, settings: Mapping[str, Any]) -> str:
+    part = settings.get("table") or " ".join(str(settings.get("query") or "").split())
+    return f"{urls.parse(url)}::{part}" if part else str(urls.parse(url))
+
+
+def connect(spec: Spec, engine: Engine) -> "Database | SqlAlchemyConnection":
+    """The engine's one connection to a database, so that all its tables are seen in one snapshot."""
+    url = urls.parse(spec.target)
+    new = next((backend.connect for backend in matching(url.scheme) if backend.connect), _through_sqlalchemy)
+    try:
+        database: Database | SqlAlchemyConnection = engine.shared(url, lambda: new(url).opened(spec.label, engine))
+    except TieoutError as error:
+        quoted = re.findall(r"""(?:parameter|argument|option):? ["'](.*?)["']""", str(error))
+        if set(quoted).isdisjoint(url.names_after_secrets):
+            raise
+        advice = "write an & in a password as %26"
+        raise TieoutError(f"the parameter after the password of {spec.label} is unknown; {advice}") from None
+    return database
+
+
+def open_table(spec: Spec, engine: Engine) -> Table:
+    if file := _as_file(spec):
+        return registry.kind(file.kind).open_table(file, engine)
+    database = connect(spec, engine)
+    return DatabaseTable(database, spec, engine) if isinstance(database, Database) else database.table(spec, engine)
+
+
+def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    if file := _as_file(spec):
+        return table_names(file, engine)
+    return connect(spec, engine).list_tables()
+
+
+def paths_of(spec: Spec) -> list[Path]:
+    return registry.kind(file.kind).paths_of(file) if (file := _as_file(spec)) else []
+
+
+def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    return not _as_file(spec) and connect(spec, engine).may_hide_tables()
+
+
+def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    if file := _as_file(spec):
+        return registry.kind(file.kind).other_objects(file, engine)
+    return connect(spec, engine).other_objects()
+
+
+def identity(spec: Spec, engine: Engine) -> str | None:
+    if _as_file(spec):
+        return None
+    url = urls.parse(spec.target)
+    parameters = sorted(each for each in url.parameters if each[1] not in url.secrets)
+    return connect(spec, engine).identity(spec, (url.scheme, url.user, url.host.lower(), url.database, parameters))
+
+
+def limit_lock_waits(spec: Spec, engine: Engine, seconds: int) -> None:
+    if not _as_file(spec):
+        connect(spec, engine).limit_lock_waits(seconds)
+
+
+def has_secret(spec: Spec) -> bool:
+    return bool(urls.parse(spec.target).secrets)
+
+
+def _as_file(spec: Spec) -> Spec | None:
+    """The source that reads the file of a URL such as sqlite:///shop.db. None for a server's URL."""
+    url = urls.parse(spec.target)
+    return replace(spec, kind=url.scheme, target=url.database) if url.scheme in suffixes().values() else None
