@@ -1,6 +1,6 @@
 """Rewrite the parts of the manual that come from the code: `uv run python docs/generate.py`.
 
-They are cli.md, the signatures in python.md, and tieout.schema.json.
+They are cli.md, the signatures in python.md, the table of databases in databases.md, and tieout.schema.json.
 """
 
 import ast
@@ -16,6 +16,7 @@ import click
 from tieout.cli import root
 from tieout.cli.output import output_options
 from tieout.config.schema import json_schema
+from tieout.databases import registry
 
 DOCS = Path(__file__).parent
 INTRO = """# Command reference
@@ -27,12 +28,15 @@ INTRO = """# Command reference
 """
 REPORT_OPTIONS = {option.name: option for option in click.command()(output_options(lambda: 0)).params}
 
+CAPABILITIES = "<!-- This table is written by generate.py from each database's Backend. Change that, not this. -->"
+
 
 def current() -> dict[Path, str]:
     """What each file should hold."""
     return {
         DOCS / "cli.md": command_reference(),
         DOCS / "python.md": with_signatures((DOCS / "python.md").read_text(encoding="utf-8")),
+        DOCS / "databases.md": with_capabilities((DOCS / "databases.md").read_text(encoding="utf-8")),
         DOCS / "tieout.schema.json": json.dumps(json_schema(), indent=2) + "\n",
     }
 
@@ -104,6 +108,32 @@ def signature(name: str) -> str:
         if isinstance(node, ast.arg):
             node.annotation = None
     return textwrap.fill(f"{name}({ast.unparse(arguments)})", 100, subsequent_indent="    ").replace("'", '"')
+
+
+def with_capabilities(page: str) -> str:
+    """Fill in the table of what each database can do."""
+    other = registry.Backend(name="", title="any other", tested_on="SQLAlchemy's dialects for PostgreSQL and MySQL")
+    rows = [capabilities(backend) for backend in (*registry.built_in(), other)]
+    lines = [f"| {' | '.join(cells)} |" for cells in (rows[0], *(row.values() for row in rows))]
+    lines.insert(1, "|---" * len(rows[0]) + "|")
+    before, after = page.split(CAPABILITIES)
+    return "\n".join([before + CAPABILITIES, "", *lines, "", after[after.index("|\n\n") + 3 :]])
+
+
+def capabilities(backend: registry.Backend) -> dict[str, str]:
+    """One database's row of that table, by column."""
+    has_reader = backend.connect or backend.source_module
+    has_totals = backend.dialect and backend.dialect().has_totals
+    return {
+        "database": backend.title,
+        "read by": "tieout" if has_reader else "SQLAlchemy",
+        "compares on the server": "yes" if has_reader and not backend.suffixes else "no",
+        "sums totals in its own SQL": "yes" if has_reader and has_totals else "no",
+        "`--dialect`": f"`{backend.name}`" if has_totals else "no",
+        "load target": "yes" if backend.writer else "no",
+        "dbt target": "yes" if registry.dbt_source(backend.name) else "no",
+        "run against": backend.tested_on or "nothing",
+    }
 
 
 if __name__ == "__main__":

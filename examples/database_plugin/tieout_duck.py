@@ -1,4 +1,7 @@
-"""A whole database for tieout, from outside it: duck:///FILE::TABLE treats a DuckDB file as a server."""
+"""An example of a plug-in that adds a database to tieout: duck:///FILE::TABLE treats a DuckDB file as a server.
+
+pyproject.toml names this module as an entry point, and tieout reads `BACKEND`, at its end.
+"""
 
 from collections.abc import Iterator
 
@@ -13,6 +16,7 @@ from tieout.databases.registry import Backend
 from tieout.databases.urls import Url
 from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Type
 
+# For each of the database's types: the nearest of tieout's, and the SQL that gives such a value.
 _TYPES = {
     "VARCHAR": (TEXT, "decode(encode({}))"),  # without its collation
     "JSON": (JSON_TEXT, "{}::varchar"),
@@ -23,9 +27,10 @@ _TYPES = {
 
 
 class DuckDialect(Dialect):
-    """Only what differs from the default. A mistake here fails the probes, and rows are then streamed."""
+    """The SQL that differs from the default. tieout tests it in each run, and streams the rows if it is wrong."""
 
     native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
+    has_totals, sqlglot, setup = True, "duckdb", "set time zone 'UTC'"
 
     def float_text(self, value: str) -> str:
         double = f"{value}::double"
@@ -40,11 +45,22 @@ class DuckDialect(Dialect):
     def hash(self, text: str) -> str:
         return f"('0x' || left(md5({text}), 15))::bigint"
 
-    def quotient(self, whole: str, by: int) -> str:
-        return f"{whole} // {by}"
+    def quotient(self, integer: str, divisor: int) -> str:
+        return f"{integer} // {divisor}"
+
+    def number(self, value: str, places: int) -> str:
+        return f"try_cast({self.cast_text(value)} as decimal(38, {places}))"
+
+    def seconds(self, value: str) -> str:
+        return f"case when isfinite({value}) then epoch_us(date_trunc('second', {value}::timestamp)) // 1000000 end"
+
+    def nanos(self, value: str) -> str:
+        return f"microsecond({value}::timestamp) % 1000000 * 1000"
 
 
 class Duck(Catalog, Database):
+    """The connection. `Catalog` finds and lists tables, given `relations`."""
+
     store, dialect, errors = "duck", DuckDialect(), (duckdb.Error,)
 
     def __init__(self, url: Url) -> None:

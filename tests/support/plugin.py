@@ -1,4 +1,4 @@
-"""The database of examples/database_plugin, which tieout knows of only through its entry point."""
+"""Installs examples/database_plugin, which tieout knows of only through its entry point."""
 
 import itertools
 import tomllib
@@ -16,21 +16,32 @@ _numbers = itertools.count()
 
 @contextmanager
 def installed(site):
-    """As pip would leave it."""
+    """Install the example in the folder `site`, and give a `Duck` to make tables in."""
     project = tomllib.loads((FOLDER / "pyproject.toml").read_text())["project"]
-    (record := site / "tieout_duck-1.dist-info").mkdir()
-    (record / "METADATA").write_text(f"Name: {project['name']}\nVersion: 1\n")
-    ((group, points),) = project["entry-points"].items()
-    (record / "entry_points.txt").write_text("\n".join([f"[{group}]", *map(" = ".join, points.items())]))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(site)
+    with entry_points(site, project["name"], project["entry-points"]) as patch:
         patch.syspath_prepend(FOLDER)
-        registry._plugin_modules.cache_clear()
         yield Duck(site / "shop.duckdb")
-    registry._plugin_modules.cache_clear()
+
+
+@contextmanager
+def entry_points(site, package, groups):
+    """Record a package's entry points in the folder `site` as pip would, and put that folder on the path."""
+    (record := site / f"{package.replace('-', '_')}-1.dist-info").mkdir()
+    (record / "METADATA").write_text(f"Name: {package}\nVersion: 1\n")
+    lines = [line for group, points in groups.items() for line in (f"[{group}]", *map(" = ".join, points.items()))]
+    (record / "entry_points.txt").write_text("\n".join(lines))
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(site)
+            registry._plugin_modules.cache_clear()
+            yield patch
+    finally:
+        registry._plugin_modules.cache_clear()
 
 
 class Duck:
+    """Makes tables in the file that the plug-in reads."""
+
     def __init__(self, path):
         self.path = path
 

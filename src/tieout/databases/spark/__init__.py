@@ -19,7 +19,7 @@ def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
 BACKEND = Backend(
     name="spark",
     title="Spark",
-    tested_on="Spark 4 in local mode",
+    tested_on="Spark 4 in local mode, also through Spark Connect",
     dialect=lazy(__name__, "dialect.SparkDialect"),
     source_module=f"{__name__}.connection",
     dbt_source=_dbt_source,
