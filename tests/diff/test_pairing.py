@@ -143,3 +143,12 @@ def test_words_against_numbers_have_no_total_and_booleans_get_a_hint():
         assert not [each for each in messages if "total" in each]
         assert [each.rpartition("--type ")[2] for each in messages if "--type" in each] == ["flag=boolean"]
     assert tieout.verify(words, numbers, ignore="size", types={"flag": "boolean"}).verdict == "pass"
+
+
+def test_pandas_names_for_blank_and_repeated_headers_get_a_hint():
+    file = text_file(",x,x\n1,a,b\n")
+    loaded = parquet(pd.read_csv(file).to_dict("list"))
+    hints = [each.message.partition("--map ")[2] for each in tieout.verify(file, loaded).findings]
+    assert list(filter(None, hints)) == ["'column1=Unnamed: 0'", "'x (2)=x.1'"]
+    assert "--map 'x.1=x (2)'" in finding(tieout.verify(loaded, file), "schema", "x.1").message
+    assert tieout.verify(file, loaded, map={"column1": "Unnamed: 0", "x (2)": "x.1"}).verdict == "pass"

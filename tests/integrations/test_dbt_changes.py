@@ -11,7 +11,7 @@ import pytest
 import yaml
 from support.environments import DBT, environment
 
-from tieout.integrations.dbt import changes
+from tieout.integrations.dbt import changes, meta
 from tieout.sources.dbt import manifest
 
 # dbt takes seconds to start, so one process runs every command. It answers each with the names of the nodes.
@@ -307,3 +307,51 @@ def test_a_build_in_several_commands_names_their_results(shop):
     assert shop.tieout("--run-results", "run.json").code == 0
     assert shop.tieout("--run-results", "state").code == 2  # which built production's table
     assert "is not dbt's run_results.json" in shop.tieout("--run-results", "state/manifest.json").err
+
+
+def in_force(earlier, now):
+    """The options that are left of a model's meta, once the earlier one has been merged."""
+    node = {"name": "m", "resource_type": "model"}
+    earlier, now = (meta.read(node | {"config": {"meta": {"tieout": each}}}) for each in (earlier, now))
+    return meta.in_force(now.options, now, earlier)[0]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now", "lapses"),
+    [
+        ("kind = 'coupon'", "kind='coupon'", True),
+        ("kind = 'coupon'", "(\"KIND\" IN ('coupon')) -- again", True),
+        ("kind = 'coupon'", "'coupon' = kind and true", True),
+        ("a in (1, 2) and b != 5", "b <> 5.0\nAND (a = 2 or a = 1)", True),
+        ("a between 1 and 2", "a <= 2 and 1 <= a", True),
+        ("a is not null", "NOT (A IS NULL)", True),
+        ("no sql (", "NO  SQL(", True),
+        ("kind = 'coupon'", "kind = 'Coupon'", False),
+        ("kind = 'a b'", "kind = 'ab'", False),
+        ("a > 1", "a >= 1", False),
+        ("a > 1", None, False),
+    ],
+)
+def test_respelling_a_condition_does_not_revive_its_declaration(earlier, now, lapses):
+    options = in_force(
+        *({"expect_change": {"column": "v", "where": w}, "expect_row_change": {"where": w}} for w in (earlier, now))
+    )
+    assert (not options.expect_change, not options.expect_row_change) == (lapses, lapses)
+
+
+def test_respelling_a_name_or_a_reason_does_not_revive_a_declaration():
+    earlier = {"column": "order_total", "reason": "In cents", "required": True, "max_rows_pct": 5}
+    now = {"column": "Order Total", "reason": "in  cents.", "max_rows_pct": 5.0}
+    options = in_force({"expect_change": earlier, "map": {"a": "b"}}, {"expect_change": now, "map": {"A": "B"}})
+    assert (options.expect_change, options.map) == ((), {})
+
+
+def test_a_report_replaces_no_file_of_dbt_s(shop):
+    shop.prices(PRICES.format(10))
+    shop.merge()
+    shop.prices(PRICES.format(11))
+    shop.build_modified()
+    for name in ("state/manifest.json", "target/manifest.json", "target/run_results.json", "profiles.yml"):
+        content = Path(name).read_bytes()
+        outcome = shop.tieout("--format", "json", "-o", name)
+        assert (outcome.code, "will not write" in outcome.err, Path(name).read_bytes()) == (2, True, content)

@@ -230,6 +230,18 @@ def test_the_rejects_replace_no_input(name, lite):
         tieout.load("file.csv", lite.target, contract="contract.csv", rejects=name)
 
 
+def test_the_rejects_replace_no_file_of_an_input_folder(lite):
+    Path("parts").mkdir()
+    Path(parquet({"id": ["x"], "n": [1]})).rename("parts/0.parquet")
+    Path("link.csv").symlink_to("parts/0.parquet")
+    with pytest.raises(tieout.TieoutError, match="will not write the rejects"):
+        tieout.load("parts", lite.target, contract=PLAIN, rejects="link.csv")
+    Path("parts/_notes.csv").write_text("kept")
+    with pytest.raises(tieout.TieoutError):
+        tieout.load("parts", lite.target, contract=PLAIN, rejects="parts/_notes.csv")
+    assert Path("parts/_notes.csv").read_text() == "kept"
+
+
 @pytest.mark.parametrize(
     ("make", "line"),
     [

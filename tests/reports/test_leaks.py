@@ -96,6 +96,9 @@ def test_a_contract_is_drafted_without_the_password(tieout_cli, postgres):
     outcome = tieout_cli("init", "--contract", url, "--path", "contract.yml")
     assert outcome.code == 0, outcome.err
     assert "xj" not in outcome.out + Path("contract.yml").read_text()
+    outcome = tieout_cli("init", "--contract", url)
+    assert outcome.out.startswith(f"Wrote {table.rpartition('::')[2]}.yml.")
+    assert "xj" not in outcome.out
 
 
 @pytest.mark.parametrize("password", ["zq&xj", "zq&xj&mode=ro", "zq&xj=1"])

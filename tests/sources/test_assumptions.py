@@ -291,6 +291,15 @@ def test_an_export_does_not_pass_against_a_table_that_kept_its_escapes(cell, any
 def test_backslashes_that_leave_no_doubt_pass_unasked():
     assert verify(text_file("id\tv\n0\tC:\\Users\\tom\n", ".tsv"), typed("v", ["C:\\Users\\tom"])).verdict == "pass"
     assert verify(text_file("id,v\n0,C:\\temp\n"), typed("v", ["C:\\temp"])).verdict == "pass"
+    for cells, verdict in [
+        ([r"C:\temp\new.txt", r"D:\reports"], "pass"),
+        ([r"C:\temp\new.txt", r"one\ntwo"], "review"),
+        ([r"C:\temp\new.txt", r"\N"], "review"),
+        ([r"C:\temp\\new.txt"], "review"),
+        ([r"Q:\nwhy"], "review"),
+    ]:
+        file = text_file("id\tv\n" + "".join(f"{n}\t{cell}\n" for n, cell in enumerate(cells)), ".tsv")
+        assert verify(file, typed("v", cells)).verdict == verdict, cells
     nulls = text_file("id\tv\n0\t\\N\n1\t5\n", ".tsv")
     assert verify(nulls, typed("v", [None, 5])).verdict == "pass"
     assert verify(nulls, typed("v", [None, "5"]), null="\\N").verdict == "pass"

@@ -1,5 +1,6 @@
 """Columns that came, went, or changed their name or type."""
 
+import re
 from collections.abc import Iterator
 
 from tieout.equality.names import renamed
@@ -14,6 +15,8 @@ def schema(facts: Facts, options: Options) -> Iterator[Finding]:
     for column in facts.removed_columns:
         severity: Severity = "info" if options.shared_columns_only else "block"
         message = f"Column '{column.name}' was removed, so it was not compared"
+        if partner := _pandas_namesake(column, facts.added_columns):
+            message += f"; if '{partner}' is pandas' name for it, give --map '{column.name}={partner}'"
         yield Finding("schema", severity, message, column.name, {"type": column.type_name})
     for column in facts.added_columns:
         message = f"Column '{column.name}' was added, so it was not compared"
@@ -31,6 +34,20 @@ def schema(facts: Facts, options: Options) -> Iterator[Finding]:
             yield Finding("schema", breaking, message, pair.name, types)
     if read := [f"{pair.name} as {pair.compared_as}" for pair in facts.columns if _read_as_typed(pair)]:
         yield Finding("schema", "info", f"Text in {counted(len(read), 'column')} was read by type: {abridged(read)}")
+
+
+def _pandas_namesake(removed: Column, added: list[Column]) -> str | None:
+    """The added column that is the removed one, if pandas named one of them and tieout the other."""
+    names = (each.name for each in added)
+    return next((n for n in names if _in_pandas(removed.name) == n or _in_pandas(n) == removed.name), None)
+
+
+def _in_pandas(name: str) -> str | None:
+    """pandas' name for a blank or repeated header: `column1` gives `Unnamed: 0`, and `x (2)` gives `x.1`."""
+    if blank := re.fullmatch(r"column([0-9]{1,9})", name):
+        return f"Unnamed: {int(blank[1]) - 1}"
+    repeated = re.fullmatch(r"(.*) \(([0-9]{1,9})\)", name)
+    return repeated and f"{repeated[1]}.{int(repeated[2]) - 1}"
 
 
 def _family(column: Column) -> Family:

@@ -11,7 +11,7 @@ from tieout.equality.rules import boolean_of_text
 from tieout.equality.text_formats import NUMBERS, PATTERNS, TextFormat
 from tieout.model.facts import Cells, ColumnFacts, Copies, Facts, Group, Note
 from tieout.model.types import Family, Side
-from tieout.model.wording import Quoted
+from tieout.model.wording import Quoted, abridged
 from tieout.sources import header
 
 BEFORE, AFTER = Side
@@ -81,6 +81,7 @@ def _differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> 
 
 def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
     """Text without a single number, such as TRUE and FALSE against 1 and 0, has no total. It does not add up to 0."""
+    booleans = []
     for (pair, column), (side, input) in product(columns.items(), diff.plan.inputs.items()):
         formats = pair.readings[side].shapes
         may_be_words = TextFormat.OTHER in formats and not formats & NUMBERS
@@ -95,14 +96,17 @@ def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFa
         )
         if not numbers and only_booleans is not None:
             column.has_total, column.bridge, column.gross = False, None, None
-        if not numbers and only_booleans:
-            facts.notes.append(
-                Note(
-                    f"'{pair.name}' holds words for true and false in {side.name}, and numbers in {side.other.name};"
-                    f" to read 1 and 0 as true and false, give --type {pair.name}=boolean",
-                    unchecked=column.expected is None,
-                )
+        if not numbers and only_booleans and not column.expected:
+            booleans.append(pair.name)
+    if quoted := abridged([f"'{name}'" for name in booleans]):
+        facts.notes.append(
+            Note(
+                f"Words for true and false stand against numbers in {quoted};"
+                f" to read 1 and 0 as true and false, give --type {booleans[0]}=boolean"
+                + (", and the same for the others" if booleans[1:] else ""),
+                unchecked=True,
             )
+        )
 
 
 def _doubtful_headers(diff: Diff) -> list[Note]:

@@ -172,6 +172,33 @@ def _reciprocal(number: str) -> str | None:
     return text if len(text) <= _LONGEST_FACTOR and Decimal(text) * divisor == 1 else None
 
 
+def normal_form(condition: str) -> str:
+    """One text for the spellings of a condition: `B = 1 and (a in (2, 1))` is the same as `a IN (1,2) AND 1 = "b"`.
+
+    White space, comments, brackets, the case and quotes of names, the order of operands and lists, BETWEEN and
+    repeated terms make no difference. The text is for comparing, not for running.
+    """
+    from sqlglot import errors, exp
+    from sqlglot.optimizer.simplify import simplify
+
+    def plain(node: Any) -> Any:
+        if isinstance(node, exp.Identifier):
+            return exp.to_identifier(node.name.casefold(), quoted=True)
+        if isinstance(node, exp.Literal) and node.is_number:
+            return exp.Literal.number(f"{Decimal(node.name).normalize():f}")
+        return node
+
+    try:
+        tree = _sqlglot_tree(condition).transform(plain)
+        for listed in reversed(list(tree.find_all(exp.In))):
+            if listed.expressions:
+                listed.replace(exp.paren(exp.or_(*(listed.this.eq(value) for value in listed.expressions))))
+        simplest = simplify(tree, dialect="duckdb").unnest()
+        return str(simplest.sql("duckdb", comments=False)).removesuffix(" AND TRUE")  # what is left of `1 = 1`
+    except (errors.SqlglotError, ArithmeticError, RecursionError):
+        return "".join(condition.casefold().split())
+
+
 def translated(
     expression: str, dialect: str, *, macros: Macros, column: Callable[[str], str], adapt: Callable[[Any], None]
 ) -> str:

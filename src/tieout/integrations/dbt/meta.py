@@ -4,14 +4,17 @@ A declared change belongs to the pull request that declares it. Once that is mer
 declaration too, and it has lapsed. The other settings stand until they are removed.
 """
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from tieout.config.file import entry_of
+from tieout.engine.user_sql import normal_form
+from tieout.equality import names
 from tieout.model.errors import TieoutError
-from tieout.model.options import ExpectedChange, Options
+from tieout.model.options import ExpectedChange, ExpectedRowChange, Options
 from tieout.model.results import Finding
 from tieout.model.wording import abridged
 from tieout.sources.dbt import manifest
@@ -32,13 +35,35 @@ class Meta:
     column_reasons: list[Any]  # one for each of options.expect_change
     row_reason: Any
 
+    def holds_rename(self, old: str, new: str) -> bool:
+        """Whether this meta's `map` pairs the same two columns, however their names are spelt."""
+        return any(names.find(old, [was]) and names.find(new, [now]) for was, now in self.options.map.items())
+
     def holds_column_change(self, change: ExpectedChange, reason: Any) -> bool:
+        """Whether this meta has the same declaration of a column's change, however that is spelt."""
         return any(
-            held.column.casefold() == change.column.casefold()
-            and replace(held, column=change.column) == change
-            and reason in (None, held_reason)
+            names.find(change.column, [held.column])
+            and _is_repeated(replace(change, column=held.column), reason, held, held_reason)
             for held, held_reason in zip(self.options.expect_change, self.column_reasons, strict=True)
         )
+
+
+_Declaration = TypeVar("_Declaration", ExpectedChange, ExpectedRowChange)
+
+
+def _is_repeated(now: _Declaration, reason: Any, earlier: _Declaration, earlier_reason: Any) -> bool:
+    """Whether a declaration says nothing new: it has the earlier one's rows and bounds, and no new reason."""
+
+    def words(text: Any) -> list[str]:
+        return re.findall(r"\w+", str(text).casefold())
+
+    same_rows = now.where == earlier.where or (
+        now.where and earlier.where and normal_form(now.where) == normal_form(earlier.where)
+    )
+    # Dropping `required` asks for nothing new.
+    same_bounds = replace(now, where=earlier.where, required=now.required or earlier.required) == earlier
+    same_reason = not words(reason or "") or (earlier_reason is not None and words(reason) == words(earlier_reason))
+    return bool(same_rows) and same_bounds and same_reason
 
 
 def read(node: Node) -> Meta:
@@ -81,11 +106,11 @@ def in_force(options: Options, now: Meta, earlier: Meta) -> tuple[Options, list[
     declared = zip(now.options.expect_change, now.column_reasons, strict=True)
     live = tuple(change for change, reason in declared if not earlier.holds_column_change(change, reason))
     lapsed = [f"expect_change of '{change.column}'" for change in options.expect_change if change not in live]
-    rows = options.expect_row_change
-    if rows and rows == earlier.options.expect_row_change and now.row_reason in (None, earlier.row_reason):
+    rows, earlier_rows = options.expect_row_change, earlier.options.expect_row_change
+    if rows and earlier_rows and _is_repeated(rows, now.row_reason, earlier_rows, earlier.row_reason):
         rows = None
         lapsed.append("expect_row_change")
-    renames = {old: new for old, new in options.map.items() if earlier.options.map.get(old) != new}
+    renames = {old: new for old, new in options.map.items() if not earlier.holds_rename(old, new)}
 
     messages = []
     if lapsed:

@@ -86,17 +86,20 @@ def assumed(path: Path, delimiter: str, label: str) -> list[Assumption]:
     ends = rb"\r\n" + re.escape(delimiter.encode())
     null = re.compile(rb"\\N(?<![^%b]\\N)(?![^%b])" % (ends, ends))
     escape = re.compile(rb"\\[\\bfnrtv0%b%b]" % (ends, b'"' * (delimiter != "\t")))
-    nulls = escapes = others = 0
+    # A cell such as C:\temp\new.txt. An export would have doubled its backslashes. Q: and A: start lines of prose.
+    drive_path = re.compile(rb'(?<![^%b"])[B-PR-Zb-pr-z]:(?:\\[^\\%b]+)+(?![^%b])' % (ends, ends, ends))
+    nulls = escapes = others = paths = 0
     with path.open("rb") as file:
         for block in iter(partial(file.read, _BLOCK), b""):
             if b"\\" in (block := block + file.readline(LONGEST_ROW)):
                 block, more_nulls = null.subn(b"", block)
+                paths += sum(len(escape.findall(cell)) for cell in drive_path.findall(block))
                 block, more_escapes = escape.subn(b"", block)
                 nulls, escapes, others = nulls + more_nulls, escapes + more_escapes, others + block.count(b"\\")
     if not (nulls or escapes or others):
         return []
     doubt = None
-    if escapes and not others and (nulls or delimiter == "\t"):
+    if escapes and not others and (nulls or (delimiter == "\t" and paths < escapes)):
         doubt = "but each backslash is an escape of PostgreSQL's COPY or MySQL's INTO OUTFILE"
     elif nulls:
         doubt = ONLY_NULLS
