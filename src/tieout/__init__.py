@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from tieout.jobs.loads import load as load
     from tieout.jobs.loads import runs as runs
     from tieout.jobs.python import run_config as run_config
+    from tieout.jobs.python import snapshot as snapshot
+    from tieout.jobs.python import totals as totals
+    from tieout.jobs.python import totals_sql as totals_sql
     from tieout.jobs.python import verify as verify
     from tieout.jobs.python import verify_all as verify_all
     from tieout.jobs.results import RunResult as RunResult
     from tieout.jobs.results import TableResult as TableResult
-    from tieout.jobs.snapshots import snapshot as snapshot
     from tieout.jobs.totals import Totals as Totals
-    from tieout.jobs.totals import totals as totals
-    from tieout.jobs.totals import totals_sql as totals_sql
     from tieout.model.errors import TieoutError as TieoutError
     from tieout.model.loads import LoadResult as LoadResult
     from tieout.model.options import Thresholds as Thresholds
@@ -43,8 +43,10 @@ _HOMES = {
     "normalize_record_keys": "compat.profiles",
     "reconcile": "compat.reconciliation",
     "render_validation": "compat.reconciliation",
-    "snapshot": "jobs.snapshots",
-    **dict.fromkeys(("totals", "totals_sql", "Totals"), "jobs.totals"),
+    "snapshot": "jobs.python",
+    "totals": "jobs.python",
+    "totals_sql": "jobs.python",
+    "Totals": "jobs.totals",
     "config_totals": "compat.dbsum",
     "TieoutError": "model.errors",
     "Thresholds": "model.options",

@@ -1,5 +1,6 @@
 """tieout compare."""
 
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -8,26 +9,27 @@ from tieout.cli import options as shared
 from tieout.cli import parsing
 from tieout.cli.output import Output, output_options
 from tieout.model import arguments
-from tieout.model.options import SOURCE_CHECKS, STRATEGIES, Options, SourceCheck
+from tieout.model.options import SOURCE_CHECKS, Options, ReadOptions, SourceCheck
 
 
 class _Compare(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A bare --no-header is for all sides. Left to click, it would take the next file for its value."""
-        return super().parse_args(ctx, ["--no-header=all" if word == "--no-header" else word for word in args])
+        switches = [f"--{each.name.replace('_', '-')}" for each in fields(ReadOptions) if each.type is bool]
+        return super().parse_args(ctx, [f"{word}=all" if word in switches else word for word in args])
 
 
 @click.command(cls=_Compare, short_help="Compare two tables, or all tables of two databases.")
 @click.argument("before")
 @click.argument("after")
 @shared.key
-@click.option("--cols", metavar="A,B", multiple=True, help="Compare only these columns, and the key.")
+@shared.flag("cols")
 @shared.ignore
 @click.option("--map", metavar="OLD=NEW", multiple=True, help="Pair a column that was renamed.")
-@shared.where
-@shared.limit
+@shared.flag("where")
+@shared.flag("limit")
 @click.option("-e", "--expect-change", metavar="COL", multiple=True, help="A column that is meant to change.")
-@click.option("--expect-row-change", is_flag=True, help="Rows are meant to be added or removed.")
+@shared.flag("expect_row_change", is_flag=True)
 @click.option("--source", metavar="SOURCE", help="Check AFTER against the raw input that it was built from.")
 @click.option("--source-key", metavar="A,B", multiple=True, help="The source's names for the key.")
 @click.option(
@@ -42,24 +44,17 @@ class _Compare(click.Command):
 )
 @click.option("--threshold", metavar="NAME=N", multiple=True, help="Set a threshold, such as float_tolerance=1e-9.")
 @shared.types
-@shared.null
-@shared.timezone
+@shared.flag("null")
+@shared.flag("timezone")
 @shared.read_options(per_side=True)
-@click.option("--sample", metavar="N%", help="Compare only this share of the keys, picked by hash.")
-@click.option(
-    "--strategy", type=click.Choice(STRATEGIES), help="How to compare tables on database servers.  [default: auto]"
-)
-@shared.recheck
+@shared.flag("sample", type=str)
+@shared.flag("strategy")
+@shared.flag("recheck")
 @shared.show_sql
-@click.option("--name", help="What to call the table in the report.")
+@shared.flag("name")
 @shared.max_examples
-@click.option(
-    "--rows-out",
-    type=shared.PATH,
-    metavar="FILE",
-    help="Write every differing row to this .csv or .parquet file.",
-)
-@shared.memory
+@shared.flag("rows_out")
+@shared.flag("memory")
 @shared.many_tables
 @output_options
 def compare(before: str, after: str, out: Output, **given: Any) -> int:

@@ -41,7 +41,7 @@ from tieout.reports import Style
     metavar="N",
     help="Lines to write in each transaction.",
 )
-@shared.memory
+@shared.flag("memory")
 @shared.text_or_json
 def load(file: str, target: str, format: str, max_rows: int | None, **given: Any) -> int:
     """Load a file into a table, with every row accounted for.

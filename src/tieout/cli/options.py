@@ -1,12 +1,14 @@
-"""The options that several commands take."""
+"""The command-line options that several commands take, most of them derived from `model.options`."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tieout.model.arguments import LONGEST_WAIT_SECONDS, TYPE_NAMES
+from tieout.model.arguments import TYPE_NAMES
+from tieout.model.options import OptionInfo, Options, ReadOptions, choices_of, info_of, value_type
 
 Command = Callable[..., int]
 Option = Callable[[Command], Command]
@@ -15,6 +17,8 @@ PATH = click.Path(path_type=Path, readable=False)  # whoever opens it says what 
 
 
 def together(*options: Option) -> Option:
+    """One decorator that adds all these options to a command, in this order."""
+
     def add(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -23,57 +27,64 @@ def together(*options: Option) -> Option:
     return add
 
 
+def _help(info: OptionInfo) -> str:
+    return f"{info.help}  [default: {info.if_unset}]" if info.if_unset else info.help
+
+
+def flag(name: str, *short: str, **changes: Any) -> Option:
+    """The command-line option for a field of `Options`, with the help, range and choices that the field declares.
+
+    `changes` are keywords of `click.option`, for what differs on the command line.
+    """
+    declared = next(each for each in fields(Options) if each.name == name)
+    info, kind = info_of(declared), value_type(declared)
+    click_types = {
+        int: click.IntRange(info.least, info.most),
+        float: click.FloatRange(info.least, info.most),
+        Path: PATH,
+    }
+    settings = {
+        "type": click.Choice(choices_of(declared)) if choices_of(declared) else click_types.get(kind),
+        "multiple": kind == tuple[str, ...],
+        "metavar": info.metavar or None,
+        "help": _help(info),
+    }
+    return click.option(*short, f"--{name.replace('_', '-')}", **settings | changes)
+
+
 def read_options(*, per_side: bool = False) -> Option:
-    option = partial(click.option, multiple=per_side)
-    return together(
-        option("--encoding", metavar="NAME", help="The encoding, if not UTF-8, UTF-16 or Windows-1252."),
-        option("--delimiter", metavar="CHAR", help="The separator of a text file."),
-        option(
-            "--header-row", type=str if per_side else int, metavar="N", help="The line that holds the column names."
-        ),
-        option("--no-header", metavar="[=SIDE]", help="The first row is data.")
-        if per_side
-        else option("--no-header", is_flag=True, help="The first row is data."),
-        option("--names", metavar="A,B", help="The column names of a file with no header, in order."),
-        option("--escapes", metavar="postgres|mysql|none", help="Read \\N and \\t as COPY or INTO OUTFILE wrote them."),
-        option("--decimal-mark", metavar=".|,", help="How to read an ambiguous 1,234 or 1.234."),
-        option("--date-order", metavar="dmy|mdy", help="How to read an ambiguous 03/04/2026."),
-        option(
-            "--first-year",
-            type=str if per_side else int,
-            metavar="YEAR",
-            help="The earliest year that 25/03/50 can mean.  [default: 1969]",
-        ),
-    )
+    """The command-line options for all fields of `ReadOptions`, which checks their values itself.
+
+    With `per_side` each may be repeated, and takes text such as before=cp932 for `parsing.read_options`.
+    """
+    options = []
+    for declared in fields(ReadOptions):
+        info, kind = info_of(declared), value_type(declared)
+        settings: dict[str, Any]
+        if kind is bool:
+            settings = {"metavar": "[=SIDE]"} if per_side else {"is_flag": True}
+        else:
+            metavar = info.metavar or "|".join(choices_of(declared))
+            settings = {"metavar": metavar, "type": int if kind is int and not per_side else str}
+        name = f"--{declared.name.replace('_', '-')}"
+        options.append(click.option(name, multiple=per_side, help=_help(info), **settings))
+    return together(*options)
 
 
-key = click.option(
-    "-k", "--key", metavar="A,B", multiple=True, help="What identifies a row.  [default: the primary key]"
-)
-ignore = click.option("-i", "--ignore", metavar="COL", multiple=True, help="Leave a column out.")
-where = click.option("--where", metavar="SQL", help="Read only the rows that meet this condition.")
-limit = click.option("--limit", type=click.IntRange(1), metavar="N", help="Read only an API's first N records.")
+key = flag("key", "-k")
+ignore = flag("ignore", "-i")
 types = click.option("--type", metavar="COL=TYPE", multiple=True, help=f"Read a column as: {', '.join(TYPE_NAMES)}.")
-null = click.option("--null", metavar="WORD", multiple=True, help="Text that stands for NULL, such as NA.")
-timezone = click.option("--timezone", metavar="ZONE", help="The zone of times that name none.  [default: UTC]")
-memory = click.option("--memory", metavar="SIZE", help="Spill to disk beyond this, such as 4GB.")
-one_table = together(where, types, null, timezone, read_options(), memory)
-
-recheck = click.option(
-    "--recheck",
-    type=click.FloatRange(0, LONGEST_WAIT_SECONDS),
-    metavar="SECONDS",
-    help="Wait, then read differing keys again, to rule out replication lag.",
-)
+one_table = together(flag("where"), types, flag("null"), flag("timezone"), read_options(), flag("memory"))
 show_sql = click.option("--show-sql", is_flag=True, help="Print the SQL sent to servers, on stderr.")
 many_tables = together(
     click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Check N tables at a time."),
     click.option("--resume", is_flag=True, help="Keep the results of the tables that an interrupted run had finished."),
 )
 
-_max_examples = partial(click.option, "--max-examples", type=click.IntRange(0), metavar="N")
-max_examples = _max_examples(default=10, show_default=True, help="Examples to show for each finding.")
-max_examples_over_config = _max_examples(help="Examples to show for each finding.  [default: the config's, or 10]")
+max_examples = flag("max_examples", default=Options.max_examples, show_default=True)
+max_examples_over_config = flag(
+    "max_examples", help="Examples to show for each finding.  [default: the config's, or 10]"
+)
 text_or_json = click.option(
     "--format", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format of the output."
 )

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ import click
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.limits import too_deep
-from tieout.model.options import READ_OPTION_FIELDS, ReadOptions
+from tieout.model.options import READ_OPTION_FIELDS, ReadOptions, value_type
 
 
 def source(text: str) -> Any:
@@ -60,14 +61,18 @@ def one_table(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_options(given: Mapping[str, Any], side: str) -> ReadOptions:
-    """A value for one side, as in before=cp932, wins over one for all."""
-    if not set(given["no_header"]) <= {"all", "before", "after", "source"}:
-        raise click.UsageError("write --no-header, or for one side --no-header=before, =after or =source")
-    chosen: dict[str, Any] = {"no_header": bool({"all", side} & set(given["no_header"]))}
-    for option in (option for option in READ_OPTION_FIELDS if option != "no_header"):
-        for value in sorted(given[option], key=lambda value: value.startswith(f"{side}=")):
-            if value.startswith(f"{side}=") or not value.startswith(("before=", "after=", "source=")):
-                chosen[option] = value.removeprefix(f"{side}=")
-    for number in {"header_row", "first_year"} & chosen.keys():
-        chosen[number] = literal(chosen[number])
+    """One side's reading options for `tieout compare`. A value for it, as in before=cp932, wins over one for all."""
+    chosen: dict[str, Any] = {}
+    for declared in fields(ReadOptions):
+        name, values = declared.name, given[declared.name]
+        if declared.type is bool:
+            if not set(values) <= {"all", "before", "after", "source"}:
+                flag = f"--{name.replace('_', '-')}"
+                raise click.UsageError(f"write {flag}, or for one side {flag}=before, =after or =source")
+            chosen[name] = "all" in values or side in values
+            continue
+        for_all = [value for value in values if not value.startswith(("before=", "after=", "source="))]
+        for_side = [value.removeprefix(f"{side}=") for value in values if value.startswith(f"{side}=")]
+        if texts := for_side or for_all:
+            chosen[name] = literal(texts[-1]) if value_type(declared) is int else texts[-1]
     return ReadOptions(**chosen)

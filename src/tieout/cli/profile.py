@@ -11,9 +11,9 @@ from tieout.model import arguments
 
 @click.command(short_help="Print a table's row count and column statistics.")
 @click.argument("source")
-@shared.where
-@shared.limit
-@shared.null
+@shared.flag("where")
+@shared.flag("limit")
+@shared.flag("null")
 @shared.read_options()
 @shared.text_or_json
 def profile(source: str, format: str, **given: Any) -> int:

@@ -19,7 +19,7 @@ from tieout.cli.output import Output, output_options
 )
 @click.option("-t", "--table", metavar="NAME", multiple=True, help="Check only this table.")
 @shared.max_examples_over_config
-@shared.recheck
+@shared.flag("recheck")
 @shared.show_sql
 @click.option(
     "--history",

@@ -22,7 +22,7 @@ from tieout.model.wording import counted, printable
     help="The snapshot file to write.",
 )
 @shared.key
-@click.option("--cols", metavar="A,B", multiple=True, help="Cover only these columns, and the key.")
+@shared.flag("cols", help="Cover only these columns, and the key.")
 @shared.ignore
 @shared.one_table
 def snapshot(source: str, output: Path, **given: Any) -> int:

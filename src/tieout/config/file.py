@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tieout.config.declarations import Declarations
 from tieout.config.document import Document
 from tieout.config.schema import Config, Table
 from tieout.config.strict import validated
@@ -72,6 +71,6 @@ def found() -> Path:
 
 
 def _options(table: Table, config: Config, folder: Path) -> Options:
-    given = {name: value for name, value in table if name not in ("before", "after", *Declarations.model_fields)}
-    given["thresholds"] = dict(config.thresholds) | table.thresholds.model_dump(exclude_unset=True)
-    return arguments.options(**given, **table.declared(), base_dir=folder.absolute())
+    given = {name: value for name, value in table if name not in ("before", "after")}
+    given["thresholds"] = dict(config.thresholds) | given["thresholds"].model_dump(exclude_unset=True)
+    return arguments.options(**given, base_dir=folder.absolute())

@@ -1,48 +1,32 @@
-"""What tieout.yml may hold."""
+"""What tieout.yml may hold, as pydantic models and as a JSON Schema. The options come from `model.options`."""
 
 # ruff: noqa: RUF012  # pydantic copies defaults
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, create_model, model_validator
 
 from tieout.config import declarations
-from tieout.config.strict import Count, Measure, Names, Strict, Text, or_short
+from tieout.config.strict import Strict, Text, block_type, option_fields, or_short, with_fields
 from tieout.model import arguments, options
 
-_KINDS: dict[Any, Any] = {float: Measure, int: Count, bool: bool}
-_LIMITS: dict[str, Any] = {field.name: (_KINDS[field.type], field.default) for field in fields(options.Thresholds)}
+_READ_OPTIONS = option_fields(options.ReadOptions)
+_LIMITS = option_fields(options.Thresholds, [each.name for each in fields(options.Thresholds)])
 Thresholds: Any = create_model("Thresholds", __base__=Strict, __doc__=options.Thresholds.__doc__, **_LIMITS)
 
 
-class _Spelling(Strict):
-    encoding: Text | None = None
-    delimiter: str | None = None
-    header_row: Annotated[Count, Field(ge=1)] | None = None
-    """The line that holds the column names."""
-    no_header: bool = False
-    """The first row is data."""
-    names: Names = ()
-    """The column names of a file with no header, in order."""
-    escapes: options.Escapes | None = None
-    """Whose backslash escapes a text file has: those of PostgreSQL's COPY, or of MySQL's INTO OUTFILE."""
-    decimal_mark: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    first_year: Annotated[Count, Field(ge=1000, le=9900)] | None = None
-    """The earliest year that a two-digit year can mean. By default 1969."""
-
-
-class SourceMapping(_Spelling):
+@with_fields(_READ_OPTIONS)
+class SourceMapping(Strict):
     """Such as {path: a.csv} or {duckdb: wh.db, table: t}. Each kind of source checks its own settings."""
 
     model_config = ConfigDict(extra="allow")
-    where: Text | None = None
-    """A SQL condition on this side's rows."""
+    where: Text | None = Field(default=None, description="A SQL condition on this side's rows.")
 
 
 def _source(given: Any) -> Any:
+    """Check a source as far as the config can: it is text, or a mapping with valid reading options."""
     if isinstance(given, Mapping):
         # Checked here, where YAML's text is given its types. The rest is for sources.parse to judge.
         return SourceMapping.model_validate(given).model_dump(exclude_unset=True)
@@ -56,56 +40,31 @@ TypeName = Annotated[str, AfterValidator(arguments.type_name), Field(examples=li
 
 
 def _sample(given: str) -> str:
+    """Check a sample such as "1%", and keep it as it was written."""
     arguments.sample(given)
     return given
 
 
-class SourceBlock(declarations.SourceCheck):
-    """The raw input that the table was built from."""
+_TABLE_OPTIONS = option_fields(
+    options.Options,
+    **declarations.LONG_FORMS
+    | {"source": block_type(options.SourceCheck, "SourceBlock", data=Source, **declarations.SOURCE_CHECK_TYPES)},
+    types=dict[str, TypeName],
+    null=Annotated[tuple[str, ...], or_short(arguments.words, list[str] | str)],
+    sample=Annotated[str, AfterValidator(_sample), Field(examples=["1%"])],
+) | {"thresholds": (Thresholds, Field(default_factory=Thresholds))}  # a model, which knows the keys that were written
 
-    data: Source
 
+@with_fields(_TABLE_OPTIONS | _READ_OPTIONS)
+class Table(Strict):
+    """One table to check: its two sides, and the options."""
 
-class Table(_Spelling, declarations.Declarations):
-    name: Text | None = None
-    """By default, the value of `after`."""
-    before: Source = None
-    """May be left out where `source` is given."""
+    before: Source = Field(default=None, description="May be left out where `source` is given.")
     after: Source
-    key: Names = ()
-    """The columns that identify a row."""
-    cols: Names = ()
-    """Compare only these columns, and the key."""
-    ignore: Names = ()
-    map: dict[str, str] = {}
-    """Renamed columns, as name before: name after."""
-    where: Text | None = None
-    """Compare only the rows that meet this SQL condition."""
-    limit: Annotated[Count, Field(ge=1)] | None = None
-    """Read only an API's first records, and look their keys up in the table."""
-    source: SourceBlock | None = None
-    thresholds: Thresholds = Field(default_factory=Thresholds)
-    types: dict[str, TypeName] = {}
-    """What to read a column as."""
-    null: Annotated[tuple[str, ...], or_short(arguments.words, list[str] | str)] = ()
-    """Text that stands for NULL, such as NA."""
-    timezone: Text | None = None
-    """The zone of times that name none. By default UTC."""
-    sample: Annotated[str, AfterValidator(_sample)] | None = None
-    """Compare only this share of the keys, such as 1%."""
-    strategy: options.Strategy = "auto"
-    """How to compare tables that are on servers."""
-    recheck: Annotated[float, Field(ge=0, le=arguments.LONGEST_WAIT_SECONDS)] | None = None
-    """Read differing keys again after so many seconds, to tell a replica's lag from loss."""
-    max_examples: Count = options.Options.max_examples
-    rows_out: Text | None = None
-    """Write every differing row here (.csv or .parquet)."""
-    memory: Text | None = None
-    """Spill to disk beyond this, such as 4GB."""
 
     @model_validator(mode="after")
     def _has_something_to_compare_with(self) -> Self:
-        if self.before is None and self.source is None:
+        if self.before is None and dict(self)["source"] is None:
             raise ValueError("needs 'before', 'source' or both")
         return self
 
@@ -114,10 +73,13 @@ class Config(Strict):
     """The tables that `tieout run` checks."""
 
     model_config = ConfigDict(title="tieout.yml", json_schema_extra={"patternProperties": {"^x-": {}}})
-    thresholds: Thresholds = Field(default_factory=Thresholds)
-    """For every table. A table's own override these, key by key."""
-    connections: dict[str, Source] = {}
-    """A URL, or a mapping without its table, for sources such as {connection: NAME, table: orders}."""
+    thresholds: Thresholds = Field(
+        default_factory=Thresholds, description="For every table. A table's own override these, key by key."
+    )
+    connections: dict[str, Source] = Field(
+        default={},
+        description="A URL, or a mapping without its table, for sources such as {connection: NAME, table: orders}.",
+    )
     tables: Annotated[list[Table], Field(min_length=1)] = []
 
     @model_validator(mode="after")

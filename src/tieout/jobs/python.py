@@ -1,17 +1,20 @@
-"""The Python API."""
+"""The Python API's functions for comparisons, snapshots and totals. Each loads its job only when it is called."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from inspect import signature
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from tieout.jobs.check_table import check_table
-from tieout.jobs.results import RunResult, TableResult
+from tieout.jobs.results import RunResult, Snapshot, TableResult
 from tieout.model import arguments
 from tieout.model.arguments import Names
-from tieout.model.options import Batch, Escapes, Options, Strategy, Thresholds
+from tieout.model.options import Batch, DateOrder, DecimalMark, Escapes, Options, Strategy, Thresholds
+
+if TYPE_CHECKING:
+    from tieout.jobs.totals import Totals
 
 
 def verify(
@@ -39,8 +42,8 @@ def verify(
     no_header: bool = False,
     names: Names = None,
     escapes: Escapes | None = None,
-    decimal_mark: Literal[".", ","] | None = None,
-    date_order: Literal["dmy", "mdy"] | None = None,
+    decimal_mark: DecimalMark | None = None,
+    date_order: DateOrder | None = None,
     first_year: int | None = None,
     sample: str | None = None,
     strategy: Strategy = "auto",
@@ -64,10 +67,12 @@ def verify(
 
 
 def _options(given: dict[str, Any]) -> Options:
-    return arguments.options(**given | _declared(given))
+    """Options from the keywords of `verify`."""
+    return arguments.options(**given | _long_forms(given))
 
 
-def _declared(given: Mapping[str, Any]) -> dict[str, Any]:
+def _long_forms(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Parse the keywords of `verify` that have long forms. Short forms are parsed without loading pydantic."""
     forms = {name: given[name] for name in ("expect_change", "expect_row_change", "tolerances", "source")}
     columns, rows = forms["expect_change"], forms["expect_row_change"]
     if isinstance(columns, Iterable) and not isinstance(columns, str | Mapping):
@@ -113,3 +118,78 @@ def run_config(
         batch=Batch(jobs, resumable=resume, resume=resume),
         history=None if history is None else Path(history),
     )
+
+
+def snapshot(
+    source: Any,
+    output: str | PathLike[str],
+    *,
+    key: Names = None,
+    cols: Names = None,
+    ignore: Names = None,
+    where: str | None = None,
+    types: Mapping[str, str] | None = None,
+    null: str | Iterable[str] = (),
+    timezone: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    no_header: bool = False,
+    names: Names = None,
+    escapes: Escapes | None = None,
+    decimal_mark: DecimalMark | None = None,
+    date_order: DateOrder | None = None,
+    first_year: int | None = None,
+    memory: str | None = None,
+) -> Snapshot:
+    """Store a table's keys, row hashes and totals in `output`, a .tieout file that `verify` takes as a table."""
+    given = dict(locals())
+    del given["source"], given["output"]
+    from tieout.jobs.snapshots import write_snapshot
+
+    return write_snapshot(source, Path(output), arguments.options(**given))
+
+
+def totals(
+    source: Any,
+    *,
+    by: Names = None,
+    sum: Names = None,
+    window: str | None = None,
+    deleted: str | None = None,
+    where: str | None = None,
+    libraries: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
+    epoch: str | None = None,
+    unit: str | None = None,
+    float_places: int | None = None,
+    shown_places: int | None = None,
+    output_delimiter: str | None = None,
+    types: Mapping[str, str] | None = None,
+    null: str | Iterable[str] = (),
+    timezone: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    no_header: bool = False,
+    names: Names = None,
+    escapes: Escapes | None = None,
+    decimal_mark: DecimalMark | None = None,
+    date_order: DateOrder | None = None,
+    first_year: int | None = None,
+    memory: str | None = None,
+) -> "Totals":
+    """A table's row counts and exact sums, by group. The options are those of `tieout totals`."""
+    given = dict(locals())
+    del given["source"]
+    from tieout.jobs.totals import Task, compute, split_keywords
+
+    wanted, options = split_keywords(given)
+    return compute([Task.of(source, wanted, options)], options)[0]
+
+
+def totals_sql(source: Any, dialect: str, *, table: str | None = None, **given: Any) -> str:
+    """The query that gives the same totals of `table` in another system. It takes the options of `totals`."""
+    from tieout.jobs.totals import Task, queries, split_keywords
+
+    wanted, options = split_keywords(given)
+    return queries([Task.of(source, wanted, options, table)], dialect, options)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from tieout import reports
@@ -63,3 +64,17 @@ class RunResult(_Printable, RunReport):
 
     def __repr__(self) -> str:
         return f"<RunResult: {self.verdict.upper()}, {counted(len(self.tables), 'table')}>"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A snapshot that was written. It can be given wherever a table's path can."""
+
+    path: Path
+    rows: int
+    key: tuple[str, ...]
+    columns: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)

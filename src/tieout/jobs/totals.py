@@ -1,13 +1,13 @@
 """Control totals: computing them, printing their query, and holding them against another system's."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tieout import sources
 from tieout.checks.totals import graded
@@ -22,7 +22,7 @@ from tieout.model import arguments, assumptions
 from tieout.model import totals as asked
 from tieout.model.errors import TieoutError
 from tieout.model.files import check_spares, replacing
-from tieout.model.options import Escapes, Options, ReadOptions
+from tieout.model.options import Options, ReadOptions
 from tieout.model.totals import Request, Settings
 from tieout.sources import registry
 from tieout.sources.table import Spec
@@ -169,47 +169,7 @@ REQUEST_OPTIONS = (
 )
 
 
-def _divided(given: dict[str, Any]) -> tuple[Request, Options]:
+def split_keywords(given: dict[str, Any]) -> tuple[Request, Options]:
+    """The keywords of `tieout.totals` as what is to be summed, and how the table is read."""
     own = {name: given.pop(name) for name in REQUEST_OPTIONS if name in given}
     return request(**own), arguments.options(**given)
-
-
-def totals(
-    source: Any,
-    *,
-    by: arguments.Names = None,
-    sum: arguments.Names = None,
-    window: str | None = None,
-    deleted: str | None = None,
-    where: str | None = None,
-    libraries: File | Iterable[File] = (),
-    epoch: str | None = None,
-    unit: str | None = None,
-    float_places: int | None = None,
-    shown_places: int | None = None,
-    output_delimiter: str | None = None,
-    types: Mapping[str, str] | None = None,
-    null: str | Iterable[str] = (),
-    timezone: str | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    header_row: int | None = None,
-    no_header: bool = False,
-    names: arguments.Names = None,
-    escapes: Escapes | None = None,
-    decimal_mark: Literal[".", ","] | None = None,
-    date_order: Literal["dmy", "mdy"] | None = None,
-    first_year: int | None = None,
-    memory: str | None = None,
-) -> Totals:
-    """A table's row counts and exact sums, by group. The options are those of `tieout totals`."""
-    given = dict(locals())
-    del given["source"]
-    wanted, options = _divided(given)
-    return compute([Task.of(source, wanted, options)], options)[0]
-
-
-def totals_sql(source: Any, dialect: str, *, table: str | None = None, **given: Any) -> str:
-    """The query that gives the same totals of `table` in another system. It takes the options of `totals`."""
-    wanted, options = _divided(given)
-    return queries([Task.of(source, wanted, options, table)], dialect, options)[0]

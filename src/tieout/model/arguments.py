@@ -1,4 +1,4 @@
-"""From the short forms that users type to the fields of Options."""
+"""Parsing the short forms in which users write options, such as key="a,b" or sample="1%", into `Options`."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -9,6 +9,7 @@ from typing import Any
 
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import (
+    LONGEST_WAIT_SECONDS,
     READ_OPTION_FIELDS,
     SOURCE_CHECKS,
     STRATEGIES,
@@ -18,6 +19,7 @@ from tieout.model.options import (
     ReadOptions,
     SourceCheckName,
     Thresholds,
+    value_type,
 )
 from tieout.model.types import Family
 
@@ -37,40 +39,44 @@ _TYPE_NAMES = {
     "json": Family.NESTED,
 }
 TYPE_NAMES = tuple(_TYPE_NAMES)
-LONGEST_WAIT_SECONDS = 86400
 
 
 def names(given: Names) -> tuple[str, ...]:
     """Column names from "a,b" or from a list. In a list, a name may hold a comma."""
     if isinstance(given, str):
         return tuple(name.strip() for name in given.split(",") if name.strip())
-    listed = tuple(given) if isinstance(given, Iterable) else (given,) * (given is not None)
+    if given is None:
+        return ()
+    listed = tuple(given) if isinstance(given, Iterable) else (given,)
     if not all(isinstance(name, str) for name in listed):
         raise TieoutError(f"expected column names, not {given!r}")
     return tuple(map(str, listed))
 
 
 def words(given: Names) -> tuple[str, ...]:
-    """Like `names`, but a comma is part of the word."""
+    """A tuple of words from one word or a list. A comma is part of a word: "N,A" gives ("N,A",)."""
     return (given,) if isinstance(given, str) else names(given)
 
 
 def delimiter(given: str) -> str:
-    """A tab is hard to type, so it also has names."""
+    """The character that --delimiter names. A tab is hard to type, so "tab" and a backslash with "t" mean one too."""
     return "\t" if given.lower() in ("\\t", "tab") else given
 
 
 def type_name(given: Any) -> str:
+    """Check a type's name as --type takes it, and give it in lower case."""
     if str(given).lower() not in _TYPE_NAMES:
         raise unknown("type", str(given), _TYPE_NAMES)
     return str(given).lower()
 
 
 def types(given: Mapping[str, str] | None) -> dict[str, Family]:
+    """The type family of each column, from a mapping such as {"price": "decimal"}."""
     return {column: _TYPE_NAMES[type_name(name)] for column, name in _by_name(given, "types").items()}
 
 
 def source_check(given: Any) -> SourceCheckName:
+    """Check the name of a source check, which may be written as "orphan" or as "source_orphan"."""
     for name in SOURCE_CHECKS:
         if given in (name, f"source_{name}"):
             return name
@@ -78,19 +84,21 @@ def source_check(given: Any) -> SourceCheckName:
 
 
 def strategy(given: Any) -> str:
+    """Check the name of a strategy."""
     if given not in STRATEGIES:
         raise unknown("strategy", str(given), STRATEGIES)
     return str(given)
 
 
 def sample(given: Any) -> float | None:
-    """A bare number is refused, as 0.5 could be a half or half a percent."""
-    if not (spelt := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%", str(given))) or not 0 < float(spelt[1]) <= 100:
+    """The percentage in "1%", or None for "100%". A bare number is refused: 0.5 could be a half or half a percent."""
+    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%", str(given))) or not 0 < float(match[1]) <= 100:
         raise TieoutError(f"a sample is a percentage above 0 and up to 100, such as 1%, not {given!r}")
-    return float(spelt[1]) if float(spelt[1]) < 100 else None
+    return float(match[1]) if float(match[1]) < 100 else None
 
 
 def thresholds(given: Thresholds | Mapping[str, Any] | None) -> Thresholds:
+    """Checked thresholds, from a mapping by name or from a `Thresholds`."""
     kinds = {field.name: field.type for field in fields(Thresholds)}
     limits = vars(given) if isinstance(given, Thresholds) else _by_name(given, "thresholds")
     for name, limit in limits.items():
@@ -106,17 +114,18 @@ def thresholds(given: Thresholds | Mapping[str, Any] | None) -> Thresholds:
 
 def _check_number(given: Any, what: str, *, whole: bool) -> None:
     if isinstance(given, bool) or not isinstance(given, int if whole else int | float) or not 0 <= given < 10**18:
-        raise TieoutError(f"{what} must be a {'whole ' * whole}number, 0 or more, not {given!r}")
+        raise TieoutError(f"{what} must be a {'whole number' if whole else 'number'}, 0 or more, not {given!r}")
 
 
 def _by_name(given: Any, option: str) -> dict[str, Any]:
+    """Check that an option's value is a mapping with text keys. None gives an empty one."""
     if not (given is None or (isinstance(given, Mapping) and all(isinstance(name, str) for name in given))):
         raise TieoutError(f"{option} must be a mapping by name, not {given!r}")
     return dict(given or {})
 
 
 def intent(columns: Names, rows: bool) -> dict[str, Any]:
-    """The short forms of expect_change and expect_row_change."""
+    """The options expect_change and expect_row_change from their short forms: column names, and a flag."""
     return {
         "expect_change": tuple(ExpectedChange(column=column) for column in names(columns)),
         "expect_row_change": ExpectedRowChange() if rows else None,
@@ -124,17 +133,21 @@ def intent(columns: Names, rows: bool) -> dict[str, Any]:
 
 
 def options(**given: Any) -> Options:
-    """Options from the keywords of `tieout.verify`, which are also a config's keys. Long forms come ready made."""
+    """Options from the keywords of `tieout.verify`, which are also a config's keys.
+
+    The long forms (expected changes, tolerances, a source check) must be parsed already, by `config.declarations`.
+    """
     given = {name: value for name, value in given.items() if value is not None}
     read_options = ReadOptions(**{name: given.pop(name) for name in READ_OPTION_FIELDS if name in given})
     given.setdefault("read_options", (read_options, read_options))
     if "source" in given and given["source"].read_options == ReadOptions():
         given["source"] = replace(given["source"], read_options=read_options)
     _check_number(given.get("max_examples", 0), "max_examples", whole=True)
-    return Options(**{name: _READERS.get(name, lambda same: same)(value) for name, value in given.items()})
+    return Options(**{name: _PARSERS.get(name, lambda same: same)(value) for name, value in given.items()})
 
 
 def _wait(seconds: Any) -> float:
+    """Check the seconds that `recheck` waits."""
     _check_number(seconds, "recheck", whole=False)
     if seconds > LONGEST_WAIT_SECONDS:
         raise TieoutError("recheck waits for a day at most")
@@ -148,13 +161,15 @@ def _path(given: Any) -> Path:
 
 
 def _renames(given: Any) -> dict[str, str]:
+    """Check the option `map`, which gives each renamed column's name before and after."""
     renames = _by_name(given, "map")
     return dict(zip(renames, names(renames.values()), strict=True))
 
 
-_READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("key", "cols", "ignore"), names),
-    **dict.fromkeys(("base_dir", "rows_out"), _path),
+# The options whose short forms need parsing. Any other is taken as it is given.
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    **{each.name: names for each in fields(Options) if each.type == tuple[str, ...]},
+    **{each.name: _path for each in fields(Options) if value_type(each) is Path},
     "map": _renames,
     "types": types,
     "null": words,

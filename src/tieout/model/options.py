@@ -1,10 +1,17 @@
-"""Everything a user can say about one comparison."""
+"""The options of a comparison. Each one's name, type, bounds and description stand here, and nowhere else.
+
+A field that is declared with `option(...)` is a key of tieout.yml: `config.strict` derives its validation and its
+JSON Schema, and `cli.options` its flag's help and range.
+"""
+
+# ruff: noqa: RUF009  # `option` gives a dataclass field
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, get_args
+from types import NoneType
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from tieout.model.errors import TieoutError
 from tieout.model.types import Family
@@ -14,8 +21,49 @@ SOURCE_CHECKS: tuple[SourceCheckName, ...] = get_args(SourceCheckName)
 Strategy = Literal["auto", "in-database", "checksum", "stream"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 Escapes = Literal["postgres", "mysql", "none"]
-ESCAPES: tuple[Escapes, ...] = get_args(Escapes)
-FAIL_ON = ("review", "block", "never")  # the least verdict that fails a run
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
+FAIL_ON = ("review", "block", "never")  # the mildest verdict that fails a run
+LONGEST_WAIT_SECONDS = 86400
+
+
+class OptionInfo(NamedTuple):
+    """What is declared about an option, besides its field's name, type and default."""
+
+    help: str = ""
+    if_unset: str = ""  # in words, what applies when the option is not given
+    least: int = 0  # the bounds of a number
+    most: int | None = None
+    below: int | None = None
+    may_be_blank: bool = False  # for text
+    config_key: str = ""  # where that is not the field's name
+    metavar: str = ""  # what stands for the value in --help
+    error: str = ""  # for a reading option: the message for a wrong value, which goes into {!r}
+    per_column: bool = False  # for a reading option: a contract states it for each column, and not for the file
+
+
+def option(default: Any = MISSING, help: str = "", **info: Any) -> Any:
+    """A dataclass field that users can set. The keywords are those of `OptionInfo`."""
+    metadata = {"option": OptionInfo(help, **info)}
+    return (
+        field(default_factory=dict, metadata=metadata) if default == {} else field(default=default, metadata=metadata)
+    )
+
+
+def info_of(declared: Field[Any]) -> OptionInfo:
+    """What `option` declared about a field. A plain field has no description, and the default bounds."""
+    info: OptionInfo = declared.metadata.get("option", OptionInfo())
+    return info
+
+
+def value_type(declared: Field[Any]) -> Any:
+    """A field's type without its `| None`."""
+    return get_args(declared.type)[0] if NoneType in get_args(declared.type) else declared.type
+
+
+def choices_of(declared: Field[Any]) -> tuple[str, ...]:
+    """The words that a field typed as a Literal takes. Empty for any other field."""
+    return get_args(value_type(declared)) if get_origin(value_type(declared)) is Literal else ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,75 +91,115 @@ class Thresholds:
 
 @dataclass(frozen=True, kw_only=True)
 class Tolerance:
-    """How far one column's values may lie apart and still be equal."""
+    """How far two values may lie apart and still be equal."""
 
-    absolute: Decimal | None = None
-    relative: float | None = None  # a fraction of the value before
-    seconds: Decimal | None = None
-    ignore_case: bool = False
-    ignore_padding: bool = False
+    absolute: Decimal | None = option(None)
+    relative: float | None = option(None, "A fraction of the value before: 0.01 is 1%.", below=1)
+    seconds: Decimal | None = option(None, "Such as 500ms, 5s, 2min, 1h or 1d.", config_key="time")
+    ignore_case: bool = option(False)
+    ignore_padding: bool = option(False, "Ignore white space at both ends.")
+
+    def __post_init__(self) -> None:
+        if not (self.is_distance or self.ignore_case or self.ignore_padding):
+            keys = (info_of(each).config_key or each.name for each in fields(self))
+            raise TieoutError(f"should set one of {', '.join(keys)}")
 
     @property
     def is_distance(self) -> bool:
+        """Whether it lets numbers or times lie apart, and not only text differ in case or padding."""
         return (self.absolute, self.relative, self.seconds) != (None, None, None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExpectedChange:
-    """A change that one column is meant to undergo, and its bounds."""
+    """A change that one column is meant to undergo."""
 
-    column: str
-    where: str | None = None  # on the row as it was before
-    max_rows: int | None = None
-    max_rows_pct: float | None = None
-    max_total_shift: Decimal | None = None
-    max_total_shift_pct: float | None = None
-    max_null_rise_pts: float | None = None
-    required: bool = False
+    column: str = option(may_be_blank=True)
+    where: str | None = option(None, "The rows that may change: a SQL condition on the row as it was before.")
+    max_rows: int | None = option(None)
+    max_rows_pct: float | None = option(None, "Of the matched rows.", most=100)
+    max_total_shift: Decimal | None = option(None, "How far the column's total may move, either way.")
+    max_total_shift_pct: float | None = option(None)
+    max_null_rise_pts: float | None = option(
+        None, "How many points the share of NULL or empty values may rise.", most=100
+    )
+    required: bool = option(False, "Block unless the change happened.")
+
+    def __post_init__(self) -> None:
+        if self.required and 0 in (self.max_rows, self.max_rows_pct):
+            raise TieoutError("a change is required, but no row may change")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExpectedRowChange:
-    """Rows that are meant to come or go, and the bounds of that."""
+    """Rows that are meant to come or go."""
 
-    where: str | None = None
-    max_removed: int | None = None
-    max_removed_pct: float | None = None
-    max_added: int | None = None
-    max_added_pct: float | None = None
-    max_total_shift_pct: float | None = None
-    required: bool = False
+    where: str | None = option(None, "The rows that may come or go: a SQL condition.")
+    max_removed: int | None = option(None)
+    max_removed_pct: float | None = option(None, "Of the rows before.", most=100)
+    max_added: int | None = option(None)
+    max_added_pct: float | None = option(None)
+    max_total_shift_pct: float | None = option(None, "How far those rows may move the total of any column.")
+    required: bool = option(False, "Block unless rows came or went.")
+
+    def __post_init__(self) -> None:
+        none_may_go = 0 in (self.max_removed, self.max_removed_pct)
+        if self.required and none_may_go and 0 in (self.max_added, self.max_added_pct):
+            raise TieoutError("a change is required, but no row may come or go")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How a file was written, for what the file itself does not show."""
+    """The reading options: how a file was written, for what the file itself does not show.
 
-    encoding: str | None = None
-    delimiter: str | None = None
-    header_row: int | None = None
-    no_header: bool = False
-    names: tuple[str, ...] = ()  # of the columns, in order; with `header_row`, in place of those on that line
-    escapes: Escapes | None = None  # whose backslash escapes a text file has
-    decimal_mark: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    first_year: int | None = None  # the earliest that a two-digit year can mean
+    A new field is at once a flag of each command that reads files, a key of tieout.yml and of a source's mapping form,
+    and a key of a contract. Add it by hand only to the signatures in `jobs.python`.
+    """
+
+    encoding: str | None = option(None, "The encoding, if not UTF-8, UTF-16 or Windows-1252.", metavar="NAME")
+    delimiter: str | None = option(None, "The separator of a text file.", metavar="CHAR", may_be_blank=True)
+    header_row: int | None = option(
+        None,
+        "The line that holds the column names.",
+        least=1,
+        metavar="N",
+        error="the header row is a line number from 1 on, not {!r}",
+    )
+    no_header: bool = option(False, "The first row is data.", error="no_header is true or false, not {!r}")
+    # With `header_row`, these names replace those on that line.
+    names: tuple[str, ...] = option((), "The column names of a file with no header, in order.", metavar="A,B")
+    escapes: Escapes | None = option(
+        None,
+        "Read \\N and \\t as COPY or INTO OUTFILE wrote them.",
+        error="the escapes are postgres, mysql or none, not {!r}",
+    )
+    decimal_mark: DecimalMark | None = option(
+        None,
+        "How to read an ambiguous 1,234 or 1.234.",
+        per_column=True,
+        error="the decimal mark is . or , and not {!r}",
+    )
+    date_order: DateOrder | None = option(
+        None, "How to read an ambiguous 03/04/2026.", per_column=True, error="the date order is dmy or mdy, not {!r}"
+    )
+    first_year: int | None = option(
+        None,
+        "The earliest year that 25/03/50 can mean.",
+        if_unset="1969",
+        least=1000,
+        most=9900,
+        per_column=True,
+        metavar="YEAR",
+        error="the first year has four digits, such as 1930, not {!r}",
+    )
 
     def __post_init__(self) -> None:
-        if self.decimal_mark not in (None, ".", ","):
-            raise TieoutError(f"the decimal mark is . or , and not {self.decimal_mark!r}")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise TieoutError(f"the date order is dmy or mdy, not {self.date_order!r}")
-        if self.header_row is not None and not (isinstance(self.header_row, int) and self.header_row > 0):
-            raise TieoutError(f"the header row is a line number from 1 on, not {self.header_row!r}")
-        if self.first_year is not None and not (isinstance(self.first_year, int) and 1000 <= self.first_year <= 9900):
-            raise TieoutError(f"the first year has four digits, such as 1930, not {self.first_year!r}")
-        if not isinstance(self.no_header, bool):
-            raise TieoutError(f"no_header is true or false, not {self.no_header!r}")
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if value is not each.default and (error := info_of(each).error) and not _allows(each, value):
+                raise TieoutError(error.format(value))
         if self.no_header and self.header_row:
             raise TieoutError("a file with no header has no header row; give --no-header or --header-row, not both")
-        if self.escapes not in (None, *ESCAPES):
-            raise TieoutError(f"the escapes are postgres, mysql or none, not {self.escapes!r}")
         object.__setattr__(self, "names", _column_names(self.names))
 
     @property
@@ -120,8 +208,18 @@ class ReadOptions:
         return self.no_header or (bool(self.names) and not self.header_row)
 
 
+def _allows(declared: Field[Any], value: Any) -> bool:
+    """Whether a value is among a field's choices, or else is of its type and within its bounds."""
+    info = info_of(declared)
+    if choices := choices_of(declared):
+        return value in choices
+    if value_type(declared) is int:
+        return isinstance(value, int) and info.least <= value and (info.most is None or value <= info.most)
+    return isinstance(value, value_type(declared))
+
+
 def _column_names(given: object) -> tuple[str, ...]:
-    """From "a,b,c" or a list. As they go by place, none may be left out."""
+    """Parse the option `names` from "a,b,c" or a list. Columns take them by position, so none may be blank."""
     listed = given.split(",") if isinstance(given, str) else given
     if not (isinstance(listed, list | tuple) and all(isinstance(name, str) and name.strip() for name in listed)):
         raise TieoutError(f"--names needs a name for each column, as in a,b,c, not {given!r}")
@@ -136,67 +234,76 @@ READ_OPTION_FIELDS = tuple(each.name for each in fields(ReadOptions))
 
 @dataclass(frozen=True, kw_only=True)
 class SourceCheck:
-    """The raw input that a table was built from."""
+    """The raw input that the table was built from."""
 
-    data: Any
-    key: tuple[str, ...] = ()
-    columns: Mapping[str, str] = field(default_factory=dict)  # output name: source name
-    checks: tuple[SourceCheckName, ...] = ()
-    where: str | None = None
+    data: Any = option()
+    key: tuple[str, ...] = option((), "The source's names for the table's key, in the same order.")
+    columns: Mapping[str, str] = option(
+        {}, "output: source, or a list of shared names.", if_unset="every column that both have"
+    )
+    checks: tuple[SourceCheckName, ...] = option((), if_unset="conflict, or all four where there is no `before`")
+    where: str | None = option(None, "The source rows that count: a SQL condition.")
     read_options: ReadOptions = ReadOptions()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    name: str | None = None
-    base_dir: Path | None = None
+    """Everything that can be said about one comparison. `arguments.options` makes it from what users write."""
+
+    name: str | None = option(None, "What to call the table in the report.")
+    base_dir: Path | None = None  # where relative paths start
 
     # What is compared
-    key: tuple[str, ...] = ()
-    cols: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    map: Mapping[str, str] = field(default_factory=dict)  # name before: name after
-    where: str | None = None
-    source: SourceCheck | None = None
-    limit: int | None = None  # of the records to read from an API
+    key: tuple[str, ...] = option((), "What identifies a row.", if_unset="the primary key", metavar="A,B")
+    cols: tuple[str, ...] = option((), "Compare only these columns, and the key.", metavar="A,B")
+    ignore: tuple[str, ...] = option((), "Leave a column out.", metavar="COL")
+    map: Mapping[str, str] = option({}, "Renamed columns, as name before: name after.")
+    where: str | None = option(None, "Read only the rows that meet this condition.", metavar="SQL")
+    source: SourceCheck | None = option(None)
+    limit: int | None = option(None, "Read only an API's first N records.", least=1, metavar="N")
     optional: tuple[str, ...] = ()  # those of key, ignore, map and types that apply only if the table has the columns
-    sample: float | None = None  # the percentage of keys
+    sample: float | None = option(None, "Compare only this share of the keys, picked by hash.", metavar="N%")
 
     # What counts as equal
     read_options: tuple[ReadOptions, ReadOptions] = (ReadOptions(), ReadOptions())  # before, after
-    types: Mapping[str, Family] = field(default_factory=dict)
-    null: tuple[str, ...] = ()
-    timezone: str | None = None
-    tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
+    types: Mapping[str, Family] = option({}, "What to read a column as.")
+    null: tuple[str, ...] = option((), "Text that stands for NULL, such as NA.", metavar="WORD")
+    timezone: str | None = option(None, "The zone of times that name none.", if_unset="UTC", metavar="ZONE")
+    tolerances: Mapping[str, Tolerance] = option({}, "By column.")
 
     # How differences are graded
-    thresholds: Thresholds = Thresholds()
-    expect_change: tuple[ExpectedChange, ...] = ()
-    expect_row_change: ExpectedRowChange | None = None
+    thresholds: Thresholds = option(Thresholds())
+    expect_change: tuple[ExpectedChange, ...] = option((), "Columns that are meant to change.")
+    expect_row_change: ExpectedRowChange | None = option(None, "Rows are meant to be added or removed.")
     shared_columns_only: bool = False  # a column that one side lacks is listed, and fails nothing
 
     # How servers are asked
-    strategy: Strategy = "auto"
+    strategy: Strategy = option("auto", "How to compare tables on database servers.", if_unset="auto")
     show_sql: bool = False
-    recheck: float | None = None  # seconds to wait before differing keys are read again
+    recheck: float | None = option(
+        None,
+        "Wait, then read differing keys again, to rule out replication lag.",
+        most=LONGEST_WAIT_SECONDS,
+        metavar="SECONDS",
+    )
 
     # What is produced
-    max_examples: int = 10
-    causes: bool = True
-    control_totals: bool = False
-    checksums: bool = False
-    rows_out: Path | None = None
-    keep_rows: bool = False
-    memory: str | None = None
+    max_examples: int = option(10, "Examples to show for each finding.", metavar="N")
+    causes: bool = True  # look for why rows differ
+    control_totals: bool = False  # measure each column's totals, even where nothing moved
+    checksums: bool = False  # give each side's checksum among the stats, as etl-validate does
+    rows_out: Path | None = option(None, "Write every differing row to this .csv or .parquet file.", metavar="FILE")
+    keep_rows: bool = False  # keep the differing rows in the result, if they are few
+    memory: str | None = option(None, "Spill to disk beyond this, such as 4GB.", metavar="SIZE")
 
 
 @dataclass(frozen=True)
 class Batch:
-    """How the tables of one run are worked through."""
+    """How a run works through its tables."""
 
     jobs: int | None = None  # tables at a time
     resumable: bool = False  # keep the results until the run is complete
-    resume: bool = False
+    resume: bool = False  # reuse the results that an interrupted run kept
     masked: bool = False  # keep no value from the data
 
     def __post_init__(self) -> None:
