@@ -81,7 +81,10 @@ def test_a_plug_in_can_connect_to_a_database_that_sqlalchemy_would_read(tmp_path
         assert tieout.verify(before, after, key="id").verdict == "pass"
 
 
-def test_a_plug_in_sums_totals_and_prints_their_query(duck, tieout_cli):
+def test_a_plug_in_sums_totals_and_prints_their_query(duck, monkeypatch):
+    connection, statements = registry.find("duck").connect, []
+    batches = connection.batches
+    monkeypatch.setattr(connection, "batches", lambda self, sql: statements.append(sql) or batches(self, sql))
     rows = {
         "amount": [Decimal("1.25"), Decimal("-0.50")],
         "weight": [1.0000015, 0.1],
@@ -92,7 +95,7 @@ def test_a_plug_in_sums_totals_and_prints_their_query(duck, tieout_cli):
     asked = {"sum": "amount,weight,sent", "unit": "us"}
     expected = tieout.totals(pa.table(rows), **asked).to_csv()
     assert tieout.totals(table, **asked).to_csv() == expected
-    summed = tieout_cli("totals", table, "--sum", asked["sum"], "--unit", "us", "--show-sql").err.split(";")[-2]
+    summed = statements[-1]
     assert "sum(" in summed
     assert "group by" not in summed  # by which a column that the server cannot sum would be fetched
     query = tieout.totals_sql(table, "duck", **asked)
