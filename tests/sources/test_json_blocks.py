@@ -12,12 +12,12 @@ from support.helpers import text_file
 from tieout import TieoutError, sources
 from tieout.engine import Engine
 from tieout.engine.tuning import Tuning
-from tieout.equality import nested
+from tieout.equality import json_columns, nested
+from tieout.equality.json_outline import whole_records
 from tieout.model.options import ReadOptions
 from tieout.model.types import JSON_TEXT
 from tieout.sources import cells, json_records
-from tieout.sources.json_records import block_columns, in_blocks
-from tieout.sources.json_records.block_outline import whole_records
+from tieout.sources.json_records import in_blocks
 
 USUAL = '{"i": 1, "n": 1.5, "s": "a", "l": true, "none": null, "j": {"b": [1, "x"], "a": null}}'
 SCALARS = [
@@ -126,7 +126,7 @@ def test_one_changed_byte_is_refused_or_read_as_the_exact_reader_does():
             [b"", *(bytes([each]) for each in b'{}[],:"\\ \n0-.etn\xfe')]
         )
         block = whole_records(b"}" + bytes(data))
-        if block and block.data.endswith(b"}") and (parsed := block_columns.parse(block, layout.gap)):
+        if block and block.data.endswith(b"}") and (parsed := json_columns.parse(block, layout.gap)):
             taken += 1
             exact = list(json_records.records(Path(text_file(block.data[1:], ".jsonl")), "f"))
             assert parsed[0] == len(exact)
@@ -154,4 +154,4 @@ def test_documents_fold_in_a_batch_as_they_do_alone(odd, engine):
     together = engine.rows(folded)
     with patch.object(nested, "LEAST_AT_ONCE", 1000):
         assert engine.rows(folded) == together
-    assert block_columns.canonical(pa.array(documents[:200])).null_count == 0
+    assert json_columns.canonical(pa.array(documents[:200])).null_count == 0

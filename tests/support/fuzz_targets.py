@@ -26,7 +26,8 @@ from tieout.config.variables import Variables
 from tieout.databases import urls
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
-from tieout.equality import exports, inference
+from tieout.equality import exports
+from tieout.equality.inference import matching
 from tieout.equality.rule import Operand, Terms
 from tieout.equality.rules import rule_for
 from tieout.equality.text_formats import EVERY_FORMAT, NO_FORMAT, PATTERNS, ColumnFormat, TextFormat
@@ -242,8 +243,8 @@ def _read(text, type, loaded, **choices):
     if found[text][0] != "0":
         assert [cell for cell in changed if found[cell][:2] == found[text][:2]] == []
     if len(text) % 8 == 0:  # now and then, as it takes long to plan
-        (in_sql,) = inference.scan(_engine(), relation, ["cell"], [NO_FORMAT])
-        assert inference.formats_of(found) in in_sql
+        (in_sql,) = matching.scan(_engine(), relation, ["cell"], [NO_FORMAT])
+        assert matching.formats_of(found) in in_sql
     return found.items()
 
 

@@ -10,7 +10,8 @@ import duckdb
 from tieout.engine import Engine, failure
 from tieout.engine.sql import commas, identifier, matches, printed
 from tieout.engine.user_sql import column_names, expression_tree
-from tieout.equality import inference, names, numbers, times
+from tieout.equality import names, numbers, times
+from tieout.equality.inference import Inference, TextColumn
 from tieout.equality.rules import boolean_of_text
 from tieout.equality.text_formats import (
     NO_FORMAT,
@@ -121,13 +122,11 @@ def _by_value(
     spelt = column.type == NUMBER_TEXT or column.type.family is Family.MIXED
     if told is Family.TEXT or not (spelt or (column.type.family is Family.TEXT and column.typing is not Typing.TYPED)):
         return text, NO_FORMAT
-    (shapes,) = inference.survey(engine, relation, [text])
+    inference = Inference(engine, relation, {position: TextColumn(text, printed_numbers=spelt)}, spec.read_options)
+    (reading,) = inference.formats().values()
+    shapes, holds = reading.shapes, reading.holds
     if not shapes and column.typing is Typing.UNTYPED:  # no cell is filled, so it may stand for any type
         return "null", NO_FORMAT
-    reading, holds = ColumnFormat.of(shapes, spec.read_options), inference.holds_only(shapes)
-    reading = inference.weighed(engine, relation, text, reading, spec.read_options)
-    if spelt:
-        reading = replace(reading, decimal_mark=".")
     if told in (Family.DECIMAL, Family.FLOAT, Family.TIMESTAMP):
         holds, text = told, f"trim({text})"
     elif holds is Family.TEXT:
@@ -138,7 +137,7 @@ def _by_value(
         raise open_reading(spec.label, column.name, reading)
     if holds is Family.TIMESTAMP:
         return times.of_text(text, reading, options.timezone if shapes & WITH_ZONE else None), NO_FORMAT
-    (reading,) = inference.with_digits(engine, relation, [text], [reading])
+    (reading,) = inference.with_digits({position: reading}).values()
     return f"try_cast({numbers.plain(text, reading)} as {numbers.exact_type(reading.digits) or 'DOUBLE'})", NO_FORMAT
 
 

@@ -3,8 +3,9 @@
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, row_hash, valued
 from tieout.engine.sql import matches
-from tieout.equality import inference, names
-from tieout.equality.text_formats import TextFormat
+from tieout.equality import names
+from tieout.equality.inference import Inference, TextColumn
+from tieout.equality.text_formats import TextFormat, holds_only
 from tieout.model.errors import TieoutError
 from tieout.model.gate_facts import HiddenDamage
 from tieout.model.types import Family, Side, Typing
@@ -53,9 +54,10 @@ def _refuse_tolerance_on_words(diff: Diff, pair: Pair) -> None:
     if not (tolerance and tolerance.is_distance and pair.rule.type.family is Family.TEXT):
         return
     cells = diff.plan.inputs[BEFORE].rows([pair], filtered=False)
-    (shapes,) = inference.survey(diff.engine, cells, [f"nullif({pair.printed(BEFORE)}, '')"])
+    column = TextColumn(f"nullif({pair.printed(BEFORE)}, '')")
+    (shapes,) = Inference(diff.engine, cells, {pair: column}).text_formats().values()
     needed, words = (Family.DECIMAL, "numbers") if tolerance.seconds is None else (Family.TIMESTAMP, "dates")
-    if shapes not in TextFormat.NULL_WORD and inference.holds_only(shapes) is not needed:
+    if shapes not in TextFormat.NULL_WORD and holds_only(shapes) is not needed:
         raise TieoutError(
             f"'{pair.name}' holds more than {words}, so its tolerances need its type to be declared in types"
         )

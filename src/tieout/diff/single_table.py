@@ -6,22 +6,23 @@ Each column is paired with a stand-in of the type that it is to be read as.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tieout.diff import ambiguity, digit_patterns
+from tieout.diff import ambiguity
 from tieout.diff.compare import check_timezone
 from tieout.diff.conditions import open_reading
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair, valued
-from tieout.diff.text_types import MACHINE_NUMBERS, has_two_spellings
+from tieout.diff.text_types import has_two_spellings, text_column
 from tieout.engine import Engine
 from tieout.engine.sql import case
-from tieout.equality import inference, names, nested, numbers, times
+from tieout.equality import names, nested, numbers, times
+from tieout.equality.inference import Inference, digit_patterns
 from tieout.equality.rule import Operand, Terms
 from tieout.equality.rules import rule_for
-from tieout.equality.text_formats import NUMBERS, WITH_ZONE, ColumnFormat, TextFormat
+from tieout.equality.text_formats import MACHINE_NUMBERS, NUMBERS, WITH_ZONE, ColumnFormat, TextFormat
 from tieout.model.facts import Note
 from tieout.model.options import Options
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
-from tieout.sources.table import Spec
+from tieout.sources.table import Spec, stored
 
 # The families that a column can be read as.
 STAND_INS = {
@@ -80,6 +81,14 @@ def number_text(value: Value) -> str:
     return case((f"ends_with({text}, '0')", numbers.shortest(text, exponents=False)), otherwise=text)
 
 
+def _collect_digit_patterns(input: Input, pairs: Sequence[Pair]) -> None:
+    """If the input is a large text file, parse it now and collect digit patterns meanwhile, which spares a scan."""
+    positions = [] if input.null_words else [n for n in input.positions(pairs) if n < input.column_count]
+    collector = digit_patterns.Collector(map(stored, positions))
+    if positions and input.table.parse_now(positions, collector.add):
+        input.specimens |= {n: collector.found[stored(n)] for n in positions if stored(n) in collector.found}
+
+
 class Reader:
     """Some columns of one input. `read_as` settles each of them; then `rows` has their values."""
 
@@ -93,9 +102,13 @@ class Reader:
         ]
         # Even to count rows takes a column.
         self._read = self.pairs or Reader(input, [(input.names[0], Typing.TYPED)], engine).pairs
-        digit_patterns.take_early(input, self.pairs)
+        _collect_digit_patterns(input, self.pairs)
         self._cells = input.rows(self._read, filtered=False)
-        self._surveyed: dict[Pair, str] = {}  # each with a relation that has all its shapes and lengths
+        columns = {
+            pair: replace(text_column(input, pair, self.text(pair)), printed_numbers=self._is_mixed(pair))
+            for pair in self.pairs
+        }
+        self._inference = Inference(engine, self._cells, columns, input.spec.read_options)
 
     def _columns(self, own: Column, stand_in: Column) -> dict[Side, Column]:
         return {side: own if side is self.side else stand_in for side in Side}
@@ -109,31 +122,22 @@ class Reader:
     def is_text(self, pair: Pair) -> bool:
         return self.column(pair).type.family in (Family.TEXT, Family.MIXED)
 
+    def _is_mixed(self, pair: Pair) -> bool:
+        return self.column(pair).type.family is Family.MIXED
+
     def text(self, pair: Pair) -> str:
         untyped = pair.columns[self._other].typing is Typing.UNTYPED and self.column(pair).typing is not Typing.UNTYPED
         return f"nullif({pair.printed(self.side)}, '')" if untyped else pair.printed(self.side)
 
     def survey(self, pairs: Sequence[Pair], *, unless_text: bool = False) -> None:
         """Find the shapes of columns of text. With `unless_text`, stop at a column's first word."""
-        pairs = [pair for pair in pairs if self.is_text(pair) and pair not in self._surveyed]
-        seen, complete = inference.sample(self._engine, self._cells, list(map(self.text, pairs)))
-        found = dict(zip(pairs, seen, strict=True))
-        open = [pair for pair in pairs if not (unless_text and TextFormat.OTHER in found[pair])]
-        relation = self._cells
-        if open and not complete:
-            self._engine.stage(f"Surveying {self.input.label}")
-            relation = digit_patterns.to_survey(self.input, open, self._engine)
-            shapes = inference.scan(self._engine, relation, list(map(self.text, open)), [found[p] for p in open])
-            found |= zip(open, shapes, strict=True)
-        self._surveyed |= dict.fromkeys(open, relation)
-        for pair, each in found.items():
-            reading = ColumnFormat.of(each, self.input.spec.read_options)
-            if pair in open:
-                reading = inference.weighed(
-                    self._engine, self._cells, self.text(pair), reading, self.input.spec.read_options
-                )
-            is_mixed = self.column(pair).type.family is Family.MIXED  # its numbers were printed here
-            pair.readings[self.side] = replace(reading, decimal_mark=".") if is_mixed else reading
+        pairs = [pair for pair in pairs if self.is_text(pair) and not self._inference.was_scanned(pair)]
+        if not pairs:
+            return
+        self._engine.stage(f"Surveying {self.input.label}")
+        formats = self._inference.formats(pairs, give_up=lambda _, found: unless_text and TextFormat.OTHER in found)
+        for pair, format in formats.items():
+            pair.readings[self.side] = format
 
     def inferred(self, pairs: Sequence[Pair], types: Mapping[str, Family]) -> list[Family]:
         """What the user says, or the type, or else what all the cells of a column without one read as."""
@@ -152,8 +156,7 @@ class Reader:
         ]
 
     def _held(self, pair: Pair) -> Family:
-        shapes = self.reading(pair).shapes
-        held = inference.holds_only(shapes)
+        shapes, held = self.reading(pair).shapes, self.reading(pair).holds
         only_dates = self.column(pair).typing is Typing.DATELESS
         return Family.TEXT if only_dates and (held is Family.DECIMAL or TextFormat.NULL_WORD in shapes) else held
 
@@ -166,10 +169,10 @@ class Reader:
         """Whether some cells could be read in two ways, such as 03/04/2026."""
         reading = self.reading(pair)
         undecided = reading.mark_is_open if family in NUMERIC else reading.order_is_open and family is Family.TIMESTAMP
-        return pair in self._surveyed and undecided
+        return self._inference.was_scanned(pair) and undecided
 
     def is_zoned(self, pair: Pair) -> bool:
-        spelt = pair in self._surveyed and bool(self.reading(pair).shapes & WITH_ZONE)
+        spelt = self._inference.was_scanned(pair) and bool(self.reading(pair).shapes & WITH_ZONE)
         return spelt or times.is_zoned(self.column(pair).type)
 
     def read_as(self, stand_ins: Mapping[Pair, Type], zone: str | None = None) -> None:
@@ -180,7 +183,8 @@ class Reader:
             if self.column(pair).type == NUMBER_TEXT:
                 pair.readings[self.side] = MACHINE_NUMBERS
         texts = [pair for pair in numeric if self.column(pair).type in (TEXT, NUMBER_TEXT)]
-        self._measure(texts)
+        for pair, format in self._inference.with_digits({pair: self.reading(pair) for pair in texts}).items():
+            pair.readings[self.side] = format
         if Family.NESTED in families.values():
             nested.install(self._engine)
         for pair, family in families.items():
@@ -189,15 +193,6 @@ class Reader:
             pair.columns[self._other] = replace(pair.columns[self._other], type=type)
             pair.terms = Terms(family, zone)
             pair.choose_rule()
-
-    def _measure(self, pairs: Sequence[Pair]) -> None:
-        by_relation: dict[str, list[Pair]] = {}
-        for pair in pairs:
-            by_relation.setdefault(self._surveyed.get(pair, self._cells), []).append(pair)
-        for relation, some in by_relation.items():
-            cells, readings = [pair.raw(self.side) for pair in some], list(map(self.reading, some))
-            for pair, reading in zip(some, inference.with_digits(self._engine, relation, cells, readings), strict=True):
-                pair.readings[self.side] = reading
 
     def refuse_guesses(self) -> None:
         for pair in self.pairs:
@@ -212,7 +207,7 @@ class Reader:
     def demote_codes(self, pairs: Sequence[Pair]) -> None:
         """Two spellings of one number, such as versions 1.1 and 1.10, show a column of codes: it is text."""
         for pair in pairs:
-            if pair.terms.read_as is not Family.DECIMAL or pair not in self._surveyed:
+            if pair.terms.read_as is not Family.DECIMAL or not self._inference.was_scanned(pair):
                 continue
             only_whole = self.reading(pair).shapes & NUMBERS == TextFormat.WHOLE
             cells = self.input.rows([pair], filtered=False)

@@ -9,7 +9,6 @@ or a total turns on it.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tieout.diff import columnwise, digit_patterns
 from tieout.diff.conditions import open_reading
 from tieout.diff.differences import Diff
 from tieout.diff.inputs import Input
@@ -17,12 +16,22 @@ from tieout.diff.pairing import Plan
 from tieout.diff.pairs import Pair, State, valued
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.equality import inference, names, nested, numbers
-from tieout.equality.text_formats import EITHER_MARK, NO_FORMAT, NUMBERS, TIMES, ColumnFormat, TextFormat
-from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Typing
+from tieout.equality import names, nested
+from tieout.equality.inference import Inference, TextColumn
+from tieout.equality.text_formats import (
+    AMBIGUOUS,
+    EITHER_MARK,
+    MACHINE_NUMBERS,
+    NO_FORMAT,
+    NUMBERS,
+    TIMES,
+    ColumnFormat,
+    TextFormat,
+    holds_only,
+)
+from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, TEXT, Family, Side, Typing
 
 BEFORE, AFTER = Side
-MACHINE_NUMBERS = ColumnFormat(TextFormat.WHOLE | TextFormat.POINT | TextFormat.EXPONENT, decimal_mark=".")
 _NEEDS_NO_EVIDENCE = TextFormat.ISO | TextFormat.ISO_NANOS | TextFormat.ZONED
 Shapes = dict[Side, dict[Pair, TextFormat]]
 
@@ -47,13 +56,14 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         if not input.table.on_server:
             input.table.scan()
         engine.stage(f"Surveying {input.label}")
-        relation = digit_patterns.to_survey(input, pairs + long, engine)
-        found = inference.survey(engine, relation, [_text(pair, side) for pair in pairs])
-        for pair, shapes in zip(pairs, found, strict=True):
-            pair.readings[side] = _weighed(input, pair, ColumnFormat.of(shapes, input.spec.read_options), engine)
-        long = _measure_plain(engine, relation, long, side)
-        texts = [pair for pair in pairs + long if pair.columns[side].type.family is not Family.MIXED]
-        _measure(engine, relation, [pair for pair in texts if pair.rule.type.family in NUMERIC], side)
+        inference = _all_rows(input, pairs + long, engine)
+        formats = inference.formats(pairs) | inference.machine_numbers(long)
+        numeric = [
+            p for p in formats if p.rule.type.family in NUMERIC and p.columns[side].type.family is not Family.MIXED
+        ]
+        unmeasured = {pair: formats[pair] for pair in numeric if not formats[pair].digits}
+        for pair, format in (formats | inference.with_digits(unmeasured)).items():
+            pair.readings[side] = format
     for pair in typed:
         pair.choose_rule()
 
@@ -72,36 +82,18 @@ def _text(pair: Pair, side: Side) -> str:
     return f"nullif({text}, '')" if against_untyped and pair.columns[side].typing is not Typing.UNTYPED else text
 
 
-def _weighed(input: Input, pair: Pair, reading: ColumnFormat, engine: Engine, rows: str | None = None) -> ColumnFormat:
-    """Without the evidence that is too weak among `rows`, which by default are all the side's rows."""
-    rows = rows or input.rows([pair], filtered=False)
-    return inference.weighed(engine, rows, _text(pair, input.side), reading, input.spec.read_options)
+def text_column(input: Input, pair: Pair, text: str) -> TextColumn:
+    """One side's column of a pair, for type inference over all the side's rows. `text` is SQL for its cells."""
+    if input.table.on_server or pair.columns[input.side].type != TEXT:
+        return TextColumn(text)
+    (position,) = input.positions([pair])
+    return TextColumn(text, pair.raw(input.side), input.specimens.get(position))
 
 
-def _measure(engine: Engine, relation: str, pairs: Sequence[Pair], side: Side) -> None:
-    def most_digits(pair: Pair) -> list[str]:
-        # Measured as if the mark were a point, so that the measure holds whichever it turns out to be.
-        reading = pair.readings[side]
-        return [inference.most_digits(pair.text(side), replace(reading, decimal_mark=reading.decimal_mark or "."))]
-
-    found = {pair: digits for pair, _, (digits,) in columnwise.figures(engine, relation, pairs, most_digits)}
-    for pair in pairs:
-        whole, places = found.get(pair, (0, 0))
-        pair.readings[side] = replace(pair.readings[side], digits=(whole, places))
-
-
-def _measure_plain(engine: Engine, relation: str, pairs: list[Pair], side: Side) -> list[Pair]:
-    """Machine numbers seldom have exponents, and all SQL is quicker that need not expect any. Gives those that do."""
-    reading = replace(MACHINE_NUMBERS, shapes=TextFormat.WHOLE | TextFormat.POINT)
-
-    def measures(pair: Pair) -> list[str]:
-        text = pair.text(side)
-        return [f"bool_or({numbers.has_exponent(text)})", inference.most_digits(numbers.unpadded(text), reading)]
-
-    for pair, _, (exponents, digits) in columnwise.figures(engine, relation, pairs, measures):
-        if not exponents:
-            pair.readings[side] = replace(reading, digits=tuple(digits))
-    return [pair for pair in pairs if not pair.readings[side].digits]
+def _all_rows(input: Input, pairs: Sequence[Pair], engine: Engine) -> Inference[Pair]:
+    """Type inference over all the rows of one side, including those that a filter leaves out."""
+    columns = {pair: text_column(input, pair, _text(pair, input.side)) for pair in pairs}
+    return Inference(engine, input.rows(pairs, filtered=False), columns, input.spec.read_options)
 
 
 class TextAgainstText:
@@ -115,29 +107,28 @@ class TextAgainstText:
             if not pair.terms.read_as
             and all(c.type.family is Family.TEXT and c.typing is not Typing.TYPED for c in pair.columns.values())
         ]
+        self._candidates: dict[Side, Inference[Pair]] = {}  # over each side's candidate rows
         self._candidate_formats: Shapes = {}
         self._confirmed: set[Pair] = set()
         self._spellings_checked: set[Pair] = set()
 
     def settle(self, *, thoroughly: bool = False) -> None:
         self._engine.stage("Reading numbers and dates in text")
-        relations = self._diff.candidates.relations
-        sampled = {side: self._sample(relations[side], self._pairs, side) for side in Side}
-        pairs = [pair for pair in self._pairs if _could_be_by_value(pair, {s: sampled[s][0] for s in Side})]
         inputs = self._diff.plan.inputs
         all_rows = self._diff.candidates.everything and not any(input.filters for input in inputs.values())
-        if all_rows and pairs:
-            relations = {side: digit_patterns.to_survey(inputs[side], pairs, self._engine) for side in Side}
-        self._candidate_formats = {side: self._complete(relations[side], pairs, side, *sampled[side]) for side in Side}
+        self._candidates = {side: self._over_candidates(inputs[side], all_rows=all_rows) for side in Side}
+        sampled = {side: inference.sample() for side, inference in self._candidates.items()}
+        pairs = [pair for pair in self._pairs if _could_be_by_value(pair, sampled)]
+        self._candidate_formats = {side: inference.text_formats(pairs) for side, inference in self._candidates.items()}
         if all_rows:
             self._confirmed = set(pairs)
-            self._adopt(pairs, self._candidate_formats, relations)
+            self._adopt(pairs, self._candidate_formats, self._candidates)
         else:
             pairs = [pair for pair in pairs if _could_be_by_value(pair, self._candidate_formats)]
             doubtful = [pair for pair in pairs if thoroughly or self._needs_all_rows(pair)]
             # Rows that were not looked at may hold anything.
             guessed = [pair for pair in pairs if pair not in doubtful]
-            self._adopt(guessed, self._candidate_formats, relations, unseen=TextFormat.OTHER)
+            self._adopt(guessed, self._candidate_formats, self._candidates, unseen=TextFormat.OTHER)
             self._confirm(doubtful)
         self._check_spellings([p for p in pairs if p.is_key and any(s & ~TextFormat.WHOLE for s in self._shapes(p))])
 
@@ -190,24 +181,29 @@ class TextAgainstText:
         if not pairs:
             return
         self._confirmed.update(pairs)
-        inputs, suspect = self._diff.plan.inputs, self._candidate_formats
-        relations = {
-            **self._diff.candidates.relations,
-            BEFORE: digit_patterns.to_survey(inputs[BEFORE], pairs, self._engine),
-        }
-        shapes = {BEFORE: self._survey(relations[BEFORE], pairs, BEFORE, suspect[BEFORE])}
+        inputs, candidate = self._diff.plan.inputs, self._candidate_formats
+        self._candidates[AFTER] = self._over_candidates(inputs[AFTER], all_rows=False)  # they may have changed
+        inferences = {**self._candidates, BEFORE: _all_rows(inputs[BEFORE], pairs, self._engine)}
+
+        def scanned(side: Side) -> dict[Pair, TextFormat]:
+            return inferences[side].text_formats(
+                expected=candidate[side],
+                give_up=lambda pair, found: not _could_be_by_value(pair, {side: {pair: found}}),
+            )
+
+        shapes = {BEFORE: scanned(BEFORE)}
         for pair in pairs:
             self._demote(pair)
         pairs = [pair for pair in pairs if _could_be_by_value(pair, shapes)]
-        alike = inputs[BEFORE].spec.read_options == inputs[AFTER].spec.read_options and not any(
-            i.filters for i in inputs.values()
-        )
-        if alike and all(_settles_nothing(suspect[BEFORE][p] & ~suspect[AFTER][p], shapes[BEFORE][p]) for p in pairs):
-            shapes[AFTER] = {pair: shapes[BEFORE][pair] | suspect[AFTER][pair] for pair in pairs}
+        same_options = inputs[BEFORE].spec.read_options == inputs[AFTER].spec.read_options
+        alike = same_options and not any(input.filters for input in inputs.values())
+        maybe_gone = {pair: candidate[BEFORE][pair] & ~candidate[AFTER][pair] for pair in pairs}
+        if alike and all(_settles_nothing(maybe_gone[pair], shapes[BEFORE][pair]) for pair in pairs):
+            shapes[AFTER] = {pair: shapes[BEFORE][pair] | candidate[AFTER][pair] for pair in pairs}
         elif pairs:
-            relations[AFTER] = digit_patterns.to_survey(inputs[AFTER], pairs, self._engine)
-            shapes[AFTER] = self._survey(relations[AFTER], pairs, AFTER, suspect[AFTER])
-        self._adopt(pairs, shapes, relations)
+            inferences[AFTER] = _all_rows(inputs[AFTER], pairs, self._engine)
+            shapes[AFTER] = scanned(AFTER)
+        self._adopt(pairs, shapes, inferences)
 
     def _check_spellings(self, pairs: list[Pair]) -> None:
         """Two spellings of one number on one side, such as versions 1.1 and 1.10, show a column of codes."""
@@ -220,32 +216,36 @@ class TextAgainstText:
                     self._demote(pair)
 
     def _adopt(
-        self, pairs: list[Pair], shapes: Shapes, relations: dict[Side, str], unseen: TextFormat = NO_FORMAT
+        self, pairs: list[Pair], shapes: Shapes, inferences: dict[Side, Inference[Pair]], unseen: TextFormat = NO_FORMAT
     ) -> None:
         for pair in pairs:
             before, after = self._both(shapes, pair)
-            holds = inference.holds_only(before | after)
+            holds = holds_only(before | after)
             pair.by_value = holds if holds is not Family.TEXT and _could_be_by_value(pair, shapes) else None
             for side, input in self._diff.plan.inputs.items():
                 pair.readings[side] = ColumnFormat.of(shapes[side][pair] | unseen, input.spec.read_options)
             if pair.by_value and not unseen:
-                self._weigh(pair, after_was_derived=relations[AFTER] == self._diff.candidates.relations[AFTER])
-        for side in Side if pairs else ():
-            _measure(self._engine, relations[side], [pair for pair in pairs if pair.by_value is Family.DECIMAL], side)
+                self._weigh(pair, inferences)
+        numeric = [pair for pair in pairs if pair.by_value is Family.DECIMAL]
+        for side, inference in inferences.items():
+            for pair, format in inference.with_digits({pair: pair.readings[side] for pair in numeric}).items():
+                pair.readings[side] = format
         for pair in pairs:
             pair.choose_rule()
 
-    def _weigh(self, pair: Pair, *, after_was_derived: bool) -> None:
+    def _weigh(self, pair: Pair, inferences: dict[Side, Inference[Pair]]) -> None:
         """Drop weak evidence. AFTER needs no scan where it is BEFORE but for candidate rows, and both are strong."""
-        (before, after), candidates = self._diff.plan.inputs.values(), self._diff.candidates
-        first = pair.readings[BEFORE] = _weighed(before, pair, pair.readings[BEFORE], self._engine)
-        reading = pair.readings[AFTER]
-        if after_was_derived and not (candidates.everything or first.weak_mark or first.weak_order):
-            alike = (first.decimal_mark, first.date_order) == (reading.decimal_mark, reading.date_order)
-            if alike and _weighed(after, pair, reading, self._engine, candidates.relations[AFTER]) == reading:
+        before = pair.readings[BEFORE] = inferences[BEFORE].without_weak_evidence(pair, pair.readings[BEFORE])
+        after, candidates = pair.readings[AFTER], self._candidates[AFTER]
+        if not after.shapes & AMBIGUOUS:
+            return
+        if inferences[AFTER] is candidates and not self._diff.candidates.everything:
+            alike = (before.decimal_mark, before.date_order) == (after.decimal_mark, after.date_order)
+            is_strong = not (before.weak_mark or before.weak_order)
+            if alike and is_strong and candidates.without_weak_evidence(pair, after) == after:
                 return
-        if reading.shapes & (EITHER_MARK | TextFormat.EITHER_FIRST | TextFormat.DOTTED):
-            pair.readings[AFTER] = _weighed(after, pair, reading, self._engine)
+        all_rows = _all_rows(self._diff.plan.inputs[AFTER], [pair], self._engine)
+        pair.readings[AFTER] = all_rows.without_weak_evidence(pair, after)
 
     def _demote(self, pair: Pair) -> None:
         pair.by_value = None
@@ -257,25 +257,11 @@ class TextAgainstText:
     def _both(self, shapes: Shapes, pair: Pair) -> list[TextFormat]:
         return [shapes[side][pair] for side in Side]
 
-    def _sample(self, relation: str, pairs: list[Pair], side: Side) -> tuple[dict[Pair, TextFormat], bool]:
-        found, complete = inference.sample(self._engine, relation, [_text(pair, side) for pair in pairs])
-        return dict(zip(pairs, found, strict=True)), complete
-
-    def _complete(
-        self, relation: str, pairs: list[Pair], side: Side, seen: dict[Pair, TextFormat], complete: bool
-    ) -> dict[Pair, TextFormat]:
-        if complete:
-            return seen
-        found = inference.scan(self._engine, relation, [_text(p, side) for p in pairs], [seen[p] for p in pairs])
-        return dict(zip(pairs, found, strict=True))
-
-    def _survey(
-        self, relation: str, pairs: list[Pair], side: Side, seen: dict[Pair, TextFormat]
-    ) -> dict[Pair, TextFormat]:
-        sampled, complete = self._sample(relation, pairs, side)
-        sampled = {pair: shapes | seen[pair] for pair, shapes in sampled.items()}
-        open = [pair for pair in pairs if _could_be_by_value(pair, {side: sampled})]
-        return sampled | self._complete(relation, open, side, sampled, complete)
+    def _over_candidates(self, input: Input, *, all_rows: bool) -> Inference[Pair]:
+        """Type inference over one side's candidate rows. `all_rows` says that those are all the rows it has."""
+        texts = {pair: _text(pair, input.side) for pair in self._pairs}
+        columns = {pair: text_column(input, pair, sql) if all_rows else TextColumn(sql) for pair, sql in texts.items()}
+        return Inference(self._engine, self._diff.candidates.relations[input.side], columns, input.spec.read_options)
 
 
 def _could_be_by_value(pair: Pair, shapes: Shapes) -> bool:
@@ -285,7 +271,7 @@ def _could_be_by_value(pair: Pair, shapes: Shapes) -> bool:
         if pair.columns[side].typing is not Typing.UNTYPED and TextFormat.NULL_WORD in found[pair]:
             return False
         every |= found[pair]
-    holds = inference.holds_only(every)
+    holds = holds_only(every)
     if holds is Family.DECIMAL:
         return all(column.typing is Typing.UNTYPED for column in pair.columns.values())
     return holds is Family.TIMESTAMP or every in TextFormat.NULL_WORD
@@ -293,5 +279,4 @@ def _could_be_by_value(pair: Pair, shapes: Shapes) -> bool:
 
 def _settles_nothing(doubtful: TextFormat, column: TextFormat) -> bool:
     """Whether a column reads the same with or without the doubtful shapes."""
-    ambiguous = EITHER_MARK | TextFormat.EITHER_FIRST | TextFormat.DOTTED
-    return not doubtful or not column & ambiguous
+    return not doubtful or not column & AMBIGUOUS

@@ -59,9 +59,9 @@ def _canonical_batch(documents: Any, paths: Any) -> Any:
     documents, times = documents.combine_chunks(), paths[0].as_py()
     found = pa.nulls(len(documents), pa.string())
     if len(documents) >= LEAST_AT_ONCE:
-        from tieout.sources.json_records import block_columns
+        from tieout.equality import json_columns
 
-        found = block_columns.canonical(documents, block_columns.Respelling(partial(_at_paths, times), _times))
+        found = json_columns.canonical(documents, json_columns.Respelling(partial(_at_paths, times), _times))
     if not found.null_count:
         return found
     both = zip(found.to_pylist(), documents.to_pylist(), strict=True)

@@ -6,7 +6,9 @@ No two patterns match one text, and each means the same to Python and to DuckDB.
 from dataclasses import dataclass
 from enum import IntFlag, auto
 
+from tieout.engine.sql import matches
 from tieout.model.options import ReadOptions
+from tieout.model.types import Family
 
 
 class TextFormat(IntFlag):
@@ -39,7 +41,6 @@ class TextFormat(IntFlag):
 
 
 NO_FORMAT = TextFormat(0)
-MOST_DEPENDING_PER_SETTLING = 20
 SPACES = " \u00a0\u202f'’"  # what groups thousands under either decimal mark
 
 _INTEGER = "(?:0|[1-9][0-9]*)"
@@ -130,6 +131,7 @@ EITHER_MARK = TextFormat.POINT_OR_GROUP | TextFormat.COMMA_OR_GROUP
 EXPONENTS = TextFormat.EXPONENT | TextFormat.POINT_EXPONENT | TextFormat.COMMA_EXPONENT
 NUMBERS = TextFormat.WHOLE | TextFormat.SPACED | POINT_EVIDENCE | COMMA_EVIDENCE | EITHER_MARK | EXPONENTS
 NUMERIC_DAYS = TextFormat.DAY_FIRST | TextFormat.MONTH_FIRST | TextFormat.DOTTED | TextFormat.EITHER_FIRST
+AMBIGUOUS = EITHER_MARK | TextFormat.EITHER_FIRST | TextFormat.DOTTED  # these depend on a decimal mark or date order
 WITH_ZONE = TextFormat.ZONED | TextFormat.MAIL | TextFormat.THEN_ZONE
 TIMES = (
     TextFormat.ISO
@@ -149,6 +151,19 @@ def patterns(shapes: TextFormat) -> list[str]:
     return [pattern for shape, pattern in PATTERNS.items() if shape in shapes]
 
 
+def has_format(text: str, formats: TextFormat) -> str:
+    """SQL for whether a text has one of these formats."""
+    return matches(text, *patterns(formats))
+
+
+def holds_only(formats: TextFormat) -> Family:
+    """What a column of these formats holds, NULL words aside: only numbers (DECIMAL), only times, or else TEXT."""
+    values = formats & ~TextFormat.NULL_WORD
+    if values and values in NUMBERS:
+        return Family.DECIMAL
+    return Family.TIMESTAMP if values and values in TIMES else Family.TEXT
+
+
 @dataclass(frozen=True)
 class ColumnFormat:
     """How one side's column of text is read. Where a choice is None, cells that need it stay text."""
@@ -158,7 +173,7 @@ class ColumnFormat:
     date_order: str | None = None
     digits: tuple[int, int] | None = None  # the most before and after the point, once measured
     first_year: int | None = None  # the earliest that a two-digit year can mean, if the user has said
-    # What a few cells show, too few for it to count; see `is_weak`.
+    # What a few cells show, too few for it to count; see `inference.evidence.is_weak`.
     weak_mark: str | None = None
     weak_order: str | None = None
 
@@ -167,6 +182,11 @@ class ColumnFormat:
         """The column's own evidence decides. What the user said decides where there is none."""
         mark, order = shown_mark(shapes) or read_options.decimal_mark, shown_order(shapes) or read_options.date_order
         return cls(shapes, mark, order, first_year=read_options.first_year)
+
+    @property
+    def holds(self) -> Family:
+        """DECIMAL for a column of nothing but numbers, TIMESTAMP for one of nothing but times, or else TEXT."""
+        return holds_only(self.shapes)
 
     @property
     def mark_is_open(self) -> bool:
@@ -178,20 +198,16 @@ class ColumnFormat:
         return self.date_order is None and (TextFormat.EITHER_FIRST in self.shapes or dots_in_doubt)
 
 
+# Numbers as programs print them.
+MACHINE_NUMBERS = ColumnFormat(TextFormat.WHOLE | TextFormat.POINT | TextFormat.EXPONENT, decimal_mark=".")
+
+
 def shown_mark(shapes: TextFormat) -> str | None:
     return _unanimous({".": shapes & POINT_EVIDENCE, ",": shapes & COMMA_EVIDENCE})
 
 
 def shown_order(shapes: TextFormat) -> str | None:
     return _unanimous({"dmy": shapes & TextFormat.DAY_FIRST, "mdy": shapes & TextFormat.MONTH_FIRST})
-
-
-def is_weak(settling: int, depending: int) -> bool:
-    """Whether too few cells show a column's decimal mark or date order: under 1 in 20 of those that depend on it.
-
-    One 7,50 among 500 cells like 12,500 is as likely to be a slip as to show a decimal comma.
-    """
-    return settling * MOST_DEPENDING_PER_SETTLING < depending
 
 
 def _unanimous(evidence: dict[str, TextFormat]) -> str | None:

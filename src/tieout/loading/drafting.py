@@ -8,8 +8,9 @@ from itertools import chain, combinations
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas, matches
-from tieout.equality import amounts, names, numbers, text_formats
-from tieout.equality.text_formats import ColumnFormat, TextFormat, patterns
+from tieout.equality import amounts, names, text_formats
+from tieout.equality.inference import digits
+from tieout.equality.text_formats import TextFormat, has_format
 from tieout.loading import evidence, incoming, rejects, values
 from tieout.loading.contract import NUMBERS, READING_OPTIONS, TIMES, Rules, TypeName
 from tieout.model import truth
@@ -123,9 +124,9 @@ def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, en
         "null": f"t in {_NULL_WORDS}",
         "email": f"{values.parse('t', Rules(type='email'), None).value} is not null",
         "boolean": f"lower(t) in {tuple(word for word in chain(*truth.LOADED) if not word.isdigit())}",
-        "date": matches("t", *patterns(text_formats.TIMES)),
-        "decimal": matches("bare", *patterns(text_formats.NUMBERS)),
-        "clock": f"{matches('t', *patterns(text_formats.TIMES))} and contains(t, ':')",
+        "date": has_format("t", text_formats.TIMES),
+        "decimal": has_format("bare", text_formats.NUMBERS),
+        "clock": f"{has_format('t', text_formats.TIMES)} and contains(t, ':')",
         # Postcodes, telephone and card numbers: as numbers they would lose a zero, a plus or their spaces.
         "code": matches("t", "0[0-9]+", "[+][0-9]{7,}", "[0-9]{19,}"),
         "sign": f"bare is not null and {matches('t', f'.*{amounts.SIGN}.*')}",
@@ -133,8 +134,7 @@ def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, en
         "identifier": matches("t", "[A-Za-z_#-]*[0-9][0-9A-Za-z_-]*", "[A-Z]{2,3}", "[0-9a-fA-F-]{32,36}"),
         "list": matches("t", _LIST),
         "digit list": matches("t", "[0-9]+(?:,[0-9]+)*"),
-        "long list": f"{matches('t', '[0-9]+(?:,[0-9]+){2,}')}"
-        f" and not {matches('bare', *patterns(text_formats.NUMBERS))}",
+        "long list": f"{matches('t', '[0-9]+(?:,[0-9]+){2,}')} and not {has_format('bare', text_formats.NUMBERS)}",
     }
     *sums, null_words = engine.row(
         f"select {commas(f'coalesce(sum(n) filter ({test}), 0)' for test in tests.values())},"
@@ -148,7 +148,7 @@ def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, en
         column.type = "timestamp" if best == "date" and found["clock"] else best
         column.filled -= found["null"]
         stated = read_options.decimal_mark if best == "decimal" else read_options.date_order
-        choice = stated or evidence.gather([(cell, Rules(type=column.type))], relation, engine)[0].choice
+        choice = stated or evidence.shown_by(cell, Rules(type=column.type), relation, engine)
         _measure(column, spelt, choice, read_options, engine)
     engine.drop(spelt)
     return column
@@ -158,12 +158,8 @@ def _measure(column: _Column, spelt: str, choice: str | None, read_options: Read
     """Its places, and how many of its values a load would take under this decimal mark or date order."""
     is_open = choice in (None, values.OPEN)
     if column.type == "decimal":
-        number = numbers.plain(
-            "bare", ColumnFormat(text_formats.NUMBERS | TextFormat.OTHER, "." if is_open else choice)
-        )
-        places = numbers.digits_of("x", exponents=True)[1]
-        most = f"max(greatest({places}, strlen(regexp_extract(x, '[.]([0-9]+)$', 1))))"
-        column.places = min(engine.value(f"select {most} from (select {number} as x from {spelt})") or 0, _MOST_PLACES)
+        mark = "." if is_open else str(choice)
+        column.places = min(digits.written_places(engine, spelt, "bare", mark), _MOST_PLACES)
         column.type = "decimal" if column.places else "integer"
     stated = Rules(type="decimal", places=column.places) if column.places else Rules(type=column.type)
     if column.type in TIMES:
@@ -174,7 +170,7 @@ def _measure(column: _Column, spelt: str, choice: str | None, read_options: Read
         if column.type in NUMBERS
         else ("t", TextFormat.EITHER_FIRST | TextFormat.DOTTED)
     )
-    ambiguous = matches(open[0], *patterns(open[1])) if is_open else "false"
+    ambiguous = has_format(*open) if is_open else "false"
     column.fitting, column.ambiguous = engine.row(
         f"select coalesce(sum(n) filter (v is not null), 0), coalesce(bool_or(v is null and {ambiguous}), false)"
         f" from (select *, {parse.value} as v from {spelt})"

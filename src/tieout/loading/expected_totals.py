@@ -92,7 +92,7 @@ def _sum(typed: str, incoming: Incoming, settled: Mapping[str, str], contract: C
         if name is None and (header := names.find(typed, list(incoming.texts))) is None:
             raise unknown("column", typed, [*contract.columns, *incoming.texts], place="the expected totals")
         cell, rules = incoming.texts[str(header)] if name is None else incoming.cells[name], _ANY_AMOUNT
-        mark = evidence.gather([(cell, rules)], incoming.relation, engine)[0].choice
+        mark = evidence.shown_by(cell, rules, incoming.relation, engine)
     engine.stage(f"Adding up {typed}")
     own, finer = (values.parse("cell", each, mark) for each in (rules, _ANY_AMOUNT))
     bare = values.trimmed(cell, contract.null if name is None else contract.null_words(name))

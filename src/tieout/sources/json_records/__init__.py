@@ -21,7 +21,7 @@ from tieout.sources.cells import BATCH_CELLS, Cells
 from tieout.sources.table import Spec, Table, distinct_names
 
 if TYPE_CHECKING:
-    from tieout.sources.json_records.block_outline import Block
+    from tieout.equality.json_outline import Block
 
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
@@ -102,12 +102,13 @@ class Fields:
     def add_file(self, path: Path, beside: Callable[["Block"], None] = lambda _: None) -> bool:
         """In blocks, each of which is also shown to `beside`. False where the file must be read as a whole."""
         from tieout.engine.parallel import in_parallel
-        from tieout.sources.json_records import block_columns, in_blocks
+        from tieout.equality import json_columns
+        from tieout.sources.json_records import in_blocks
 
         try:
             layout = in_blocks.layout_of(path, may_be_wrapped=is_document(self._spec))
             blocks = in_blocks.blocks(path, layout, self._engine, f"Reading {self._label}")
-            for block, parsed in in_parallel(lambda b: (b, block_columns.parse(b, layout.gap)), blocks, self._engine):
+            for block, parsed in in_parallel(lambda b: (b, json_columns.parse(b, layout.gap)), blocks, self._engine):
                 if parsed:
                     self._add_columns(*parsed)
                 else:

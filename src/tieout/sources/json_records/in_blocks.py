@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from tieout.engine import Engine
-from tieout.sources.json_records.block_outline import Block, Records, whole_records
+from tieout.equality.json_outline import Block, Records, whole_records
 
 _LONGEST_RECORD = 16 << 20
 _KEPT_BYTES = 31 << 20

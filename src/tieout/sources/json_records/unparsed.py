@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tieout.engine import Engine
 from tieout.engine.parallel import ahead
-from tieout.sources.json_records.block_outline import Records, spans
+from tieout.equality.json_outline import Records, spans
 from tieout.sources.json_records.in_blocks import Irregular, Layout, blocks
 from tieout.sources.spool import Spool
 

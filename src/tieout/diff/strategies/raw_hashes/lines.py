@@ -9,7 +9,9 @@ from tieout.diff.pairing import Plan
 from tieout.diff.strategies.raw_hashes import leftovers
 from tieout.engine import Engine
 from tieout.engine.sql import commas
-from tieout.equality import inference, names
+from tieout.equality import names
+from tieout.equality.inference import Inference, TextColumn
+from tieout.equality.text_formats import holds_only
 from tieout.model.errors import TieoutError
 from tieout.model.options import Thresholds
 from tieout.model.types import Family, Side
@@ -71,17 +73,16 @@ def _key_columns(plan: Plan) -> list[int]:
 
 def _columns_worth_parsing(plan: Plan, tables: dict[Side, str], engine: Engine) -> list[int]:
     """A guess at what will be measured: totals and categories. Any other column costs a second parse."""
-    cells = [pair.raw(BEFORE) for pair in plan.pairs]
     rows = " union all ".join(f"select {commas(pair.raw(s) for pair in plan.pairs)} from {tables[s]}" for s in Side)
     rows = f"({rows})"
-    shapes, _ = inference.sample(engine, rows, cells)
+    sampled = Inference(engine, rows, {pair: TextColumn(pair.raw(BEFORE)) for pair in plan.pairs}).sample()
     categories = aggregate_deltas.may_have_other_categories(
         engine, tables, plan.pairs, Thresholds.category_max_distinct
     )
     return _key_columns(plan) + [
         pair.index
-        for pair, found in zip(plan.pairs, shapes, strict=True)
+        for pair, found in sampled.items()
         if pair in categories
         or pair.expected
-        or (not plan.key if names.id_like(pair.name) else inference.holds_only(found) is Family.DECIMAL)
+        or (not plan.key if names.id_like(pair.name) else holds_only(found) is Family.DECIMAL)
     ]

@@ -8,29 +8,31 @@ from support import routes
 from support.helpers import parquet, text_file
 
 import tieout
-from tieout.diff import digit_patterns
-from tieout.equality.inference import formats_of
+from tieout.equality.inference import digit_patterns
+from tieout.equality.inference.matching import formats_of
 from tieout.equality.text_formats import PATTERNS, patterns
 
-BLIND_TEXTS = st.one_of(st.from_regex(pattern, fullmatch=True) for pattern in patterns(digit_patterns.BLIND))
+KEPT_TEXTS = st.one_of(st.from_regex(pattern, fullmatch=True) for pattern in patterns(digit_patterns.KEPT_FORMATS))
 
 
 @settings(max_examples=300)
-@given(BLIND_TEXTS, st.data())
-def test_a_blind_specimen_has_the_shape_of_any_cell_that_it_stands_for(text, data):
+@given(KEPT_TEXTS, st.data())
+def test_a_blind_digit_pattern_has_the_shape_of_any_cell_that_it_stands_for(text, data):
     cell = "".join(data.draw(st.sampled_from("0139")) if sign in "0123456789" else sign for sign in text)
-    (specimen,) = digit_patterns.of(pa.array([cell])).to_pylist()
-    assert len(specimen) == len(cell)
-    assert formats_of([specimen]) not in digit_patterns.BLIND or formats_of([specimen]) == formats_of([cell])
+    (digit_pattern,) = digit_patterns.distinct_patterns(pa.array([cell])).to_pylist()
+    assert len(digit_pattern) == len(cell)
+    assert formats_of([digit_pattern]) not in digit_patterns.KEPT_FORMATS or formats_of([digit_pattern]) == formats_of(
+        [cell]
+    )
 
 
 @given(st.lists(st.none() | st.text("019-.é", max_size=4) | st.from_regex(next(iter(PATTERNS.values())))), st.data())
 def test_neighbours_and_slices_change_no_shape(cells, data):
     start = data.draw(st.integers(0, len(cells)))
-    found = digit_patterns.of(pa.array(cells, pa.string())[start:]).to_pylist()
+    found = digit_patterns.distinct_patterns(pa.array(cells, pa.string())[start:]).to_pylist()
     kept = {cell for cell in cells[start:] if cell is not None}
     assert set(map(len, found)) == set(map(len, kept))
-    assert formats_of(found) not in digit_patterns.BLIND or formats_of(found) == formats_of(kept)
+    assert formats_of(found) not in digit_patterns.KEPT_FORMATS or formats_of(found) == formats_of(kept)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,7 @@ def test_one_late_cell_is_not_overlooked(late, stored, changed, monkeypatch):
 
 @pytest.mark.parametrize("null", [(), ("0",)])
 @pytest.mark.parametrize("late", ["7", "7.25", "9" * 30, "1,000,000", "1e3", "NA", "007", "seven", '7"', '"7" ', "é"])
-def test_specimens_that_are_taken_while_parsing_give_the_same_totals(late, null, monkeypatch):
+def test_digit_patterns_that_are_taken_while_parsing_give_the_same_totals(late, null, monkeypatch):
     file = text_file("g;n\n" + "".join(f"{n % 3};{n}\n" for n in range(3000)) + f"{late};{late}\n")
 
     def summed():
@@ -61,9 +63,9 @@ def test_specimens_that_are_taken_while_parsing_give_the_same_totals(late, null,
     assert summed() == plainly
 
 
-def test_a_column_of_numbers_is_surveyed_while_it_is_parsed(monkeypatch):
+def test_a_column_of_numbers_is_inferred_while_it_is_parsed(monkeypatch):
     routes.take("large", monkeypatch)
-    scanned, scan = [], digit_patterns._of_columns
-    monkeypatch.setattr(digit_patterns, "_of_columns", lambda *given: scanned.extend(given[1]) or scan(*given))
+    scanned, scan = [], digit_patterns.collect
+    monkeypatch.setattr(digit_patterns, "collect", lambda *given: scanned.extend(given[2]) or scan(*given))
     assert tieout.totals(text_file("g;n\na;1\na;2.5\n"), by="g", sum="n").rows == [("a", 2, 3.5)]
     assert not scanned

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tieout.model import exact_json
-from tieout.sources.json_records.block_outline import (
+from tieout.equality.json_outline import (
     BOOLEAN,
     MARKERS,
     NUMBER,
@@ -25,6 +24,7 @@ from tieout.sources.json_records.block_outline import (
     outlined,
     whole_records,
 )
+from tieout.model import exact_json
 
 Column = dict[str, pa.Array]  # by the letters of CELL_TYPES
 _NULL, _NESTED = 0, 1  # the other kinds of value go by their markers
