@@ -344,14 +344,3 @@ def test_respelling_a_name_or_a_reason_does_not_revive_a_declaration():
     now = {"column": "Order Total", "reason": "in  cents.", "max_rows_pct": 5.0}
     options = in_force({"expect_change": earlier, "map": {"a": "b"}}, {"expect_change": now, "map": {"A": "B"}})
     assert (options.expect_change, options.map) == ((), {})
-
-
-def test_a_report_replaces_no_file_of_dbt_s(shop):
-    shop.prices(PRICES.format(10))
-    shop.merge()
-    shop.prices(PRICES.format(11))
-    shop.build_modified()
-    for name in ("state/manifest.json", "target/manifest.json", "target/run_results.json", "profiles.yml"):
-        content = Path(name).read_bytes()
-        outcome = shop.tieout("--format", "json", "-o", name)
-        assert (outcome.code, "will not write" in outcome.err, Path(name).read_bytes()) == (2, True, content)

@@ -507,3 +507,22 @@ def test_a_name_that_comes_again_does_not_outweigh_names_that_their_categories_l
     body = "SHOW,x,x,x\n" + "Bachelor,R,E,W\n" * 40
     assert numbered(engine, "SHOW,WEEK_A,WEEK_B,WEEK_C\n" + body)[1] == set()
     assert numbered(engine, "Bachelor,R,E,rare\n" + body)[1] == {"header"}
+
+
+def test_the_century_s_evidence_speaks_only_of_the_rows_that_it_saw():
+    before, after = (text_file(BIRTHS.format(1)) for _ in "ab")
+    (evidence,) = {each.evidence for each in assumed(verify(before, after, where="id > 1"), "century")}
+    assert evidence == "its years have two digits, but none in the compared rows are from 40 to 68"
+
+
+@both_readers
+def test_a_comma_separated_file_s_other_columns_show_its_decimal_point(any_size):
+    table = parquet({"a": [3.12], "b": [45.125], "c": [1]})
+    result = verify(text_file("a,b,c\n3.12,45.125,1\n"), table)
+    assert (result.verdict, [each.evidence[:13] for each in assumed(result, "decimal_mark")]) == (
+        "pass",
+        ["other columns"],
+    )
+    for content in ["a;b;c\n3.12;45.125;1\n", 'a,b,c\n3.12,45.125,"1,0"\n', "a,b,c\n3,45.125,1\n"]:
+        with pytest.raises(TieoutError, match="--decimal-mark"):
+            verify(text_file(content), table, key="c")

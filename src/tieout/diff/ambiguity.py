@@ -11,7 +11,7 @@ from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.equality import times
 from tieout.equality.rule import Rule
-from tieout.equality.text_formats import EITHER_MARK, EVERY_FORMAT, NUMERIC_DAYS, ColumnFormat, TextFormat
+from tieout.equality.text_formats import EITHER_MARK, EVERY_FORMAT, NUMERIC_DAYS, ColumnFormat, TextFormat, shown_mark
 from tieout.model.assumptions import Assumption, Subject
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
@@ -45,6 +45,8 @@ def of_column(input: Input, pair: Pair, engine: Engine) -> Iterator[Assumption]:
     found = []
     if family in NUMERIC | {Family.MIXED} and reading.shapes & EITHER_MARK:
         found += _by_evidence("decimal_mark", reading.decimal_mark, reading.weak_mark, told.decimal_mark)
+        if found and reading.decimal_mark and not shown_mark(reading.shapes):
+            found = [replace(found[0], evidence="other columns show it, and commas separate the cells")]
     if family in TEMPORAL | {Family.MIXED} and reading.shapes & (NUMERIC_DAYS | TextFormat.SPELT_OUT):
         if reading.shapes & NUMERIC_DAYS and (reading.date_order or reading.order_is_open):
             found += _by_evidence("date_order", reading.date_order, reading.weak_order, told.date_order)
@@ -76,7 +78,8 @@ def _century(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
     doubtful = engine.value(f"select bool_or({year} between {low} and {high}) from {input.rows([pair])}")
     if doubtful is None:
         return []
-    evidence = f"its years have two digits, {'and some' if doubtful else 'but none'} are from {low} to {high}"
+    none = "but none in the compared rows" if input.filters else "but none"
+    evidence = f"its years have two digits, {'and some' if doubtful else none} are from {low} to {high}"
     return [
         Assumption(subject="century", choice="1969 to 2068", evidence=evidence, option="--first-year", weak=doubtful)
     ]

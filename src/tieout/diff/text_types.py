@@ -20,10 +20,12 @@ from tieout.equality import names, nested
 from tieout.equality.inference import Inference, TextColumn
 from tieout.equality.text_formats import (
     AMBIGUOUS,
+    COMMA_EVIDENCE,
     EITHER_MARK,
     MACHINE_NUMBERS,
     NO_FORMAT,
     NUMBERS,
+    POINT_EVIDENCE,
     TIMES,
     ColumnFormat,
     TextFormat,
@@ -58,6 +60,8 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         engine.stage(f"Surveying {input.label}")
         inference = _all_rows(input, pairs + long, engine)
         formats = inference.formats(pairs) | inference.machine_numbers(long)
+        if input.table.plain_delimiter == ",":
+            formats = _with_shared_point(formats)
         numeric = [
             p for p in formats if p.rule.type.family in NUMERIC and p.columns[side].type.family is not Family.MIXED
         ]
@@ -66,6 +70,21 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
             pair.readings[side] = format
     for pair in typed:
         pair.choose_rule()
+
+
+def _with_shared_point(formats: dict[Pair, ColumnFormat]) -> dict[Pair, ColumnFormat]:
+    """A comma-separated file's formats, where a column of cells like 45.125 takes the decimal point from the others.
+
+    That needs another column that shows a decimal point, such as 3.12, and no comma in any of the numbers.
+    """
+    with_comma = COMMA_EVIDENCE | TextFormat.COMMA_OR_GROUP
+    shows_point = any(each.decimal_mark == "." and each.shapes & POINT_EVIDENCE for each in formats.values())
+    if not shows_point or any(each.shapes & with_comma for each in formats.values()):
+        return formats
+    return {
+        pair: replace(each, decimal_mark=".") if each.mark_is_open and not each.weak_mark else each
+        for pair, each in formats.items()
+    }
 
 
 def has_two_spellings(cells: str, pair: Pair, side: Side, engine: Engine) -> bool:
