@@ -59,9 +59,7 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
             input.table.scan()
         engine.stage(f"Surveying {input.label}")
         inference = _all_rows(input, pairs + long, engine)
-        formats = inference.formats(pairs) | inference.machine_numbers(long)
-        if input.table.plain_delimiter == ",":
-            formats = _with_shared_point(formats)
+        formats = _with_shared_point(input, inference.formats(pairs)) | inference.machine_numbers(long)
         numeric = [
             p for p in formats if p.rule.type.family in NUMERIC and p.columns[side].type.family is not Family.MIXED
         ]
@@ -72,14 +70,16 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         pair.choose_rule()
 
 
-def _with_shared_point(formats: dict[Pair, ColumnFormat]) -> dict[Pair, ColumnFormat]:
-    """A comma-separated file's formats, where a column of cells like 45.125 takes the decimal point from the others.
+def _with_shared_point(input: Input, formats: dict[Pair, ColumnFormat]) -> dict[Pair, ColumnFormat]:
+    """A side's formats, where a column of cells like 45.125 takes the decimal point from the other columns.
 
-    That needs another column that shows a decimal point, such as 3.12, and no comma in any of the numbers.
+    That needs a comma-separated file, another column that shows a decimal point, such as 3.12, and no comma in
+    any of the numbers.
     """
     with_comma = COMMA_EVIDENCE | TextFormat.COMMA_OR_GROUP
     shows_point = any(each.decimal_mark == "." and each.shapes & POINT_EVIDENCE for each in formats.values())
-    if not shows_point or any(each.shapes & with_comma for each in formats.values()):
+    has_comma = any(each.shapes & with_comma for each in formats.values())
+    if input.table.plain_delimiter != "," or has_comma or not shows_point:
         return formats
     return {
         pair: replace(each, decimal_mark=".") if each.mark_is_open and not each.weak_mark else each
