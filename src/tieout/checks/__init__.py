@@ -1,4 +1,7 @@
-"""Checks: each is a small function from facts to findings."""
+"""Checks: each is a small function from a comparison's measured facts to graded findings.
+
+To add one, write a function of `(facts, options)` that yields `Finding`s, and name it in `_CHECKS`.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -26,24 +29,29 @@ _NEED_A_KEY = ("missing_keys", "new_keys", "duplicate_keys", "changed_values")
 
 
 def findings(facts: Facts, options: Options) -> list[Finding]:
+    """Run every check of a comparison, and give all that they find."""
     return [finding for check in (*_CHECKS.values(), snapshots.findings) for finding in check(facts, options)]
 
 
 def worst_first(found: Iterable[Finding]) -> list[Finding]:
+    """The findings sorted by severity: BLOCK, then REVIEW, then info."""
     return sorted(found, key=lambda finding: -RANK[finding.severity])
 
 
 def status(check: str, found: Iterable[Finding], skipped_because: str | None = None) -> CheckStatus:
+    """One check's status: failed if it has a finding of REVIEW or worse, else skipped or passed."""
     if any(finding.check == check and finding.fails for finding in found):
         return CheckStatus(check, "failed")
     return CheckStatus(check, "skipped", skipped_because) if skipped_because else CheckStatus(check, "passed")
 
 
 def statuses(facts: Facts | None, options: Options, found: list[Finding]) -> list[CheckStatus]:
+    """The status of every check of a comparison. `facts` is None where there was no BEFORE."""
     return [status(check, found, _skipped_because(check, facts, options)) for check in _CHECKS]
 
 
 def _skipped_because(check: str, facts: Facts | None, options: Options) -> str | None:
+    """The reason why a check could not run on this table, or None if it ran."""
     if facts is None:
         return "there is no 'before' to compare with"
     if check in _NEED_A_KEY and not facts.keyed:
@@ -56,6 +64,7 @@ def _skipped_because(check: str, facts: Facts | None, options: Options) -> str |
 
 
 def stats(facts: Facts) -> dict[str, Any]:
+    """The counts of rows, columns and keys that the JSON report gives as a table's `stats`."""
     figures: dict[str, Any] = {
         "rows_before": facts.rows_before,
         "rows_after": facts.rows_after,

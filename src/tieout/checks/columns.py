@@ -1,4 +1,4 @@
-"""What changed within each column."""
+"""Checks on each compared column: changed values, the share of NULLs, the total, and categories."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +15,7 @@ from tieout.model.wording import amount, counted, listed, percent, shown, shown_
 
 
 def changed_values(facts: Facts, options: Options) -> Iterator[Finding]:
+    """For each column, the matched rows whose value changed, and those equal only by tolerance or spelling."""
     limits = options.thresholds
     for column in facts.columns:
         if column.changed:
@@ -39,17 +40,20 @@ def changed_values(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def _remark(column: ColumnFacts) -> str:
+    """Words for the end of a changed column's message: a hint at --null, ", as expected", or nothing."""
     if column.null_word:
         return f"; each is a NULL against a word that --null {column.null_word} would read as NULL"
     return ", as expected" if intent.covers_column(column) else ""
 
 
 def shown_change(example: Cells) -> str:
+    """An example's key, old value and new value as one line, such as `1761: 184.92 -> 18492.0`."""
     *key, before, after = example
     return f"{f'{shown_key(key)}: ' if key else ''}{shown(before, after)} -> {shown(after, before)}"
 
 
 def null_rate(facts: Facts, options: Options) -> Iterator[Finding]:
+    """A finding for each column whose share of NULLs rose past the review threshold."""
     limits = options.thresholds
     for column in facts.columns:
         if not (column.nulls and facts.rows_before and facts.rows_after):
@@ -71,6 +75,7 @@ def null_rate(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
+    """A finding for each numeric column whose total moved past the review threshold."""
     limits = options.thresholds
     for column in facts.columns:
         if not (bridge := column.bridge):
@@ -89,6 +94,7 @@ def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def moved_total(column: str, before: Decimal, after: Decimal, moved: Fraction, severity: Severity) -> Finding:
+    """The finding that a column's total went from `before` to `after`, which is `moved` percent."""
     return Finding(
         "total_shift",
         severity,
@@ -100,6 +106,7 @@ def moved_total(column: str, before: Decimal, after: Decimal, moved: Fraction, s
 
 
 def category_values(facts: Facts, options: Options) -> Iterator[Finding]:
+    """For each text column with few distinct values, the values that are new and those that are gone."""
     for column in facts.columns:
         for kind, values in (("new", column.new_values), ("gone", column.gone_values)):
             if not values:

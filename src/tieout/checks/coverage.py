@@ -1,4 +1,4 @@
-"""What was not compared. Unless the user chose that, it is never a pass."""
+"""The coverage check: what was not compared. Unless the user chose that, it is never a pass."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,14 @@ from tieout.model.results import Finding
 
 
 def noted(notes: list[Note]) -> Iterator[Finding]:
+    """A finding for each note on how a source was read: REVIEW if something went unchecked, else info."""
     for note in notes:
         if note.message:
             yield Finding("coverage", "review" if note.unchecked else "info", note.message)
 
 
 def coverage(facts: Facts, options: Options) -> Iterator[Finding]:
+    """Findings for the sources' notes, and for the columns, sample and filter that narrowed the comparison."""
     yield from noted(facts.notes)
     if facts.left_out:
         message = f"Not compared, as asked: {', '.join(facts.left_out)}"

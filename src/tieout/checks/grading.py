@@ -1,4 +1,4 @@
-"""Shares, and the severity that a threshold gives them."""
+"""Percentages, and the severity that a threshold gives them."""
 
 from decimal import Decimal
 from fractions import Fraction
@@ -10,32 +10,34 @@ Number = int | Decimal | Fraction
 
 
 def share(part: Number, whole: Number) -> Fraction:
-    """In percent, exactly. Any part of nothing counts as all of it."""
+    """`part` as an exact, unsigned percentage of `whole`. If `whole` is zero, any part but zero is 100."""
     return abs(100 * Fraction(part) / Fraction(whole)) if whole else Fraction(100 if part else 0)
 
 
 def bracketed(part: Number, whole: Number) -> str:
-    """A share to follow a count, as in "5 rows (2.5%)". There is none of nothing."""
+    """A percentage to follow a count, as in "5 rows (2.5%)". Empty where `whole` is zero."""
     return f" ({percent(share(part, whole))})" if whole else ""
 
 
 def how_far(moved: Fraction, total: Number) -> str:
-    """Words to follow "moved". A total of zero has no percentage."""
+    """How far a total moved, in words: "by 2.5%", or "away from zero" if the total was zero."""
     return f"by {percent(moved)}" if total else "away from zero"
 
 
 def exceeds(measure: Number, limit: float | Decimal | None) -> bool:
+    """Whether there is a limit, and the measure is above it."""
     return limit is not None and measure > Fraction(str(limit))
 
 
 def grade(measure: Fraction, review: float, block: float) -> Severity:
+    """The severity of a measure: BLOCK from the block threshold on, REVIEW above the review threshold, else info."""
     if measure > 0 and measure >= Fraction(str(block)):
         return "block"
     return "review" if exceeds(measure, review) else "info"
 
 
 def rounded(percent: Fraction) -> float:
-    """Four places, or as many as it takes not to show a difference as none."""
+    """A percentage for JSON: to four places, or as many as it takes not to show a difference as zero."""
     if percent > 10**15:
         return 1e15
     return round(float(percent), 4) or float(f"{float(percent):.2g}")

@@ -1,4 +1,4 @@
-"""Changes that the user declared: what they excuse, and the bounds that they must keep."""
+"""The intent check: changes that the user declared as expected, what they excuse, and the bounds on them."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -18,19 +18,22 @@ _AS_GOOD_AS_EMPTY = Fraction(1, 10)  # of the share of values that a sparse colu
 
 
 def covers(group: Group, options: Options) -> bool:
+    """Whether `expect_row_change` excuses every row of a group of missing or new rows."""
     return options.expect_row_change is not None and not group.out_of_scope
 
 
 def covers_rows(facts: Facts, options: Options) -> bool:
+    """Whether `expect_row_change` excuses every row that was removed or added."""
     return all(covers(group, options) for group in (facts.missing, facts.lost_copies, facts.new, facts.extra_copies))
 
 
 def covers_column(column: ColumnFacts) -> bool:
+    """Whether `expect_change` excuses every changed value of a column."""
     return column.expected is not None and not column.unexpected
 
 
 def emptied(column: ColumnFacts, facts: Facts) -> bool:
-    """Whether a column that was expected to change lost more of its values than that allows."""
+    """Whether a column that was expected to change became NULL or empty in more rows than the declaration allows."""
     if not (column.expected and column.blanks):
         return False
     before, after = share(column.blanks[0], facts.rows_before), share(column.blanks[1], facts.rows_after)
@@ -42,17 +45,19 @@ def emptied(column: ColumnFacts, facts: Facts) -> bool:
 
 
 def shift(bridge: Bridge) -> Fraction:
-    """How far a total moved, leaving aside values that count as equal."""
+    """How far a column's total moved, leaving out the differences between values that count as equal."""
     return Fraction(bridge.after) - Fraction(bridge.before) - Fraction(bridge.tolerated)
 
 
 def unexpected_shift(column: ColumnFacts, bridge: Bridge, facts: Facts, options: Options) -> Fraction:
+    """The part of the move in a column's total that no declared change excuses."""
     if covers_column(column):
         return Fraction()
     return Fraction(bridge.changed) if covers_rows(facts, options) else shift(bridge)
 
 
 def bounds(facts: Facts, options: Options) -> Iterator[Finding]:
+    """A finding for each bound of a declared change that was broken, or could not be checked."""
     for column in facts.columns:
         if column.expected:
             yield from _column_bounds(column, column.expected, facts)
@@ -66,6 +71,7 @@ def bounds(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def hidden_damage(damage: HiddenDamage, facts: Facts) -> Iterator[Finding]:
+    """Findings for damage that a declaration would otherwise hide: unreadable values, and copied rows."""
     for name, count in damage.spoilt.items():
         yield Finding(
             "intent",
@@ -84,6 +90,7 @@ def hidden_damage(damage: HiddenDamage, facts: Facts) -> Iterator[Finding]:
 
 
 def _column_bounds(column: ColumnFacts, expected: ExpectedChange, facts: Facts) -> Iterator[Finding]:
+    """A finding for each bound of one column's `expect_change` that was broken."""
     name = column.name
     if expected.required and column.changed == column.unexpected:
         yield Finding("intent", "block", f"'{name}' was required to change, and did not", name, {"bound": "required"})
@@ -109,6 +116,7 @@ def _column_bounds(column: ColumnFacts, expected: ExpectedChange, facts: Facts) 
 
 
 def _row_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
+    """A finding for each bound of `expect_row_change` that was broken."""
     groups = (facts.missing, facts.lost_copies, facts.new, facts.extra_copies)
     if expected.required and not any(group.rows > group.out_of_scope for group in groups):
         yield Finding(
@@ -139,6 +147,7 @@ def _row_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
 
 
 def _total_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
+    """A finding for each column whose total the removed and added rows moved past `max_total_shift_pct`."""
     if not any(column.has_total for column in facts.columns):
         yield Finding("intent", "review", "No column has a total, so max_total_shift_pct was not checked")
     for column in facts.columns:
@@ -151,6 +160,7 @@ def _total_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding
 def _beyond(
     expected: ExpectedChange | ExpectedRowChange, bound: str, measure: Number, what: str, column: str | None = None
 ) -> Iterator[Finding]:
+    """A BLOCK finding if the measure exceeds the declaration's bound of that name. `what` starts its message."""
     limit: float | Decimal | None = getattr(expected, bound)
     if exceeds(measure, limit):
         yield Finding(

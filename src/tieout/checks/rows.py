@@ -1,4 +1,4 @@
-"""Rows and keys that came, went or multiplied."""
+"""Checks on whole rows: the row count, and keys that are missing, new or duplicated."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +11,7 @@ from tieout.model.wording import counted, listed, percent, shown_key
 
 
 def row_count(facts: Facts, options: Options) -> Iterator[Finding]:
+    """A finding if the number of rows changed. An emptied table always blocks."""
     before, after, limits = facts.rows_before, facts.rows_after, options.thresholds
     if before == after:
         return
@@ -29,21 +30,29 @@ def row_count(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def missing_keys(facts: Facts, options: Options) -> Iterator[Finding]:
+    """A finding if BEFORE has keys that AFTER lacks, graded by their share of BEFORE's keys."""
     if facts.key and (group := facts.missing).keys:
         lost, limits = share(group.keys, facts.keys_before), options.thresholds
         severity = grade(lost, limits.missing_keys_review_pct, limits.missing_keys_block_pct)
         message = f"{counted(group.keys, 'key is', 'keys are')} missing ({percent(lost)})"
-        yield _of_keys("missing_keys", severity, message, group, facts, options, pct=rounded(lost))
+        yield _key_finding("missing_keys", severity, message, group, facts, options, pct=rounded(lost))
 
 
 def new_keys(facts: Facts, options: Options) -> Iterator[Finding]:
+    """A finding if AFTER has keys that BEFORE lacks."""
     if facts.key and (group := facts.new).keys:
-        yield _of_keys("new_keys", "review", f"{counted(group.keys, 'key is', 'keys are')} new", group, facts, options)
+        yield _key_finding(
+            "new_keys", "review", f"{counted(group.keys, 'key is', 'keys are')} new", group, facts, options
+        )
 
 
-def _of_keys(
+def _key_finding(
     check: str, severity: Severity, message: str, group: Group, facts: Facts, options: Options, **more: float
 ) -> Finding:
+    """The finding for a group of missing or new keys.
+
+    It is only info if the key was inferred or the change declared.
+    """
     if not facts.keyed or intent.covers(group, options):
         severity = "info"
     metrics = {"count": group.keys, **more, "rows": group.rows, "examples": [list(key) for key in group.examples]}
@@ -51,11 +60,13 @@ def _of_keys(
 
 
 def named_keys(key: Sequence[str], group: Group) -> tuple[str, ...]:
+    """The line that lists a group's example keys, such as `order_id: 1042, 1043`. Empty if it has none."""
     named = listed([shown_key(each) for each in group.examples], group.keys)
     return (f"{_key_name(key)}: {named}",) * bool(group.examples)
 
 
 def duplicate_keys(facts: Facts, options: Options) -> Iterator[Finding]:
+    """Findings for keys that stand on more rows than before, on fewer, or on several on both sides."""
     repeats = facts.repeats
 
     def finding(severity: Severity, message: str, count: int, examples: Sequence[Copies]) -> Finding:
@@ -82,16 +93,18 @@ def duplicate_keys(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def _copies(copies: Copies) -> str:
+    """A key's number of rows in words, such as "2 copies, was 1"."""
     now = counted(copies.after, "copy", "copies")
     return now if copies.before == copies.after else f"{now}, was {copies.before:,}"
 
 
 def _key_name(key: Sequence[str]) -> str:
+    """A key's column, or its columns in brackets."""
     return key[0] if len(key) == 1 else f"({', '.join(key)})"
 
 
 def changed_rows(facts: Facts, options: Options) -> Iterator[Finding]:
-    """With no key, rows are compared as a multiset."""
+    """For a table with no key, a finding if the two sides do not hold the same rows equally often."""
     if facts.keyed:
         return
     how = f"; differences are described by '{facts.key[0]}', which is unique" if facts.key else ""
@@ -119,6 +132,7 @@ def changed_rows(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def _unexpected_rows(facts: Facts, options: Options) -> int:
+    """How many rows of a table with no key differ in ways that no declared change excuses."""
     gone, come = (0 if intent.covers(group, options) else group.rows for group in (facts.missing, facts.new))
     # With nothing to tell them by, a row that went and a row that came may be one row that changed.
     perhaps_changed = 0 if facts.key else min(facts.missing.rows, facts.new.rows)

@@ -1,4 +1,4 @@
-"""Columns that came, went, or changed their name or type."""
+"""The schema check: columns that were removed, added, renamed or retyped."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from tieout.model.wording import abridged, counted
 
 
 def schema(facts: Facts, options: Options) -> Iterator[Finding]:
+    """A finding for each column that was removed, added, renamed or retyped."""
     for column in facts.removed_columns:
         severity: Severity = "info" if options.shared_columns_only else "block"
         message = f"Column '{column.name}' was removed, so it was not compared"
@@ -51,16 +52,19 @@ def _in_pandas(name: str) -> str | None:
 
 
 def _family(column: Column) -> Family:
+    """The kind of values that a column is declared to hold, or else was found to hold."""
     return column.type.family if column.type.family is Family.EMPTY else column.declared or column.type.family
 
 
 def _retyped(pair: ColumnFacts) -> bool:
+    """Whether both sides have a type for this column, and the two are of different kinds."""
     families = {_family(pair.before), _family(pair.after)}
     typed = Typing.UNTYPED not in (pair.before.typing, pair.after.typing)
     return typed and len(families) == 2 and Family.EMPTY not in families
 
 
 def _read_as_typed(pair: ColumnFacts) -> bool:
+    """Whether a column is untyped text on one side, which was read as the other side's type."""
     sides = (pair.before, pair.after)
     has_untyped_text = any(c.typing is Typing.UNTYPED and c.type.family is Family.TEXT for c in sides)
     return has_untyped_text and any(c.type.family not in (Family.TEXT, Family.EMPTY, Family.MIXED) for c in sides)

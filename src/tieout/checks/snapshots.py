@@ -1,4 +1,4 @@
-"""What a snapshot's hashes and control totals show."""
+"""Checks against a snapshot, which holds row hashes and control totals but no values."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -14,6 +14,7 @@ from tieout.model.wording import abridged, counted, percent
 
 
 def findings(facts: Facts, options: Options) -> Iterator[Finding]:
+    """Findings for the rows whose hashes changed, and the totals that moved, since a snapshot was taken."""
     if facts.changed_hashes is None:
         return
     limits, changed = options.thresholds, facts.changed_hashes
@@ -41,6 +42,7 @@ def findings(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def skipped_because(check: str, facts: Facts) -> str | None:
+    """The reason why a check cannot run against a snapshot, or None if it can or there is no snapshot."""
     if facts.changed_hashes is None:
         return None
     if check == "changed_values" and all(column.is_key for column in facts.columns):

@@ -1,4 +1,4 @@
-"""The output against the raw input that it was built from."""
+"""Source checks: a table (the output) held against the raw input that it was built from (the source)."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +17,7 @@ from tieout.model.wording import counted, listed, percent, shown, shown_key
 
 
 def _conflict(facts: SourceFacts, limits: Thresholds) -> Iterator[Finding]:
+    """A finding for each column in which the source has several values for a key of the output."""
     for column in facts.columns:
         if count := column.conflicts:
             part, examples = share(count, facts.output_rows), column.conflict_examples
@@ -31,6 +32,7 @@ def _conflict(facts: SourceFacts, limits: Thresholds) -> Iterator[Finding]:
 
 
 def _mismatch(facts: SourceFacts, limits: Thresholds) -> Iterator[Finding]:
+    """A finding for each column in which the output has values that the source never sent for that key."""
     for column in facts.columns:
         if count := column.mismatches:
             part, examples = share(count, facts.output_rows), column.mismatch_examples
@@ -46,21 +48,26 @@ def _mismatch(facts: SourceFacts, limits: Thresholds) -> Iterator[Finding]:
 
 
 def _missing(facts: SourceFacts, limits: Thresholds) -> Iterator[Finding]:
+    """A finding if the source has keys that the output lacks."""
     if count := facts.missing.keys:
         part = share(count, facts.source_keys)
         severity = grade(part, limits.source_missing_review_pct, limits.source_missing_block_pct)
         message = f"{counted(count, 'key')} of the source never reached the output ({percent(part)})"
-        yield _of_keys("source_missing", severity, message, facts.missing, facts, count=count, pct=rounded(part))
+        yield _key_finding("source_missing", severity, message, facts.missing, facts, count=count, pct=rounded(part))
 
 
 def _orphan(facts: SourceFacts, limits: Thresholds) -> Iterator[Finding]:
+    """A finding if the output has rows whose key the source lacks."""
     if count := facts.orphans.rows:
         part = share(count, facts.output_rows)
         message = f"{counted(count, 'row has', 'rows have')} a key that is not in the source ({percent(part)})"
-        yield _of_keys("source_orphan", "review", message, facts.orphans, facts, count=count, pct=rounded(part))
+        yield _key_finding("source_orphan", "review", message, facts.orphans, facts, count=count, pct=rounded(part))
 
 
-def _of_keys(check: str, severity: Severity, message: str, group: Group, facts: SourceFacts, **more: float) -> Finding:
+def _key_finding(
+    check: str, severity: Severity, message: str, group: Group, facts: SourceFacts, **more: float
+) -> Finding:
+    """A finding that lists a group's example keys."""
     metrics = {**more, "examples": [list(key) for key in group.examples]}
     return Finding(check, severity, message, metrics=metrics, detail=named_keys(facts.key, group))
 
@@ -70,6 +77,7 @@ _OF_VALUES = ("conflict", "mismatch")
 
 
 def findings(facts: SourceFacts, options: Options) -> list[Finding]:
+    """Run the source checks that apply, and give all that they find."""
     found = [finding for name in _ran(facts) for finding in _CHECKS[name](facts, options.thresholds)]
     if not (options.source and options.source.checks):  # a check that nobody asked for by name does not block
         found = [replace(each, severity="review") if each.severity == "block" else each for each in found]
@@ -77,7 +85,10 @@ def findings(facts: SourceFacts, options: Options) -> list[Finding]:
 
 
 def _multiplied(facts: SourceFacts) -> Iterator[Finding]:
-    """With no `before`, nothing else would notice a join that fanned out."""
+    """A finding if keys have more rows in the output than in the source.
+
+    This runs only with no BEFORE, where nothing else would notice a join that fanned out.
+    """
     if facts.alone and (count := facts.multiplied_keys):
         severity: Severity = "review" if set(facts.checks) == set(SOURCE_CHECKS) else "info"
         message = f"{counted(count, 'key has', 'keys have')} more rows in the output than in the source"
@@ -85,6 +96,7 @@ def _multiplied(facts: SourceFacts) -> Iterator[Finding]:
 
 
 def _coverage(facts: SourceFacts) -> Iterator[Finding]:
+    """Findings that say which source checks did not run, and which columns they did not cover."""
     yield from noted(facts.notes)
     if unasked := [name for name in SOURCE_CHECKS if name not in facts.checks]:
         yield Finding("coverage", "info", f"Source checks that were not asked for: {', '.join(unasked)}")
@@ -101,6 +113,7 @@ def _coverage(facts: SourceFacts) -> Iterator[Finding]:
 
 
 def _skipped_because(name: str, facts: SourceFacts | None) -> str | None:
+    """The reason why the source check of this name could not run, or None if it ran."""
     if facts is None:
         return "no source was given"
     if name not in facts.checks:
@@ -113,11 +126,12 @@ def _skipped_because(name: str, facts: SourceFacts | None) -> str | None:
 
 
 def _ran(facts: SourceFacts) -> list[str]:
+    """The names of the source checks that ran."""
     return [name for name in SOURCE_CHECKS if not _skipped_because(name, facts)]
 
 
 def statuses(facts: SourceFacts | None, found: list[Finding], others: list[CheckStatus]) -> list[CheckStatus]:
-    """The other checks' statuses, then these. Coverage is of both kinds."""
+    """The statuses of the comparison's checks, updated for what the source checks found, then those of these checks."""
     others = [status("coverage", found) if each.check == "coverage" else each for each in others]
     if facts and facts.alone and set(facts.checks) == set(SOURCE_CHECKS):
         others = [status(each.check, found) if each.check == "duplicate_keys" else each for each in others]
@@ -125,5 +139,6 @@ def statuses(facts: SourceFacts | None, found: list[Finding], others: list[Check
 
 
 def stats(facts: SourceFacts) -> dict[str, Any]:
+    """The counts that source checks add to a table's `stats` in the JSON report."""
     own = {"rows_after": facts.output_rows, "key": list(facts.key)} if facts.alone else {}
     return own | {"source_keys": facts.source_keys, "output_rows": facts.output_rows, "source_checks": _ran(facts)}

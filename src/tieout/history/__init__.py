@@ -22,7 +22,7 @@ def consult(path: Path, tables: Iterable[TableReport], when: datetime) -> None:
             if table.error or table.sample or not (today := measures(table)):
                 table.checks.append(CheckStatus("history", "skipped", "the table was not measured in full"))
                 continue
-            _judge(table, today, history.lessons(table.name, _MOST_RUNS), when)
+            _judge(table, today, history.latest_runs(table.name, _MOST_RUNS), when)
             if "from_earlier_run" not in table.stats:
                 history.record(table.name, table.verdict, Run(when, {each.id: each.value for each in today}))
 
@@ -36,6 +36,7 @@ def _judge(table: TableReport, today: list[Measure], earlier: list[Run], when: d
 
 
 def _unusual(today: list[Measure], earlier: list[Run], when: datetime) -> Iterator[Finding]:
+    """A REVIEW finding for each of today's measures that lies outside the range of the earlier runs."""
     for measure in today:
         series = [(run.when, run.measures[measure.id]) for run in earlier if measure.id in run.measures]
         if len(series) < LEAST_RUNS:

@@ -1,4 +1,4 @@
-"""What is recorded of a run: counts and shares, and no value from the data."""
+"""The measures that a history records of a run: counts and percentages, and no value from the data."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,15 +19,19 @@ _WORDING = {
 
 @dataclass(frozen=True)
 class Measure:
+    """One figure of a run, such as its percentage of changed rows."""
+
     kind: str
     value: float
     column: str | None = None
 
     @property
     def id(self) -> str:
+        """The name under which the history stores this measure."""
         return self.kind if self.column is None else f"{self.kind}:{self.column}"
 
     def against(self, low: float, high: float) -> str:
+        """This measure beside its usual range, in words: "usually 900 to 1,100 rows; today 480"."""
         gap = min(abs(self.value - low), abs(self.value - high), (high - low) or 1)
         places = min(6, max(1, -floor(log10(gap))))  # enough to show that it lies outside
         low = low if "change_" in self.kind else max(low, 0)
@@ -35,6 +39,7 @@ class Measure:
 
 
 def measures(table: TableReport) -> list[Measure]:
+    """The measures to record of one table's result. Empty if nothing was counted."""
     if (facts := table.facts) is None:
         return [Measure("rows", table.stats["output_rows"])] if "output_rows" in table.stats else []
     # Where both sides are as long, half a load shows only in their size.

@@ -22,6 +22,7 @@ _FURTHEST_DAYS = 14  # that a trend is carried on
 
 
 def usual_range(series: Series, today: datetime) -> tuple[float, float]:
+    """The lowest and highest value that would be usual today, given a measure's earlier values and their times."""
     values = [value for _, value in series]
     if min(values) > 0 or max(values) < 0:  # a quiet day's scatter is smaller, in proportion
         ends = _forecast([(when, log(abs(value))) for when, value in series], today, _LEAST_SHARE)
@@ -34,6 +35,7 @@ def usual_range(series: Series, today: datetime) -> tuple[float, float]:
 
 
 def _forecast(series: Series, today: datetime, least_reach: float) -> tuple[float, float]:
+    """The usual range of a series from its trend and weekday levels, at least `least_reach` to each side."""
     last = max(when for when, _ in series)
     weekly = (
         sum(day.weekday() == today.weekday() and day < today.date() for day in {when.date() for when, _ in series}) >= 2
@@ -61,10 +63,11 @@ def _forecast(series: Series, today: datetime, least_reach: float) -> tuple[floa
 
 
 def _settled(values: list[float]) -> list[float]:
+    """The values without the latest runs, which may be repeats of one bad load."""
     return values[: max(LEAST_RUNS, len(values) - _UNPROVEN_RUNS)]
 
 
 def _slope(points: list[tuple[float, int, float]]) -> float:
-    """Per day, between runs of the same weekday."""
+    """The median change per day between runs on the same weekday. A point is a day, a weekday and a value."""
     pairs = [(a, b) for a, b in combinations(points, 2) if a[1] == b[1] and abs(b[0] - a[0]) > 1]
     return median((b[2] - a[2]) / (b[0] - a[0]) for a, b in pairs) if pairs else 0

@@ -23,28 +23,33 @@ _LAYOUT = (
 
 @dataclass(frozen=True)
 class Run:
+    """The time and the measures of one earlier run of a table."""
+
     when: datetime
     measures: dict[str, float]
 
 
 class History:
+    """An open history file."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def lessons(self, name: str, most: int) -> list[Run]:
+    def latest_runs(self, name: str, most: int) -> list[Run]:
         """A table's latest runs that were not blocked, oldest first."""
         latest = "select at, measures from runs where name = ? and verdict <> 'block' order by at desc limit ?"
         rows = self._database.execute(latest, (name, most)).fetchall()
         return [Run(datetime.fromisoformat(at), json.loads(measures)) for at, measures in reversed(rows)]
 
     def record(self, name: str, verdict: str, run: Run) -> None:
+        """Add one table's run to the history."""
         at = run.when.astimezone(UTC).isoformat(timespec="microseconds")
         self._database.execute("insert into runs values (?, ?, ?, ?)", (name, at, verdict, json.dumps(run.measures)))
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[History]:
-    """One transaction. A file that holds anything else is left as it is."""
+    """Open a history file for one transaction, and create it if need be. A file of any other kind is left as it is."""
     check_local(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,6 +70,6 @@ def opened(path: Path) -> Iterator[History]:
 
 
 def prepare(path: Path) -> None:
-    """Find out before the work starts whether the file will do."""
+    """Create a history file, or raise if the file cannot be one, before any table is compared."""
     with opened(path):
         pass
