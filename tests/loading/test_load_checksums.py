@@ -5,7 +5,7 @@ from support.helpers import text_file
 from support.load_targets import Database
 
 import tieout
-from tieout.loading import targets
+from tieout.databases.writer import writer_for
 
 COLUMNS = {"id": "integer", "n": "integer", "m": "integer", "d": {"type": "decimal", "places": 2}}
 COLUMNS |= {"day": "date", "moment": "timestamp", "flag": "boolean", "t": "text", "u": "text"}
@@ -49,7 +49,7 @@ def load(db, rows=ROWS, **options):
 
 
 def test_a_faithful_table_is_not_fetched(db, monkeypatch):
-    monkeypatch.setattr(type(targets.parse_table(db.target)), "read", lambda *_: pytest.fail("the rows were fetched"))
+    monkeypatch.setattr(type(writer_for(db.target)), "read", lambda *_: pytest.fail("the rows were fetched"))
     first, again = load(db, batch_rows=7), load(db)
     assert (first.verdict, first.loaded, first.inserted, first.table_rows) == ("pass", *[len(ROWS)] * 3)
     assert (again.verdict, again.unchanged) == ("pass", len(ROWS))

@@ -180,7 +180,7 @@ def test_columns_that_share_a_reading_keep_their_own_evidence_and_rules(engine):
 def test_null_words_are_empty_cells(engine):
     file = text_file("id,n,t\na,N/A, N/A\nb,-1,-1\nN/A,1,x\n")
     account, _ = account_of(file, {"n": "integer", "t": "text"}, engine, null=["N/A", "-1"])
-    assert engine.rows(f"from {account.wanted} order by line") == [(2, "a", None, None), (3, "b", None, None)]
+    assert engine.rows(f"from {account.to_load} order by line") == [(2, "a", None, None), (3, "b", None, None)]
 
 
 @pytest.mark.parametrize(
@@ -262,7 +262,7 @@ DIRTY = (
 def test_lines_are_the_files_own(ending, block, engine, monkeypatch):
     routes.tune(monkeypatch, block_bytes=block)
     account, source = account_of(text_file(DIRTY.replace("\n", ending)), {"n": "integer"}, engine)
-    assert engine.rows(f"select line, v1 from {account.wanted} order by line") == [(4, 1), (5, 2), (11, 4), (13, 5)]
+    assert engine.rows(f"select line, v1 from {account.to_load} order by line") == [(4, 1), (5, 2), (11, 4), (13, 5)]
     rejected = dict(engine.rows(f"from {account.rejected}"))
     assert rejected == {8: No("3 fields"), 9: No("1 field,"), 10: No("a quote opens"), 12: No("not a number")}
     assert engine.rows(f"from {account.duplicates} order by line") == [(14, 13, False), (15, 13, True)]
@@ -270,7 +270,7 @@ def test_lines_are_the_files_own(ending, block, engine, monkeypatch):
 
 
 def lines_by_outcome(account, engine):
-    relations = (account.wanted, account.rejected, account.duplicates)
+    relations = (account.to_load, account.rejected, account.duplicates)
     return [[line for (line,) in engine.rows(f"select line from {each} order by line")] for each in relations]
 
 

@@ -13,7 +13,7 @@ from support.helpers import parquet
 
 import tieout
 from tieout.databases import connection, rows, waiting
-from tieout.databases.postgres import writer as postgres_target
+from tieout.databases.postgres import write_session
 
 
 def slow(server, seconds=60):
@@ -224,6 +224,6 @@ def test_a_pooler_of_transactions_is_refused_and_its_sessions_stay_as_they_were(
 
 @pytest.mark.parametrize("pooler", ["pool_mode=transaction server_reset_query_always=1"], indirect=True)
 def test_a_load_writes_nothing_once_its_session_is_another(pooler, postgres, monkeypatch):
-    monkeypatch.setattr(postgres_target, "_TRIES_OF_SESSION", 0)
+    monkeypatch.setattr(write_session, "_POOLER_CHECKS", 0)
     with pytest.raises(tieout.TieoutError, match="pooler in transaction mode"):
         load_through(pooler, postgres)

@@ -21,7 +21,7 @@ import pytest
 from playwright.sync_api import expect
 from reports.test_html_in_browser import browser  # noqa: F401
 
-from tieout.databases.file_writer import turn
+from tieout.databases.writer import file_lock
 from tieout.jobs.loads import SAMPLE_CONTRACT, SAMPLE_FILE
 from tieout.model.loads import LoadResult
 from tieout.web import store
@@ -530,7 +530,7 @@ def test_no_second_file_is_dropped_in_silence(shop, visit):
     drop(page, {"b.csv": text})
     expect(page.locator("#name")).to_have_text("b.csv")
     expect(page.get_by_role("alert")).to_contain_text("The earlier file, a.csv, was not loaded")
-    with turn(shop.database):  # as another load would hold it
+    with file_lock(shop.database):  # as another load would hold it
         press(page, "Load it")
         expect(page.locator("#stage")).to_contain_text("Waiting for the table payments")
         drop(page, {"c.csv": text})
@@ -548,7 +548,7 @@ def test_progress_is_shown_and_a_load_outlives_a_reload_and_a_lost_connection(sh
     expect(page.locator("#stage")).to_have_text(re.compile("Sent: [1-9][0-9]%"))
     expect(page.get_by_role("button", name="Load it")).to_be_visible()
     network.detach()
-    with turn(shop.database):
+    with file_lock(shop.database):
         press(page, "Load it")
         expect(page.locator("#stage")).to_contain_text("Waiting for the table payments")
         page.reload()
@@ -568,7 +568,7 @@ def test_after_a_restart_the_counts_remain_and_uploading_again_finishes_a_load(t
         page = visit(server)
         choose(page, "second.csv", rows("B-1,,2,USD,"))
         expect(page.get_by_role("button", name="Load it")).to_be_visible()
-        with turn(tmp_path / "shop.db"):
+        with file_lock(tmp_path / "shop.db"):
             press(page, "Load it")
             expect(page.locator("#stage")).to_contain_text("Waiting for the table")
             server.process.kill()

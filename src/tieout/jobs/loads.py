@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tieout import sources
+from tieout.databases.writer import writer_for
 from tieout.engine import Engine, Progress
-from tieout.loading import targets
-from tieout.loading.ledger import Ledger
+from tieout.loading.ledger import Ledger, writer_for_table
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.options import READ_OPTION_FIELDS, ReadOptions
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tieout.loading.contract import Contract
 
 # The awful ten-row sample, and its contract.
-SAMPLE_FILE = Path(targets.__file__).parent.parent / "sample" / "payments.csv"
+SAMPLE_FILE = Path(__file__).parent.parent / "loading" / "sample" / "payments.csv"
 SAMPLE_CONTRACT = SAMPLE_FILE.with_suffix(".yml")
 
 
@@ -66,7 +66,7 @@ def load(
     started = time.perf_counter()
     if batch_rows < 1 or max_rows < 0:
         raise TieoutError("batch_rows must be at least 1, and max_rows at least 0")
-    table, rules = targets.parse_table(target), read(contract)
+    table, rules = writer_for_table(target), read(contract)
     for rule in ("decimal_mark", "date_order"):
         if isinstance(reading.get(rule), Mapping):
             rules = rules.answering(reading.pop(rule))
@@ -119,9 +119,9 @@ def check(target: str, contract: str | PathLike[str] | Mapping[str, Any]) -> tup
     """Raise unless a contract is valid and fits its target. Gives the target's label, and how many rows it has."""
     from tieout.loading.contract import read
 
-    table, rules = targets.parse_table(target), read(contract)
+    table, rules = writer_for_table(target), read(contract)
     with table.opened(writing=False):
-        table.bind(rules)
+        rules.bind(table)
         return table.label, table.count()
 
 
@@ -135,7 +135,7 @@ def draft_contract(file: Any, *, sheet: str | None = None, **reading: Any) -> st
 
 def runs(target: str, *, limit: int = 20) -> list[LoadRun]:
     """The latest loads into a table, or into any table if the target names only a database."""
-    database = targets.parse(target)
+    database = writer_for(target)
     with database.opened(writing=False):
         ledger = Ledger(database)
         return ledger.runs(database.name, limit) if ledger.exists() else []

@@ -1,4 +1,8 @@
-"""Writing rows in batches, each committed with its entry in the ledger."""
+"""Writing rows in batches, each committed in one transaction with its entry in the ledger.
+
+Rows are written in rounds. Round 0 has the first row of each key. When the database refuses such a row, the next
+row of the file with that key takes its place, in the following round.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -8,98 +12,70 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tieout.databases.load_checksum import Checksum
-from tieout.databases.writer import Refused, Target
+from tieout.databases.writer import Checksum, RowRefused, Writer
 from tieout.engine import Engine
 from tieout.engine.batching import rows_within
 from tieout.engine.parallel import ahead
 from tieout.engine.sql import commas
-from tieout.loading.contract import Contract
 from tieout.loading.ledger import Batch, Ledger
-from tieout.loading.proof import Meddled, Prover
-from tieout.model.types import Type
+from tieout.loading.proof import ProofFailed, Prover
 
 _BATCH_BYTES = 32 << 20
 _PARTS = 4  # into which a refused batch is cut
 
 
-def _digest(contract: Contract) -> str:
-    """Of one row. It only decides whether a run is resumed: the proof is the read-back.
-
-    So the engine's quick hash will do, although a new version of the engine may change it.
-    """
-    return f"hash(hash(line, {commas(contract.values)}))"
-
-
-def _checksum(total: int) -> str:
-    return f"{total % (1 << 64):016x}"
-
-
-def _in_order(rows: pa.Table) -> pa.Table:
-    """They are in a few runs already, which NumPy's sort gains from and the engine's does not."""
-    order = np.argsort(np.from_dlpack(rows["line"].combine_chunks()), kind="stable").astype(np.int64)
-    return rows.take(pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)]))
-
-
-def still_hold(batches: Sequence[Batch], wanted: str, contract: Contract, engine: Engine) -> bool:
-    """Whether the lines that an earlier run committed read today as they did then."""
-    if not (first := [batch for batch in batches if batch.round == 0]):
-        return True
-    ranges = engine.arrow(pa.table({"low": [b.first_line for b in first], "high": [b.last_line for b in first]}))
-    found = engine.rows(
-        f"select sum(digest) from (select line, {_digest(contract)} as digest from {wanted})"
-        f" join {ranges} on line between low and high group by low order by low"
-    )
-    return [_checksum(total) for (total,) in found] == [batch.checksum for batch in first]
-
-
 @dataclass(frozen=True)
 class Stop:
-    """A batch that was rolled back, after which nothing more is written."""
+    """A batch that failed its proof and was rolled back, after which nothing more is written."""
 
     reason: str
     rows: pa.Table  # line, state and reasons of its own rows that the database did not hold as written
 
 
-class Writer:
-    def __init__(self, target: Target, run: str, done: Sequence[Batch], contract: Contract, engine: Engine) -> None:
-        self._target, self._ledger, self._run = target, Ledger(target), run
-        self._contract, self._engine = contract, engine
+class BatchWriter:
+    """Writes the batches of one run. `committed` are those that an interrupted start of that run had finished."""
+
+    def __init__(self, target: Writer, run: str, committed: Sequence[Batch], engine: Engine) -> None:
+        self._target, self._ledger, self._run, self._engine = target, Ledger(target), run, engine
         self._prover = Prover(target, engine)
-        self.batches = list(done)
+        self.batches = list(committed)
         self.stop: Stop | None = None
 
     def watermark(self, round: int) -> int:
-        """The last line that was committed in a round."""
+        """The last line that was committed in a round, or 0."""
         return max((batch.last_line for batch in self.batches if batch.round == round), default=0)
 
     def write(self, round: int, rows: str, size: int, checksum: Checksum | None) -> dict[int, str]:
-        """Write the rows past the watermark, by their `state`. Gives the lines that the database refused, and why."""
-        with closing(ahead(self._cut(rows, self.watermark(round), size, checksum))) as batches:
+        """Write a relation's rows past the watermark. Returns the lines that the database refused, each with why.
+
+        A row is inserted if its `state` is 'missing', left alone if that is NULL, and otherwise updated.
+        """
+        with closing(ahead(self._fetch_batches(rows, self.watermark(round), size, checksum))) as batches:
             for batch in batches:
                 self._commit(round, batch)
                 if self.stop:
                     break
         return {b.last_line: b.refusal for b in self.batches if b.round == round and b.refusal is not None}
 
-    def _cut(self, rows: str, watermark: int, size: int, checksum: Checksum | None) -> Iterator[pa.Table]:
-        contract, engine = self._contract, self._engine
-        cells = [(contract.value(name), Type.of(rules.sql_type)) for name, rules in contract.columns.items()]
-        size = min(size, rows_within(_BATCH_BYTES, cells, rows, engine))
+    def _fetch_batches(self, rows: str, watermark: int, size: int, checksum: Checksum | None) -> Iterator[pa.Table]:
+        """The rows of each range of `size` lines that has something to write, with `is_new` and `row_hash`."""
+        target, engine = self._target, self._engine
+        size = min(size, rows_within(_BATCH_BYTES, [(c.alias, c.type) for c in target.columns], rows, engine))
         due = engine.rows(f"select distinct line // {size} from {rows} where line > {watermark} and state is not null")
-        sent = commas(f"{self._target.sent(name)} as {contract.value(name)}" for name in contract.columns)
-        for place, (number,) in enumerate(sorted(due)):
-            engine.stage(f"Writing {self._target.label}", (place / len(due)).__float__)
-            batch = engine.connection.sql(
-                f"select line, state = 'missing' as is_new, {_digest(contract)} as digest, {sent} from {rows}"
-                f" where line between {max(watermark + 1, number * size)} and {(number + 1) * size - 1}"
-            ).to_arrow_table()
+        values = commas(f"{target.sent_value(column)} as {column.alias}" for column in target.columns)
+        for done, (number,) in enumerate(sorted(due)):
+            engine.stage(f"Writing {target.label}", (done / len(due)).__float__)
+            batch = engine.connection.sql(f"""
+                select line, state = 'missing' as is_new, {_row_hash(target)} as row_hash, {values}
+                from {rows}
+                where line between {max(watermark + 1, number * size)} and {(number + 1) * size - 1}
+            """).to_arrow_table()
             if checksum:
-                checksum.add(batch.select(contract.values))
-            yield _in_order(batch)
+                checksum.add(batch.select([column.alias for column in target.columns]))
+            yield _sorted_by_line(batch)
 
     def _commit(self, round: int, rows: pa.Table) -> None:
-        """A batch that the database refuses is cut down until the rows at fault stand alone.
+        """Write and commit one batch. If the database refuses it, cut it down until the rows at fault stand alone.
 
         That needs no savepoint, and also finds a row that is refused only at the commit.
         """
@@ -107,18 +83,16 @@ class Writer:
         if self.stop or not len(due):
             return
         new = pc.sum(due["is_new"]).as_py()
-        lines, checksum = rows["line"], _checksum(pc.sum(rows["digest"]).as_py())
-        batch = Batch(round, lines[0].as_py(), lines[-1].as_py(), checksum, new, len(due) - new)
+        first, last = rows["line"][0].as_py(), rows["line"][-1].as_py()
+        batch = Batch(round, first, last, _batch_checksum(pc.sum(rows["row_hash"]).as_py()), new, len(due) - new)
         try:
-            with self._target.refusing():
+            with self._target.raising_refusals():
                 self._prover.commit(due, lambda: self._ledger.record(self._run, batch))
-        except Meddled as meddled:
-            place = f"line {batch.first_line}" if len(rows) == 1 else f"lines {batch.first_line} to {batch.last_line}"
-            self.stop = Stop(
-                f"while {place} {'was' if len(rows) == 1 else 'were'} written, the database {meddled}", meddled.rows
-            )
+        except ProofFailed as failure:
+            lines = f"line {first} was" if len(rows) == 1 else f"lines {first} to {last} were"
+            self.stop = Stop(f"while {lines} written, the database {failure}", failure.rows)
             return
-        except Refused as refusal:
+        except RowRefused as refusal:
             if len(rows) > 1:
                 step = -(-len(rows) // _PARTS)
                 for start in range(0, len(rows), step):
@@ -128,3 +102,37 @@ class Writer:
             with self._target.transaction():
                 self._ledger.record(self._run, batch)
         self.batches.append(batch)
+
+
+def checksums_match(batches: Sequence[Batch], rows: str, target: Writer, engine: Engine) -> bool:
+    """Whether the lines that an interrupted run committed in round 0 have the same values among today's rows."""
+    if not (first := [batch for batch in batches if batch.round == 0]):
+        return True
+    ranges = engine.arrow(pa.table({"low": [b.first_line for b in first], "high": [b.last_line for b in first]}))
+    found = engine.rows(f"""
+        select sum(row_hash)
+        from (select line, {_row_hash(target)} as row_hash from {rows})
+        join {ranges} on line between low and high
+        group by low
+        order by low
+    """)
+    return [_batch_checksum(total) for (total,) in found] == [batch.checksum for batch in first]
+
+
+def _row_hash(target: Writer) -> str:
+    """SQL for the hash of a row's line and values, of which a batch's checksum is the sum.
+
+    It only decides whether a run is resumed, so the engine's quick hash will do, although a new version may change it.
+    """
+    return f"hash(hash(line, {commas(column.alias for column in target.columns)}))"
+
+
+def _batch_checksum(sum_of_hashes: int) -> str:
+    """A batch's checksum as the ledger stores it: 16 hex digits."""
+    return f"{sum_of_hashes % (1 << 64):016x}"
+
+
+def _sorted_by_line(rows: pa.Table) -> pa.Table:
+    """Sort a batch by `line`. It is in a few sorted runs already, which speeds up NumPy's sort but not the engine's."""
+    order = np.argsort(np.from_dlpack(rows["line"].combine_chunks()), kind="stable").astype(np.int64)
+    return rows.take(pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)]))

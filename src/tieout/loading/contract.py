@@ -12,8 +12,11 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tieout.config.document import Document
 from tieout.config.strict import Count, Location, Names, Strict, Text, as_list, or_short, validated
+from tieout.databases.writer import Writer
+from tieout.databases.writer_columns import WriteColumn
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Escapes, ReadOptions
+from tieout.model.types import Type
 
 TypeName = Literal["text", "integer", "decimal", "date", "timestamp", "boolean", "email"]
 TEXTS, NUMBERS, TIMES = ("text", "email"), ("integer", "decimal"), ("date", "timestamp")
@@ -41,7 +44,7 @@ Words = Annotated[
 
 
 class Rules(Strict):
-    """One column."""
+    """The type of one column, how its cells are read, and the rules that its values must meet."""
 
     type: TypeName = "text"
     header: Text | None = None
@@ -81,7 +84,7 @@ class Rules(Strict):
         return self
 
     def constant(self, word: str) -> Any:
-        """A value that the contract itself names. It is written plainly, and must fit the column."""
+        """Parse a `min`, `max` or `allowed` value. Raises ValueError unless it is plain and fits the column."""
         try:
             if self.type in NUMBERS:
                 whole, _, part = f"{Decimal(word):f}".lstrip("-").partition(".")
@@ -98,21 +101,25 @@ class Rules(Strict):
 
     @property
     def digits(self) -> tuple[int, int]:
-        """The most before and after the point."""
+        """The most digits that a number of this column has before and after the point."""
         return (MOST_DIGITS - self.places, self.places) if self.type == "decimal" else (19, 0)
 
     @property
     def sql_type(self) -> str:
+        """The type of this column's values in the engine."""
         if self.type == "decimal":
             return f"DECIMAL({MOST_DIGITS},{self.places})"
         return _SQL_TYPES.get(self.type, "VARCHAR")
 
 
 def _short_rules(given: Any) -> Any:
+    """Expand the short forms of a column: `amount: decimal`, and `note:` with nothing."""
     return {"type": given} if isinstance(given, str) else {} if given is None else given
 
 
 class Contract(Strict):
+    """What a file must look like to be loaded: its key, its columns, and the options with which it is read."""
+
     key: Annotated[Names, Field(min_length=1)] = ()  # without one, rows are told apart by all their values
     columns: Annotated[dict[Text, Annotated[Rules, or_short(_short_rules, Rules | str)]], Field(min_length=1)]
     null: Words = ()
@@ -134,6 +141,7 @@ class Contract(Strict):
 
     @property
     def checksum(self) -> str:
+        """A digest of what the contract states, by which the ledger knows whether it has changed."""
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
     def answering(self, answers: Mapping[str, str]) -> "Contract":
@@ -156,25 +164,38 @@ class Contract(Strict):
         return self.model_copy(update={"columns": self.columns | stated})
 
     def value(self, name: str) -> str:
-        """What a column is called in the engine. The user's names never reach its SQL."""
+        """The alias of a column in the engine: v0, v1 and so on. The user's names never reach its SQL."""
         return f"v{list(self.columns).index(name)}"
 
     @property
     def values(self) -> list[str]:
+        """The aliases of all columns in the engine."""
         return [f"v{position}" for position in range(len(self.columns))]
 
     @property
     def key_values(self) -> list[str]:
+        """The aliases of the key's columns in the engine."""
         return [self.value(name) for name in self.key]
 
     def null_words(self, name: str) -> tuple[str, ...]:
+        """The texts that stand for NULL in a column, such as N/A."""
         return self.null + self.columns[name].null
 
     def requires(self, name: str) -> bool:
+        """Whether a column must have a value, as it is required or is part of the key."""
         return self.columns[name].required or name in self.key
+
+    def bind(self, target: Writer) -> None:
+        """Give a writer this contract's columns and key. Raises if its table exists and they do not fit it."""
+        columns = [
+            WriteColumn(name, self.value(name), Type.of(rules.sql_type), self.requires(name))
+            for name, rules in self.columns.items()
+        ]
+        target.bind(columns, self.key)
 
 
 def read(given: str | PathLike[str] | Mapping[str, Any]) -> Contract:
+    """Read and validate a contract, from its file or from a mapping."""
     if isinstance(given, Mapping):
         return _checked(given, lambda _: "the contract: ")
     document = Document(Path(given))
@@ -184,6 +205,7 @@ def read(given: str | PathLike[str] | Mapping[str, Any]) -> Contract:
 
 
 def _checked(given: Mapping[str, Any], place: Callable[[Location], str]) -> Contract:
+    """Validate a contract's data. `place` says where a setting stands, for the start of an error message."""
     contract = validated(Contract, given, place)
     named: list[tuple[Location, str | None]] = [(("key",), name) for name in contract.key]
     named += [(("columns", name, "currency_column"), rules.currency_column) for name, rules in contract.columns.items()]

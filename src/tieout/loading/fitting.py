@@ -4,20 +4,22 @@ A quick test in the engine passes the values that surely fit their column. The d
 it would make of each other value, so its own rules of rounding, cutting and converting decide.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import pyarrow as pa
 
-from tieout.databases.writer import Refused, Target
+from tieout.databases.writer import RowRefused, Writer
+from tieout.databases.writer_columns import WriteColumn
 from tieout.engine import Engine
 from tieout.engine.sql import commas, literal
+from tieout.loading import canonical
 from tieout.loading.account import Account
-from tieout.loading.canonical import Canonical, copy_texts
+from tieout.model.types import Family
 
 _VALUES_AT_A_TIME = 20_000
 _LONGEST_QUOTE = 60
-_ANSWERS = pa.schema({"held": pa.string(), "refusal": pa.string()})
+_ANSWERS = pa.schema({"stored": pa.string(), "refusal": pa.string()})
 # Two texts that a collation may take for equal, and the engine's SQL that makes such texts the same.
 _FOLDINGS = (
     ("a", "A", "translate({}, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz')"),
@@ -27,127 +29,129 @@ _FOLDINGS = (
 )
 
 
-def reject_misfits(account: Account, target: Target, engine: Engine) -> None:
-    """Reject each row with a value that its column would alter or refuse, or with a key that is another's there."""
+def reject_misfits(account: Account, target: Writer, engine: Engine) -> None:
+    """Reject each row with a value that its column would alter or refuse, or a key that the table takes for another."""
     if not target.exists:
         return
     engine.stage(f"Checking the values against {target.label}")
-    canonical = Canonical(target, engine)
-    misfits = [query for name in target.contract.columns for query in _misfits(name, account, target, engine)]
-    if misfits:
-        numbered = " union all ".join(f"select *, {place} as place from ({q})" for place, q in enumerate(misfits))
-        account.reject(f"select line, list(reason order by place) from ({numbered}) group by line")
-    if clashes := _clashing_keys(account, target, canonical, engine):
+    canonical.install(target.columns, engine)
+    queries = [query for column in target.columns for query in _misfit_queries(column, account.valid, target, engine)]
+    if queries:
+        numbered = " union all ".join(f"select *, {n} as n from ({query})" for n, query in enumerate(queries))
+        account.reject(f"select line, list(reason order by n) from ({numbered}) group by line")
+    if clashes := _clashing_keys_query(account.valid, target, engine):
         account.reject(clashes)
 
 
-def _misfits(name: str, account: Account, target: Target, engine: Engine) -> Iterator[str]:
-    """Queries for the line and the reason of each row whose value does not fit one column."""
-    value, column = target.contract.value(name), f"the table's {target.declared[name].lower()} column"
-    if target.fills_null(name):
-        reason = f"{name}: is empty, and {column} would put a number of its own there"
-        yield f"select line, {literal(reason)} as reason from {account.valid} where {value} is null"
-    if (sure := target.surely_holds(name)) == "true":
+def _misfit_queries(column: WriteColumn, rows: str, target: Writer, engine: Engine) -> Iterator[str]:
+    """SQL for the line and the reason of each of the rows whose value does not fit one column of the table."""
+    value, in_table = column.alias, f"the table's {column.stored.declared_type.lower()} column"
+    if target.fills_null(column):
+        reason = f"{column.name}: is empty, and {in_table} would put a number of its own there"
+        yield f"select line, {literal(reason)} as reason from {rows} where {value} is null"
+    if (fits := target.surely_fits(column)) == "true":
         return
-    doubtful, count = engine.store(
-        "doubtful", f"select distinct {value} from {account.valid} where {value} is not null and not ({sure})"
+    unsure, count = engine.store(
+        "unsure_values", f"select distinct {value} from {rows} where {value} is not null and not ({fits})"
     )
     if not count:
         return
-    canonical = Canonical(target, engine)
+    shown = canonical.file_value(column) if column.family is Family.DECIMAL else f"{value}::varchar"  # 1.5, not 1.500
     reason = f"""
-        {literal(f"{name}: ")} || {_quoted(_plainly(name, target, canonical))} || if(
+        {literal(f"{column.name}: ")} || {_quoted(shown)} || if(
             refusal is null,
-            ' would become ' || {_quoted("held")} || {literal(f" in {column}")},
-            {literal(f" does not fit {column}: ")} || refusal
+            ' would become ' || {_quoted("stored")} || {literal(f" in {in_table}")},
+            {literal(f" does not fit {in_table}: ")} || refusal
         )"""
-    unfit, _ = engine.store("unfit", f"select {value}, '' as reason from {doubtful} limit 0")
+    unfit, _ = engine.store("unfit", f"select {value}, '' as reason from {unsure} limit 0")
     for start in range(0, count, _VALUES_AT_A_TIME):
-        values = engine.connection.sql(
-            f"select {value}, {target.sent(name)} as sent from {doubtful}"
-            f" where rowid between {start} and {start + _VALUES_AT_A_TIME - 1}"
-        ).to_arrow_table()
-        answers = pa.concat_tables(_answers(name, values["sent"].combine_chunks(), target))
+        values = engine.connection.sql(f"""
+            select {value}, {target.sent_value(column)} as sent
+            from {unsure}
+            where rowid between {start} and {start + _VALUES_AT_A_TIME - 1}
+        """).to_arrow_table()
+        answers = pa.concat_tables(_ask_database(column, values["sent"].combine_chunks(), target))
         asked = engine.arrow(answers.append_column(value, values[value]))
         engine.run(f"""
             insert into {unfit} select {value}, {reason} from {asked}
-            where {canonical.held("held", name)} is distinct from {canonical.written(name)}
+            where {canonical.table_value("stored", column)} is distinct from {canonical.file_value(column)}
         """)
         engine.connection.unregister(asked)
-    yield f"select line, reason from {account.valid} join {unfit} using ({value})"
+    yield f"select line, reason from {rows} join {unfit} using ({value})"
 
 
-def _answers(name: str, values: pa.Array, target: Target) -> Iterator[pa.Table]:
-    """What the column would hold for each value, or why it refuses it. A refusal is found by halving."""
+def _ask_database(column: WriteColumn, values: pa.Array, target: Writer) -> Iterator[pa.Table]:
+    """For each value in turn, what the column would store or why it refuses it. A refused one is found by halving."""
     try:
-        with target.refusing():
-            held = target.would_hold(name, values)
-    except Refused as refusal:
+        with target.raising_refusals():
+            stored = target.would_store(column, values)
+    except RowRefused as refusal:
         if len(values) == 1:
             yield pa.table([[None], [str(refusal)]], schema=_ANSWERS)
             return
     else:
-        yield pa.table([held, pa.nulls(len(held), pa.string())], schema=_ANSWERS)
+        yield pa.table([stored, pa.nulls(len(stored), pa.string())], schema=_ANSWERS)
         return
-    yield from _answers(name, values[: len(values) // 2], target)
-    yield from _answers(name, values[len(values) // 2 :], target)
+    yield from _ask_database(column, values[: len(values) // 2], target)
+    yield from _ask_database(column, values[len(values) // 2 :], target)
 
 
-def _clashing_keys(account: Account, target: Target, canonical: Canonical, engine: Engine) -> str | None:
-    """A query for the rows whose key the table takes for another, as `A` for `a`, unless it can take none so."""
-    contract = target.contract
-    foldings = {
-        name: [sql for one, other, sql in _FOLDINGS if _equates(target, name, one, other)]
-        for name in contract.key
-        if contract.columns[name].sql_type == "VARCHAR"
-    }
-    if not any(foldings[name] or canonical.is_respelt(name) for name in foldings):
+def _clashing_keys_query(rows: str, target: Writer, engine: Engine) -> str | None:
+    """SQL for the line and reasons of the rows whose key the table takes for another key, as `A` for `a`.
+
+    The other key may be the table's, or an earlier row's. None if the table tells all keys apart.
+    """
+    foldings = [_foldings(column, target) for column in target.key]
+    if not (any(foldings) or any(map(canonical.is_normalized, target.key))):
         return None
 
-    def keys(texts: list[str]) -> str:
-        folded = list(texts)
-        for place, name in enumerate(contract.key):
-            for sql in foldings.get(name, ()):
-                folded[place] = sql.format(folded[place])
-        return f"[{commas(texts)}] as exact, [{commas(folded)}] as folded"
+    def exact_and_folded(texts: Iterable[str]) -> str:
+        exact = list(texts)
+        folded = list(exact)
+        for position, templates in enumerate(foldings):
+            for template in templates:
+                folded[position] = template.format(folded[position])
+        return f"[{commas(exact)}] as exact, [{commas(folded)}] as folded"
 
-    texts = engine.name("held_keys")
-    copy_texts(target, engine.connection, texts, [target.names[name] for name in contract.key], target.table)
-    held_keys = keys([canonical.held(f"c{place}", name) for place, name in enumerate(contract.key)])
-    held = f"(select {held_keys} from {texts})"
-    typed = f"[{commas(f'{value}::varchar' for value in contract.key_values)}]"
+    texts = engine.name("table_keys")
+    canonical.copy_texts(target, [column.stored.name for column in target.key], target.table, engine.connection, texts)
+    cells = map(canonical.table_value, canonical.text_names(len(target.key)), target.key)
+    table_keys = f"(select {exact_and_folded(cells)} from {texts})"
+    as_typed = f"[{commas(f'{column.alias}::varchar' for column in target.key)}]"
     return f"""
         with file as (
-            select line, {typed} as typed, {keys([canonical.written(name) for name in contract.key])}
-            from {account.valid}
-        ), placed as (
-            select *, exact in (select exact from {held}) as is_held
-            from file left join (select folded, min(exact) as neighbour from {held} group by folded) using (folded)
+            select line, {as_typed} as typed, {exact_and_folded(map(canonical.file_value, target.key))}
+            from {rows}
+        ), looked_up as (
+            select *, exact in (select exact from {table_keys}) as in_table
+            from file
+            left join (select folded, min(exact) as table_key from {table_keys} group by folded) using (folded)
         ), grouped as (
-            select *, first(line) over same as first_line, first(typed) over same as first_typed from placed
-            window same as (partition by is_held, if(is_held, exact, folded) order by line)
+            select *, first(line) over same as first_line, first(typed) over same as first_typed
+            from looked_up
+            window same as (partition by in_table, if(in_table, exact, folded) order by line)
         )
         select line, ['the table takes its key for the same as ' || if(
-            neighbour is not null and not is_held,
-            {_quoted("array_to_string(neighbour, ', ')")} || ', which it has',
+            table_key is not null and not in_table,
+            {_quoted("array_to_string(table_key, ', ')")} || ', which it has',
             'that of line ' || first_line
         )]
-        from grouped where (neighbour is not null and not is_held) or typed <> first_typed
+        from grouped
+        where (table_key is not null and not in_table) or typed <> first_typed
     """
 
 
-def _equates(target: Target, name: str, one: str, other: str) -> bool:
-    with suppress(Refused), target.refusing():  # the database's encoding may have no such letter
-        return target.equates(name, one, other)
-    return False
-
-
-def _plainly(name: str, target: Target, canonical: Canonical) -> str:
-    """SQL for the file's value as a message shows it: a decimal has no needless zeros."""
-    is_decimal = target.contract.columns[name].type == "decimal"
-    return canonical.written(name) if is_decimal else f"{target.contract.value(name)}::varchar"
+def _foldings(column: WriteColumn, target: Writer) -> list[str]:
+    """SQL templates that remove from a text what the column's collation ignores: case, accents or trailing spaces."""
+    found = []
+    for one, other, template in _FOLDINGS if column.is_text else ():
+        with suppress(RowRefused), target.raising_refusals():  # the database's encoding may have no such letter
+            if target.takes_for_equal(column, one, other):
+                found.append(template)
+    return found
 
 
 def _quoted(text: str) -> str:
+    """SQL for a text as a message shows it: in quotes and cut short, or NULL."""
     short = f"if(length({text}) > {_LONGEST_QUOTE}, left({text}, {_LONGEST_QUOTE}) || '…', {text})"
     return f"coalesce('''' || {short} || '''', 'NULL')"

@@ -5,19 +5,20 @@ import uuid
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
-from tieout.databases.writer import LEDGER_TABLES, Target
-from tieout.engine.sql import commas, literal
+from tieout.databases.writer import Writer, writer_for
+from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError, check_version
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.wording import printable
 
 VERSION = 1
+_TABLES = _VERSIONS, _RUNS, _BATCHES = ("tieout_ledger", "tieout_runs", "tieout_batches")
 _COUNTS = ("rows_in", "loaded", "rejected", "duplicate", "inserted", "updated", "unchanged", "table_rows")
 
 
 @dataclass(frozen=True)
 class Batch:
-    """What one transaction did."""
+    """A row of `tieout_batches`: what one transaction wrote."""
 
     round: int  # 0, and one more each time that keys passed from refused rows to their duplicates
     first_line: int
@@ -34,42 +35,55 @@ _NUMBERS = {*_COUNTS, "round", "first_line", "last_line"}
 
 
 class Ledger:
-    def __init__(self, target: Target) -> None:
+    """Reads and writes the ledger in a target's schema, over the target's connection and within its transactions."""
+
+    def __init__(self, target: Writer) -> None:
         self._target = target
-        self._versions, self._runs, self._batches = map(target.qualified, LEDGER_TABLES)
+
+    @property
+    def _runs(self) -> str:
+        return self._target.qualified(_RUNS)
+
+    @property
+    def _batches(self) -> str:
+        return self._target.qualified(_BATCHES)
 
     def exists(self) -> bool:
-        """Raises where there is one that this version cannot read."""
-        if not self._target.has_table(LEDGER_TABLES[0]):
+        """Whether the schema has a ledger. Raises if it has one that this version cannot read."""
+        if not self._target.describe(_VERSIONS):
             return False
-        ((version,),) = self._target.rows(f"select max(version) from {self._versions}")
+        ((version,),) = self._target.rows(f"select max(version) from {self._target.qualified(_VERSIONS)}")
         if not isinstance(version, int) or version < 1:
             raise TieoutError(f"the ledger of {self._target.label} is damaged: it names no version")
         check_version(f"the ledger of {self._target.label}", version, VERSION)
         return True
 
     def create(self) -> None:
+        """Create the ledger's three tables."""
+
         def columns(names: list[str]) -> str:
             return commas(f"{name} {'bigint' if name in _NUMBERS else 'text'}" for name in names)
 
-        self._target.run(f"create table {self._versions} (version bigint not null)")
-        self._target.run(f"insert into {self._versions} values ({VERSION})")
+        versions = self._target.qualified(_VERSIONS)
+        self._target.run(f"create table {versions} (version bigint not null)")
+        self._target.run(f"insert into {versions} values ({VERSION})")
         self._target.run(f"create table {self._runs} ({columns(_RUN_FIELDS)})")
         self._target.run(f"create table {self._batches} ({columns(['run', *_BATCH_FIELDS])})")
 
     def runs(self, table: str | None, limit: int) -> list[LoadRun]:
-        """The latest first."""
-        where = f"where table_name = {_constant(table)}" if table else ""
-        found = self._target.rows(
-            f"select {commas(_RUN_FIELDS)} from {self._runs} {where} order by started_at desc limit {int(limit)}"
-        )
+        """The runs that loaded into a table, or into any table if none is named, latest first."""
+        where = f"where table_name = {self._constant(table)}" if table else ""
+        query = f"select {commas(_RUN_FIELDS)} from {self._runs} {where} order by started_at desc"
+        found = self._target.rows(self._target.dialect.limited(query, int(limit)))
         return [LoadRun(**dict(zip(_RUN_FIELDS, row, strict=True))) for row in found]
 
     def batches(self, run: str) -> list[Batch]:
-        query = f"select {commas(_BATCH_FIELDS)} from {self._batches} where run = {_constant(run)}"
+        """The batches that a run has committed, in their order."""
+        query = f"select {commas(_BATCH_FIELDS)} from {self._batches} where run = {self._constant(run)}"
         return [Batch(*row) for row in self._target.rows(f"{query} order by round, last_line")]
 
     def start(self, file: str, file_checksum: str, contract_checksum: str) -> str:
+        """Record a new run, and return its name."""
         run = LoadRun(
             run=uuid.uuid4().hex[:16],
             table_name=self._target.name,
@@ -82,20 +96,31 @@ class Ledger:
         return run.run
 
     def record(self, run: str, batch: Batch) -> None:
-        """To be called within the batch's own transaction."""
+        """Record a batch. Call it within the transaction that writes the batch."""
         self._insert(self._batches, ["run", *_BATCH_FIELDS], (run, *astuple(batch)))
 
     def finish(self, result: LoadResult) -> None:
-        said = {"finished_at": _now(), "verdict": result.verdict, **{name: getattr(result, name) for name in _COUNTS}}
-        changes = commas(f"{name} = {_constant(value)}" for name, value in said.items())
-        self._target.run(f"update {self._runs} set {changes} where run = {_constant(result.run)}")
+        """Record a run's end, with its verdict and counts."""
+        values = {"finished_at": _now(), "verdict": result.verdict, **{name: getattr(result, name) for name in _COUNTS}}
+        changes = commas(f"{name} = {self._constant(value)}" for name, value in values.items())
+        self._target.run(f"update {self._runs} set {changes} where run = {self._constant(result.run)}")
 
     def _insert(self, table: str, names: list[str], values: tuple[Any, ...]) -> None:
-        self._target.run(f"insert into {table} ({commas(names)}) values ({commas(map(_constant, values))})")
+        self._target.run(f"insert into {table} ({commas(names)}) values ({commas(map(self._constant, values))})")
+
+    def _constant(self, value: str | int | None) -> str:
+        """The database's SQL for a value. No statement can carry NUL, so that is spelt out."""
+        if isinstance(value, str):
+            return self._target.dialect.literal(value.replace("\0", "\\0"))
+        return "null" if value is None else str(value)
 
 
-def _constant(value: str | int | None) -> str:
-    return "null" if value is None else literal(value.replace("\0", "\\0")) if isinstance(value, str) else str(value)
+def writer_for_table(target: str) -> Writer:
+    """The writer for the target of a load. Raises unless that names a table, and one that is not the ledger's."""
+    writer = writer_for(target)
+    if not writer.name or writer.name.lower() in _TABLES:
+        raise TieoutError(f"name a table of your own to load into, as in {writer.example}")
+    return writer
 
 
 def _now() -> str:

@@ -1,4 +1,4 @@
-"""The first rows of each outcome, for a report."""
+"""Listing the rows that a load's report shows: the first that were rejected, duplicates, overwritten, and so on."""
 
 from tieout.engine import Engine
 from tieout.engine.sql import commas
@@ -29,7 +29,11 @@ def first_rows(
     most: int,
     loaded: str | None,
 ) -> list[LoadedRow]:
-    """The first `most` rows of each outcome. `loaded` is a relation of the loaded rows, if those are wanted too."""
+    """The first `most` rows of each outcome, each with its original text.
+
+    `failed` is a relation of the rows that the database did not hold, and `loaded` one of the loaded rows, if those
+    are to be listed too.
+    """
     kinds = [
         f"select *, 'rejected' as outcome from {account.rejected}",
         *(
@@ -38,13 +42,15 @@ def first_rows(
         ),
         f"select line, 'missing' as outcome, reasons from {failed} where state = 'missing'",
         f"select line, 'altered' as outcome, reasons from {failed} where state <> 'missing'",
-        *[f"select line, 'loaded' as outcome from {loaded}"] * bool(loaded),
     ]
+    if loaded:
+        kinds.append(f"select line, 'loaded' as outcome from {loaded}")
     chosen = " union all by name ".join(f"({kind} order by line limit {most})" for kind in kinds)
-    found = engine.rows(
-        f"select line, outcome, c.reasons, first_line, conflict, [{commas(f'{v}::varchar' for v in contract.values)}]"
-        f" from {account.rows} join ({chosen}) c using (line) order by line"
-    )
+    found = engine.rows(f"""
+        select line, outcome, c.reasons, first_line, conflict, [{commas(f"{v}::varchar" for v in contract.values)}]
+        from {account.rows} join ({chosen}) c using (line)
+        order by line
+    """)
     texts = source.originals([line for line, *_ in found]) if found else {}
     rows = []
     for line, outcome, reasons, first_line, conflict, cells in found:
@@ -67,7 +73,7 @@ def first_rows(
 def first_overwritten(
     overwritten: str, account: Account, contract: Contract, engine: Engine, most: int
 ) -> list[OverwrittenRow]:
-    """The first of a relation of lines and their changes."""
+    """The first `most` overwritten rows, from a relation of lines and their changes."""
     key = commas(f"{value}::varchar" for value in contract.key_values)
     first = f"(from {overwritten} order by line limit {most})"
     found = engine.rows(f"select line, [{key}], changes from {account.rows} join {first} using (line) order by line")

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tieout.loading import targets
+from tieout.loading.ledger import writer_for_table
 from tieout.web.site import Site
 
 # The command-line options that a load's messages name, and the parameters that stand for them here.
@@ -36,7 +36,7 @@ class Wording:
     """Rewords the messages about one upload: for the page, or else for a program that calls the API."""
 
     def __init__(self, site: Site, file_name: str = "the file", *, for_page: bool = True) -> None:
-        target = targets.parse_table(site.target)
+        target = writer_for_table(site.target)
         self.table_name, self._for_page = target.name, for_page
         databases = (str(path) for file in target.files for path in (file, file.resolve()))
         names = {target.label: f"the table {target.name}", str(site.contract): "the contract"}

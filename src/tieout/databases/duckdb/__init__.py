@@ -32,6 +32,6 @@ BACKEND = Backend(
     dialect=lazy("tieout.databases", "dialect.Dialect"),
     source_module=f"{__name__}.connection",
     suffixes=(".duckdb",),
-    writer=lazy(__name__, "writer.target"),
+    writer=lazy(__name__, "writer.DuckDBWriter"),
     dbt_source=_dbt_source,
 )

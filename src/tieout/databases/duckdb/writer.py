@@ -1,58 +1,65 @@
-"""A table in a DuckDB file."""
+"""The writer for a table in a DuckDB file."""
 
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from tieout.databases import file_writer
-from tieout.databases.load_checksum import Checksum
-from tieout.databases.writer import PAUSE_SECONDS, ROWS_PER_FETCH, STAGE, Target
+from tieout.databases.dialect import Dialect
+from tieout.databases.writer import (
+    BUSY_SECONDS,
+    PAUSE_SECONDS,
+    ROWS_PER_FETCH,
+    STAGE,
+    Checksum,
+    Writer,
+    file_lock,
+    path_and_table,
+)
+from tieout.databases.writer_columns import TableColumn, WriteColumn
 from tieout.engine import OFFLINE, Engine, capacity, hide_progress_bar
-from tieout.engine.sql import NOT_IN_PARQUET, check_no_backslash, commas, identifier, literal, parquet
+from tieout.engine.sql import NOT_IN_PARQUET, check_no_backslash, commas, parquet
 from tieout.equality import hashing
 from tieout.model.errors import TieoutError
-from tieout.model.types import TEXT, Family, Type
+from tieout.model.types import Family, Type
 from tieout.sources.table import Table, typed_table
-
-if TYPE_CHECKING:
-    from tieout.loading.contract import Rules
 
 _IN_USE = ("Could not set lock", "different configuration", "already open", "being used by another process")
 
 
-class DuckDB(Target):
-    """It has a connection of its own, apart from the engine's, so that its macros and views work as they always do."""
+class DuckDBWriter(Writer):
+    """Writes over a connection apart from the engine's, so that the file's macros and views work as they always do."""
 
     example = "duckdb:shop.duckdb:payments"
+    dialect = Dialect()
     errors = (duckdb.Error,)
 
-    def __init__(self, text: str) -> None:
-        self._path, table = file_writer.path_and_table(text)
+    def __init__(self, target: str) -> None:
+        self._path, table = path_and_table(target)
         schema, _, name = table.rpartition(".")
-        super().__init__(text, schema or "main", name)
+        super().__init__(target, schema or "main", name)
         self.files = [self._path]
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
         check_no_backslash(self._path.resolve())
         if writing:
-            stack.enter_context(file_writer.turn(self._path))
+            stack.enter_context(file_lock(self._path))
             self._create_file()
-        self._connection = stack.enter_context(closing(self._patiently(writing=writing)))
+        self._connection = stack.enter_context(closing(self._connect_when_free(writing=writing)))
         hide_progress_bar(self._connection)
         capacity.fit_beside_an_engine(self._connection)
         self.run("set TimeZone = 'UTC'")
         ((self._catalog,),) = self.rows("select current_database()")
-        if found := self.rows(f"select table_name from duckdb_tables() where {self._is(self.name)}"):
+        if found := self.rows(f"select table_name from duckdb_tables() where {self._is_table(self.name)}"):
             ((self.name,),) = found
 
     def _create_file(self) -> None:
-        """Whole or not at all: DuckDB cannot open a file whose header a crash cut short."""
+        """Create the database if it is missing, whole or not at all: DuckDB cannot open one with half a header."""
         if not (path := self._path.resolve()).exists():
             scratch = path.with_name(f".{path.name}.part")
             scratch.unlink(missing_ok=True)
@@ -65,24 +72,22 @@ class DuckDB(Target):
             if file.read(12)[8:] != b"DUCK":  # DuckDB would take a CSV file's name, and keep the table in memory
                 raise TieoutError(f"{self._path} is not a DuckDB database")
 
-    def _patiently(self, *, writing: bool) -> duckdb.DuckDBPyConnection:
+    def _connect_when_free(self, *, writing: bool) -> duckdb.DuckDBPyConnection:
+        """Open the file, waiting a while for another program that has it. A missing file reads as an empty database."""
         if not self._path.exists():
             return duckdb.connect()
-        # Within one process all connections to a file must be of one kind, so ours gives way to one that is open.
+        # Within one process all connections to a file must have the same settings, so each kind is tried in turn.
         kinds = list(product((OFFLINE, {}), (False,) if writing else (True, False)))
-        deadline, refusals = time.monotonic() + file_writer.PATIENCE_SECONDS, 0
+        deadline, mismatches = time.monotonic() + BUSY_SECONDS, 0
         while True:
-            config, read_only = kinds[refusals % len(kinds)]
+            config, read_only = kinds[mismatches % len(kinds)]
             try:
                 return duckdb.connect(self._path.resolve(), read_only, config)
             except duckdb.Error as error:
                 if time.monotonic() > deadline or not any(words in str(error) for words in _IN_USE):
                     raise
-                refusals = refusals + 1 if isinstance(error, duckdb.ConnectionException) else 0
+                mismatches = mismatches + 1 if isinstance(error, duckdb.ConnectionException) else 0
                 time.sleep(PAUSE_SECONDS)
-
-    def qualified(self, table: str) -> str:
-        return f"{identifier(self._catalog)}.{super().qualified(table)}"
 
     def run(self, sql: str) -> None:
         self._connection.execute(sql)
@@ -90,56 +95,56 @@ class DuckDB(Target):
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self._connection.execute(sql).fetchall()
 
-    def _is(self, table: str) -> str:
-        wanted = commas(f"lower({literal(name)})" for name in (self.schema or "", table))
-        return f"database_name = current_database() and (lower(schema_name), lower(table_name)) = ({wanted})"
-
-    def describe(self, table: str) -> list[tuple[str, str, bool]]:
-        return self.rows(
-            "select column_name, data_type, not is_nullable and column_default is null from duckdb_columns()"
-            f" where {self._is(table)} order by column_index"
-        )
-
     def is_refusal(self, error: Exception) -> bool:
         return isinstance(error, duckdb.IntegrityError | duckdb.DataError)
 
     def reason(self, error: Exception) -> str:
         return str(error).partition("\n\nLINE")[0]
 
-    def type_for(self, rules: "Rules") -> str:
-        return rules.sql_type
+    # The table and its columns
 
-    def staged(self, name: str) -> str:
-        # From a decimal, DuckDB does not always find the nearest float. From text it does.
-        is_float = self.types[name] in ("FLOAT", "DOUBLE") and self.contract.columns[name].type != "boolean"
-        return f"{super().staged(name)}{'::varchar' * is_float}::{self.types[name]}"
+    def qualified(self, table: str) -> str:
+        return f"{self.dialect.identifier(self._catalog)}.{super().qualified(table)}"
 
-    def value_type(self, name: str) -> str:
-        return "json" if self.exists and _is_nested(self.types[name]) else super().value_type(name)
+    def _is_table(self, table: str) -> str:
+        """SQL for whether a row of a catalog function, such as duckdb_columns(), is about a table of this schema."""
+        wanted = commas(f"lower({self.dialect.literal(name)})" for name in (self.schema or "", table))
+        return f"database_name = current_database() and (lower(schema_name), lower(table_name)) = ({wanted})"
 
-    def would_hold(self, name: str, values: pa.Array) -> pa.Array:
-        self._connection.register(STAGE, pa.table({self.contract.value(name): values}))
-        held = self._connection.sql(f"select {_as_text(self.staged(name), self.types[name])} from {STAGE} s")
-        return held.to_arrow_table().column(0).combine_chunks()
+    def describe(self, table: str) -> list[TableColumn]:
+        found = self.rows(f"""
+            select column_name, data_type, not is_nullable and column_default is null
+            from duckdb_columns()
+            where {self._is_table(table)}
+            order by column_index
+        """)
+        return [
+            TableColumn(name, type, type, "json" if _is_nested(type) else type.lower(), needs_value)
+            for name, type, needs_value in found
+        ]
 
-    def texts(self, columns: Sequence[str], relation: str) -> Iterator[pa.Table]:
-        types = {name: type for name, type, _ in self.describe(self.name)}
-        cells = commas(f"{_as_text(identifier(name), types[name])} as c{place}" for place, name in enumerate(columns))
-        for batch in self._connection.sql(f"select {cells} from {relation}").to_arrow_reader(ROWS_PER_FETCH):
-            yield pa.Table.from_batches([batch])
+    def type_for(self, column: WriteColumn) -> str:
+        return column.type.sql
 
-    def equates(self, name: str, one: str, other: str) -> bool:
-        return self.types[name] == "VARCHAR" and super().equates(name, one, other)
+    # What a column can hold
 
-    def may_alter_rows(self) -> bool:
-        """A trigger's body is plain SQL, so it can reach the table only by naming it."""
-        if not self.rows(f"select 1 from duckdb_triggers() where {self._is(self.name)}"):
-            return False
-        name = re.compile(rf"(?i)(?<!\w){re.escape(identifier(self.name)[1:-1])}(?!\w)")
-        triggers = self.rows(f"select sql, {self._is(self.name)} from duckdb_triggers()")
-        return any(len(name.findall(sql)) > is_its_own for sql, is_its_own in triggers)
+    def would_store(self, column: WriteColumn, values: pa.Array) -> pa.Array:
+        self._connection.register(STAGE, pa.table({column.alias: values}))
+        text = _as_text(self.staged_value(column), column.stored.type)
+        return self._connection.sql(f"select {text} from {STAGE} s").to_arrow_table().column(0).combine_chunks()
 
-    def change(self, sql: str) -> int:
+    def takes_for_equal(self, column: WriteColumn, one: str, other: str) -> bool:
+        return column.stored.type == "VARCHAR" and super().takes_for_equal(column, one, other)
+
+    # Inserting and updating
+
+    def staged_value(self, column: WriteColumn) -> str:
+        value = super().staged_value(column)
+        if column.stored.type in ("FLOAT", "DOUBLE") and column.family is not Family.BOOLEAN:
+            value += "::varchar"  # from a decimal, DuckDB does not always find the nearest float; from text it does
+        return f"{value}::{column.stored.type}"
+
+    def run_counted(self, sql: str) -> int:
         return int(self.rows(sql)[0][0])
 
     def insert(self, rows: pa.Table) -> int:
@@ -150,18 +155,39 @@ class DuckDB(Target):
         self._connection.register(STAGE, rows)
         return self.update_staged()
 
-    def checksum(self, engine: Engine) -> Checksum:
-        return _Checksum(self, engine)
+    # What a transaction touched
+
+    def may_alter_rows(self) -> bool:
+        """Whether the table has a trigger, and the body of some trigger names it: plain SQL has no other way to it."""
+        if not self.rows(f"select 1 from duckdb_triggers() where {self._is_table(self.name)}"):
+            return False
+        name = re.compile(rf"(?i)(?<!\w){re.escape(self.dialect.identifier(self.name)[1:-1])}(?!\w)")
+        triggers = self.rows(f"select sql, {self._is_table(self.name)} from duckdb_triggers()")
+        # A trigger on the table names it once before its body.
+        return any(len(name.findall(sql)) > int(is_on_table) for sql, is_on_table in triggers)
+
+    # Reading back
+
+    def read_texts(self, names: Sequence[str], relation: str) -> Iterator[pa.Table]:
+        types, quote = {column.name: column.type for column in self.describe(self.name)}, self.dialect.identifier
+        cells = commas(f"{_as_text(quote(name), types[name])} as c{n}" for n, name in enumerate(names))
+        for batch in self._connection.sql(f"select {cells} from {relation}").to_arrow_reader(ROWS_PER_FETCH):
+            yield pa.Table.from_batches([batch])
 
     def read(self, condition: str, engine: Engine) -> Table:
         cells = commas(
-            f"{self.column(name)}{'::varchar' * (self.types[name] in NOT_IN_PARQUET)} as {self.contract.value(name)}"
-            for name in self.contract.columns
+            f"{self.quoted(column)}{'::varchar' if column.stored.type in NOT_IN_PARQUET else ''} as {column.alias}"
+            for column in self.columns
         )
         copy = engine.scratch(".parquet")
-        query = f"select {cells} from {self.table} where {condition}"
-        self.run(f"copy ({query}) to {literal(str(copy))} (format parquet, compression uncompressed)")
+        self.run(f"""
+            copy (select {cells} from {self.table} where {condition})
+            to {self.dialect.literal(str(copy))} (format parquet, compression uncompressed)
+        """)
         return typed_table(engine, "duckdb", parquet(copy))
+
+    def checksum(self, engine: Engine) -> Checksum:
+        return _RowHashSum(self, engine)
 
 
 def _is_nested(type: str) -> bool:
@@ -169,30 +195,27 @@ def _is_nested(type: str) -> bool:
 
 
 def _as_text(value: str, type: str) -> str:
-    """SQL for a value as text without a collation. A list or a struct is spelt as JSON."""
-    return f"{f'to_json({value})' if _is_nested(type) else f'({value})'}::varchar collate {DuckDB.binary}"
+    """SQL for a value as text without a collation. A list or a struct is written as JSON."""
+    return f"{f'to_json({value})' if _is_nested(type) else f'({value})'}::varchar collate {Writer.binary_collation}"
 
 
-class _Checksum(Checksum):
-    """The comparison's own hash, which this database can work out as well as the engine."""
+class _RowHashSum(Checksum):
+    """The sum of the comparison's own row hash, which a DuckDB file can work out as well as the engine."""
 
-    def __init__(self, target: DuckDB, engine: Engine) -> None:
-        self._target, self._engine = target, engine
-        self._types = {name: Type.of(rules.sql_type) for name, rules in target.contract.columns.items()}
+    def __init__(self, writer: DuckDBWriter, engine: Engine) -> None:
+        self._writer, self._engine = writer, engine
 
-    def proves(self, wanted: str, count: int) -> bool:
-        target = self._target
-        if any(target.types[name] != type.sql for name, type in self._types.items()):
+    def proves(self, rows: str, count: int) -> bool:
+        writer = self._writer
+        if any(column.stored.type != column.type.sql for column in writer.columns):
             return False
-        theirs = target.rows(self._summed(target.column, target.table))
-        return theirs == self._engine.rows(self._summed(target.contract.value, wanted))
+        in_table = writer.rows(self._sum_query(writer.quoted, writer.table))
+        return in_table == self._engine.rows(self._sum_query(lambda column: column.alias, rows))
 
-    def _summed(self, cell: Callable[[str], str], relation: str) -> str:
+    def _sum_query(self, cell: Callable[[WriteColumn], str], relation: str) -> str:
+        """SQL for a relation's count of rows and sum of row hashes. `cell` names a column in that relation."""
         cells = [
-            (f"({cell(name)} collate {DuckDB.binary})" if type == TEXT else cell(name), type)
-            for name, type in self._types.items()
+            (f"({cell(column)} collate {Writer.binary_collation})" if column.is_text else cell(column), column.type)
+            for column in self._writer.columns
         ]
         return f"select count(*), sum({hashing.of(cells)}) from {relation}"
-
-
-target = DuckDB

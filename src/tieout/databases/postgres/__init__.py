@@ -24,16 +24,6 @@ BACKEND = Backend(
     dialect=lazy(__name__, "dialect.PostgresDialect"),
     connect=lazy(__name__, "connection.Postgres"),
     sqlalchemy_driver=lazy(__name__, "sqlalchemy_driver.PostgresDriver"),
-    writer=lazy(__name__, "writer.target"),
+    writer=lazy(__name__, "writer.PostgresWriter"),
     dbt_source=_dbt_source,
 )
-
-
-def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
-    if name == "PostgresSql":
-        return import_module(f"{__name__}.dialect").PostgresDialect
-    if name in ("Postgres", "uri"):
-        return getattr(import_module(f"{__name__}.connection"), name)
-    raise AttributeError(name)

@@ -1,351 +1,336 @@
-"""A table on a PostgreSQL server, written with COPY through ADBC."""
+"""The writer for a table on a PostgreSQL server. Rows travel by binary COPY."""
 
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
-from copy import copy
-from typing import TYPE_CHECKING, Any, TypeVar
-from uuid import uuid4
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
-from tieout.databases import postgres, urls, waiting
+from tieout.databases import urls
 from tieout.databases.catalog import name_parts
-from tieout.databases.connection import driver
-from tieout.databases.load_checksum import Checksum
-from tieout.databases.postgres import PostgresSql, load_effects, read_back
-from tieout.databases.postgres.load_checksum import PostgresChecksum
-from tieout.databases.writer import PAUSE_SECONDS, ROWS_PER_FETCH, STAGE, WRITTEN, Refused, Target
+from tieout.databases.postgres import read_back
+from tieout.databases.postgres.connection import Postgres
+from tieout.databases.postgres.dialect import PostgresDialect
+from tieout.databases.postgres.write_session import WriteSession
+from tieout.databases.writer import PAUSE_SECONDS, ROWS_PER_FETCH, STAGE, WRITTEN, Checksum, RowRefused, Writer
+from tieout.databases.writer_columns import TableColumn, WriteColumn
 from tieout.engine import Engine
-from tieout.engine.sql import commas, identifier, literal
+from tieout.engine.sql import commas
 from tieout.model import secrets
 from tieout.model.errors import TieoutError
-from tieout.sources.table import Spec, Table
-
-if TYPE_CHECKING:
-    from tieout.loading.contract import Contract
+from tieout.model.types import Family
+from tieout.sources.table import Table
 
 # A batch that a crash of the server loses goes with its entry in the ledger, so only the last commit is waited for.
-_SESSION = (
+_SETTINGS = (
     "set timezone = 'UTC'; set datestyle = 'ISO, YMD'; set standard_conforming_strings = on; set jit = off;"
     " set default_transaction_isolation = 'read committed'; set synchronous_commit = off;"
     " set client_min_messages = error; set extra_float_digits = 3; set intervalstyle = postgres"
 )
-# Bad data, a broken constraint or view's check, a value too long to index, and a trigger's RAISE.
+# The SQLSTATEs of bad data, a broken constraint or view's check, a value too long to index, and a trigger's RAISE.
 _REFUSALS = ("22", "23", "44", "54000", "P0001", "P0004")
-_TRIES_OF_SESSION = 3  # a busy pooler may hand out the same one by chance
-_ROWS_AT_A_TIME = 1024  # the server takes one part while the driver encodes the next
-_TYPES = {"text": "text", "email": "text", "integer": "bigint", "decimal": "numeric", "timestamp": "timestamp"}
-# The types that COPY fills from each binary form, and those to which a value is assigned without going through text.
-_COPIED = {
-    "text": ("text", "character varying"),
-    "timestamp": ("timestamp without time zone", "timestamp with time zone"),
+# The type in which each kind of value arrives.
+_SENT_TYPES = {
+    Family.TEXT: "text",
+    Family.INTEGER: "bigint",
+    Family.DECIMAL: "numeric",
+    Family.DATE: "date",
+    Family.TIMESTAMP: "timestamp",
+    Family.BOOLEAN: "boolean",
 }
-_NUMBERS = ("smallint", "integer", "bigint", "numeric", "real", "double precision", "money")
-_ASSIGNED = {
-    "bigint": _NUMBERS,
-    "numeric": _NUMBERS,
-    **dict.fromkeys(("date", "timestamp"), ("date", *_COPIED["timestamp"])),
+_TIMESTAMPS = ("timestamp without time zone", "timestamp with time zone")
+_EXACT_NUMBERS = ("smallint", "integer", "bigint", "numeric")
+# For a sent type, where there are others than itself: the columns that COPY can fill with it,
+# and those to which it can be assigned without going through text.
+_COPIED_INTO = {"text": ("text", "character varying"), "timestamp": _TIMESTAMPS}
+_ASSIGNED_TO = {
+    **dict.fromkeys(("bigint", "numeric"), (*_EXACT_NUMBERS, "real", "double precision", "money")),
+    **dict.fromkeys(("date", "timestamp"), ("date", *_TIMESTAMPS)),
 }
 _FIND = """
-select nspname::text, relname::text from pg_class c join pg_namespace n on n.oid = relnamespace
-where relkind in ('r', 'p', 'f', 'v') and lower(relname) = lower({name}) and {place} order by relname <> {name}"""
-# A cast to a domain over text could cut a value short, so every kind of text is given as text.
+select nspname::text, relname::text
+from pg_class c join pg_namespace n on n.oid = relnamespace
+where relkind in ('r', 'p', 'f', 'v') and lower(relname) = lower({name}) and {in_schema}
+order by relname <> {name}"""
+# A cast to a domain over text could cut a value short, so every kind of text is cast to text.
 _DESCRIBE = """
-select attname::text, case typcategory when 'S' then 'text' else format_type(atttypid, -1) end,
-  attnotnull and not atthasdef and attidentity = '' and typdefault is null
+select attname::text,
+       case typcategory when 'S' then 'text' else format_type(atttypid, -1) end,
+       format_type(atttypid, atttypmod),
+       format_type(coalesce(nullif(typbasetype, 0), atttypid), null),
+       attnotnull and not atthasdef and attidentity = '' and typdefault is null
 from pg_attribute join pg_type t on t.oid = atttypid
-where attrelid = to_regclass({table}) and attnum > 0 and not attisdropped order by attnum"""
-_DECLARED = """
-select attname::text, format_type(atttypid, atttypmod), format_type(coalesce(nullif(typbasetype, 0), atttypid), null)
-from pg_attribute join pg_type t on t.oid = atttypid where attrelid = to_regclass({table})"""
+where attrelid = to_regclass({table}) and attnum > 0 and not attisdropped
+order by attnum"""
 # COPY passes rules by, and is not allowed into a view or under row-level security.
 _TAKES_COPY = """
 select relkind in ('r', 'p') and not relhasrules and not relrowsecurity from pg_class where oid = {table}::regclass"""
+# The next three queries are about `family`: the table with its partitions and children.
+_WITH_FAMILY = """
+with recursive family(oid) as (
+    select {table}::regclass::oid
+    union select inhrelid from pg_inherits join family on inhparent = family.oid
+)"""
+_HAS_TRIGGERS_OR_CASCADES = """
+exists (select from pg_trigger where tgrelid in (table family) and not tgisinternal)
+or exists (select from pg_constraint where confrelid in (table family) and confupdtype in ('c', 'n', 'd'))"""
+# The writes to a view, a foreign table or a table with rules may land elsewhere.
+_IS_INDIRECT = """
+exists (select from pg_rewrite where ev_class in (table family))
+or exists (select from pg_class where oid in (table family) and relkind not in ('r', 'p'))"""
+_COUNTERS = """
+current_setting('track_counts')::boolean,
+sum(pg_stat_get_xact_tuples_inserted(oid))::bigint,
+sum(pg_stat_get_xact_tuples_updated(oid))::bigint,
+sum(pg_stat_get_xact_tuples_deleted(oid))::bigint
+from family"""
+# An UPDATE gives a row a new ctid, and currtid2 leads from the old one to it.
+_FOLLOW_UPDATES = f"""
+update {WRITTEN} set row_id = currtid2(relation::regclass::text, row_id)
+where row_id <> currtid2(relation::regclass::text, row_id)"""
+# The first half lets the server go straight to those rows, without a scan or an index.
+_IS_WRITTEN = f"ctid = any(array(select row_id from {WRITTEN})) and (tableoid, ctid) in (table {WRITTEN})"
 
 
-T = TypeVar("T")
+@dataclass(frozen=True)
+class _Counters:
+    """How many of the table's rows this session has written, by any statement or trigger."""
+
+    are_kept: bool  # the server's track_counts is on
+    inserted: int
+    updated: int
+    deleted: int
 
 
-class _Stuck(Exception):
-    """The driver has not come back from an earlier statement."""
+class PostgresWriter(Writer):
+    """Writes over one session, which holds an advisory lock on the table's name."""
 
-
-class Postgres(Target):
     example = "postgresql://USER@HOST/DATABASE::payments"
-    binary = '"C"'
+    dialect = PostgresDialect()
+    binary_collation = '"C"'
 
-    def __init__(self, text: str) -> None:
-        secrets.learn(text)
-        settings = urls.settings(text)
+    def __init__(self, target: str) -> None:
+        secrets.learn(target)
+        settings = urls.settings(target)
         self._url = urls.parse(settings["url"])
         *schema, name = name_parts(settings.get("table", "")) or [""]
         if "query" in settings or len(schema) > 1:
             raise TieoutError(f"a target is a table, as in {self.example}")
         label = f"{self._url}::{settings['table']}" if name else str(self._url)
         super().__init__(label, next(iter(schema), None), name)
-        self._driver = driver("adbc_driver_postgresql", "postgres")
-        self._adbc = driver("adbc_driver_manager", "postgres")
-        self.errors = (self._adbc.Error, _Stuck)
-
-    def _log_in(self, stack: ExitStack) -> None:
-        self.loose_ends: list[Future[object]] = []
-        stack.callback(waiting.close_when_idle, self.loose_ends, (own := ExitStack()).close)
-        database = own.enter_context(self._driver.connect(postgres.uri(self._url)))
-        self._connection = own.enter_context(self._adbc.AdbcConnection(database))
+        self._session = WriteSession(self._url, label)
+        self.errors = self._session.errors
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
-        self._log_in(stack)
-        self._claim_session()
-        ((self._commit_waits,),) = self.rows("select current_setting('synchronous_commit')")
-        self.run(_SESSION + "; set default_transaction_read_only = on" * (not writing))
+        self._session.log_in(stack)
+        self._session.claim()
+        ((self._synchronous_commit,),) = self.rows("select current_setting('synchronous_commit')")
+        self.run(_SETTINGS if writing else f"{_SETTINGS}; set default_transaction_read_only = on")
         self._takes_copy: bool | None = None
-        self._watching = False
-        self._check_names(self.name)
-        self._find()
+        self._tracking = False
+        self._check_name_lengths([self.name])
+        self._find_table()
         if writing:
-            while not self.rows(f"select pg_try_advisory_lock({_lock(self.table.lower())})")[0][0]:
+            while not self.rows(f"select pg_try_advisory_lock({_lock_number(self.table.lower())})")[0][0]:
                 time.sleep(PAUSE_SECONDS)
-            self._find()  # whoever held the lock may have created it
+            self._find_table()  # whoever held the lock may have created it
 
-    def _claim_session(self) -> None:
-        """A pooler that shares sessions would let a second load past the lock, and give our settings to others."""
-        self._mark = literal(uuid4().hex)
-        self.run(f"set tieout.session = {self._mark}")
-        with ExitStack() as stack, suppress(*self.errors):  # the role may have only one connection
-            (other := copy(self))._log_in(stack)
-            for client in (self, self, other) * _TRIES_OF_SESSION:  # twice in a row, for a pool that takes turns
-                with Target.transaction(client):
-                    client._check_session(is_ours=client is self)
+    def run(self, sql: str) -> None:
+        self._session.run(sql)
 
-    def _check_session(self, *, is_ours: bool) -> None:
-        ((marked,),) = self.rows(f"select current_setting('tieout.session', true) is not distinct from {self._mark}")
-        if marked != is_ours:
-            raise TieoutError(
-                f"{self.label} is behind a pooler in transaction mode, and a load needs a session of its own;"
-                " connect directly, or in session mode"
-            )
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._session.rows(sql)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with super().transaction():
-            self._check_session(is_ours=True)
+            self._session.check_mark(self._session)
             yield
-
-    def _check_names(self, *names: str) -> None:
-        """The server would cut a long name short, perhaps to another table's."""
-        listed = commas(f"({literal(name)}::text)" for name in names)
-        if cut := self.rows(f"select n from (values {listed}) v(n) where n::name::text <> n"):
-            raise TieoutError(f"the name '{cut[0][0]}' is too long for PostgreSQL")
-
-    def create(self) -> None:
-        self._check_names(*self.contract.columns)
-        super().create()
-
-    def _find(self) -> None:
-        place = f"lower(nspname) = lower({literal(self.schema)})" if self.schema else "pg_table_is_visible(c.oid)"
-        if found := self.rows(_FIND.format(name=literal(self.name), place=place)):
-            self.schema, self.name = found[0]
-        elif not self.schema:
-            ((self.schema,),) = self.rows("select current_schema()::text")
-
-    def _statement(self, work: Callable[[Any], T]) -> T:
-        def run() -> T:
-            with self._adbc.AdbcStatement(self._connection) as statement:
-                return work(statement)
-
-        if self.loose_ends:
-            raise _Stuck
-        return waiting.result_of(self, run)
-
-    def answers(self) -> bool:
-        return postgres.Postgres(self._url).answers()
-
-    def cancel(self) -> None:
-        self._connection.cancel()
-
-    def stop_if_interrupted(self) -> None:
-        """Nothing to do: a load from the command line runs in the thread that hears Ctrl-C."""
-
-    def run(self, sql: str) -> None:
-        self._execute(sql)
-
-    def _execute(self, sql: str) -> int:
-        def execute(statement: Any) -> int:
-            statement.set_sql_query(sql)
-            return int(statement.execute_update())
-
-        return self._statement(execute)
-
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return list(zip(*(column.to_pylist() for column in self._arrow(sql).columns), strict=True))
-
-    def _arrow(self, sql: str) -> pa.Table:
-        def query(statement: Any) -> pa.Table:
-            statement.set_options(**{"adbc.postgresql.use_copy": "false"})
-            statement.set_sql_query(sql)
-            return pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
-
-        return self._statement(query)
-
-    def describe(self, table: str) -> list[tuple[str, str, bool]]:
-        return self.rows(_DESCRIBE.format(table=literal(self.qualified(table))))
-
-    def bind(self, contract: "Contract") -> None:
-        super().bind(contract)
-        found = self.rows(_DECLARED.format(table=literal(self.table)))
-        self._base_types = {own: base for own, _, base in found}  # of a domain, the type that it is built on
-        declared = {own: type for own, type, _ in found}
-        self.declared = {name: declared[own] for name, own in self.names.items()}
-
-    def value_type(self, name: str) -> str:
-        return str(self._base_types[self.names[name]]) if self.exists else ""
 
     def is_refusal(self, error: Exception) -> bool:
         return (getattr(error, "sqlstate", None) or "").startswith(_REFUSALS)
 
     def reason(self, error: Exception) -> str:
-        said = re.split(r"\s*(?:CONTEXT:|DETAIL: +Failing row)", postgres.Postgres.reason(str(error)))[0]
-        return secrets.hide(said)
+        message = re.split(r"\s*(?:CONTEXT:|DETAIL: +Failing row)", Postgres.reason(str(error)))[0]
+        return secrets.hide(message)
 
-    def literal(self, text: str) -> str:
-        return PostgresSql(utf8=True).literal(text)
-
-    def lock_ledger(self) -> None:
-        self.run(f"select pg_advisory_xact_lock({_lock(self.schema or '')})")
+    def lock_schema(self) -> None:
+        self.run(f"select pg_advisory_xact_lock({_lock_number(self.schema or '')})")
 
     def make_durable(self) -> None:
-        self.run(f"set local synchronous_commit = {literal(self._commit_waits)}")
+        self.run(f"set local synchronous_commit = {self.dialect.literal(self._synchronous_commit)}")
 
-    def finds_by_text(self, name: str) -> bool:
-        own = self._type_sent(name)
-        return own == self.types[name] in ("text", "date") or (own == "bigint" and self.types[name] in _NUMBERS[:4])
+    # The table and its columns
 
-    def _type_sent(self, name: str) -> str:
-        return _TYPES.get(self.contract.columns[name].type, self.contract.columns[name].type)
+    def _check_name_lengths(self, names: Sequence[str]) -> None:
+        """Raise for a name that the server would cut short, perhaps to another table's."""
+        listed = commas(f"({self.dialect.literal(name)}::text)" for name in names)
+        if cut := self.rows(f"select n from (values {listed}) v(n) where n::name::text <> n"):
+            raise TieoutError(f"the name '{cut[0][0]}' is too long for PostgreSQL")
 
-    def same_as_staged(self, name: str) -> str:
-        if self.types[name] == "real":  # against a numeric it would be widened, and 0.1 would not find itself
-            return f"t.{self.column(name)} = {self.staged(name)}::real"
-        return super().same_as_staged(name)
+    def _find_table(self) -> None:
+        """Take the schema and the name as the catalog spells them. A new table goes into the current schema."""
+        literal = self.dialect.literal
+        in_schema = f"lower(nspname) = lower({literal(self.schema)})" if self.schema else "pg_table_is_visible(c.oid)"
+        if found := self.rows(_FIND.format(name=literal(self.name), in_schema=in_schema)):
+            self.schema, self.name = found[0]
+        elif not self.schema:
+            ((self.schema,),) = self.rows("select current_schema()::text")
 
-    def staged(self, name: str) -> str:
-        value, sent, held = super().staged(name), self._type_sent(name), self.types[name]
-        return value if held in _ASSIGNED.get(sent, (sent,)) else f"{value}::text::{held}"
+    def describe(self, table: str) -> list[TableColumn]:
+        found = self.rows(_DESCRIBE.format(table=self.dialect.literal(self.qualified(table))))
+        return [TableColumn(*row) for row in found]
 
-    def would_hold(self, name: str, values: pa.Array) -> pa.Array:
+    def create(self) -> None:
+        self._check_name_lengths([column.name for column in self.columns])
+        super().create()
+
+    # What a column can hold
+
+    def would_store(self, column: WriteColumn, values: pa.Array) -> pa.Array:
         texts = values.cast(pa.string()).to_pylist()
         if any("\0" in text for text in texts):
-            raise Refused("PostgreSQL cannot hold the character NUL")
-        held = self._as_text(f"cast({self.staged(name)} as {self.declared[name]})", self.names[name])
-        found = self._arrow(f"""
-            select {held}
-            from unnest(array[{commas(map(literal, texts))}]::{self._type_sent(name)}[])
-                with ordinality s({self.contract.value(name)}, place)
-            order by place
+            raise RowRefused("PostgreSQL cannot hold the character NUL")
+        stored = _as_text(f"cast({self.staged_value(column)} as {column.stored.declared_type})", column.stored)
+        found = self._session.arrow(f"""
+            select {stored}
+            from unnest(array[{commas(map(self.dialect.literal, texts))}]::{_SENT_TYPES[column.family]}[])
+                with ordinality s({column.alias}, n)
+            order by n
         """)
         return found.column(0).combine_chunks()
 
-    def _as_text(self, value: str, column: str) -> str:
-        return f"{value}{'::numeric' * (self._base_types[column] == 'money')}::text"
+    def takes_for_equal(self, column: WriteColumn, one: str, other: str) -> bool:
+        return column.stored.type == "text" and super().takes_for_equal(column, one, other)
 
-    def texts(self, columns: Sequence[str], relation: str) -> Iterator[pa.Table]:
-        cells = commas(f"{self._as_text(identifier(name), name)} as c{place}" for place, name in enumerate(columns))
-        # WITH HOLD lets it be read outside a transaction too.
-        self.run(f"declare tieout_texts no scroll cursor with hold for select {cells} from {relation}")
-        while len(rows := self._arrow(f"fetch {ROWS_PER_FETCH} from tieout_texts")):
-            yield rows
-        self.run("close tieout_texts")
+    # Inserting and updating
 
-    def equates(self, name: str, one: str, other: str) -> bool:
-        is_text = self.types[name] == "text"
-        return is_text and super().equates(name, one, other)
+    def staged_value(self, column: WriteColumn) -> str:
+        value, sent, stored = super().staged_value(column), _SENT_TYPES[column.family], column.stored.type
+        return value if stored in _ASSIGNED_TO.get(sent, (sent,)) else f"{value}::text::{stored}"
 
-    def hides_rows(self) -> bool:
-        return bool(self.rows(f"select row_security_active({literal(self.table)})")[0][0])
+    def matches_staged(self, column: WriteColumn) -> str:
+        if column.stored.type == "real":  # against a numeric it would be widened, and 0.1 would not find itself
+            return f"t.{self.quoted(column)} = {self.staged_value(column)}::real"
+        return super().matches_staged(column)
 
-    def may_alter_rows(self) -> bool:
-        return load_effects.Effects.of(self).may_alter_rows
-
-    def write(self, new: pa.Table, changed: pa.Table) -> bool:
-        """The server's counters also show what a function in a default or a constraint has done."""
-        before = load_effects.Counters.of(self)
-        counted = self._write_at_once(new, changed)
-        return counted and (not before.are_kept or before.writes_beyond(len(new), len(changed), self) == 0)
-
-    def _write_at_once(self, new: pa.Table, changed: pa.Table) -> bool:
-        counted = super().write(new, changed)
-        self.run("set constraints all immediate")  # deferred triggers fire now, and not after the proof
-        return counted
-
-    def write_watched(self, new: pa.Table, changed: pa.Table) -> str | None:
-        """RETURNING names the batch's rows, and the server's counters show whether any other was written."""
-        before = load_effects.Counters.of(self)
-        if not (before.are_kept and load_effects.Effects.of(self).can_be_watched):
-            return None
-        self.run(f"create temp table {WRITTEN} (relation oid, place tid) on commit drop")
-        self._watching = True
-        try:
-            counted = self._write_at_once(new, changed)
-        finally:
-            self._watching = False
-        beyond = before.writes_beyond(len(new), len(changed), self)
-        # A trigger that sets `updated_at` by an UPDATE of its own writes the batch's rows a second time.
-        if not counted or beyond is None or (beyond and beyond != self._execute(load_effects.FOLLOW_UPDATES)):
-            return None
-        return f"{self.table} where {load_effects.IS_WRITTEN}"
-
-    def change(self, sql: str) -> int:
-        if self._watching:
+    def run_counted(self, sql: str) -> int:
+        if self._tracking:
             sql = f"with rows as ({sql} returning t.tableoid, t.ctid) insert into {WRITTEN} select * from rows"
-        return self._execute(sql)
+        return self._session.run(sql)
 
     def insert(self, rows: pa.Table) -> int:
         if self._takes_copy is None:
-            fits = all(
-                self.types[name] in _COPIED.get(self._type_sent(name), [self._type_sent(name)]) for name in self.types
-            )
-            self._takes_copy = fits and self.rows(_TAKES_COPY.format(table=literal(self.table)))[0][0]
-        if self._takes_copy and not self._watching:
-            names = [self.names[name] for name in self.contract.columns]
-            return self._copy(rows.rename_columns(names), self.schema or "", self.name)
+            types_fit = all(map(_can_be_copied, self.columns))
+            sql = _TAKES_COPY.format(table=self.dialect.literal(self.table))
+            self._takes_copy = types_fit and self.rows(sql)[0][0]
+        if self._takes_copy and not self._tracking:
+            names = [column.stored.name for column in self.columns]
+            return self._session.copy(rows.rename_columns(names), self.schema or "", self.name)
         self._stage(rows)
         return self.insert_staged()
 
     def update(self, rows: pa.Table) -> int:
         self._stage(rows)
-        self.run(f"analyze {STAGE} ({commas(self.contract.key_values)})")
+        self.run(f"analyze {STAGE} ({commas(column.alias for column in self.key)})")
         return self.update_staged()
 
     def _stage(self, rows: pa.Table) -> None:
-        columns = commas(f"{self.contract.value(name)} {self._type_sent(name)}" for name in self.contract.columns)
+        """Put rows into the staging table, in place of those that it had."""
+        columns = commas(f"{column.alias} {_SENT_TYPES[column.family]}" for column in self.columns)
         self.run(f"create temp table if not exists {STAGE} ({columns}); truncate {STAGE}")
-        self._copy(rows, "pg_temp", STAGE)
+        self._session.copy(rows, "pg_temp", STAGE)
 
-    def _copy(self, rows: pa.Table, schema: str, table: str) -> int:
-        options = {"target_db_schema": schema, "target_table": table, "mode": "adbc.ingest.mode.append"}
+    def write(self, new: pa.Table, changed: pa.Table) -> bool:
+        """Write a batch, and check the session's counters too: a function in a default or a constraint may write."""
+        before = self._counters()
+        counted = self._write_and_fire_triggers(new, changed)
+        return counted and (not before.are_kept or self._extra_writes(before, len(new), len(changed)) == 0)
 
-        def ingest(statement: Any) -> int:
-            statement.set_options(**{f"adbc.ingest.{name}": value for name, value in options.items()})
-            statement.bind_stream(rows.to_reader(_ROWS_AT_A_TIME).__arrow_c_stream__())
-            return int(statement.execute_update())
+    def _write_and_fire_triggers(self, new: pa.Table, changed: pa.Table) -> bool:
+        """Write a batch, and have deferred triggers fire now and not after its proof. Returns as `write` does."""
+        counted = super().write(new, changed)
+        self.run("set constraints all immediate")
+        return counted
 
-        return self._statement(ingest)
+    # What a transaction touched
 
-    def checksum(self, engine: Engine) -> Checksum:
-        """Over a connection of its own, which sees only what was committed."""
-        return PostgresChecksum(self, lambda: postgres.Postgres(self._url).opened(self.label, engine), engine)
+    def may_alter_rows(self) -> bool:
+        return bool(self._about_family(f"{_HAS_TRIGGERS_OR_CASCADES} or {_IS_INDIRECT}")[0])
+
+    def write_tracked(self, new: pa.Table, changed: pa.Table) -> str | None:
+        """Write a batch with RETURNING, which names its rows. The counters show whether any other row was written."""
+        before = self._counters()
+        if not before.are_kept or self._about_family(_IS_INDIRECT)[0]:
+            return None
+        self.run(f"create temp table {WRITTEN} (relation oid, row_id tid) on commit drop")
+        self._tracking = True
+        try:
+            counted = self._write_and_fire_triggers(new, changed)
+        finally:
+            self._tracking = False
+        extra = self._extra_writes(before, len(new), len(changed))
+        # A trigger that sets `updated_at` by an UPDATE of its own writes the batch's rows a second time.
+        if not counted or extra is None or (extra and extra != self._session.run(_FOLLOW_UPDATES)):
+            return None
+        return f"{self.table} where {_IS_WRITTEN}"
+
+    def hides_rows(self) -> bool:
+        return bool(self.rows(f"select row_security_active({self.dialect.literal(self.table)})")[0][0])
+
+    def _about_family(self, selected: str) -> tuple[Any, ...]:
+        """The one row of a query about `family`, which lists the table, its partitions and its children."""
+        return self.rows(f"{_WITH_FAMILY.format(table=self.dialect.literal(self.table))} select {selected}")[0]
+
+    def _counters(self) -> _Counters:
+        return _Counters(*self._about_family(_COUNTERS))
+
+    def _extra_writes(self, before: _Counters, new: int, changed: int) -> int | None:
+        """How many writes there were since `before`, beyond a batch's own. None unless the table grew by `new` rows.
+
+        A row that moves to another partition counts as deleted and inserted.
+        """
+        now = self._counters()
+        inserted, deleted = now.inserted - before.inserted, now.deleted - before.deleted
+        return inserted + now.updated - before.updated - new - changed if inserted - deleted == new else None
+
+    # Reading back
+
+    def can_look_up(self, column: WriteColumn) -> bool:
+        sent, stored = _SENT_TYPES[column.family], column.stored.type
+        return sent == stored in ("text", "date") or (sent == "bigint" and stored in _EXACT_NUMBERS)
+
+    def read_texts(self, names: Sequence[str], relation: str) -> Iterator[pa.Table]:
+        stored, quote = {column.name: column for column in self.describe(self.name)}, self.dialect.identifier
+        cells = commas(f"{_as_text(quote(name), stored[name])} as c{n}" for n, name in enumerate(names))
+        # WITH HOLD lets it be read outside a transaction too.
+        self.run(f"declare tieout_texts no scroll cursor with hold for select {cells} from {relation}")
+        while len(rows := self._session.arrow(f"fetch {ROWS_PER_FETCH} from tieout_texts")):
+            yield rows
+        self.run("close tieout_texts")
 
     def read(self, condition: str, engine: Engine) -> Table:
-        spec = Spec("url", None, self.label, {"table": self.table}, condition)
-        return read_back.read(self._url, spec, [self.names[name] for name in self.contract.columns], engine)
+        return read_back.read(self, self._url, condition, engine)
+
+    def checksum(self, engine: Engine) -> Checksum:
+        return read_back.RowHashSum(self, self._url, engine)
 
 
-def _lock(name: str) -> int:
+def _can_be_copied(column: WriteColumn) -> bool:
+    """Whether binary COPY can fill a column with its values as they are sent."""
+    sent = _SENT_TYPES[column.family]
+    return column.stored.type in _COPIED_INTO.get(sent, (sent,))
+
+
+def _as_text(value: str, column: TableColumn) -> str:
+    """SQL for a column's value as text. Money is printed as a plain number."""
+    return f"{value}::numeric::text" if column.base_type == "money" else f"{value}::text"
+
+
+def _lock_number(name: str) -> int:
+    """The number of the advisory lock that stands for a table's or a schema's name."""
     return int.from_bytes(hashlib.sha256(f"tieout {name}".encode()).digest()[:7])
-
-
-target = Postgres

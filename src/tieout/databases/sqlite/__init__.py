@@ -25,6 +25,6 @@ BACKEND = Backend(
     source_module=f"{__name__}.connection",
     sqlalchemy_driver=lazy("tieout.databases.sqlalchemy", "driver.ExactDriver"),
     suffixes=(".sqlite", ".sqlite3", ".db"),
-    writer=lazy(__name__, "writer.target"),
+    writer=lazy(__name__, "writer.SqliteWriter"),
     dbt_source=_dbt_source,
 )

@@ -1,29 +1,41 @@
-"""A table in a SQLite file."""
+"""The writer for a table in a SQLite file."""
 
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from tieout import sources
-from tieout.databases import file_writer
-from tieout.databases.writer import EVERY_ROW, ROWS_PER_FETCH, STAGE, WRITTEN, Target
+from tieout.databases.sqlite.dialect import SqliteDialect
+from tieout.databases.writer import (
+    BUSY_SECONDS,
+    EVERY_ROW,
+    ROWS_PER_FETCH,
+    STAGE,
+    WRITTEN,
+    Writer,
+    file_lock,
+    path_and_table,
+)
+from tieout.databases.writer_columns import TableColumn, WriteColumn
 from tieout.engine import Engine
-from tieout.engine.sql import any_of, commas, identifier, literal, matches
+from tieout.engine.sql import any_of, commas, matches
 from tieout.model.options import ReadOptions
+from tieout.model.types import TEMPORAL, Family
 from tieout.sources.table import Table, keeping
 
-if TYPE_CHECKING:
-    from tieout.loading.contract import Rules
-
-# SQLite has no exact decimal: any type but TEXT would round one to 15 digits.
-_TYPES = {"integer": "BIGINT", "boolean": "BOOLEAN"}
+# All other values are sent and stored as text. SQLite has no exact decimal: it would round one to 15 digits.
+_INTEGER_TYPES = {Family.INTEGER: "BIGINT", Family.BOOLEAN: "BOOLEAN"}
 # A column's affinity follows from the first of these that its declared type contains.
 _AFFINITIES = {"INT": "integer", "CHAR|CLOB|TEXT": "text", "BLOB|^$": "blob", "REAL|FLOA|DOUB": "real", "": "numeric"}
+_FIND = "select name, sql from sqlite_master where name = {table} collate nocase and type in ('table', 'view')"
+_DESCRIBE = """
+select name, upper(type), "notnull" and dflt_value is null and not (pk and upper(type) = 'INTEGER')
+from pragma_table_info({table})"""
 _MAY_ALTER_ROWS = """
 select 1 from sqlite_master
 where tbl_name = {table} collate nocase and (type in ('trigger', 'view') or sql like 'create virtual%')
@@ -32,35 +44,35 @@ select 1 from sqlite_master m, pragma_foreign_key_list(m.name) f
 where m.type = 'table' and f."table" = {table} collate nocase and f.on_update not in ('NO ACTION', 'RESTRICT')"""
 
 
-class Sqlite(Target):
+class SqliteWriter(Writer):
+    """Writes with Python's own `sqlite3`."""
+
     example = "sqlite:shop.db:payments"
+    dialect = SqliteDialect()
     errors = (sqlite3.Error,)
     begin = "begin immediate"
 
-    def __init__(self, text: str) -> None:
-        self._path, table = file_writer.path_and_table(text)
-        super().__init__(text, None, table.removeprefix("main."))
+    def __init__(self, target: str) -> None:
+        self._path, table = path_and_table(target)
+        super().__init__(target, None, table.removeprefix("main."))
         self.files = [self._path]
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
         if writing:
-            stack.enter_context(file_writer.turn(self._path))
+            stack.enter_context(file_lock(self._path))
         # Read-only, SQLite could not roll back what a killed load left in its journal.
         uri = f"{self._path.resolve().as_uri()}?mode={'rwc' if writing else 'rw'}"
-        place = uri if writing or self._path.exists() else ":memory:"
-        connection = sqlite3.connect(place, timeout=file_writer.PATIENCE_SECONDS, isolation_level=None, uri=True)
+        address = uri if writing or self._path.exists() else ":memory:"
+        connection = sqlite3.connect(address, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
         self._connection = stack.enter_context(closing(connection))
         connection.executescript(
             f"pragma foreign_keys = on; pragma cache_size = -64000; pragma query_only = {not writing}"
         )
-        self._verb = self._definition = ""
-        for name, sql in self.rows(
-            f"select name, sql from sqlite_master where name = {literal(self.name)} collate nocase"
-            " and type in ('table', 'view')"
-        ):
+        self._or_abort = self._definition = ""
+        for name, sql in self.rows(_FIND.format(table=self.dialect.literal(self.name))):
             self.name, self._definition = name, sql
             # A table's own ON CONFLICT REPLACE would delete other rows, and its IGNORE would drop this one.
-            self._verb = " or abort" if re.search(r"(?i)\bon\s+conflict\b", sql) else ""
+            self._or_abort = " or abort" if re.search(r"(?i)\bon\s+conflict\b", sql) else ""
 
     def run(self, sql: str) -> None:
         self._connection.execute(sql)
@@ -68,90 +80,104 @@ class Sqlite(Target):
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self._connection.execute(sql).fetchall()
 
-    def describe(self, table: str) -> list[tuple[str, str, bool]]:
-        needed = """"notnull" and dflt_value is null and not (pk and upper(type) = 'INTEGER')"""
-        return self.rows(f"select name, upper(type), {needed} from pragma_table_info({literal(table)})")
-
     def is_refusal(self, error: Exception) -> bool:
         return isinstance(error, sqlite3.IntegrityError | sqlite3.DataError)
 
-    def type_for(self, rules: "Rules") -> str:
-        return _TYPES.get(rules.type, "TEXT")
+    # The table and its columns
 
-    def finds_by_text(self, name: str) -> bool:
-        return self.contract.columns[name].type in ("text", "email", "integer") or super().finds_by_text(name)
+    def describe(self, table: str) -> list[TableColumn]:
+        return [
+            TableColumn(name, type, type, "double" if self._affinity(type) == "real" else "", bool(needs_value))
+            for name, type, needs_value in self.rows(_DESCRIBE.format(table=self.dialect.literal(table)))
+        ]
 
-    def sent(self, name: str) -> str:
-        return super().sent(name) + "::varchar" * (self.contract.columns[name].type not in _TYPES)
+    def type_for(self, column: WriteColumn) -> str:
+        return _INTEGER_TYPES.get(column.family, "TEXT")
 
-    def _has_option(self, option: str) -> bool:
-        return bool(re.search(rf"(?i)\b{option}\b", self._definition.rpartition(")")[2]))
+    def _has_option(self, word: str) -> bool:
+        """Whether a word follows the table's list of columns: "strict", or "rowid" for WITHOUT ROWID."""
+        return bool(re.search(rf"(?i)\b{word}\b", self._definition.rpartition(")")[2]))
 
-    def _affinity(self, name: str) -> str:
-        if self.types[name] == "ANY" and self._has_option("strict"):
+    def _affinity(self, declared_type: str) -> str:
+        """The storage class to which SQLite converts a column's values where it can."""
+        if declared_type == "ANY" and self._has_option("strict"):
             return "blob"
-        return next(affinity for words, affinity in _AFFINITIES.items() if re.search(words, self.types[name]))
+        return next(affinity for words, affinity in _AFFINITIES.items() if re.search(words, declared_type))
 
     def _primary_key(self) -> list[str]:
-        return [name for (name,) in self.rows(f"select name from pragma_table_info({literal(self.name)}) where pk")]
+        found = self.rows(f"select name from pragma_table_info({self.dialect.literal(self.name)}) where pk")
+        return [name for (name,) in found]
 
-    def _is_rowid(self, name: str) -> bool:
-        is_alias = self.types[name] == "INTEGER" and self._primary_key() == [self.names[name]]
+    def _is_rowid(self, column: WriteColumn) -> bool:
+        """Whether a column is the INTEGER PRIMARY KEY, which takes only whole numbers and makes one up for NULL."""
+        is_alias = column.stored.type == "INTEGER" and self._primary_key() == [column.stored.name]
         return is_alias and not self._has_option("rowid")
 
-    def is_read_as_text(self) -> bool:
-        return False
+    # What a column can hold
 
-    def value_type(self, name: str) -> str:
-        return "double" if self.exists and self._affinity(name) == "real" else ""
+    def fills_null(self, column: WriteColumn) -> bool:
+        return not column.required and self._is_rowid(column)
 
-    def fills_null(self, name: str) -> bool:
-        return not self.contract.requires(name) and self._is_rowid(name)
-
-    def surely_holds(self, name: str) -> str:
-        type, affinity = self.contract.columns[name].type, self._affinity(name)
-        if affinity == "text":
+    def surely_fits(self, column: WriteColumn) -> str:
+        affinity, is_integer = self._affinity(column.stored.type), column.family in _INTEGER_TYPES
+        if affinity == "text" or (is_integer and affinity == "integer"):
             return "true"
-        if type in _TYPES and affinity == "integer":
-            return "true"
-        if self._has_option("strict") or self._is_rowid(name):
+        if self._has_option("strict") or self._is_rowid(column):
             return "false"
-        if affinity == "blob" or type in ("date", "timestamp") or (type in _TYPES and affinity == "numeric"):
+        if affinity == "blob" or column.family in TEMPORAL or (is_integer and affinity == "numeric"):
             return "true"
         # Text that looks like a number becomes one.
-        return (
-            f"not {matches(self.contract.value(name), '[-+.0-9eE[:space:]]+')}"
-            if type in ("text", "email")
-            else "false"
-        )
+        return f"not {matches(column.alias, '[-+.0-9eE[:space:]]+')}" if column.is_text else "false"
 
-    def would_hold(self, name: str, values: "pa.Array") -> "pa.Array":
-        """They are tried in a column of the same type, in memory."""
-        strict = self._has_option("strict") or self._is_rowid(name)
+    def would_store(self, column: WriteColumn, values: pa.Array) -> pa.Array:
+        """Try the values in a column of the same type, in a database in memory."""
+        is_strict, type = self._has_option("strict") or self._is_rowid(column), column.stored.type
+        definition = f"(c {type}) strict" if is_strict else f"(c {self._affinity(type)})"
         with closing(sqlite3.connect(":memory:")) as trial:
-            trial.execute(
-                f"create table t (c {f'{self.types[name]}) strict' if strict else f'{self._affinity(name)})'}"
-            )
+            trial.execute(f"create table t {definition}")
             trial.executemany("insert into t values (?)", zip(values.to_pylist()))
             return _as_texts(cell for (cell,) in trial.execute("select c from t order by rowid"))
 
-    def texts(self, columns: Sequence[str], relation: str) -> Iterator["pa.Table"]:
-        with closing(self._connection.execute(f"select {commas(map(identifier, columns))} from {relation}")) as found:
-            while rows := found.fetchmany(ROWS_PER_FETCH):
-                yield pa.table({f"c{place}": _as_texts(cells) for place, cells in enumerate(zip(*rows, strict=True))})
+    # Inserting and updating
+
+    def sent_value(self, column: WriteColumn) -> str:
+        return column.alias if column.family in _INTEGER_TYPES else f"{column.alias}::varchar"
+
+    def run_counted(self, sql: str) -> int:
+        return self._connection.execute(sql).rowcount
+
+    def insert(self, rows: pa.Table) -> int:
+        names = commas(map(self.quoted, self.columns))
+        return self._insert_values(f"insert{self._or_abort} into {self.table} ({names})", rows)
+
+    def update(self, rows: pa.Table) -> int:
+        columns = commas(f"{column.alias} {self._affinity(column.stored.type)}" for column in self.columns)
+        self.run(f"create temp table {STAGE} ({columns})")
+        self._insert_values(f"insert into {STAGE}", rows)
+        updated = self.update_staged(f"update{self._or_abort}")
+        self.run(f"drop table {STAGE}")
+        return updated
+
+    def _insert_values(self, insert: str, rows: pa.Table) -> int:
+        """Run an INSERT, which is given up to its VALUES, for each row. Returns how many rows SQLite counted."""
+        cells = zip(*(column.to_pylist() for column in rows.columns), strict=True)
+        return self._connection.executemany(f"{insert} values ({commas('?' * rows.num_columns)})", cells).rowcount
+
+    # What a transaction touched
 
     def may_alter_rows(self) -> bool:
-        return bool(self.rows(_MAY_ALTER_ROWS.format(table=literal(self.name))))
+        return bool(self.rows(_MAY_ALTER_ROWS.format(table=self.dialect.literal(self.name))))
 
-    def write_watched(self, new: "pa.Table", changed: "pa.Table") -> str | None:
-        """Temporary triggers, which only this connection has, log each row that is written."""
+    def write_tracked(self, new: pa.Table, changed: pa.Table) -> str | None:
+        """Write a batch while temporary triggers, which only this connection has, log each row that is written."""
         if re.match(r"(?i)create\s+(view|virtual)", self._definition):
             return None
-        row_id = list(map(identifier, self._primary_key())) if self._has_option("rowid") else ["_rowid_"]
-        logged = commas(f"id{place}" for place in range(len(row_id)))
-        identity = [*row_id, *map(self.column, self.contract.key)]
-        is_another = any_of(f"old.{column} is not new.{column} collate binary" for column in identity)
-        events = {"insert": ("new", "1, 0"), "update": ("old", f"0, {is_another}"), "delete": ("old", "0, 1")}
+        row_id = list(map(self.dialect.identifier, self._primary_key())) if self._has_option("rowid") else ["_rowid_"]
+        logged = commas(f"id{position}" for position in range(len(row_id)))
+        identity = [*row_id, *map(self.quoted, self.key)]
+        is_another_row = any_of(f"old.{column} is not new.{column} collate binary" for column in identity)
+        # For each event: the row whose id is logged, and the values of `inserted` and `removed`.
+        events = {"insert": ("new", "1, 0"), "update": ("old", f"0, {is_another_row}"), "delete": ("old", "0, 1")}
         self.run(f"drop table if exists temp.{WRITTEN}")
         self.run(f"create temp table {WRITTEN} (inserted, removed, {logged})")
         for event, (row, flags) in events.items():
@@ -172,40 +198,34 @@ class Sqlite(Target):
         triggers = self.rows("select sql from sqlite_master where type = 'trigger'")
         return any(re.search(r"(?i)\breplace\b(?!\s*\()", sql) for (sql,) in triggers)
 
-    def change(self, sql: str) -> int:
-        return self._connection.execute(sql).rowcount
+    # Reading back
 
-    def insert(self, rows: "pa.Table") -> int:
-        return self._send(f"insert{self._verb} into {self.table} ({self.columns})", rows)
+    def must_be_read_as_text(self) -> bool:
+        return False
 
-    def update(self, rows: "pa.Table") -> int:
-        columns = commas(f"{self.contract.value(name)} {self._affinity(name)}" for name in self.contract.columns)
-        self.run(f"create temp table {STAGE} ({columns})")
-        self._send(f"insert into {STAGE}", rows)
-        updated = self.update_staged(f"update{self._verb}")
-        self.run(f"drop table {STAGE}")
-        return updated
+    def can_look_up(self, column: WriteColumn) -> bool:
+        return column.family in (Family.TEXT, Family.INTEGER) or super().can_look_up(column)
 
-    def _send(self, insert: str, rows: "pa.Table") -> int:
-        cells = zip(*(column.to_pylist() for column in rows.columns), strict=True)
-        return self._connection.executemany(f"{insert} values ({commas('?' * rows.num_columns)})", cells).rowcount
+    def read_texts(self, names: Sequence[str], relation: str) -> Iterator[pa.Table]:
+        query = f"select {commas(map(self.dialect.identifier, names))} from {relation}"
+        with closing(self._connection.execute(query)) as cursor:
+            while rows := cursor.fetchmany(ROWS_PER_FETCH):
+                yield pa.table({f"c{n}": _as_texts(cells) for n, cells in enumerate(zip(*rows, strict=True))})
 
     def read(self, condition: str, engine: Engine) -> Table:
         # A whole table is read in half the time of a query's rows.
-        whole = condition == EVERY_ROW and len(self.describe(self.name)) == len(self.names)
-        source = {"table": self.name} if whole else {"query": self.select(condition)}
+        whole = condition == EVERY_ROW and len(self.describe(self.name)) == len(self.columns)
+        query = f"select {commas(map(self.quoted, self.columns))} from {self.table} where {condition}"
+        source = {"table": self.name} if whole else {"query": query}
         table = sources.open_table(sources.parse({"sqlite": str(self._path), **source}, ReadOptions()), engine)
         if not whole:
             return table
-        places = {column.name: place for place, column in enumerate(table.columns)}
-        wanted = [places[self.names[name]] for name in self.contract.columns]
-        columns = [replace(table.columns[place], declared=None) for place in wanted]
+        positions = {column.name: position for position, column in enumerate(table.columns)}
+        wanted = [positions[column.stored.name] for column in self.columns]
+        columns = [replace(table.columns[position], declared=None) for position in wanted]
         return Table(store=table.store, columns=columns, relation=keeping(wanted, table.scan()))
 
 
-def _as_texts(cells: Iterable[Any]) -> "pa.Array":
-    """Python prints every digit of a float, and SQLite only 15."""
+def _as_texts(cells: Iterable[Any]) -> pa.Array:
+    """Cells as Python prints them: it shows every digit of a float, and SQLite only 15."""
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
-
-
-target = Sqlite
