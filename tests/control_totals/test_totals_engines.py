@@ -44,14 +44,14 @@ def variant(request):
 @pytest.fixture
 def carried(monkeypatch):
     """The columns whose values left the database in its last query."""
-    last, tried = set(), partial_sums.Aggregator._tried
+    last, tried = set(), partial_sums._DatabaseSums._attempt
 
     def spy(self, columns, *rest):
         last.clear()
         last.update(columns)
         return tried(self, columns, *rest)
 
-    monkeypatch.setattr(partial_sums.Aggregator, "_tried", spy)
+    monkeypatch.setattr(partial_sums._DatabaseSums, "_attempt", spy)
     return last
 
 
@@ -111,7 +111,7 @@ def test_a_zero_date_is_named(mariadb):
 
 
 def test_sqlite_cells_unlike_the_first(monkeypatch):
-    monkeypatch.setattr(partial_sums, "_SAMPLE_ROWS", 1)
+    monkeypatch.setattr("tieout.databases.sqlite.grouped_sums._FIRST_VALUES", 1)
     first = [(1, "2010-01-01", None)] * 1000
     table = sqlite(
         "n, t, late", *first, (0.5, "2010-01-01T01:00:01.9+01:00", 1e30), ("2", "1 Jan 2010", ""), ("", "", 2)

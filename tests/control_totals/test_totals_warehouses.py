@@ -4,7 +4,7 @@ import pytest
 from support.totals_data import BY, SUM, WINDOW, by_hand, orders, saved
 
 import tieout
-from tieout.control_totals import servers
+from tieout.control_totals import partial_sums
 
 ORDERS = orders(100)
 ASKED = {"by": BY, "sum": SUM, "deleted": "gone", "window": WINDOW, "unit": "ms"}
@@ -20,8 +20,8 @@ def in_spark(spark):
 
 
 def test_spark(in_spark, monkeypatch):
-    carried, grouped = [], servers.ServerAggregator.grouped
-    monkeypatch.setattr(servers.ServerAggregator, "grouped", lambda *all: carried.append(all[1]) or grouped(*all))
+    carried, attempt = [], partial_sums._DatabaseSums._attempt
+    monkeypatch.setattr(partial_sums._DatabaseSums, "_attempt", lambda *all: carried.append(all[1]) or attempt(*all))
     found = tieout.totals(in_spark, **ASKED)
     assert set(found.rows) == by_hand(ORDERS, unit_micros=1000, windowed=True)
     assert found.to_csv() == tieout.totals(ORDERS.arrow(), **ASKED).to_csv()

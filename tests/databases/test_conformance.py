@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 from support import conformance
 from support.conformance import CHANGED, ROWS, check_edges, through_sqlalchemy
+from support.routes import tune
 
 from tieout import totals, verify, verify_all
 from tieout.databases.snowflake.dialect import SnowflakeDialect
-from tieout.diff.strategies.on_servers import checksums
 from tieout.sources.dbt import table_source
 from tieout.sources.dbt.manifest import DbtTable
 from tieout.sources.dbt.profiles import Target
@@ -44,8 +44,7 @@ def edges(request):
 
 @pytest.fixture(autouse=True)
 def only_rows_whose_hashes_differ(monkeypatch):
-    monkeypatch.setattr(checksums, "FEW_ROWS", 0)
-    monkeypatch.setattr(checksums, "MOST_DIRTY_SHARE", 1)
+    tune(monkeypatch, few_server_rows=0, most_differing_server_share=1)
 
 
 @pytest.mark.parametrize(("first", "second"), list(combinations_with_replacement([*DIALECTS, "sqlalchemy"], 2)))

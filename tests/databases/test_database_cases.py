@@ -4,8 +4,7 @@ import pytest
 from support import servers
 from support.conformance import by_every_strategy
 from support.helpers import raised
-
-from tieout.diff.strategies.on_servers import checksums
+from support.routes import tune
 
 P, M = "postgres", "mariadb"
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
@@ -64,8 +63,7 @@ VALUES = {
 @pytest.fixture(autouse=True)
 def as_for_large_tables(monkeypatch):
     """Only rows whose own hashes differ are fetched, so a hash that misses a difference cannot be covered for."""
-    monkeypatch.setattr(checksums, "FEW_ROWS", 0)
-    monkeypatch.setattr(checksums, "MOST_DIRTY_SHARE", 1)
+    tune(monkeypatch, few_server_rows=0, most_differing_server_share=1)
 
 
 @pytest.fixture(params=[(P, P), (M, P)], ids="-".join)

@@ -7,12 +7,13 @@ import pytest
 from support import servers
 from support.conformance import by_every_strategy, report
 from support.helpers import raised, text_file
+from support.routes import tune
 
 from tieout import TieoutError, verify
 from tieout.databases.connection import Database
+from tieout.databases.hashes import ServerHashSums
 from tieout.databases.mysql.dialect import MySqlDialect
 from tieout.databases.postgres.dialect import PostgresDialect
-from tieout.diff.strategies.on_servers import checksums
 
 ROWS = 21_000
 _COLUMNS = "id int primary key, code varchar(20), region varchar(9), amount decimal(9,2), weight float8, day date"
@@ -107,7 +108,7 @@ def test_causes_segments_and_totals_do_not_depend_on_the_strategy(before, damage
 def test_options(before, damaged, options, strategy, monkeypatch, mariadb):
     if "sample" in options and isinstance(mariadb, servers.MySql):
         pytest.skip("MySQL may have no MD5 to pick a sample by")
-    monkeypatch.setattr(checksums, "MOST_DIRTY_SHARE", 1)
+    tune(monkeypatch, most_differing_server_share=1)
     chosen, streamed = (verify(before, damaged, strategy=each, **options) for each in ("auto", "stream"))
     assert (chosen.stats["strategy"], report(chosen)) == (strategy, report(streamed))
 
@@ -148,7 +149,7 @@ def test_differences_all_over_the_table_are_streamed(before, postgres, monkeypat
     after = orders(postgres, "update {} set amount = amount + 1", database="two")
     streamed = verify(before, after)
     assert (streamed.stats["strategy"], streamed.facts.changed_rows) == ("stream", ROWS)
-    monkeypatch.setattr(checksums, "MOST_PLACES", 10)
+    tune(monkeypatch, most_listed_keys=10)
     forced = verify(before, after, strategy="checksum")
     assert (forced.stats["strategy"], report(forced)) == ("checksum", report(streamed))
 
@@ -257,8 +258,8 @@ def test_a_row_too_long_for_mysql_to_hash_is_still_compared(mariadb):
 
 
 def between_passes(monkeypatch, action):
-    fetch = checksums.Search._fetch
-    monkeypatch.setattr(checksums.Search, "_fetch", lambda *arguments: (action(), fetch(*arguments))[1])
+    fetch = ServerHashSums.fetch
+    monkeypatch.setattr(ServerHashSums, "fetch", lambda *arguments: (action(), fetch(*arguments))[1])
 
 
 def test_both_passes_see_one_snapshot(server, monkeypatch):

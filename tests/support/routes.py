@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from tieout.diff import keys
 from tieout.engine import Engine
 
 ROUTES = ("small", "large", "everything")
@@ -30,8 +29,6 @@ def take(route, monkeypatch):
         tune(monkeypatch, **_AS_IF_LARGE, stack_from_columns=2, most_differing_share=1)
     elif route == "everything":
         tune(monkeypatch, **_AS_IF_LARGE, stack_from_columns=1000, most_differing_share=0)
-    if route != "small":
-        monkeypatch.setattr(keys, "LEAST_ROWS_FOR_BITMAP", 0)
 
 
 def watch(module, monkeypatch):

@@ -2,22 +2,23 @@
 
 from decimal import Decimal
 
-from tieout.databases.totals_sql import ONE, Way, float_limit, float_units, last_place, neighbours
+from tieout.databases.totals_sql import ONE, float_limit, float_units, last_place, neighbours
 from tieout.diff.single_table import Value, number_text
 from tieout.engine.sql import any_of, case, let, literal, matches
 from tieout.equality import numbers
 from tieout.equality.sums import SAFE_DIGITS
 from tieout.model.totals import Settings, Window, spelt
 from tieout.model.types import EXACT, NUMBER_TEXT, Family
+from tieout.sources.remote import SumMethod
 
 NOT_FINITE = "(?i)[-+]?(?:nan|inf|infinity)"
 
 
-def ways(value: Value, settings: Settings) -> list[Way]:
+def ways(value: Value, settings: Settings) -> list[SumMethod]:
     """The quickest first. The last cannot fail."""
     sql, family, places = value.sql, value.type.family, settings.float_places
     if family is Family.BOOLEAN:
-        return [Way(((f"sum({sql}::tinyint)", ONE),))]
+        return [SumMethod(((f"sum({sql}::tinyint)", ONE),))]
     if family is Family.TIMESTAMP:
         return [_time(value, settings)]
     if family is Family.FLOAT:
@@ -25,13 +26,17 @@ def ways(value: Value, settings: Settings) -> list[Way]:
     whole, scale = value.type.digits or (SAFE_DIGITS, 0)
     if whole + min(scale, places) < SAFE_DIGITS:
         rounded = sql if scale <= places else f"{sql}::decimal({whole + 1 + places},{places})"
-        return [Way(((f"sum({rounded})", ONE),))]
+        return [SumMethod(((f"sum({rounded})", ONE),))]
     narrow = f"try_cast({sql} as decimal({SAFE_DIGITS},{min(scale, places)}))"
-    long = Way(((f"sum({_units_of_text(f'{sql}::varchar', places)})", last_place(places)),))
-    return [Way(((f"sum({narrow})", ONE),), f"count({narrow}) < count({sql})"), long] if value.type.digits else [long]
+    long = SumMethod(((f"sum({_units_of_text(f'{sql}::varchar', places)})", last_place(places)),))
+    return (
+        [SumMethod(((f"sum({narrow})", ONE),), f"count({narrow}) < count({sql})"), long]
+        if value.type.digits
+        else [long]
+    )
 
 
-def _float(double: str, places: int) -> list[Way]:
+def _float(double: str, places: int) -> list[SumMethod]:
     limit, (below, midpoint) = float_limit(places), neighbours(double, places)
     # DuckDB is quicker without branches.
     quick = f"try_cast({below} + ({double} > {midpoint} or {double} = {midpoint} and {double} > 0)::int as bigint)"
@@ -40,7 +45,7 @@ def _float(double: str, places: int) -> list[Way]:
     terms = [
         (f"sum({each})", last_place(places)) for each in (quick, f"({float_units(double, places)})::bigint", large)
     ]
-    return [Way(tuple(terms[:1]), f"max(abs({double})) >= {limit}"), Way(tuple(terms[1:]))]
+    return [SumMethod(tuple(terms[:1]), f"max(abs({double})) >= {limit}"), SumMethod(tuple(terms[1:]))]
 
 
 def _units_of_text(number: str, places: int) -> str:
@@ -50,12 +55,12 @@ def _units_of_text(number: str, places: int) -> str:
     return let("n", number, f"if(n like '-%', -({rounded}), {rounded})")
 
 
-def _time(value: Value, settings: Settings) -> Way:
+def _time(value: Value, settings: Settings) -> SumMethod:
     since = f"(epoch_us({value.sql}) - {settings.epoch // 1000})"  # NULL for infinity
     if settings.unit == 1:
-        return Way(((f"sum({since})", Decimal(1000)), (f"sum({_nanos(value)})", ONE)))
+        return SumMethod(((f"sum({since})", Decimal(1000)), (f"sum({_nanos(value)})", ONE)))
     micros = settings.unit // 1000
-    return Way(((f"sum(({since} - ({since} >> 63 & {micros - 1})) // {micros})", ONE),))
+    return SumMethod(((f"sum(({since} - ({since} >> 63 & {micros - 1})) // {micros})", ONE),))
 
 
 def _nanos(value: Value) -> str:

@@ -1,172 +1,155 @@
-"""The part of the work that a database does itself.
+"""The part of the control totals that a database works out itself.
 
-It sums what it can, grouped by every other column that is needed. Functions, flags and labels are then worked
-out on those groups by DuckDB, so that they mean the same whatever the database. A column that it cannot
-sum exactly becomes one more to group by: that is slower, and never wrong.
+It sums what it can, grouped by every other column that is needed. DuckDB then works out the functions, flags and
+labels on those groups, so that they mean the same whatever the database. A column that the database cannot sum
+exactly becomes one more to group by: that is slower, and never wrong.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from tieout import sources
-from tieout.databases.sqlite.dialect import SqliteDialect
-from tieout.databases.totals_sql import Way
 from tieout.diff.inputs import Input
 from tieout.diff.single_table import Reader
 from tieout.engine import Engine
-from tieout.engine.sql import commas, identifier
+from tieout.engine.sql import commas
 from tieout.engine.user_sql import column_names
 from tieout.equality import names
-from tieout.model.errors import TieoutError
 from tieout.model.options import Options
-from tieout.model.totals import Request, Settings, Window
+from tieout.model.totals import Request
 from tieout.model.types import Family, Type, Typing
-from tieout.sources.table import Spec, Table, stored
+from tieout.sources import registry
+from tieout.sources.remote import GroupedSums, Rows, SumMethod, SumOverflow, WindowFilter
+from tieout.sources.table import Spec, Table, no_rows, stored
 
-_SAMPLE_ROWS = 1000
+_PREVIEW_ROWS = 1000
+_WINDOW = -1  # stands for the window among the numbers of a request's sums
 
 
 @dataclass(frozen=True)
-class Partials:
-    """A table in which a row may stand for many."""
+class PartialSums:
+    """A table whose totals are the source's, though one of its rows may stand for many."""
 
     table: Table
     count: str | None = None  # the column that says for how many
-    terms: dict[int, list[tuple[str, Decimal]]] = field(default_factory=dict)  # for a sum, by its place: columns
-    windowed: bool = False
+    # For each sum that the database has worked out, by its number in the request: the columns to add, with weights.
+    terms: dict[int, list[tuple[str, Decimal]]] = field(default_factory=dict)
+    windowed: bool = False  # the database has applied the request's window
 
 
-class Overflow(Exception):
-    """A sum went beyond what the database can hold."""
+def open_for_totals(spec: Spec, engine: Engine, preview_rows: int = _PREVIEW_ROWS) -> Table:
+    """Open a source for `partial_sums`. If its database can sum it, the table has the columns and few rows or none."""
+    if not isinstance(spec.target, Table) and (open_preview := registry.kind(spec.kind).open_preview):
+        return open_preview(spec, engine, preview_rows)
+    table = sources.open_table(spec, engine, lazily=True)
+    if table.remote.sums:
+        return replace(_with_result(table, Rows(table.columns, no_rows(table.columns))), remote=table.remote)
+    table.fetch()
+    return table
 
 
-class Aggregator(ABC):
-    """A table in a database that can do some of the summing. `preview` has its columns, and few rows or none."""
+def partial_sums(input: Input, request: Request, options: Options, engine: Engine) -> PartialSums:
+    """Have the database of a table from `open_for_totals` sum what it can. Any other table is returned as it is."""
+    sums = input.table.remote.sums
+    return _DatabaseSums(sums, input, options, engine).run(request) if sums else PartialSums(input.table)
 
-    preview: Table
 
-    @abstractmethod
-    def ways(self, input: Input, name: str, settings: Settings) -> list[Way]: ...
+class _DatabaseSums:
+    """Tries the quickest method for each sum, and asks again with the next method wherever one failed."""
 
-    @abstractmethod
-    def within(self, input: Input, name: str, window: Window) -> tuple[str, str | None] | None:
-        """A condition and a doubt, unless the database cannot apply the window."""
+    def __init__(self, sums: GroupedSums, input: Input, options: Options, engine: Engine) -> None:
+        self._sums, self._input, self._options, self._engine = sums, input, options, engine
 
-    @abstractmethod
-    def grouped(self, carried: Sequence[str], aggregates: dict[str, str], conditions: Sequence[str]) -> Table:
-        """The carried columns, then the aggregates under their names."""
-
-    def partials(self, input: Input, request: Request, options: Options, engine: Engine) -> Partials:
-        def is_plain(name: str, function: str | None) -> bool:
-            told = any(names.find(typed, [name]) for typed in options.types)
-            return not (function or told or options.timezone or options.null)
-
-        ways = {
-            place: self.ways(input, clause.target, request.settings) if is_plain(clause.target, clause.before) else []
-            for place, clause in enumerate(request.sums)
+    def run(self, request: Request) -> PartialSums:
+        methods = {
+            number: self._sums.methods(*self._position_and_type(clause.target), request.settings)
+            if self._is_read_as_stored(clause.target, clause.before)
+            else []
+            for number, clause in enumerate(request.sums)
         }
-        timed = request.window.column if request.window else None
+        time = request.window.column if request.window else None
         window = None
-        if request.window and timed and is_plain(timed.target, timed.before or timed.after):
-            window = self.within(input, timed.target, request.window)
-        needed = [clause.target for clause in (*request.groups, *filter(None, [request.deleted]))]
-        for condition in filter(None, (options.where, input.spec.where)):
-            needed += filter(None, (names.find(name, input.names) for name in column_names(condition, engine)))
+        if request.window and time and self._is_read_as_stored(time.target, time.before or time.after):
+            window = self._sums.window(*self._position_and_type(time.target), request.window)
+        always_grouped = self._grouping_columns(request)
         while True:
-            carried = [*needed, *(request.sums[place].target for place, left in ways.items() if not left)]
-            carried = list(dict.fromkeys([*carried, *([timed.target] if timed and not window else [])]))
-            chosen = {place: left[0] for place, left in ways.items() if left}
+            by = always_grouped + [request.sums[number].target for number, left in methods.items() if not left]
+            if time and not window:
+                by.append(time.target)
+            chosen = {number: left[0] for number, left in methods.items() if left}
             try:
-                found, failed = self._tried(carried, chosen, window, engine)
-            except Overflow:
-                failed = {place for place in chosen if ways[place][1:]} or set(chosen)
+                found, failed = self._attempt(list(dict.fromkeys(by)), chosen, window)
+            except SumOverflow:  # of which sum is not known: first drop the methods that have a successor, then all
+                failed = {number for number in chosen if len(methods[number]) > 1} or set(chosen)
             else:
                 if not failed:
                     return found
-            window = None if None in failed else window
-            ways = {place: left[place in failed :] for place, left in ways.items()}
+            window = None if _WINDOW in failed else window
+            methods = {number: left[1:] if number in failed else left for number, left in methods.items()}
 
-    def _tried(
-        self, carried: list[str], ways: dict[int, Way], window: tuple[str, str | None] | None, engine: Engine
-    ) -> tuple[Partials, set[int | None]]:
-        """The partials, and the places of the sums that failed in them. None stands for the window."""
+    def _attempt(
+        self, by: list[str], methods: dict[int, SumMethod], window: WindowFilter | None
+    ) -> tuple[PartialSums, set[int]]:
+        """Run one query. Returns its result, and the numbers of the sums whose method failed in it."""
         aggregates: dict[str, str] = {}
 
-        def named(aggregate: str) -> str:
-            aggregates[name := f"tieout_total_{len(aggregates)}"] = aggregate
+        def selected(aggregate: str) -> str:
+            name = f"tieout_total_{len(aggregates)}"
+            aggregates[name] = aggregate
             return name
 
-        count = named("count(*)")
-        terms = {place: [(named(sql), weight) for sql, weight in way.terms] for place, way in ways.items()}
-        tests: dict[int | None, str | None] = {place: way.doubt for place, way in ways.items()}
-        tests[None] = window[1] if window else None
-        doubts = {place: named(sql) for place, sql in tests.items() if sql}
-        table = self.grouped(carried, aggregates, window[:1] if window else ())
-        raised = commas(
-            f"bool_or({stored([*carried, *aggregates].index(name))}::bigint <> 0)" for name in doubts.values()
-        )
-        found = engine.row(f"select {raised} from {table.scan()}") if doubts else ()
-        failed = {place for place, flag in zip(doubts, found, strict=True) if flag}
-        return Partials(table, count, terms, window is not None), failed
+        count = selected("count(*)")
+        terms = {number: [(selected(sql), weight) for sql, weight in each.terms] for number, each in methods.items()}
+        checks = {number: selected(each.failed) for number, each in methods.items() if each.failed}
+        if window and window.failed:
+            checks[_WINDOW] = selected(window.failed)
+        positions = [self._input.names.index(name) for name in by]
+        rows = self._sums.grouped(positions, aggregates, [window.condition] if window else [])
+        columns = [*by, *aggregates]
+        any_failed = commas(f"bool_or({stored(columns.index(name))}::bigint <> 0)" for name in checks.values())
+        flags = self._engine.row(f"select {any_failed} from {rows.relation}") if checks else ()
+        failed = {number for number, flag in zip(checks, flags, strict=True) if flag}
+        return PartialSums(_with_result(self._input.table, rows), count, terms, window is not None), failed
 
+    def _grouping_columns(self, request: Request) -> list[str]:
+        """The columns whose values the engine needs: the groups, the deletion flag, and those that a filter names."""
+        needed = [clause.target for clause in (*request.groups, request.deleted) if clause]
+        for condition in filter(None, (self._options.where, self._input.spec.where)):
+            found = (names.find(name, self._input.names) for name in column_names(condition, self._engine))
+            needed += filter(None, found)
+        return needed
 
-class SqliteAggregator(Aggregator):
-    def __init__(self, spec: Spec, engine: Engine, rows: int) -> None:
-        self._spec, self._engine, self._sums = spec, engine, SqliteDialect()
-        self.preview = self._opened("*", f"limit {rows}")
+    def _is_read_as_stored(self, name: str, function: str | None) -> bool:
+        """Whether no function and no option makes a column's values other than the database has them."""
+        has_type_option = any(names.find(typed, [name]) for typed in self._options.types)
+        return not (function or has_type_option or self._options.timezone or self._options.null)
 
-    def _opened(self, selected: str, ending: str) -> Table:
-        from tieout.databases.sqlite import connection as sqlite
+    def _position_and_type(self, name: str) -> tuple[int, Type]:
+        """A column's position, and the type that its server declares or else that its first values have.
 
-        return sqlite.open_table(self._spec, self._engine, lambda source: f"select {selected} from {source} t {ending}")
-
-    def _type(self, input: Input, name: str) -> Type:
-        """By the first values. Should a later one be of another type, the sum's doubt shows it."""
-        if (column := input.column(name)).type.family is Family.EMPTY:
-            first = self._opened(identifier(name), f"where t.{identifier(name)} is not null limit {_SAMPLE_ROWS}")
-            input = Input(input.side, replace(input.spec, target=first), Options(), self._engine)
-            column = input.column(name)
-        if column.type.family is Family.EMPTY or set(column.cell_types) & set("if"):
-            return Type.of("DOUBLE")
+        Should a later value be of another type, the method of summing reports that it failed.
+        """
+        input, position = self._input, self._input.names.index(name)
+        if declared := input.table.remote.types:
+            return position, declared[position]
+        if input.column(name).type.family is Family.EMPTY and (first := self._sums.first_values(position)):
+            spec = replace(input.spec, target=_with_result(input.table, first))
+            input = Input(input.side, spec, Options(), self._engine)
+        column = input.column(name)
+        if column.type.family is Family.EMPTY or set(column.cell_types) & set("if"):  # integers or floats among others
+            return position, Type.of("DOUBLE")
         reader = Reader(input, [(name, Typing.UNTYPED)], self._engine)
         (family,) = reader.inferred(reader.pairs, {})
-        return Type.of("TIMESTAMP") if family is Family.TIMESTAMP else column.type
-
-    def ways(self, input: Input, name: str, settings: Settings) -> list[Way]:
-        return self._sums.ways(f"t.{identifier(name)}", self._type(input, name), settings)
-
-    def within(self, input: Input, name: str, window: Window) -> tuple[str, str | None] | None:
-        if self._type(input, name).family is not Family.TIMESTAMP:
-            return None
-        value = f"t.{identifier(name)}"
-        return (
-            f"coalesce({self._sums.within(value, window)}, {value} <> '')",
-            f"count(*) - count({self._sums.seconds(value)})",
-        )
-
-    def grouped(self, carried: Sequence[str], aggregates: dict[str, str], conditions: Sequence[str]) -> Table:
-        cells = {name: f"t.{identifier(name)}" for name in carried}
-        selected = commas(f"{sql} as {identifier(name)}" for name, sql in (cells | aggregates).items())
-        ending = "".join(f"where {condition} " for condition in conditions)
-        ending += f"group by {commas(self._sums.text_group(cell)[1] for cell in cells.values())}" if cells else ""
-        try:
-            return self._opened(selected, ending)
-        except TieoutError as error:
-            raise Overflow if error.detail == "integer overflow" and len(aggregates) > 2 else error from None
+        return position, Type.of("TIMESTAMP") if family is Family.TIMESTAMP else column.type
 
 
-def aggregator(spec: Spec, engine: Engine, rows: int = _SAMPLE_ROWS) -> tuple[Table, Aggregator | None]:
-    """The table, or where a database can sum it, a preview."""
-    if spec.kind == "sqlite":
-        in_file = SqliteAggregator(spec, engine, rows)
-        return in_file.preview, in_file
-    table = sources.open_table(spec, engine, lazily=True)
-    if table.on_server:
-        from tieout.control_totals.servers import aggregator_of  # it loads Arrow
-
-        if on_server := aggregator_of(table, engine):
-            return on_server.preview, on_server
-    table.fetch()
-    return table, None
+def _with_result(source: Table, rows: Rows) -> Table:
+    """A table of a query's rows, which keeps what is known of the source that they came from."""
+    return Table(
+        store=source.store,
+        columns=rows.columns,
+        relation=rows.relation,
+        notes=source.notes,
+        filtered=source.filtered,
+        unreadable=source.unreadable,
+    )

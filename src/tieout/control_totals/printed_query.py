@@ -5,7 +5,7 @@ from dataclasses import replace
 from tieout.control_totals import sheet
 from tieout.control_totals.columns import Columns, Use, resolved
 from tieout.control_totals.functions import Functions
-from tieout.control_totals.partial_sums import aggregator
+from tieout.control_totals.partial_sums import open_for_totals
 from tieout.databases import registry
 from tieout.databases.dialect import Dialect
 from tieout.databases.sqlite.dialect import SqliteDialect
@@ -54,7 +54,9 @@ class Query:
         if options.timezone or options.null:
             raise TieoutError("the printed query cannot apply --timezone or --null; give them with --against only")
         self._sums, self._functions, self._where = dialect_named(dialect), functions, options.where
-        input = Input(Side.BEFORE, replace(spec, target=aggregator(spec, engine, _ROWS_FOR_TYPES)[0]), options, engine)
+        input = Input(
+            Side.BEFORE, replace(spec, target=open_for_totals(spec, engine, _ROWS_FOR_TYPES)), options, engine
+        )
         self._request = request = resolved(request, input, options, engine)
         uses = [*map(Use.of, request.groups), *(Use.of(clause, summed=True) for clause in request.sums)]
         uses += [Use.of(request.deleted)] if request.deleted else []

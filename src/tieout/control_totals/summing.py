@@ -8,7 +8,7 @@ from typing import Any
 from tieout.control_totals import exact_sql
 from tieout.control_totals.columns import Columns, Use, resolved
 from tieout.control_totals.functions import Functions
-from tieout.control_totals.partial_sums import Partials, aggregator
+from tieout.control_totals.partial_sums import PartialSums, open_for_totals, partial_sums
 from tieout.databases.totals_sql import ONE
 from tieout.diff import guesses
 from tieout.diff.inputs import Input
@@ -47,14 +47,13 @@ class Tally:
 def tally(specs: list[Spec], request: Request, options: Options, functions: Functions, engine: Engine) -> Tally:
     found = Tally(request)
     for spec in specs:
-        table, database = aggregator(spec, engine)
-        input = Input(Side.BEFORE, replace(spec, target=table), options, engine)
+        input = Input(Side.BEFORE, replace(spec, target=open_for_totals(spec, engine)), options, engine)
         found.request = resolved(request, input, options, engine)
         for clause in found.request.clauses:  # an unknown function is named before any work is done
             for function in filter(None, (clause.before, clause.after)):
                 functions.expression(function)
         types = {input.find(name, "type"): family for name, family in options.types.items()}
-        partials = database.partials(input, found.request, options, engine) if database else Partials(table)
+        partials = partial_sums(input, found.request, options, engine)
         input = Input(Side.BEFORE, replace(spec, target=partials.table), options, engine)
         own = replace(options, types={name: family for name, family in types.items() if names.find(name, input.names)})
         with localcontext(EXACTLY):
@@ -69,7 +68,7 @@ def tally(specs: list[Spec], request: Request, options: Options, functions: Func
 
 class _Summing:
     def __init__(
-        self, input: Input, partials: Partials, tally: Tally, options: Options, functions: Functions, engine: Engine
+        self, input: Input, partials: PartialSums, tally: Tally, options: Options, functions: Functions, engine: Engine
     ) -> None:
         self._label, self._tally, self._engine, self._partials = input.label, tally, engine, partials
         request, window = tally.request, None if partials.windowed else tally.request.window
@@ -173,7 +172,7 @@ class _Summing:
         while True:
             terms = [sql for *_, ways in self._terms for sql, _ in ways[0].terms]
             doubts = commas(
-                [*(ways[0].doubt or "false" for *_, ways in self._terms), "false" if checked else self._suspicious]
+                [*(ways[0].failed or "false" for *_, ways in self._terms), "false" if checked else self._suspicious]
             )
             inner = [f"{sql} as {name}" for name, sql in by.items()]
             inner += ["count(*) as n", *(f"{sql} as t{n}" for n, sql in enumerate(terms))]

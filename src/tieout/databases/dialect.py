@@ -11,49 +11,20 @@ any hash is trusted.
 from collections.abc import Sequence
 from copy import copy
 from decimal import Decimal
-from enum import Enum, auto
 from typing import Any, Self
 
 from tieout.databases.fields import Field
-from tieout.databases.totals_sql import ONE, Way, float_limit, float_units, last_place, reaches
+from tieout.databases.totals_sql import ONE, float_limit, float_units, last_place, reaches
 from tieout.engine.sql import commas, identifier
 from tieout.model.totals import SECOND, Settings, Window, spelt
 from tieout.model.types import EXACT, TEMPORAL, Family, Type
+from tieout.sources.remote import Form, SumMethod, own_form
 
 MODULUS = (1 << 61) - 1  # of checksums, so that one fits in 64 bits
 DIGESTS = ("md5", "sha256")  # the quicker first; MySQL has no MD5 from version 9.6
 _KEYS_IN_A_RUN = 32  # so many consecutive keys share a bucket, as rows that differ are often neighbours
-
-
-class Form(Enum):
-    """What both columns of a pair are written as."""
-
-    FIXED = auto()  # exact numbers with the same places on both sides, and booleans: -0.30, 1
-    NUMBER = auto()  # exact numbers without needless zeros: -0.3
-    FLOAT = auto()  # the shortest text that reads back as the double: 0.0000001, 1e21
-    TEXT = auto()  # the characters themselves
-    DATE = auto()  # 2024-01-31
-    TIMESTAMP = auto()  # in UTC, without needless zeros: 2024-01-31 09:00:00.5
-    TIME = auto()  # 09:00:00.5
-    UUID = auto()  # in lower case, with hyphens
-    BINARY = auto()  # the digest of the bytes
-
-
-_OWN_FORMS = {
-    Family.FLOAT: Form.FLOAT,
-    Family.DATE: Form.DATE,
-    Family.TIMESTAMP: Form.TIMESTAMP,
-    Family.TIME: Form.TIME,
-    Family.UUID: Form.UUID,
-    Family.BINARY: Form.BINARY,
-    **dict.fromkeys(EXACT | {Family.BOOLEAN}, Form.FIXED),
-}
 FREE = (Form.TEXT, Form.UUID)  # may be any text, as what stands against a UUID need not be one
 Cell = tuple[Field, Form]
-
-
-def own_form(type: Type) -> Form:
-    return _OWN_FORMS.get(type.family, Form.TEXT)
 
 
 class Dialect:
@@ -301,26 +272,26 @@ class Dialect:
         """SQL for the total of a column of numbers of any type."""
         return f"sum({self.number(value, places)})"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         """The methods by which the database can total a column whose type is known, the quickest first."""
         places = settings.float_places
         if type.family in TEMPORAL:
-            return [Way(self.time_terms(value, settings), f"count({value}) - count({self.seconds(value)})")]
+            return [SumMethod(self.time_terms(value, settings), f"count({value}) - count({self.seconds(value)})")]
         if type.family in (Family.INTEGER, Family.BOOLEAN):
             whole = value if type.family is Family.INTEGER else f"case when {value} then 1 when not {value} then 0 end"
-            return [Way(((self.wide_sum(whole), ONE),))]
+            return [SumMethod(((self.wide_sum(whole), ONE),))]
         if type.family is Family.DECIMAL:
             total = f"sum({value if type.digits and type.digits[1] <= places else f'round({value}, {places})'})"
-            return [Way(((total, ONE),), f"case when count({value}) = 0 or {total} * 0 = 0 then 0 else 1 end")]
+            return [SumMethod(((total, ONE),), f"case when count({value}) = 0 or {total} * 0 = 0 then 0 else 1 end")]
         if type.family is not Family.FLOAT:
             return []
         most = f"1e{28 - places}"
         total = f"sum(case when abs({value}) < {most} then {self.number(value, places)} end)"
-        as_decimals = Way(((total, ONE),), reaches(value, most))
+        as_decimals = SumMethod(((total, ONE),), reaches(value, most))
         if type.sql != "DOUBLE":
             return [as_decimals]
         units = self.wide_sum(self.whole(float_units(value, places)))
-        return [Way(((units, last_place(places)),), reaches(value, float_limit(places))), as_decimals]
+        return [SumMethod(((units, last_place(places)),), reaches(value, float_limit(places))), as_decimals]
 
     def seconds(self, value: str) -> str:
         """SQL for the seconds from 1970 to a date or timestamp, rounded down."""

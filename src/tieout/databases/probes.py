@@ -1,4 +1,4 @@
-"""Trying a server's hashes on known values, before any verdict rests on them."""
+"""Probes: queries on known values, which a server must answer correctly before any verdict rests on its work."""
 
 import hashlib
 from collections.abc import Collection
@@ -6,31 +6,36 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tieout.databases.connection import Database
-from tieout.databases.dialect import DIGESTS, FREE, MODULUS, Dialect, Form, own_form
+from tieout.databases.dialect import DIGESTS, FREE, MODULUS, Dialect
 from tieout.databases.fields import Field
 from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
 from tieout.model.types import EXACT, NUMERIC, TEMPORAL, TEXT, Column, Family, Type
+from tieout.sources.remote import Form, own_form
 
 _LONG = "1234567890123456789012345678.0123456789"
 _UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
-_MOMENTS = ("2024-03-31 02:30:00", "9999-12-31 23:59:59.999999", "1000-01-10 00:00:10.5")
+_TIMESTAMPS = ("2024-03-31 02:30:00", "9999-12-31 23:59:59.999999", "1000-01-10 00:00:10.5")
 _DOUBLES = ("0.3", "0.30000000000000004", "-2.5", "100", "0.0000001", "123456789012345.6", "1.7976931348623157e308")
-_FRAGILE = NUMERIC | TEMPORAL | {Family.TIME}
+_MAY_LOSE_DIGITS = NUMERIC | TEMPORAL | {Family.TIME}
 _LARGEST_HASH = (1 << 60) - 1
 
 
 class _Example(NamedTuple):
+    """A test value, and the canonical text that it must have in some form."""
+
     type: Type
     value: str  # as the engine writes it
     form: Form
     canonical: str
 
     def field(self, dialect: Dialect) -> Field:
+        """The value as a constant in a dialect, standing in for a column."""
         return Field(Column("", self.type), dialect.constant(self.value, self.type))
 
 
 def _examples(form: Form, type: str, *values: str | tuple[str, str]) -> list[_Example]:
+    """Examples of one type. Each is a value that is its own canonical text, or a pair of a value and that text."""
     both = [(each, each) if isinstance(each, str) else each for each in values]
     return [_Example(Type.of(type), value, form, canonical) for value, canonical in both]
 
@@ -44,7 +49,7 @@ _EXAMPLES = [
     *_examples(Form.NUMBER, "DECIMAL(38,0)", "100", "0"),
     *_examples(Form.FLOAT, "DOUBLE", *_DOUBLES),
     *_examples(Form.DATE, "DATE", "2024-02-01", "1000-01-02", "9999-12-31"),
-    *_examples(Form.TIMESTAMP, "TIMESTAMP", *_MOMENTS),
+    *_examples(Form.TIMESTAMP, "TIMESTAMP", *_TIMESTAMPS),
     *_examples(Form.TIMESTAMP, "DATE", ("2024-02-10", "2024-02-10 00:00:00")),
     *_examples(Form.TIME, "TIME", "00:00:00", "23:59:59.999999", "09:00:10.5"),
     *_examples(Form.UUID, "UUID", _UUID),
@@ -53,10 +58,10 @@ _EXAMPLES = [
 ]
 
 
-def writes(database: Database, forms: Collection[Form], digest: str = DIGESTS[0]) -> bool:
-    """Whether a server writes these forms, and hashes, compares and adds up, exactly as it should."""
+def hashes_correctly(database: Database, forms: Collection[Form], digest: str = DIGESTS[0]) -> bool:
+    """Whether a server writes these canonical forms, and hashes, compares and adds up, exactly as it should."""
     dialect = database.dialect.hashing_by(digest)
-    expected = _basics(dialect)
+    expected = _basic_checks(dialect)
     for example in (each for each in _EXAMPLES if each.form in forms):
         text = _digested(example.canonical, dialect) if example.form is Form.BINARY else example.canonical
         if example.form in FREE:
@@ -65,13 +70,14 @@ def writes(database: Database, forms: Collection[Form], digest: str = DIGESTS[0]
     return _answers(database, list(expected)) == list(expected.values())
 
 
-def compares(database: Database) -> bool:
-    return any(writes(database, (), digest) for digest in DIGESTS)
+def compares_correctly(database: Database) -> bool:
+    """Whether a server passes the basic checks by any digest. Among them is that it can order text by code points."""
+    return any(hashes_correctly(database, (), digest) for digest in DIGESTS)
 
 
 def check_reading(database: Database) -> None:
-    """Raise unless values arrive exactly, by the SQL and the driver that rows travel through."""
-    examples = [each for each in _EXAMPLES if each.form is own_form(each.type) and each.type.family in _FRAGILE]
+    """Raise unless numbers and times arrive exactly, through the SQL and the driver that all rows travel through."""
+    examples = [each for each in _EXAMPLES if each.form is own_form(each.type) and each.type.family in _MAY_LOSE_DIGITS]
     cells = commas(
         f"{database.dialect.fetched(each.field(database.dialect))} as c{n}" for n, each in enumerate(examples)
     )
@@ -81,9 +87,9 @@ def check_reading(database: Database) -> None:
             raise TieoutError(f"cannot read {database.label} exactly: its server gave {cell} for {example.value}")
 
 
-def own_hashes(database: Database, forms: Collection[Form]) -> list[Any] | None:
-    """What a server's faster hash gives for the examples, if it has one that tells them apart."""
-    dialect, basics = database.dialect, _basics(database.dialect)
+def built_in_hashes(database: Database, forms: Collection[Form]) -> list[Any] | None:
+    """What a database's own, faster hash gives for the test values. None unless it has one that tells them apart."""
+    dialect, basics = database.dialect, _basic_checks(database.dialect)
     examples = [each for each in _EXAMPLES if each.form in forms]
     hashes = [
         dialect.own_row_hash([(each.field(dialect), None if each.form is own_form(each.type) else each.form)])
@@ -92,11 +98,12 @@ def own_hashes(database: Database, forms: Collection[Form]) -> list[Any] | None:
     found = _answers(database, [*basics, *filter(None, hashes)]) if all(hashes) else None
     if not found or found[: len(basics)] != list(basics.values()):
         return None
-    told_apart = {(each.type, each.form, hash) for each, hash in zip(examples, found[len(basics) :], strict=True)}
-    return found if len(told_apart) == len(examples) else None
+    distinct = {(each.type, each.form, hash) for each, hash in zip(examples, found[len(basics) :], strict=True)}
+    return found if len(distinct) == len(examples) else None
 
 
 def _answers(database: Database, expressions: list[str]) -> list[Any] | None:
+    """The whole numbers that a server gives for some expressions, or None if it refuses them. It is asked only once."""
     sql = f"select {commas(f'{each} as c{number}' for number, each in enumerate(expressions))}"
     if sql not in database.probed:
         found = database.attempt(sql)
@@ -104,7 +111,9 @@ def _answers(database: Database, expressions: list[str]) -> list[Any] | None:
     return database.probed[sql]
 
 
-def _basics(dialect: Dialect) -> dict[str, int]:
+def _basic_checks(dialect: Dialect) -> dict[str, int]:
+    """SQL that tests a dialect's row hash, key hash, bucket, checksum and order of text, with the answers."""
+
     def text(value: str) -> str:
         return dialect.bytes_of(dialect.literal(value))
 
@@ -123,8 +132,10 @@ def _basics(dialect: Dialect) -> dict[str, int]:
 
 
 def _digested(text: str, dialect: Dialect) -> str:
+    """The digest of a text in hex digits, computed here as the dialect's server should."""
     return hashlib.new(dialect.digest, text.encode(), usedforsecurity=False).hexdigest()
 
 
 def _hash(text: str, dialect: Dialect) -> int:
+    """What `Dialect.hash` should give for a text."""
     return int(_digested(text, dialect)[:15], 16)

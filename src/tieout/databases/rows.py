@@ -1,6 +1,6 @@
-"""Bringing rows from servers into the engine."""
+"""The rows of a table or a SELECT on a server: the queries that select them, and their way into the engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -8,8 +8,10 @@ import pyarrow as pa
 from tieout.databases.connection import Database, read_at_once
 from tieout.databases.fields import Field
 from tieout.engine import Engine
-from tieout.engine.sql import commas
-from tieout.sources.table import stored
+from tieout.engine.sql import all_of, commas
+from tieout.engine.user_sql import checked_where, subquery
+from tieout.model.errors import TieoutError
+from tieout.sources.table import Spec, stored
 
 if TYPE_CHECKING:
     from tieout.sources.spool import Spool
@@ -18,36 +20,127 @@ _PART_BYTES = 16 << 20
 
 
 class Query(NamedTuple):
+    """A SELECT to run on a server."""
+
     database: Database
-    label: str
+    label: str  # of the source, for errors
     sql: str
     names: tuple[str, ...]  # of its columns
     many: bool = False  # it gives a whole table
 
 
-def arrive(queries: Sequence[Query], engine: Engine) -> list[str]:
-    """Run queries at the same time. Gives a relation for each, with the cells as they travelled."""
+class ServerRows:
+    """A source's rows on its server, with the filters that it has been given so far.
+
+    A raw relation holds cells as they travelled, named c0, c1, … by their positions; `typed` parses them.
+    """
+
+    def __init__(self, database: Database, spec: Spec, engine: Engine) -> None:
+        self.database, self.dialect, self.label, self.engine = database, database.dialect, spec.label, engine
+        database.label = spec.label
+        self.estimated_rows: int | None = None
+        if query := spec.settings.get("query"):
+            self._source = subquery(query)
+            self.description = database.describe_query(self._source)
+        else:
+            relation = database.relation_of(spec)
+            self._source, self.estimated_rows = f"{database.source(relation)} t", relation.rows
+            self.description = database.describe_table(relation)
+        self.fields = self.description.fields
+        if not self.fields:
+            raise TieoutError(f"cannot read {spec.label}: it has no columns")
+        self.columns = [field.column for field in self.fields]
+        self.types_are_frozen = False
+        self._filters = [checked_where(spec.where)] if spec.where else []  # in the server's SQL
+        self._answers: dict[str, str] = {}  # each query's raw relation, for a comparison that starts again
+        self._fetched: dict[frozenset[int], str] = {}  # raw relations of all rows, by their columns
+
+    def restrict(self, condition: str) -> None:
+        """From now on, keep only the rows that meet a condition in the server's SQL."""
+        if condition not in self._filters:
+            self._filters.append(condition)
+            self._fetched = {}
+
+    def select(self, selected: str, *conditions: str) -> str:
+        """The server's SQL that selects from the rows which meet the filters and these conditions."""
+        where = f" where {all_of([*self._filters, *conditions])}" if self._filters or conditions else ""
+        return f"select {selected} from {self._source}{where}"
+
+    def query(self, sql: str, *names: str) -> Query:
+        return Query(self.database, self.label, sql, names)
+
+    def cells_query(self, positions: Collection[int], *conditions: str, extra: str = "") -> Query:
+        """A query for some columns of the rows that meet the conditions, and for one more value named `extra`."""
+        cells = {f"c{position}": self.dialect.fetched(self.fields[position]) for position in sorted(positions)}
+        if extra or not cells:
+            cells["extra"] = extra or "1"
+        selected = commas(f"{value} as {name}" for name, value in cells.items())
+        return self.query(self.select(selected, *conditions), *cells)
+
+    def run(self, query: Query) -> str:
+        """Run a query, and return the raw relation of its result."""
+        return run_together([query], self.engine)[0]
+
+    def typed(self, positions: Collection[int], raw: str) -> str:
+        """The engine's SQL for some columns of a raw relation, in their types and under their `stored` names."""
+        return typed({position: self.fields[position] for position in sorted(positions)}, raw)
+
+    def widen(self, positions: Collection[int], raw: str) -> bool:
+        """Widen the type of each column that would lose a value, such as NaN. True if any would."""
+        fields = {position: self.fields[position] for position in positions if self.fields[position].may_not_fit}
+        if self.types_are_frozen or not fields:
+            return False
+        tests = commas(f"count(c{n}) > count({field.parsed(f'c{n}')})" for n, field in fields.items())
+        loses = self.engine.row(f"select {tests} from {raw}")
+        for position, lost in zip(fields, loses, strict=True):
+            if lost:
+                self.fields[position] = self.fields[position].widened()
+                self.columns[position] = self.fields[position].column
+        return any(loses)
+
+    def fetched(self, positions: Collection[int]) -> str | None:
+        """A typed relation of all rows with at least these columns, if `fetch_all` has brought one."""
+        held = next((each for each in self._fetched if each.issuperset(positions)), None)
+        return None if held is None else self.typed(held, self._fetched[held])
+
+
+def fetch_all(wanted: Sequence[tuple[ServerRows, Collection[int]]], engine: Engine) -> bool:
+    """Fetch all rows of some columns of several tables, at the same time. True if a column had to be widened."""
+    missing = [(rows, positions) for rows, positions in wanted if rows.fetched(positions) is None]
+    if not missing:
+        return False
+    engine.stage(f"Reading {' and '.join(rows.label for rows, _ in missing)}")
+    queries = [rows.cells_query(positions)._replace(many=True) for rows, positions in missing]
+    widened = False
+    for (rows, positions), raw in zip(missing, run_together(queries, engine), strict=True):
+        rows._fetched[frozenset(positions)] = raw
+        widened |= rows.widen(positions, raw)
+    return widened
+
+
+def run_together(queries: Sequence[Query], engine: Engine) -> list[str]:
+    """Run queries on their servers at the same time, and return the raw relation of each one's result."""
     arrivals = [_Arrival(query.names, engine) for query in queries]
     read_at_once([(q.database, q.sql, q.label, each.take, q.many) for q, each in zip(queries, arrivals, strict=True)])
     return [arrival.relation() for arrival in arrivals]
 
 
-def typed(fields: Mapping[int, Field], relation: str) -> str:
-    """Cells c0, c1, … that arrived, in their types and under their `stored` names."""
+def run_once(queries: Sequence[tuple[ServerRows, Query]], engine: Engine) -> list[str]:
+    """Return each query's raw relation, and run only those that their tables have not run before."""
+    if new := [(rows, query) for rows, query in queries if query.sql not in rows._answers]:
+        for (rows, query), raw in zip(new, run_together([query for _, query in new], engine), strict=True):
+            rows._answers[query.sql] = raw
+    return [rows._answers[query.sql] for rows, query in queries]
+
+
+def typed(fields: Mapping[int, Field], raw: str) -> str:
+    """The engine's SQL that parses a raw relation's cells c0, c1, … and gives them their `stored` names."""
     cells = commas(f"{field.parsed(f'c{position}')} as {stored(position)}" for position, field in fields.items())
-    return f"(select {cells or 1} from {relation})"
-
-
-def unfit(fields: Mapping[int, Field], relation: str, engine: Engine) -> list[int]:
-    """The fields of which `typed` would lose a value."""
-    doubtful = {position: field for position, field in fields.items() if field.may_not_fit}
-    tests = commas(f"count(c{p}) > count({field.parsed(f'c{p}')})" for p, field in doubtful.items())
-    found = engine.row(f"select {tests} from {relation}") if doubtful else ()
-    return [position for position, lost in zip(doubtful, found, strict=True) if lost]
+    return f"(select {cells or 1} from {raw})"
 
 
 class _Arrival:
-    """Batches as they come: kept in memory while they are few, and in scratch files beyond that."""
+    """Collects a query's batches as they come: in memory while they are few, and in scratch files beyond that."""
 
     def __init__(self, names: Sequence[str], engine: Engine) -> None:
         self._engine, self._names = engine, list(names)

@@ -4,20 +4,11 @@ What is printed for another team cannot know their columns' types, so `number` a
 Where tieout knows the type, `ways` may have something quicker.
 """
 
-from dataclasses import dataclass
 from decimal import Decimal
 
 from tieout.engine.sql import case
 
 ONE = Decimal(1)
-
-
-@dataclass(frozen=True)
-class Way:
-    """A way to get a column's total: aggregates, each with its weight. It fails where `doubt` is not 0."""
-
-    terms: tuple[tuple[str, Decimal], ...]
-    doubt: str | None = None
 
 
 def last_place(places: int) -> Decimal:

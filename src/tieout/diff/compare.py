@@ -10,7 +10,7 @@ from tieout.diff.differences import ROW_SCOPE, Candidates, Diff, impossible
 from tieout.diff.inputs import Input
 from tieout.diff.match import match
 from tieout.diff.pairing import Plan
-from tieout.diff.strategies import Declined, Strategy, raw_hashes, row_hashes
+from tieout.diff.strategies import Declined, Strategy, on_servers, raw_hashes, row_hashes
 from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.model.errors import TieoutError
@@ -42,10 +42,10 @@ def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Dif
     diff = _find_candidates(plan, options, engine)
     _match(diff)
     for input in inputs.values():
-        if input.server:
+        if input.rows_stay_remote:
             if plan.key and input.side is Side.BEFORE:
                 keys.were_unique(diff)
-            input.server.keep_types()
+            input.table.remote.freeze_types()
     return diff
 
 
@@ -87,12 +87,10 @@ def _search_on_servers(
         if options.strategy not in ("auto", "stream"):
             raise impossible(options)
         return None, None, None
-    from tieout.diff.strategies import on_servers  # it loads Arrow
-
-    on_servers.push_down(plan, options, engine)
+    on_servers.push_down(plan, options)
     strategy, answer = _first_answer(on_servers.strategies(plan, options, engine), plan)
     if isinstance(answer, Declined):
-        on_servers.stream(plan, options, engine)
+        on_servers.stream(plan, options)
         return None, "stream", answer.reason
     return answer, strategy.name, None
 
@@ -105,7 +103,7 @@ def _match(diff: Diff) -> None:
         if not (thoroughly or options.rows_out or options.keep_rows):
             return
         diff.candidates.relations = {
-            side: f"(from {input.rows(plan.pairs, table=input.server.no_rows() if input.server else None)} limit 0)"
+            side: f"(from {input.rows(plan.pairs, table=input.table_for_types)} limit 0)"
             for side, input in plan.inputs.items()
         }
     texts.settle(thoroughly=thoroughly)

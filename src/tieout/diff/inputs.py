@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from tieout import sources
 from tieout.diff.condition_guesses import refuse_doubtful_rows
 from tieout.diff.conditions import Condition, compile_condition
+from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.engine.sql import all_of, commas, literal
 from tieout.engine.user_sql import column_names
@@ -18,11 +18,8 @@ from tieout.model.facts import Note
 from tieout.model.options import Options, ReadOptions
 from tieout.model.types import EMPTY, NUMBER_TEXT, Column, Family, Side, Type
 from tieout.model.wording import counted
-from tieout.sources.table import Spec, Table, stored
-
-if TYPE_CHECKING:
-    from tieout.diff.pairs import Pair
-    from tieout.diff.strategies.on_servers.aggregates import Server
+from tieout.sources.remote import Aggregates
+from tieout.sources.table import Spec, Table, no_rows, stored
 
 
 class Input:
@@ -45,7 +42,17 @@ class Input:
         self.marks: dict[str, Condition] = {}  # conditions whose outcome travels with each row
         self.sample: Condition | None = None  # one of the filters
         self.where_applied = self.sample_applied = False  # by its server
-        self.server: Server | None = None  # while its rows are not here
+        self.rows_stay_remote = False  # its server has found the candidate rows, and the others were not fetched
+
+    @property
+    def aggregates(self) -> Aggregates:
+        """What measures this side on its server. Once the rows are in the engine, it declines everything."""
+        return self.table.remote.aggregates if self.rows_stay_remote else Aggregates()
+
+    @property
+    def table_for_types(self) -> Table:
+        """The table for a query that needs only the columns' types: an empty one, if a scan would fetch all rows."""
+        return self.table.with_rows(no_rows(self.table.columns)) if self.rows_stay_remote else self.table
 
     @property
     def names(self) -> list[str]:
@@ -100,7 +107,7 @@ class Input:
 
         def cells(positions: set[int]) -> str:
             needs_rows = any(self._columns[position].type == NUMBER_TEXT for position in positions)
-            return self._cells(positions, self.server.no_rows() if self.server and not needs_rows else None)
+            return self._cells(positions, None if needs_rows else self.table_for_types)
 
         def compiled(read_options: ReadOptions) -> Condition:
             spec, resolve = replace(self.spec, read_options=read_options), partial(self._resolve, own_names=own_names)
@@ -131,14 +138,14 @@ class Input:
         name = (own or partner) if own_names or self.side is Side.BEFORE else (partner or own)
         return None if name is None else (self._positions[name], self.column(name))
 
-    def first(self, pairs: Sequence["Pair"], count: int) -> str:
+    def first(self, pairs: Sequence[Pair], count: int) -> str:
         """Up to so many of `rows`."""
-        if self.server:
-            return self.server.first(pairs, count)
+        if sent := self.aggregates.first_rows(self.positions(pairs), count):
+            return self.rows(pairs, filtered=False, table=self.table.with_rows(sent))
         wanted = [p for p in self._read_for(pairs, [*self.filters, *self.marks.values()]) if p < self.column_count]
         return f"(from {self.rows(pairs, table=self.table.excerpt(wanted))} limit {count})"
 
-    def rows(self, pairs: Sequence["Pair"], *, filtered: bool = True, table: Table | None = None) -> str:
+    def rows(self, pairs: Sequence[Pair], *, filtered: bool = True, table: Table | None = None) -> str:
         """The pairs' cells and the marks. `table` stands in for this side's, with the same columns."""
         positions = self.positions(pairs)
         conditions = [*self.filters, *self.marks.values()] if filtered else []
@@ -154,7 +161,7 @@ class Input:
         kept = all_of(f"__holds{number}" for number in range(len(self.filters)))
         return f"(select {commas(selected)} from {relation} where {kept})"
 
-    def beside(self, pairs: Sequence["Pair"], *, filtered: bool) -> str:
+    def beside(self, pairs: Sequence[Pair], *, filtered: bool) -> str:
         """The table's own relation, with the pairs' cells beside its columns."""
         relation, filters = self.table.scan(), self.filters if filtered else []
         if read := {position for each in filters for position in each.positions if position < self.column_count}:
@@ -164,10 +171,14 @@ class Input:
         cells = zip(pairs, self.positions(pairs), strict=True)
         return f"(select *, {commas(f'{self._cell(n)} as {pair.raw(self.side)}' for pair, n in cells)} from {relation})"
 
-    def positions(self, pairs: Sequence["Pair"]) -> list[int]:
-        return [self._positions[pair.columns[self.side].name] for pair in pairs]
+    def position(self, pair: Pair) -> int:
+        """The position in this side's table of its column of a pair."""
+        return self._positions[pair.columns[self.side].name]
 
-    def _read_for(self, pairs: Sequence["Pair"], conditions: list[Condition]) -> set[int]:
+    def positions(self, pairs: Sequence[Pair]) -> list[int]:
+        return [self.position(pair) for pair in pairs]
+
+    def _read_for(self, pairs: Sequence[Pair], conditions: list[Condition]) -> set[int]:
         return {*self.positions(pairs), *(position for each in conditions for position in each.positions)}
 
     def _cells(self, positions: set[int], table: Table | None = None) -> str:
@@ -201,7 +212,7 @@ class Input:
             self._columns.append(Column(name, EMPTY))
         return lone
 
-    def stand_blank_rows_against(self, other: "Input", pairs: Sequence["Pair"]) -> None:
+    def stand_blank_rows_against(self, other: "Input", pairs: Sequence[Pair]) -> None:
         """A blank line may be how a typed side's row of NULLs was written."""
         if self.table.store is not None or other.table.store is None:
             return

@@ -1,20 +1,19 @@
-"""Reading the keys that differ a second time, to tell a replica's lag from loss."""
+"""Reads the keys that differ a second time, after a wait, to tell a replica's lag from lost rows."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tieout.diff import key_lists
+from tieout import sources
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.diff.match import match
 from tieout.diff.pairs import cells
 from tieout.engine import Engine
-from tieout.engine.sql import any_of, commas, identifier, literal, parquet
+from tieout.engine.sql import any_of, commas, literal, parquet
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
-from tieout.model.options import Options
 from tieout.model.types import Family, Side
 from tieout.model.wording import counted
 from tieout.sources import registry
@@ -27,6 +26,7 @@ LOCK_SECONDS = 10
 
 
 def refuse_unrepeatable(specs: list[Spec]) -> None:
+    """Raise if a source cannot be read twice, as a pipe or an API cannot."""
     for spec in specs:
         if registry.kind(spec.kind).READ_ONCE or (registry.reads_files(spec.kind) and spec.path.is_fifo()):
             raise TieoutError(f"'recheck' reads both sides twice, and cannot do that with {spec.label}")
@@ -59,38 +59,27 @@ def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
 
 
 def _differing(diff: Diff) -> str:
-    """SQL for each differing key on each side that has it: its hash k, its text, its first column and its row count."""
+    """SQL for each differing key on each side that has it.
+
+    Its columns are the key's hash `k`, its text `key`, its first column `lead` and its number of rows `copies`.
+    """
     changed = f"select k from {diff.matched} where {any_of(pair.changed for pair in diff.changed_columns)}"
     unmatched = " union all ".join(f"select k from {diff.only[side]}" for side in Side)
     key = diff.plan.key
     return " union ".join(
-        f"select k, {_key_text(diff, side)} as key, {key[0].printed(side)} as lead, count(*) as copies"
-        f" from {diff.candidate_rows(side)} where k in ({changed} union all {unmatched}) group by all"
+        f"""
+        select k, {_key_text(diff, side)} as key, {key[0].printed(side)} as lead, count(*) as copies
+        from {diff.candidate_rows(side)}
+        where k in ({changed} union all {unmatched})
+        group by all
+        """
         for side in Side
     )
 
 
 def _key_text(diff: Diff, side: Side) -> str:
+    """SQL for a row's key as one text, by which two comparisons can tell that they mean the same key."""
     return f"to_json({cells(diff.plan.key, side)})::varchar"
-
-
-def _second_options(diff: Diff, first: str, where: str | None) -> Options:
-    """Options for reading again. If the key's first column allows, a filter lets a server go straight to the rows."""
-    key = tuple(pair.name for pair in diff.plan.key)
-    options = replace(
-        diff.options, key=key, where=where, control_totals=False, checksums=False, rows_out=None, keep_rows=False
-    )
-    lead = diff.plan.key[0]
-    family = lead.rule.type.family
-    plain = all(column.type.family is family for column in lead.columns.values()) and not lead.rule.fold
-    on_servers = all(input.table.on_server for input in diff.plan.inputs.values())
-    if not (on_servers and plain and family in (Family.INTEGER, Family.TEXT)) or options.null or options.types:
-        return options
-    quote = literal if family is Family.TEXT else None
-    among = key_lists.among(identifier(lead.name), f"select lead from {first}", quote, MOST_KEYS_LISTED, diff.engine)
-    if not among:
-        return options
-    return replace(options, where=f"({options.where}\n) and {among}" if options.where else among)
 
 
 def _still_differing(diff: Diff, first: str, before: Spec, after: Spec) -> str:
@@ -101,7 +90,7 @@ def _still_differing(diff: Diff, first: str, before: Spec, after: Spec) -> str:
     """
     specs, where = [before, after], diff.options.where
     both_filter = all(spec.where or spec.settings.get("query") for spec in specs)
-    with _read_again(diff, specs, _second_options(diff, first, where)) as second:
+    with _read_again(diff, first, specs, where) as second:
         differing = _differing_keys(second, diff)
         if not (where or both_filter):  # one side is whole, so a row that is gone from it was deleted
             return differing
@@ -119,21 +108,51 @@ def _still_differing(diff: Diff, first: str, before: Spec, after: Spec) -> str:
     if not count or all(spec.settings.get("query") for spec in specs):  # a query's filter cannot be taken off
         return f"{differing} union all from {shrunk}"
     unfiltered = [replace(spec, where=None) for spec in specs] if both_filter else specs
-    with _read_again(diff, unfiltered, _second_options(diff, first, None)) as whole:
+    with _read_again(diff, first, unfiltered, None) as whole:
         return f"{differing} union all from {shrunk} where key in ({_differing_keys(whole, diff)})"
 
 
 @contextmanager
-def _read_again(diff: Diff, specs: list[Spec], options: Options) -> Iterator[Diff]:
-    """Another comparison, on new connections: the open ones still see the first snapshot."""
+def _read_again(diff: Diff, first: str, specs: list[Spec], where: str | None) -> Iterator[Diff]:
+    """Compare again, on new connections, as the open ones still see the first snapshot.
+
+    `first` is the stored result of `_differing`. Only its keys matter, so other rows may be left out.
+    """
+    key = tuple(pair.name for pair in diff.plan.key)
+    options = replace(
+        diff.options, key=key, where=where, control_totals=False, checksums=False, rows_out=None, keep_rows=False
+    )
     with Engine(options.memory) as engine:
         engine.show_sql = options.show_sql
         for spec in specs:
             registry.kind(spec.kind).limit_lock_waits(spec, engine, LOCK_SECONDS)
+        if _can_list_keys(diff):
+            specs = _opened_with_keys(diff, first, specs, engine)
         second = compare(specs[0], specs[1], options, engine)
-        if not _spell_keys_alike(diff, second):
+        if not _print_keys_alike(diff, second):
             raise TieoutError("the columns, or the key's type, changed while waiting to recheck; run again")
         yield second
+
+
+def _can_list_keys(diff: Diff) -> bool:
+    """Whether both sides are on servers, and the key's first column is compared just as they store it."""
+    lead = diff.plan.key[0]
+    family = lead.rule.type.family
+    as_stored = all(column.type.family is family for column in lead.columns.values()) and not lead.rule.fold
+    if not as_stored or family not in (Family.INTEGER, Family.TEXT) or diff.options.null or diff.options.types:
+        return False
+    return all(input.table.on_server for input in diff.plan.inputs.values())
+
+
+def _opened_with_keys(diff: Diff, first: str, specs: list[Spec], engine: Engine) -> list[Spec]:
+    """Open both sides in a new engine, and ask each one's server for only the rows of the keys that differed."""
+    lead, tables = diff.plan.key[0], sources.open_both(specs[0], specs[1], engine)
+    keys = _handed_over(f"select lead from {first}", diff.engine, engine)
+    for side, table in zip(Side, tables, strict=True):
+        for position, column in enumerate(table.columns):
+            if (column.name, column.type) == (lead.columns[side].name, lead.columns[side].type):
+                table.remote.filters.keep_keys(position, keys, MOST_KEYS_LISTED)
+    return [replace(spec, target=table) for spec, table in zip(specs, tables, strict=True)]
 
 
 def _differing_keys(second: Diff, diff: Diff) -> str:
@@ -147,8 +166,12 @@ def _copies_now(second: Diff, diff: Diff, first: str) -> str:
     """SQL, for the first comparison's engine, for the number of rows that each of its differing keys has now."""
     wanted = _handed_over(f"select key from {first}", diff.engine, second.engine)
     counts = (
-        f"select {_key_text(second, side)} as key, count(*) as copies from {second.all_rows(side, second.plan.key)}"
-        f" where key in ({wanted}) group by key"
+        f"""
+        select {_key_text(second, side)} as key, count(*) as copies
+        from {second.all_rows(side, second.plan.key)}
+        where key in ({wanted})
+        group by key
+        """
         for side in Side
     )
     return _handed_over(" union all ".join(counts), second.engine, diff.engine)
@@ -161,8 +184,11 @@ def _handed_over(query: str, giver: Engine, taker: Engine) -> str:
     return f"from {parquet(file)}"
 
 
-def _spell_keys_alike(first: Diff, second: Diff) -> bool:
-    """Otherwise a key that still differs could be taken for one that is gone."""
+def _print_keys_alike(first: Diff, second: Diff) -> bool:
+    """Whether two comparisons have the same columns and key types, and so give a key the same text.
+
+    Otherwise a key that still differs could be taken for one that is gone.
+    """
     if [pair.name for pair in first.plan.pairs] != [pair.name for pair in second.plan.pairs]:
         return False
     types = [
@@ -174,13 +200,13 @@ def _spell_keys_alike(first: Diff, second: Diff) -> bool:
 
 
 def _leave_out(diff: Diff, lagging: str) -> None:
-    """As if `after` had had the rows of `before` under these keys."""
+    """Match again without the keys in `lagging`, as if `after` had had the rows of `before` under them."""
     candidates, relations = diff.candidates, {}
     kept = f"k in (select k from {diff.matched} union select k from {diff.copies}) and k not in (from {lagging})"
     for side, sign in zip(Side, (1, -1), strict=True):
         rows, columns = diff.candidate_rows(side), [pair.raw(side) for pair in diff.plan.pairs]
         candidates.rows[AFTER] += sign * diff.engine.value(f"select count(*) from {rows} where k in (from {lagging})")
         selected = commas([*columns, *diff.plan.inputs[side].marks])
-        relations[side], _ = diff.engine.store("suspects", f"select {selected} from {rows} where {kept}")
+        relations[side], _ = diff.engine.store("candidates", f"select {selected} from {rows} where {kept}")
     candidates.relations, candidates.everything = relations, False
     match(diff)

@@ -1,4 +1,7 @@
-"""Comparing only some keys, which a hash picks alike on both sides. Dialect.key_hash is its twin on servers."""
+"""Compares only a sample of the keys, which a hash picks alike on both sides.
+
+Servers pick the same keys by `Dialect.key_hash`, so the two hashes must stay the same.
+"""
 
 from dataclasses import replace
 
@@ -17,11 +20,12 @@ from tieout.sources.table import stored
 
 
 def bound(percent: float) -> int:
-    """The keys whose hash is below this are in the sample."""
+    """The number below which a key's hash must be, for the key to be in a sample of this size."""
     return round(percent / 100 * 2**60)
 
 
 def check(plan: Plan, options: Options) -> None:
+    """Raise unless a sample can be picked for this comparison."""
     if not plan.key:
         raise TieoutError("a sample is picked by key, and there is none; name it with --key")
     if options.source:
@@ -31,13 +35,13 @@ def check(plan: Plan, options: Options) -> None:
 
 
 def restrict(plan: Plan, percent: float, options: Options, engine: Engine) -> None:
-    """Filter each side that its server has not."""
+    """Add the sample to the filters of each side whose server has not applied it already."""
     inputs = {side: input for side, input in plan.inputs.items() if not input.sample_applied}
     if len(inputs) == 2:  # 1.0 and 1 may be one key, and must then be picked together
         keys = replace(plan, pairs=plan.key)
         text_types.TextAgainstText(Diff(engine, options, keys, Candidates.all(keys, {}))).settle(thoroughly=True)
     for side, input in inputs.items():
-        texts = commas(f"coalesce({_text(pair, side)}, '')" for pair in plan.key)
+        texts = commas(f"coalesce({_key_text_sql(pair, side)}, '')" for pair in plan.key)
         positions = input.positions(plan.key)
         input.sample = Condition(
             f"('0x' || left(md5(concat_ws(',', {texts})), 15))::bigint < {bound(percent)}",
@@ -47,14 +51,17 @@ def restrict(plan: Plan, percent: float, options: Options, engine: Engine) -> No
         input.filters.append(input.sample)
 
 
-def _text(pair: Pair, side: Side) -> str:
+def _key_text_sql(pair: Pair, side: Side) -> str:
+    """SQL for the text that is hashed for one column of a key. Equal values give the same text on any source."""
     rule, form = pair.rule, pair.rule.form(side)
     value, family = rule.fold(form.value) if rule.fold else form.value, rule.type.family
     text = f"({value})::varchar"
     if family in EXACT:
         text = numbers.shortest(text, exponents=False)
-    elif family in (Family.BOOLEAN, Family.FLOAT):
-        text = f"({value})::int::varchar" if family is Family.BOOLEAN else f"(({value}) + 0)::varchar"
+    elif family is Family.BOOLEAN:
+        text = f"({value})::int::varchar"
+    elif family is Family.FLOAT:
+        text = f"(({value}) + 0)::varchar"  # makes -0.0 into 0.0
     text = f"coalesce({text}, {form.rest_given(form.value)})"
     if family in TEMPORAL:
         return f"left(replace({text}, ' (BC)', '') || ' 00:00:00', 19)"

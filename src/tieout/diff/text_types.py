@@ -49,8 +49,9 @@ def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True)
         for pair in long:
             pair.readings[side] = replace(MACHINE_NUMBERS, digits=pair.columns[side].digits)
         long = [pair for pair in long if not pair.columns[side].digits]
-        if input.server and long:
-            for pair, digits in zip(long, input.server.digits(long), strict=True) if on_servers else ():
+        if input.rows_stay_remote and long:
+            lengths = input.aggregates.number_lengths(input.positions(long)) if on_servers else None
+            for pair, digits in zip(long, lengths, strict=True) if lengths else ():
                 pair.readings[side] = replace(MACHINE_NUMBERS, digits=digits)
             long = []
         if not (pairs or long):

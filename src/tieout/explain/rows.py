@@ -95,7 +95,8 @@ def _likeness(diff: Diff, facts: Facts, side: Side, rows: str, keys: int, count:
     were = "are" if side is AFTER else "were"
     uncompared = facts.added_columns if side is AFTER else facts.removed_columns
     unseen = bool(facts.left_out or uncompared)
-    if uncompared and not conflicts and not diff.plan.inputs[side].server:  # a server's rows would all have to travel
+    # The uncompared columns of a server's rows would all have to be fetched.
+    if uncompared and not conflicts and not diff.plan.inputs[side].rows_stay_remote:
         conflicts, names = _conflicts_in_uncompared(diff, side, rows, uncompared)
         if conflicts:
             which = f"the {'added' if side is AFTER else 'removed'} column{'s' * (len(names) > 1)}"

@@ -112,7 +112,7 @@ class _Search:
     def _screened(self, conditions: list[Condition]) -> list[Condition]:
         """Those that the first rows of the table do not refute."""
         most, steps = max(_MOST_ROWS_SCREENED, self._total // 20), [2, 8, 32, 128]
-        if self._diff.plan.inputs[self._target.side].server:  # these rows travel, and the server can count the rest
+        if self._diff.plan.inputs[self._target.side].rows_stay_remote:  # these travel, and the server counts the rest
             most, steps = _MOST_ROWS_SCREENED, [2, 16]
         sizes = {min(most, max(LEAST_ROWS_TO_SCREEN // 4, n * self._rows)) for n in steps}
         for first in sorted(sizes):

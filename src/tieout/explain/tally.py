@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
+from tieout.diff import pushdown
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, valued
 from tieout.engine.sql import any_of, commas
@@ -69,8 +70,7 @@ def count(diff: Diff, conditions: Sequence[Condition], *totals: Sequence[Part]) 
 
 def _scan(diff: Diff, part: Part, terms: Sequence[Term], anchors: Sequence[Term]) -> str:
     pairs, tests = list(dict.fromkeys(term.pair for term in terms)), [term.sql(part.side) for term in terms]
-    server = diff.plan.inputs[part.side].server
-    if part.whole and server and (counted := server.patterns(pairs, tests, _MOST_PATTERNS)):
+    if part.whole and (counted := pushdown.condition_counts(diff.plan.inputs[part.side], pairs, tests, _MOST_PATTERNS)):
         return f"n as sign, {_words([f'm{number} = 1' for number in range(len(terms))])} from {counted}"
     where = f" where {any_of(term.sql(part.side) for term in anchors)}" if len(anchors) <= 3 else ""
     return f"{part.sign} as sign, {_words(tests)} from {part.rows(pairs)}{where}"

@@ -41,7 +41,7 @@ def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> 
     read.table.notes += read.records.clashes(routing.compares)
 
     loaded.stored = lookup.by_bookkeeping(loaded.stored, specs[other], options, engine)
-    on_server = lookup.ask_for_sample(loaded.stored, read.table, options, engine) if read.sample else None
+    on_server = lookup.ask_for_sample(loaded.stored, read.table, options) if read.sample else None
     table = loaded.table(read.records, options.timezone)
     all_rows = table.relation if on_server is None and not table.filtered else None
     specs = {api: replace(specs[api], target=read.table), other: replace(specs[other], target=table)}

@@ -81,7 +81,7 @@ class Lists:
                 yield from [self._without_table(name, items, layout)] * bool(wanted and items.rows)
                 continue
             if parents is None:
-                lookup.ask_for(layout.stored, "_dlt_parent_id", f"select id from {owners}", TEXT, self._engine)
+                lookup.ask_for(layout.stored, "_dlt_parent_id", f"select id from {owners}", TEXT)
             given, loaded = items.table(), layout.table(items, self._diff.options.timezone)
             trail = [*around, name]
             # The table's items, each with its record's key and its position.

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from tieout.databases.table import DatabaseTable
-from tieout.diff import key_lists, keyed_rows
+from tieout.diff import keyed_rows
 from tieout.diff.compare import prepare
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
@@ -26,35 +25,27 @@ def by_bookkeeping(table: Table, spec: Spec, options: Options, engine: Engine) -
     return Table(store=table.store, columns=table.columns, relation=rows, notes=table.notes, filtered=True)
 
 
-def ask_for_sample(table: Table, sample: Table, options: Options, engine: Engine) -> int | None:
+def ask_for_sample(table: Table, sample: Table, options: Options) -> int | None:
     """Have a server send only rows that may have the sample's keys. If it will, gives the number of all its rows."""
-    if not isinstance(table, DatabaseTable) or options.types or options.tolerances or options.null or options.map:
+    if options.types or options.tolerances or options.null or options.map:
         return None  # those options can make other keys equal
-    rows = int(table.database.rows(table.select("count(*)"))[0][0])
+    rows = table.remote.aggregates.row_count()
     for position, column in enumerate(sample.columns):
         if column.name in options.key:
             values = f"select {stored(position)} from {sample.relation}"
-            if ask_for(table, column.name, values, column.type, engine):
+            if ask_for(table, column.name, values, column.type):
                 return rows
     return None
 
 
-def ask_for(table: Table, name: str, values: str, type: Type, engine: Engine) -> bool:
+def ask_for(table: Table, name: str, values: str, type: Type) -> bool:
     """Where a server can be trusted to find them all, fetch only the rows that have one of a query's values."""
     family = _FAMILIES.get(type.sql) if type == TEXT or type.digits else None
-    if not isinstance(table, DatabaseTable):
+    columns, types = [column.name for column in table.columns], table.remote.types
+    if not types or (found := names.find(name, columns)) is None:
         return False
-    fields = {field.column.name: field for field in table.fields}
-    field = fields.get(names.find(name, list(fields)) or "")
-    if not (field and field.type.family is family):
-        return False
-
-    def quote(text: str) -> str | None:
-        return table.dialect.literal(text) if text.isascii() and text.isprintable() else None
-
-    if among := key_lists.among(field.value, values, quote if family is Family.TEXT else None, MOST_KEYS_SENT, engine):
-        table.restrict(among)
-    return bool(among)
+    position = columns.index(found)
+    return types[position].family is family and table.remote.filters.keep_keys(position, values, MOST_KEYS_SENT)
 
 
 def keep_same_keys(specs: dict[Side, Spec], api: Side, options: Options, engine: Engine, *, needs_key: bool) -> int:

@@ -24,6 +24,8 @@ class Kind:
 
     open_table: Callable[[Spec, Engine], Table]
     list_tables: Callable[[Spec, Engine], list[str]] | None = None  # of a source that names none of them
+    # Only the first so many rows, of a source that is otherwise read whole, and whose `remote.sums` can total it.
+    open_preview: Callable[[Spec, Engine, int], Table] | None = None
     open_numbered: Callable[[Spec, Engine], "Numbered"] | None = None  # for a file whose rows can be malformed
 
     def __init__(self, module: object) -> None:

@@ -15,6 +15,7 @@ from tieout.model.facts import Note
 from tieout.model.files import expanded
 from tieout.model.options import ReadOptions
 from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Type
+from tieout.sources.remote import Remote
 
 _QUERY = re.compile(rf":\s*(?={SELECT.pattern})")
 
@@ -72,14 +73,19 @@ class Table:
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
     on_server: bool = False
     filtered: bool = False  # it has applied the source's `where` itself
+    remote: Remote = field(default_factory=Remote)  # the work that its database can do; a file declines all
 
     @property
     def size(self) -> int:
         """In bytes, of files whose rows can be hashed as they are stored."""
         return 0
 
-    def fetch(self) -> None:
-        """Bring the rows here, if they are on a server. Only then are the columns' types final."""
+    def fetch(self, wanted: Collection[int] | None = None) -> None:
+        """Bring the rows of some or all columns here, if they are on a server. Only then are their types final."""
+
+    def with_rows(self, relation: str) -> "Table":
+        """A table with the same columns and other rows, such as the few that a server has sent."""
+        return Table(store=self.store, columns=self.columns, relation=relation)
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
         """A relation that has at least the wanted columns, by their `stored` names."""
@@ -95,10 +101,20 @@ class Table:
 
 
 class Retyped(TieoutError):
-    """A server's column held a value, such as NaN, that its type here cannot. It has a wider type now: start again."""
+    """Raised when a server's column held a value, such as NaN, that its type in the engine cannot.
+
+    The column has a wider type now, so whatever was planned with the old one must start again. Only `diff.compare`
+    catches it. Other readers call `Table.fetch` first, which settles the types and never raises it.
+    """
 
     def __init__(self) -> None:
         super().__init__("a column's type changed while it was being read")
+
+
+def no_rows(columns: Sequence[Column]) -> str:
+    """SQL for an empty relation with the types and `stored` names of a table's columns."""
+    cells = commas(f"null::{column.type.sql} as {stored(position)}" for position, column in enumerate(columns))
+    return f"(select {cells} limit 0)"
 
 
 def keeping(positions: Iterable[int], relation: str) -> str:

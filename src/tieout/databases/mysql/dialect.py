@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from tieout.databases.dialect import Dialect
 from tieout.databases.fields import Field
-from tieout.databases.totals_sql import Way
 from tieout.engine.sql import commas
 from tieout.model.totals import Settings
 from tieout.model.types import TEMPORAL, Family, Type
+from tieout.sources.remote import SumMethod
 
 ROW_TEXT_START = "concat_ws(',', ifnull("  # by which the connection knows a query that hashes rows
 
@@ -80,7 +80,7 @@ class MySqlDialect(Dialect):
     def number(self, value: str, places: int) -> str:
         return f"cast({value} as decimal(65, {places}))"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         # The server cannot print a FLOAT in its shortest form.
         return [] if type.sql == "FLOAT" else super().ways(value, type, settings)
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
-from tieout.databases.dialect import Dialect, Form, own_form
+from tieout.databases.dialect import Dialect
 from tieout.databases.fields import Field
-from tieout.databases.totals_sql import Way
 from tieout.engine.sql import identifier
 from tieout.model.totals import SECOND, Settings, spelt
 from tieout.model.types import (
@@ -15,6 +14,7 @@ from tieout.model.types import (
     Family,
     Type,
 )
+from tieout.sources.remote import Form, SumMethod, own_form
 
 _MOST_ARGUMENTS = 99
 # Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
@@ -133,7 +133,7 @@ class PostgresDialect(Dialect):
         exact = f"{value}::text::numeric"
         return f"case when {value}::text !~ '[NI]' then round({exact}, {places}) end"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         found = super().ways(value, type, settings)
         if type.family not in TEMPORAL or settings.unit < SECOND:
             return found
@@ -141,7 +141,7 @@ class PostgresDialect(Dialect):
         near = f"{value} between '1700-01-01' and '2200-01-01'"
         seconds = f"case when {near} then floor(date_part('epoch', {value}))::bigint end"
         far = f"case when min({value}) < '1700-01-01' or max({value}) > '2200-01-01' then 1 else 0 end"
-        return [Way(self.time_terms(value, settings, seconds), far), *found]
+        return [SumMethod(self.time_terms(value, settings, seconds), far), *found]
 
     def seconds(self, value: str) -> str:
         return f"case when isfinite({value}) then floor(extract(epoch from {value})) end"

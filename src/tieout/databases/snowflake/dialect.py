@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from tieout.databases.dialect import Cell, Dialect, Form, own_form
+from tieout.databases.dialect import Cell, Dialect
 from tieout.databases.fields import Field
-from tieout.databases.totals_sql import Way
 from tieout.engine.sql import any_of, commas
 from tieout.model.totals import Settings
 from tieout.model.types import Family, Type
+from tieout.sources.remote import Form, SumMethod, own_form
 
 _FROM_PARTS = {Family.DATE: "date", Family.TIME: "time", Family.TIMESTAMP: "timestamp_ntz"}
 _MOST_LISTED = 10_000
@@ -70,7 +70,7 @@ class SnowflakeDialect(Dialect):
     def text_group(self, value: str) -> tuple[str, str]:
         return value, f"{value}, hex_encode({value})"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         return super().ways(value, type, settings)[:1]  # it has no shortest form of a float to fall back on
 
     def seconds(self, value: str) -> str:

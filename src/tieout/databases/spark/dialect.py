@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from tieout.databases.dialect import Dialect, Form
+from tieout.databases.dialect import Dialect
 from tieout.databases.fields import Field
 from tieout.engine.sql import commas
 from tieout.model.totals import SECOND, spelt
 from tieout.model.types import Family, Type
+from tieout.sources.remote import Form
 
 _MOST_LISTED = 100  # a longer list of literals is slow to plan
 

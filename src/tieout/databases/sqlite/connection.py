@@ -21,10 +21,22 @@ parse = table_or_query
 _MOST_READERS = 4  # more would only wait for Python, which takes the reals
 
 
-def open_table(spec: Spec, engine: Engine, around: Callable[[str], str] | None = None) -> Table:
-    """`around` makes a query of the table, given what to put behind FROM. Its rows are then read instead."""
+def open_table(spec: Spec, engine: Engine) -> Table:
     with _opened(spec, engine) as database:
-        return _read(database, spec, engine, around)
+        return _read(database, spec, engine, None)
+
+
+def open_preview(spec: Spec, engine: Engine, rows: int) -> Table:
+    """The first rows of a table, with the means to have SQLite sum all of it."""
+    from tieout.databases.sqlite.grouped_sums import SqliteSums
+
+    def select(selected: str, clauses: str) -> Table:
+        with _opened(spec, engine) as database:
+            return _read(database, spec, engine, lambda source: f"select {selected} from {source} t {clauses}")
+
+    preview = select("*", f"limit {rows}")
+    preview.remote.sums = SqliteSums([column.name for column in preview.columns], select)
+    return preview
 
 
 def paths_of(spec: Spec) -> list[Path]:

@@ -8,11 +8,12 @@ from decimal import Decimal
 from typing import Any
 
 from tieout.databases.dialect import Dialect
-from tieout.databases.totals_sql import ONE, Way, float_limit, last_place
+from tieout.databases.totals_sql import ONE, float_limit, last_place
 from tieout.engine.sql import case
 from tieout.model.errors import TieoutError
 from tieout.model.totals import Settings
 from tieout.model.types import NUMERIC, TEMPORAL, Family, Type
+from tieout.sources.remote import SumMethod
 
 MOST_PLACES = 9
 _SURE_PLACES = 6  # up to these, the fraction of a large real can be scaled without rounding
@@ -41,12 +42,14 @@ class SqliteDialect(Dialect):
     def wide_sum(self, whole: str) -> str:
         return f"sum({whole})"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[Way]:
+    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         places = settings.float_places
 
-        def way(*terms: tuple[str, Decimal]) -> Way:
+        def way(*terms: tuple[str, Decimal]) -> SumMethod:
             first = f"sum(coalesce({terms[0][0]}, case when {value} <> '' then 0.5 end))"
-            return Way(((first, terms[0][1]), *((f"sum({a})", b) for a, b in terms[1:])), f"typeof({first}) = 'real'")
+            return SumMethod(
+                ((first, terms[0][1]), *((f"sum({a})", b) for a, b in terms[1:])), f"typeof({first}) = 'real'"
+            )
 
         if type.family in TEMPORAL:
             return [way(*((sql[4:-1], weight) for sql, weight in self.time_terms(value, settings)))]

@@ -1,0 +1,189 @@
+"""Filter pushdown: conditions, samples and lists of keys, written in a server's SQL."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import duckdb
+
+from tieout.databases import probes
+from tieout.databases.fields import Field
+from tieout.databases.rows import ServerRows
+from tieout.engine import Engine
+from tieout.engine.sql import commas, literal
+from tieout.engine.user_sql import expression_tree
+from tieout.model.types import EXACT, NUMBER_TEXT, TEMPORAL, Family, Type
+from tieout.sources.remote import CanonicalColumn, Filters, Form
+
+_SAMPLED_FORMS = frozenset({Form.FIXED, Form.TEXT, Form.DATE, Form.TIMESTAMP, Form.UUID})
+_OPERATORS = {
+    "COMPARE_EQUAL": "=",
+    "COMPARE_NOTEQUAL": "<>",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+}
+_CLOCK = r"[0-2]\d:\d\d:\d\d(\.\d{1,6})?"
+# For each family of columns: the constants that every server reads alike, and the types that they may be written in.
+_CONSTANTS = {
+    **dict.fromkeys(EXACT, (r"-?\d+(\.\d+)?", EXACT | {Family.BOOLEAN})),
+    **dict.fromkeys(TEMPORAL, (rf"[1-9]\d{{3}}-\d\d-\d\d( {_CLOCK}(\+00)?)?", TEMPORAL)),
+    Family.FLOAT: (r"-?\d+(\.\d+)?(e[-+]?\d+)?", EXACT | {Family.FLOAT}),
+    Family.BOOLEAN: ("true|false", {Family.BOOLEAN}),
+    Family.UUID: (".*", {Family.UUID}),
+    Family.TEXT: (r"[^\0]*", set()),
+}
+
+
+class ServerFilters(Filters):
+    """Adds conditions to the WHERE clause of all queries on a table."""
+
+    def __init__(self, rows: ServerRows) -> None:
+        self._rows = rows
+
+    def keep_where(self, condition: str, columns: Mapping[str, int]) -> bool:
+        translated = translate([condition], columns, self._rows)
+        if translated:
+            self._rows.restrict(translated[0])
+        return bool(translated)
+
+    def keep_sample(self, key: Sequence[CanonicalColumn], bound: int) -> bool:
+        database, forms = self._rows.database, {form for _, form in key}
+        if not (forms <= _SAMPLED_FORMS and probes.hashes_correctly(database, forms)):
+            return False
+        # By the database's first digest, as in the engine, even if the table's rows are hashed by another.
+        key_hash = database.dialect.key_hash([(self._rows.fields[position], form) for position, form in key])
+        self._rows.restrict(f"{key_hash} < {bound}")
+        return True
+
+    def keep_keys(self, position: int, keys: str, most: int) -> bool:
+        rows, dialect, field = self._rows, self._rows.dialect, self._rows.fields[position]
+        if (listed := key_list(keys, most, rows.engine)) is None:
+            return False
+        if field.type.family is Family.INTEGER:
+            condition = in_list(field.value, listed)
+        elif all(key.isascii() and key.isprintable() for key in listed):
+            condition = in_list(field.value, listed, dialect.literal)  # the column is bare, so that its index serves
+        else:  # the server's character set or collation may not have these characters
+            condition = in_list(dialect.bytes_of(field.value), listed, lambda k: dialect.bytes_of(dialect.literal(k)))
+            if not _server_accepts([condition], rows):
+                return False
+        rows.restrict(condition)
+        return True
+
+
+def key_list(query: str, most: int, engine: Engine) -> list[str] | None:
+    """The distinct values that a query in the engine gives, as text to be sent to a database by `in_list`.
+
+    None if there are more than `most`, or if a list could miss a row: no list finds NULL, and NUL ends a statement.
+    """
+    keys = [text for (text,) in engine.rows(f"select distinct #1::varchar from ({query}) limit {most + 1}")]
+    return None if len(keys) > most or any(key is None or "\0" in key for key in keys) else keys
+
+
+def in_list(column: str, keys: Sequence[str], quote: Callable[[str], str] = str) -> str:
+    """SQL for whether a column has one of some keys. Unless they are whole numbers, `quote` must make constants."""
+    return f"{column} in ({commas(map(quote, keys))})" if keys else "1 = 0"
+
+
+def translate(conditions: Sequence[str], columns: Mapping[str, int], rows: ServerRows) -> list[str] | None:
+    """Conditions in DuckDB's SQL, rewritten in a server's. None unless it is sure to pick the same rows by each.
+
+    That is so for columns that are compared with constants, under AND, OR and NOT. For PostgreSQL, `region = 'EU'`
+    becomes a comparison of the two texts' bytes, so that no collation takes 'eu' for 'EU'.
+    """
+    translator = _Translator(rows, columns)
+    try:
+        translated = [translator.condition(expression_tree(sql, rows.engine)) for sql in conditions]
+    except (_Untranslatable, duckdb.Error):
+        return None
+    return translated if _server_accepts(translated, rows) else None
+
+
+def _server_accepts(conditions: Sequence[str], rows: ServerRows) -> bool:
+    """Whether a server compares text by code points when told to, and can run these conditions."""
+    trial = rows.dialect.limited(rows.select("1 as c", *conditions), 0)
+    return probes.compares_correctly(rows.database) and rows.database.attempt(trial) is not None
+
+
+class _Untranslatable(Exception):
+    """Raised for a part of a condition that a server might evaluate otherwise than DuckDB does."""
+
+
+class _Translator:
+    """Writes the nodes of DuckDB's syntax tree in a server's SQL."""
+
+    def __init__(self, rows: ServerRows, columns: Mapping[str, int]) -> None:
+        self._dialect, self._engine = rows.dialect, rows.engine
+        self._fields = {name.casefold(): rows.fields[position] for name, position in columns.items()}
+
+    def condition(self, node: Any) -> str:
+        """The server's SQL for a node that is true or false."""
+        kind, children = node["type"], node.get("children", [])
+        negation = "not " if "NOT" in kind else ""
+        if kind in ("CONJUNCTION_AND", "CONJUNCTION_OR"):
+            conjunction = " and " if kind == "CONJUNCTION_AND" else " or "
+            return f"({conjunction.join(map(self.condition, children))})"
+        if kind == "OPERATOR_NOT":
+            return f"(not {self.condition(children[0])})"
+        if kind in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
+            return f"({self._field(children[0]).value} is {negation}null)"
+        if kind in ("COMPARE_IN", "COMPARE_NOT_IN"):
+            column, *listed = self._operands(*children)
+            return f"({column} {negation}in ({commas(listed)}))"
+        if kind == "COMPARE_BETWEEN":
+            column, lower, upper = self._operands(node["input"], node["lower"], node["upper"])
+            return f"({column} between {lower} and {upper})"
+        if kind in _OPERATORS:
+            if node["left"]["type"] == "COLUMN_REF":
+                left, right = self._operands(node["left"], node["right"])
+            else:
+                right, left = self._operands(node["right"], node["left"])
+            return f"({left} {_OPERATORS[kind]} {right})"
+        field = self._field(node)
+        if field.type.family is Family.BOOLEAN:
+            return f"({field.value})"
+        if field.type.family is Family.INTEGER:
+            return f"({field.value} <> 0)"
+        raise _Untranslatable
+
+    def _field(self, node: Any) -> Field:
+        """The field that a node names, which must be a bare column."""
+        names = node.get("column_names", [])
+        if len(names) != 1 or names[0].casefold() not in self._fields:
+            raise _Untranslatable
+        return self._fields[names[0].casefold()]
+
+    def _operands(self, column: Any, *constants: Any) -> list[str]:
+        """The server's SQL for a column, and for the constants that it is compared with."""
+        field = self._field(column)
+        operands = [field.value, *(self._constant(node, field.type) for node in constants)]
+        return list(map(self._dialect.bytes_of, operands)) if field.type.family is Family.TEXT else operands
+
+    def _constant(self, node: Any, type: Type) -> str:
+        """The server's SQL for a constant expression, which DuckDB evaluates.
+
+        The value must be exactly one of the column's type, so that no server has to round or convert it.
+        """
+        if type.family not in _CONSTANTS or type.sql == "FLOAT" or _has_column_or_collation(node):
+            raise _Untranslatable
+        select = {"type": "SELECT_NODE", "select_list": [node], "from_table": {"type": "EMPTY"}}
+        tree = {"statements": [{"node": select | {"aggregate_handling": "STANDARD_HANDLING", "cte_map": {}}}]}
+        query = self._engine.value(f"select json_deserialize_sql({literal(json.dumps(tree))})")
+        value = f"({query.partition(' ')[2]})"
+        column_type = "DECIMAL(38,18)" if type == NUMBER_TEXT else type.sql
+        written_type, text, survives_cast = self._engine.row(
+            f"select typeof({value}), {value}::{column_type}::varchar, {value}::{column_type} = {value}"
+        )
+        pattern, families = _CONSTANTS[type.family]
+        is_text = written_type == "VARCHAR" and type.family not in EXACT
+        type_suits = is_text or Type.of(written_type).family in families
+        if not (survives_cast and re.fullmatch(pattern, text, re.S) and type_suits):
+            raise _Untranslatable
+        return self._dialect.constant(text, Type.of(column_type))
+
+
+def _has_column_or_collation(node: Any) -> bool:
+    return bool(re.search('"class": "(COLUMN_REF|COLLATE)"', json.dumps(node)))

@@ -1,0 +1,220 @@
+"""Row hashes on servers: choosing a hash that two servers share, summing it by groups, and comparing the sums."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from tieout.databases import probes
+from tieout.databases.dialect import DIGESTS, MODULUS, Cell, Dialect
+from tieout.databases.fields import Field
+from tieout.databases.rows import ServerRows, run_once
+from tieout.engine.sql import commas
+from tieout.model.types import Family, Side
+from tieout.sources.remote import CanonicalColumn, HashDifferences, Hashes, HashSums, UnreliableHashes, own_form
+from tieout.sources.table import Retyped
+
+BEFORE, AFTER = Side
+# Numbers of buckets, each with the most rows that it serves. Primes, so that keys which rise in even steps spread.
+_BUCKETS = ((8191, 300_000), (32_749, 2_000_000), (131_071, 50_000_000), (524_287, float("inf")))
+_ROWS_IF_UNKNOWN = 10_000_000
+
+Tables = Mapping[Side, ServerRows]
+Cells = Mapping[Side, Sequence[Cell]]
+
+
+class ServerHashes(Hashes):
+    """A table whose rows its server can hash."""
+
+    def __init__(self, rows: ServerRows) -> None:
+        self._rows = rows
+
+    def shares_database(self, other: Hashes) -> bool:
+        return isinstance(other, ServerHashes) and other._rows.database is self._rows.database
+
+    def against(
+        self,
+        after: Hashes,
+        columns: Mapping[Side, Sequence[CanonicalColumn]],
+        key: Mapping[Side, Sequence[CanonicalColumn]],
+        *,
+        in_database: bool,
+    ) -> HashSums:
+        assert isinstance(after, ServerHashes)
+        tables = {BEFORE: self._rows, AFTER: after._rows}
+        cells, key_cells = (
+            {side: [(tables[side].fields[position], form) for position, form in chosen[side]] for side in Side}
+            for chosen in (columns, key)
+        )
+        row_hashes = _built_in_row_hashes(tables, cells) or _portable_row_hashes(tables, cells)
+        # A server may give NULL for a row that is too long for it. That must not pass for agreement.
+        row_hashes = {side: f"coalesce({row_hashes[side]}, {number})" for number, side in enumerate(Side, 1)}
+        key_hashes = _key_hashes(tables, key_cells) if key[BEFORE] else row_hashes
+        sides = {side: _HashedTable(tables[side], row_hashes[side], key_hashes[side]) for side in Side}
+        return ServerHashSums(sides, in_database=in_database)
+
+
+def _built_in_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str] | None:
+    """Each side's SQL for a row's hash by the database's own, faster function.
+
+    None unless both servers are of one kind, have such a function, and give the same for the test values.
+    """
+    before, after = tables[BEFORE].database, tables[AFTER].database
+    if before.store != after.store:
+        return None
+    forms = {form for _, form in cells[BEFORE]}
+    if not (answers := probes.built_in_hashes(before, forms)) or answers != probes.built_in_hashes(after, forms):
+        return None
+    # A column that has one type on both sides is hashed as it is stored, without being made text.
+    as_stored = [
+        ours.type == theirs.type and form is own_form(ours.type)
+        for (ours, form), (theirs, _) in zip(cells[BEFORE], cells[AFTER], strict=True)
+    ]
+
+    def row_hash(side: Side) -> str:
+        own = [(field, None if bare else form) for (field, form), bare in zip(cells[side], as_stored, strict=True)]
+        return str(tables[side].dialect.own_row_hash(own))
+
+    return {side: row_hash(side) for side in Side}
+
+
+def _portable_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str]:
+    """Each side's SQL for the hash of a row's canonical text, by the first digest that both servers get right.
+
+    The tables' dialects keep that digest, so that key hashes use it too.
+    """
+    forms = {form for _, form in cells[BEFORE]}
+
+    def is_right(side: Side, digest: str) -> bool:
+        return probes.hashes_correctly(tables[side].database, forms, digest)
+
+    if not (digest := next((each for each in DIGESTS if all(is_right(side, each) for side in Side)), None)):
+        side = next(side for side in Side if not is_right(side, DIGESTS[0]))
+        raise UnreliableHashes(f"the server of '{side.word}' did not hash the test values as expected")
+    for table in tables.values():
+        table.dialect = table.dialect.hashing_by(digest)
+    return {side: table.dialect.row_hash(cells[side]) for side, table in tables.items()}
+
+
+def _key_hashes(tables: Tables, key: Cells) -> dict[Side, str]:
+    """Each side's SQL for a whole number that is the same for equal keys. A key of one 64-bit integer is its own."""
+    types = [key[side][0][0].type for side in Side]
+    are_integers = all(type.family is Family.INTEGER and type.sql not in ("UBIGINT", "HUGEINT") for type in types)
+    if len(key[BEFORE]) == 1 and are_integers:
+        return {side: _never_null(tables[side], key[side][0][0]) for side in Side}
+    return {side: tables[side].dialect.key_hash(key[side]) for side in Side}
+
+
+def _never_null(table: ServerRows, integer: Field) -> str:
+    """SQL for an integer column with 0 for NULL. A primary key's column is left bare, so that its index serves."""
+    is_primary = table.description.key_is_enforced and integer.column.name in table.description.primary_key
+    return integer.value if is_primary else f"coalesce({integer.value}, 0)"
+
+
+@dataclass(frozen=True)
+class _HashedTable:
+    """A table, with its server's SQL for a row's hash and for the hash of the row's key. Both are whole numbers."""
+
+    rows: ServerRows
+    row_hash: str
+    key_hash: str
+
+    def sums_sql(self, group: str, *conditions: str) -> str:
+        """The server's SQL for each group `g` with its row count `n` and sum of hashes `s`.
+
+        `group` is an expression in the key hash `k`.
+        """
+        dialect = self.rows.dialect
+        if self.key_hash == self.row_hash:
+            hashed = f"(select h, h as k from {dialect.once(self.rows.select(f'{self.row_hash} as h', *conditions))} r)"
+        else:
+            hashed = dialect.once(self.rows.select(f"{self.row_hash} as h, {self.key_hash} as k", *conditions))
+        return dialect.grouped(
+            f"select {group} as g, count(*) as n, {dialect.checksum('h')} as s from {hashed} r", group
+        )
+
+
+class ServerHashSums(HashSums):
+    """Sums two tables' row hashes on their servers. The engine compares the sums, unless `in_database` is set."""
+
+    def __init__(self, sides: Mapping[Side, _HashedTable], *, in_database: bool) -> None:
+        self._sides, self._engine, self._in_database = sides, sides[BEFORE].rows.engine, in_database
+        most = max(table.rows.estimated_rows or 0 for table in sides.values()) or _ROWS_IF_UNKNOWN
+        self._bucket_count = next(buckets for buckets, rows in _BUCKETS if most <= rows)
+
+    def by_bucket(self) -> HashDifferences:
+        before, after = (table.rows.database for table in self._sides.values())
+        sums = {
+            side: table.sums_sql(table.rows.dialect.bucket("k", self._bucket_count))
+            for side, table in self._sides.items()
+        }
+        with before.beside(after), after.beside(before):
+            return self._compare(sums)
+
+    def by_key(self, buckets: Sequence[int], most: int) -> list[int] | None:
+        sums = {side: table.sums_sql("k", self._in_buckets(table, buckets)) for side, table in self._sides.items()}
+        keys = self._compare(sums, most + 2).groups  # one row more for the keys that agree, and one to show an excess
+        return keys if len(keys) <= most else None
+
+    def fetch(
+        self, wanted: Mapping[Side, Collection[int]], buckets: HashDifferences, keys: Sequence[int] | None
+    ) -> dict[Side, str]:
+        queries = []
+        for side, table in self._sides.items():
+            chosen = table.rows.dialect.among(table.key_hash, keys) if keys else self._in_buckets(table, buckets.groups)
+            queries.append((table.rows, table.rows.cells_query(wanted[side], chosen, extra=table.row_hash)))
+        raw = dict(zip(Side, run_once(queries, self._engine), strict=True))
+        (rows_before, sum_before), (rows_after, sum_after) = (
+            self._engine.row(f"select count(*), coalesce(sum(extra::bigint), 0) from {raw[side]}") for side in Side
+        )
+        counts_agree = rows_before - rows_after == buckets.rows[BEFORE] - buckets.rows[AFTER]
+        sums_agree = (sum_before - sum_after - buckets.difference) % MODULUS == 0
+        if not (counts_agree and sums_agree and rows_before + rows_after):
+            raise UnreliableHashes("a side gave other rows when it was read again")
+        widened = [table.rows.widen(wanted[side], raw[side]) for side, table in self._sides.items()]
+        if any(widened):
+            raise Retyped
+        return {side: table.rows.typed(wanted[side], raw[side]) for side, table in self._sides.items()}
+
+    def _in_buckets(self, table: _HashedTable, buckets: Sequence[int]) -> str:
+        """The server's SQL for whether a row's key falls into one of some buckets."""
+        dialect = table.rows.dialect
+        return dialect.among(dialect.bucket(table.key_hash, self._bucket_count), buckets)
+
+    def _compare(self, sums: Mapping[Side, str], most: int | None = None) -> HashDifferences:
+        """Run both sides' `sums_sql`, and find the groups in which they differ."""
+        tables = {side: table.rows for side, table in self._sides.items()}
+        if self._in_database:
+            query = tables[BEFORE].query(_comparison_sql(tables[BEFORE].dialect, sums, most), "g", "nb", "na", "s")
+            (compared,) = run_once([(tables[BEFORE], query)], self._engine)
+        else:
+            queries = [(table, table.query(sums[side], "g", "n", "s")) for side, table in tables.items()]
+            fetched = {
+                side: f"select g::bigint as g, n::bigint as n, s::bigint as s from {raw}"
+                for side, raw in zip(Side, run_once(queries, self._engine), strict=True)
+            }
+            compared = f"({_comparison_sql(Dialect(), fetched, most)})"
+        groups = self._engine.rows(f"select columns(*)::bigint from {compared}")
+        differing = [group for group in groups if group[0] is not None]
+        return HashDifferences(
+            rows={BEFORE: sum(nb for _, nb, _, _ in groups), AFTER: sum(na for _, _, na, _ in groups)},
+            groups=sorted(g for g, _, _, _ in differing),
+            rows_in_groups=sum(nb + na for _, nb, na, _ in differing),
+            difference=sum(s for _, _, _, s in differing),
+        )
+
+
+def _comparison_sql(dialect: Dialect, sums: Mapping[Side, str], most: int | None) -> str:
+    """SQL for each group `g` whose sums differ: its rows before `nb` and after `na`, and the sums' difference `s`.
+
+    One more row, with NULL for `g`, adds up all the groups that agree.
+    """
+    both = f"select g, n as nb, 0 as na, s from ({sums[BEFORE]}) b union all select g, 0, n, -s from ({sums[AFTER]}) a"
+    difference = dialect.wide_sum("s")
+    judged = dialect.grouped(
+        f"select case when {difference} <> 0 or sum(nb) <> sum(na) then g end as differing,"
+        f" sum(nb) as nb, sum(na) as na, {difference} as s"
+        f" from ({both}) u",
+        "g",
+    )
+    figures = commas(f"{dialect.whole(dialect.wide_sum(name))} as {name}" for name in ("nb", "na", "s"))
+    compared = dialect.grouped(f"select differing as g, {figures} from ({judged}) j", "differing")
+    return dialect.limited(compared, most) if most else compared
