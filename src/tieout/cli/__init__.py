@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import traceback
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import click
 
 from tieout.cli import interrupts, redaction
 from tieout.cli.root import root
-from tieout.cli.spare_pandas import SparePandas
 from tieout.model import ulimit
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.files import FULL, remove_unfinished
@@ -19,16 +19,18 @@ from tieout.model.wording import printable
 
 COULD_NOT_RUN = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # loading the libraries makes about as many, and no garbage
+_IMPORT_MACHINERY = ("importlib", "_frozen_importlib", "pyarrow", "duckdb")  # frames between an import and its cause
 
 
 def main() -> None:
+    """The `tieout` program: set up the process, run the command line, tidy up and exit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:  # closed by the caller
             setattr(sys, name, Path(os.devnull).open("w", errors="ignore"))  # noqa: SIM115
         elif hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    sys.meta_path.insert(0, SparePandas())
+    sys.meta_path.insert(0, _SkipPandas())
     ulimit.reserve_little()
     interrupts.listen(COULD_NOT_RUN)
     code = run(sys.argv[1:])
@@ -45,13 +47,14 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    """The exit code: 0 passed, 1 differs, 2 could not run."""
+    """Run a command line, hiding its secrets in all output. Returns 0 (passed), 1 (differs) or 2 (could not run)."""
     redaction.learn(arguments)
     with redaction.hiding_streams():
-        return _run(arguments)
+        return _invoke(arguments)
 
 
-def _run(arguments: list[str]) -> int:
+def _invoke(arguments: list[str]) -> int:
+    """Run the command, and turn any error into one line on stderr and exit code 2."""
     try:
         with root.make_context("tieout", arguments) as context:
             return int(root.invoke(context) or 0)
@@ -63,19 +66,20 @@ def _run(arguments: list[str]) -> int:
         with suppress(OSError):
             shown.show()
     except BrokenPipeError:
-        pass  # whoever was reading has heard enough
+        pass  # the reader of stdout, such as `head`, has gone
     except SystemExit:
         raise
     except BaseException as error:  # a panic in a library written in Rust is no Exception
         redaction.learn(arguments, as_addresses=True)
-        complaint = hide(_complaint(error, arguments))
+        message = hide(_error_message(error, arguments))
         with suppress(OSError):
-            click.echo(f"tieout: {printable(complaint)}", err=True)
+            click.echo(f"tieout: {printable(message)}", err=True)
     return COULD_NOT_RUN
 
 
-def _complaint(error: BaseException, arguments: list[str]) -> str:
-    if interrupts.heard or isinstance(error, KeyboardInterrupt):
+def _error_message(error: BaseException, arguments: list[str]) -> str:
+    """What to tell the user about an error. With --mask, it quotes no data."""
+    if interrupts.received or isinstance(error, KeyboardInterrupt):
         return "interrupted"
     if isinstance(error, MemoryError):
         return "out of memory"
@@ -85,13 +89,29 @@ def _complaint(error: BaseException, arguments: list[str]) -> str:
         return str(error if isinstance(error, TieoutError | OSError) else unexpected(error))
     # An error's detail can quote the data, and so can the text of any error that is not ours.
     if isinstance(error, TieoutError):
-        return _masked(error.message, arguments) + " (detail masked)" * bool(error.detail)
+        return _masked(error.message, arguments) + (" (detail masked)" if error.detail else "")
     if isinstance(error, OSError) and error.strerror:
         return _masked(f"{error.strerror}: {error.filename}" if error.filename else error.strerror, arguments)
     return f"a fault in tieout itself ({type(error).__name__}); without --mask it says more"
 
 
 def _masked(message: str, arguments: list[str]) -> str:
+    """An error message without the secrets and data values that it may quote from the arguments."""
     from tieout.reports import masking
 
     return masking.sentence(hide(message), [argument for argument in arguments if not argument.startswith("-")])
+
+
+class _SkipPandas:
+    """An import hook that keeps Arrow from importing pandas on tieout's behalf.
+
+    Arrow imports any pandas that is installed, only to ask whether a list is a Series, which takes a quarter of a
+    second. The command line is given no data frames. Any other library still gets pandas.
+    """
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name != "pandas":
+            return
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        if next((each for each in modules if not each.startswith(_IMPORT_MACHINERY)), "").startswith("tieout."):
+            raise ModuleNotFoundError("tieout's own use of Arrow needs no pandas", name=name)

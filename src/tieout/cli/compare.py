@@ -1,6 +1,8 @@
-"""tieout compare."""
+"""The commands `tieout compare` and `tieout demo`."""
 
+import shlex
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,6 +15,8 @@ from tieout.model.options import SOURCE_CHECKS, Options, ReadOptions, SourceChec
 
 
 class _Compare(click.Command):
+    """The compare command, whose switches may name a side, as in --no-header=before."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A bare --no-header is for all sides. Left to click, it would take the next file for its value."""
         switches = [f"--{each.name.replace('_', '-')}" for each in fields(ReadOptions) if each.type is bool]
@@ -97,6 +101,7 @@ def compare(before: str, after: str, out: Output, **given: Any) -> int:
 
 
 def _source_check(given: dict[str, Any]) -> SourceCheck | None:
+    """The source check that --source and the --source-… options ask for, if any."""
     if given["source"] is None:
         if any(given[f"source_{option}"] for option in ("key", "column", "where", "check")):
             raise click.UsageError("the options that start with --source- need --source")
@@ -115,6 +120,7 @@ def _source_check(given: dict[str, Any]) -> SourceCheck | None:
 def compare_and_report(
     before: Any, after: Any, options: Options, out: Output, *, jobs: int | None = None, resume: bool = False
 ) -> int:
+    """Compare two sources with a progress bar, write the reports, and return the exit code."""
     from tieout.cli.progress import shown_on_terminal
     from tieout.jobs.compare import check_any
 
@@ -122,3 +128,20 @@ def compare_and_report(
     with shown_on_terminal() as progress:
         run = check_any(before, after, out.adapt(options), batch, progress)
     return out.deliver(run)
+
+
+@click.command(short_help="Write sample data, and run a first comparison on it.")
+@click.argument("folder", type=shared.PATH, default="tieout-demo")
+@click.option("--quiet", is_flag=True, help="Only write the files.")
+def demo(folder: Path, quiet: bool) -> int:
+    """Write sample data with planted faults into FOLDER, and compare two of its tables.
+
+    FOLDER is tieout-demo by default. Its README.txt describes the files, which the manual's examples use.
+    """
+    from tieout.jobs.demo import write
+
+    before, after = write(folder)
+    if quiet:
+        return 0
+    click.echo(f"$ {shlex.join(['tieout', 'compare', before, after, '-k', 'order_id'])}\n")
+    return compare_and_report(before, after, Options(key=("order_id",)), Output(fail_on="never"))

@@ -1,4 +1,4 @@
-"""tieout dbt."""
+"""The command `tieout dbt`."""
 
 from functools import partial
 from typing import Any

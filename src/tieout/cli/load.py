@@ -1,4 +1,4 @@
-"""tieout load and tieout runs."""
+"""The commands `tieout load` and `tieout runs`."""
 
 import json
 from typing import Any

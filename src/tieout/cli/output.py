@@ -1,19 +1,24 @@
-"""Where reports go, and which exit code follows."""
+"""The report options: where reports go, and which exit code follows.
+
+Each report file is checked before the work starts, and none may replace what is being compared.
+"""
 
 import os
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, wraps
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tieout import reports
-from tieout.cli import destinations
 from tieout.cli.options import PATH, Command, Option, together
+from tieout.model import files
 from tieout.model.errors import TieoutError
 from tieout.model.options import FAIL_ON, Batch, Options
 
@@ -21,10 +26,13 @@ if TYPE_CHECKING:
     from tieout.jobs.results import RunResult
 
 _FORMAT_OF = {".html": "html", ".json": "json", ".md": "markdown", ".xml": "junit"}
+_MOST_LABEL_PARTS = 6  # of a label, between colons; a path lies within the first few
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
+    """The report options of one command line, and the writing of its reports."""
+
     format: str = "text"
     output: Path | None = None
     json_out: Path | None = None
@@ -41,7 +49,7 @@ class Output:
     _adapted: list[Options] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        destinations.check_writable(self._paths())
+        check_destinations(self._paths())
         if self.explain:
             from tieout.integrations import explanation
 
@@ -55,20 +63,21 @@ class Output:
         return [(path, format) for path, format in wanted if path and path != Path("-")]
 
     def _paths(self) -> list[Path]:
+        """Every file that will be written or appended to."""
         paths = [path for path, _ in self._files()]
         # `--markdown-out $GITHUB_STEP_SUMMARY` names the summary's file a second time, and means it once.
-        return paths + [self.summary] * self._appends_summary() if self.summary else paths
+        return [*paths, self.summary] if self.summary and self._appends_summary() else paths
 
     def _appends_summary(self) -> bool:
         return (self.summary, "markdown") not in self._files()
 
     def adapt(self, options: Options, **given: Any) -> Options:
-        """The options, set to measure what these reports show. What was `given` on the command line wins."""
+        """A table's options, set to measure what these reports show. Values `given` on the command line win."""
         options = replace(options, **{name: value for name, value in given.items() if value is not None})
         if options.rows_out and self.mask:
             raise TieoutError("--rows-out writes the data's values, so it cannot go with --mask")
         if options.rows_out:
-            destinations.check_writable([*self._paths(), options.rows_out])
+            check_destinations([*self._paths(), options.rows_out])
         self._adapted.append(options)
         html = self.format == "html" or self.html_out is not None
         return replace(
@@ -76,41 +85,43 @@ class Output:
         )
 
     def batch(self, jobs: int | None, resume: bool) -> Batch:
-        """A run from the command line can always be resumed, and keeps no value that its reports would not show."""
+        """How to work through many tables. Such a run can always be resumed, and with --mask it stores no values."""
         return Batch(jobs, resumable=True, resume=resume, masked=self.mask)
 
     def deliver(self, run: "RunResult") -> int:
-        """Write every report. The exit code: 0 passed, 1 differs, 2 a table could not be checked."""
-        self.spare([label for table in run.tables for label in (table.before, table.after)])
+        """Write every report, and return the exit code: 0 passed, 1 differs, 2 a table could not be checked."""
+        self.protect([label for table in run.tables for label in (table.before, table.after)])
         if self.explain:
             run = _explained(run)
         style = reports.Style(show_info=self.show_info, mask=self.mask)
         report = cache(lambda format: reports.render(run, format, style))
         for path, format in self._files():
-            destinations.write(path, report(format))
+            write_report(path, report(format))
         if self.summary and self._appends_summary():
-            destinations.append(self.summary, report("markdown"))
+            append_report(self.summary, report("markdown"))
         if self.format == "text" and self.output and (meant := _FORMAT_OF.get(self.output.suffix.lower())):
             click.echo(f"tieout: note: -o got the text report; for {meant}, add --format {meant}", err=True)
         in_file = self.output not in (None, Path("-"))
         if self.quiet:
-            click.echo(f"Verdict: {run.verdict.upper()}" + " (only a sample)" * any(t.sample for t in run.tables))
+            sampled = any(table.sample for table in run.tables)
+            click.echo(f"Verdict: {run.verdict.upper()}" + (" (only a sample)" if sampled else ""))
         elif self.format != "text" and not in_file:
-            destinations.show(report(self.format))
+            show_report(report(self.format))
         elif self.format != "text" or not in_file:
             click.echo(reports.render(run, "text", replace(style, colour=wants_colour())), nl=False)
         if any(table.error for table in run.tables):
             return 2
         return int(run.fails_on(self.fail_on))
 
-    def spare(self, sources: Iterable[Any]) -> None:
+    def protect(self, sources: Iterable[Any]) -> None:
         """Refuse to go on if a report would replace one of these sources, or a source check's input."""
         raw = [options.source.data for options in self._adapted if options.source]
         folders = {Path(), *(options.base_dir for options in self._adapted if options.base_dir)}
-        destinations.check_spares(self._paths(), [*sources, *raw], folders)
+        check_not_inputs(self._paths(), [*sources, *raw], folders)
 
 
 def _explained(run: "RunResult") -> "RunResult":
+    """The run with a language model's explanation added. If there is none, a note on stderr says why."""
     from tieout.integrations import explanation
 
     try:
@@ -125,6 +136,8 @@ def wants_colour() -> bool:
 
 
 def _file_option(*names: str, help: str, envvar: str | None = None) -> Option:
+    """A click option that names a report file. Only -o may be -, for stdout."""
+
     def refuse_stdout(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
         if path == Path("-") and option.name != "output":
             raise click.BadParameter("name a file; --format chooses what goes to stdout")
@@ -176,7 +189,7 @@ _OPTIONS = [
 
 
 def report_options(command: Command) -> Command:
-    """Like `output_options`, for a command whose -o is its own."""
+    """Add all report options but -o to a command that has its own -o. The command gets them as `out`."""
     return output_options(command, [option for option in _OPTIONS if option is not _OUTPUT])
 
 
@@ -187,7 +200,71 @@ def output_options(command: Command, options: Sequence[Option] = _OPTIONS) -> Co
     def gathered(**given: Any) -> int:
         out = Output(**{field.name: given.pop(field.name, None) for field in fields(Output) if field.init})
         sources = [str(given[name]) for name in ("before", "after", "source", "config") if given.get(name)]
-        out.spare(sources)
+        out.protect(sources)
         return command(out=out, **given)
 
     return together(*options)(gathered)
+
+
+def check_destinations(paths: Iterable[Path]) -> None:
+    """Before the work starts, refuse an output path that cannot be written, or that is named for two outputs."""
+    seen: set[Path] = set()
+    for path in paths:
+        files.check_writable(path)
+        if path.is_file() or not path.exists():  # a device or pipe may be named twice
+            if path.resolve() in seen:
+                raise TieoutError(f"{path} is named for two outputs")
+            seen.add(path.resolve())
+
+
+def check_not_inputs(paths: Iterable[Path], sources: Iterable[Any], folders: Iterable[Path]) -> None:
+    """Refuse an output path that one of the sources names. A source's relative path may start at any of the folders."""
+    if not (existing := [path for path in paths if path.is_file()]):
+        return
+    named = {folder / files.expanded(name) for name in _possible_paths(sources) for folder in folders}
+    # A piece such as a table's name may be some folder's by chance. The sources note their own folders and patterns.
+    named = set(filter(os.path.isfile, named))
+    for path in existing:
+        files.check_spares(path, named, "a report")
+        with suppress(OSError):
+            if files.starts_with(path, files.PARQUET_MARK):
+                raise TieoutError(f"will not write a report over {path}, which is a Parquet file")
+
+
+def _possible_paths(sources: Iterable[Any]) -> Iterator[str]:
+    """Every piece of these sources that could be a path, such as the middle of sqlite:shop.db:orders."""
+    for source in sources:
+        if isinstance(source, Mapping):
+            yield from _possible_paths(source.values())
+        elif isinstance(source, str | os.PathLike):
+            text = os.path.expandvars(os.fspath(source))
+            cuts = [-1, *(colon.start() for colon in re.finditer(":", text))][:_MOST_LABEL_PARTS]
+            for start, end in combinations([*cuts, len(text)], 2):
+                yield text[start + 1 : end]
+
+
+def write_report(path: Path, report: str) -> None:
+    """Write a report file whole, or leave it untouched."""
+    with files.replacing(path) as scratch:
+        scratch.write_bytes(report.encode())
+
+
+def append_report(path: Path, report: str) -> None:
+    """Append a report to a file, such as GitHub's step summary, in place. A write that fails is taken back."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        size = path.stat().st_size if path.is_file() else 0
+        try:
+            with path.open("ab") as file:
+                file.write((b"\n" if size else b"") + report.encode())
+        except BaseException:
+            with suppress(OSError):
+                os.truncate(path, size)
+            raise
+    except OSError as error:
+        raise files.Unwritable(path, error) from error
+
+
+def show_report(report: str) -> None:
+    """Print a report on stdout in UTF-8, whatever the terminal's encoding. Stdout may also be a plain text stream."""
+    click.echo(report.encode() if hasattr(sys.stdout, "buffer") else report, nl=False)

@@ -1,4 +1,4 @@
-"""From the words of a command line to the values that tieout.jobs takes."""
+"""Parsing the values of command-line options into what `tieout.jobs` takes."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from tieout.model.options import READ_OPTION_FIELDS, ReadOptions, value_type
 
 
 def source(text: str) -> Any:
+    """A source as it was typed, or its mapping form where that was typed as a JSON object."""
     if not text.startswith("{") or os.path.lexists(text):
         return text
     try:
@@ -26,10 +27,12 @@ def source(text: str) -> Any:
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
+    """The names of a repeated option, each of which may be a list: ["a,b", "c"] gives ("a", "b", "c")."""
     return tuple(name for each in given for name in arguments.names(each))
 
 
 def assignments(given: Iterable[str], usage: str) -> dict[str, str]:
+    """A mapping from repeated NAME=VALUE options: ["a=1"] gives {"a": "1"}. `usage` is shown in errors."""
     parts = [each.rpartition("=") for each in given]
     if not all(name and value for name, _, value in parts):
         raise click.UsageError(f"write {usage}")
@@ -39,7 +42,7 @@ def assignments(given: Iterable[str], usage: str) -> dict[str, str]:
 
 
 def literal(text: str) -> Any:
-    """A number or a truth value where the text is one. Whoever takes it says what is wrong with the rest."""
+    """Text as a number or a boolean where it is one: "3" gives 3. Any other text stays as it is."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -47,16 +50,18 @@ def literal(text: str) -> Any:
 
 
 def columns(given: Mapping[str, Any]) -> dict[str, Any]:
-    """--key, --cols and --ignore. This and the next two give keywords of `arguments.options`."""
+    """The keywords of `arguments.options` for --key, --cols and --ignore."""
     return {option: names(given[option]) for option in ("key", "cols", "ignore")}
 
 
 def reading(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `arguments.options` for --where, --null, --timezone, --memory and --type."""
     plain = {option: given[option] for option in ("where", "null", "timezone", "memory")}
     return plain | {"types": assignments(given["type"], "--type COL=TYPE")}
 
 
 def one_table(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `arguments.options` for all options in `cli.options.one_table`."""
     return reading(given) | {option: given[option] for option in READ_OPTION_FIELDS}
 
 

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from tieout.engine import Progress
 from tieout.model.wording import printable
 
-_PATIENCE_SECONDS = 1.0
+_DELAY_SECONDS = 1.0  # quicker work gets no bar
 _REFRESH_SECONDS = 0.1
 
 
 @contextmanager
 def shown_on_terminal() -> Iterator[Progress | None]:
+    """Show a progress bar while the block runs, if stderr is a terminal. Gives what the engine reports to, or None."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -28,7 +29,8 @@ def shown_on_terminal() -> Iterator[Progress | None]:
 
 
 def _paint(progress: Progress, done: threading.Event) -> None:
-    if done.wait(_PATIENCE_SECONDS):
+    """Redraw the bar until `done` is set. It runs in a thread of its own."""
+    if done.wait(_DELAY_SECONDS):
         return
     from rich import progress as bars
     from rich.console import Console

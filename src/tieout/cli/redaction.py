@@ -16,7 +16,7 @@ _CUT_IN_PASSWORD = re.compile(r"[\w+]+://[^/:@]*:(?!\d+(?:[/?,]|::|$))[^@]*")
 
 def learn(arguments: Sequence[str], *, as_addresses: bool = False) -> None:
     """Remember the arguments' secrets. With `as_addresses`, also that of a USER:PASSWORD@HOST with no scheme."""
-    for place, argument in enumerate(arguments):
+    for position, argument in enumerate(arguments):
         value = re.sub(r"^--[\w-]+=(?=.*[:{])", "", argument)
         if value.startswith("{"):  # field by field, as the whole may not be valid
             for name, text in _JSON_FIELD.findall(value):
@@ -25,11 +25,11 @@ def learn(arguments: Sequence[str], *, as_addresses: bool = False) -> None:
         else:
             secrets.learn(value, is_address=as_addresses)
         if _CUT_IN_PASSWORD.fullmatch(value):
-            _learn_split_url(value, arguments[place + 1 :])
+            _learn_split_url(value, arguments[position + 1 :])
 
 
 def _learn_split_url(start: str, following: Sequence[str]) -> None:
-    """A URL without quotes, which the shell has split at the spaces in its password."""
+    """Remember the password of a URL that had no quotes, so that the shell split it at the password's spaces."""
     for count, argument in enumerate(following, 1):
         if "@" in argument:
             secrets.learn(" ".join([start, *following[:count]]))
@@ -39,8 +39,8 @@ def _learn_split_url(start: str, following: Sequence[str]) -> None:
             return
 
 
-class _Hiding:
-    """Stands in for a stream of text or bytes, and hides the learnt secrets in what is written to it."""
+class _RedactingStream:
+    """Wraps a stream of text or bytes, and hides the known secrets in all that is written to it."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -54,8 +54,8 @@ class _Hiding:
         return len(content)
 
     @property
-    def buffer(self) -> "_Hiding":
-        return _Hiding(self._stream.buffer)
+    def buffer(self) -> "_RedactingStream":
+        return _RedactingStream(self._stream.buffer)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -63,9 +63,9 @@ class _Hiding:
 
 @contextmanager
 def hiding_streams() -> Iterator[None]:
-    """Whoever writes to stdout or stderr meanwhile, a library too, cannot print a secret."""
+    """Hide secrets in all that is written to stdout and stderr during the block, even by a library."""
     streams = sys.stdout, sys.stderr
-    sys.stdout, sys.stderr = map(_Hiding, streams)
+    sys.stdout, sys.stderr = map(_RedactingStream, streams)
     try:
         yield
     finally:

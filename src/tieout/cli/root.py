@@ -1,4 +1,4 @@
-"""The top of the command line, which also takes the options of the script etl-validate."""
+"""The `tieout` command group. Without a command, it takes the options of the script etl-validate."""
 
 from collections import UserDict
 from importlib import import_module
@@ -8,12 +8,11 @@ import click
 
 from tieout.cli.compare import compare_and_report
 from tieout.cli.output import Output
-from tieout.model import VERSION, arguments, files
-from tieout.model.options import Options
+from tieout.model import VERSION, files
 
 
 class _Commands(UserDict[str, Any]):
-    """Given as module:function, and each loaded when it is asked for."""
+    """The commands by name. Each is stored as "module:function", and imported only when click asks for it."""
 
     def __getitem__(self, name: str) -> Any:
         module, _, function = self.data[name].partition(":")
@@ -22,18 +21,18 @@ class _Commands(UserDict[str, Any]):
 
 _COMMANDS = _Commands(
     compare="compare:compare",
-    run="run_tables:run_tables",
-    init="init:init",
-    schema="init:schema",
-    demo="demo:demo",
+    run="config:run_tables",
+    init="config:init",
+    schema="config:schema",
+    demo="compare:demo",
     totals="totals:totals",
-    snapshot="snapshot:snapshot",
-    profile="profile:profile",
+    snapshot="single_table:snapshot",
+    profile="single_table:profile",
     load="load:load",
     runs="load:runs",
     serve="serve:serve",
     dbt="dbt:dbt",
-    mcp="mcp:mcp",
+    mcp="serve:mcp",
 )
 
 
@@ -74,15 +73,17 @@ def root(
         raise (
             click.UsageError("give both --src and --dst") if src or dst else click.exceptions.NoArgsIsHelpError(context)
         )
-    options = Options(key=arguments.names(key), cols=arguments.names(cols), shared_columns_only=True, checksums=True)
-    return compare_and_report(src, dst, options, Output())
+    from tieout.compat import etl_validate
+
+    return compare_and_report(src, dst, etl_validate.options(key, cols), Output())
 
 
 def _canary() -> int:
-    from tieout.jobs.self_test import trials
+    """Run etl-validate's self-test, print a line for each trial, and return the exit code."""
+    from tieout.compat.etl_validate import canary_trials
 
     outcomes = []
-    for name, right in trials():
+    for name, right in canary_trials():
         click.echo(f"{'ok' if right else 'WRONG':6}{name}")
         outcomes.append(right)
     click.echo(f"CANARY {'PASS' if all(outcomes) else 'FAIL'} {sum(outcomes)}/{len(outcomes)}")

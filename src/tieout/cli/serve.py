@@ -1,4 +1,4 @@
-"""tieout serve."""
+"""The commands that start a server: `tieout serve` for the load page, and `tieout mcp` for AI agents."""
 
 from pathlib import Path
 
@@ -43,4 +43,32 @@ def serve(target: str | None, contract: Path | None, host: str, port: int, token
     with needing_extra("serve", "the page"):
         from tieout.web.server import serve
     serve(target, contract, host=host, port=port, token=token or None, max_upload_mb=max_upload, say=click.echo)
+    return 0
+
+
+@click.command()
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "-c",
+    "--config",
+    type=shared.PATH,
+    metavar="FILE",
+    help="The config that names database connections.  [default: tieout.yml in the first folder]",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400),
+    default=600,
+    show_default=True,
+    metavar="SECONDS",
+    help="Stop a call's local work after this long.",
+)
+def mcp(folders: tuple[Path, ...], config: Path | None, timeout: float) -> int:
+    """Serve read-only tools to an AI agent, over stdio.
+
+    The tools read only files below FOLDERS, by default the working folder. Relative paths start at the first.
+    """
+    with needing_extra("mcp", "the MCP server"):
+        from tieout.integrations.mcp import serve
+    serve(folders or [Path()], config, timeout)
     return 0

@@ -1,4 +1,4 @@
-"""tieout totals."""
+"""The command `tieout totals`."""
 
 import time
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tieout.cli import destinations, parsing
 from tieout.cli import options as shared
-from tieout.cli.output import Output, report_options
+from tieout.cli import parsing
+from tieout.cli.output import Output, check_destinations, check_not_inputs, report_options, show_report, write_report
 from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
@@ -101,17 +101,20 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
     if folder and not given["sql"] and not (target and target.suffix == ".csv" and len(tasks) == 1):
         paths = [(target or folder) / f"{task.name}.csv" for task in tasks if target or not against]
     answers = _answers(against, tasks, configured=bool(folder)) if against else []
-    out.spare([*answers, *(spec.label for task in tasks for spec in task.specs)])
-    destinations.check_writable([*paths, *filter(None, (out.json_out, out.markdown_out, out.junit_out, out.html_out))])
+    out.protect([*answers, *(spec.label for task in tasks for spec in task.specs)])
+    check_destinations([*paths, *filter(None, (out.json_out, out.markdown_out, out.junit_out, out.html_out))])
     inputs = [source, given["config"], given["params"], *answers, *tasks[0].request.settings.libraries]
-    destinations.check_spares(paths, inputs, [Path()])
+    check_not_inputs(paths, inputs, [Path()])
 
     if given["sql"]:
         texts = queries(tasks, given["sql"], options)
         text = "\n".join(
-            f"-- {printable(task.name)}.csv\n" * bool(folder) + sql for task, sql in zip(tasks, texts, strict=True)
+            f"-- {printable(task.name)}.csv\n{sql}" if folder else sql for task, sql in zip(tasks, texts, strict=True)
         )
-        destinations.write(target, text) if target else click.echo(text, nl=False)
+        if target:
+            write_report(target, text)
+        else:
+            click.echo(text, nl=False)
         return 0
     with shown_on_terminal() as progress:
         found = compute(tasks, options, progress)
@@ -124,11 +127,12 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
     if against:
         return out.deliver(RunResult(results, time.perf_counter() - started))
     if not paths:
-        destinations.show(found[0].to_csv())
+        show_report(found[0].to_csv())
     return 0
 
 
 def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple[list["Task"], Path | None]:
+    """The files of totals to compute, and the folder that a dbSum.yaml names for them (None without a config)."""
     from tieout.jobs.totals import REQUEST_OPTIONS, Task, request
 
     asked = {name: given[name] for name in REQUEST_OPTIONS if given[name]}
@@ -146,6 +150,7 @@ def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple
 
 
 def _answers(against: str, tasks: list["Task"], *, configured: bool) -> list[Any]:
+    """The source of the other system's totals for each task, from the value of --against."""
     if configured and Path(against).is_dir():
         return [str(Path(against) / f"{task.name}.csv") for task in tasks]
     if tasks[1:]:
@@ -154,6 +159,7 @@ def _answers(against: str, tasks: list["Task"], *, configured: bool) -> list[Any
 
 
 def _write(found: list["Totals"], paths: list[Path], *, silently: bool) -> None:
+    """Write each file of totals, and list the notes and the files on stderr."""
     for path in paths:
         found[0].check_spares(path)
     for each, path in zip(found, paths, strict=False):
@@ -162,11 +168,12 @@ def _write(found: list["Totals"], paths: list[Path], *, silently: bool) -> None:
         click.echo(printable(line), err=True)
 
 
-def _compared(ours: "Totals", theirs: Any, most: int, *, alone: bool) -> "TableResult":
+def _compared(ours: "Totals", theirs: Any, max_examples: int, *, alone: bool) -> "TableResult":
+    """Compare our totals with the other system's. Unless this is the only table (`alone`), an error is its result."""
     from tieout.jobs.results import TableResult
 
     try:
-        return ours.against(theirs, max_examples=most)
+        return ours.against(theirs, max_examples=max_examples)
     except TieoutError as error:
         if alone:
             raise

@@ -1,1 +1,1 @@
-"""The jobs of other tools, as those tools offer them: api-warehouse's profiles and dbSum's files."""
+"""What tieout offers in the form of other tools: etl-validate's flags, api-warehouse's functions and dbSum's files."""

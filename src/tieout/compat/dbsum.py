@@ -1,4 +1,4 @@
-"""dbSum.yaml and dbSumParams.yaml."""
+"""Reading dbSum's config files, dbSum.yaml and dbSumParams.yaml, into tasks for control totals."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from tieout.config.document import Document
 from tieout.config.strict import Location
 from tieout.config.variables import Variables
 from tieout.jobs.job import spec_of
-from tieout.jobs.totals import File, Task, Totals, compute, placed
+from tieout.jobs.totals import File, Task, Totals, compute, errors_located
 from tieout.model import arguments, totals
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
@@ -29,12 +29,12 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
 }
 _PARAMETERS = (*_SETTINGS, "libraries", "outputDir", "source")
 _FIELDS = ("tableName", "groupCols", "aggCols", "temporalConstraintCol", "deletedCol", "outputTableName")
-_REMARKS = ("type", "description")
+_IGNORED_KEYS = ("type", "description")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One output, and the tables that are summed into it."""
+    """One file of totals that dbSum.yaml asks for, and the tables that are summed into it."""
 
     name: str
     tables: tuple[str, ...]
@@ -44,13 +44,15 @@ class Entry:
 
 @dataclass(frozen=True)
 class DbSum:
+    """All that a dbSum.yaml and its parameters say."""
+
     entries: list[Entry]
     source: str | None
     folder: Path  # for the outputs
 
 
 def load(path: Path, parameters: Path | None = None) -> DbSum:
-    """The parameters are those named, or those in the same file, or those in the file next to it."""
+    """Read a dbSum.yaml. Its parameters come from the file named, or else from the same file, or the one next to it."""
     document = Document(path)
     beside = [each for end in ("yaml", "yml") if (each := path.with_name(f"dbSumParams.{end}")).exists()]
     if not parameters and isinstance(document.data, dict) and "dbSumParams" in document.data:
@@ -84,7 +86,7 @@ def config_totals(
 def configured(
     config: Path, source: Any, options: Options, *, parameters: Path | None = None, only: Sequence[str] = ()
 ) -> tuple[list[Task], Path]:
-    """The entries of a dbSum.yaml, and the folder for their files."""
+    """The tasks that a dbSum.yaml asks for, or `only` those named, and the folder for their files."""
     read = load(config, parameters)
     if source is None:
         source = Variables().expand(read.source) if read.source else "."
@@ -94,7 +96,7 @@ def configured(
             raise unknown("output", name, known, place=str(config))
     tasks = [Task(e.name, [], list(e.tables), e.request, e.place) for e in read.entries if not only or e.name in only]
     for task in tasks:
-        with placed(task):
+        with errors_located(task):
             task.specs.extend(_table_in(source, table, options) for table in task.tables)
     tables = {table.casefold() for task in tasks for table in task.tables}
     if len(tables) > 1 == len(labels := {spec.label for task in tasks for spec in task.specs}):
@@ -103,7 +105,7 @@ def configured(
 
 
 def _table_in(source: Any, table: str, options: Options) -> Spec:
-    """A table of a database or a workbook, or a file or folder within a folder."""
+    """Find a table by name: in a database or a workbook, or as a file or folder within a folder."""
     spec = spec_of(source, options.read_options[0], options)
     if catalog.is_folder(spec) and catalog.holds_tables(spec):
         if (spec.path / table).exists():
@@ -126,7 +128,8 @@ def _table_in(source: Any, table: str, options: Options) -> Spec:
 
 
 @contextmanager
-def _at(document: Document, *location: str) -> Iterator[None]:
+def _errors_at(document: Document, *location: str) -> Iterator[None]:
+    """Put the file and line of this part of the document in front of any error that the block raises."""
     try:
         yield
     except TieoutError as error:
@@ -134,6 +137,7 @@ def _at(document: Document, *location: str) -> Iterator[None]:
 
 
 def _values(document: Document, top: str) -> dict[str, Any]:
+    """The mapping under `top:` and `values:`, where dbSum's files keep their content."""
     section = document.data.get(top) if isinstance(document.data, dict) else None
     if not (isinstance(section, dict) and "values" in section and isinstance(section["values"] or {}, dict)):
         raise TieoutError(f"{document.place((top,))}expected '{top}:', and under it 'values:' with a mapping")
@@ -141,6 +145,7 @@ def _values(document: Document, top: str) -> dict[str, Any]:
 
 
 def _texts(written: Any, name: str, separators: str) -> list[str]:
+    """A setting's items, from a YAML list or from text that is split at any of the separators."""
     items = re.split(f"[{separators}]", written) if isinstance(written, str) else written
     if not (isinstance(items, list) and all(isinstance(item, str) for item in items)):
         raise TieoutError(f"{name} should be text, or a list")
@@ -148,20 +153,22 @@ def _texts(written: Any, name: str, separators: str) -> list[str]:
 
 
 def _text(written: Any, name: str) -> str:
+    """Check that a setting is text."""
     if not isinstance(written, str):
         raise TieoutError(f"{name} should be text; put it in quotes")
     return written
 
 
 def _parameters(document: Document) -> dict[str, Any]:
+    """The parsed settings of dbSumParams, by dbSum's names for them."""
     given: dict[str, Any] = {}
     for name, written in _values(document, "dbSumParams").items():
-        with _at(document, "dbSumParams", "values", name):
+        with _errors_at(document, "dbSumParams", "values", name):
             if name not in _PARAMETERS:
                 raise unknown("setting", name, _PARAMETERS)
             for key in written if isinstance(written, dict) else ():
-                if key not in ("value", *_REMARKS):
-                    raise unknown("key", key, ("value", *_REMARKS), place=name)
+                if key not in ("value", *_IGNORED_KEYS):
+                    raise unknown("key", key, ("value", *_IGNORED_KEYS), place=name)
             if not (value := written.get("value") if isinstance(written, dict) else written):
                 continue
             if name == "libraries":
@@ -172,13 +179,14 @@ def _parameters(document: Document) -> dict[str, Any]:
 
 
 def _entries(document: Document, key: str, written: Any, settings: Settings) -> list[Entry]:
+    """The outputs of one key of dbSum.yaml: one for each of its tables, or one for all with outputTableName."""
     location: Location = ("dbSum", "values", key)
     if not isinstance(written := written or {}, dict):
         raise TieoutError(f"{document.place(location)}'{key}' should be a mapping")
     read: dict[str, Any] = {}
     for name, value in written.items():
-        with _at(document, "dbSum", "values", key, name):
-            if name not in _FIELDS + _REMARKS:
+        with _errors_at(document, "dbSum", "values", key, name):
+            if name not in _FIELDS + _IGNORED_KEYS:
                 raise unknown("key", name, _FIELDS)
             if value and name in _FIELDS:
                 read[name] = _field(name, value)
@@ -198,6 +206,7 @@ def _entries(document: Document, key: str, written: Any, settings: Settings) -> 
 
 
 def _field(name: str, value: Any) -> Any:
+    """Parse the value of one field of an entry, such as groupCols."""
     if name in ("groupCols", "aggCols"):
         return totals.clauses(value if isinstance(value, list) else _text(value, name), ";")
     if name == "tableName":

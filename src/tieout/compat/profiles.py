@@ -1,4 +1,4 @@
-"""Profiles of one side, and api-warehouse's functions for records in Python."""
+"""Profiling one table for `tieout profile`, and api-warehouse's functions for lists of records in Python."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -20,13 +20,13 @@ Record = dict[str, Any]
 
 
 class Profile(dict[str, Any]):
-    """A plain mapping that also remembers its records, as no figures can show that two rows swapped values."""
+    """A profile that also remembers its records, as no figures can show that two rows swapped values."""
 
     records: list[Record] | None = None
 
 
 def profile(source: Any, options: Options, progress: Progress | None = None) -> dict[str, Any]:
-    """With `notes` on how the source was read."""
+    """A source's row count and column statistics, with `notes` on how it was read."""
     (spec,) = limited([spec_of(source, options.read_options[0], options)], options.limit)
     with Engine(options.memory, progress) as engine:
         input = Input(Side.BEFORE, spec, options, engine)
@@ -52,6 +52,7 @@ def profile_records(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _plain(number: Decimal) -> int | float | Decimal:
+    """A Decimal as an int or a float, where that keeps every digit."""
     if not number.is_finite():
         return float(number)
     return number if isinstance(plain := exact_json.number(number), str) else plain
@@ -76,6 +77,7 @@ def normalize_record_keys(records: Iterable[Mapping[str, Any]]) -> list[Record]:
 
 
 def listed(records: Iterable[Mapping[str, Any]]) -> list[Record]:
+    """Check that these are records, and copy them into a list of dicts with text keys."""
     found = list(records) if isinstance(records, Iterable) else [None]
     if not all(isinstance(record, Mapping) for record in found):
         raise TieoutError("records must be a list of mappings")
@@ -83,7 +85,7 @@ def listed(records: Iterable[Mapping[str, Any]]) -> list[Record]:
 
 
 def opened(records: list[Record], label: str, engine: Engine) -> Spec:
-    """Records as a source. As in JSON, a float is its shortest decimal, and a time its ISO text."""
+    """Records as a source in the engine. As in JSON, a float is its shortest decimal, and a time its ISO text."""
     from tieout.rest.records import ID, Layout, Level
     from tieout.sources.frames import objects
 

@@ -1,4 +1,4 @@
-"""api-warehouse's reconciliation of two profiles, and its page."""
+"""api-warehouse's functions `reconcile` and `render_validation`: comparing two profiles, and showing that as a page."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -31,11 +31,11 @@ def reconcile(source: Side, loaded: Side) -> dict[str, Any]:
     The last check compares the records themselves. It is skipped for a profile that was stored and read back.
     """
     before, after = (side if isinstance(side, Mapping) else profile_records(side) for side in (source, loaded))
-    checks = [_equal("row_count", "row_count", before["row_count"], after["row_count"])]
+    checks = [_equality_check("row_count", "row_count", before["row_count"], after["row_count"])]
     for name in before["columns"] | after["columns"]:
         if name in before["columns"] or not name.startswith("_dlt_"):
-            checks += _of_column(name, before["columns"].get(name), after["columns"].get(name))
-    checks.append(_of_rows(before, after))
+            checks += _column_checks(name, before["columns"].get(name), after["columns"].get(name))
+    checks.append(_rows_check(before, after))
     return {"ok": all(each["status"] != "fail" for each in checks), "checks": checks}
 
 
@@ -43,14 +43,16 @@ def _check(name: str, kind: str, status: str, detail: str) -> Check:
     return {"name": name, "kind": kind, "status": status, "detail": detail}
 
 
-def _equal(name: str, kind: str, before: Any, after: Any) -> Check:
+def _equality_check(name: str, kind: str, before: Any, after: Any) -> Check:
+    """A check that passes if a figure is the same in both profiles, and otherwise names the likely cause."""
     detail = f"source {before}, loaded {after}"
     if before == after or (before != before and after != after):  # NaN
         return _check(name, kind, "pass", detail)
     return _check(name, kind, "fail", f"{detail}; the likely cause is {_CAUSES[kind]}")
 
 
-def _of_column(name: str, before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> Iterator[Check]:
+def _column_checks(name: str, before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> Iterator[Check]:
+    """The checks of one column's figures. They are skipped if a side lacks it, or the two types differ."""
     if before is None or after is None:
         yield _check(f"{name}.column", "column", "skipped", f"only the {'source' if before else 'loaded'} side has it")
         return
@@ -58,19 +60,22 @@ def _of_column(name: str, before: Mapping[str, Any] | None, after: Mapping[str, 
     if kinds[0] != kinds[1] and "empty" not in kinds:
         yield _check(f"{name}.type", "column", "skipped", "{} in the source cannot be compared with {}".format(*kinds))
         return
-    yield _equal(f"{name}.null_count", "null_count", before["null_count"], after["null_count"])
+    yield _equality_check(f"{name}.null_count", "null_count", before["null_count"], after["null_count"])
     for stat in _STATS[kinds[0]] if kinds[0] == kinds[1] else ():
-        yield _equal(f"{name}.{stat}", kinds[0], before[stat], after[stat])
+        yield _equality_check(f"{name}.{stat}", kinds[0], before[stat], after[stat])
 
 
-def _of_rows(before: Mapping[str, Any], after: Mapping[str, Any]) -> Check:
+def _rows_check(before: Mapping[str, Any], after: Mapping[str, Any]) -> Check:
+    """The check that compares the records behind two profiles, row by row."""
     sides: list[list[Record] | None] = [getattr(side, "records", None) for side in (before, after)]
     # dlt makes no column for a field that is always null, and puts lists into tables of their own.
-    lone = [
+    unloaded = [
         name for name, column in before["columns"].items() if name not in after["columns"] and column["type"] != "empty"
     ]
-    lists = [name for name in lone if sides[0] and all(isinstance(each.get(name), list | None) for each in sides[0])]
-    if lost := [name for name in lone if name not in lists]:
+    lists = [
+        name for name in unloaded if sides[0] and all(isinstance(each.get(name), list | None) for each in sides[0])
+    ]
+    if lost := [name for name in unloaded if name not in lists]:
         return _check(_ROWS, "rows", "fail", f"the loaded side lacks the values of: {', '.join(lost)}")
     if sides[0] is None or sides[1] is None:
         return _check(_ROWS, "rows", "skipped", "a profile came without its records, so only figures were compared")
@@ -81,9 +86,14 @@ def _of_rows(before: Mapping[str, Any], after: Mapping[str, Any]) -> Check:
         result = check(job, engine)
     if result.verdict == "pass":
         return _check(_ROWS, "rows", "pass", "the records are the same in the columns that both sides have")
-    told = [": ".join((each.message, *each.detail[:1])) for each in result.findings if each.check.startswith("changed")]
+    reasons = [
+        ": ".join((each.message, *each.detail[:1])) for each in result.findings if each.check.startswith("changed")
+    ]
     return _check(
-        _ROWS, "rows", "fail", "; ".join([*told, *map(outline.cause_title, result.causes)]) or outline.headline(result)
+        _ROWS,
+        "rows",
+        "fail",
+        "; ".join([*reasons, *map(outline.cause_title, result.causes)]) or outline.headline(result),
     )
 
 

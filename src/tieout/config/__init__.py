@@ -1,1 +1,1 @@
-"""tieout.yml, and the long forms that it shares with the Python API. Importing any of it loads pydantic."""
+"""Reading tieout.yml, and the long forms of options that it shares with the Python API. Most of this loads pydantic."""

@@ -8,14 +8,17 @@ from tieout.sources import registry
 
 
 def name_in(source: Any) -> str | None:
-    """A source that has a kind of its own may mean something else by `connection`."""
+    """The connection that a source such as {connection: prod, table: orders} names, or None.
+
+    A source that has a kind of its own may mean something else by `connection`.
+    """
     if not isinstance(source, Mapping) or any(key == "path" or registry.by_scheme(key) for key in source):
         return None
     return str(source["connection"]) if "connection" in source else None
 
 
 def connected(source: Any, connections: Mapping[str, Any]) -> Any:
-    """The source, with its connection's settings in place of the name."""
+    """A source with its connection's settings in place of the connection's name. Any other source is left as it is."""
     if (name := name_in(source)) is None:
         return source
     if name not in connections:

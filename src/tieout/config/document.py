@@ -13,30 +13,35 @@ import yaml
 from tieout.config.strict import Location
 from tieout.model.errors import TieoutError
 
-_STANDARD = "tag:yaml.org,2002:"
-_TAKE_ANY_WORD = ("null", "delimiter")  # where NULL and ~ are what the user means, to the letter
-_DECLARE_BOUNDS = ("expect_change", "expect_row_change")
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_LITERAL_KEYS = ("null", "delimiter")  # where NULL and ~ are what the user means, to the letter
+_KEYS_WITH_BOUNDS = ("expect_change", "expect_row_change")
 MOST_PARTS = 1_000_000  # aliases can make a short file stand for a boundless one
 DEEPEST = 20
 
 
 class Document:
+    """A YAML file's `data`, which can also say on which line each part stands."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Location, int] = {}
         self._words: list[tuple[Location, str]] = []
         self._merged: dict[yaml.Node, dict[str, tuple[yaml.Node, yaml.Node]]] = {}
-        root = self._composed()
+        root = self._parse()
         self.data = None if root is None else self._plain(root, (), root)
 
     def place(self, location: Location) -> str:
-        """The start of a message about a part, or about the nearest one around it that was written."""
+        """The start of an error message, "FILE:LINE: ", for a part or else for the nearest written part around it."""
         while location and location not in self._lines:
             location = location[:-1]
         return f"{self.path}:{self._lines.get(location, 1)}: "
 
     def place_of(self, message: str, within: Location) -> str:
-        """The place of the name that a message quotes first, under the option that it names first."""
+        """Guess the "FILE:LINE: " of an error that was raised later, when a table's options were applied.
+
+        It looks `within` that table for the name that the message quotes first, under the option that it names first.
+        """
         if not (quoted := re.search(r"(?<!\w)'(.+?)'(?!\w)", message)):
             return self.place(within)
         name = re.compile(rf"(?<!\w){re.escape(quoted[1])}(?!\w)", re.IGNORECASE)
@@ -48,7 +53,8 @@ class Document:
 
         return self.place(max(found, key=fit)[0] if found else within)
 
-    def _composed(self) -> yaml.Node | None:
+    def _parse(self) -> yaml.Node | None:
+        """The file's tree of YAML nodes, or None if it is empty."""
         try:
             root: yaml.Node | None = yaml.compose(self.path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         except OSError as error:
@@ -61,12 +67,13 @@ class Document:
         return root
 
     def _plain(self, node: yaml.Node, location: Location, start: yaml.Node) -> Any:
+        """Turn a YAML node into dicts, lists and text, and record its line, which is that of `start`."""
         self._lines[location] = start.start_mark.line + 1
         if len(location) > DEEPEST:
             raise self._error(node, f"this is nested too deeply, or holds itself; the limit is {DEEPEST} levels")
         if len(self._lines) > MOST_PARTS:
             raise self._error(node, f"with its aliases written out, this has over the limit of {MOST_PARTS:,} values")
-        if not node.tag.startswith(_STANDARD) or "python" in node.tag:
+        if not node.tag.startswith(_STANDARD_TAG) or "python" in node.tag:
             raise self._error(node, "YAML tags are not supported; put a value that starts with ! in quotes")
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*location, n), item) for n, item in enumerate(node.value)]
@@ -75,10 +82,10 @@ class Document:
             self._words += [((*location, name), name) for name in entries]
             return {name: self._plain(value, (*location, name), key) for name, (key, value) in entries.items()}
         self._words.append((location, node.value))
-        if not node.value and any(step in _DECLARE_BOUNDS for step in location[:-1]):
+        if not node.value and any(step in _KEYS_WITH_BOUNDS for step in location[:-1]):
             return ""  # a bound left blank is a mistake, not the lack of one
-        is_a_word = location and (isinstance(location[-1], int) or location[-1] in _TAKE_ANY_WORD)
-        return None if node.tag == f"{_STANDARD}null" and not (is_a_word and node.value) else node.value
+        is_a_word = location and (isinstance(location[-1], int) or location[-1] in _LITERAL_KEYS)
+        return None if node.tag == f"{_STANDARD_TAG}null" and not (is_a_word and node.value) else node.value
 
     def _entries(self, node: yaml.Node, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         """A mapping's keys and values, with those that `<<` brings in."""

@@ -16,7 +16,7 @@ DEFAULT_NAMES = ("tieout.yml", "tieout.yaml", "pipeverify.yml", "pipeverify.yaml
 
 @dataclass(frozen=True)
 class Entry:
-    """One table as it was written: variables are not expanded, and nothing is opened."""
+    """One table of a config as it was written: variables are not expanded, and nothing is opened."""
 
     before: Any
     after: Any
@@ -27,13 +27,16 @@ class Entry:
 
     @property
     def sources(self) -> list[Any]:
+        """The sources that it names: before, after, and that of a source check."""
         return [each for each in (self.before, self.after, self.options.source and self.options.source.data) if each]
 
     def place_of(self, message: str) -> str:
+        """The "FILE:LINE: " of the config that an error about this table most likely concerns."""
         return self.document.place_of(message, ("tables", self.number)) if self.document else ""
 
 
 def load(path: Path | None) -> list[Entry]:
+    """The tables of the config at `path`, or of the one in the working folder. It must have at least one."""
     path = path or found()
     if not (entries := read(path)[1]):
         raise TieoutError(f"{path} has no 'tables'")
@@ -41,7 +44,7 @@ def load(path: Path | None) -> list[Entry]:
 
 
 def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
-    """A config's connections and its tables."""
+    """Read and validate a config. Returns its connections and its tables."""
     document = Document(path)
     if not isinstance(document.data, dict):
         raise TieoutError(f"{document.place(())}a config is a mapping with a list of 'tables'")
@@ -54,23 +57,25 @@ def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
 
 
 def entry_of(written: dict[str, Any], place: str = "") -> Entry:
-    """A table with a config's keys that was written elsewhere, at `place`."""
+    """Validate a table that has a config's keys but was written elsewhere, as in dbt. `place` starts each error."""
     table = validated(Table, written, lambda _: place)
     return Entry(table.before, table.after, _options(table, Config(tables=[table]), Path()))
 
 
 def default() -> Path | None:
-    """The config in the working folder."""
+    """The path of the config in the working folder, if there is one."""
     return next((path for path in map(Path, DEFAULT_NAMES) if path.exists()), None)
 
 
 def found() -> Path:
+    """The path of the config in the working folder. Raises TieoutError if there is none."""
     if path := default():
         return path
     raise TieoutError("there is no tieout.yml or pipeverify.yml here; `tieout init` writes one, and -c names another")
 
 
 def _options(table: Table, config: Config, folder: Path) -> Options:
+    """A table's options, with the config's own thresholds beneath the table's."""
     given = {name: value for name, value in table if name not in ("before", "after")}
     given["thresholds"] = dict(config.thresholds) | given["thresholds"].model_dump(exclude_unset=True)
     return arguments.options(**given, base_dir=folder.absolute())

@@ -1,4 +1,4 @@
-"""$VAR and ${VAR} in a source, and keeping their values out of what is shown."""
+"""Expanding $VAR and ${VAR} in a config's sources, and keeping the values out of reports and errors."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _DOLLAR = "${$}"
 
 
 def escaped(source: Mapping[str, Any]) -> dict[str, Any]:
-    """A source as a config must write it, for no part of a name to be taken for a variable."""
+    """A source's mapping form with each $ escaped, so that a config does not take part of a name for a variable."""
     return {
         key: re.sub(r"\$(?=[{A-Za-z_])", _DOLLAR, value)
         if isinstance(value, str) and key not in _LEFT_AS_WRITTEN
@@ -30,15 +30,16 @@ class Variables:
     """Expands the variables of one table, and remembers what it put in."""
 
     def __init__(self) -> None:
-        self._written: dict[str, str] = {}
+        self._written: dict[str, str] = {}  # each text that was put in, and the variable as it was written
 
     def expand(self, source: Any) -> Any:
+        """A source with its environment variables filled in. Its SQL is left as it was written."""
         if isinstance(source, Mapping):
             return {key: value if key in _LEFT_AS_WRITTEN else self.expand(value) for key, value in source.items()}
         if not isinstance(source, str):
             return source
         query = table_or_query("source", source).get("query", "")
-        expanded = _WORD_WITH_VARIABLES.sub(self._word, source.removesuffix(query))
+        expanded = _WORD_WITH_VARIABLES.sub(self._expand_word, source.removesuffix(query))
         for secret in learn(expanded):  # `user "$PASSWORD" is unknown` would say what the password is
             if _VARIABLE.sub(_value, self._written.get(secret, "")) == secret:
                 del self._written[secret]
@@ -53,24 +54,28 @@ class Variables:
             rf"(?a)(?:(?<!\w)|(?=\W))(?:{longest_first})(?:(?!\w)|(?<=\W))", lambda m: self._written[m[0]], text
         )
 
-    def _word(self, word: re.Match[str]) -> str:
+    def _expand_word(self, word: re.Match[str]) -> str:
+        """Expand the variables in one word, and remember each form in which a message could quote the result."""
         expanded = _VARIABLE.sub(_value, word[0])
         if expanded != word[0].replace(_DOLLAR, "$"):
             # A message may quote one part of a source, and a path in its normal form.
             for part in (expanded, _redacted(expanded), *re.split(":+", expanded)):
                 path = os.path.expanduser(part)  # noqa: PTH111  # Path's raises for an unknown user
-                for form in (part, str(Path(path)), *[os.path.realpath(path)] * Path(path).is_absolute()):
+                real = [os.path.realpath(path)] if Path(path).is_absolute() else []
+                for form in (part, str(Path(path)), *real):
                     if re.search(r"\w", form):
                         self._written.setdefault(form, word[0])
         return expanded
 
 
 def _redacted(text: str) -> str:
+    """The text with its password hidden, as a label would show it."""
     learn(text)
     return redact(text)
 
 
 def _value(variable: re.Match[str]) -> str:
+    """The value of one $VAR or ${VAR}. An unset one is an error, unless it is a bare $ within a name."""
     name = variable[1] or variable[2] or ""
     if variable[0] == _DOLLAR:
         return "$"

@@ -1,1 +1,1 @@
-"""The jobs, as the command line and Python programs call them."""
+"""The jobs that the commands and the Python functions run: comparing, running a config, totals, snapshots and loads."""

@@ -1,4 +1,4 @@
-"""The assumptions behind one comparison: its key, the names paired loosely, and folders read as one table."""
+"""The assumptions that a comparison itself makes: its key, loosely paired names, and folders read as tables."""
 
 import filecmp
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ from tieout.sources.table import Spec
 
 
 def of_key(facts: Facts, options: Options) -> Iterator[Assumption]:
+    """The assumption behind the key, where the user gave none: it was inferred, or is the primary key."""
     key = ", ".join(facts.key)
     if facts.key_origin == "inferred":
         evidence = "it is unique on both sides; it only describes the differences"
@@ -36,12 +37,13 @@ def of_key(facts: Facts, options: Options) -> Iterator[Assumption]:
 
 
 def of_names(facts: Facts) -> Iterator[Assumption]:
+    """An assumption for each pair of columns whose names differ, though the user did not map them."""
     for column in facts.columns:
         if column.before.name != column.after.name and not column.mapped:
-            yield replace(paired(column.before.name, column.after.name, "--map"), column=column.name)
+            yield replace(names_paired(column.before.name, column.after.name, "--map"), column=column.name)
 
 
-def paired(before: str, after: str, option: str) -> Assumption:
+def names_paired(before: str, after: str, option: str) -> Assumption:
     """The assumption that two names which are not the same mean one column, or one table."""
     alike = names.find(before, [after])
     evidence = "the names differ only in case or separators" if alike else "only one of the names has a schema"
@@ -49,7 +51,10 @@ def paired(before: str, after: str, option: str) -> Assumption:
 
 
 def of_folders(before: Spec, after: Spec, options: Options, engine: Engine) -> Iterator[Assumption]:
-    """A doubt, where two folders were each read as one table, and rows may have moved between tables within them."""
+    """An assumption that needs review, if two folders were each read as one table but may hold several.
+
+    Rows could then have moved from one table to another unseen. None is needed if files of one name hold equal rows.
+    """
     if not all(catalog.is_folder(spec) and catalog.holds_tables(spec) for spec in (before, after)):
         return
     old, new = ({path.relative_to(spec.path) for path in listing.find(spec).paths} for spec in (before, after))
@@ -64,7 +69,7 @@ def of_folders(before: Spec, after: Spec, options: Options, engine: Engine) -> I
 
 
 def _same_rows(before: Spec, after: Spec, file: Path, options: Options) -> bool:
-    """Whether two folders' files of one name agree."""
+    """Whether the files of one name in two folders hold the same rows."""
     old, new = (replace(spec, target=str(spec.path / file), base_dir=None) for spec in (before, after))
     if filecmp.cmp(old.path, new.path, shallow=False):
         return True

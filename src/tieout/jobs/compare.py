@@ -1,4 +1,4 @@
-"""Comparing two sources, which are a table each or hold many."""
+"""What `tieout compare` runs: comparing two sources, which are one table each or hold many."""
 
 import time
 from typing import Any
@@ -12,6 +12,7 @@ from tieout.sources import catalog
 
 
 def check_any(before: Any, after: Any, options: Options, batch: Batch, progress: Progress | None = None) -> RunResult:
+    """Compare two tables, or every pair of tables if both sources hold several."""
     started = time.perf_counter()
     job, tables = Job.of(before, after, options), None
     if job.before and catalog.holds_tables(job.before) and catalog.holds_tables(job.after):

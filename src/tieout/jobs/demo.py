@@ -62,6 +62,7 @@ def write(folder: Path) -> tuple[str, str]:
 
 
 def _copies(folder: Path, orders: list[Row]) -> None:
+    """Write the orders as CSV, as a faithful Parquet copy, as a copy with two refunds, and as a faulty load."""
     with replacing(folder / "orders.csv") as path, path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([tuple(_ORDERS), *orders])
     loaded = [
@@ -78,6 +79,7 @@ def _copies(folder: Path, orders: list[Row]) -> None:
 
 
 def _migration(folder: Path, orders: list[Row], customers: list[Row]) -> None:
+    """Write old.db, and its faulty migration new.duckdb."""
     declaration = "customers (customer_id integer primary key, name text, region text)"
     old = {
         declaration: customers,
@@ -92,7 +94,7 @@ def _migration(folder: Path, orders: list[Row], customers: list[Row]) -> None:
 
 
 def _api(folder: Path, customers: list[Row]) -> None:
-    """Pages that any static web server can serve."""
+    """Write the pages of a REST API, which any static web server can serve, and a load of it that stopped early."""
     names = ["customers.json", "customers-2.json", "customers-3.json"]
     records = [{"id": number, "name": name, "address": {"region": region}} for number, name, region in customers]
     for n, (name, following) in enumerate(zip(names, [*names[1:], None], strict=True)):
@@ -108,14 +110,17 @@ def _api(folder: Path, customers: list[Row]) -> None:
 
 
 def _typed_orders(database: duckdb.DuckDBPyConnection, folder: Path) -> duckdb.DuckDBPyRelation:
+    """orders.csv as a DuckDB relation with the columns' real types."""
     return database.read_csv(str(folder / "orders.csv"), header=True, columns=_ORDERS | {"amount": "decimal(9, 2)"})
 
 
 def _declared(columns: dict[str, str]) -> str:
+    """SQL for the columns in a CREATE TABLE: "a integer, b text"."""
     return ", ".join(f"{name} {type}" for name, type in columns.items())
 
 
 def _sqlite(file: Path, tables: Tables) -> None:
+    """Write a SQLite database with these tables."""
     with replacing(file) as path, closing(sqlite3.connect(path)) as database, database:
         for declaration, rows in tables.items():
             database.execute(f"create table {declaration}")
@@ -123,5 +128,6 @@ def _sqlite(file: Path, tables: Tables) -> None:
 
 
 def _text(file: Path, text: str) -> None:
+    """Write a text file."""
     with replacing(file) as path:
         path.write_text(text, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""One table to check, with its sources understood but not yet opened."""
+"""A job: one table to check, with its sources parsed but not yet opened."""
 
 import re
 from collections.abc import Mapping
@@ -21,6 +21,8 @@ _URL_SECRETS = re.compile(r"(?s)(?<=://).*(?=@)|(?<=\?)\w+=.*")  # the login, an
 
 @dataclass(frozen=True)
 class Job:
+    """One table to check. `source` is the raw input of a source check, and only with one may `before` be None."""
+
     before: Spec | None
     after: Spec
     source: Spec | None
@@ -28,8 +30,9 @@ class Job:
 
     @classmethod
     def of(cls, before: Any, after: Any, options: Options) -> Self:
+        """Parse the sources as users name them, and refuse options that cannot apply to them."""
         if before is None:
-            _check_alone(options)
+            _check_without_before(options)
         if options.rows_out:
             rows_out.check_format(options.rows_out)
         sides = [] if before is None else [spec_of(before, options.read_options[0], options)]
@@ -46,11 +49,12 @@ class Job:
 
     @property
     def specs(self) -> list[Spec]:
+        """Every source that the job reads."""
         return [spec for spec in (self.before, self.after, self.source) if spec]
 
 
 def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
-    """The sources, of which the one API gives only so many records."""
+    """The sources, with the option `limit` applied to the one of them that is an API."""
     if limit is None:
         return specs
     apis = [spec for spec in specs if registry.kind(spec.kind).TAKES_LIMIT]
@@ -59,7 +63,8 @@ def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
     return [replace(spec, settings={**spec.settings, "limit": limit}) if spec is apis[0] else spec for spec in specs]
 
 
-def _check_alone(options: Options) -> None:
+def _check_without_before(options: Options) -> None:
+    """Refuse a job without BEFORE unless it has a source check, and no option that needs two sides."""
     if not options.source:
         raise TieoutError("there is nothing to compare with: give a table as 'before', or a source to check against")
     for option in ("expect_change", "expect_row_change", "map", "rows_out", "recheck", "sample"):
@@ -68,11 +73,12 @@ def _check_alone(options: Options) -> None:
 
 
 def spec_of(source: Any, read_options: ReadOptions, options: Options) -> Spec:
+    """Parse a source. A relative path starts at the options' `base_dir`."""
     return sources.parse(source, read_options, options.base_dir)
 
 
 def label(source: str | Mapping[str, Any]) -> str:
-    """What to call a source as it was written, even one that cannot be read."""
+    """A source's name for reports, as it was written but without secrets. The source need not be valid."""
     sources.learn_secrets(source)
     if isinstance(source, str):
         with suppress(TieoutError):

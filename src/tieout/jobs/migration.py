@@ -24,25 +24,29 @@ from tieout.sources.catalog import Catalog
 from tieout.sources.parquet import listing
 from tieout.sources.table import Spec
 
-_OF_ONE_TABLE = ("name", "cols", "expect_change", "tolerances", "source", "rows_out")
-_OF_SOME_TABLES = ("key", "ignore", "map", "types")
+_SINGLE_TABLE_OPTIONS = ("name", "cols", "expect_change", "tolerances", "source", "rows_out")
+_COLUMN_OPTIONS = ("key", "ignore", "map", "types")  # each applies to those tables that have its columns
 PARTLY_LISTED = "It may have tables that this user is not shown; let it see them all, or list them in a config"
 
 
 @dataclass(frozen=True)
 class Migration:
+    """The tables of two databases, workbooks or folders, and which of them are to be compared with each other."""
+
     specs: tuple[Spec, Spec]
     before: Catalog
     after: Catalog
-    partners: dict[str, str]
+    partners: dict[str, str]  # each table's name before, and its name after
     partly_listed: list[str]  # the sources that may have tables which their user is not shown
 
     @property
     def missing(self) -> list[str]:
+        """The tables that only BEFORE has."""
         return [name for name in self.before.tables if name not in self.partners]
 
     @property
     def new(self) -> list[str]:
+        """The tables that only AFTER has."""
         taken = set(self.partners.values())
         return [name for name in self.after.tables if name not in taken]
 
@@ -59,6 +63,7 @@ class Migration:
 
     @property
     def sides(self) -> list[tuple[Spec, Catalog]]:
+        """Each side's source, with its list of tables."""
         return list(zip(self.specs, (self.before, self.after), strict=True))
 
 
@@ -70,7 +75,7 @@ def _same_bytes(old: Path, new: Path) -> bool:
 
 
 def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
-    """The tables of two sources, paired. None where the sources are one table each."""
+    """List the tables of two sources, and pair them by name. None if the sources are one table each."""
     if not (catalog.holds_tables(old) and catalog.holds_tables(new)):
         return None
     with Engine() as engine:
@@ -79,10 +84,10 @@ def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
             return None
         first, second = catalog.read(old, engine), catalog.read(new, engine)
         partly_listed = [spec.label for spec in (old, new) if registry.kind(spec.kind).may_hide_tables(spec, engine)]
-    partners = _partners(list(first.tables), list(second.tables))
+    partners = _pair_tables(list(first.tables), list(second.tables))
     if any(workbooks := [catalog.is_workbook(spec) for spec in (old, new)]):
-        lone_sheets = all(workbooks) and len(first.tables) == len(second.tables) == 1
-        if lone_sheets or not partners:
+        single_sheets = all(workbooks) and len(first.tables) == len(second.tables) == 1
+        if single_sheets or not partners:
             return None
     if not (first.tables or second.tables):
         raise TieoutError(f"there is no table in {old.label}, nor in {new.label}")
@@ -90,14 +95,15 @@ def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
 
 
 def _are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
+    """Whether the sources are folders that each hold the parts of one Parquet table."""
     paths = [spec.path for spec in (old, new) if catalog.is_folder(spec)]
     if len(paths) == 2:
         return folders.are_one_table_each(paths[0], paths[1], engine, keyed=keyed)
     return any(map(folders.has_parts, paths))
 
 
-def _partners(before: list[str], after: list[str]) -> dict[str, str]:
-    """As columns are paired. If one side has no schemas, then also by the name without its schema."""
+def _pair_tables(before: list[str], after: list[str]) -> dict[str, str]:
+    """Pair table names as column names are paired. If one side has no schemas, also by the name without its schema."""
     partners = names.pair(before, after)
     if all(any("." in name for name in side) for side in (before, after)):
         return partners
@@ -109,46 +115,53 @@ def _partners(before: list[str], after: list[str]) -> dict[str, str]:
 
 
 def _unqualified(qualified: list[str]) -> dict[str, str]:
+    """Each name without its schema, where that is unique: ["s.a"] gives {"a": "s.a"}."""
     bare = [name.rpartition(".")[2].strip('"`') for name in qualified]
     counts = Counter(bare)
     return {short: name for short, name in zip(bare, qualified, strict=True) if counts[short] == 1}
 
 
 def check(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:
-    compared = _compared(migration, options, batch, progress)
+    """Compare each pair of tables, and add a result for each table or file that has no partner."""
+    compared = _compare_pairs(migration, options, batch, progress)
     for result, (name, partner) in zip(compared, _pairs(migration), strict=True):
-        _record(result, _assumed_of_table(migration, name, partner))
+        _add_assumptions(result, _table_assumptions(migration, name, partner))
     results = [*compared, *_uncompared(migration)]
     # A run has no notes of its own, so those that are about no one table go with the first.
-    _record(results[0], _assumed_of_run(migration, all_pass=all(result.verdict == "pass" for result in results)))
-    idle = list(_idle_options(options, compared))
-    results[0].findings += [finding for finding in idle if not finding.fails]
-    if failed := [finding for finding in idle if finding.fails]:
+    _add_assumptions(
+        results[0], _run_assumptions(migration, all_pass=all(result.verdict == "pass" for result in results))
+    )
+    unused = list(_unused_options(options, compared))
+    results[0].findings += [finding for finding in unused if not finding.fails]
+    if failed := [finding for finding in unused if finding.fails]:
         before, after = (spec.label for spec in migration.specs)
         results.append(TableResult(name=after, before=before, after=after, findings=failed))
     return results
 
 
 def _pairs(migration: Migration) -> list[tuple[str, str]]:
+    """The names of the paired tables, in BEFORE's order."""
     return [(name, migration.partners[name]) for name in migration.before.tables if name in migration.partners]
 
 
-def _record(result: TableResult, assumed: Iterable[Assumption]) -> None:
+def _add_assumptions(result: TableResult, assumed: Iterable[Assumption]) -> None:
+    """Add assumptions to a finished result, with the findings that show them."""
     new = [each for each in assumed if each not in result.assumptions]
     result.assumptions = [*result.assumptions, *new]
     result.findings = [*result.findings, *coverage.noted(list(new))]
 
 
-def _assumed_of_table(migration: Migration, name: str, partner: str) -> Iterator[Assumption]:
+def _table_assumptions(migration: Migration, name: str, partner: str) -> Iterator[Assumption]:
+    """What was assumed to pair two tables, or to read a folder as one table."""
     if name != partner:
-        yield choices.paired(name, partner, "a config that pairs the tables")
+        yield choices.names_paired(name, partner, "a config that pairs the tables")
     for (spec, found), own in zip(migration.sides, (name, partner), strict=True):
         if catalog.is_folder(spec) and (folder := found.tables[own].get("parquet")):
             yield listing.pooled(folder, "they are named as parts")
 
 
-def _assumed_of_run(migration: Migration, *, all_pass: bool) -> Iterator[Assumption]:
-    """What was left out of the run as a whole."""
+def _run_assumptions(migration: Migration, *, all_pass: bool) -> Iterator[Assumption]:
+    """What was assumed for the run as a whole, such as which views and files to leave out."""
     for spec, found in migration.sides:
         yield from markers.passed_over(found.markers, spec.label)
         left_out: dict[str, list[str]] = defaultdict(list)
@@ -178,8 +191,8 @@ def _assumed_of_run(migration: Migration, *, all_pass: bool) -> Iterator[Assumpt
         )
 
 
-def _idle_options(options: Options, compared: list[TableResult]) -> Iterator[Finding]:
-    """Column options that applied to no table. That needs review where the comparison may be weaker for it."""
+def _unused_options(options: Options, compared: list[TableResult]) -> Iterator[Finding]:
+    """A finding for each column option that applied to no table. It needs review if the comparison may be weaker."""
     tables = [result.facts for result in compared if result.facts]
     if not tables or len(tables) < len(compared):
         return
@@ -195,25 +208,28 @@ def _idle_options(options: Options, compared: list[TableResult]) -> Iterator[Fin
         return left_out or any(names.find(old, [before]) and names.find(new, [after]) for before, after in pairs)
 
     keyed = not options.key or any(facts.key_origin == "given" for facts in tables)
-    idle: list[tuple[str, Severity, list[str]]] = [
+    unused: list[tuple[str, Severity, list[str]]] = [
         ("--key", "info", [] if keyed else [",".join(options.key)]),
         ("--ignore", "info", [name for name in options.ignore if not is_known(name)]),
         ("--type", "review", [name for name in options.types if not is_known(name)]),
         ("--map", "review", [f"{old}={new}" for old, new in options.map.items() if not is_mapped(old, new)]),
     ]
-    for option, severity, values in idle:
+    for option, severity, values in unused:
         for value in values:
             yield Finding("coverage", severity, f"{option} {value} applied to no table; is a name misspelt?")
 
 
-def _compared(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:
-    for option in _OF_ONE_TABLE:
+def _compare_pairs(
+    migration: Migration, options: Options, batch: Batch, progress: Progress | None
+) -> list[TableResult]:
+    """The result of each pair of tables. An error in one is that table's result."""
+    for option in _SINGLE_TABLE_OPTIONS:
         if getattr(options, option):
             advice = "name a table, or write a config with `tieout init BEFORE AFTER`"
             if all(map(catalog.is_folder, migration.specs)):
                 advice += "; if a folder's files are parts of one table, write parquet:FOLDER"
             raise TieoutError(f"'{option}' is for one table, and these sources hold several; {advice}")
-    options = replace(options, optional=_OF_SOME_TABLES)
+    options = replace(options, optional=_COLUMN_OPTIONS)
     jobs = [
         Job.of(migration.before.tables[name], migration.after.tables[partner], replace(options, name=name))
         for name, partner in _pairs(migration)
@@ -225,24 +241,26 @@ def _compared(migration: Migration, options: Options, batch: Batch, progress: Pr
 
 
 def _failed(job: Job, error: TieoutError) -> TableResult:
+    """The result of a pair of tables that could not be compared."""
     before, after = (spec.label for spec in job.specs)
     return TableResult.failed(job.options.name or after, before, after, error)
 
 
-def _lone_objects(migration: Migration) -> dict[str, str]:
-    """Why each object that is neither a table nor a plain view, such as a materialized view, has no partner."""
-    lone: dict[str, str] = {}
+def _unpaired_objects(migration: Migration) -> dict[str, str]:
+    """Why each object that is neither a table nor a plain view, such as a materialized view, was not compared."""
+    reasons: dict[str, str] = {}
     unpaired = (migration.missing, migration.new)
     for (spec, own), (_, other), tables in zip(migration.sides, migration.sides[::-1], unpaired, strict=True):
-        partners = _partners(list(own.other_objects), list(other.other_objects))
+        partners = _pair_tables(list(own.other_objects), list(other.other_objects))
         for name, kind in own.other_objects.items():
             has_like = other.other_objects.get(partners.get(name, "")) == kind
             if name in tables or not (name in own.tables or kind == "view" or has_like):
-                lone.setdefault(name, f"The {kind} was not compared: only {spec.label} has one of this name")
-    return lone
+                reasons.setdefault(name, f"The {kind} was not compared: only {spec.label} has one of this name")
+    return reasons
 
 
 def _uncompared(migration: Migration) -> list[TableResult]:
+    """A result for each table, object or file that was not compared, which says why."""
     before, after = (spec.label for spec in migration.specs)
     old, new = migration.before.other_objects, migration.after.other_objects
     missing = [name for name in migration.missing if name not in old]
@@ -250,7 +268,7 @@ def _uncompared(migration: Migration) -> list[TableResult]:
     kinds: list[tuple[list[str], str, Severity, str]] = [
         (missing, "schema", "block", f"The table is missing: it is only in {before}"),
         (added, "coverage", "review", f"The table was not compared: it is only in {after}"),
-        *(([name], "coverage", "review", message) for name, message in _lone_objects(migration).items()),
+        *(([name], "coverage", "review", message) for name, message in _unpaired_objects(migration).items()),
         (migration.unread, "coverage", "review", "The file is of no kind that is read, and has no identical copy"),
         (migration.partly_listed, "coverage", "review", PARTLY_LISTED),
     ]

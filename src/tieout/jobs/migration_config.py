@@ -1,4 +1,4 @@
-"""A migration's pairs of tables, written as a config."""
+"""Drafting a tieout.yml that pairs all tables of two databases, workbooks or folders, for `tieout init`."""
 
 import os
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _HEAD = """\
 
 
 def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
-    """The config for a file in `folder`, and the variables that stand in it for addresses with a password."""
+    """The text of a config for `folder`, and the variables that stand in it for addresses with a password."""
     specs = sources.parse(before, ReadOptions()), sources.parse(after, ReadOptions())
     found = migration.plan(*specs, Options())
     pairs = _pairs(found) if found else {specs[1].label: (dict(specs[0].written), dict(specs[1].written))}
@@ -53,7 +53,7 @@ def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
 
 
 def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
-    """A missing table stays in the plan, so that no run passes without it."""
+    """Both sources of each of BEFORE's tables. One that AFTER lacks stays in, so that no run passes without it."""
     after = found.specs[1]
 
     def partner(name: str, source: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[s
 
 
 def _has_secret(spec: Spec) -> bool:
-    """A source that only names another, as a dbt model does, is written without its address."""
+    """Whether a source's address holds a secret. One that only names another, as a dbt model does, has no address."""
     if registry.reads_files(spec.kind) or spec.target not in spec.written.values():
         return False
     hidden = secrets.HIDDEN in spec.label or secrets.redact(str(spec.target)) != spec.target
@@ -75,7 +75,7 @@ def _has_secret(spec: Spec) -> bool:
 
 
 def _refuse_secrets(settings: Mapping[str, Any]) -> None:
-    """Only an address can be replaced by a variable."""
+    """Raise if any of a source's settings holds a secret, since only its address can be replaced by a variable."""
     for name, value in settings.items():
         if isinstance(value, Mapping):
             _refuse_secrets(value)
@@ -84,6 +84,7 @@ def _refuse_secrets(settings: Mapping[str, Any]) -> None:
 
 
 def _written(source: Mapping[str, Any], variable: str | None, folder: Path) -> dict[str, Any]:
+    """A source as the config writes it: its address replaced by `variable`, or its path made relative to `folder`."""
     spec = sources.parse(source, ReadOptions())
     place = next(key for key in source if key == "path" or registry.by_scheme(key))
     _refuse_secrets({name: value for name, value in source.items() if name != place})

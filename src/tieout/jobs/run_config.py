@@ -33,6 +33,10 @@ def run(
     batch: Batch | None = None,
     history: Path | None = None,
 ) -> RunResult:
+    """Check the tables of a config file, and hold them against their `history` if one is named.
+
+    `adapt` may change each table's options, as the command line's flags do.
+    """
     entries = load(path)
     note_inputs([*(entry.document.path for entry in entries if entry.document), *filter(None, [history])])
     if history is None:
@@ -57,8 +61,9 @@ def run_entries(
     batch: Batch | None = None,
     admit: Admit = lambda source, folder: source,
 ) -> RunResult:
+    """Check tables that were already read from a config, or `only` those with these names."""
     started = time.perf_counter()
-    tables = [_Table(entry, adapt, admit) for entry in entries]
+    tables = [_ConfiguredTable(entry, adapt, admit) for entry in entries]
     _protect_inputs(tables)
     names = [table.name for table in tables]
     for name in only:
@@ -70,8 +75,8 @@ def run_entries(
     return RunResult(results, time.perf_counter() - started)
 
 
-class _Table:
-    """An entry of the config, which reports show as it was written, with no variable's value."""
+class _ConfiguredTable:
+    """A config's table as a job, or as the error that it gave. Reports show it as written, with no variable's value."""
 
     def __init__(self, entry: Entry, adapt: Callable[[Options], Options], admit: Admit) -> None:
         self.entry, self._variables, self._admit = entry, Variables(), admit
@@ -83,6 +88,7 @@ class _Table:
             self.job = error
 
     def _job(self, options: Options, adapt: Callable[[Options], Options]) -> Job:
+        """The table's job, with variables and connections filled in, but with labels that show neither."""
         entry, expand = self.entry, self._variables.expand
         source, rows_out = options.source, options.rows_out
         folder = entry.document.path.parent if entry.document else options.base_dir or Path()
@@ -102,10 +108,12 @@ class _Table:
         )
 
     def _source(self, written: Any) -> Any:
+        """A source as written, once it is admitted and its connection and variables are filled in."""
         admitted = written and self._admit(written, self.entry.options.base_dir)
         return self._variables.expand(connected(admitted, self.entry.connections))
 
     def result(self, outcome: TableResult | TieoutError) -> TableResult:
+        """The table's result with the variables' values hidden. An error gets the config's line in front."""
         hidden = self._variables.hidden
         if isinstance(outcome, TableResult):
             # A reader's note may name one of its files.
@@ -121,8 +129,8 @@ class _Table:
         )
 
 
-def _protect_inputs(tables: list[_Table]) -> None:
-    """No table's differing rows may replace what another reads or writes, even one that is not run now."""
+def _protect_inputs(tables: list[_ConfiguredTable]) -> None:
+    """Fail each table whose `rows_out` would replace what any table reads or writes, even one that is not run now."""
     jobs = {table: table.job for table in tables if isinstance(table.job, Job)}
     outputs = {table: job.options.rows_out.resolve() for table, job in jobs.items() if job.options.rows_out}
     specs = [spec for job in jobs.values() for spec in job.specs] if outputs else []
@@ -133,6 +141,7 @@ def _protect_inputs(tables: list[_Table]) -> None:
 
 
 def _reads(spec: Spec, path: Path) -> bool:
+    """Whether a source would read a file at this path, which need not exist yet."""
     try:
         own = spec.path.resolve()
     except (OSError, RuntimeError, ValueError):

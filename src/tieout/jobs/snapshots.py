@@ -1,4 +1,4 @@
-"""Taking a snapshot, and comparing with one."""
+"""Taking a snapshot of a table, for `tieout snapshot` and `tieout.snapshot`."""
 
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from tieout.sources import registry
 
 
 def write_snapshot(source: Any, path: Path, options: Options, progress: Progress | None = None) -> Snapshot:
+    """Read a source, and store its keys, row hashes and totals in the snapshot file at `path`."""
     if registry.by_suffix(str(path)) != "snapshot":
         raise TieoutError(f"a snapshot's name ends in .tieout, by which it is known later; {path} does not")
     spec = spec_of(source, options.read_options[0], options)

@@ -32,16 +32,17 @@ File = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Task:
-    """One output."""
+    """One file of totals to compute: the tables that are summed into it, and what is summed."""
 
     name: str
     specs: list[Spec]
     tables: list[str]  # their names in the other system
     request: Request
-    place: str = ""
+    place: str = ""  # the start of an error about it: its file and line in a config
 
     @classmethod
     def of(cls, source: Any, request: Request, options: Options, table: str | None = None) -> "Task":
+        """The task for one source. `table` is its name in the other system, by default that of its table or file."""
         spec = spec_of(source, options.read_options[0], options)
         own = spec.settings.get("table") or spec.settings.get("sheet")
         if not own and registry.reads_files(spec.kind) and not spec.settings.get("query"):
@@ -50,7 +51,8 @@ class Task:
 
 
 @contextmanager
-def placed(task: Task) -> Iterator[None]:
+def errors_located(task: Task) -> Iterator[None]:
+    """Put the task's file and line in front of any error that the block raises."""
     try:
         yield
     except TieoutError as error:
@@ -58,7 +60,7 @@ def placed(task: Task) -> Iterator[None]:
 
 
 class Totals:
-    """A row for each group: its labels, its number of rows, and its sums."""
+    """A table's control totals. There is a row for each group: its labels, its number of rows, and its sums."""
 
     def __init__(self, found: sheet.Sheet, inputs: Sequence[Path], read_options: ReadOptions) -> None:
         self._sheet, self._inputs, self._read_options = found, inputs, read_options
@@ -76,6 +78,7 @@ class Totals:
         return self._sheet.to_csv()
 
     def check_spares(self, path: Path) -> None:
+        """Refuse a path that is one of the files from which these totals were computed."""
         check_spares(path, self._inputs, "totals")
 
     def write(self, path: File) -> None:
@@ -86,8 +89,8 @@ class Totals:
     def against(self, theirs: Any, *, max_examples: int = 10) -> TableResult:
         """Compare with the other system's totals: a file, or any other table."""
         # The options for text files may be meant for our table alone, so they count only where theirs needs them.
-        told, written = self._read_options, self._sheet.request.settings.delimiter
-        candidates = [ReadOptions(), told, replace(told, delimiter=None if written == "," else written)]
+        given, written = self._read_options, self._sheet.request.settings.delimiter
+        candidates = [ReadOptions(), given, replace(given, delimiter=None if written == "," else written)]
         errors = []
         for read_options in dict.fromkeys(candidates):
             try:
@@ -103,11 +106,11 @@ class Totals:
 
 
 def compute(tasks: Sequence[Task], options: Options, progress: Progress | None = None) -> list[Totals]:
-    """In one engine, so that a database's tables are all seen at one moment."""
+    """Compute the totals of each task. One engine serves all, so that a database's tables are seen at one moment."""
     with Engine(options.memory, progress) as engine:
         functions, sheets = Functions(tasks[0].request.settings, engine), []
         for task in tasks:
-            with placed(task):
+            with errors_located(task):
                 found = tally(task.specs, task.request, options, functions, engine)
                 sheets.append(sheet.finished(task.name, found, functions, engine))
         return [
@@ -117,11 +120,12 @@ def compute(tasks: Sequence[Task], options: Options, progress: Progress | None =
 
 
 def queries(tasks: Sequence[Task], dialect: str, options: Options) -> list[str]:
+    """For each task, the SQL that gives the same totals in another system of this dialect."""
     found = []
     with Engine(options.memory) as engine:
         functions = Functions(tasks[0].request.settings, engine)
         for task in tasks:
-            with placed(task):
+            with errors_located(task):
                 if not task.tables:
                     raise TieoutError("name the other system's table with --table")
                 query = printed_query.Query(task.specs[0], task.request, dialect, options, functions, engine)
@@ -137,6 +141,7 @@ def request(
     libraries: File | Iterable[File] = (),
     **given: Any,
 ) -> Request:
+    """Parse what is to be summed from the keywords of `tieout.totals`, such as by="region" and sum="amount"."""
     readers = {"epoch": asked.epoch, "unit": asked.unit, "float_places": asked.places, "shown_places": asked.places}
     settings: dict[str, Any] = {
         name: readers[name](str(given[name])) for name in readers if given.get(name) is not None

@@ -20,6 +20,7 @@ _MOST_WORKERS = 4  # beyond that they wait for the interpreter
 
 
 def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batch | None = None) -> list[Outcome]:
+    """Check every job, and return each one's result or error, in the jobs' order."""
     batch, journal = batch or Batch(), None
     outcomes: dict[int, Outcome] = {}
     if batch.resumable and len(jobs) > 1:
@@ -38,10 +39,10 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
 
     together = [n for n, job in enumerate(jobs) if n not in outcomes and (batch.jobs or _is_light(job))]
     if len(together) > 1 and (workers := batch.jobs or min(_MOST_WORKERS, capacity.here().engines())) > 1:
-        _Crew(jobs, together, finished, progress).finish(min(workers, len(together)))
+        _WorkerPool(jobs, together, finished, progress).run(min(workers, len(together)))
     # One engine, so that a large DuckDB file is opened, and its catalog read, once for all its tables.
     if len(in_turn := [n for n, job in enumerate(jobs) if n not in outcomes and _is_all_attached(job)]) > 1:
-        _Crew(jobs, in_turn, finished, progress).finish(1)
+        _WorkerPool(jobs, in_turn, finished, progress).run(1)
     for number, job in enumerate(jobs):
         if number not in outcomes:
             _check_alone(number, job, finished, progress)
@@ -51,6 +52,7 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
 
 
 def _check_alone(number: int, job: Job, finished: Finished, progress: Progress | None) -> None:
+    """Check one job in an engine of its own, and report its result or error to `finished`."""
     try:
         with Engine(job.options.memory, progress) as engine:
             finished(number, check_table.check(job, engine), engine)
@@ -59,16 +61,18 @@ def _check_alone(number: int, job: Job, finished: Finished, progress: Progress |
 
 
 def _is_light(job: Job) -> bool:
-    """Whether it leaves this machine's cores free for another table."""
+    """Whether a job leaves this machine's cores free for another: its tables are on servers, or are small files."""
     on_servers = all(registry.kind(spec.kind).ON_SERVER for spec in job.specs)
     return not job.options.rows_out and (on_servers or all(map(_is_small_file, job.specs)))
 
 
 def _attached(job: Job) -> list[Spec]:
+    """The job's sources that an engine can keep open from one table to the next, such as DuckDB files."""
     return [spec for spec in job.specs if registry.kind(spec.kind).STAYS_ATTACHED]
 
 
 def _is_all_attached(job: Job) -> bool:
+    """Whether all of a job's sources are plain tables in files that an engine can keep open."""
     return len(_attached(job)) == len(job.specs) and not any("query" in spec.settings for spec in job.specs)
 
 
@@ -82,10 +86,13 @@ def _is_small_file(spec: Spec) -> bool:
 
 
 def _as_outcome(error: Exception) -> TieoutError:
+    """Any error as a TieoutError, which can stand as a table's outcome."""
     return error if isinstance(error, TieoutError) else unexpected(error)
 
 
-class _Crew:
+class _WorkerPool:
+    """Threads that take the jobs with these `numbers` from one queue, each with an engine that it reuses."""
+
     def __init__(
         self,
         jobs: Sequence[Job],
@@ -99,7 +106,8 @@ class _Crew:
             progress.stage = f"Checking {len(numbers)} tables"
             progress.fraction = lambda: 1 - len(self._waiting) / len(numbers)
 
-    def finish(self, workers: int) -> None:
+    def run(self, workers: int) -> None:
+        """Check all the jobs with so many threads."""
         with ThreadPoolExecutor(workers) as pool:
             try:
                 for worker in [pool.submit(self._work, workers) for _ in range(workers)]:
@@ -110,13 +118,14 @@ class _Crew:
                     engine.interrupt()
 
     def _next(self) -> int | None:
+        """Take the next job's number from the queue. None once it is empty."""
         try:
             return self._waiting.popleft()
         except IndexError:
             return None
 
     def _work(self, workers: int) -> None:
-        """An engine serves table after table, until one fails or needs another memory limit."""
+        """One thread's loop. Its engine serves table after table, until one fails or needs another memory limit."""
         number = self._next()
         while number is not None:
             memory = self._jobs[number].options.memory

@@ -38,7 +38,7 @@ class Assumption(Note):
         return f"{self.source}: {sentence}{advice}" if self.source else sentence + advice
 
     def decisive(self, message: str | None = None) -> Self:
-        """This assumption, where it is weak and the verdict depends on it. The verdict is then REVIEW at best."""
+        """A copy that is marked as a guess on which the verdict depends. The verdict is then REVIEW at best."""
         return replace(self, weak=True, unchecked=True, message=message or self.doubt)
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,5 +52,5 @@ def among(notes: Iterable[Note]) -> list[Assumption]:
 
 
 def messages(notes: Iterable[Note]) -> list[str]:
-    """What a report for people shows of these notes."""
+    """The messages of these notes, for those that have one to show."""
     return [note.message for note in notes if note.message]

@@ -1,4 +1,4 @@
-"""Why rows differ, and where."""
+"""Causes: why rows differ, and in which part of the table."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -16,7 +16,10 @@ class Segment:
 
 @dataclass(frozen=True)
 class Cause:
-    """`summary` holds names and counts only. What quotes the data is in `detail` and the segment."""
+    """One pattern that explains a number of differing rows, such as a column that was multiplied by 100.
+
+    `summary` holds names and counts only. What quotes the data is in `detail` and the segment.
+    """
 
     kind: str
     column: str | None

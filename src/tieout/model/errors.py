@@ -18,7 +18,7 @@ class TieoutError(ValueError):
 
 
 def unexpected(error: BaseException) -> TieoutError:
-    """What to tell of an error that is not ours. Under TIEOUT_DEBUG it is raised as it is."""
+    """The TieoutError to show for an unforeseen exception. With TIEOUT_DEBUG set, the exception itself is raised."""
     if os.environ.get("TIEOUT_DEBUG"):
         raise error
     return TieoutError("a fault in tieout itself; TIEOUT_DEBUG=1 shows where", detail=repr(error))
@@ -26,7 +26,7 @@ def unexpected(error: BaseException) -> TieoutError:
 
 @contextmanager
 def needing_extra(extra: str, user: str) -> Iterator[None]:
-    """Around the import of a library that only one of tieout's extras installs."""
+    """Turn a failed import in the block into an error that says which extra `user`, such as "the page", needs."""
     try:
         yield
     except ImportError as error:

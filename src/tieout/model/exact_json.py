@@ -1,4 +1,4 @@
-"""JSON in which no number passes through a double."""
+"""Reading and writing JSON without passing any number through a double."""
 
 import json
 from collections import Counter
@@ -18,7 +18,7 @@ class Number(str):
 
 
 class RepeatedField(ValueError):
-    """Its message does not have the field's name, which may be data, such as an e-mail address."""
+    """Raised for a JSON object that has a field twice. The message leaves out the name, which may be data."""
 
     def __init__(self, name: str) -> None:
         super().__init__("an object has a field twice")
@@ -26,6 +26,7 @@ class RepeatedField(ValueError):
 
 
 def _object(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object as a dict. Raises RepeatedField, where Python's decoder would keep only the last value."""
     record = dict(fields)
     if len(record) < len(fields):
         raise RepeatedField(Counter(name for name, _ in fields).most_common(1)[0][0])
@@ -37,7 +38,10 @@ _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def canonical(value: Any, depth: int = 0) -> str:
-    """One text for all spellings of a value: fields sorted, null fields absent, numbers plain."""
+    """The canonical text of a JSON value: fields sorted, null fields left out, and numbers written plainly.
+
+    {"b": 1.50, "a": null} gives {"b":1.5}.
+    """
     if depth > DEEPEST_VALUE:
         raise RecursionError  # as the decoder does, at a depth that depends on the version of Python
     if isinstance(value, dict):
@@ -50,6 +54,7 @@ def canonical(value: Any, depth: int = 0) -> str:
 
 
 def _plain(written: str) -> str:
+    """A JSON number without an exponent or trailing zeros: "1.50e2" gives "150"."""
     try:
         number = Decimal(written)
     except InvalidOperation:  # an exponent of some twenty digits

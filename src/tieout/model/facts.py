@@ -35,7 +35,7 @@ class Bridge:
 
 @dataclass(frozen=True)
 class ControlTotals:
-    """One side of one column."""
+    """The count of NULLs, the sum and the range of one column on one side."""
 
     nulls: int
     total: Decimal | None
@@ -45,19 +45,19 @@ class ControlTotals:
 
 @dataclass
 class ColumnFacts:
-    """A pair of columns. What is None was not measured, because no check could turn on it."""
+    """What was measured of one pair of columns. A figure is None if no check needed it, and so it was not measured."""
 
     name: str
     before: Column
     after: Column
     compared_as: Family
     is_key: bool = False
-    mapped: bool = False
+    mapped: bool = False  # paired by the option `map`
     expected: ExpectedChange | None = None
     changed: int = 0
     unexpected: int = 0  # changed cells that no expected change covers
-    tolerated: int = 0
-    respelt: int = 0
+    tolerated: int = 0  # cells that are equal only within a tolerance
+    respelt: int = 0  # cells that are equal, but written differently
     examples: list[Cells] = field(default_factory=list)  # the key, then the value before and after
     null_word: str | None = None  # the word, such as NA, that stands against NULL in every changed cell
     nulls: tuple[int, int] | None = None
@@ -72,11 +72,12 @@ class ColumnFacts:
 
     @property
     def null_name(self) -> str:
+        """What reports call this pair's NULLs: "NULL", or "NULL or empty"."""
         return null_name(self.before, self.after)
 
 
 def null_name(*columns: Column) -> str:
-    """What to call a pair's NULLs. Against a text file or a sheet, a typed side's empty text counts as one."""
+    """What to call a column pair's NULLs. Against a text file or a sheet, a typed side's empty text counts as NULL."""
     untyped = [column.typing is Typing.UNTYPED for column in columns]
     typed = {column.type.family for column, is_untyped in zip(columns, untyped, strict=True) if not is_untyped}
     return "NULL or empty" if any(untyped) and typed & {Family.TEXT, Family.MIXED, Family.BINARY} else "NULL"
@@ -84,7 +85,7 @@ def null_name(*columns: Column) -> str:
 
 @dataclass
 class Group:
-    """Rows without a partner on the other side."""
+    """A count of rows that differ in one way, such as those that only one side has, with examples."""
 
     rows: int = 0
     keys: int = 0
@@ -94,6 +95,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Copies:
+    """How many rows have one key on each side."""
+
     key: Cells
     before: int
     after: int
@@ -101,7 +104,7 @@ class Copies:
 
 @dataclass
 class Repeats:
-    """Keys that stand on more than one row."""
+    """Counts and examples of keys that are on more than one row."""
 
     before: int = 0
     after: int = 0
@@ -113,6 +116,8 @@ class Repeats:
 
 @dataclass(kw_only=True)
 class Facts:
+    """All that a comparison measured. The checks turn it into findings."""
+
     rows_before: int
     rows_after: int
     columns_before: int

@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or untouched, and scratch folders that do not outlive their work."""
+"""Writing files safely: whole or not at all, never over an input, and with no scratch file left behind."""
 
 import errno
 import os
@@ -19,6 +19,8 @@ _noted: list[set[Path]] = []  # the inputs of the command that is running
 
 
 class Unwritable(TieoutError):
+    """Raised when an output file cannot be written."""
+
     def __init__(self, path: Path, reason: OSError | str) -> None:
         said = os.strerror(reason.errno) if isinstance(reason, OSError) and reason.errno else reason
         super().__init__(f"cannot write {path}: {said}")
@@ -28,11 +30,12 @@ class Unwritable(TieoutError):
 
 
 def expanded(written: str | os.PathLike[str]) -> Path:
-    """With ~ as the home folder. Path's own method raises on a name such as ~$a.xlsx."""
+    """A path with ~ as the home folder. Path.expanduser would raise on a name such as ~$a.xlsx."""
     return Path(os.path.expanduser(written))  # noqa: PTH111
 
 
 def starts_with(path: Path, mark: bytes) -> bool:
+    """Whether the path is a regular file whose first bytes are `mark`."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -40,13 +43,13 @@ def starts_with(path: Path, mark: bytes) -> bool:
 
 
 def check_local(path: Path) -> None:
-    """As a path, s3://bucket/a.csv would be a file in a new folder called `s3:`."""
+    """Refuse a URL as an output. As a path, s3://bucket/a.csv would be a file in a new folder called `s3:`."""
     if re.match(r"[A-Za-z][\w+.-]+:/", path.as_posix()):
         raise Unwritable(path, "it is a URL, and tieout writes only local files")
 
 
 def check_writable(path: Path) -> None:
-    """Find out before the work starts."""
+    """Raise Unwritable if a file could not be written at this path, to find that out before the work starts."""
     check_local(path)
     try:
         if path.is_dir():
@@ -59,7 +62,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def noting_inputs() -> Iterator[None]:
-    """For the length of one command, `check_spares` also spares all that `note_inputs` is told of."""
+    """Collect inputs for the length of one command: `check_spares` then also protects all that `note_inputs` names."""
     _noted.append(set())
     try:
         yield
@@ -68,7 +71,7 @@ def noting_inputs() -> Iterator[None]:
 
 
 def note_inputs(places: Iterable[Path]) -> None:
-    """Files, folders or patterns that the running command names or reads."""
+    """Record files, folders or patterns that the running command reads, so that no output replaces them."""
     if _noted:
         _noted[-1].update(list(places))
 
@@ -97,7 +100,7 @@ def holds(places: Iterable[Path], path: Path) -> bool:
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """What is the same for all names of a file or folder. None where there is none."""
+    """A file's or folder's device and inode, which all its names share. None if it does not exist."""
     try:
         found = path.stat()
     except (OSError, ValueError):
@@ -106,7 +109,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def _matches(place: Path) -> list[Path]:
-    """The place itself, or what fits it if it is a pattern."""
+    """The paths that a glob pattern matches, or the path itself if it is no pattern."""
     if _identity(place) or not re.search(r"[*?\[]", str(place)):
         return [place]
     root = next((folder for folder in place.parents if _identity(folder)), Path())
@@ -117,7 +120,7 @@ def _matches(place: Path) -> list[Path]:
 
 
 def create(path: Path, content: bytes) -> None:
-    """A new file. One that exists is left as it is."""
+    """Write a new file. Raises TieoutError if one exists, and leaves that as it is."""
     check_local(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -162,7 +165,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
-    """The mode and access list, and the owner and group as far as this user may set them."""
+    """Give a new file the old one's mode and access list, and its owner and group as far as this user may."""
     if not old.exists():
         return
     had = old.stat()
@@ -179,7 +182,7 @@ def _copy_permissions(old: Path, new: Path) -> None:
 
 @contextmanager
 def scratch_folder(prefix: str = "tieout-", within: Path | None = None) -> Iterator[Path]:
-    """A private folder, by default in the temporary one."""
+    """A private folder that is removed after the block. By default it lies in the temporary folder."""
     try:
         made = Path(tempfile.mkdtemp(prefix=prefix, dir=within))
     except OSError as error:
@@ -191,6 +194,7 @@ def scratch_folder(prefix: str = "tieout-", within: Path | None = None) -> Itera
 
 @contextmanager
 def _removed_afterwards(path: Path) -> Iterator[Path]:
+    """Remove a file or folder after the block, or in `remove_unfinished` if the process ends first."""
     _unfinished.add(path)
     try:
         yield path
@@ -200,7 +204,7 @@ def _removed_afterwards(path: Path) -> Iterator[Path]:
 
 
 def remove_unfinished() -> None:
-    """For a process that is about to end with its work still going on, or its tidying cut short."""
+    """Remove all scratch files and folders, for a process that is about to end before its work has tidied up."""
     for path in _unfinished.copy():
         with suppress(OSError):  # under another name, no thread can add to it any more
             _remove(path.rename(f"{path}.gone"))

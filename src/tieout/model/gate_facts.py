@@ -1,4 +1,4 @@
-"""What the gate measures beyond a comparison: the source checks, and damage behind a declared change."""
+"""What is measured beyond the comparison itself: source checks, and damage that hides within an expected change."""
 
 from dataclasses import dataclass, field
 
@@ -8,13 +8,15 @@ from tieout.model.options import SourceCheckName
 
 @dataclass
 class HiddenDamage:
+    """Damage among the changes that were declared as expected, which no declaration excuses."""
+
     spoilt: dict[str, int] = field(default_factory=dict)  # by column: values that became NaN, infinite or unreadable
     copies: int = 0  # added rows that repeat another, where there is no key to show it
 
 
 @dataclass(frozen=True)
 class Sent:
-    """The first few of the values that the source has for one key."""
+    """The first few of the distinct values that the raw input has for one key, and how many there are."""
 
     key: Cells
     values: Cells
@@ -23,6 +25,8 @@ class Sent:
 
 @dataclass
 class TracedColumn:
+    """What a source check found in one column: keys with conflicting input, and rows that do not match their input."""
+
     name: str  # in the output
     conflicts: int = 0  # keys
     conflict_examples: list[Sent] = field(default_factory=list)
@@ -32,6 +36,8 @@ class TracedColumn:
 
 @dataclass(kw_only=True)
 class SourceFacts:
+    """What a source check measured between a table (the output) and the raw input that it was built from."""
+
     checks: tuple[SourceCheckName, ...]  # those that were asked for
     alone: bool  # there is no `before`
     key: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The limits on input that no one module owns. docs/limits.md states them, and a test holds it to them."""
+"""Limits on the size and depth of input. docs/limits.md states them, and a test keeps the two in step."""
 
 from tieout.model.errors import TieoutError
 
@@ -15,19 +15,23 @@ UPLOAD_GROWTH = 20  # what an upload may unpack to, in upload limits
 
 
 def check_columns(label: str, count: int, called: str = "columns") -> None:
+    """Refuse a source with more than MOST_COLUMNS columns. `called` is its word for them, such as "fields"."""
     if count > MOST_COLUMNS:
         raise TieoutError(f"{label} has more than the limit of {MOST_COLUMNS:,} {called}")
 
 
 def check_growth(label: str, packed: int, unpacked: int) -> None:
+    """Refuse a compressed file that unpacks to far more than a real table would, as a zip bomb does."""
     if unpacked > max(FREELY_UNPACKED, MOST_GROWTH * packed):
         limit = f"{MOST_GROWTH} times its size, or {FREELY_UNPACKED >> 30} GB if that is more"
         raise TieoutError(f"{label} unpacks to more than the limit of {limit}")
 
 
 def too_deep(what: str, limit: int = DEEPEST_VALUE) -> TieoutError:
+    """The error for input that is nested too deeply."""
     return TieoutError(f"{what} is nested too deeply; the limit is {limit:,} levels")
 
 
 def too_long(label: str, line: int) -> TieoutError:
+    """The error for a line of a text file that is too long."""
     return TieoutError(f"{label}, line {line}: longer than the limit of {LONGEST_ROW >> 20} MB")

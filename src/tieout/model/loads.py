@@ -51,7 +51,10 @@ class OverwrittenRow:
 
 @dataclass(kw_only=True)
 class LoadResult:
-    """`loaded` and `table_rows` are read from the database. In a dry run, `loaded` is what would be."""
+    """The account of one load: what became of every row of the file.
+
+    `loaded` and `table_rows` are read back from the database. In a dry run, `loaded` is what would be loaded.
+    """
 
     file: str
     target: str
@@ -84,6 +87,7 @@ class LoadResult:
 
     @property
     def balanced(self) -> bool:
+        """Whether rows in = loaded + rejected + duplicate, and the table holds each loaded row as it was written."""
         adds_up = self.rows_in == self.loaded + self.rejected + self.duplicate
         return adds_up and not (self.missing or self.altered or self.stopped)
 
@@ -104,16 +108,19 @@ class LoadResult:
 
     @property
     def meaning(self) -> str:
+        """The verdict as one sentence."""
         if self.stopped:
             return "Stopped: one batch was rolled back, and no later one was written."
         if not self.balanced:
             return "Not balancing: the table does not hold every good row of the file."
         if not self.rows_in:
             return "The file has no rows, so nothing was loaded."
-        left = [counted(self.rejected, "rejected row")] * bool(self.rejected)
-        left += [counted(self.conflicts, "conflicting duplicate")] * bool(self.conflicts)
-        left += [counted(len(self.doubts), "guess", "guesses")] * bool(self.doubts)
-        if left:
+        counts = [
+            (self.rejected, "rejected row", None),
+            (self.conflicts, "conflicting duplicate", None),
+            (len(self.doubts), "guess", "guesses"),
+        ]
+        if left := [counted(count, noun, plural) for count, noun, plural in counts if count]:
             return f"Balanced, with {' and '.join(left)} to look at."
         return "Every row meets the contract." if self.dry_run else "Balanced: every row is in the table."
 

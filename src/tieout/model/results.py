@@ -1,4 +1,4 @@
-"""What a comparison gives back."""
+"""Verdicts, findings, and the plain data that reports are rendered from."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -17,13 +17,17 @@ RANK: dict[str, int] = {"pass": 0, "info": 1, "review": 2, "block": 3}
 
 
 def worst(severities: Iterable[Severity]) -> Verdict:
+    """The verdict that follows from these severities: the worst of them, where info counts as pass."""
     found = set(severities)
     return "block" if "block" in found else "review" if "review" in found else "pass"
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`message` holds names, counts and shares. Values from the data are only in `detail` and `metrics`."""
+    """One thing that a check found.
+
+    `message` holds names, counts and shares. Values from the data are only in `detail` and `metrics`.
+    """
 
     check: str
     severity: Severity
@@ -34,6 +38,7 @@ class Finding:
 
     @property
     def fails(self) -> bool:
+        """Whether it keeps its table from passing."""
         return RANK[self.severity] >= RANK["review"]
 
     def to_dict(self) -> dict[str, Any]:
@@ -42,6 +47,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckStatus:
+    """Whether one check passed, failed or was skipped."""
+
     check: str
     status: Literal["passed", "failed", "skipped"]
     reason: str | None = None  # why it was skipped
@@ -68,7 +75,7 @@ class TableReport:
 
     @property
     def sample(self) -> str | None:
-        """Where the verdict covers only a sample: which, such as "the first 1,000 records of the API"."""
+        """Which sample the verdict covers, such as "the first 1,000 records of the API". None for the whole table."""
         return self.stats.get("sample")
 
     @property
@@ -99,6 +106,7 @@ class TableReport:
 
 
 def _exact(figures: Bridge | ControlTotals) -> dict[str, Any]:
+    """A dataclass of figures as a dict for JSON, in which no decimal loses a digit."""
     return {
         name: exact_json.number(value) if isinstance(value, Decimal) else value
         for name, value in asdict(figures).items()
@@ -119,7 +127,7 @@ class RunReport:
         return worst(table.verdict for table in self.tables)
 
     def fails_on(self, level: str) -> bool:
-        """Whether the verdict is this of `options.FAIL_ON`, or worse."""
+        """Whether the verdict is as bad as `level` or worse. The levels are "review", "block" and "never"."""
         return level != "never" and RANK[self.verdict] >= RANK[level]
 
     def to_dict(self) -> dict[str, Any]:

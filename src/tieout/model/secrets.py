@@ -60,6 +60,7 @@ class _Learnt:
         return bool(self._shown)
 
     def add(self, secret: str, before: str = "", after: str = "") -> None:
+        """Remember a secret, to be hidden wherever it stands between the texts `before` and `after`."""
         new = {before + spelling + after: before + HIDDEN + after for spelling in spellings(secret)}
         with self._lock:
             if not new.keys() <= self._shown.keys():
@@ -72,7 +73,7 @@ class _Learnt:
             # `password=a` must leave `password=abc` alone, or the rest would show.
             self._pattern = pattern = self._pattern or re.compile(
                 "|".join(
-                    re.escape(spelling) + r"(?![^\W_])" * self._shown[spelling].endswith(f"={HIDDEN}")
+                    re.escape(spelling) + (r"(?![^\W_])" if self._shown[spelling].endswith(f"={HIDDEN}") else "")
                     for spelling in sorted(self._shown, key=len, reverse=True)
                 )
             )
@@ -123,16 +124,22 @@ def learn_part(secret: str, *, after: str) -> None:
 
 
 def _secrets_in(text: str, *, is_address: bool) -> Iterator[re.Match[str]]:
+    """Find the passwords and tokens in one source's text. Each match has the groups before, secret and after."""
     if login := _LOGINS[0].fullmatch(text):
         yield login
     elif "@" in text and not _WITHOUT_LOGIN.fullmatch(text):
-        forms = [_LOGINS[1], *[_LOGIN_WITHOUT_SCHEME] * is_address]
-        yield from [match for form in forms if (match := form.fullmatch(text))][:1]
+        login = _LOGINS[1].fullmatch(text) or (_LOGIN_WITHOUT_SCHEME.fullmatch(text) if is_address else None)
+        if login:
+            yield login
     yield from (_SETTING_IN_KEYWORDS if _KEYWORDS.search(text) else _SETTING_IN_URL).finditer(text)
 
 
 def _remember(secret: str, before: str, after: str, rest: str) -> list[str]:
-    """`before` and `after` stand around the secret, and `rest` is what may be shown of its source."""
+    """Remember one secret of a source, and return its forms: as written, and URL-decoded.
+
+    It is hidden between `before` and `after`. A distinctive one is hidden everywhere, unless it also occurs in
+    `rest`, the part of its source that may be shown.
+    """
     if not secret or _PLACEHOLDER.fullmatch(secret):
         return []
     forms = list(dict.fromkeys([secret, unquote(secret)]))
@@ -160,6 +167,7 @@ def hide_within(value: _T) -> _T:
 
 
 def _hidden_copy(value: Any) -> Any:
+    """A deep copy of text, lists, dicts and dataclasses, with the known secrets hidden in every text."""
     if isinstance(value, str):
         return value if (hidden := hide(value)) == value else type(value)(hidden)
     if type(value) in (list, tuple):
@@ -174,12 +182,12 @@ def _hidden_copy(value: Any) -> Any:
 
 
 def redact(text: str) -> str:
-    """For an error or a label: `hide`, and remove whatever else looks like the password or token of a URL."""
+    """Text for an error or a label, without the known secrets or anything else that looks like a URL's password."""
     return _PARAMETER.sub(rf"\1{HIDDEN}", _URL_PASSWORD.sub(rf"\1{HIDDEN}\2", hide(text)))
 
 
 def spellings(secret: str) -> set[str]:
-    """As it may come back: in a URL, in JSON, in Python's or a shell's quotes, or tidied as a path or a label."""
+    """The forms in which a secret may be quoted: URL-encoded, escaped for JSON, Python or a shell, or normalized."""
     in_urls = {quote(secret, safe, errors="replace") for safe in ("/", "")} | {quote_plus(secret, errors="replace")}
     lower = {re.sub("%..", lambda escape: escape[0].lower(), each) for each in in_urls}
     in_json = {json.dumps(secret, ensure_ascii=ascii)[1:-1] for ascii in (True, False)}
@@ -189,7 +197,7 @@ def spellings(secret: str) -> set[str]:
 
 
 def without(known: Iterable[str], text: str) -> str:
-    """An API's answer with no spelling of these tokens, however short. The longest go first: one may hold another."""
+    """Hide every spelling of these tokens, however short, in a text. The longest go first: one may hold another."""
     for spelling in sorted({each for secret in known if secret for each in spellings(secret)}, key=len, reverse=True):
         text = text.replace(spelling, HIDDEN)
     return text

@@ -1,4 +1,4 @@
-"""What control totals are asked for, and the short forms in which users say it."""
+"""What control totals are asked for, and the parsing of the short forms in which users write that."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ _MOMENT = re.compile(
 
 @dataclass(frozen=True)
 class Clause:
-    """Source:Target[before;after]: a column's two names, and the functions around its sum."""
+    """A column of the totals, as in Source:Target[before;after]: its two names, and the functions around its sum."""
 
     written: str
     source: str
@@ -42,11 +42,14 @@ class Clause:
 
     @classmethod
     def plain(cls, name: str) -> "Clause":
+        """The clause for a column that has one name on both sides, and no functions."""
         return cls(name, name, name)
 
 
 @dataclass(frozen=True)
 class Window:
+    """The span of time whose rows are summed, in nanoseconds since 1970."""
+
     column: Clause | None
     start: int
     end: int  # excluded
@@ -54,6 +57,8 @@ class Window:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """How times and numbers are summed, and how the totals are written."""
+
     epoch: int = 1262304000 * SECOND
     unit: int = SECOND
     float_places: int = 6
@@ -64,6 +69,8 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """What to sum, by which groups, and over which rows."""
+
     groups: tuple[Clause, ...] = ()
     sums: tuple[Clause, ...] = ()
     window: Window | None = None
@@ -72,17 +79,19 @@ class Request:
 
     @property
     def clauses(self) -> list[Clause]:
+        """Every column that the request reads."""
         others = (self.window.column if self.window else None, self.deleted)
         return [*self.groups, *self.sums, *filter(None, others)]
 
 
 def clauses(given: str | Iterable[str] | None, separators: str = ";,") -> tuple[Clause, ...]:
-    """From one text, or from a list with a clause in each item."""
+    """Parse clauses from one text, such as "a,b[_ * 2]", or from a list with a clause in each item."""
     written = _split(given, separators) if isinstance(given, str) else given or ()
     return tuple(clause(each) for each in written if not isinstance(each, str) or each.strip())
 
 
 def clause(written: str) -> Clause:
+    """Parse one clause of the form Source:Target[before;after]. All but one name is optional."""
     if not isinstance(written, str):
         raise TieoutError(f"expected a column's name, not {written!r}")
     found = re.fullmatch(r"(?s)([^\[{]*)(?:\[(.*)\]|\{(.*)\})?", written := written.strip())
@@ -94,7 +103,7 @@ def clause(written: str) -> Clause:
 
 
 def _split(text: str, separators: str) -> Iterator[str]:
-    """A separator ends nothing within brackets, or within a function's quotes."""
+    """Split text at the separators, except within brackets or within a function's quotes."""
     depth = start = 0
     for token in re.finditer(r"(?<!\w)'[^']*'|.", text, re.DOTALL):
         depth += (token[0] in "[{(") - (token[0] in "]})")
@@ -105,7 +114,7 @@ def _split(text: str, separators: str) -> Iterator[str]:
 
 
 def window(written: str) -> Window:
-    """[COLUMN] START END."""
+    """Parse a window that is written "[COLUMN] START END"."""
     moments = list(_MOMENT.finditer(written))
     if len(moments) != 2 or (written[moments[0].end() : moments[1].start()] + written[moments[1].end() :]).strip(" ,;"):
         raise TieoutError(
@@ -118,7 +127,7 @@ def window(written: str) -> Window:
 
 
 def moment(written: str) -> int:
-    """In ISO's spelling or in q's, such as 2018.10.01D00:00:00.000000000."""
+    """Parse a time into nanoseconds since 1970, from ISO 8601 or from q's form, 2018.10.01D00:00:00.000000000."""
     try:
         if not (found := _MOMENT.fullmatch(written.strip())):
             raise ValueError
@@ -130,17 +139,20 @@ def moment(written: str) -> int:
 
 
 def spelt(time: int) -> str:
+    """Nanoseconds since 1970 as text in UTC, such as "2026-01-31 09:00:00.5"."""
     seconds, part = divmod(time, SECOND)
     return trimmed((_1970 + timedelta(seconds=seconds)).isoformat(" ")[:19] + f".{part:09}")
 
 
 def epoch(written: str) -> int:
+    """Parse the time from which times are summed. It must be a whole second."""
     if (time := moment(written)) % SECOND:
         raise TieoutError(f"the epoch must be a whole second, not '{written}'")
     return time
 
 
 def unit(written: str) -> int:
+    """Parse a unit of time, such as "ms" or "days", into nanoseconds."""
     word = written.strip().lower()
     for name in (_SHORT_UNITS.get(word, word), f"{word}s", f"{word.removesuffix('s')}seconds"):
         if name in UNITS:
@@ -149,12 +161,14 @@ def unit(written: str) -> int:
 
 
 def places(written: str) -> int:
+    """Parse a number of decimal places."""
     if not (re.fullmatch("[0-9]{1,2}", written) and int(written) <= _MOST_PLACES):
         raise TieoutError(f"decimal places are a whole number from 0 to {_MOST_PLACES}, not '{written}'")
     return int(written)
 
 
 def delimiter(written: str) -> str:
+    """Parse the separator of the CSV file that totals are written to."""
     character = arguments.delimiter(written)
     if len(character) != 1 or character.isalnum() or character in '"\r\n.-':
         raise TieoutError(f"the output's delimiter is one character, such as , or | and not '{written}'")

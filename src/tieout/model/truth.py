@@ -1,16 +1,20 @@
-"""The words for true and false, in lower case."""
+"""The words that mean true and false, in settings and in data."""
 
 from typing import NamedTuple
 
 
 class Words(NamedTuple):
+    """The words for true and for false, in lower case."""
+
     true: tuple[str, ...]
     false: tuple[str, ...]
 
     def also(self, true: str, false: str) -> "Words":
+        """These words, and one more for each value."""
         return Words((*self.true, true), (*self.false, false))
 
     def read(self, text: str) -> bool | None:
+        """True or False if the text is one of these words, whatever its case and padding. Otherwise None."""
         word = text.strip().lower()
         return True if word in self.true else False if word in self.false else None
 

@@ -7,13 +7,14 @@ from enum import StrEnum
 
 
 class Side(StrEnum):
-    """The value is the prefix of that side's columns in the engine: b0, a0, …"""
+    """One of a comparison's two sides. The value is the prefix of that side's columns in the engine: b0, a0, …"""
 
     BEFORE = "b"
     AFTER = "a"
 
     @property
     def word(self) -> str:
+        """ "before" or "after"."""
         return self.name.lower()
 
     @property
@@ -22,6 +23,8 @@ class Side(StrEnum):
 
 
 class Family(StrEnum):
+    """What kind of values a column holds, whatever its store calls the type."""
+
     BOOLEAN = "boolean"
     INTEGER = "integer"
     DECIMAL = "decimal"
@@ -74,7 +77,7 @@ _FAMILIES = {
 
 
 def clash(names: Sequence[str]) -> bool:
-    """Whether DuckDB, which ignores their case, could take two of them for one."""
+    """Whether any two of these names differ only in case, so that DuckDB would take them for one."""
     return len(set(map(str.casefold, names))) < len(names)
 
 
@@ -105,6 +108,7 @@ class Type:
 
     @classmethod
     def of(cls, sql: str) -> "Type":
+        """The Type for one of DuckDB's type names, such as "DECIMAL(9,2)"."""
         if sql.endswith("]"):
             return cls(Family.NESTED, sql)
         if sql.startswith("TIMESTAMP"):
@@ -142,7 +146,7 @@ CELL_TYPES = {
 
 
 class Typing(StrEnum):
-    """How far a column's type can be taken at its word."""
+    """How far a column's type can be trusted, which depends on its source."""
 
     TYPED = "typed"
     DATELESS = "dateless"  # SQLite and JSON, whose dates are text
@@ -156,7 +160,7 @@ AMBIGUOUS_AS_JSON = r'^[{][{]|[{,]"\s*null\s*"[,}]'
 
 @dataclass(frozen=True)
 class Export:
-    """How a store writes a column to a text file, where that is not as its values are usually spelt."""
+    """How a database writes a column when it exports text, where that differs from the usual spelling of its values."""
 
     padded: bool = False  # with spaces, to the column's width
     hex: bool = False  # bytes as \x0aff
@@ -169,6 +173,8 @@ class Export:
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a source: its name, its type, and what its store says about it."""
+
     name: str
     type: Type
     typing: Typing = Typing.TYPED
@@ -179,5 +185,6 @@ class Column:
 
     @property
     def type_name(self) -> str:
+        """The type as reports name it."""
         family = self.declared or self.type.family
         return self.type.sql if family == Type.of(self.type.sql).family else family.upper()

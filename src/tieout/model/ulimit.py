@@ -1,4 +1,4 @@
-"""A cap on memory by `ulimit -v` or `ulimit -d`, which counts what is only set aside, and which DuckDB ignores."""
+"""Living within `ulimit -v` or `ulimit -d`. Those count memory that is only reserved, and DuckDB ignores them."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ _M_ARENA_MAX = -8
 
 
 def megabytes() -> int | None:
+    """The lower of the two limits in MB, or None if neither is set."""
     if sys.platform == "win32":
         return None
     import resource
@@ -16,7 +17,10 @@ def megabytes() -> int | None:
 
 
 def reserve_little() -> None:
-    """Arrow's allocator sets aside 1 GB, unless told before it is loaded, and glibc's 64 MB for each thread."""
+    """Under such a limit, keep libraries from reserving memory that they do not use. Call it before loading them.
+
+    Arrow's allocator reserves 1 GB, and glibc's 64 MB for each thread.
+    """
     if not megabytes():
         return
     import ctypes

@@ -17,11 +17,12 @@ class Quoted(str):
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """A number with its noun in the right form: "1 row", "1,200 rows"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def percent(share: Fraction | float) -> str:
-    """Never 0% for something, nor 100% for less than all."""
+    """A percentage with up to two places: 12.5 gives "12.5%". It is never rounded to 0% or to 100%."""
     hundredths = round(share * 100)
     if share > 0 and not hundredths:
         return "under 0.01%"
@@ -31,22 +32,24 @@ def percent(share: Fraction | float) -> str:
 
 
 def trimmed(number: str) -> str:
-    """Without the zeros at the end of its fraction."""
+    """A number's text without the zeros at the end of its fraction: "1.50" gives "1.5", and "2.0" gives "2"."""
     return number.rstrip("0").rstrip(".") if "." in number else number
 
 
 def amount(number: Decimal) -> str:
+    """A decimal with thousands separators and all its places: "1,234.50"."""
     return f"{number:,f}"
 
 
 def clipped(text: str, most: int) -> str:
+    """Text cut to at most so many characters, with … where it was cut."""
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def shown(value: str | None, against: str | None = None) -> str:
-    """A cell, such that NULL, empty text and stray spaces can be seen.
+    """A cell's value as reports show it, quoted where needed so that NULL, empty text and stray spaces can be seen.
 
-    A long one is cut to the place where it departs from the cell that it stands `against`.
+    A long value is cut to the part where it starts to differ from the cell that it is shown `against`.
     """
     if value is None:
         return "NULL"
@@ -54,7 +57,7 @@ def shown(value: str | None, against: str | None = None) -> str:
     if len(value) > _LONGEST_VALUE:
         start = max(0, min(shared_start(value, against or "") - 20, len(value) - _LONGEST_VALUE))
         end = start + _LONGEST_VALUE
-        value = "…" * (start > 0) + value[start:end] + "…" * (end < len(value))
+        value = ("…" if start else "") + value[start:end] + ("…" if end < len(value) else "")
     if _NEEDS_NO_QUOTES.fullmatch(value) and value != "NULL" and not is_quoted:
         return value
     return json.dumps(value, ensure_ascii=False) if not value.isprintable() or '"' not in value else f"'{value}'"
@@ -66,19 +69,22 @@ def shared_start(one: str, other: str) -> int:
 
 
 def shown_key(cells: Sequence[str | None]) -> str:
+    """A key as reports show it: 7 for one column, (7, West) for several."""
     return shown(cells[0]) if len(cells) == 1 else f"({', '.join(map(shown, cells))})"
 
 
 def listed(items: Sequence[str], total: int) -> str:
+    """Some of `total` items, with a count of the rest: "a, b and 3 more"."""
     return ", ".join(items) + (f" and {total - len(items):,} more" if total > len(items) else "")
 
 
 def abridged(items: Sequence[str], most: int = 10) -> str:
+    """The first items of a list, with a count of the rest: "a, b and 3 more"."""
     return listed(items[:most], len(items))
 
 
 def aligned(rows: Iterable[Sequence[str]], right: Container[int]) -> list[str]:
-    """A table's lines. The columns at the places in `right` hold figures."""
+    """Lay rows of cells out as lines with aligned columns. The columns whose indexes are in `right` align right."""
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
@@ -88,12 +94,12 @@ def aligned(rows: Iterable[Sequence[str]], right: Container[int]) -> list[str]:
 
 
 def encodable(text: str) -> str:
-    """A file's name may be no valid Unicode."""
+    """Text that can be encoded as UTF-8. A file name's undecodable bytes become backslash escapes."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """Text in which nothing can move a terminal's cursor, colour it, or pass for a line of the report."""
+    """Text with its control characters escaped, so that it cannot steer a terminal or pass for a line of the report."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

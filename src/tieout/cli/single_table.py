@@ -1,12 +1,13 @@
-"""tieout snapshot."""
+"""The commands `tieout snapshot` and `tieout profile`, which each read one table."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tieout.cli import destinations, parsing
 from tieout.cli import options as shared
+from tieout.cli import parsing
+from tieout.cli.output import check_destinations
 from tieout.model import arguments
 from tieout.model.wording import counted, printable
 
@@ -33,7 +34,7 @@ def snapshot(source: str, output: Path, **given: Any) -> int:
     from tieout.cli.progress import shown_on_terminal
     from tieout.jobs.snapshots import write_snapshot
 
-    destinations.check_writable([output])
+    check_destinations([output])
     options = arguments.options(**parsing.one_table(given), **parsing.columns(given))
     with shown_on_terminal() as progress:
         taken = write_snapshot(parsing.source(source), output, options, progress)
@@ -41,4 +42,23 @@ def snapshot(source: str, output: Path, **given: Any) -> int:
     summary = f"Wrote {output}: {counted(taken.rows, 'row')} of {counted(len(taken.columns), 'column')}, {by}"
     for line in (*taken.notes, summary):
         click.echo(printable(line))
+    return 0
+
+
+@click.command(short_help="Print a table's row count and column statistics.")
+@click.argument("source")
+@shared.flag("where")
+@shared.flag("limit")
+@shared.flag("null")
+@shared.read_options()
+@shared.text_or_json
+def profile(source: str, format: str, **given: Any) -> int:
+    """Print a table's row count, and each column's NULLs, sum, range or commonest values."""
+    from tieout.cli.progress import shown_on_terminal
+    from tieout.compat import profiles
+    from tieout.reports import profiles as render
+
+    with shown_on_terminal() as progress:
+        found = profiles.profile(parsing.source(source), arguments.options(**given), progress)
+    click.echo(render.json_text(found).encode() if format == "json" else render.text(found), nl=False)
     return 0

@@ -1,4 +1,7 @@
-"""A self-test: plant faults and harmless changes in real files, and see that each is judged rightly."""
+"""What the script etl-validate offers: its way of comparing, and its self-test, --canary.
+
+The self-test plants faults and harmless changes in real files, and sees that each gets the right verdict.
+"""
 
 import csv
 import sqlite3
@@ -10,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tieout.jobs.check_table import check_table
+from tieout.model import arguments
 from tieout.model.errors import TieoutError
 from tieout.model.options import Options
 
@@ -23,13 +27,20 @@ _ROWS: Rows = [
 ]
 
 
-def _csv(path: Path, rows: Rows, delimiter: str = ",", encoding: str = "utf-8") -> str:
+def options(key: str | None, cols: str | None) -> Options:
+    """The options for --src and --dst: compare the columns that both sides have, and report each side's checksum."""
+    return Options(key=arguments.names(key), cols=arguments.names(cols), shared_columns_only=True, checksums=True)
+
+
+def _write_csv(path: Path, rows: Rows, delimiter: str = ",", encoding: str = "utf-8") -> str:
+    """Write rows as a CSV file, and return its source."""
     with path.open("w", encoding=encoding, newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([_COLUMNS, *rows])
     return f"csv:{path}"
 
 
-def _sqlite(path: Path, rows: Rows) -> str:
+def _write_sqlite(path: Path, rows: Rows) -> str:
+    """Write rows as a SQLite table, and return its source."""
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(
             "create table trades (id integer, symbol text, note text, price real, volume integer, traded_at text)"
@@ -38,7 +49,8 @@ def _sqlite(path: Path, rows: Rows) -> str:
     return f"sqlite:{path}:trades"
 
 
-def _with(rows: Rows = _ROWS, *, id: int, **cells: Any) -> Rows:
+def _changed(rows: Rows = _ROWS, *, id: int, **cells: Any) -> Rows:
+    """A copy of the rows in which the row with this `id` has other values in the named cells."""
     return [
         [cells.get(name, old) if row[0] == id else old for name, old in zip(_COLUMNS, row, strict=True)] for row in rows
     ]
@@ -46,11 +58,13 @@ def _with(rows: Rows = _ROWS, *, id: int, **cells: Any) -> Rows:
 
 @dataclass(frozen=True)
 class _Trial:
+    """One case of the self-test: two tables, and what comparing them must find."""
+
     name: str
     after: Rows
     raises: str | None  # the check that must be raised; None for a harmless change
     names: str | None = None  # the key that it must name
-    write: Callable[[Path, Rows], str] = _sqlite
+    write: Callable[[Path, Rows], str] = _write_sqlite
     before: Rows = tuple(_ROWS)
     key: tuple[str, ...] = ("id",)
     cols: tuple[str, ...] = ()
@@ -62,24 +76,24 @@ _TRIALS = [
     _Trial("a full copy", _ROWS, None),
     _Trial("a reordered copy", _ROWS[::-1], None),
     _Trial("a reordered copy, with no key", _ROWS[::-1], None, key=()),
-    _Trial("a change outside the chosen columns", _with(id=2, note="new"), None, cols=("symbol", "price")),
-    _Trial("1.0 written as 1", _with(id=2, price="1"), None, write=_csv),
-    _Trial("UTF-16 with semicolons", _ROWS, None, write=lambda path, rows: _csv(path, rows, ";", "utf-16")),
-    _Trial("the same instant in another zone", _with(id=1, traded_at="2026-03-02T10:30:00+01:00"), None),
+    _Trial("a change outside the chosen columns", _changed(id=2, note="new"), None, cols=("symbol", "price")),
+    _Trial("1.0 written as 1", _changed(id=2, price="1"), None, write=_write_csv),
+    _Trial("UTF-16 with semicolons", _ROWS, None, write=lambda path, rows: _write_csv(path, rows, ";", "utf-16")),
+    _Trial("the same instant in another zone", _changed(id=1, traded_at="2026-03-02T10:30:00+01:00"), None),
     _Trial("a dropped row", [row for row in _ROWS if row[0] != 3], "missing_keys", "3"),
     _Trial("an added row", [*_ROWS, (5, *_A[1:])], "new_keys", "5"),
     _Trial("a doubled row", [*_ROWS, _B], "duplicate_keys", "2"),
     _Trial("an emptied table", [], "row_count"),
-    _Trial("a cent in a trillion", _with(id=3, price=1234567890123.46), _CHANGED, "3"),
-    _Trial("2^53 and 2^53+1", _with(id=1, volume=9007199254740993), _CHANGED, "1"),
-    _Trial("a lost microsecond", _with(id=3, traded_at="2026-03-02 09:32:00"), _CHANGED, "3"),
-    _Trial("lost leading zeros", _with(id=3, symbol="7"), _CHANGED, "3"),
-    _Trial("a trailing space", _with(id=4, symbol="DDD "), _CHANGED, "4"),
-    _Trial("zero became NULL", _with(id=3, volume=None), _CHANGED, "3"),
-    _Trial("values swapped between rows", _with(_with(id=2, volume=17), id=4, volume=250), _CHANGED, "2"),
+    _Trial("a cent in a trillion", _changed(id=3, price=1234567890123.46), _CHANGED, "3"),
+    _Trial("2^53 and 2^53+1", _changed(id=1, volume=9007199254740993), _CHANGED, "1"),
+    _Trial("a lost microsecond", _changed(id=3, traded_at="2026-03-02 09:32:00"), _CHANGED, "3"),
+    _Trial("lost leading zeros", _changed(id=3, symbol="7"), _CHANGED, "3"),
+    _Trial("a trailing space", _changed(id=4, symbol="DDD "), _CHANGED, "4"),
+    _Trial("zero became NULL", _changed(id=3, volume=None), _CHANGED, "3"),
+    _Trial("values swapped between rows", _changed(_changed(id=2, volume=17), id=4, volume=250), _CHANGED, "2"),
     _Trial(
         "rows alike once joined with tabs",
-        _with(id=1, symbol="AAA\topening", note="bell"),
+        _changed(id=1, symbol="AAA\topening", note="bell"),
         "changed_rows",
         key=(),
     ),
@@ -87,16 +101,17 @@ _TRIALS = [
 ]
 
 
-def trials() -> Iterator[tuple[str, bool]]:
-    """Each trial's name, and whether it was judged rightly."""
+def canary_trials() -> Iterator[tuple[str, bool]]:
+    """Run the self-test. Yields each trial's name, and whether it got the right verdict."""
     with tempfile.TemporaryDirectory(prefix="tieout-") as folder:
         for number, trial in enumerate(_TRIALS):
-            before = _csv(Path(folder, f"{number}-before"), trial.before)
+            before = _write_csv(Path(folder, f"{number}-before"), trial.before)
             after = trial.write(Path(folder, f"{number}-after"), trial.after)
             yield trial.name, _judged_rightly(trial, before, after)
 
 
 def _judged_rightly(trial: _Trial, before: str, after: str) -> bool:
+    """Whether comparing the two sources passes a harmless change, or raises the trial's check for the right key."""
     try:
         result = check_table(before, after, Options(key=trial.key, cols=trial.cols))
     except TieoutError:

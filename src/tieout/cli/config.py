@@ -1,8 +1,9 @@
-"""tieout init and tieout schema, which help to write a config."""
+"""The commands for tieout.yml: `tieout run` checks its tables, and `init` and `schema` help to write it."""
 
 import json
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,58 @@ import click
 
 from tieout.cli import options as shared
 from tieout.cli import parsing
+from tieout.cli.output import Output, output_options
 from tieout.model.errors import TieoutError
 from tieout.model.files import create
 from tieout.model.secrets import redact
 from tieout.model.wording import printable
+
+
+@click.command("run")
+@click.option(
+    "-c",
+    "--config",
+    type=shared.PATH,
+    metavar="FILE",
+    help="The config to read.  [default: tieout.yml, or else pipeverify.yml]",
+)
+@click.option("-t", "--table", metavar="NAME", multiple=True, help="Check only this table.")
+@shared.max_examples_over_config
+@shared.flag("recheck")
+@shared.show_sql
+@click.option(
+    "--history",
+    type=shared.PATH,
+    metavar="FILE",
+    help="Record this run in FILE, and flag changes outside a table's usual range.",
+)
+@shared.many_tables
+@output_options
+def run_tables(
+    config: Path | None,
+    table: tuple[str, ...],
+    max_examples: int | None,
+    history: Path | None,
+    recheck: float | None,
+    show_sql: bool,
+    jobs: int | None,
+    resume: bool,
+    out: Output,
+) -> int:
+    """Check every table of a config.
+
+    A table that cannot be checked does not stop the others, and makes the exit code 2.
+    """
+    from tieout.cli.progress import shown_on_terminal
+    from tieout.config.file import DEFAULT_NAMES
+    from tieout.jobs.run_config import run
+
+    out.protect([*DEFAULT_NAMES, history])
+    adapt = partial(out.adapt, show_sql=show_sql, recheck=recheck, max_examples=max_examples)
+    with shown_on_terminal() as progress:
+        result = run(config, table, adapt, progress, out.batch(jobs, resume), history)
+    out.protect([history])  # it may be new
+    return out.deliver(result)
 
 
 @click.command()
@@ -56,7 +105,7 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
 
         text, variables = draft(parsing.source(before), parsing.source(after), path.parent)
         create(path, text.encode())
-        first = f" It holds no password: set {' and '.join(variables)} to the address you gave." * bool(variables)
+        first = f" It holds no password: set {' and '.join(variables)} to the address you gave." if variables else ""
         click.echo(printable(f"Wrote {path}.{first} To check its tables: tieout run -c {path}"))
         return 0
     create(path, files("tieout.config").joinpath("starter.yml").read_bytes())
@@ -65,7 +114,10 @@ def init(before: str | None, after: str | None, path: Path | None, contract: str
 
 
 def _contract_path(source: str) -> Path:
-    """orders.yml for orders.csv. Of an address only the table's name is used, as the rest may hold a password."""
+    """Where to draft a source's contract: orders.yml for orders.csv.
+
+    Of an address only the table's name is used, as the rest may hold a password.
+    """
     if "://" in source or "@" in source.partition(":")[2]:
         table = re.fullmatch(r"(?s).*::(?:\w+\.)*(\w+)|[^@?]*/([\w-]+)\.[\w.]+", redact(source))
         return Path(f"{table[1] or table[2] if table else 'contract'}.yml")
