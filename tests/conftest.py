@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from support import plugin, routes, servers, warehouses
 
 from tieout import cli
 from tieout.engine import Engine
+from tieout.model import secrets
 
 os.environ.setdefault("UV_CACHE_DIR", user_cache_dir("uv"))  # it would follow each test's own cache folder
 # Under `&` or nohup these come ignored, and would stay so in the processes that tests send them to.
@@ -19,6 +21,41 @@ _STEADY = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("quick", max_examples=30, derandomize=True, **_STEADY)
 settings.register_profile("long", max_examples=2000, **_STEADY)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+SERVERS = {"postgres", "mariadb", "pooler", "server", "spark", "snowflake", "browser"}  # fixtures that start one
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests that are marked slow or server")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by these marks
+def pytest_collection_modifyitems(config, items):
+    """Mark the tests that use a server, and leave those and the slow ones out unless --all or -m asks for them."""
+    for item in items:
+        if _uses_a_server(item):
+            item.add_marker("server")
+    if not _runs_all(config):
+        left_out = {item for item in items if item.get_closest_marker("slow") or item.get_closest_marker("server")}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
+def _uses_a_server(item):
+    """Whether a test takes a server's fixture, or can ask for one by a name that is among its parameters."""
+    parameters = re.findall("[a-z]+", item.name.partition("[")[2]) if "request" in item.fixturenames else []
+    return bool(SERVERS & {*item.fixturenames, *parameters})
+
+
+def _runs_all(config):
+    return config.getoption("--all") or config.getoption("-m")
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_learnt(monkeypatch):
+    """A process remembers each password that it meets. One test's must not hide text in another."""
+    monkeypatch.setattr(secrets, "_learnt", type(secrets._learnt)())
 
 
 @pytest.fixture(autouse=True)

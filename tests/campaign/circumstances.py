@@ -110,7 +110,8 @@ class Circumstances:
 
     @property
     def keyed(self):
-        return "key" in self.options or self.before.declares_key
+        """Ignoring a column of a primary key gives that key up."""
+        return "key" in self.options or (self.before.declares_key and "id" not in self.options.get("ignore", ()))
 
     @property
     def compared(self):

@@ -17,6 +17,6 @@ def test_no_fault_inside_the_scope_passes_and_no_faithful_copy_alarms(seed, requ
 
 
 def test_a_product_that_forgets_the_primary_key_is_caught(monkeypatch):
-    monkeypatch.setattr(pairing, "_declared_key", lambda *_: [])
+    monkeypatch.setattr(pairing._Slots, "primary_key", lambda *_: [])
     failures = [trial.failure for trial in trials(44, None, ["values swapped between rows"])]
     assert failures == [None, "FALSE PASS"]

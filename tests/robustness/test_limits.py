@@ -42,6 +42,7 @@ STATED = {
     "retries of a request": [transport.RETRY.total],
     "retries of a connection": [transport.RETRY.connect],
     "`Retry-After`": [transport.LONGEST_WAIT_SECONDS],
+    "waiting for a rate limit, for one request": [transport.LONGEST_RATE_LIMIT_MINUTES],
     "waiting to connect, and for data": [transport._TIMEOUT.connect_timeout, transport._TIMEOUT.read_timeout],
     "waiting to log in": [waiting.CONNECT_SECONDS],
     "a server that does not answer": [waiting.MOST_UNANSWERED, waiting.QUIET_SECONDS],

@@ -34,7 +34,7 @@ from tieout.equality.text_formats import EVERY_FORMAT, NO_FORMAT, PATTERNS, Colu
 from tieout.jobs import job
 from tieout.loading import values
 from tieout.loading.contract import Rules
-from tieout.model import arguments, totals
+from tieout.model import arguments, secrets, totals
 from tieout.model.options import ReadOptions, Thresholds
 from tieout.model.types import NUMBER_TEXT, TEXT, Type, Typing
 from tieout.sources.delimited.layout import layout_of
@@ -177,7 +177,8 @@ def variables(text, value):
         assert expanding.hidden(value) == "${VALUE}"
         expanding = Variables()
         if SECRET not in text:
-            assert SECRET not in expanding.hidden(said(expanding.expand, text))
+            # A value turns back into its variable's name. A password is left to the redaction on the way out.
+            assert SECRET not in secrets.hide(expanding.hidden(said(expanding.expand, text)))
 
 
 @target(f'Title\n\nid;"a;b"\r\n1;2,5\n{NEXT}', f"\ufeffsep=|\na| b\n1| 2|\n{NEXT}2", f"a\n1,5\n{NEXT}{NEXT}tab")

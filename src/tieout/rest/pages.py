@@ -102,6 +102,9 @@ class Page:
             return exact_json.DECODER.decode(self._text())
         except RecursionError:
             raise self._client.error(self.response, "sent JSON that is nested too deeply") from None
+        except exact_json.RepeatedField as error:
+            detail = f"an object has the field '{error.name}' twice"
+            raise self._client.error(self.response, "did not answer with valid JSON", detail) from None
         except (ValueError, LookupError) as error:
             if re.match(rb"(?is)\W*<(?:!doctype html|html|head|body|form|.*<html)", body[:4096]):
                 what = "answered with an HTML page, not JSON; if it is a sign-in page, see to 'auth'"
