@@ -1,4 +1,4 @@
-"""Numbers as people type them: the signs, brackets and currencies around what `equality.numbers` reads."""
+"""Amounts as people type them, such as `($1,234.50)`: taking off the signs, brackets and currencies, in SQL."""
 
 import re
 
@@ -24,7 +24,8 @@ CURRENCIES = {
     "R$": "BRL",
     **{code: code for code in f"{_DOLLARS} {_CODES}".split()},
 }
-BARE = "-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?"
+BARE = "-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?"  # a number that has nothing to take off
+# Any currency sign or code.
 SIGN = "(?:" + "|".join(map(re.escape, sorted(CURRENCIES, key=len, reverse=True))) + ")"
 _GAP = "[ \u00a0\u202f]*"
 _DIGITS = f"[.,]?[0-9](?:[0-9.,{SPACES}]*[0-9])?(?:[eE][-+]?[0-9]+)?"
@@ -33,7 +34,7 @@ _WIDE, _NARROW = "０１２３４５６７８９．，－", "0123456789.,-"
 
 
 def _around(before: str, after: str, currencies: bool) -> list[str]:
-    """A mark of the sign may stand inside or outside the currency's."""
+    """Patterns for an amount between marks of its sign, such as brackets. A currency may stand inside or outside."""
     inner = f"{before}{_GAP}{_DIGITS}{_GAP}{after}"
     if not currencies:
         return [inner]
@@ -41,7 +42,10 @@ def _around(before: str, after: str, currencies: bool) -> list[str]:
 
 
 def undressed(text: str, *, currencies: bool = True) -> str:
-    """The digits and their marks, behind a minus if the amount is negative. NULL if the text is no amount."""
+    """SQL for the number within an amount: `($1,234.50)` gives `-1,234.50`. NULL if the text is no amount.
+
+    The decimal mark and the thousands separators stay, for `numbers.plain` to read.
+    """
     narrow = f"if(strlen({text}) = length({text}), {text}, translate({text}, '{_WIDE}', '{_NARROW}'))"
     whole = f"if({matches(text, '-?[0-9]+[.]')}, rtrim({text}, '.'), {narrow})"
     positive = [_AMOUNT if currencies else _DIGITS, *_around("[+]", "", currencies)]
@@ -55,7 +59,7 @@ def undressed(text: str, *, currencies: bool = True) -> str:
 
 
 def contradicts(text: str, currency: str) -> str:
-    """Whether an amount has a currency sign that cannot stand for this currency."""
+    """SQL for whether an amount has a currency sign that cannot stand for a currency's code, as € cannot for USD."""
     meanings = ", ".join(f"{literal(sign)}: {literal(f'{sign} {codes}')}" for sign, codes in CURRENCIES.items())
     fits = f"list_contains(string_split(map {{{meanings}}}[s], ' '), upper({currency}))"
     differs = let("s", f"regexp_extract({text}, {literal(SIGN)})", f"s <> '' and not {fits}")

@@ -1,6 +1,7 @@
-"""A text file against the table that a database wrote it from, as with PostgreSQL's COPY.
+"""Comparing a database's table with a text file that the database exported, as PostgreSQL's COPY does.
 
-The table's column says how its values are exported. Nothing else makes `$5.00` a number, or `{}` an empty array.
+The table's column says how its values are exported (`Column.export`). Nothing else makes `$5.00` a number, or `{}` an
+empty array.
 """
 
 import json
@@ -22,11 +23,12 @@ _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)([.]\d{1,6})?([-+]\d
 
 
 def applies(own: Operand | Column, other: Operand | Column) -> bool:
+    """Whether `own` is a column of a text file, and `other` a database's column that has its own way of exporting."""
     return other.export is not None and own.typing is Typing.UNTYPED and own.type.family is Family.TEXT
 
 
 def text(cell: str, export: Export | None) -> str:
-    """The cell in the usual spelling of its value."""
+    """SQL for an exported cell in the usual spelling of its value: `$5.00` gives `5.00`, and `{1,2}` gives `[1,2]`."""
     assert export
     if export.currency:
         sign = re.escape(export.currency)
@@ -42,7 +44,7 @@ def text(cell: str, export: Export | None) -> str:
 
 
 def read(cell: Operand, other: Operand) -> Operand:
-    """One of two cells, so that the usual rules apply to it."""
+    """A column with the database's export spelling undone, if it has that, so that the usual rules apply to it."""
     if not applies(cell, other):
         return replace(cell, export=None)
     if other.export and other.export.hex:
@@ -52,7 +54,10 @@ def read(cell: Operand, other: Operand) -> Operand:
 
 
 def array_as_json(cell: str, sql: str, family: str) -> str:
-    """An array in braces as the JSON that the server makes of it. Any other text stays as it is."""
+    """A PostgreSQL array literal as the JSON that the server makes of the array. Any other text stays as it is.
+
+    This runs in Python, on one cell. `sql` and `family` give the type of the items.
+    """
     if re.match(r"\[-?\d+:", cell):  # it has bounds of its own, and is compared as text
         return json.dumps(cell)
     if family == Family.NESTED and re.search(AMBIGUOUS_AS_JSON, cell):
@@ -72,7 +77,7 @@ def array_as_json(cell: str, sql: str, family: str) -> str:
 
 
 def pairs_as_json(cell: str) -> str:
-    """An hstore as the JSON that the server makes of it. Any other text stays as it is."""
+    """An hstore literal as the JSON that the server makes of it. Any other text stays as it is. It runs in Python."""
     found = list(_PAIR.finditer(cell))
     pairs = {_unescaped(pair[1]): pair[2] and _unescaped(pair[2]) for pair in found}
     is_whole = len(pairs) == len(found) > 0 and ", ".join(pair[0] for pair in found) == cell
@@ -80,10 +85,12 @@ def pairs_as_json(cell: str) -> str:
 
 
 def _unescaped(quoted: str) -> str:
+    """The inside of a quoted item, without the backslashes that escape its characters."""
     return re.sub(r"(?s)\\(.)", r"\1", quoted)
 
 
 def _as_json(item: str, type: Type) -> str:
+    """One item of an array literal as JSON, according to the items' type."""
     if type.family in NUMERIC and _NUMBER.fullmatch(item):
         return item
     if type.family is Family.BOOLEAN and item in ("t", "f"):
@@ -100,6 +107,7 @@ def _as_json(item: str, type: Type) -> str:
 
 
 def _iso(time: re.Match[str], *, zoned: bool) -> str:
+    """A matched PostgreSQL timestamp in ISO 8601, as the server's JSON has it. One with a time zone is given in UTC."""
     day, clock, fraction, offset = time.groups("")
     if not (zoned and offset):
         return f"{day}T{clock}{fraction}{offset}"

@@ -1,9 +1,8 @@
-"""A hash of a row that can stand for it.
+"""The hash of a row or a key, made safe enough that equal hashes can stand for equal rows.
 
-DuckDB's own hash cannot, as it is. It folds the halves of a 128-bit value together, so that -1
-and 0 collide. It mixes the 8-byte blocks of a text only upwards, so that texts which differ
-in the last byte of two blocks collide once in 256 times. And it leaves its last argument
-unmixed, so that sums of it miss a swap between rows far too often.
+DuckDB's own hash is not, as it stands. It folds the halves of a 128-bit value together, so that -1 and 0 collide.
+It mixes the 8-byte blocks of a text only upwards, so that texts which differ in the last byte of two blocks collide
+once in 256 times. And it leaves its last argument unmixed, so that sums of it miss a swap between rows far too often.
 """
 
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ from collections.abc import Iterable
 from tieout.engine.sql import commas
 from tieout.model.types import Family, Type
 
-# Behind each of these a text's bytes fall at other places in the blocks. Whatever the bytes
+# Behind each of these prefixes, a text's bytes fall at other offsets in the blocks. Whatever the bytes
 # that differ, the three hashes together then rest on about 60 bits or more.
 _SHIFTS = ("'tie'", "'tied.'")
 _MOST_TEXTS_APART = 4  # beyond that, one joined text is cheaper to shift than each of them
@@ -19,6 +18,7 @@ RARE_TEXT = Type(Family.EMPTY, "VARCHAR")  # text that is NULL in nearly every r
 
 
 def of(values: Iterable[tuple[str, Type]]) -> str:
+    """SQL for a 64-bit hash of some values, each given as SQL with its type. It is not stable across versions."""
     fixed: list[str] = []
     texts: list[str] = []
     rare: list[str] = []
@@ -40,6 +40,7 @@ def of(values: Iterable[tuple[str, Type]]) -> str:
 
 
 def _shifted(texts: list[str]) -> list[str]:
+    """SQL for the arguments that hash some texts: each as it is, and again behind each prefix of `_SHIFTS`."""
     if len(texts) > _MOST_TEXTS_APART:
         joined = f"concat({commas(texts)})"
         shifted = [joined, *(f"{shift} || {joined}" for shift in _SHIFTS)]

@@ -1,4 +1,8 @@
-"""The columns of a block of JSON records: the very cells that the exact reader gives, without an object for each."""
+"""Parsing a block of JSON records into Arrow columns, without a Python object for each value.
+
+The cells are the very ones that `model.exact_json` gives. Large JSON files are read so, and batches of nested values
+get their canonical text so. Whatever does not fit is declined, and the caller then uses `exact_json`.
+"""
 
 import json
 import re
@@ -40,7 +44,7 @@ _MOST_CELLS = 20_000_000
 
 @dataclass(frozen=True)
 class _Field:
-    """What an outline says."""
+    """What one outline says: a field's name, the kind of its value and, for a nested one, how to write it."""
 
     name: str
     kind: int
@@ -50,7 +54,7 @@ class _Field:
 
 @dataclass(frozen=True)
 class Respelling:
-    """Of some of the strings within nested values."""
+    """A rewrite of the strings at certain paths within nested values, such as those that are times."""
 
     visit: Callable[[Any, Callable[[Any], Any]], Any]  # calls a function on each such place in a value
     respell: Callable[[pa.Array], pa.Array]  # takes and gives strings as JSON has them, less their quotes
@@ -62,7 +66,10 @@ _AS_THEY_ARE = Respelling(lambda value, _: value, lambda texts: texts)
 def parse(
     block: Block, gap: re.Pattern[bytes], respelling: Respelling = _AS_THEY_ARE
 ) -> tuple[int, dict[str, Column]] | None:
-    """The number of records, and their fields. None for a block that is faulty, or has too little in common."""
+    """The number of records in a block, and the columns of their fields. `gap` matches what may lie between records.
+
+    Gives None for a block that is faulty, or whose records have too little in common.
+    """
     try:
         return _parse(outlined(block), gap, respelling, escapes=b"\\" in block.data)
     except (ValueError, ArithmeticError, RecursionError):
@@ -70,7 +77,7 @@ def parse(
 
 
 def canonical(documents: pa.Array, respelling: Respelling = _AS_THEY_ARE) -> pa.Array:
-    """`exact_json.canonical` of each list or object. NULL for any other, and for all if one is not JSON."""
+    """`exact_json.canonical` of each JSON list or object. NULL for other values, and for all if one is not JSON."""
     records = pc.binary_join_element_wise('{"":', documents, "}", "")
     bounds = np.frombuffer(records.buffers()[1], np.int32, len(records) + 1)
     block = whole_records(b"}" + records.buffers()[2][: bounds[-1]].to_pybytes())
@@ -82,13 +89,14 @@ def canonical(documents: pa.Array, respelling: Respelling = _AS_THEY_ARE) -> pa.
 def _parse(
     found: Outlined, gap: re.Pattern[bytes], respelling: Respelling, *, escapes: bool
 ) -> tuple[int, dict[str, Column]]:
+    """The work of `parse`. Raises ValueError for a block that it declines."""
     gaps = np.flatnonzero(np.array([outline[0] == ord("}") for outline in found.outlines]).take(found.pieces))
     height = len(gaps)
     rows = np.repeat(np.arange(height, dtype=np.int32), np.diff(gaps, append=len(found.pieces)))
     if len(found.outlines) > 1000 + len(rows) // 20:
         raise ValueError("so many outlines take longer than the exact reader does")
     fields = [None if gap.fullmatch(outline) else _field(outline, respelling) for outline in found.outlines]
-    names = {name: place for place, name in enumerate(dict.fromkeys(field.name for field in fields if field))}
+    names = {name: at for at, name in enumerate(dict.fromkeys(field.name for field in fields if field))}
     if len(names) * height > _MOST_CELLS:
         raise ValueError("too many fields")
 
@@ -104,7 +112,7 @@ def _parse(
 
 
 def _field(outline: bytes, respelling: Respelling) -> _Field:
-    """Each marker stands in the exact parser as its scalar's number."""
+    """Parse one outline. Each marker is replaced by its scalar's index, which makes it JSON for the exact parser."""
     markers, numbers = _MARKER.findall(outline), count()
     text = _MARKER.sub(lambda _: b"%d" % next(numbers), outline).decode()
     if text[0] not in "{,":
@@ -127,13 +135,13 @@ def _field(outline: bytes, respelling: Respelling) -> _Field:
 
 
 class _Values:
-    """Checks the scalars, and puts each cell together from texts in one pool."""
+    """Checks a block's scalars, and puts each cell together from the texts in one pool."""
 
     def __init__(self, found: Outlined, fields: list[_Field | None], respelling: Respelling, *, escapes: bool) -> None:
         self._found = found
         self._kinds = np.array([field.kind if field else _NULL for field in fields], np.uint8).take(found.pieces)
         self._pool = [found.texts]
-        self._places = np.arange(1, 2 * len(found.markers), 2, dtype=np.int32)  # of each scalar in the pool
+        self._indexes = np.arange(1, 2 * len(found.markers), 2, dtype=np.int32)  # of each scalar in the pool
         nested = np.zeros(len(found.markers), np.bool_)
         if any(field and field.template for field in fields):
             nested = np.repeat(self._kinds == _NESTED, np.diff(found.firsts, append=len(found.markers)))
@@ -144,8 +152,8 @@ class _Values:
         if any(field and field.chosen for field in fields):
             chosen = pa.array([field.chosen if field else () for field in fields], _NUMBER_LISTS).take(found.pieces)
             scalars = chosen.values.to_numpy() + np.repeat(found.firsts, np.diff(chosen.offsets.to_numpy()))
-            texts = pa.chunked_array(self._pool).take(self._places.take(scalars)).combine_chunks()
-            self._places[scalars] = self._add(respelling.respell(texts))
+            texts = pa.chunked_array(self._pool).take(self._indexes.take(scalars)).combine_chunks()
+            self._indexes[scalars] = self._add(respelling.respell(texts))
         glue = list({part: None for field in fields if field for part in field.template[::2]})
         numbers = dict(zip(glue, self._add(pa.array(glue, pa.string())).tolist(), strict=True))
         templates = [[~numbers[p] if p in numbers else p for p in field.template] if field else [] for field in fields]
@@ -153,50 +161,58 @@ class _Values:
         self._pool = [pa.concat_arrays(self._pool) if sum(map(len, self._pool[1:])) else found.texts]
 
     def _texts(self, scalars: Numbers) -> pa.Array:
+        """The texts of the scalars with these indexes."""
         return self._found.texts.take(2 * scalars + 1)
 
     def _add(self, texts: pa.Array) -> Numbers:
+        """Add texts to the pool. Gives their indexes there."""
         self._pool.append(texts)
         end = sum(map(len, self._pool))
         return np.arange(end - len(texts), end)
 
     def _respell_numbers(self, scalars: Numbers) -> None:
+        """Give the numbers within nested values their canonical spelling."""
         texts = self._texts(scalars)
         notation = _notations(texts)
         ends_in_zero = pc.ends_with(texts, "0").to_numpy(zero_copy_only=False)
         padded = scalars[ends_in_zero & (notation == _POINT)]
-        self._places[padded] = self._add(pc.ascii_rtrim(pc.ascii_rtrim(self._texts(padded), "0"), "."))
+        self._indexes[padded] = self._add(pc.ascii_rtrim(pc.ascii_rtrim(self._texts(padded), "0"), "."))
         maybe_zero = ends_in_zero & pc.starts_with(texts, "-0").to_numpy(zero_copy_only=False)
-        odd = scalars[maybe_zero | (notation == _EXPONENT) | (np.diff(_bounds(texts)) > _LONGEST_NUMBER)]
-        numbers = exact_json.DECODER.decode(f"[{','.join(self._texts(odd).to_pylist())}]")
-        self._places[odd] = self._add(pa.array(map(exact_json.canonical, numbers), pa.string()))
+        unusual = scalars[maybe_zero | (notation == _EXPONENT) | (np.diff(_bounds(texts)) > _LONGEST_NUMBER)]
+        numbers = exact_json.DECODER.decode(f"[{','.join(self._texts(unusual).to_pylist())}]")
+        self._indexes[unusual] = self._add(pa.array(map(exact_json.canonical, numbers), pa.string()))
 
     def _read_escapes(self, nested: Flags) -> None:
+        """Decode the strings that have backslashes. Those within nested values get their canonical escapes."""
         strings = np.flatnonzero(self._found.markers == STRING)
         escaped = strings[pc.match_substring(self._texts(strings), "\\").to_numpy(zero_copy_only=False)]
         texts = json.loads("[{}]".format(",".join(f'"{text}"' for text in self._texts(escaped).to_pylist())))
-        for place in np.flatnonzero(nested.take(escaped)).tolist():
-            texts[place] = exact_json.canonical(texts[place])[1:-1]
-        self._places[escaped] = self._add(pa.array(texts, pa.string()))
+        for at in np.flatnonzero(nested.take(escaped)).tolist():
+            texts[at] = exact_json.canonical(texts[at])[1:-1]
+        self._indexes[escaped] = self._add(pa.array(texts, pa.string()))
 
     def columns(self, table: Numbers) -> list[Column]:
-        """All columns are read as one array for each kind, or a wide table would take many small steps."""
+        """The columns, given the piece that fills each of their cells.
+
+        All columns are read as one array for each kind of value, or a wide table would take many small steps.
+        """
         columns: list[Column] = [{} for _ in table]
         kinds, height = self._kinds.take(table), table.shape[1]
         for kind in (STRING, BOOLEAN, NUMBER, _NESTED):
             present = kinds == kind
             if len(having := np.flatnonzero(present.any(axis=1))):
                 for letter, cells, filled in self._cells(kind, table[having].ravel(), present[having].ravel()):
-                    for place in np.flatnonzero(filled.reshape(-1, height).any(axis=1)).tolist():
-                        columns[having[place]][letter] = cells.slice(place * height, height)
+                    for at in np.flatnonzero(filled.reshape(-1, height).any(axis=1)).tolist():
+                        columns[having[at]][letter] = cells.slice(at * height, height)
         return list(map(_with_integers, columns))
 
     def _cells(self, kind: int, pieces: Numbers, present: Flags) -> Iterator[tuple[str, pa.Array, Flags]]:
+        """The cells of one kind of value: for each cell type, its letter, the cells, and which of them are filled."""
         if kind == _NESTED:
             yield "j", self._documents(pieces, present), present
             return
-        places = self._places.take(self._found.firsts.take(pieces), mode="clip")
-        texts = self._pool[0].take(_only(pa.array(places), present))
+        indexes = self._indexes.take(self._found.firsts.take(pieces), mode="clip")
+        texts = self._pool[0].take(_only(pa.array(indexes), present))
         if kind == NUMBER:
             whole = (_notations(texts) == 0) & present
             yield "i", _only(texts, whole), whole
@@ -205,25 +221,31 @@ class _Values:
             yield ("s", texts, present) if kind == STRING else ("l", _booleans(texts), present)
 
     def _documents(self, pieces: Numbers, present: Flags) -> pa.Array:
+        """The canonical JSON text of these pieces, put together from their templates and scalars."""
         templates = self._templates.take(self._found.pieces.take(pieces))
         parts, bounds = templates.values.to_numpy(), templates.offsets.to_numpy()
         scalars = parts + np.repeat(self._found.firsts.take(pieces), np.diff(bounds))
-        places = np.where(parts < 0, ~parts, self._places.take(scalars, mode="clip")) if len(self._places) else ~parts
-        _, offsets, data = self._pool[0].take(places).buffers()
-        ends = np.frombuffer(offsets, np.int32, len(places) + 1).take(bounds)
+        indexes = (
+            np.where(parts < 0, ~parts, self._indexes.take(scalars, mode="clip")) if len(self._indexes) else ~parts
+        )
+        _, offsets, data = self._pool[0].take(indexes).buffers()
+        ends = np.frombuffer(offsets, np.int32, len(indexes) + 1).take(bounds)
         return _only(between(data, ends, pa.string()), present)
 
 
 def _only(array: pa.Array, present: Flags) -> pa.Array:
+    """An array with NULL wherever `present` is false."""
     validity = None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
     return pa.Array.from_buffers(array.type, len(array), [validity, *array.buffers()[1:]])
 
 
 def _bounds(texts: pa.Array) -> Numbers:
+    """The offsets of an Arrow array of strings."""
     return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
 
 
 def _booleans(texts: pa.Array) -> pa.Array:
+    """Texts as booleans. Raises ValueError if one is neither `true` nor `false`."""
     true = pc.equal(texts, "true")
     if true.true_count + pc.equal(texts, "false").true_count + texts.null_count < len(texts):
         raise ValueError("not a boolean")
@@ -231,7 +253,10 @@ def _booleans(texts: pa.Array) -> pa.Array:
 
 
 def _notations(texts: pa.Array) -> Numbers:
-    """Checks that they are numbers, in one match, as that is quickest."""
+    """For each JSON number, whether it is whole (0), has a point, or has an exponent.
+
+    Raises ValueError if a text is no number. All are checked in one match, as that is quickest.
+    """
     numbers = texts.drop_null()
     listed = pc.binary_join(pa.ListArray.from_arrays([0, len(numbers)], numbers), ",")
     if not pc.match_substring_regex(listed, _NUMBERS)[0].as_py():
@@ -243,6 +268,7 @@ def _notations(texts: pa.Array) -> Numbers:
 
 
 def _with_integers(column: Column) -> Column:
+    """A column with its whole numbers as int64 or, if one is too long for that, among its other numbers as text."""
     if (texts := column.pop("i", None)) is None:
         return column
     try:

@@ -1,7 +1,7 @@
-"""Blocks of JSON records, taken apart into their scalars and what stands between those.
+"""Taking a block of JSON records apart with NumPy, into its scalars and what stands between them.
 
 A field's *outline* is its text with each string, number and boolean cut down to a marker, as in `,"tags":[§,§]`.
-A million records have few different outlines, so the exact parser can judge them all.
+A million records have few different outlines, so Python's parser can judge them all. `json_columns` does that.
 """
 
 from dataclasses import dataclass
@@ -33,6 +33,8 @@ class Records:
 
 @dataclass(frozen=True)
 class Block(Records):
+    """Whole JSON records, with the positions of their quotes and braces."""
+
     quotes: Flags  # for each byte: whether it opens or closes a string
     quoted: Flags  # whether it is in a string, or opens one
     braces: Flags  # whether it is one of {}[]
@@ -40,17 +42,20 @@ class Block(Records):
 
 @dataclass(frozen=True)
 class Outlined:
-    """The block is cut before the braces of the records, and before the commas between their fields."""
+    """A block as outlines and scalars.
 
-    outlines: list[bytes]  # the different ones. One that starts with } is between records.
-    pieces: Numbers  # for each cut but the last, its place among the outlines
-    firsts: Numbers  # and the number of its first scalar
+    It is cut into pieces before the braces of each record, and before the commas between a record's fields.
+    """
+
+    outlines: list[bytes]  # the distinct ones. One that starts with } lies between two records
+    pieces: Numbers  # for each piece, its index among the outlines
+    firsts: Numbers  # for each piece, the index of its first scalar
     markers: Numbers  # of each scalar
     texts: pa.Array  # scalar n, without its quotes, is text 2n + 1
 
 
 def whole_records(data: bytes) -> Block | None:
-    """Those that end within the data, which starts with a closing brace."""
+    """The records that end within some bytes, which start with a closing brace. None if no record does."""
     unescaped = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
     codes = np.frombuffer(unescaped, np.uint8)
     quotes = codes == ord('"')
@@ -58,18 +63,18 @@ def whole_records(data: bytes) -> Block | None:
     folded = codes | np.uint8(0x20)  # makes braces of brackets
     braces = folded == ord("{")
     braces |= folded == ord("}")
-    places = np.flatnonzero(np.greater(braces, quoted, out=braces))
-    opens = folded.take(places) == ord("{")
+    positions = np.flatnonzero(np.greater(braces, quoted, out=braces))
+    opens = folded.take(positions) == ord("{")
     depths = np.cumsum(2 * opens - 1)  # 0 in a record
-    ends = places[(depths == -1) > opens][1:] + 1
+    ends = positions[(depths == -1) > opens][1:] + 1
     if not len(ends):
         return None
-    size, starts = ends[-1], places[(depths == 0) & opens][: len(ends)]
+    size, starts = ends[-1], positions[(depths == 0) & opens][: len(ends)]
     return Block(data[:size], starts, ends, quotes[:size], quoted[:size], braces[:size])
 
 
 def _odd_so_far(flags: Flags) -> Flags:
-    """A running XOR, of 64 flags at a time."""
+    """For each position, whether an odd number of flags is set up to it: a running XOR, 64 flags at a time."""
     bits = np.packbits(flags, bitorder="little")
     words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
     for shift in (1, 2, 4, 8, 16, 32):
@@ -79,21 +84,21 @@ def _odd_so_far(flags: Flags) -> Flags:
 
 
 def outlined(block: Block) -> Outlined:
-    """Raises ValueError where a string is not well formed. What is no scalar stays in the outline."""
+    """Cut a block into outlines and scalars. Raises ValueError if a string is not well formed."""
     codes = np.frombuffer(block.data, np.uint8)
     if not block.data.isascii():
         between(block.data, np.array([0, len(codes)]), pa.string()).validate(full=True)
     if ((codes < ord(" ")) & block.quoted).any():
         raise ValueError("a string holds a control character")
-    places, marks = _marks(block, codes)
+    positions, marks = _marks(block, codes)
     # A scalar is all that stands between two marks, unless the second is a colon.
     before = np.flatnonzero(marks[1:] != ord(":"))
     colons = len(marks) - 1 - len(before)
-    starts, first_codes = _past_spaces(codes, places.take(before) + 1, 1)
+    starts, first_codes = _past_spaces(codes, positions.take(before) + 1, 1)
     markers = _MARKER_BY_START.take(first_codes)
     scalars = np.flatnonzero(markers > 0)
     before, starts, markers = before.take(scalars), starts.take(scalars), markers.take(scalars)
-    lasts, strings = _past_spaces(codes, places.take(before + 1) - 1, -1)[0], markers == STRING
+    lasts, strings = _past_spaces(codes, positions.take(before + 1) - 1, -1)[0], markers == STRING
     if np.count_nonzero(block.quotes) != 2 * (colons + np.count_nonzero(strings)):
         raise ValueError("a string touches another")
     if (strings > block.quotes.take(lasts)).any():
@@ -109,46 +114,48 @@ def outlined(block: Block) -> Outlined:
     dropped = np.frombuffer(kept.buffers()[1], np.int32)[::2].take(firsts) - np.frombuffer(offsets, np.int32).take(
         firsts
     )
-    pieces = between(data, places.take(cuts) - dropped).dictionary_encode()
+    pieces = between(data, positions.take(cuts) - dropped).dictionary_encode()
     texts = spans(block.data, starts + strings, lasts + ~strings, pa.string())
     return Outlined(pieces.dictionary.to_pylist(), pieces.indices.to_numpy(), firsts[:-1], markers, texts)
 
 
 def _marks(block: Block, codes: Numbers) -> tuple[Numbers, Numbers]:
-    """Where each of {}[],: is, outside strings, and which it is. Brackets count as braces."""
+    """The positions of the punctuation {}[],: outside strings, and the characters there. Brackets count as braces."""
     found = codes == ord(",")
     found |= codes == ord(":")
     np.greater(found, block.quoted, out=found)
-    places = np.flatnonzero(np.logical_or(found, block.braces, out=found))
-    return places.astype(np.int32), codes.take(places) | np.uint8(0x20)
+    positions = np.flatnonzero(np.logical_or(found, block.braces, out=found))
+    return positions.astype(np.int32), codes.take(positions) | np.uint8(0x20)
 
 
 def _cuts(marks: Numbers) -> Numbers:
+    """Those of the punctuation marks at which a piece starts: a record's own braces, and the commas of its fields."""
     steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
     depths = np.cumsum(steps, dtype=np.int32)
     return np.flatnonzero(((depths == -1) & (steps == -1)) | ((depths == 0) & (steps >= 0) & (marks != ord(":"))))
 
 
-def _past_spaces(codes: Numbers, places: Numbers, step: int) -> tuple[Numbers, Numbers]:
-    """Moves the places on to what is no space, and gives that too."""
-    found = codes.take(places)
+def _past_spaces(codes: Numbers, positions: Numbers, step: int) -> tuple[Numbers, Numbers]:
+    """Move positions by `step` until they are past white space. Gives them, and the bytes that are there."""
+    found = codes.take(positions)
     spaces = np.flatnonzero(found <= ord(" "))
     for _ in range(_MOST_SPACES):
         if not len(spaces):
-            return places, found
-        places[spaces] = moved = places.take(spaces) + step
+            return positions, found
+        positions[spaces] = moved = positions.take(spaces) + step
         found[spaces] = there = codes.take(moved)
         spaces = spaces[there <= ord(" ")]
     raise ValueError("so many spaces take longer than the exact reader does")
 
 
 def spans(data: Any, starts: Numbers, ends: Numbers, type: pa.DataType = _BYTES) -> pa.Array:
-    """Span n is item 2n + 1. The other items are what stands around them."""
+    """An Arrow array over some bytes, without a copy. Span n is item 2n + 1, and the other items lie between them."""
     bounds = np.empty(2 * len(starts) + 2, np.int32)
     bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = 0, starts, ends, len(data)
     return between(data, bounds, type)
 
 
 def between(data: Any, bounds: Numbers, type: pa.DataType = _BYTES) -> pa.Array:
+    """An Arrow array of the bytes between each bound and the next, without a copy."""
     buffers = [None, pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(type, len(bounds) - 1, buffers)

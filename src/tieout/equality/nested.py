@@ -1,4 +1,7 @@
-"""Nested values, compared as JSON: objects by field name, lists in order, numbers by value."""
+"""Comparing nested values as canonical JSON: objects by field name, lists in order, and numbers by value.
+
+The canonical text is made by a Python function that queries call. It parses whole batches with Arrow where it can.
+"""
 
 import json
 import re
@@ -16,7 +19,7 @@ from tieout.model import exact_json
 from tieout.model.types import TEMPORAL, Family, Type
 from tieout.model.wording import trimmed
 
-LEAST_AT_ONCE = 100
+LEAST_AT_ONCE = 100  # documents in a batch, for Arrow to parse it
 _FUNCTION = "tieout_canonical_json"
 _EVERY = ""  # in a path: every item of a list, every value of a map
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}(\d*))?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?")
@@ -26,21 +29,30 @@ _USUAL_TIMES = ((f"{_DAY}(?:{_CLOCK})?$", None), (rf"{_DAY}{_CLOCK}(?:Z|[+-][01]
 
 
 def install(engine: Engine) -> None:
+    """Register the Python functions that the SQL of `canonical` and of `exports.text` calls."""
     engine.batch_function(_FUNCTION, _canonical_batch)
     engine.text_function(exports.ARRAY_FUNCTION, exports.array_as_json)
     engine.text_function(exports.PAIRS_FUNCTION, exports.pairs_as_json)
 
 
 def canonical(document: str, types: tuple[Type, ...]) -> str:
-    """One text for equal documents. Where one of the types holds a time, text that spells it is that time."""
+    """SQL for the one text that equal JSON documents share. It needs `install`.
+
+    Where one of the types has a time, a string at that place in the document is rewritten as that time.
+    """
     return f"{_FUNCTION}({document}, {literal(json.dumps(time_paths(types)))})"
 
 
 def time_paths(types: tuple[Type, ...]) -> list[list[str]]:
+    """Where these nested types hold dates or times, as paths of field names.
+
+    `STRUCT(at TIMESTAMP)[]` gives `[["", "at"]]`, in which "" stands for every item.
+    """
     return [path for type in types for path in _time_paths(duckdb.sqltype(type.sql), [])]
 
 
 def _time_paths(type: Any, path: list[str]) -> list[list[str]]:
+    """The paths of the times within a DuckDB type, which itself lies at `path`."""
     if type.id == "struct":
         return [found for name, child in type.children for found in _time_paths(child, [*path, name])]
     if type.id in ("list", "array", "map"):
@@ -52,6 +64,7 @@ _paths = cache(json.loads)
 
 
 def _canonical_batch(documents: Any, paths: Any) -> Any:
+    """The canonical text of each document of an Arrow array. What Arrow cannot parse is left to Python."""
     import pyarrow as pa
 
     if not len(documents):  # all were NULL
@@ -69,6 +82,7 @@ def _canonical_batch(documents: Any, paths: Any) -> Any:
 
 
 def _canonical(document: str, paths: str) -> str:
+    """The canonical text of one document. Text that is not JSON is marked so, and equals only itself."""
     try:
         return exact_json.canonical(_at_paths(paths, exact_json.DECODER.decode(document), _time))
     except (ValueError, ArithmeticError, RecursionError):
@@ -76,12 +90,14 @@ def _canonical(document: str, paths: str) -> str:
 
 
 def _at_paths(paths: str, value: Any, change: Callable[[Any], Any]) -> Any:
+    """A parsed document with `change` applied to what lies at each of the paths, which are given as JSON."""
     for path in _paths(paths):
         value = _at_path(path, value, change)
     return value
 
 
 def _at_path(path: list[str], value: Any, change: Callable[[Any], Any]) -> Any:
+    """A parsed document with `change` applied to what lies at one path."""
     if not path:
         return change(value)
     if isinstance(value, dict):
@@ -92,7 +108,7 @@ def _at_path(path: list[str], value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _times(texts: Any) -> Any:
-    """`_time` of each. Arrow reads the usual spellings just as Python does."""
+    """`_time` of each string of an Arrow array. Arrow reads the usual spellings just as Python does."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -104,11 +120,12 @@ def _times(texts: Any) -> Any:
 
 
 def _time(value: Any) -> Any:
+    """The canonical spelling of a string that is an ISO date or time, in UTC. Any other value stays as it is."""
     if isinstance(value, str) and _TIME_OF_DAY.fullmatch(value):
         return trimmed(value)  # as DuckDB prints it
-    if not isinstance(value, str) or not (spelt := _ISO.fullmatch(value)):
+    if not isinstance(value, str) or not (iso := _ISO.fullmatch(value)):
         return value
     moment = datetime.fromisoformat(value)
     if moment.tzinfo:
         moment = moment.astimezone(UTC).replace(tzinfo=None)
-    return moment.isoformat(timespec="microseconds") + (spelt[1] or "").rstrip("0")
+    return moment.isoformat(timespec="microseconds") + (iso[1] or "").rstrip("0")

@@ -1,4 +1,7 @@
-"""Numbers as SQL: reading them from text without loss, and when floats are equal."""
+"""SQL for numbers: reading them from text without loss, and comparing floats with each other and with exact numbers.
+
+A *plain number* is text with a decimal point and no thousands separators, such as `-1234.50` or `1.5e3`.
+"""
 
 from dataclasses import replace
 
@@ -15,13 +18,13 @@ _PRINTED_POWER = "-?[1-9]e(?:1[5-9]|[2-9][0-9]|[1-3][0-9]{2})"
 
 
 def undressed(text: str) -> str:
-    """A text of the shape DRESSED as the number within it. Any other stays as it is."""
+    """SQL for the number within a text of the format DRESSED: `(3.25)` gives `-3.25`. Other text stays as it is."""
     within = f"coalesce({amounts.undressed(text, currencies=False)}, '')"
     return f"if({matches(text, PATTERNS[TextFormat.DRESSED])}, {within}, {text})"
 
 
 def plain(text: str, reading: ColumnFormat) -> str:
-    """The number that a text spells, with a point and no grouping. NULL if it spells none."""
+    """SQL for a text as a plain number: `1.234,5` gives `1234.5`. NULL if it is no number, or its mark is undecided."""
     if TextFormat.DRESSED in reading.shapes:
         within = replace(reading, shapes=reading.shapes & ~TextFormat.DRESSED | TextFormat.OTHER)
         return let("u", undressed(text), plain("u", within))
@@ -34,19 +37,22 @@ def plain(text: str, reading: ColumnFormat) -> str:
         comma |= TextFormat.POINT_OR_GROUP | TextFormat.COMMA_OR_GROUP
     if reading.shapes in ready:
         return text
-    ways = (
+    branches = (
         (ready, text),
         (grouped, f"regexp_replace({text}, {literal(f'[,{SPACES}]')}, '', 'g')"),
         (comma, f"replace(regexp_replace({text}, {literal(f'[.{SPACES}]')}, '', 'g'), ',', '.')"),
     )
     found = [
-        (matches(text, *patterns(shapes & reading.shapes)), sql) for shapes, sql in ways if shapes & reading.shapes
+        (matches(text, *patterns(shapes & reading.shapes)), sql) for shapes, sql in branches if shapes & reading.shapes
     ]
     return case(*found, otherwise="null::varchar")
 
 
 def shortest(number: str, *, exponents: bool = True) -> str:
-    """The one spelling of a plain number: no exponent, no needless zero, no minus on zero."""
+    """SQL for a plain number's canonical spelling: no exponent, no needless zero, and no minus on zero.
+
+    `1.50` gives `1.5`, and `1e+03` gives `1000`. The SQL is quicker if it need not expect `exponents`.
+    """
     unusual = f"{number} like '.%' or {number} like '-.%' or {number} like '-0%'"
     if exponents:
         unusual += f" or {has_exponent(number)}"
@@ -54,33 +60,35 @@ def shortest(number: str, *, exponents: bool = True) -> str:
 
 
 def has_exponent(number: str) -> str:
+    """SQL for whether a plain number has an exponent."""
     return f"contains({number}, 'e') or contains({number}, 'E')"
 
 
 def unpadded(number: str) -> str:
-    """Without the zeros at the end of its fraction. Trimming is slow, so few numbers get that far."""
+    """SQL for a plain number without the zeros that end its fraction. Trimming is slow, so few numbers get that far."""
     padded = f"suffix({number}, '.') or (suffix({number}, '0') and contains({number}, '.'))"
     return f"if({padded}, rtrim(rtrim({number}, '0'), '.'), {number})"
 
 
 def _expanded(number: str) -> str:
+    """SQL for the canonical spelling of any plain number, by the slow way. An enormous exponent stays an exponent."""
     parts = f"regexp_extract({number}, '^(-?)([0-9]*)[.]?([0-9]*)[eE]?(.*)$', ['sign', 'whole', 'part', 'power'])"
     moved = (
         "{'sign': p.sign, 'digits': trim(p.whole || p.part, '0'), 'point':"
         " length(ltrim(p.whole || p.part, '0')) - length(p.part) + coalesce(try_cast(p.power as hugeint), 0)}"
     )
-    spelt = case(
+    written = case(
         ("m.digits = ''", "'0'"),
         (f"abs(m.point) > {FURTHEST_EXPONENT}", "m.sign || '0.' || m.digits || 'e' || m.point"),
         ("m.point <= 0", "m.sign || '0.' || repeat('0', -m.point::int) || m.digits"),
         ("m.point >= length(m.digits)", "m.sign || rpad(m.digits, m.point::int, '0')"),
         otherwise="m.sign || m.digits[:m.point::int] || '.' || m.digits[m.point::int + 1:]",
     )
-    return let("p", parts, let("m", moved, spelt))
+    return let("p", parts, let("m", moved, written))
 
 
 def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
-    """How many digits a plain number has before and after its point, at most."""
+    """SQL for how many digits a plain number has before its point, and after it. Neither is too low."""
     if exponents:  # one too far out to be written in full counts as endless
         written = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {FURTHEST_EXPONENT}), n)")
         number = case((has_exponent(number), written), otherwise=unpadded(number))
@@ -89,7 +97,7 @@ def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
 
 
 def exact_type(*digits: tuple[int, int] | None) -> str | None:
-    """The narrowest DuckDB type that holds all these numbers, if one does."""
+    """The narrowest DuckDB type for numbers of these digits before and after the point. None if unknown or too long."""
     known = [pair for pair in digits if pair]
     if len(known) < len(digits):
         return None
@@ -102,7 +110,7 @@ def exact_type(*digits: tuple[int, int] | None) -> str | None:
 
 
 def double_of_exact(value: str, type: Type) -> str:
-    """The double whose shortest form is this exact number. NULL if there is none."""
+    """SQL for the double that prints as this exact number. NULL if there is none, as for a long decimal."""
     text = f"{value}::varchar"
     kept = f"if({_survives(text, printed=False)}, try_cast({text} as double), null)"
     if type.digits is None:
@@ -118,27 +126,31 @@ def double_of_exact(value: str, type: Type) -> str:
 
 
 def double_of_text(text: str, reading: ColumnFormat) -> str:
-    """The double that a text is a print of. NULL if reading it as one would lose a digit."""
+    """SQL for the double that a text was printed from. NULL if reading it as a double would lose a digit."""
     number, exponents = plain(text, reading), bool(reading.shapes & EXPONENTS)
-    ways = []
+    branches = []
     if TextFormat.OTHER in reading.shapes:
-        ways.append((matches(text, _PRINTED_FLOAT, _PRINTED_POWER), f"try_cast({text} as double)"))
+        branches.append((matches(text, _PRINTED_FLOAT, _PRINTED_POWER), f"try_cast({text} as double)"))
     if not reading.shapes & NUMBERS or (reading.digits and sum(reading.digits) <= _SURE_DIGITS):
-        return case(*ways, otherwise=f"try_cast({number} as double)")
+        return case(*branches, otherwise=f"try_cast({number} as double)")
     short = _is_short(number) if exponents else f"strlen({number}) <= {_SURE_DIGITS}"
     return case(
         (f"{short} or try_cast({number} as double)::varchar = {number}", f"try_cast({number} as double)"),
-        *ways,
+        *branches,
         otherwise=let("t", number, f"if({_survives('t', printed=True)}, try_cast(t as double), null)"),
     )
 
 
 def _is_short(number: str) -> str:
+    """SQL for whether a plain number has so few digits that any double keeps them all."""
     return f"strlen({number}) <= {_SURE_DIGITS} and not contains({number}, 'e') and not contains({number}, 'E')"
 
 
 def _survives(number: str, *, printed: bool) -> str:
-    """Whether a number is a double's shortest form or, with `printed`, that double at as many digits."""
+    """SQL for whether a plain number is the shortest spelling of a double.
+
+    With `printed`, it may also be a double that was printed to more digits, as `0.10000000000000001` is.
+    """
     double = f"try_cast({number} as double)"
     prints = ["d::varchar"]
     if printed:
@@ -150,22 +162,25 @@ def _survives(number: str, *, printed: bool) -> str:
 
 
 def double_of_single(value: str) -> str:
+    """SQL for a float32 as the double that prints alike: 0.1 stays 0.1, and does not become 0.10000000149."""
     return f"{value}::varchar::double"
 
 
 def against_single(double: str, *, widened: bool) -> str:
-    """A double that is a float32's shortest form or, with `widened`, its exact value becomes `double_of_single` of it.
+    """SQL for a double that is to be compared with `double_of_single` of a float32.
 
-    For some float32s, such as 47620.438, DuckDB prints the exact value and not the shortest form.
+    If the double is a float32's shortest spelling or, with `widened`, its exact value, it becomes what that float32
+    gives. This is needed as DuckDB prints some float32s, such as 47620.438, exactly and not at their shortest.
     """
     single = "try_cast(w as float)"
     prints = commas(f"try_cast(printf('%.{digits}g', {single}::double) as double)" for digits in range(6, 10))
     shortest = f"list_filter([{prints}], lambda p: try_cast(p as float) = {single})[1]"
+    exact = [(f"{single}::double = w", double_of_single(single))] if widened else []
     return let(
         "w",
         double,
         case(
-            *[(f"{single}::double = w", double_of_single(single))] * widened,
+            *exact,
             (f"{single}::double = w or {double_of_single(single)} <> {single}::double", "w"),
             (f"{shortest} = w", f"{single}::double"),
             otherwise="w",
@@ -174,10 +189,16 @@ def against_single(double: str, *, widened: bool) -> str:
 
 
 def at_sure_digits(double: str) -> str:
+    """SQL for a double rounded to 15 significant digits, as spreadsheets and many databases print it."""
     return f"try_cast(printf('%.{_SURE_DIGITS}g', {double}) as double)"
 
 
 def floats_are_close(before: str, after: str, tolerance: float) -> str:
+    """SQL for whether two different doubles count as equal.
+
+    They do if they lie within a relative tolerance, or if one is the other rounded to 15 digits. Two whole numbers
+    never do.
+    """
     gap, size = f"abs({before} - {after})", f"greatest(abs({before}), abs({after}))"
     return case(
         (f"not isfinite({before}) or not isfinite({after})", "false"),

@@ -1,11 +1,15 @@
-"""Choosing the rule for two columns."""
+"""Choosing the equality rule for two columns, by their types.
+
+The types decide one family, such as exact numbers or timestamps. That family's function, in `_BUILDERS`, then writes
+the SQL that converts each side's cell to a canonical value.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 
 from tieout.engine.sql import case, matches, printed
-from tieout.equality import bits, exports, nested, numbers, times, tolerances, typed_json
+from tieout.equality import exports, nested, numbers, times, tolerances, typed_json
 from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
 from tieout.equality.text_formats import EXPONENTS, PATTERNS, WITH_ZONE, ColumnFormat, TextFormat
 from tieout.model import truth
@@ -26,8 +30,9 @@ from tieout.model.types import (
 
 _UUID = "(?i:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})"
 _TEXT_DIGITS = (19, 9)  # assumed of numbers in text that was not measured; only totals depend on it
+# SQL for an empty cell of each family that has one. A MIXED cell starts with a letter for its type.
 EMPTY_CELLS = {Family.TEXT: "''", Family.MIXED: "'s'", Family.BINARY: "''::blob"}
-# What converts to each kind of rule without going through its text.
+# For each family, the families that convert to it directly, without going through text.
 _NATIVE = {
     Family.BOOLEAN: NUMERIC | {Family.BOOLEAN},
     Family.INTEGER: NUMERIC,
@@ -40,7 +45,8 @@ _NATIVE = {
 
 
 def rule_for(before: Operand, after: Operand, terms: Terms) -> Rule:
-    before, after = bits.read(before, after), bits.read(after, before)
+    """The rule by which the cells of two columns are compared, with the user's type and tolerance applied."""
+    before, after = _bits_as_number(before, after), _bits_as_number(after, before)
     if exports.applies(before, after) or exports.applies(after, before):
         return _against_export(before, after, terms)
     if Typing.UNTYPED in (before.typing, after.typing):
@@ -48,15 +54,28 @@ def rule_for(before: Operand, after: Operand, terms: Terms) -> Rule:
     before, after = _typed_like(before, after), _typed_like(after, before)
     family = terms.read_as or shared_family(before.type.family, after.type.family)
     if family is Family.MIXED:
-        return _mixed(before, after, terms)
+        return _mixed_rule(before, after, terms)
     rule = _BUILDERS[family](_convertible(before, family), _convertible(after, family), terms)
     return tolerances.loosen(rule, terms.tolerance) if terms.tolerance else rule
 
 
+def _bits_as_number(cell: Operand, other: Operand) -> Operand:
+    """A bit string as the number that it spells in base 2, if it stands against a number or a boolean.
+
+    PostgreSQL's `bit(8)` is such a string, and MySQL's is a number: `1010` is 10, and `10` is 2. A string that is
+    empty, or beyond 64 bits, equals no number. Any other cell stays as it is.
+    """
+    if not (cell.export and cell.export.bits and other.type.family in NUMERIC | {Family.BOOLEAN}):
+        return cell
+    number = f"coalesce(try_cast('0b' || {cell.sql} as ubigint)::varchar, 'bits ' || {cell.sql})"
+    return replace(cell, sql=number, type=TEXT, reading=ColumnFormat(TextFormat.WHOLE, digits=(20, 0)), export=None)
+
+
 def _against_export(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for a database's column against a text file that the database exported it to."""
     rule = rule_for(exports.read(before, after), exports.read(after, before), terms)
     typed, exported = (before, after) if before.export else (after, before)
-    if typed.export and typed.export.pairs:  # one without any is an empty field
+    if typed.export and typed.export.pairs:  # an hstore without any pairs is exported as an empty field
         return replace(rule, close=lambda *_: f"{typed.sql} = '{{}}' and {exported.sql} is null")
     empty = EMPTY_CELLS.get(typed.type.family)
     if empty is None or rule.type != typed.type:
@@ -66,7 +85,7 @@ def _against_export(before: Operand, after: Operand, terms: Terms) -> Rule:
 
 
 def shared_family(before: Family, after: Family) -> Family:
-    """What two columns are compared as. Text is read as the type that stands against it."""
+    """The family as which two columns are compared. Text is read as the type that stands against it."""
     both = {before, after}
     if Family.MIXED in both:
         return Family.MIXED
@@ -80,7 +99,10 @@ def shared_family(before: Family, after: Family) -> Family:
 
 
 def _empty_as_null(cell: Operand) -> Operand:
-    """An empty field equals both NULL and empty text. An untyped source has made its own NULL already."""
+    """A cell with empty text or bytes made NULL, for a comparison with a text file or a sheet.
+
+    An empty field there equals both NULL and empty text. Such a source has made its own empty fields NULL already.
+    """
     empty = EMPTY_CELLS.get(cell.type.family)
     if empty is None or cell.typing is Typing.UNTYPED:
         return cell
@@ -88,6 +110,7 @@ def _empty_as_null(cell: Operand) -> Operand:
 
 
 def _typed_like(cell: Operand, other: Operand) -> Operand:
+    """Give a column that holds only NULLs, and so has no type, the type of the other column."""
     if cell.type.family is not Family.EMPTY:
         return cell
     type = TEXT if other.type.family in (Family.EMPTY, Family.MIXED) else other.type
@@ -95,7 +118,7 @@ def _typed_like(cell: Operand, other: Operand) -> Operand:
 
 
 def _convertible(cell: Operand, family: Family) -> Operand:
-    """The cell itself, or its text where there is no direct way to the family."""
+    """The cell itself if it converts directly to the family, or else the cell printed as text."""
     if cell.type.family in _NATIVE.get(family, {family}) | {Family.TEXT}:
         return cell
     reading = ColumnFormat(decimal_mark=".", date_order=cell.reading.date_order, first_year=cell.reading.first_year)
@@ -103,6 +126,7 @@ def _convertible(cell: Operand, family: Family) -> Operand:
 
 
 def _as_text(cell: Operand) -> str:
+    """SQL for a cell as text. Bytes are decoded as UTF-8 where they can be."""
     if cell.type.family is Family.BINARY:
         return f"coalesce(try(decode({cell.sql})), {cell.sql}::varchar)"
     return typed_json.text(cell.sql, cell.type)
@@ -113,48 +137,64 @@ def _is_text(cell: Operand) -> bool:
 
 
 def _trimmed(cell: Operand) -> str:
+    """SQL for a text cell without the spaces around it. It trims only if the column has any."""
     return f"trim({cell.sql})" if TextFormat.PADDED in cell.reading.shapes else cell.sql
 
 
-def _read(cell: Operand, value: str, fine: str | None = None) -> Form:
-    """A form for a conversion that can fail: the cell is then its own text, unless that is a NULL word."""
+def _fallible(cell: Operand, value: str, fine: str | None = None) -> Form:
+    """The canonical value for a conversion that can fail, which it shows by giving NULL for `value`.
+
+    The rest is then the cell's own text, unless that is a NULL word. Otherwise it is `fine`, the digits beyond the
+    microsecond, if there are any.
+    """
     return Form(value, case((f"{VALUE} is null", _unless_null_word(cell)), otherwise=fine or "null"))
 
 
 def _unless_null_word(cell: Operand) -> str:
+    """SQL for a cell as text, or NULL if it is a word such as N/A in a column that was found to have those."""
     text = typed_json.text(cell.sql, cell.type)
     if _is_text(cell) and TextFormat.NULL_WORD in cell.reading.shapes:
         return f"if({matches(_trimmed(cell), PATTERNS[TextFormat.NULL_WORD])}, null, {text})"
     return text
 
 
-def _text(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _text_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for text: the characters must be the same."""
     return Rule(TEXT, Form(printed(before.sql, before.type)), Form(printed(after.sql, after.type)))
 
 
-def _other(before: Operand, after: Operand, terms: Terms) -> Rule:
-    return replace(_text(before, after, terms), type=OTHER)
+def _other_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for types that have no rule of their own, such as intervals: they must print alike."""
+    return replace(_text_rule(before, after, terms), type=OTHER)
 
 
 def boolean_of_text(text: str) -> str:
+    """SQL for the boolean that a word such as `true`, `Y` or `0` stands for. NULL for any other text."""
     word = f"lower(trim({text}))"
     usual = (f"{text} = 'true'", "true"), (f"{text} = 'false'", "false")
     true, false = truth.EQUAL_TO_BOOLEAN
     return case(*usual, (f"{word} in {true}", "true"), (f"{word} in {false}", "false"))
 
 
-def _boolean(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _boolean_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for booleans. The numbers 1 and 0, and the words for true and false, count as booleans too."""
+
     def form(cell: Operand) -> Form:
         if cell.type.family is Family.BOOLEAN:
             return Form(cell.sql)
         if cell.type.family in NUMERIC and cell.type.sql != "VARCHAR":
-            return _read(cell, case((f"{cell.sql} = 1", "true"), (f"{cell.sql} = 0", "false")))
-        return _read(cell, boolean_of_text(cell.sql))
+            return _fallible(cell, case((f"{cell.sql} = 1", "true"), (f"{cell.sql} = 0", "false")))
+        return _fallible(cell, boolean_of_text(cell.sql))
 
     return Rule(Type.of("BOOLEAN"), form(before), form(after))
 
 
-def _exact(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _exact_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for integers and decimals, which never pass through a float.
+
+    Both sides are cast to the narrowest type that holds all their digits. If none does, they are compared as
+    canonical text.
+    """
     digits = [cell.reading.digits if cell.type.sql == "VARCHAR" else cell.type.digits for cell in (before, after)]
     if before.type == after.type and before.type.digits:
         return Rule(before.type, Form(before.sql), Form(after.sql))
@@ -170,7 +210,7 @@ def _exact(before: Operand, after: Operand, terms: Terms) -> Rule:
             number = numbers.shortest(number, exponents=exponents)
         elif exponents:
             number = f"if({numbers.has_exponent(number)}, {numbers.shortest(number)}, {number})"
-        return _read(cell, f"try_cast({number} as {sql_type})" if sql_type else number)
+        return _fallible(cell, f"try_cast({number} as {sql_type})" if sql_type else number)
 
     if sql_type:
         return Rule(Type.of(sql_type), form(before), form(after))
@@ -178,12 +218,19 @@ def _exact(before: Operand, after: Operand, terms: Terms) -> Rule:
 
 
 def _fit_bigint(*cells: Operand) -> bool:
-    """BIGINT has 19 digits but not every number of 19 digits, so counting digits would pass it over."""
+    """Whether all the columns hold integers that fit BIGINT.
+
+    BIGINT has 19 digits but not every number of 19 digits, so counting digits alone would pass it over.
+    """
     digits = [cell.type.digits or cell.reading.digits for cell in cells if cell.type.sql != "BIGINT"]
     return all(pair is not None and pair[0] <= 18 and pair[1] == 0 for pair in digits)
 
 
-def _float(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _float_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for columns of which at least one holds floats, or is declared to.
+
+    Against an exact number, a float must be just that number. Otherwise the relative float tolerance applies.
+    """
     cells = (before, after)
     singles = sum(cell.type.sql == "FLOAT" for cell in cells)
     against_exact = not terms.read_as and any(cell.type.family in EXACT for cell in cells)
@@ -199,7 +246,7 @@ def _float(before: Operand, after: Operand, terms: Terms) -> Rule:
             value = numbers.double_of_exact(cell.sql, cell.type)
         if singles:
             value = numbers.against_single(value, widened=not against_exact)
-        return Form(value) if cell.type.sql == "DOUBLE" else _read(cell, value)
+        return Form(value) if cell.type.sql == "DOUBLE" else _fallible(cell, value)
 
     rule = Rule(Type.of("FLOAT" if singles == 2 else "DOUBLE"), form(before), form(after))
     if against_exact or not terms.float_tolerance:
@@ -211,7 +258,8 @@ def _float(before: Operand, after: Operand, terms: Terms) -> Rule:
     )
 
 
-def _timestamp(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _timestamp_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for dates and timestamps. The user's time zone applies only where some cells are instants."""
     cells = (before, after)
     if before.type == after.type and not _is_text(before):
         return Rule(before.type, Form(before.sql), Form(after.sql))
@@ -221,41 +269,49 @@ def _timestamp(before: Operand, after: Operand, terms: Terms) -> Rule:
     def form(cell: Operand) -> Form:
         if _is_text(cell):
             text = _trimmed(cell)
-            return _read(cell, times.of_text(text, cell.reading, zone), times.fine_digits_of_text(text, cell.reading))
+            return _fallible(
+                cell, times.of_text(text, cell.reading, zone), times.fine_digits_of_text(text, cell.reading)
+            )
         value, fine = (
             times.of_typed(cell.sql, cell.type, zone),
             times.fine_digits_of_typed(cell.sql, cell.type),
         )
-        return _read(cell, value, fine) if zone or cell.type.family is Family.DATE else Form(value, fine)
+        return _fallible(cell, value, fine) if zone or cell.type.family is Family.DATE else Form(value, fine)
 
     return Rule(Type.of("TIMESTAMP"), form(before), form(after))
 
 
-def _time(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _time_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for times of day, to the nanosecond."""
+
     def form(cell: Operand) -> Form:
         if not _is_text(cell):
             return Form(f"{cell.sql}::time_ns")
-        return _read(cell, times.of_day(_trimmed(cell)))
+        return _fallible(cell, times.of_day(_trimmed(cell)))
 
     return Rule(Type.of("TIME_NS"), form(before), form(after))
 
 
-def _binary(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _binary_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for bytes. Text equals its UTF-8."""
     forms = [Form(f"encode({cell.sql})" if _is_text(cell) else cell.sql) for cell in (before, after)]
     return Rule(Type.of("BLOB"), forms[0], forms[1])
 
 
-def _uuid(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _uuid_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for UUIDs. Text in either case, with or without hyphens, and 16 bytes count as UUIDs too."""
+
     def form(cell: Operand) -> Form:
         if cell.type.family is Family.UUID:
             return Form(cell.sql)
         text = _trimmed(cell) if _is_text(cell) else f"hex({cell.sql})"
-        return _read(cell, f"if({matches(text, _UUID)}, try_cast({text} as uuid), null)")
+        return _fallible(cell, f"if({matches(text, _UUID)}, try_cast({text} as uuid), null)")
 
     return Rule(Type.of("UUID"), form(before), form(after))
 
 
-def _nested(before: Operand, after: Operand, terms: Terms) -> Rule:
+def _nested_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for lists, structs, maps and JSON: they must give the same canonical JSON."""
     cells, types = (before, after), (before.type, after.type)
     # Both sides are spelt canonically where that is cheap, so that equal rows hash alike. JSON files come spelt so.
     respelt = before.type != after.type and all(
@@ -273,8 +329,11 @@ def _nested(before: Operand, after: Operand, terms: Terms) -> Rule:
     return Rule(JSON_TEXT, form(before), form(after), fold=lambda document: nested.canonical(document, types))
 
 
-def _mixed(before: Operand, after: Operand, terms: Terms) -> Rule:
-    """Each cell is judged by the rule for its own type and that of the cell it stands against."""
+def _mixed_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
+    """The rule for columns whose cells have types of their own, as in JSON, SQLite or a workbook.
+
+    Each cell is judged by the rule for its own type and that of the cell that it stands against.
+    """
     both_typed = terms.same_store and before.type.family is after.type.family
 
     def form(cell: Operand, other: Operand) -> Form:
@@ -287,7 +346,7 @@ def _mixed(before: Operand, after: Operand, terms: Terms) -> Rule:
         return Form(f"if(contains('{marked}', {cell.sql}[1]), chr(1), '') || {cell.sql}[2:]")
 
     equal, tolerated = [], []
-    for (is_left, left), (is_right, right) in product(_kinds(before), _kinds(after)):
+    for (is_left, left), (is_right, right) in product(_cell_types(before), _cell_types(after)):
         if both_typed and left.type != right.type and not {left.type.family, right.type.family} <= NUMERIC:
             continue  # within one kind of store, "1" and 1 are a change of type
         rule = rule_for(left, right, replace(terms, same_store=False))
@@ -304,8 +363,8 @@ def _mixed(before: Operand, after: Operand, terms: Terms) -> Rule:
     )
 
 
-def _kinds(cell: Operand) -> list[tuple[str, Operand]]:
-    """Each type that a column's cells have, and how to tell a cell of it. NULL counts as text."""
+def _cell_types(cell: Operand) -> list[tuple[str, Operand]]:
+    """Each type among a column's cells: SQL that tests for it, and the cell read as it. NULL counts as text."""
     if cell.type.family is not Family.MIXED:
         return [("true", cell)]
     return [
@@ -319,16 +378,16 @@ def _kinds(cell: Operand) -> list[tuple[str, Operand]]:
 
 
 _BUILDERS: dict[Family, Callable[[Operand, Operand, Terms], Rule]] = {
-    Family.TEXT: _text,
-    Family.OTHER: _other,
-    Family.BOOLEAN: _boolean,
-    Family.INTEGER: _exact,
-    Family.DECIMAL: _exact,
-    Family.FLOAT: _float,
-    Family.DATE: _timestamp,
-    Family.TIMESTAMP: _timestamp,
-    Family.TIME: _time,
-    Family.BINARY: _binary,
-    Family.UUID: _uuid,
-    Family.NESTED: _nested,
+    Family.TEXT: _text_rule,
+    Family.OTHER: _other_rule,
+    Family.BOOLEAN: _boolean_rule,
+    Family.INTEGER: _exact_rule,
+    Family.DECIMAL: _exact_rule,
+    Family.FLOAT: _float_rule,
+    Family.DATE: _timestamp_rule,
+    Family.TIMESTAMP: _timestamp_rule,
+    Family.TIME: _time_rule,
+    Family.BINARY: _binary_rule,
+    Family.UUID: _uuid_rule,
+    Family.NESTED: _nested_rule,
 }

@@ -1,4 +1,4 @@
-"""Exact sums, which no order of rows and no size of number can change."""
+"""Exact sums of a column, which depend neither on the order of the rows nor on the size of the numbers."""
 
 from collections.abc import Sequence
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
@@ -7,24 +7,30 @@ from tieout.engine.sql import case
 from tieout.equality.rule import Rule
 from tieout.model.types import NUMERIC, Family
 
-EXACTLY = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+EXACTLY = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)  # for Decimal arithmetic that never rounds
 FLOAT_PLACES = 9  # each float is rounded to this before it is added; NaN and infinity are left out
 _MOST_TEXT_PLACES = 60
 SAFE_DIGITS = 28  # ten billion numbers of this length still add up within DuckDB's 38 digits
 
 
 def summable(rule: Rule) -> bool:
+    """Whether the columns under a rule hold numbers."""
     return rule.type.family in NUMERIC
 
 
 def places(rule: Rule) -> int:
+    """The decimal places to which a rule's values are added up."""
     if rule.type.family is Family.FLOAT:
         return FLOAT_PLACES
     return rule.type.digits[1] if rule.type.digits else min(rule.places or 0, _MOST_TEXT_PLACES)
 
 
 def aggregate(value: str, rule: Rule) -> str:
-    """An aggregate over the rule's values, for `total` to read."""
+    """SQL for an aggregate that adds up a rule's values. It gives a list of partial sums as text, for `total`.
+
+    Numbers that fit are added as decimals. Longer ones are added apart, as integers of any length in units of the
+    last decimal place.
+    """
     scale = places(rule)
     if rule.type.digits and sum(rule.type.digits) <= SAFE_DIGITS:
         return f"[sum({value})::varchar]"
@@ -45,6 +51,7 @@ def aggregate(value: str, rule: Rule) -> str:
 
 
 def total(parts: Sequence[str | None]) -> Decimal:
+    """The exact sum of the partial sums that `aggregate` gave."""
     result = Decimal(0)
     for part in parts:
         result = EXACTLY.add(result, Decimal(part or 0))
@@ -52,7 +59,7 @@ def total(parts: Sequence[str | None]) -> Decimal:
 
 
 def tidy(number: Decimal, rule: Rule) -> Decimal:
-    """A total at its column's places. Floats have none, so theirs lose the trailing zeros."""
+    """A total with its column's decimal places. Floats have no fixed places, so their totals lose trailing zeros."""
     if rule.type.family is Family.FLOAT:
         return Decimal(f"{EXACTLY.normalize(number):f}")
     return EXACTLY.quantize(number, Decimal(1).scaleb(-places(rule)))

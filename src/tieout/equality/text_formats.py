@@ -1,6 +1,7 @@
-"""The ways in which text can spell a number or a time, and what a column's spellings prove.
+"""Text formats: the ways in which text can spell a number or a time, each with its regular expression.
 
-No two patterns match one text, and each means the same to Python and to DuckDB.
+The formats that occur in a column show how it is to be read; `inference` finds them. No two patterns match one
+text, and each means the same to Python and to DuckDB.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from tieout.model.types import Family
 
 
 class TextFormat(IntFlag):
+    """The format of one cell or, as a combination of flags, the set of formats that occur in a column."""
+
     WHOLE = auto()  # 12
     POINT = auto()  # 12.5
     POINT_OR_GROUP = auto()  # 1.234
@@ -31,13 +34,13 @@ class TextFormat(IntFlag):
     MONTH_FIRST = auto()  # 04/25/2026
     DOTTED = auto()  # 03.04.2026, which is day first unless its column shows otherwise
     EITHER_FIRST = auto()  # 03/04/2026
-    NULL_WORD = auto()
-    PADDED = auto()  # spaces around one of the other shapes
-    OTHER = auto()
+    NULL_WORD = auto()  # NA  N/A  NULL  \N
+    PADDED = auto()  # spaces around one of the other formats
+    OTHER = auto()  # any other text
     EXPORTED = auto()  # 2026-03-01-12.00.00 from DB2, and Mar  1 2026 12:00:00:123PM from SQL Server
     MAIL = auto()  # Sun, 01 Mar 2026 12:00:00 +0000, as in RFC 2822
-    DRESSED = auto()  # (3.25)  3.25-  3.  1,23,456  or in wide digits. The number within gives a shape too
-    THEN_ZONE = auto()  # 03/25/2026 13:00 +0100. The time before the zone gives a shape too
+    DRESSED = auto()  # (3.25)  3.25-  3.  1,23,456  or in wide digits. The number within gives a format too
+    THEN_ZONE = auto()  # 03/25/2026 13:00 +0100. The time before the zone gives a format too
 
 
 NO_FORMAT = TextFormat(0)
@@ -49,10 +52,12 @@ _GROUP = "[0-9]{3}"
 
 
 def _plain(mark: str) -> str:
+    """A pattern for a number with this decimal mark that cannot be a thousands separator, as in 12.5 or 1234.567."""
     return f"-?(?:(?:0|[1-9][0-9]{{3,}})?{mark}[0-9]+|{_LEAD}{mark}(?:[0-9]{{1,2}}|[0-9]{{4,}}))"
 
 
 def _long(mark: str, group: str) -> str:
+    """A pattern for a number whose thousands separators show its decimal mark, as in 1,234.5 or 1,234,567."""
     return f"-?{_LEAD}(?:(?:[{group}{SPACES}]{_GROUP})+{mark}[0-9]+|(?:[{group}]{_GROUP}){{2,}})"
 
 
@@ -82,6 +87,7 @@ _UNSIGNED = f"(?:[1-9][0-9.,{SPACES}]*|0?[.,][0-9]+|0)"
 
 
 def _numeric(first: str, second: str, separators: str) -> str:
+    """A pattern for a date in digits, such as 25/04/2026, from those for its first two parts. A clock may follow."""
     years = {"/": "(?:[0-9]{4}|[0-9]{2})", "-": "[0-9]{4}", ".": "[0-9]{4}"}
     return "(?:" + "|".join(f"{first}[{s}]{second}[{s}]{years[s]}" for s in separators) + f"){_THEN_CLOCK}"
 
@@ -142,12 +148,12 @@ TIMES = (
     | TextFormat.EXPORTED
     | NUMERIC_DAYS
 )
-EVERY_FORMAT = (
-    NUMBERS | TIMES | TextFormat.NULL_WORD | TextFormat.PADDED | TextFormat.OTHER
-)  # that needs no survey to be read
+# Assumed of a column whose formats were not inferred. DRESSED and THEN_ZONE are read only where they were found.
+EVERY_FORMAT = NUMBERS | TIMES | TextFormat.NULL_WORD | TextFormat.PADDED | TextFormat.OTHER
 
 
 def patterns(shapes: TextFormat) -> list[str]:
+    """The regular expressions of these formats. PADDED and OTHER have none."""
     return [pattern for shape, pattern in PATTERNS.items() if shape in shapes]
 
 
@@ -166,20 +172,23 @@ def holds_only(formats: TextFormat) -> Family:
 
 @dataclass(frozen=True)
 class ColumnFormat:
-    """How one side's column of text is read. Where a choice is None, cells that need it stay text."""
+    """How a column of text is read: the outcome of type inference.
 
-    shapes: TextFormat = EVERY_FORMAT
+    While the decimal mark or the date order is None, the cells that depend on it stay text.
+    """
+
+    shapes: TextFormat = EVERY_FORMAT  # those that occur in it
     decimal_mark: str | None = None
     date_order: str | None = None
-    digits: tuple[int, int] | None = None  # the most before and after the point, once measured
+    digits: tuple[int, int] | None = None  # the most before and after the decimal mark, once measured
     first_year: int | None = None  # the earliest that a two-digit year can mean, if the user has said
-    # What a few cells show, too few for it to count; see `inference.evidence.is_weak`.
+    # A mark or an order that some cells show, but too few for it to count; see `inference.evidence.is_weak`.
     weak_mark: str | None = None
     weak_order: str | None = None
 
     @classmethod
     def of(cls, shapes: TextFormat, read_options: ReadOptions) -> "ColumnFormat":
-        """The column's own evidence decides. What the user said decides where there is none."""
+        """The format of a column with these text formats. Its own evidence decides or, if it has none, the user."""
         mark, order = shown_mark(shapes) or read_options.decimal_mark, shown_order(shapes) or read_options.date_order
         return cls(shapes, mark, order, first_year=read_options.first_year)
 
@@ -190,10 +199,12 @@ class ColumnFormat:
 
     @property
     def mark_is_open(self) -> bool:
+        """Whether the column has numbers such as 1,234, and nothing decides its decimal mark."""
         return self.decimal_mark is None and bool(self.shapes & EITHER_MARK)
 
     @property
     def order_is_open(self) -> bool:
+        """Whether the column has dates such as 03/04/2026, and nothing decides their order of day and month."""
         dots_in_doubt = self.weak_order == "mdy" and TextFormat.DOTTED in self.shapes
         return self.date_order is None and (TextFormat.EITHER_FIRST in self.shapes or dots_in_doubt)
 
@@ -203,13 +214,16 @@ MACHINE_NUMBERS = ColumnFormat(TextFormat.WHOLE | TextFormat.POINT | TextFormat.
 
 
 def shown_mark(shapes: TextFormat) -> str | None:
+    """The decimal mark that a column of these formats shows. None if it shows neither, or both."""
     return _unanimous({".": shapes & POINT_EVIDENCE, ",": shapes & COMMA_EVIDENCE})
 
 
 def shown_order(shapes: TextFormat) -> str | None:
+    """The date order, dmy or mdy, that a column of these formats shows. None if it shows neither, or both."""
     return _unanimous({"dmy": shapes & TextFormat.DAY_FIRST, "mdy": shapes & TextFormat.MONTH_FIRST})
 
 
 def _unanimous(evidence: dict[str, TextFormat]) -> str | None:
+    """The choice that has any evidence, if just one has."""
     shown = [choice for choice, shapes in evidence.items() if shapes]
     return shown[0] if len(shown) == 1 else None

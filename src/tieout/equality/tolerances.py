@@ -1,4 +1,4 @@
-"""The differences that a user declares to be none."""
+"""Tolerances: differences that the user accepts, such as a cent, a few seconds, or upper and lower case."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,7 @@ _PLACES = 18
 
 
 def loosen(rule: Rule, tolerance: Tolerance) -> Rule:
-    """The rule with each part of the tolerance that applies to its type."""
+    """An equality rule that also accepts what a tolerance allows. Parts that do not suit its type are left out."""
     family = rule.type.family
     if family is Family.TEXT and (tolerance.ignore_case or tolerance.ignore_padding):
         return replace(rule, fold=lambda text: _folded(text, tolerance), tolerant=True)
@@ -29,7 +29,7 @@ def loosen(rule: Rule, tolerance: Tolerance) -> Rule:
 
 
 def check_applies(tolerance: Tolerance, column: str, families: set[Family]) -> None:
-    """Refuse a tolerance that could never take effect on a typed column."""
+    """Raise if a tolerance could never take effect on a column of these types, such as seconds on a number."""
     needs = {
         "absolute": (tolerance.absolute is not None, NUMERIC),
         "relative": (tolerance.relative is not None, NUMERIC),
@@ -43,6 +43,8 @@ def check_applies(tolerance: Tolerance, column: str, families: set[Family]) -> N
 
 
 def _or_close(rule: Rule, within: Callable[[str, str], str]) -> Rule:
+    """A rule that also accepts the values for which `within` gives true SQL."""
+
     def close(before: str, after: str) -> str:
         already = [(rule.close(before, after), "true")] if rule.close else []
         return case(*already, otherwise=within(before, after))
@@ -51,37 +53,42 @@ def _or_close(rule: Rule, within: Callable[[str, str], str]) -> Rule:
 
 
 def _folded(text: str, tolerance: Tolerance) -> str:
+    """SQL for a text without the case or the padding that the tolerance ignores."""
     if tolerance.ignore_padding:
         text = f"trim({text}, {_WHITESPACE})"
     return f"lower({text})" if tolerance.ignore_case else text
 
 
 def _numbers_within(before: str, after: str, rule: Rule, tolerance: Tolerance) -> str:
-    rough = [f"try_cast({value} as double)" for value in (before, after)]
+    """SQL for whether two numbers lie within the absolute or the relative tolerance.
+
+    The gap is worked out in decimals wherever they hold it. A relative tolerance is a share of the value before.
+    """
+    doubles = [f"try_cast({value} as double)" for value in (before, after)]
     places = rule.type.digits[1] if rule.type.digits else _PLACES
     wide = f"decimal(38,{places})"
     gap = f"try(abs({_exactly(before, rule, wide)} - {_exactly(after, rule, wide)}))"
     # Floats that no decimal holds are as well apart in doubles. An exact number never passes through one.
-    float_gap = f"abs({rough[0]} - {rough[1]})" if rule.type.family is Family.FLOAT else "null"
-    ways = []
+    float_gap = f"abs({doubles[0]} - {doubles[1]})" if rule.type.family is Family.FLOAT else "null"
+    tests = []
     if tolerance.absolute is not None:
         whole, _, fraction = f"{tolerance.absolute:f}".partition(".")
         allowed = f"try_cast('{whole}.{fraction[:places]}0' as {wide})"
-        ways.append(f"coalesce({gap} <= {allowed}, {float_gap} <= '{tolerance.absolute}'::double)")
+        tests.append(f"coalesce({gap} <= {allowed}, {float_gap} <= '{tolerance.absolute}'::double)")
     if tolerance.relative:
-        allowed = f"'{tolerance.relative!r}'::double * (1 + 1e-15::double) * abs({rough[0]})"
-        ways.append(f"coalesce({gap}::double, {float_gap}) <= {allowed}")
-    within = f"isfinite({rough[0]}) and isfinite({rough[1]}) and {any_of(ways)}"
+        allowed = f"'{tolerance.relative!r}'::double * (1 + 1e-15::double) * abs({doubles[0]})"
+        tests.append(f"coalesce({gap}::double, {float_gap}) <= {allowed}")
+    within = f"isfinite({doubles[0]}) and isfinite({doubles[1]}) and {any_of(tests)}"
     if rule.type.family is not Family.FLOAT:
         return within
     # Printing a float is slow, and matters only near the bound.
-    bound = f"greatest('{tolerance.absolute or 0}'::double, '{tolerance.relative or 0!r}'::double * abs({rough[0]}))"
-    doubt = f"1e-6::double * greatest(abs({rough[0]}), abs({rough[1]}), {bound})"
-    return case((f"abs({float_gap} - {bound}) > {doubt}", f"{float_gap} < {bound}"), otherwise=within)
+    bound = f"greatest('{tolerance.absolute or 0}'::double, '{tolerance.relative or 0!r}'::double * abs({doubles[0]}))"
+    margin = f"1e-6::double * greatest(abs({doubles[0]}), abs({doubles[1]}), {bound})"
+    return case((f"abs({float_gap} - {bound}) > {margin}", f"{float_gap} < {bound}"), otherwise=within)
 
 
 def _exactly(value: str, rule: Rule, wide: str) -> str:
-    """The number as a decimal, or NULL where that would round it."""
+    """SQL for a number as the decimal type `wide`, or NULL where that would round it."""
     if rule.type.digits:
         return f"try_cast({value} as {wide})"
     # Through text, so that the floats 1.00 and 1.01 are 0.01 apart and no more.
@@ -92,6 +99,7 @@ def _exactly(value: str, rule: Rule, wide: str) -> str:
 
 
 def _nanos(time: str, form: Form, rule: Rule) -> str:
+    """SQL for a time in nanoseconds, including the digits that its canonical value keeps in its rest."""
     if rule.type.sql.endswith("_NS"):
         return f"epoch_ns({time})::hugeint"
     return f"(epoch_us({time})::hugeint * 1000 + coalesce(try_cast(rpad({form.rest_given(time)}, 3, '0') as int), 0))"

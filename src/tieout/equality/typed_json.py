@@ -1,6 +1,7 @@
-"""A typed nested value as JSON, spelt as `nested.canonical` spells it wherever SQL can do that cheaply.
+"""Writing a typed list, struct or map as JSON in SQL, with the spelling of `nested.canonical` wherever that is cheap.
 
-Where it cannot, the two spellings are still found equal, one cell at a time.
+Equal rows of a typed table and a JSON file then hash alike. Where SQL cannot give that spelling, the two are still
+found equal, but one cell at a time.
 """
 
 import re
@@ -16,32 +17,36 @@ from tieout.model.types import TEMPORAL, Family, Part, Type
 
 
 def spelt(value: str, type: Type) -> str:
-    return _spelt(value, duckdb.sqltype(type.sql), type.original or Part())
+    """SQL for a typed nested value as JSON: fields in order of name, no NULL fields, and numbers at their shortest."""
+    return _json(value, duckdb.sqltype(type.sql), type.original or Part())
 
 
 def is_misprinted(type: Type) -> bool:
-    """Whether DuckDB's JSON of a nested value could be that of another: it has bytes as text with escapes, for one."""
+    """Whether DuckDB's `to_json` could print two different values of this type alike, as it can for nested bytes."""
     return type.family is Family.NESTED and bool(type.original or re.search(r"\bBLOB[,)\[]", type.sql))
 
 
 def text(value: str, type: Type) -> str:
-    """Any value as text that can be held against that of another type."""
+    """SQL for a value of any type as text, in which it can be compared with a value of another type."""
     return spelt(value, type) if is_misprinted(type) else printed(value, type)
 
 
-def _spelt(value: str, type: Any, original: Part) -> str:
-    """NULL for NULL, which `concat_ws` then leaves out."""
+def _json(value: str, type: Any, original: Part) -> str:
+    """SQL for a value of a DuckDB type as JSON. NULL gives NULL, which `concat_ws` then leaves out of its struct.
+
+    `original` has the names and types that the source gave its parts, where DuckDB's differ.
+    """
     if type.id == "struct" and all(name for name, _ in type.children):
         parts = original.parts or [Part(name) for name, _ in type.children]
         fields = commas(
             f"{literal(exact_json.canonical(part.name) + ':')}"
-            f" || {_spelt(f'struct_extract_at({value}, {place + 1})', type.children[place][1], part)}"
-            for place, part in sorted(enumerate(parts), key=lambda each: each[1].name)
+            f" || {_json(f'struct_extract_at({value}, {position + 1})', type.children[position][1], part)}"
+            for position, part in sorted(enumerate(parts), key=lambda each: each[1].name)
         )
         return f"if({value} is null, null, '{{' || concat_ws(',', {fields}) || '}}')"
     inner = original.parts[0] if original.parts else Part()
     if type.id in ("list", "array"):
-        item = _spelt("item", type.children[0][1], inner)
+        item = _json("item", type.children[0][1], inner)
         return f"'[' || array_to_string(list_transform({value}, lambda item: coalesce({item}, 'null')), ',') || ']'"
     if original.long_number:
         return numbers.shortest(value)
@@ -49,13 +54,14 @@ def _spelt(value: str, type: Any, original: Part) -> str:
         return _scalar(value, own)
     if type.id == "map" and Type.of(str(type.key)).family is not Family.NESTED:
         name = _scalar("item.key", Type.of("BLOB")) if type.key.id == "blob" else "to_json(item.key::varchar)"
-        item = _spelt("item.value", type.value, inner.parts[1] if inner.parts else inner)
+        item = _json("item.value", type.value, inner.parts[1] if inner.parts else inner)
         entries = f"list_sort(list_transform(map_entries({value}), lambda item: {name} || ':' || {item}))"
         return f"'{{' || array_to_string(list_filter({entries}, lambda item: item is not null), ',') || '}}'"
     return f"{literal(own.sql)} || to_json({value})"  # such as a union. As it is no JSON, it equals only its like
 
 
 def _scalar(value: str, type: Type) -> str:
+    """SQL for a value that is not nested, as JSON."""
     usual = f"to_json({value})::varchar"
     if type.family is Family.INTEGER and type.digits:
         return f"{value}::varchar"

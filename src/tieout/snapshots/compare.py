@@ -1,7 +1,7 @@
-"""Comparing with a snapshot.
+"""Comparing a source with a snapshot, or two snapshots with each other.
 
-The other side is reduced to keys and hashes too. Those two tables go through the usual comparison,
-whose facts are then restated in terms of the real columns.
+The other side is reduced to keys and row hashes too. Those two narrow tables go through the usual comparison, whose
+facts are then restated in terms of the real columns.
 """
 
 from collections.abc import Iterator
@@ -36,38 +36,43 @@ def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> 
     """Compare two sources of which one, or each, is a snapshot."""
     if options.limit:
         raise TieoutError("a limit cannot apply against a snapshot")
-    baseline = Baseline(before, after, options, engine)
-    facts, causes = baseline.measure()
-    read_rows = judge.keep_rows(baseline.diff, facts)
-    return judge.Judgement(facts, judge.run_checks(baseline.diff, facts, options), causes, read_rows=read_rows)
+    comparison = SnapshotComparison(before, after, options, engine)
+    facts, causes = comparison.measure()
+    read_rows = judge.keep_rows(comparison.diff, facts)
+    return judge.Judgement(facts, judge.run_checks(comparison.diff, facts, options), causes, read_rows=read_rows)
 
 
-class Baseline:
+class SnapshotComparison:
+    """A comparison with a snapshot. Making one matches the rows by key and hash; `measure` then gives the facts."""
+
     def __init__(self, before: Spec, after: Spec, options: Options, engine: Engine) -> None:
         self._sides = sides = Sides(before, after, options, engine)
         self._engine, self._plan = engine, sides.plan
         self._options = options = replace(options, timezone=options.timezone or sides.first.header.timezone)
         self._typed = all(input.table.store for input in sides.inputs.values())
         self._reader: Reader | None = None
-        self._hash = distinct_names([*(name for input in sides.inputs.values() for name in input.names), "row hash"])[
-            -1
-        ]
+        taken_names = [name for input in sides.inputs.values() for name in input.names]
+        self._hash = distinct_names([*taken_names, "row hash"])[-1]
         key = {pair.name: pair.columns[AFTER].name for pair in sides.plan.key}
         types = {name: family for name, family in options.types.items() if names.find(name, list(key))}
         narrowed = replace(options, key=tuple(key), map=key, cols=(), ignore=(), types=types, control_totals=False)
         self.diff = compare(self._reduced(BEFORE), self._reduced(AFTER), narrowed, engine)
 
     def _reduced(self, side: Side) -> Spec:
+        """One side as a source that has only its key columns and a column of row hashes."""
         input, key = self._sides.inputs[side], self._plan.key
         if table := self._sides.snapshots.get(side):
             rows, spec = table.rows, replace(input.spec, read_options=table.header.read_options)
             cells = [f"key{table.header.key.index(pair.columns[side].name)}" for pair in key]
         else:
             rows, spec = self._hashed(input), replace(input.spec, where=None)
-            cells = [f"key{place}" for place in range(len(key))]
+            cells = [f"key{n}" for n in range(len(key))]
         types = dict(self._engine.describe(rows))
         columns = [as_stored(pair.columns[side], types[cell]) for pair, cell in zip(key, cells, strict=True)]
-        cells.append("0::ubigint" if self._sides.gap else "coalesce(fine_hash, hash)" if self._typed else "hash")
+        if self._sides.why_no_hashes:
+            cells.append("0::ubigint")
+        else:  # only between typed stores do '' and NULL differ, which the fine hash tells apart
+            cells.append("coalesce(fine_hash, hash)" if self._typed else "hash")
         reduced = Table(
             store=input.table.store,
             columns=[*columns, Column(self._hash, Type.of("UBIGINT"))],
@@ -76,6 +81,7 @@ class Baseline:
         return replace(spec, kind="opened", target=reduced)
 
     def _hashed(self, input: Input) -> str:
+        """Hash the rows of the side that is no snapshot, reading it as the snapshot was read. Gives their relation."""
         pairs, zone = self._plan.pairs, self._options.timezone
         recorded = list(map(self._sides.recorded, pairs))
         wanted = [
@@ -87,11 +93,12 @@ class Baseline:
         reader.refuse_guesses()
         guesses.refuse_misread_cells(reader.input, reader.pairs, self._engine)
         key = [reader.pairs[pair.index] for pair in self._plan.key]
-        hashed = row_hashes.write(reader, [] if self._sides.gap else recorded, key, self._engine)
+        hashed = row_hashes.write(reader, [] if self._sides.why_no_hashes else recorded, key, self._engine)
         self._nulls = hashed.nulls
         return parquet(hashed.file)
 
     def measure(self) -> tuple[Facts, list[Cause]]:
+        """The facts of the comparison, in terms of the real columns, and the causes that the keys alone can show."""
         facts, plan, inputs = measure(self.diff), self._plan, self._sides.inputs
         hashed = facts.columns[-1]
         changed = Group(facts.changed_rows, facts.changed_rows, examples=[example[:-2] for example in hashed.examples])
@@ -124,7 +131,7 @@ class Baseline:
         return restated, causes
 
     def _read_notes(self) -> list[Note]:
-        """How the two sides were read."""
+        """The notes on how the two sides were read, with the weak guesses that the verdict depends on marked."""
         notes = [note for input in self._sides.inputs.values() for note in input.notes()]
         notes += self._reader.assumptions() if self._reader else []
         if self._plan.added:  # what is passed over as a new column may be changed data
@@ -134,16 +141,19 @@ class Baseline:
         return list(dict.fromkeys(notes))
 
     def _titles(self) -> headers.Titles:
+        """For each side, the hashes of the lines that were skipped as titles but could be rows."""
         recorded = {side: table.header.titles for side, table in self._sides.snapshots.items()}
         return {side: take.titles(input.table) for side, input in self._sides.inputs.items()} | recorded
 
     def _header_is_evident(self) -> bool:
+        """Whether the line that was taken for the header cannot be a row of data."""
         typed = [pair.name for pair in self._plan.pairs if self._sides.recorded(pair).read_as is not Family.TEXT]
         return headers.is_evident(self._plan, self._options, typed)
 
     def _columns(self) -> list[ColumnFacts]:
+        """The facts of each compared column. They include its totals if those cover just the compared rows."""
         sides, options = self._sides, self._options
-        if sides.gap:
+        if sides.why_no_hashes:
             return list(map(self._column, self._plan.key))
         columns = list(map(self._column, self._plan.pairs))
         cover_the_rows = not (options.where or any(sides.inputs[side].spec.where for side in sides.snapshots))
@@ -155,11 +165,13 @@ class Baseline:
         return columns
 
     def _column(self, pair: Pair) -> ColumnFacts:
+        """The names and types of a pair of columns. A snapshot's are those that it recorded."""
         sides = self._sides
         before, after = (sides.recorded(pair, s).column if s in sides.snapshots else pair.columns[s] for s in Side)
         return ColumnFacts(pair.name, before, after, sides.recorded(pair).read_as, pair in self._plan.key, pair.mapped)
 
     def _totals(self, side: Side) -> list[ControlTotals]:
+        """One side's NULL count and sum for each column: as recorded, or measured now if the side is no snapshot."""
         found = [(each.nulls, each.total) for each in (self._sides.recorded(pair, side) for pair in self._plan.pairs)]
         if self._reader and side not in self._sides.snapshots:
             totals = row_hashes.totals(self._reader, [total is not None for _, total in found], self._engine)
@@ -167,7 +179,7 @@ class Baseline:
         return [ControlTotals(nulls, total, None, None) for nulls, total in found]
 
     def _blind_spots(self, table: SnapshotTable) -> Iterator[str]:
-        """What the first snapshots did not record, where this comparison could have needed it."""
+        """What an older snapshot did not record, and this comparison could have needed. Each is a phrase for a note."""
         for pair in self._plan.pairs:
             types = [self._sides.recorded(pair).column.type, *(column.type for column in pair.columns.values())]
             is_old = any(each.plain_json and each.column.name == pair.name for each in table.header.columns)
@@ -177,13 +189,14 @@ class Baseline:
             yield "which did not record spaces around the names in its first line, and that line may be data"
 
     def _remarks(self) -> Iterator[Note]:
+        """Notes that say when each snapshot was taken, and what could not be checked against it."""
         for table in self._sides.snapshots.values():
             part = "the rows that a filter selected" if table.header.filtered else "all rows"
             yield Note(f"{table.label} is a snapshot of {part}, taken at {table.header.taken}")
             for blind_spot in self._blind_spots(table):
                 yield Note(f"{table.label} is from an older version, {blind_spot}; take it again", unchecked=True)
-        if self._sides.gap:
-            yield Note(f"No value was compared, only which rows there are: {self._sides.gap}", unchecked=True)
+        if self._sides.why_no_hashes:
+            yield Note(f"No value was compared, only which rows there are: {self._sides.why_no_hashes}", unchecked=True)
         elif (reader := self._reader) and not self.diff.candidates.none:
             as_text = [reader.column(pair) for pair in reader.pairs if pair.terms.read_as is Family.TEXT]
             if typed := [column.name for column in as_text if family_of(column) is not Family.TEXT]:

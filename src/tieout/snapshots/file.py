@@ -1,4 +1,4 @@
-"""A snapshot: a ZIP file with a table's description as JSON, and its keys and row hashes as Parquet.
+"""The snapshot file: a ZIP archive with a table's description as JSON, and its keys and row hashes as Parquet.
 
 docs/snapshots.md defines the format. Whatever changes the meaning of a stored file needs a new VERSION.
 """
@@ -32,11 +32,11 @@ _STORED_READ_OPTIONS = ("encoding", "delimiter", "header_row", "decimal_mark", "
 
 @dataclass(frozen=True)
 class Recorded:
-    """A column as it was when the snapshot was taken."""
+    """What a snapshot records about one column: its type, how it was read, its NULL count and its sum."""
 
     column: Column
     read_as: Family
-    zoned: bool  # its times were instants
+    zoned: bool  # its times were instants, not local times
     nulls: int
     total: Decimal | None
     plain_json: bool = False  # nested values were hashed as DuckDB prints them, even those that it misprints
@@ -44,23 +44,25 @@ class Recorded:
 
 @dataclass(frozen=True)
 class Header:
-    taken: str
-    source: str
-    store: str | None
+    """A snapshot's description of its table, as stored in snapshot.json."""
+
+    taken: str  # when, in ISO 8601
+    source: str  # its label
+    store: str | None  # as `Table.store`
     rows: int
     key: list[str]
     columns: list[Recorded]
-    left_out: list[str]
+    left_out: list[str]  # the columns that the user chose not to record
     filtered: bool
     timezone: str | None
     read_options: ReadOptions
     titles: list[str]  # hashes of the lines that were taken for a title, where they could have been rows
     notes: list[Note]
-    padded_names: dict[str, str] | None = None  # the first snapshots did not record them
+    padded_names: dict[str, str] | None = None  # as written, with spaces around them; older snapshots lack this
 
 
 class SnapshotTable(Table):
-    """It has every column that was recorded, but can give the values only of the key."""
+    """A snapshot opened as a source. It lists every recorded column, but has the values only of the key."""
 
     def __init__(self, header: Header, file: Path, label: str, engine: Engine) -> None:
         self.header, self.label = header, label
@@ -85,6 +87,7 @@ class SnapshotTable(Table):
         )
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
+        """The snapshot's rows. Raises if a wanted column is one whose values it does not hold."""
         for position in range(len(self.columns)) if wanted is None else wanted:
             if position not in self._known:
                 name = self.columns[position].name
@@ -93,7 +96,7 @@ class SnapshotTable(Table):
 
 
 def as_stored(column: Column, sql_type: str) -> Column:
-    """A column of the key, as it comes back from Parquet. What Parquet could not hold is there as text."""
+    """A key column with the type in which it comes back from Parquet. What Parquet could not hold is text."""
     if sql_type != "VARCHAR":
         return replace(column, type=Type.of(sql_type))
     family = column.type.family
@@ -103,6 +106,7 @@ def as_stored(column: Column, sql_type: str) -> Column:
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Open a snapshot file as a source. Raises if it is damaged, or of a newer format."""
     path, rows = spec.existing_file(), engine.scratch(".parquet")
     engine.watch(path)
     with path.open("rb") as file:
@@ -128,15 +132,14 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, 
 
 
 def _header(written: Any, label: str) -> Header:
+    """The header from its parsed JSON. Raises one of `_DAMAGE` if that is not what `write` gives."""
     if written["format"] != _FORMAT or written["version"] < 1:
         raise ValueError("it names another format")
     check_version(f"the snapshot {label}", written["version"], VERSION)
     plain = {name: value for name, value in written.items() if name not in ("format", "version")}
     plain["columns"] = list(map(_recorded, plain["columns"]))
-    plain["read_options"], plain["notes"] = (
-        ReadOptions(**plain.pop("spelling")),
-        [Note(**note) for note in plain["notes"]],
-    )
+    plain["read_options"] = ReadOptions(**plain.pop("spelling"))
+    plain["notes"] = [Note(**note) for note in plain["notes"]]
     header = Header(**plain)
     lists = (
         header.key,
@@ -154,6 +157,7 @@ def _header(written: Any, label: str) -> Header:
 
 
 def _recorded(written: dict[str, Any]) -> Recorded:
+    """One column's record from its parsed JSON."""
     column = Column(
         written["name"],
         Type(Family(written["family"]), written["type"]),
@@ -167,6 +171,7 @@ def _recorded(written: dict[str, Any]) -> Recorded:
 
 
 def write(path: Path, header: Header, rows: Path) -> None:
+    """Write a snapshot file from its header and a Parquet file of keys and hashes. The write is atomic."""
     columns = [
         asdict(each.column)
         | {"type": each.column.type.sql, "family": each.column.type.family, "read_as": each.read_as}

@@ -1,4 +1,4 @@
-"""A table's rows as keys and hashes.
+"""Reducing a table to the keys, row hashes and totals that a snapshot stores.
 
 docs/snapshots.md defines the numbers and the text that stand for each cell, and stored files depend on all of it.
 So it rests on nothing that a library may change, such as how a float is printed, and on no width of a type.
@@ -26,37 +26,47 @@ from tieout.engine.sql import any_of, case, commas, let, literal
 from tieout.equality import nested, numbers, sums, times, typed_json
 from tieout.model.types import ZONED, Family, Type
 from tieout.snapshots.file import Recorded
-from tieout.snapshots.stable_hash import Sums, Words, valid
+from tieout.snapshots.stable_hash import RowHasher, Words, valid
 
 _KEPT_BY_PARQUET = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL.*\)|FLOAT|DOUBLE|BOOLEAN|DATE|TIME.*|BLOB")
 _BATCH_ROWS, _BATCH_BYTES = 1 << 15, 16 << 20
 _PLACES = 18  # of an exact number's fraction
-_ENDLESS = 2**63 - 1
+_ENDLESS = 2**63 - 1  # stands for an infinite timestamp
 
 
 def stand_in(recorded: Recorded) -> Type:
+    """The type as which a column must be read, for its cells to hash as those of a recorded column did."""
     if recorded.read_as is Family.FLOAT and recorded.column.type.sql == "FLOAT":
         return Type.of("FLOAT")  # a double that is just its widening is then the same
     return ZONED if recorded.zoned else STAND_INS.get(recorded.read_as, STAND_INS[Family.TEXT])
 
 
-def in_order(names: Sequence[str]) -> list[int]:
-    """The places of the columns in the order in which they are hashed, which no reordering changes."""
-    return sorted(range(len(names)), key=lambda place: (re.sub("[^a-z0-9]", "", names[place].lower()), names[place]))
+def hash_order(names: Sequence[str]) -> list[int]:
+    """The positions of these columns in the order in which they are hashed: by name, whatever the table's order."""
+    return sorted(
+        range(len(names)), key=lambda position: (re.sub("[^a-z0-9]", "", names[position].lower()), names[position])
+    )
 
 
 @dataclass(frozen=True)
 class Hashed:
+    """What hashing a table gave."""
+
     file: Path  # Parquet, of the rows' keys and hashes
     rows: int
-    nulls: list[int]  # of each column
+    nulls: list[int]  # each column's count of NULLs
 
 
 def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], engine: Engine) -> Hashed:
-    cells, marks, order = [], [], in_order([each.column.name for each in recorded])
-    for number, place in enumerate(order, 1):
-        cells.append(_parts(reader, reader.pairs[place], recorded[place]))
-        marks += _marks(reader, reader.pairs[place], recorded[place], number)
+    """Hash every row, and write the keys and hashes to a scratch Parquet file, batch by batch.
+
+    `recorded` describes the reader's columns, in order. A row gets a second, *fine* hash if it has a cell that only a
+    typed store can tell from another, such as '' from NULL.
+    """
+    cells, marks, order = [], [], hash_order([each.column.name for each in recorded])
+    for number, position in enumerate(order, 1):
+        cells.append(_parts(reader, reader.pairs[position], recorded[position]))
+        marks += _fine_marks(reader, reader.pairs[position], recorded[position], number)
     listed = commas(f"if({test}, '{mark};', '')" for test, mark in marks)
     marked = case((any_of(test for test, _ in marks), f"concat({listed})")) if marks else "null::varchar"
     selected = [*(_key(reader, pair) for pair in key), *(part for parts in cells for part in parts), marked]
@@ -65,18 +75,18 @@ def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], eng
     raw = [(pair.raw(reader.side), reader.column(pair).type) for pair in reader.pairs]
     rows_at_a_time = min(_BATCH_ROWS, rows_within(_BATCH_BYTES, raw, reader.rows(), engine))
     batches: Any = engine.connection.sql(query).to_arrow_reader(rows_at_a_time)
-    fields = [batches.schema.field(place).with_name(f"key{place}") for place in range(len(key))]
+    fields = [batches.schema.field(position).with_name(f"key{position}") for position in range(len(key))]
     schema = pa.schema([*fields, pa.field("hash", pa.uint64(), nullable=False), ("fine_hash", pa.uint64())])
 
     def hashed(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[int]]:
-        arrays, sums, nulls = iter(batch.columns), Sums(len(batch)), [0] * len(cells)
+        arrays, hasher, nulls = iter(batch.columns), RowHasher(len(batch)), [0] * len(cells)
         keys = list(islice(arrays, len(key)))
-        for number, (place, parts) in enumerate(zip(order, cells, strict=True), 1):
-            sums.add(number, found := list(islice(arrays, len(parts))))
-            nulls[place] = _nulls(found)
-        hashes, marks = sums.hashes(), next(arrays)
-        sums.add(0, [marks])
-        fine = hashes if marks.null_count == len(marks) else sums.hashes()
+        for number, (position, parts) in enumerate(zip(order, cells, strict=True), 1):
+            hasher.add(number, found := list(islice(arrays, len(parts))))
+            nulls[position] = _nulls(found)
+        hashes, marks = hasher.hashes(), next(arrays)
+        hasher.add(0, [marks])
+        fine = hashes if marks.null_count == len(marks) else hasher.hashes()
         kept = [*keys, _array(hashes, None), _array(fine, marks.buffers()[0])]
         return pa.RecordBatch.from_arrays(kept, schema=schema), nulls
 
@@ -89,6 +99,7 @@ def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], eng
 
 
 def _writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """A Parquet writer for key columns and two hash columns. Only the keys are compressed, as hashes do not shrink."""
     keys = list(schema)[:-2]
     steps = {field.name: "DELTA_BINARY_PACKED" for field in keys if pa.types.is_signed_integer(field.type)}
     return pq.ParquetWriter(
@@ -104,32 +115,34 @@ def _writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def _nulls(parts: Sequence[pa.Array]) -> int:
-    """How many cells have none of their parts."""
+    """How many cells of a column are NULL, which they are if all their parts are."""
     if len(parts) == 1 or not all(part.null_count for part in parts):
         return int(min(part.null_count for part in parts))
     return int(len(parts[0]) - reduce(or_, map(valid, parts)).sum())
 
 
 def _array(words: Words, validity: pa.Buffer | None) -> pa.Array:
+    """64-bit hashes as an Arrow array, with the NULLs of a validity bitmap."""
     return pa.Array.from_buffers(pa.uint64(), len(words), [validity, pa.py_buffer(words)])
 
 
 def _key(reader: Reader, pair: Pair) -> str:
+    """SQL for a key column as it is stored: unchanged if Parquet keeps its type, or else as text."""
     type = reader.column(pair).type
     as_it_is = type.sql == "VARCHAR" or (type.family is not Family.NESTED and _KEPT_BY_PARQUET.fullmatch(type.sql))
     return pair.raw(reader.side) if as_it_is else pair.printed(reader.side)
 
 
 def _parts(reader: Reader, pair: Pair, recorded: Recorded) -> list[str]:
-    """A cell as up to two 64-bit numbers, and then as text whatever those cannot hold."""
+    """SQL for the parts that stand for a cell in the hash: up to two 64-bit numbers, then text for the rest."""
     value, family = reader.value(pair), recorded.read_as
     if family is Family.TIMESTAMP and not recorded.zoned and pair.terms.zone and reader.is_zoned(pair):
-        value = _on_the_clock(value, pair.terms.zone)
+        value = _as_local_time(value, pair.terms.zone)
     sql, rest = value.sql, [f"'!' || {value.rest}"] if value.rest else []
     if family is Family.DECIMAL:
-        whole, fraction, long = _exact(value)
+        whole, fraction, long = _exact_parts(value)
         rest = [*filter(None, [long]), *rest]
-        return [whole, *filter(None, [fraction]), *[f"coalesce({commas(rest)})"] * bool(rest)]
+        return list(filter(None, [whole, fraction, f"coalesce({commas(rest)})" if rest else None]))
     if family is Family.FLOAT:
         return [sql if value.type.sql == "DOUBLE" else numbers.double_of_single(sql), *rest]
     if family is Family.TIMESTAMP:
@@ -144,16 +157,16 @@ def _parts(reader: Reader, pair: Pair, recorded: Recorded) -> list[str]:
     return [nested.canonical(sql, (recorded.column.type,)) if family is Family.NESTED else sql]
 
 
-def _exact(value: Value) -> tuple[str, str | None, str | None]:
-    """Its whole part and its fraction, or else, where 64 bits and 18 places do not hold it, its text."""
+def _exact_parts(value: Value) -> tuple[str, str | None, str | None]:
+    """SQL for the three parts of an exact number: its whole part, its fraction in 18 places, and a text.
+
+    The text is used instead of the other two where they do not hold the number. A part never needed is None.
+    """
     sql, (digits, places) = value.sql, value.type.digits or (99, 99)
     if not places:
         whole = f"try_cast({sql} as bigint)"
-        return (
-            whole,
-            None,
-            None if digits < 19 or value.type.sql == "BIGINT" else f"if({whole} is null, '#' || {sql}::varchar, null)",
-        )
+        always_fits = digits < 19 or value.type.sql == "BIGINT"
+        return whole, None, None if always_fits else f"if({whole} is null, '#' || {sql}::varchar, null)"
     if digits + places <= 18 and places <= 9:
         return f"trunc({sql})::bigint", f"({sql} % 1 * {10**places})::bigint * {10 ** (_PLACES - places)}", None
     text = number_text(value)
@@ -166,16 +179,22 @@ def _exact(value: Value) -> tuple[str, str | None, str | None]:
     return whole, fraction, f"if({whole} is null, '#' || {text}, null)"
 
 
-def _on_the_clock(value: Value, zone: str) -> Value:
-    """An instant as a local time. Of two instants that share one, only that which the zone means by it."""
+def _as_local_time(value: Value, zone: str) -> Value:
+    """An instant as a local time in a zone.
+
+    Where two instants share a local time, only the one that the zone means by it converts. The other stays text.
+    """
     local = f"timezone({literal(zone)}, timezone('UTC', {value.sql}))"
     kept = let("o", local, f"if({times.in_zone('o', zone)} = {value.sql}, o, null)")
     rest = f"if({kept} is null, coalesce({value.sql}::varchar, {value.rest or 'null'}), {value.rest or 'null'})"
     return Value(kept, value.type, rest)
 
 
-def _marks(reader: Reader, pair: Pair, recorded: Recorded, number: int) -> list[tuple[str, str]]:
-    """What only a typed store can tell apart: empty from NULL, and in a mixed column 1 from '1'."""
+def _fine_marks(reader: Reader, pair: Pair, recorded: Recorded, number: int) -> list[tuple[str, str]]:
+    """What the fine hash records about a cell, each as a SQL condition and its tag.
+
+    These are the differences that only a typed store keeps: '' from NULL and, in a mixed column, 1 from '1'.
+    """
     value, own, marks = reader.value(pair), reader.column(pair).type.family, []
     if recorded.read_as in (Family.TEXT, Family.BINARY):
         marks.append((f"{value.sql} = ''", f"{number}e"))
@@ -186,7 +205,7 @@ def _marks(reader: Reader, pair: Pair, recorded: Recorded, number: int) -> list[
 
 
 def totals(reader: Reader, summed: Sequence[bool], engine: Engine) -> list[Decimal | None]:
-    """Each column's sum, where that is wanted."""
+    """The sum of each of the reader's columns for which `summed` is true, and None for the others."""
     engine.stage(f"Totalling {reader.input.label}")
     pairs = list(compress(reader.pairs, summed))
     aggregates = commas(sums.aggregate(pair.value(reader.side), pair.rule) for pair in pairs)

@@ -1,4 +1,4 @@
-"""Taking a snapshot."""
+"""Taking a snapshot: infer each column's type, hash the rows, add up the numbers, and write the file."""
 
 import hashlib
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ from tieout.sources.table import Table
 
 
 def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
+    """Write a snapshot of an opened source to `path`, and give its header."""
     check_spares(path, [*engine.inputs, *sources.places([input.spec])], "a snapshot")
     key = list(dict.fromkeys(input.find(name, "the key") for name in options.key or input.table.primary_key))
     ignored = {input.find(name, "ignore") for name in options.ignore}
@@ -33,7 +34,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
         raise TieoutError(f"{input.label}: no column is left to record, or the key is one that cannot be read")
 
     reader = Reader(input, [(name, input.column(name).typing) for name in wanted], engine)
-    recorded, notes = _settled(reader, options)
+    recorded, notes = _choose_types(reader, options)
     guesses.refuse_misread_cells(input, reader.pairs, engine)
     hashed = row_hashes.write(reader, recorded, [reader.pairs[wanted.index(name)] for name in key], engine)
     totals = row_hashes.totals(reader, [_has_total(each, key) for each in recorded], engine)
@@ -62,10 +63,15 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
 
 
 def titles(table: Table) -> list[str]:
+    """Hashes of the lines that were skipped as titles but could be rows. A snapshot stores these, and not the text."""
     return [hashlib.sha256(line.encode(errors="replace")).hexdigest() for line in table.doubtful_titles]
 
 
-def _settled(reader: Reader, options: Options) -> tuple[list[Recorded], list[Note]]:
+def _choose_types(reader: Reader, options: Options) -> tuple[list[Recorded], list[Note]]:
+    """Decide the type as which each column is recorded, and set the reader to it. The totals are not filled in yet.
+
+    A column whose decimal mark or date order is ambiguous is recorded as text, and gets a note.
+    """
     families = dict(zip(reader.pairs, reader.inferred(reader.pairs, options.types), strict=True))
     reader.survey([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
     notes = []
@@ -86,4 +92,5 @@ def _settled(reader: Reader, options: Options) -> tuple[list[Recorded], list[Not
 
 
 def _has_total(recorded: Recorded, key: Sequence[str]) -> bool:
+    """Whether a snapshot records a column's sum: for numbers, but not for keys and identifiers."""
     return recorded.read_as in NUMERIC and recorded.column.name not in key and not names.id_like(recorded.column.name)
