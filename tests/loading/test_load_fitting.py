@@ -140,3 +140,63 @@ def test_sqlite_gives_an_empty_cell_no_rowid_and_knows_strict_tables(request):
     file = text_file("id,n,m\n007,1,1\n008,,1\n009,3,x\n")
     assert rejected(tieout.load(file, db.target, contract=contract, dry_run=True)) == [3, 4]
     assert (rejected(tieout.load(file, db.target, contract=contract)), db.rows()) == ([3, 4], [("007", "1", "1")])
+
+
+EMAILS = {"key": "id", "columns": {"id": "integer", "email": "text"}}
+
+
+def with_more_columns(kind, request):
+    db = Database(kind, request)
+    db.run(
+        "create table t (id bigint primary key, email text, store integer not null, name text not null)",
+        "insert into t values (1, 'a', 7, 'Ann'), (2, 'b', 8, 'Bob')",
+    )
+    return db
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_update_needs_no_value_for_other_columns_that_are_not_null(kind, request):
+    db = with_more_columns(kind, request)
+    result = tieout.load(text_file("id,email\n1,x\n2,b\n"), db.target, contract=EMAILS)
+    assert (result.verdict, result.updated, result.unchanged) == ("pass", 1, 1)
+    assert db.rows() == [("1", "x", "7", "Ann"), ("2", "b", "8", "Bob")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_new_rows_among_updates_are_rejected_if_a_column_would_have_no_value(kind, request):
+    db, file = with_more_columns(kind, request), text_file("id,email\n3,y\n1,x\n3,z\n1,x\n")
+    rehearsed = tieout.load(file, db.target, contract=EMAILS, dry_run=True)
+    for result in (rehearsed, tieout.load(file, db.target, contract=EMAILS, plan=rehearsed.plan)):
+        assert (result.verdict, result.inserted, result.updated, result.unchanged) == ("review", 0, 1, 0)
+        assert [(row.line, row.outcome) for row in result.rows] == [(2, "rejected"), (4, "rejected"), (5, "duplicate")]
+        assert result.rows[0].reasons[0].endswith("what a new row needs: 'store', 'name'")
+    assert db.rows() == [("1", "x", "7", "Ann"), ("2", "b", "8", "Bob")]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("contract", [EMAILS, {"columns": EMAILS["columns"]}])
+def test_a_file_of_new_rows_alone_is_an_error_if_a_column_would_have_no_value(kind, contract, request):
+    db = with_more_columns(kind, request)
+    with pytest.raises(tieout.TieoutError, match="needs a value for 'store', 'name', which are not in the contract"):
+        tieout.load(text_file("id,email\n3,y\n"), db.target, contract=contract)
+    assert (len(db.rows()), tieout.runs(db.target)) == (2, [])
+
+
+def test_a_trigger_may_fill_a_column_that_is_not_null(request):
+    db = Database("postgres", request)
+    db.run(
+        "create table t (id bigint, email text, words tsvector not null, size integer not null)",
+        "create trigger words before insert or update on t for each row"
+        " execute function tsvector_update_trigger('words', 'pg_catalog.english', 'email')",
+        "create function size() returns trigger language plpgsql"
+        " as $$ begin new.size = length(new.email); return new; end $$",
+        "create trigger size before update on t for each row execute function size()",
+    )
+    file = text_file("id,email\n1,cats\n2,\n")
+    with pytest.raises(tieout.TieoutError, match="needs a value for 'size', which"):
+        tieout.load(file, db.target, contract=EMAILS)
+    db.run("create trigger first_size before insert on t for each row execute function size()")
+    result = tieout.load(file, db.target, contract=EMAILS)
+    assert (result.verdict, result.inserted, result.rejected) == ("review", 1, 1)
+    assert '"size"' in result.rows[0].reasons[0]
+    assert db.rows() == [("1", "cats", "'cat':1", "4")]

@@ -68,6 +68,7 @@ class Writer(ABC):
         self.exists = False
         self.columns: list[WriteColumn] = []
         self.key: list[WriteColumn] = []  # empty for rows without a key
+        self.unfilled: list[str] = []  # the table's NOT NULL columns for which an insert would have no value
 
     # The connection
 
@@ -165,12 +166,26 @@ class Writer(ABC):
             for column in columns:
                 if column.name not in paired:
                     raise unknown("column", column.name, stored, place=f"{self.label}, named in the contract")
-            for name in stored:
-                if stored[name].needs_value and name not in paired.values():
-                    raise TieoutError(f"{self.label} needs a value for '{name}', which is not in the contract")
             columns = [replace(column, stored=stored[paired[column.name]]) for column in columns]
         self.columns = list(columns)
         self.key = [column for name in key for column in columns if column.name == name]
+        bound = {column.stored.name for column in columns}
+        needed = [name for name, column in stored.items() if column.needs_value and name not in bound]
+        self.unfilled = [name for name in needed if not self.trigger_may_fill(name)]
+        if self.unfilled and not key:  # such rows can only be inserted
+            raise self.cannot_insert()
+
+    def trigger_may_fill(self, name: str) -> bool:
+        """Whether a trigger may give a new row a value in this column of the table, before NOT NULL is checked."""
+        return False
+
+    def cannot_insert(self) -> TieoutError:
+        """The error for a table into which no row can be inserted, because of its `unfilled` columns."""
+        listed, verb = commas(f"'{name}'" for name in self.unfilled), "are" if self.unfilled[1:] else "is"
+        return TieoutError(
+            f"{self.label} needs a value for {listed}, which {verb} not in the contract;"
+            " to insert rows, add each such column to the contract, or give it a default in the table"
+        )
 
     def create(self) -> None:
         """Create the table from the bound columns, with their key as its primary key."""

@@ -43,6 +43,24 @@ def reject_misfits(account: Account, target: Writer, engine: Engine) -> None:
         account.reject(clashes)
 
 
+def reject_new_rows(account: Account, differences: str, target: Writer) -> str:
+    """Reject the rows whose key is new, for a table that has NOT NULL columns which the load cannot fill.
+
+    Returns SQL for the other differences, which are updates. Raises if all rows are new, as none could be loaded.
+    """
+    new = f"(from {differences} where state = 'missing')"
+    if 0 < account.count(new) == account.count(account.to_load):
+        raise target.cannot_insert()
+    key, needed = commas(column.alias for column in target.key), commas(f"'{name}'" for name in target.unfilled)
+    reason = f"the table has no row with this key, and the contract lacks what a new row needs: {needed}"
+    account.reject(f"""
+        select line, [{literal(reason)}]
+        from {account.valid}
+        semi join (select {key} from {account.valid} semi join {new} using (line)) using ({key})
+    """)
+    return f"(from {differences} where state <> 'missing')"
+
+
 def _misfit_queries(column: WriteColumn, rows: str, target: Writer, engine: Engine) -> Iterator[str]:
     """SQL for the line and the reason of each of the rows whose value does not fit one column of the table."""
     value, in_table = column.alias, f"the table's {column.stored.declared_type.lower()} column"

@@ -95,6 +95,8 @@ class Load:
             fitting.reject_misfits(account, target, self._engine)
             table = ReadBack(target, account.to_load, self._engine, target.count())
             differences = self._rows_to_write(table)
+            if target.unfilled:
+                differences = fitting.reject_new_rows(account, differences, target)
             if self._settings.plan not in (None, plan := self._plan(differences)):
                 raise PlanChanged(f"{target.label} or the file has changed since the dry run, so nothing was written")
             outcome = self._dry_run(table, differences) if dry_run else self._write(table, differences)

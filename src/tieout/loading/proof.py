@@ -128,9 +128,8 @@ class Prover:
             id = "list_append(cells, (row_number() over (partition by cells order by line))::varchar)"
 
         def with_ids(rows: str) -> str:
-            return (
-                f"select *, {id} as id from (select 0 as line, {canonical.table_row(columns)} as cells from ({rows}))"
-            )
+            cells = canonical.table_row(columns)
+            return f"select *, {id} as id from (select 0 as line, {cells} as cells from ({rows}))"
 
         return f"""
             create temp table sent as

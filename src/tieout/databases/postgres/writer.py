@@ -69,7 +69,7 @@ order by attnum"""
 # COPY passes rules by, and is not allowed into a view or under row-level security.
 _TAKES_COPY = """
 select relkind in ('r', 'p') and not relhasrules and not relrowsecurity from pg_class where oid = {table}::regclass"""
-# The next three queries are about `family`: the table with its partitions and children.
+# The next four queries are about `family`: the table with its partitions and children.
 _WITH_FAMILY = """
 with recursive family(oid) as (
     select {table}::regclass::oid
@@ -82,6 +82,11 @@ or exists (select from pg_constraint where confrelid in (table family) and confu
 _IS_INDIRECT = """
 exists (select from pg_rewrite where ev_class in (table family))
 or exists (select from pg_class where oid in (table family) and relkind not in ('r', 'p'))"""
+# The definition, with its arguments, and the function's body of each enabled BEFORE INSERT trigger FOR EACH ROW.
+_BEFORE_INSERT_TRIGGERS = """
+coalesce(string_agg(pg_get_triggerdef(t.oid) || ' ' || prosrc, ' '), '')
+from pg_trigger t join pg_proc p on p.oid = tgfoid
+where tgrelid in (table family) and tgtype & 7 = 7 and tgenabled in ('O', 'A')"""
 _COUNTERS = """
 current_setting('track_counts')::boolean,
 sum(pg_stat_get_xact_tuples_inserted(oid))::bigint,
@@ -184,6 +189,11 @@ class PostgresWriter(Writer):
     def describe(self, table: str) -> list[TableColumn]:
         found = self.rows(_DESCRIBE.format(table=self.dialect.literal(self.qualified(table))))
         return [TableColumn(*row) for row in found]
+
+    def trigger_may_fill(self, name: str) -> bool:
+        """Whether a BEFORE INSERT trigger names the column. If it leaves it NULL after all, the row is refused."""
+        (triggers,) = self._about_family(_BEFORE_INSERT_TRIGGERS)
+        return bool(re.search(rf"(?i)(?<!\w){re.escape(self.dialect.identifier(name)[1:-1])}(?!\w)", triggers))
 
     def create(self) -> None:
         self._check_name_lengths([column.name for column in self.columns])
