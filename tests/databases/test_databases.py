@@ -8,7 +8,8 @@ import pytest
 from support import servers
 from support.helpers import parquet, raised
 
-from tieout import TieoutError, databases, sources, verify
+from tieout import TieoutError, sources, verify
+from tieout.databases import url_source
 from tieout.engine import Engine
 from tieout.model.options import ReadOptions
 
@@ -61,7 +62,7 @@ def test_listed_tables_can_be_opened(postgres):
     )
     url = postgres.admin_url("listed")
     with Engine() as engine:
-        names = databases.list_tables(sources.parse(url, ReadOptions()), engine)
+        names = url_source.list_tables(sources.parse(url, ReadOptions()), engine)
     assert names == ['"Other.twin"', 'Other."a.b"', "Other.twin", "parts", "plain"]
     assert all("with itself" in str(verify(f"{url}::{name}", {"url": url, "table": name})) for name in names)
 

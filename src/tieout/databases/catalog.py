@@ -1,4 +1,4 @@
-"""Finding a table among those that a server lists."""
+"""Finding a table by name among those that a server's catalog lists."""
 
 import re
 from abc import ABC, abstractmethod
@@ -18,36 +18,40 @@ class Relation:
 
     schema: str
     name: str
-    at_hand: bool  # its name finds it without its schema
+    at_hand: bool  # whether its name alone finds it, without its schema
     is_view: bool = False
     rows: int | None = None  # an estimate
-    special: str | None = None  # what it is, where `is_view` does not tell
+    special: str | None = None  # its `kind`, if it is neither a plain table nor a plain view
 
     @property
     def kind(self) -> str:
+        """What kind of object this is, such as "table", "view" or "foreign table"."""
         return self.special or (VIEW if self.is_view else TABLE)
 
     def __str__(self) -> str:
+        """The name as a user may type it: with its schema only if needed, and quoted only if needed."""
         parts = (self.name,) if self.at_hand else (self.schema, self.name)
         return ".".join('"' + part.replace('"', '""') + '"' if re.search('[."`]', part) else part for part in parts)
 
 
 class Catalog(ABC):
+    """Gives a `Connection` its `list_tables`, `other_objects` and `find`, from one query: `relations`."""
+
     label: str
 
     @abstractmethod
     def relations(self, schema: str | None = None) -> list[Relation]:
-        """The tables and views of the URL's database, and of that schema if it is not among them."""
+        """List the tables and views of the URL's database, and those of `schema` if it is not part of that."""
 
     def list_tables(self) -> list[str]:
         return sorted(str(relation) for relation in self.relations() if relation.kind in _COMPARED)
 
     def other_objects(self) -> dict[str, str]:
-        """What each relation is that is no ordinary table. A partition's rows are those of its table."""
+        """The kind of each object that is no ordinary table. Partitions are left out, as their table has their rows."""
         return {str(each): each.kind for each in self.relations() if each.kind not in (TABLE, PARTITION)}
 
     def find(self, typed: str) -> Relation:
-        """The table of that name, or else the only one that has it in another case."""
+        """Find the table of this name, or else the only one whose name differs from it just in case."""
         parts = name_parts(typed)
         relations = self.relations(parts[0] if len(parts) == 2 else None)
         if listed := [each for each in relations if str(each) == typed]:  # a.b is not "a.b", where both exist
@@ -64,9 +68,10 @@ class Catalog(ABC):
         raise self.absent(typed, parts, relations)
 
     def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
+        """The error for a table that `find` did not find."""
         return unknown("table", typed, sorted(map(str, relations)), place=self.label.partition("::")[0])
 
 
 def name_parts(typed: str) -> list[str]:
-    """A table's name, behind its schema's if that is given, without their quotes."""
+    """Split a table's name at its dots, and take off the quotes: `sales."a.b"` gives ["sales", "a.b"]."""
     return [a.replace('""', '"') or b.replace("``", "`") or c for a, b, c in _NAME_PART.findall(typed)]

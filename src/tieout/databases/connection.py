@@ -1,4 +1,7 @@
-"""What every database does: one read-only connection that sees one snapshot."""
+"""The base classes of a connection to a database server. A connection only reads, and sees one snapshot.
+
+`Connection` is what every server has. `Database` adds running SELECTs in a dialect, so that work is done there.
+"""
 
 import re
 import sys
@@ -29,6 +32,7 @@ from tieout.sources.table import Spec
 
 T = TypeVar("T")
 _DENIED = "permission was denied"
+# The cause that an error states, and the pattern by which a driver's message shows it. The first match counts.
 _CAUSES = {
     "the login was refused": r"authentication failed|access denied for user \S+ \(|no password|pg_hba|incorrect user",
     _DENIED: r"denied|insufficient.(privileges|permissions)",
@@ -42,6 +46,8 @@ _QUOTED_NAME = re.compile(r"""(["'`])\S+\1""")  # a column called timeout is no 
 
 @dataclass
 class Description:
+    """What a server says of a table or a query: its columns, its key, and notes for the report."""
+
     fields: list[Field]
     primary_key: tuple[str, ...] = ()
     key_is_enforced: bool = False  # no two rows can share the primary key
@@ -49,7 +55,7 @@ class Description:
 
 
 class Session(NamedTuple):
-    """Where a connection has arrived, as the server tells it."""
+    """The server, database, schema and role of a connection, as the server reports them."""
 
     server: object  # differs between any two running servers, even where one is a copy of the other
     database: object
@@ -58,9 +64,9 @@ class Session(NamedTuple):
 
 
 class Connection(ABC):
-    """A subclass supplies the driver and the catalog."""
+    """A connection to a database server. A subclass supplies the driver, and finds and lists tables."""
 
-    store: str  # between two tables of one store, a change of type needs review
+    store: str  # the kind of database. Between two tables of one store, a change of type needs review
     errors: tuple[type[Exception], ...] = ()  # what the driver raises
 
     def __init__(self, secrets: Sequence[str] = ()) -> None:
@@ -75,18 +81,19 @@ class Connection(ABC):
         """Connect, fix the settings that decide how values print, and begin a read-only snapshot."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the connection. It is called also if `begin` failed."""
 
     @abstractmethod
     def list_tables(self) -> list[str]:
         """The names of the tables and materialized views, each as a source's `table` may give it."""
 
     def other_objects(self) -> dict[str, str]:
-        """The views and whatever else has rows but is no ordinary table, each with what it is."""
+        """The objects that have rows but are no ordinary tables, each with what it is: `{"totals": "view"}`."""
         return {}
 
     def may_hide_tables(self) -> bool:
-        """Whether the server may have left out of that list some that this user cannot read."""
+        """Whether `list_tables` may lack tables that this user cannot read."""
         return False
 
     def limit_lock_waits(self, seconds: int) -> None:
@@ -94,9 +101,11 @@ class Connection(ABC):
         return
 
     @abstractmethod
-    def find(self, typed: str) -> Relation: ...
+    def find(self, typed: str) -> Relation:
+        """Find a table or view by its name as the user typed it."""
 
     def relation_of(self, spec: Spec) -> Relation:
+        """The table or view that a source names. The server is asked once for each name."""
         if not (name := spec.settings.get("table")):
             raise TieoutError(f"name a table, as in {spec.label}::TABLE; there are: {commas(self.list_tables())}")
         if name not in self._found:
@@ -105,22 +114,26 @@ class Connection(ABC):
 
     @cached_property
     def session(self) -> Session | None:
+        """What `ask_session` gives, asked once."""
         return self.ask_session()
 
     def ask_session(self) -> Session | None:
-        """Ask the server where this connection has arrived. None if it cannot tell."""
+        """Ask for the connection's server, database, schema and role. None if the server cannot tell."""
         return None
 
     def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
-        """What tells a table from all others on its server."""
+        """The parts of a name that tell a table from all others on its server."""
         return session.database, relation.schema, relation.name
 
     def depends_on_role(self, relation: Relation) -> bool:
-        """Whether two roles that may both read it could see different rows."""
+        """Whether two roles that may both read a table or view could see different rows in it."""
         return relation.kind != TABLE
 
     def identity(self, spec: Spec, address: object = None) -> str:
-        """See `Kind.identity`. The `address` stands for a server that cannot tell who it is."""
+        """A digest of the server and the table or query, which is the same for two sources that read the same rows.
+
+        `Kind.identity` says what it covers. The `address` stands for a server that cannot tell who it is.
+        """
         session = self.session or Session(address, None, None, None)
         if spec.settings.get("table"):
             relation = self.relation_of(spec)
@@ -132,6 +145,7 @@ class Connection(ABC):
 
     @contextmanager
     def opened(self, label: str, engine: Engine) -> Iterator[Self]:
+        """Connect for the length of a `with` block. Errors name the source by its `label`."""
         self.label, self._show_sql, self._engine = label, engine.show_sql, engine
         try:
             with self.reporting(label):
@@ -146,11 +160,11 @@ class Connection(ABC):
         """Stop the running statement. Called from another thread."""
 
     def ping(self) -> None:
-        """Ask the server something beside the running statement, within a time limit, as by a second login."""
+        """Check that the server responds while a statement runs, as by a second login. Raises if not, in time."""
         return
 
     def answers(self) -> bool:
-        """A refusal is an answer too."""
+        """Whether the server responds to `ping` in time. A refusal is a response too."""
         try:
             self.ping()
         except self.errors as error:
@@ -158,27 +172,30 @@ class Connection(ABC):
         return True
 
     def awaited(self, work: Callable[[], T]) -> T:
+        """Make a blocking call into the driver so that Ctrl-C or a silent server can end it, and report its errors."""
         with self.reporting(self.label):
             return waiting.result_of(self, work)
 
     def stop_if_interrupted(self) -> None:
+        """Raise if the user has pressed Ctrl-C."""
         if self._engine:
             self._engine.stop_if_interrupted()
 
     def show(self, sql: str, label: str | None = None) -> None:
+        """Print a statement on stderr, if --show-sql is on."""
         if self._show_sql:
             sys.stderr.write(f"-- {(label or self.label).partition('::')[0]}\n{sql};\n")
 
     @contextmanager
     def reporting(self, label: str) -> Iterator[None]:
-        """Turn the driver's errors into ours. They are not chained, as their text may hold the password."""
+        """Turn the driver's errors into TieoutError. They are not chained, as their text may hold the password."""
         try:
             yield
         except TieoutError:
             raise
         except self.errors as error:
-            said, text = _QUOTED_NAME.sub("_", self.reason(str(error))), hide(str(error))
-            cause = next((cause for cause, signs in _CAUSES.items() if re.search(signs, said, re.I)), None)
+            message, text = _QUOTED_NAME.sub("_", self.reason(str(error))), hide(str(error))
+            cause = next((cause for cause, pattern in _CAUSES.items() if re.search(pattern, message, re.I)), None)
             if _TABLE_IN_DATABASE.search(text):
                 cause = "a table's name follows two colons, as in /DATABASE::TABLE"
             detail = " ".join(self.reason(text).split())[:500]
@@ -186,61 +203,63 @@ class Connection(ABC):
             raise kind(f"cannot read {label}: {cause or 'the server answered with an error'}", detail=detail) from None
 
     def reason(self, error: str) -> str:
-        """The driver's message without what it says of itself."""
+        """The server's own words in a driver's error message, without the driver's prefixes and the echoed SQL."""
         return error
 
 
 class Database(Connection):
-    """One for which tieout has a `dialect`, and so can have work done on the server."""
+    """A connection to a server for which tieout has a `dialect`, so that hashing and summing can run there."""
 
     dialect: Dialect
-    uses_one_core = False  # for a statement
+    uses_one_core = False  # whether the server runs each statement on a single core
 
     def __init__(self, secrets: Sequence[str] = ()) -> None:
         super().__init__(secrets)
         self._busy = threading.Lock()
-        self.probed: dict[str, list[Any] | None] = {}
+        self.probed: dict[str, list[Any] | None] = {}  # the result of each query of `probes`, by its SQL
 
     @abstractmethod
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
-        """A SELECT's rows, in batches of bounded size. It raises unless every row arrived."""
+        """Run a SELECT, and give its rows in batches of bounded size. It raises unless every row arrived."""
 
     def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
-        """The same for a whole table, where that takes another way."""
+        """Run a SELECT that may give a whole table. Override it where `batches` would hold all rows in memory."""
         return self.batches(sql)
 
     @abstractmethod
-    def describe_table(self, relation: Relation) -> Description: ...
+    def describe_table(self, relation: Relation) -> Description:
+        """Ask the server for a table's columns and primary key. The columns' SQL calls the table `t`."""
 
     @abstractmethod
     def describe_query(self, source: str) -> Description:
-        """The columns of `source`, which can follow FROM."""
+        """Ask the server for the columns of `source`, which is SQL that can follow FROM and has the alias `t`."""
 
     def attempt(self, sql: str) -> list[tuple[Any, ...]] | None:
-        """The rows of a statement that this server may not understand. None if it does not."""
+        """Run a statement that the server may not understand. Gives its rows, or None if the server refuses it."""
         with suppress(Refused), self.trying():
             return self.rows(sql)
         return None
 
     @contextmanager
     def trying(self) -> Iterator[None]:
-        """Statements after which the snapshot goes on, even if one is refused."""
+        """A block in which a refused statement does not end the snapshot. PostgreSQL needs a savepoint for that."""
         yield
 
     @contextmanager
     def beside(self, other: "Database") -> Iterator[None]:
-        """Statements that run at the same time as the other's, and are waited for together."""
+        """A block in which this server's statements run at the same time as another's, and both are waited for."""
         yield
 
     def source(self, relation: Relation) -> str:
-        """What follows FROM to read a table."""
+        """SQL that follows FROM to read a table: its quoted name."""
         return ".".join(map(self.dialect.identifier, filter(None, (relation.schema, relation.name))))
 
     def rows(self, sql: str, label: str | None = None) -> list[tuple[Any, ...]]:
-        """A small result, as Python values."""
+        """Run a query with a small result, and give its rows as Python values."""
         return rows_at_once([(self, sql, label or self.label)])[0]
 
     def read(self, sql: str, label: str, take: Callable[[pa.RecordBatch], None], many: bool = False) -> None:
+        """Run a SELECT, and pass each batch to `take`. With `many`, the result may be as large as a table."""
         with self._busy, self.reporting(label):
             self.show(sql, label)
             for batch in (self.many_batches if many else self.batches)(sql):
@@ -259,10 +278,12 @@ Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None], bool]  # the 
 
 
 def read_at_once(reads: Sequence[Read]) -> None:
+    """Run several `Database.read` calls at the same time. An error in one cancels the others."""
     waiting.together([(read[0], partial(Database.read, *read)) for read in reads])
 
 
 def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tuple[Any, ...]]]:
+    """Run several small queries, each given as (database, SQL, label), at the same time. Gives the rows of each."""
     results: list[list[pa.RecordBatch]] = [[] for _ in queries]
     read_at_once([(*query, batches.append, False) for query, batches in zip(queries, results, strict=True)])
     return [
@@ -272,9 +293,11 @@ def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tupl
 
 
 def unseen_policies(label: str) -> Note:
+    """The note for a source whose row-level security and masking tieout cannot check."""
     return Note(f"{label}: row-level security and masking, if it has any, are not noticed")
 
 
 def driver(module: str, extra: str, user: str = "this database") -> Any:
+    """Import a driver's module. If it is missing, the error says that `user` needs this extra of tieout."""
     with needing_extra(extra, user):
         return import_module(module)

@@ -1,4 +1,7 @@
-"""Sources that have no URL, and are named by a table, a query, or a schema as in DB.SCHEMA.*"""
+"""Sources in databases that have no URL, such as snowflake:DB.SCHEMA.TABLE.
+
+What follows the colon is the source's target: a table, a SELECT, or a namespace such as DB.SCHEMA.*
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -13,12 +16,8 @@ from tieout.sources.table import Spec
 _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^."`]+'
 
 
-def parse(scheme: str, rest: str) -> dict[str, Any]:
-    return {scheme.lower(): rest}
-
-
 def settings_of(target: Any) -> dict[str, str]:
-    """The table or the query that a target stands for."""
+    """The settings that a target implies: a "table", a "query", or neither for a namespace."""
     if not isinstance(target, str):
         raise TieoutError("name a table or give a query, as text")
     if SELECT.match(target):
@@ -26,7 +25,9 @@ def settings_of(target: Any) -> dict[str, str]:
     return {} if _is_namespace(target) else {"table": target.strip()}
 
 
-def labeller(scheme: str) -> Callable[[str, Mapping[str, Any]], str]:
+def label_function(scheme: str) -> Callable[[str, Mapping[str, Any]], str]:
+    """Make the function that labels a scheme's sources in reports, as in snowflake:DB.SCHEMA.ORDERS."""
+
     def label(target: str, settings: Mapping[str, Any]) -> str:
         named = settings.get("query") or _prefix(target) + (settings.get("table") or "*")
         return redact(f"{scheme}:{' '.join(named.split())}")
@@ -35,7 +36,7 @@ def labeller(scheme: str) -> Callable[[str, Mapping[str, Any]], str]:
 
 
 def qualified(spec: Spec) -> Spec:
-    """With its table's name behind the schema that the target gives."""
+    """The source with its table's full name: the table ORDERS of the target DB.SCHEMA.* is DB.SCHEMA.ORDERS."""
     if table := spec.settings.get("table"):
         return replace(spec, settings={**spec.settings, "table": _prefix(spec.target) + table})
     if not spec.settings.get("query"):
@@ -43,19 +44,20 @@ def qualified(spec: Spec) -> Spec:
     return spec
 
 
-def located(spec: Spec) -> Spec:
-    """As `qualified`, for a source's identity. That of a whole schema has DB.SCHEMA.* in place of a query."""
+def for_identity(spec: Spec) -> Spec:
+    """The source as `Connection.identity` needs it: with its table's full name, or with a namespace as its query."""
     if spec.settings.get("table") or spec.settings.get("query"):
         return qualified(spec)
     return replace(spec, settings={**spec.settings, "query": spec.target})
 
 
 def namespace(spec: Spec) -> list[str]:
+    """The parts of the namespace that a source names: DB.SCHEMA.* gives ["DB", "SCHEMA"]."""
     return parts(prefix[:-1]) if (prefix := _prefix(spec.target)) else []
 
 
 def parts(name: str) -> list[str]:
-    """Each with its quotes, if it has any."""
+    """Split a name at its dots, and keep the quotes: `DB."a.b"` gives ['DB', '"a.b"']."""
     if ".".join(found := re.findall(_PART, name)) != name:
         raise TieoutError(f"'{name}' is not the name of a table")
     return found
@@ -66,4 +68,5 @@ def _is_namespace(target: str) -> bool:
 
 
 def _prefix(target: str) -> str:
+    """What goes before a table's name: "DB.SCHEMA." for the namespace DB.SCHEMA.*, and "" for other targets."""
     return target.removesuffix("*") if _is_namespace(target) else ""

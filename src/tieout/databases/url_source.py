@@ -37,14 +37,16 @@ def label(url: Any, settings: Mapping[str, Any]) -> str:
 
 
 def connect(spec: Spec, engine: Engine) -> "Database | SqlAlchemyConnection":
-    """The engine's one connection to a database, so that all its tables are seen in one snapshot."""
+    """The engine's one connection to a source's database, so that all its tables are seen in one snapshot."""
     url = urls.parse(spec.target)
-    new = next((backend.connect for backend in matching(url.scheme) if backend.connect), _through_sqlalchemy)
+    new_connection = next((backend.connect for backend in matching(url.scheme) if backend.connect), _through_sqlalchemy)
     try:
-        database: Database | SqlAlchemyConnection = engine.shared(url, lambda: new(url).opened(spec.label, engine))
+        database: Database | SqlAlchemyConnection = engine.shared(
+            url, lambda: new_connection(url).opened(spec.label, engine)
+        )
     except TieoutError as error:
-        quoted = re.findall(r"""(?:parameter|argument|option):? ["'](.*?)["']""", str(error))
-        if set(quoted).isdisjoint(url.names_after_secrets):
+        unknown_names = re.findall(r"""(?:parameter|argument|option):? ["'](.*?)["']""", str(error))
+        if set(unknown_names).isdisjoint(url.names_after_secrets):
             raise
         advice = "write an & in a password as %26"
         raise TieoutError(f"the parameter after the password of {spec.label} is unknown; {advice}") from None

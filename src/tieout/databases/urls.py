@@ -11,10 +11,10 @@ from tieout.model import secrets
 from tieout.model.errors import TieoutError
 
 _HOST = r"(?:\[[^\]@]*\]|[^/?@:,\[]*)(?::\d+)?"
-_PLACE = rf"(?P<host>{_HOST}(?:,{_HOST})*)(?:/(?P<database>[^?@]*))?(?:\?(?P<parameters>[\w.-]+=.*))?"
-# Where the login is not a proper one, it reaches to the last @.
-_FORMS = [
-    re.compile(rf"(?s)(?P<scheme>\w+)(?:\+(?P<driver>\w+))?://{login}{_PLACE}")
+_ADDRESS = rf"(?P<host>{_HOST}(?:,{_HOST})*)(?:/(?P<database>[^?@]*))?(?:\?(?P<parameters>[\w.-]+=.*))?"
+# The second pattern is for a login with an unescaped / or ?, which is taken to reach to the last @.
+_URL_PATTERNS = [
+    re.compile(rf"(?s)(?P<scheme>\w+)(?:\+(?P<driver>\w+))?://{login}{_ADDRESS}")
     for login in (r"(?:(?P<login>[^/?]*)@)?", r"(?P<login>.*)@")
 ]
 _QUERY = re.compile(rf"::\s*(?={SELECT.pattern})")
@@ -23,7 +23,7 @@ _TABLE = re.compile(r'(?s)(.*)::((?:"[^"]*"|`[^`]*`|[^@\]"`:])+)')
 
 @dataclass(frozen=True)
 class Url:
-    """It prints without its password, and without its parameters, which may hold one."""
+    """A database's URL, taken apart. It prints without its password, and without its parameters, which may hold one."""
 
     scheme: str
     user: str
@@ -35,22 +35,23 @@ class Url:
     written: str = field(default="", compare=False, repr=False)
 
     def __str__(self) -> str:
-        login = self.user + f":{secrets.HIDDEN}" * bool(self.password)
-        return f"{self.scheme}://{login}{'@' * bool(login)}{self.host}/{self.database}"
+        login = f"{self.user}:{secrets.HIDDEN}@" if self.password else f"{self.user}@" if self.user else ""
+        return f"{self.scheme}://{login}{self.host}/{self.database}"
 
     @property
     def secrets(self) -> list[str]:
+        """The password, and the values of parameters that hold secrets."""
         named = [value for name, value in self.parameters if secrets.is_name(name)]
         return [secret for secret in (self.password, *named) if secret]
 
     @property
     def names_after_secrets(self) -> list[str]:
-        """Of parameters. Each may be the rest of a secret that has an & in it."""
+        """The names of the parameters that follow a secret one. Each may be the rest of a secret with an & in it."""
         return [name for (earlier, _), (name, _) in pairwise(self.parameters) if secrets.is_name(earlier)]
 
 
 def settings(text: str) -> dict[str, Any]:
-    """The mapping form of URL, URL::TABLE or URL::SELECT …"""
+    """Split URL, URL::TABLE or URL::SELECT … into the settings "url", and "table" or "query"."""
     if query := _QUERY.search(text):
         return {"url": text[: query.start()], "query": text[query.end() :]}
     if table := _TABLE.fullmatch(text):
@@ -59,7 +60,12 @@ def settings(text: str) -> dict[str, Any]:
 
 
 def parse(url: Any) -> Url:
-    found = next(filter(None, (form.fullmatch(url) for form in _FORMS)), None) if isinstance(url, str) else None
+    """Take a database's URL apart, and undo its percent escapes."""
+    found = (
+        next(filter(None, (pattern.fullmatch(url) for pattern in _URL_PATTERNS)), None)
+        if isinstance(url, str)
+        else None
+    )
     if not found:
         raise TieoutError("a database's URL must have the form postgresql://USER@HOST:PORT/DATABASE")
     user, _, password = (found["login"] or "").partition(":")

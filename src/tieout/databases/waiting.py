@@ -1,4 +1,7 @@
-"""Waiting for servers: for as long as they work, but not for one that has stopped answering."""
+"""Waiting for a database server: for as long as it works, but not once it has stopped answering.
+
+Each call into a driver runs in a thread of its own, so that this one can notice Ctrl-C and ping the server.
+"""
 
 import threading
 import time
@@ -9,15 +12,17 @@ from typing import Protocol, TypeVar
 from tieout.model.errors import TieoutError
 
 CONNECT_SECONDS = 15
-QUIET_SECONDS = 30  # after which a server is asked whether it is still there
-MOST_UNANSWERED = 3
+QUIET_SECONDS = 30  # after so long without a result, the server is pinged
+MOST_UNANSWERED = 3  # pings in a row, after which the server is given up
 _CANCEL_SECONDS = 10
 T = TypeVar("T")
 
 
 class Server(Protocol):
+    """What this module needs of a connection. `connection.Connection` describes each method."""
+
     label: str
-    loose_ends: list[Future[object]]  # calls that did not come back, under which it must not be closed
+    loose_ends: list[Future[object]]  # calls into the driver that have not returned. Closing must wait for them
 
     def answers(self) -> bool: ...
 
@@ -27,7 +32,7 @@ class Server(Protocol):
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's thread, one that is stuck in a driver does not keep the process from ending."""
+    """Run a function in a daemon thread. Unlike a pool's thread, that cannot keep the process from ending."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -41,14 +46,14 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def in_time(work: Callable[[], object]) -> None:
-    """For a driver that would wait, or try again, without end."""
+    """Run a function, and raise TimeoutError after `CONNECT_SECONDS`. Some drivers would wait or retry for ever."""
     if not wait([future := in_background(work)], CONNECT_SECONDS).done:
         raise TimeoutError("timed out")
     future.result()
 
 
 def together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
-    """Each server works at the same time. An error in one, or Ctrl-C, stops them all."""
+    """Make one blocking call to each server, all at the same time. An error in one, or Ctrl-C, cancels them all."""
     statements = [_Statement(server, work) for server, work in calls]
     try:
         while True:
@@ -60,17 +65,18 @@ def together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
             for each in statements:
                 each.watch()
     finally:
-        _stop(statements)
+        _cancel_all(statements)
 
 
 def result_of(server: Server, work: Callable[[], T]) -> T:
-    """A call into the driver, which Ctrl-C or a silent server can end."""
+    """Make one blocking call to a server, which Ctrl-C or a silent server can end. Gives its result."""
     results: list[T] = []
     together([(server, lambda: results.append(work()))])
     return results[0]
 
 
 def close_when_idle(loose_ends: list[Future[object]], close: Callable[[], object]) -> None:
+    """Close a connection now, or in the background once the calls that are still inside its driver have returned."""
     if loose_ends:
         in_background(lambda: (wait(loose_ends), close()))
     else:
@@ -78,46 +84,52 @@ def close_when_idle(loose_ends: list[Future[object]], close: Callable[[], object
 
 
 class _Statement:
-    """A slow statement and a server that hangs look alike, but only the first lets another connection in."""
+    """A call to a server that is running in the background.
+
+    A slow statement and a server that hangs look alike, but only a live server answers a ping.
+    """
 
     def __init__(self, server: Server, work: Callable[[], object]) -> None:
         self.server, self.future = server, in_background(work)
-        self._since, self._unanswered = time.monotonic(), 0
-        self._asking: Future[bool] | None = None
+        self._last_heard, self._unanswered = time.monotonic(), 0
+        self._ping: Future[bool] | None = None
         self._cancelling: Future[object] | None = None
 
     @property
-    def is_hopeless(self) -> bool:
+    def server_is_gone(self) -> bool:
         return self._unanswered >= MOST_UNANSWERED
 
     def watch(self) -> None:
+        """Raise if the user has interrupted, or the server is gone. Ping it if it has long been quiet."""
         if self.future.done():
             return
         self.server.stop_if_interrupted()
-        if self._asking and self._asking.done():
-            self._unanswered = 0 if self._asking.result() else self._unanswered + 1
-            self._asking, self._since = None, time.monotonic()
-        if self.is_hopeless:
+        if self._ping and self._ping.done():
+            self._unanswered = 0 if self._ping.result() else self._unanswered + 1
+            self._ping, self._last_heard = None, time.monotonic()
+        if self.server_is_gone:
             raise TieoutError(f"{self.server.label}: the server has stopped answering")
-        if not self._asking and time.monotonic() - self._since > QUIET_SECONDS:
-            self._asking = in_background(self.server.answers)
+        if not self._ping and time.monotonic() - self._last_heard > QUIET_SECONDS:
+            self._ping = in_background(self.server.answers)
 
     def cancel(self) -> None:
-        """Again and again, as a request that comes before its statement is lost."""
+        """Ask the server to cancel. Call this repeatedly, as a request that arrives before its statement is lost."""
         if not self.future.done() and (not self._cancelling or self._cancelling.done()):
             self._cancelling = in_background(self.server.cancel)
 
     def unfinished(self) -> list[Future[object]]:
+        """The call itself and its cancellation, as far as they still run."""
         return [each for each in (self.future, self._cancelling) if each and not each.done()]
 
 
-def _stop(statements: Sequence[_Statement]) -> None:
+def _cancel_all(statements: Sequence[_Statement]) -> None:
+    """Cancel the statements that still run, and wait a while. Those that go on are noted on their connection."""
     deadline = time.monotonic() + _CANCEL_SECONDS
     try:
         while True:
             for each in statements:
                 each.cancel()
-            awaited = [future for each in statements if not each.is_hopeless for future in each.unfinished()]
+            awaited = [future for each in statements if not each.server_is_gone for future in each.unfinished()]
             if not awaited or time.monotonic() > deadline:
                 return
             wait(awaited, 0.2)

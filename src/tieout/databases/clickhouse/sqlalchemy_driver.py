@@ -19,7 +19,7 @@ class ClickHouseDriver(Driver):
     reflects_types = False  # its dialects fail on some, such as a tuple with named parts
     session_sql = "select concat(toString(serverUUID()), hostName()), '', currentDatabase(), currentUser()"
     policies_sql = "select 1 from system.row_policies where database = {schema} and table in ({table}, '')"
-    _PLAIN: ClassVar = {
+    _TYPES: ClassVar = {
         **{name: Type.of(name.upper()) for name in ("Date", "UUID")},
         **{f"Int{bits}": Type.of(sql) for bits, sql in ((8, "TINYINT"), (16, "SMALLINT"), (32, "INTEGER"))},
         **{f"UInt{bits}": Type.of(sql) for bits, sql in ((8, "UTINYINT"), (16, "USMALLINT"), (32, "UINTEGER"))},
@@ -44,8 +44,8 @@ class ClickHouseDriver(Driver):
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
         declared = re.sub(r"^(?:LowCardinality\(|Nullable\(|SimpleAggregateFunction\(\w+, )+", "", str(column.code))
         kind, text = re.split(r"\W", declared)[0], f"toString({cell})"
-        if kind in self._PLAIN:
-            return as_text(column, self._PLAIN[kind], text)
+        if kind in self._TYPES:
+            return as_text(column, self._TYPES[kind], text)
         if kind == "Decimal":
             return as_text(column, decimal(*map(int, re.findall(r"\d+", declared))), text)
         if kind in ("DateTime", "DateTime64"):

@@ -1,4 +1,7 @@
-"""A table, view or SELECT in a DuckDB file, attached read-only."""
+"""Reads a table, view or SELECT in a DuckDB file, which is attached read-only to the engine.
+
+This is a kind of source; `sources.kind.Kind` says what each public function is for.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -26,14 +29,14 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     except duckdb.Error as error:
         if "already attached" not in str(error) or confinement.is_active():
             raise
-        return _borrowed(spec, path, engine)
+        return _copy_from_open_file(spec, path, engine)
     if query := spec.settings.get("query"):
-        return _uncollated(engine, _evaluated(query, database, path, engine))
+        return _without_collations(engine, _store_query(query, database, path, engine))
     name, is_view, key = _find(spec, database, engine.catalog_rows)
-    relation = _evaluated(f"from {name}", database, path, engine) if is_view else f"{database}.{name}"
+    relation = _store_query(f"from {name}", database, path, engine) if is_view else f"{database}.{name}"
     collated = f"select 1 from duckdb_tables() where database_name = {literal(database)} and sql ilike '%collate%'"
     table = (
-        _uncollated(engine, relation)
+        _without_collations(engine, relation)
         if is_view or engine.catalog_rows(collated)
         else typed_table(engine, "duckdb", relation)
     )
@@ -46,15 +49,15 @@ def paths_of(spec: Spec) -> list[Path]:
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
-    return [name for name, kind in _listed(spec, engine).items() if kind != "VIEW"]
+    return [name for name, kind in _object_types(spec, engine).items() if kind != "VIEW"]
 
 
 def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
-    return {name: "view" for name, kind in _listed(spec, engine).items() if kind == "VIEW"}
+    return {name: "view" for name, kind in _object_types(spec, engine).items() if kind == "VIEW"}
 
 
-def _listed(spec: Spec, engine: Engine) -> dict[str, str]:
-    """The type of each table and view in the file."""
+def _object_types(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The type of each table and view in the file, such as VIEW, by its name."""
     path = spec.existing_file().resolve()
     try:
         tables = _tables(_attach(path, engine), engine.rows)
@@ -66,8 +69,8 @@ def _listed(spec: Spec, engine: Engine) -> dict[str, str]:
     return {short: kind for short, (_, _, kind) in tables.items()}
 
 
-def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:
-    """A file that this process has open for writing cannot be attached, so its own instance copies the rows out."""
+def _copy_from_open_file(spec: Spec, path: Path, engine: Engine) -> Table:
+    """Read from a file that this process has open for writing, and so cannot attach: copy the rows out of it."""
     copy, key = engine.scratch(".duckdb"), tuple[str, ...]()
     alias = identifier(engine.folder.name)
     try:
@@ -86,12 +89,13 @@ def _borrowed(spec: Spec, path: Path, engine: Engine) -> Table:
             connection.execute(f"create table {alias}.main.t as {select}")
         finally:
             connection.execute(f"detach {alias}")
-    table = _uncollated(engine, f"{_attach(copy, engine)}.t")
+    table = _without_collations(engine, f"{_attach(copy, engine)}.t")
     table.primary_key = key
     return table
 
 
 def _attach(path: Path, engine: Engine) -> str:
+    """Attach a file read-only, unless it is attached already. Gives its name in the engine."""
     check_no_backslash(path)
     if known := engine.rows(f"select database_name from duckdb_databases() where path = {literal(str(path))}"):
         return str(known[0][0])
@@ -101,7 +105,7 @@ def _attach(path: Path, engine: Engine) -> str:
 
 
 def _tables(database: str, rows: Rows) -> dict[str, tuple[str, str, str]]:
-    """The schema, name and kind of each, by what users call it."""
+    """The schema, name and type of each table and view, by the name that users give: `orders`, or `sales.orders`."""
     tables = rows(
         "select table_schema, table_name, table_type from information_schema.tables"
         f" where table_catalog = {literal(database)} order by all"
@@ -110,7 +114,7 @@ def _tables(database: str, rows: Rows) -> dict[str, tuple[str, str, str]]:
 
 
 def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, ...]]:
-    """The table's quoted name within its database, whether it is a view, and its primary key."""
+    """Find a source's table. Gives its quoted name within its database, whether it is a view, and its primary key."""
     tables = _tables(database, rows)
     if not (wanted := spec.settings.get("table")):
         raise TieoutError(f"name a table, as in duckdb:{spec.target}:TABLE; there are: {', '.join(tables)}")
@@ -126,22 +130,23 @@ def _find(spec: Spec, database: str, rows: Rows) -> tuple[str, bool, tuple[str, 
     raise unknown("table", wanted, tables, place=str(spec.target))
 
 
-def _evaluated(query: str, database: str, path: Path, engine: Engine) -> str:
-    """Run a query once, with the file under its usual name, by which its views may refer to it.
+def _store_query(query: str, database: str, path: Path, engine: Engine) -> str:
+    """Run a query on an attached file, and store its rows in the engine. Gives the name of their table.
 
-    It has that name only meanwhile: the other side's file may well be called the same.
+    The file's views may refer to it by its usual name, so it has that name for as long as the query runs. It cannot
+    keep it, as the other side's file may well be called the same.
     """
     select = one_select(query, engine)
-    usual = path.name.partition(".")[0]
-    usual = identifier(usual) if usual.lower() not in ("", "main", "memory", "system", "temp") else engine.name("file")
-    engine.run(f"alter database {database} set alias to {usual}; use {usual}")
+    alias = path.name.partition(".")[0]
+    alias = identifier(alias) if alias.lower() not in ("", "main", "memory", "system", "temp") else engine.name("file")
+    engine.run(f"alter database {database} set alias to {alias}; use {alias}")
     table, _ = engine.store("query", select)
-    engine.run(f"use memory; alter database {usual} set alias to {database}")
+    engine.run(f"use memory; alter database {alias} set alias to {database}")
     return table
 
 
-def _uncollated(engine: Engine, relation: str) -> Table:
-    """A collation such as NOCASE stays with a column through every cast, and would decide equality."""
+def _without_collations(engine: Engine, relation: str) -> Table:
+    """A relation as a table whose text has no collation. NOCASE would outlast any cast, and decide equality."""
     described = engine.describe(relation)
     plain = (f"decode(encode(#{n}))" if type == "VARCHAR" else f"#{n}" for n, (_, type) in enumerate(described, 1))
     selected = commas(f"{value} as c{n}" for n, value in enumerate(plain))

@@ -1,4 +1,4 @@
-"""MySQL and MariaDB, through PyMySQL with its conversions off: every cell arrives as the server's text."""
+"""The connection to MySQL and MariaDB, through PyMySQL with its conversions off: each cell arrives as text."""
 
 import re
 import socket
@@ -28,32 +28,42 @@ from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Family, Ty
 _BATCH_BYTES = 4 << 20
 _BINARY_CHARSET, _UNSIGNED_FLAG = 63, 32
 _TABLE_DENIED, _NO_SUCH_TABLE = 1142, 1146
+# The codes of warnings that mean lost data.
 # With only a warning, the server cuts a GROUP_CONCAT or a recursive query short, gives NULL for a long value,
 # and gives "?" for a character that Unicode lacks.
 _LOSSES = (1260, 1931, 1301, 1300, 1977, 3854)
 # Of the server's modes, those stay that decide what a user's SQL means. Others pad CHAR, or make '' NULL.
 _SYNTAX_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "NO_BACKSLASH_ESCAPES", "IGNORE_SPACE", "HIGH_NOT_PRECEDENCE")
 _BEGIN = (
-    "set time_zone = '+00:00', sql_mode = '{modes}', sql_select_limit = 18446744073709551615,"
-    " sql_quote_show_create = 1, group_concat_max_len = 1073741824,"
-    " tmp_table_size = cast(greatest(@@tmp_table_size, 67108864) as unsigned),"
-    " max_heap_table_size = cast(greatest(@@max_heap_table_size, 67108864) as unsigned)",
+    """set time_zone = '+00:00',
+  sql_mode = '{modes}',
+  sql_select_limit = 18446744073709551615,
+  sql_quote_show_create = 1,
+  group_concat_max_len = 1073741824,
+  tmp_table_size = cast(greatest(@@tmp_table_size, 67108864) as unsigned),
+  max_heap_table_size = cast(greatest(@@max_heap_table_size, 67108864) as unsigned)""",
     "set session transaction isolation level repeatable read",
     "start transaction with consistent snapshot, read only",
 )
-# The high bits of UUID_SHORT are the server's id and the second at which it was started. Its databases are schemas.
+# The fields of a `Session`, in which MySQL's databases count as schemas.
+# The high bits of UUID_SHORT are the server's id and the second at which it was started.
 SESSION = """
 select concat_ws(' ', @@hostname, @@port, @@datadir, uuid_short() >> 24), '', database(), current_user()"""
+_RELATIONS = """
+select table_schema, table_name, table_schema = database(), table_type, table_rows
+from information_schema.tables
+where table_type <> 'SEQUENCE' and table_schema = {schema}"""
+# The parameters that a URL may have, each with the function that reads its value.
 _PARAMETERS: dict[str, Any] = {
     **dict.fromkeys(("user", "password", "unix_socket", "read_default_file", "ssl_ca", "ssl_cert", "ssl_key"), str),
     **dict.fromkeys(("connect_timeout", "read_timeout"), float),
     **dict.fromkeys(("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), truth.SWITCH.read),
     "charset": lambda _: "utf8mb4",
 }
-_WHOLE = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER", "int": "INTEGER", "bigint": "BIGINT"}
+_INTEGERS = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER", "int": "INTEGER", "bigint": "BIGINT"}
 _AS_TEXT = "convert({} using utf8mb4)"
-# Each type's nearest in the engine, and the SQL that gives such a value.
-_PLAIN = {
+# For each of the database's types: the nearest of the engine's, and the SQL that gives such a value.
+_TYPES = {
     "year": (Type.of("SMALLINT"), "({} + 0)"),
     "bit": (Type.of("UBIGINT"), "cast({} as unsigned)"),
     # Left as they are, floats print with only 6 digits, or with those that their column declares.
@@ -66,10 +76,10 @@ _PLAIN = {
     "uuid": (Type.of("UUID"), _AS_TEXT),
     "json": (JSON_TEXT, _AS_TEXT),
 }
-_TEXTS = re.compile(r".*char|.*text|enum|set")
-_BYTES = re.compile(r".*binary|.*blob|geom.*|.*point|.*linestring|.*polygon|vector")
+_TEXT_TYPES = re.compile(r".*char|.*text|enum|set")
+_BINARY_TYPES = re.compile(r".*binary|.*blob|geom.*|.*point|.*linestring|.*polygon|vector")
 # The protocol's codes for the types of a query's columns. The rest are text or bytes.
-_CODES = {
+_TYPE_CODES = {
     0: "decimal",
     246: "decimal",
     1: "tinyint",
@@ -91,6 +101,8 @@ _CODES = {
 
 
 class MySql(Catalog, Database):
+    """A read-only transaction in MySQL or MariaDB, with a consistent snapshot."""
+
     store = "mysql"
     dialect = MySqlDialect()
     uses_one_core = True
@@ -103,7 +115,8 @@ class MySql(Catalog, Database):
         self.errors = (self._driver.MySQLError, UnicodeError, pa.ArrowInvalid, RuntimeError)
 
     def _connect(self) -> Any:
-        url, place = self._url, urlsplit(f"//{self._url.host}")
+        """Log in, and give the driver's connection."""
+        url, server = self._url, urlsplit(f"//{self._url.host}")
         given = {
             "connect_timeout": waiting.CONNECT_SECONDS,
             "user": url.user or None,
@@ -119,10 +132,10 @@ class MySql(Catalog, Database):
             if given[name] is None:
                 raise TieoutError(f"the parameter '{name}' of {self.label} must be true or false")
         try:
-            address = {"host": place.hostname, "port": place.port or 0, "database": url.database or None}
+            address = {"host": server.hostname, "port": server.port or 0, "database": url.database or None}
             raw = {"conv": self._driver.converters.encoders, "use_unicode": False, "autocommit": True}
             # The driver's connect_timeout does not cover the login, for which it would wait without end.
-            login = {"charset": "utf8mb4", **_verifying(given), "read_timeout": given["connect_timeout"]}
+            login = {"charset": "utf8mb4", **_with_tls_checks(given), "read_timeout": given["connect_timeout"]}
             connection = self._driver.connect(**address, **login, **raw)
         except (ValueError, OSError) as error:
             raise self._driver.InterfaceError(str(error)) from None
@@ -136,11 +149,11 @@ class MySql(Catalog, Database):
         self._connection = self._connect()
         ((modes,),) = self.rows("select @@sql_mode limit 1")
         for statement in _BEGIN:
-            self._described(statement.format(modes=",".join(set(modes.split(",")).intersection(_SYNTAX_MODES))))
+            self._run(statement.format(modes=",".join(set(modes.split(",")).intersection(_SYNTAX_MODES))))
         probes.check_reading(self)
 
-    def _described(self, sql: str) -> list[Any]:
-        """Run a statement that gives no rows, for the description of its columns."""
+    def _run(self, sql: str) -> list[Any]:
+        """Run a statement that gives no rows. Gives the driver's description of its columns, if it has any."""
         self.show(sql)
         return self.awaited(partial(self._execute, sql))
 
@@ -155,7 +168,9 @@ class MySql(Catalog, Database):
         fields, size = cursor._result.fields, 64
         try:
             while rows := cursor.fetchmany(size):
-                columns = [_array(cells, field) for cells, field in zip(zip(*rows, strict=True), fields, strict=True)]
+                columns = [
+                    _arrow_column(cells, field) for cells, field in zip(zip(*rows, strict=True), fields, strict=True)
+                ]
                 yield (batch := pa.record_batch(columns, [f"c{n}" for n in range(len(columns))]))
                 size = max(1, min(8 * size, _BATCH_BYTES * len(rows) // (batch.nbytes + 40 * len(rows) * len(columns))))
         finally:
@@ -163,17 +178,18 @@ class MySql(Catalog, Database):
                 cursor._result.unbuffered_active = False
                 self.close()
         if cursor._result.warning_count:
-            self._refuse_losses(sql)
+            self._raise_if_data_was_lost(sql)
 
-    def _refuse_losses(self, sql: str) -> None:
+    def _raise_if_data_was_lost(self, sql: str) -> None:
+        """Raise if the server's warnings on a statement say that it cut or replaced a value."""
         hashes = ROW_TEXT_START in sql  # a row that is too long to hash is fetched
-        for _, code, said in self._connection.show_warnings():
-            if int(code) in _LOSSES and not (hashes and b"concat_ws()" in said):
-                detail = said.decode(errors="replace")
+        for _, code, message in self._connection.show_warnings():
+            if int(code) in _LOSSES and not (hashes and b"concat_ws()" in message):
+                detail = message.decode(errors="replace")
                 raise TieoutError(f"cannot read {self.label} exactly: the server left something out", detail=detail)
 
     def limit_lock_waits(self, seconds: int) -> None:
-        self._described(f"set lock_wait_timeout = {seconds}")
+        self._run(f"set lock_wait_timeout = {seconds}")
 
     def ping(self) -> None:
         self._connect().close()
@@ -195,11 +211,7 @@ class MySql(Catalog, Database):
     def relations(self, schema: str | None = None) -> list[Relation]:
         if schema is None and not self._url.database:
             raise TieoutError(f"{self.label} names no database; write it after the last / of the URL")
-        found = self.rows(
-            "select table_schema, table_name, table_schema = database(), table_type, table_rows"
-            " from information_schema.tables where table_type <> 'SEQUENCE'"
-            f" and table_schema = {'database()' if schema is None else self.dialect.literal(schema)}"
-        )
+        found = self.rows(_RELATIONS.format(schema="database()" if schema is None else self.dialect.literal(schema)))
         return [
             Relation(schema, name, own == 1, "VIEW" in kind, int(rows or 0) or None)
             for schema, name, own, kind, rows in found
@@ -209,7 +221,7 @@ class MySql(Catalog, Database):
         return Session(*found[0]) if (found := self.attempt(SESSION)) else None
 
     def may_hide_tables(self) -> bool:
-        """Only a user who may read the whole database is told that a table does not exist. Roles count too."""
+        """Ask for a missing table. Only a user or role that may read the whole database is told that it is missing."""
         self.show(sql := "select 1 from `tieout: no such table` limit 0")
         with self.reporting(self.label):
             try:
@@ -221,59 +233,65 @@ class MySql(Catalog, Database):
         return False
 
     def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
-        """The catalog hides what the user may not read, so only the server can tell denied from missing."""
+        """The error for a table that is not listed. A SELECT first tells a forbidden table from a missing one."""
         self.attempt(f"select 1 from {'.'.join(map(self.dialect.identifier, parts))} limit 0")
         return super().absent(typed, parts, relations)
 
     def describe_table(self, relation: Relation) -> Description:
         table = ".".join(map(self.dialect.identifier, (relation.schema, relation.name)))
         # Where the user may read only some columns, this fails, and the list below would leave out the others.
-        self._described(f"select * from {table} limit 0")
+        self._run(f"select * from {table} limit 0")
         columns = self.rows(f"show columns from {table}")
         key = [row for row in self.rows(f"show keys from {table}") if row[2] == "PRIMARY"]
-        documents = set() if relation.is_view else self._documents(table)
+        json_columns = set() if relation.is_view else self._json_columns(table)
         return Description(
-            self._fields([(name, "json" if name in documents else type) for name, type, *_ in columns], f"{table} t"),
+            self._fields(
+                [(name, "json" if name in json_columns else type) for name, type, *_ in columns], f"{table} t"
+            ),
             tuple(row[4] for row in key),
             key_is_enforced=True,
         )
 
-    def _documents(self, table: str) -> set[str]:
-        """MariaDB's JSON is text with a check."""
+    def _json_columns(self, table: str) -> set[str]:
+        """The names of a table's JSON columns in MariaDB, where JSON is text with a CHECK constraint."""
         definition = self.rows(f"show create table {table}")[0][1]
         checked = re.findall(r'(?m)^  ([`"])(.+?)\1 longtext .* CHECK \(json_valid\(\1\2\1\)\),?$', definition)
         return {name for _, name in checked}
 
     def describe_query(self, source: str) -> Description:
-        fields = self._described(f"select * from {source} limit 0")
+        fields = self._run(f"select * from {source} limit 0")
         return Description(self._fields([(field.name, _declaration(field)) for field in fields], source))
 
     def _fields(self, declared: list[tuple[str, str]], source: str) -> list[Field]:
+        """Describe columns, given each one's name and declared type. `source` is the SQL that follows FROM."""
         fields = {f"t.{self.dialect.identifier(name)}": self._field(name, type) for name, type in declared}
         texts = [cell for cell, field in fields.items() if field.type == TEXT]
-        for cell in charsets.with_gaps(texts, source, self.attempt):  # MySQL does not warn of these
+        for cell in charsets.may_lose_bytes(texts, source, self.attempt):  # MySQL does not warn of these
             text = fields[cell].value
             with_bytes = f"concat({text}, ' (bytes ', convert(hex({cell}) using utf8mb4), ')')"
-            fields[cell] = replace(fields[cell], value=f"if({charsets.is_lost(cell)}, {with_bytes}, {text})")
+            fields[cell] = replace(fields[cell], value=f"if({charsets.has_lost_bytes(cell)}, {with_bytes}, {text})")
         return list(fields.values())
 
     def _field(self, name: str, declared: str) -> Field:
         kind, *sizes = re.findall(r"\w+", declared.lower().partition(" ")[0])
-        type, value = _PLAIN.get(kind, (OTHER, _AS_TEXT))
-        if kind in _WHOLE or kind == "decimal":
-            unsigned = "U" * ("unsigned" in declared)
-            type = Type.of(unsigned + _WHOLE[kind]) if kind in _WHOLE else decimal(*map(int, sizes))
+        type, value = _TYPES.get(kind, (OTHER, _AS_TEXT))
+        if kind in _INTEGERS or kind == "decimal":
+            unsigned = "U" if "unsigned" in declared else ""
+            type = Type.of(unsigned + _INTEGERS[kind]) if kind in _INTEGERS else decimal(*map(int, sizes))
             value = "({} + 0)" if "zerofill" in declared else "{}"
-        elif _TEXTS.fullmatch(kind):
+        elif _TEXT_TYPES.fullmatch(kind):
             type = TEXT
-        elif _BYTES.fullmatch(kind):
+        elif _BINARY_TYPES.fullmatch(kind):
             type, value = Type.of("BLOB"), "{}"
         boolean = Family.BOOLEAN if kind in ("tinyint", "bit") and sizes == ["1"] else None
         return Field(Column(name, type, declared=boolean), value.format(f"t.{self.dialect.identifier(name)}"))
 
 
-def _verifying(given: dict[str, Any]) -> dict[str, Any]:
-    """The driver checks no certificate against `ssl_ca` unless told to, and no host name unless it has an `ssl_ca`."""
+def _with_tls_checks(given: dict[str, Any]) -> dict[str, Any]:
+    """The driver's parameters, changed so that the TLS checks which they ask for are really made.
+
+    The driver checks no certificate against `ssl_ca` unless told to, and no host name unless it has an `ssl_ca`.
+    """
     if given.get("ssl_verify_identity") and not given.get("ssl_ca"):
         context = ssl.create_default_context()
         if given.get("ssl_cert"):
@@ -283,26 +301,32 @@ def _verifying(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _declaration(field: Any) -> str:
-    """A query's column as a table would declare it."""
-    kind = _CODES.get(field.type_code) or ("blob" if field.charsetnr == _BINARY_CHARSET else "text")
+    """The type of a query's column as a table would declare it, such as "decimal(9,2) zerofill".
+
+    Every column is taken for ZEROFILL, so that any leading zeros are dropped.
+    """
+    kind = _TYPE_CODES.get(field.type_code) or ("blob" if field.charsetnr == _BINARY_CHARSET else "text")
     unsigned = bool(field.flags & _UNSIGNED_FLAG)
     size = f"{field.length - bool(field.scale) - (not unsigned)},{field.scale}" if kind == "decimal" else field.length
-    return f"{kind}({size})" + " unsigned" * unsigned + " zerofill"
+    return f"{kind}({size}) unsigned zerofill" if unsigned else f"{kind}({size}) zerofill"
 
 
-def _array(cells: tuple[bytes | None, ...], field: Any) -> pa.Array:
-    raw, kind = _binary(cells), _CODES.get(field.type_code)
+def _arrow_column(cells: tuple[bytes | None, ...], field: Any) -> pa.Array:
+    """One column of a batch as Arrow: bytes, signed integers, or else text."""
+    raw, kind = _binary_array(cells), _TYPE_CODES.get(field.type_code)
     if kind is None and field.charsetnr == _BINARY_CHARSET:
         return raw
     text = raw.cast(pa.string())
-    return text.cast(pa.int64()) if kind in _WHOLE and not field.flags & _UNSIGNED_FLAG else text
+    return text.cast(pa.int64()) if kind in _INTEGERS and not field.flags & _UNSIGNED_FLAG else text
 
 
-def _binary(cells: Sequence[bytes | None]) -> pa.Array:
-    """As pa.array would, which first spends half a second on importing pandas."""
-    filled = (
+def _binary_array(cells: Sequence[bytes | None]) -> pa.Array:
+    """Make an Arrow array of bytes. `pa.array` would first spend half a second on importing pandas."""
+    validity = (
         pa.py_buffer(np.packbits([cell is not None for cell in cells], bitorder="little")) if None in cells else None
     )
-    values = [cell or b"" for cell in cells] if filled else cast(Sequence[bytes], cells)
+    values = [cell or b"" for cell in cells] if validity else cast(Sequence[bytes], cells)
     ends = np.fromiter(accumulate(map(len, values), initial=0), np.int32, len(values) + 1)
-    return pa.Array.from_buffers(pa.binary(), len(values), [filled, pa.py_buffer(ends), pa.py_buffer(b"".join(values))])
+    return pa.Array.from_buffers(
+        pa.binary(), len(values), [validity, pa.py_buffer(ends), pa.py_buffer(b"".join(values))]
+    )

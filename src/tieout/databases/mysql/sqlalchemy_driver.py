@@ -39,7 +39,8 @@ class MySqlDriver(Driver):
 
     def columns_with_lost_bytes(self, source: str, names: Sequence[str], rows: Rows, attempt: Attempt) -> list[str]:
         cells = {f"t.{self.dialect.identifier(name)}": name for name in names}
-        if not (at_risk := charsets.with_gaps(list(cells), f"(select * from {source}) t", attempt)):
+        if not (at_risk := charsets.may_lose_bytes(list(cells), f"(select * from {source}) t", attempt)):
             return []
-        (lost,) = rows(f"select {commas(f'max({charsets.is_lost(cell)})' for cell in at_risk)} from {source}")
+        tests = commas(f"max({charsets.has_lost_bytes(cell)})" for cell in at_risk)
+        (lost,) = rows(f"select {tests} from {source}")
         return [cells[cell] for cell, has_lost in zip(at_risk, lost, strict=True) if has_lost]

@@ -6,6 +6,8 @@ from tieout.databases.dialect import Dialect
 
 
 class OracleDialect(Dialect):
+    """Oracle's SQL. It has been parsed, but never run on a server."""
+
     sqlglot, setup, wide_type = "oracle", "alter session set time_zone = 'UTC'", "number"
     has_totals = folds_to_upper_case = True
 

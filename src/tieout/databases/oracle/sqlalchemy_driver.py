@@ -30,8 +30,10 @@ class OracleDriver(ExactDriver):
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
         kind = getattr(column.code, "name", "").removeprefix("DB_TYPE_")
         if kind.startswith("TIMESTAMP"):
-            type, moment = (Type.of("TIMESTAMP"), cell) if kind == "TIMESTAMP" else (ZONED, f"sys_extract_utc({cell})")
-            return as_text(column, type, f"trim(to_char({moment}, 'SYYYY-MM-DD HH24:MI:SS.FF9'))")
+            type, timestamp = (
+                (Type.of("TIMESTAMP"), cell) if kind == "TIMESTAMP" else (ZONED, f"sys_extract_utc({cell})")
+            )
+            return as_text(column, type, f"trim(to_char({timestamp}, 'SYYYY-MM-DD HH24:MI:SS.FF9'))")
         if kind == "NUMBER" and column.precision and (column.scale or 0) < 0:
             digits = f"to_char({cell}, 'TM9', 'NLS_NUMERIC_CHARACTERS=''.,''')"
             return as_text(column, NUMBER_TEXT, rf"regexp_replace({digits}, '^(-?)[.]', '\10.')")

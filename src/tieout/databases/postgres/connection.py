@@ -1,4 +1,4 @@
-"""PostgreSQL, through ADBC, which reads COPY's binary form straight into Arrow."""
+"""The connection to PostgreSQL, through ADBC, which reads COPY's binary form straight into Arrow."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -30,14 +30,17 @@ from tieout.model.types import (
 )
 
 _BATCH_BYTES = 8 << 20
-_BEGIN = (
-    "begin isolation level repeatable read read only; set local timezone = 'UTC'; set local datestyle = 'ISO, YMD';"
-    " set local intervalstyle = 'postgres'; set local extra_float_digits = 3; set local bytea_output = 'hex'"
-)
+_BEGIN = """begin isolation level repeatable read read only;
+set local timezone = 'UTC';
+set local datestyle = 'ISO, YMD';
+set local intervalstyle = 'postgres';
+set local extra_float_digits = 3;
+set local bytea_output = 'hex'"""
 # Sums per bucket should not spill to disk, and compiling their expressions takes longer than it saves.
 _TUNING = """
 select set_config(name, case name when 'jit' then 'off' else greatest(setting::int, 65536)::text end, true)
 from pg_settings where name in ('jit', 'work_mem')"""
+# The fields of a `Relation`. A table that was never analysed is taken to have 40 rows on a page.
 _RELATIONS = """
 select n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), c.relkind = 'v',
   nullif(greatest(c.reltuples::float8, c.relpages * 40.0 * (c.reltuples <= 0)::int)::int8, 0),
@@ -47,15 +50,16 @@ select n.nspname::text, c.relname::text, pg_table_is_visible(c.oid), c.relkind =
     when c.relkind = 'm' then 'unpopulated materialized view' end
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
 where c.relkind in ('r', 'p', 'f', 'v', 'm') and n.nspname !~ '^pg_' and n.nspname <> 'information_schema'"""
-# A replica or a clone has the system identifier of its origin, but was started at another microsecond.
+# The fields of a `Session`. A server is known by when it started:
+# a replica or a clone has the system identifier of its origin, but was started at another microsecond.
 SESSION = """
 select extract(epoch from pg_postmaster_start_time())::text || ' ' || current_setting('port'),
   current_database()::text, current_schemas(false)::text, current_user::text"""
 # The type behind each column, looking through domains, and whether it has JSON inside it.
-_TYPES = """
-with recursive typed(place, name, type, modifier) as (
+_COLUMN_TYPES = """
+with recursive typed(ordinal, name, type, modifier) as (
   {columns}
-  union all select place, name, typbasetype, typtypmod from typed join pg_type on oid = type and typtype = 'd')
+  union all select ordinal, name, typbasetype, typtypmod from typed join pg_type on oid = type and typtype = 'd')
 select name, typname::text, typcategory::text, modifier, typcategory in ('A', 'C') and exists (
   with recursive inner_types(id) as (
     select type
@@ -66,7 +70,7 @@ select name, typname::text, typcategory::text, modifier, typcategory in ('A', 'C
       left join pg_attribute on attrelid = outer_type.typrelid and attnum > 0)
   select from inner_types where id in ('json'::regtype, 'jsonb'::regtype))
 from typed join pg_type on oid = type and typtype <> 'd'
-order by place"""
+order by ordinal"""
 # The foreign servers from which a table reads, through views, partitions and children at any depth.
 _FOREIGN_SERVERS = """
 with recursive beneath(id) as (
@@ -87,11 +91,21 @@ from beneath
   join pg_foreign_data_wrapper w on w.oid = srvfdw
 where fdwname <> 'file_fdw'
 order by 1"""
-_KEY = """
-select attname::text from pg_constraint, unnest(conkey) with ordinality k(number, place), pg_attribute
-where conrelid = {table} and contype = 'p' and attrelid = conrelid and attnum = number order by place"""
-# Each type's nearest in the engine, and the SQL that gives such a value.
-_PLAIN = {
+_TABLE_COLUMNS = """select attnum::int, attname::text, atttypid, atttypmod
+  from pg_attribute
+  where attrelid = {table} and attnum > 0 and not attisdropped"""
+# Whether other tables inherit from a table, whether row-level security applies, and whether it reads other tables.
+_TABLE_FLAGS = """
+select relhassubclass and relkind = 'r', row_security_active(oid), relhassubclass or relkind in ('v', 'f')
+from pg_class
+where oid = {table}"""
+_PRIMARY_KEY = """
+select attname::text
+from pg_constraint, unnest(conkey) with ordinality k(number, ordinal), pg_attribute
+where conrelid = {table} and contype = 'p' and attrelid = conrelid and attnum = number
+order by ordinal"""
+# For each of the database's types: the nearest of the engine's, and the SQL that gives such a value.
+_TYPES = {
     **{
         name: (Type.of(sql), "{}")
         for name, sql in {
@@ -117,6 +131,7 @@ _PLAIN = {
     **dict.fromkeys(("json", "jsonb"), (JSON_TEXT, "{}::text")),
     "hstore": (JSON_TEXT, "to_json({})::text"),
 }
+# Types and SQL for the types that are not listed above, by their category in pg_type.
 _BY_CATEGORY = {
     **dict.fromkeys("SE", (TEXT, "{}::text")),  # strings, of which CHAR loses its padding, and enums
     "C": (JSON_TEXT, "to_json({})::text"),
@@ -125,11 +140,12 @@ _BY_CATEGORY = {
 }
 # In the text of a composite value: what may be a JSON null. As JSON, that would read like an SQL NULL.
 _NULL_DOCUMENT = r'[({,](["\\]+\s*)?null\s*["\\]*[,)}]'
-# The items of arrays that JSON has as something other than their text.
-_ITEMS = {"numeric": NUMBER_TEXT} | {
-    name: _PLAIN[name][0]
+# The types of array items that JSON writes as something other than their own text.
+_ARRAY_ITEMS = {"numeric": NUMBER_TEXT} | {
+    name: _TYPES[name][0]
     for name in ("bool", "int2", "int4", "int8", "float4", "float8", "timestamp", "timestamptz", "json", "jsonb")
 }
+# How COPY writes these types to a text file.
 _EXPORTS = {
     "bpchar": Export(padded=True),
     "bytea": Export(hex=True),
@@ -140,6 +156,8 @@ _EXPORTS = {
 
 
 class Postgres(Catalog, Database):
+    """A read-only transaction in PostgreSQL, at the isolation level REPEATABLE READ."""
+
     store = "postgresql"
 
     def __init__(self, url: Url) -> None:
@@ -147,7 +165,7 @@ class Postgres(Catalog, Database):
         self._url, self._open = url, ExitStack()
         self._driver = driver("adbc_driver_postgresql", "postgres")
         self._adbc = driver("adbc_driver_manager", "postgres")
-        self.errors = (self._adbc.Error, _Broken)
+        self.errors = (self._adbc.Error, _StreamError)
 
     def begin(self) -> None:
         database = self._open.enter_context(self._driver.connect(uri(self._url)))
@@ -157,6 +175,7 @@ class Postgres(Catalog, Database):
         self.dialect = PostgresDialect(utf8=self.rows("select current_setting('server_encoding')") == [("UTF8",)])
 
     def _run(self, sql: str) -> None:
+        """Run a statement that gives no rows."""
         self.show(sql)
         self.awaited(partial(self._execute, sql))
 
@@ -176,7 +195,7 @@ class Postgres(Catalog, Database):
 
     @contextmanager
     def beside(self, other: Database) -> Iterator[None]:
-        """Beside a server that uses one core, more workers here would only take from other work."""
+        """Use no parallel workers beside a server that uses one core. They would only take from other work."""
         if other.uses_one_core:
             self._run("set local max_parallel_workers_per_gather = 0")
         yield
@@ -192,7 +211,7 @@ class Postgres(Catalog, Database):
                 with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
                     yield from reader
             except (OSError, pa.ArrowException) as error:
-                raise _Broken(str(error)) from None
+                raise _StreamError(str(error)) from None
 
     def limit_lock_waits(self, seconds: int) -> None:
         self._run(f"set local lock_timeout = '{seconds}s'")
@@ -209,8 +228,8 @@ class Postgres(Catalog, Database):
 
     @staticmethod
     def reason(error: str) -> str:
-        said = re.split(r"\n\s*(?:LINE \d|Query was:)|\. SQLSTATE", error)[0]
-        return re.sub(r"(?s)^.*?(?:ERROR|FATAL): +|^.*\[libpq\] ", "", said)
+        message = re.split(r"\n\s*(?:LINE \d|Query was:)|\. SQLSTATE", error)[0]
+        return re.sub(r"(?s)^.*?(?:ERROR|FATAL): +|^.*\[libpq\] ", "", message)
 
     def relations(self, schema: str | None = None) -> list[Relation]:
         return [Relation(*row) for row in self.rows(_RELATIONS)]
@@ -224,48 +243,47 @@ class Postgres(Catalog, Database):
         return bool(self.rows(f"select row_security_active({self._oid(relation)})")[0][0])
 
     def _oid(self, relation: Relation) -> str:
+        """SQL for a table's object id."""
         return f"{self.dialect.literal(self.source(relation))}::regclass"
 
     def describe_table(self, relation: Relation) -> Description:
         table = self._oid(relation)
-        columns = (
-            "select attnum::int, attname::text, atttypid, atttypmod from pg_attribute"
-            f" where attrelid = {table} and attnum > 0 and not attisdropped"
-        )
-        ((inherited, screened, reads_others),) = self.rows(
-            "select relhassubclass and relkind = 'r', row_security_active(oid), relhassubclass or relkind in ('v', 'f')"
-            f" from pg_class where oid = {table}"
-        )
+        ((has_children, has_policy, reads_others),) = self.rows(_TABLE_FLAGS.format(table=table))
         foreign = foreign_rows(self.label, self.source(relation), self.rows) if reads_others else []
-        screened = screened or (relation.is_view and is_screened(self.source(relation), self._run, self.attempt))
+        has_policy = has_policy or (relation.is_view and is_screened(self.source(relation), self._run, self.attempt))
         return Description(
-            self._fields(columns),
-            tuple(name for (name,) in self.rows(_KEY.format(table=table))),
-            key_is_enforced=not inherited,
-            notes=hidden_rows(self.label) * screened + foreign,
+            self._fields(_TABLE_COLUMNS.format(table=table)),
+            tuple(name for (name,) in self.rows(_PRIMARY_KEY.format(table=table))),
+            key_is_enforced=not has_children,
+            notes=(hidden_rows(self.label) if has_policy else []) + foreign,
         )
 
     def describe_query(self, source: str) -> Description:
-        nothing = f"(select * from {source} limit 0) t"
-        padded = f"(select) one left join {nothing} on true"
-        names = self.rows(f"select json_object_keys(row_to_json(x)) from (select t.* from {padded}) x")
+        """Ask for the names and types of one row of NULLs, which an outer join to the empty result gives."""
+        no_rows = f"(select * from {source} limit 0) t"
+        null_row = f"(select) one left join {no_rows} on true"
+        names = self.rows(f"select json_object_keys(row_to_json(x)) from (select t.* from {null_row}) x")
         listed = commas(
-            f"({place}, {self.dialect.literal(name)}::text, pg_typeof(t.{identifier(name)})::oid, -1)"
-            for place, (name,) in enumerate(names)
+            f"({ordinal}, {self.dialect.literal(name)}::text, pg_typeof(t.{identifier(name)})::oid, -1)"
+            for ordinal, (name,) in enumerate(names)
         )
-        fields = self._fields(f"select v.* from {padded}, lateral (values {listed}) v") if names else []
-        screened = Note(f"{self.label}: row-level security may hide rows from this role")
-        return Description(fields, notes=[screened] * is_screened(source, self._run, self.attempt))
+        fields = self._fields(f"select v.* from {null_row}, lateral (values {listed}) v") if names else []
+        note = Note(f"{self.label}: row-level security may hide rows from this role")
+        return Description(fields, notes=[note] if is_screened(source, self._run, self.attempt) else [])
 
     def _fields(self, columns: str) -> list[Field]:
-        rows = self.rows(_TYPES.format(columns=columns))
+        """Describe the columns that a query lists, each with its position, name, type and type modifier."""
+        rows = self.rows(_COLUMN_TYPES.format(columns=columns))
         zero = self.rows("select 0::money::text")[0][0] if any(row[1] == "money" for row in rows) else ""
         currency = re.sub(r"0[.,]?0*", "", zero).strip()
         return [field_of(name, type, group, size, has_json, currency) for name, type, group, size, has_json in rows]
 
 
 def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[str], object]) -> bool:
-    """With row security off, the server refuses a query that a policy would filter, at any depth of views."""
+    """Whether row-level security filters `source`, which is SQL that can follow FROM, at any depth of views.
+
+    With row security off, the server refuses a query that a policy would filter.
+    """
     run("savepoint screened")
     run("set local row_security = off")
     refused = attempt(f"select 1 from {source} limit 0") is None
@@ -274,6 +292,7 @@ def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[st
 
 
 def hidden_rows(label: str) -> list[Note]:
+    """The note, which needs review, for a table that row-level security filters."""
     return [Note(f"{label}: row-level security may hide rows from this role; name a SELECT to accept that", True)]
 
 
@@ -284,20 +303,20 @@ def foreign_rows(label: str, table: str, rows: Callable[[str], Sequence[Sequence
     return [Note(f"{label}: rows come from the foreign server '{name}'; {unseen}") for (name,) in servers]
 
 
-class _Broken(Exception):
-    """A result that failed on its way. Arrow reports it as it would a full disk."""
+class _StreamError(Exception):
+    """A result failed while it was being read. Arrow's own error for that looks like that of a full disk."""
 
 
 def field_of(
     name: str, type_name: str, category: str, modifier: int = -1, holds_json: bool = False, currency: str = ""
 ) -> Field:
-    """A column of the table `t`, from its type as pg_type names and classes it."""
-    type, value = _PLAIN.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
+    """Describe a column of the table `t`, given its type's name and category in pg_type, and its type modifier."""
+    type, value = _TYPES.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
     if type_name == "numeric":
         type, value = decimal(*divmod(modifier - 4, 1 << 16)) if modifier >= 0 else NUMBER_TEXT, "{}"
     export = Export(currency=currency) if type_name == "money" else _EXPORTS.get(type_name)
     if category == "A":
-        export = Export(items=_ITEMS.get(type_name.removeprefix("_"), TEXT))
+        export = Export(items=_ARRAY_ITEMS.get(type_name.removeprefix("_"), TEXT))
     value = value.format(cell := f"t.{identifier(name)}")
     if holds_json:
         pattern = AMBIGUOUS_AS_JSON if type_name in ("_json", "_jsonb") else _NULL_DOCUMENT
@@ -307,6 +326,7 @@ def field_of(
 
 
 def uri(url: Url) -> str:
+    """The connection URI for libpq, with tieout's timeouts and keepalives unless the URL sets its own."""
     login = {"user": url.user, "password": url.password, "dbname": url.database}
     parameters = {"connect_timeout": str(waiting.CONNECT_SECONDS), "fallback_application_name": "tieout"}
     # A firewall may forget a connection that is quiet during a long statement, and tell neither end.

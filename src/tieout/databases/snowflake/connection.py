@@ -1,4 +1,7 @@
-"""Snowflake, through its own connector."""
+"""The connection to Snowflake, through its own connector.
+
+The functions before the class make it a kind of source; `sources.kind.Kind` says what each is for.
+"""
 
 import os
 import re
@@ -22,7 +25,7 @@ from tieout.model.types import JSON_TEXT, OTHER, TEXT, ZONED, Column, Type
 from tieout.sources.table import Spec
 
 SETTINGS = ("table", "query", "connection")
-parse, settings_of, label = named.parse, named.settings_of, named.labeller("snowflake")
+settings_of, label = named.settings_of, named.label_function("snowflake")
 
 _BATCH_CELLS = 200_000
 # The connector's parameter for each variable SNOWFLAKE_*. Of two for one parameter, the later wins.
@@ -43,8 +46,8 @@ _SESSION = {
     "TIMESTAMP_NTZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF9",
 }
 _IN_UTC = "cast(convert_timezone('UTC', {}) as timestamp_ntz)"
-# Each type's nearest in the engine, and the SQL that gives such a value.
-_PLAIN = {
+# For each of the database's types: the nearest of the engine's, and the SQL that gives such a value.
+_TYPES = {
     "TEXT": (TEXT, "{}"),
     "REAL": (Type.of("DOUBLE"), "{}"),
     "BINARY": (Type.of("BLOB"), "{}"),
@@ -56,12 +59,27 @@ _PLAIN = {
     "VECTOR": (JSON_TEXT, "to_json(cast({} as array))"),
     **dict.fromkeys(("GEOGRAPHY", "GEOMETRY"), (Type.of("BLOB"), "st_asewkb({})")),
 }
-_ARRIVING = {"FIXED": pa.int64(), "REAL": pa.float64(), "BOOLEAN": pa.bool_(), "BINARY": pa.binary()}
-_LEFT_OUT = ("VIEW", "TEMPORARY TABLE", "EVENT TABLE")  # when a whole schema is compared
+_ARROW_TYPES = {"FIXED": pa.int64(), "REAL": pa.float64(), "BOOLEAN": pa.bool_(), "BINARY": pa.binary()}
+_NOT_COMPARED = ("VIEW", "TEMPORARY TABLE", "EVENT TABLE")  # when a whole schema is compared
+
+_MASKED_COLUMNS = """select ref_column_name
+from table({schema}.policy_references({arguments}))
+where policy_kind = 'MASKING_POLICY'"""
+_MASKING_TAGS = """select ref_database_name, ref_schema_name, ref_entity_name
+from snowflake.account_usage.policy_references
+where policy_kind = 'MASKING_POLICY' and ref_entity_domain = 'TAG'"""
+_VIEW = """select table_catalog, table_schema, table_name
+from {catalog}.views
+where table_schema = {schema} and table_name = {name}"""
+_OBJECTS_READ = """select distinct referenced_database_name, referenced_schema_name, referenced_object_name
+from table(get_object_references({arguments}))"""
 
 
 def connect(spec: Spec, engine: Engine) -> "Snowflake":
-    """`connection` names an entry of connections.toml, or has the connector's parameters."""
+    """The engine's one connection for a source's login.
+
+    The setting `connection` names an entry of connections.toml, or has the connector's parameters.
+    """
     given = spec.settings.get("connection")
     if not isinstance(given, str | Mapping | None):
         raise TieoutError("a source's 'connection' must be the name of a Snowflake connection")
@@ -70,6 +88,7 @@ def connect(spec: Spec, engine: Engine) -> "Snowflake":
 
 
 def variables() -> dict[str, Any]:
+    """The connector's parameters that the environment variables SNOWFLAKE_* give."""
     return {name: value for variable, name in _VARIABLES.items() if (value := os.environ.get(f"SNOWFLAKE_{variable}"))}
 
 
@@ -90,10 +109,12 @@ def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
 
 
 def identity(spec: Spec, engine: Engine) -> str:
-    return connect(spec, engine).identity(named.located(spec))
+    return connect(spec, engine).identity(named.for_identity(spec))
 
 
 class Snowflake(Database):
+    """A session in Snowflake. It has no snapshots, so each table is read as of the session's start, by Time Travel."""
+
     store = "snowflake"
     dialect = SnowflakeDialect()
 
@@ -119,21 +140,24 @@ class Snowflake(Database):
         except (TypeError, ValueError) as error:  # as for a private key that its passphrase does not open
             raise self._driver.Error(str(error)) from None
         probes.check_reading(self)
-        ((self._moment,),) = self.rows("select cast(date_part(epoch_millisecond, current_timestamp()) as bigint)")
+        ((self._snapshot_time,),) = self.rows(
+            "select cast(date_part(epoch_millisecond, current_timestamp()) as bigint)"
+        )
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         with self._connection.cursor() as cursor:
             cursor.execute(sql)
-            types = [_ARRIVING.get(self._kind(column), pa.string()) for column in cursor.description]
+            types = [_ARROW_TYPES.get(self._type_name(column), pa.string()) for column in cursor.description]
             while rows := cursor.fetchmany(_BATCH_CELLS // len(types) + 1):
                 columns = [pa.array(cells, type) for cells, type in zip(zip(*rows, strict=True), types, strict=True)]
                 yield pa.record_batch(columns, [f"c{number}" for number in range(len(columns))])
 
-    def _kind(self, column: Any) -> str:
+    def _type_name(self, column: Any) -> str:
+        """Snowflake's name for the type of a result's column, such as FIXED."""
         return str(self._driver.constants.FIELD_ID_TO_NAME[column.type_code])
 
     def ping(self) -> None:
-        """Within the session, as a second login may need a person."""
+        """Run a query in the same session, as a second login may need a person."""
         waiting.in_time(lambda: self._connection.cursor().execute("select 1"))
 
     def cancel(self) -> None:
@@ -144,67 +168,73 @@ class Snowflake(Database):
             self._connection.close()
 
     def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
-        """Of a database, or of one of its schemas. By default, of the connection's."""
-        return _compared(self._listed(namespace))
+        """The tables of a namespace: a database, or one of its schemas. By default, the connection's database."""
+        return _compared_names(self._object_types(namespace))
 
     def other_objects(self, namespace: Sequence[str] = ()) -> dict[str, str]:
-        return {name: kind.lower() for name, kind in self._listed(namespace).items() if kind != "BASE TABLE"}
+        return {name: kind.lower() for name, kind in self._object_types(namespace).items() if kind != "BASE TABLE"}
 
-    def _listed(self, namespace: Sequence[str]) -> dict[str, str]:
-        """The type of each table and view."""
+    def _object_types(self, namespace: Sequence[str]) -> dict[str, str]:
+        """The type of each table and view of a namespace, such as BASE TABLE, by its name."""
         if len(namespace) > 2:
             raise TieoutError("name all the tables of a schema as snowflake:DB.SCHEMA.*")
         tables = ".".join([*map(self._identifier, namespace[:1]), "information_schema.tables"])
-        return self._named(self.rows(self._listing(tables, namespace)), namespace)
+        return self._types_by_name(self.rows(self._listing(tables, namespace)), namespace)
 
     def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
-        """A role is shown only the tables that it has a right to. The account's list has all, for those who may ask."""
-        database = self._as_text(namespace[0]) if namespace else "current_database()"
+        """Compare the tables that this role sees with the account's full list. True if it may not read that list."""
+        database = self._name_literal(namespace[0]) if namespace else "current_database()"
         listing = self._listing("snowflake.account_usage.tables", namespace)
         every = self._if_allowed(f"{listing} and table_catalog = {database} and deleted is null")
-        return not every or not set(_compared(self._named(every, namespace))) <= set(self.list_tables(namespace))
+        return not every or not set(_compared_names(self._types_by_name(every, namespace))) <= set(
+            self.list_tables(namespace)
+        )
 
     def _listing(self, view: str, namespace: Sequence[str]) -> str:
-        schema = f"= {self._as_text(namespace[1])}" if len(namespace) == 2 else "<> 'INFORMATION_SCHEMA'"
+        """SQL that lists a namespace's tables, from INFORMATION_SCHEMA's or ACCOUNT_USAGE's view of them."""
+        schema = f"= {self._name_literal(namespace[1])}" if len(namespace) == 2 else "<> 'INFORMATION_SCHEMA'"
         return f"select table_schema, table_name, current_schema(), table_type from {view} where table_schema {schema}"
 
-    def _named(self, found: list[tuple[Any, ...]], namespace: Sequence[str]) -> dict[str, str]:
-        def at_hand(schema: str, current: str) -> bool:
-            return len(namespace) == 2 or (schema == current and not namespace)
+    def _types_by_name(self, found: list[tuple[Any, ...]], namespace: Sequence[str]) -> dict[str, str]:
+        """Turn the rows of `_listing` into each object's type by its name, which has a schema only if needed."""
 
-        return {
-            f"{_shown(schema)}." * (not at_hand(schema, own)) + _shown(name): kind for schema, name, own, kind in found
-        }
+        def short_name(schema: str, name: str, current: str) -> str:
+            needs_no_schema = len(namespace) == 2 or (schema == current and not namespace)
+            return ".".join(map(_quoted_if_needed, [name] if needs_no_schema else [schema, name]))
+
+        return {short_name(schema, name, current): kind for schema, name, current, kind in found}
 
     def ask_session(self) -> Session:
         ((database, schema),) = self.rows("select current_database(), current_schema()")
-        told = self.attempt("select current_region() || '.' || current_account(), current_role()")
+        found = self.attempt("select current_region() || '.' || current_account(), current_role()")
         given = [self._parameters.get(name) for name in ("connection_name", "account", "host", "port")]
-        account, role = told[0] if told else (given, self._parameters.get("role"))
+        account, role = found[0] if found else (given, self._parameters.get("role"))
         return Session(account, database, schema, role)
 
     def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
-        at_hand = [self.dialect.identifier(str(part)) for part in (session.database, session.schema)]
+        defaults = [self.dialect.identifier(str(part)) for part in (session.database, session.schema)]
         parts = named.parts(relation.name)
-        return [*at_hand[: 3 - len(parts)], *parts]
+        return [*defaults[: 3 - len(parts)], *parts]
 
     def depends_on_role(self, relation: Relation) -> bool:
         with suppress(Refused, Denied):
-            return bool(self._view(relation.name))  # a table with a policy needs review under any role
+            return bool(self._view_name(relation.name))  # a table with a policy needs review under any role
         return True
 
-    def _as_text(self, part: str) -> str:
+    def _name_literal(self, part: str) -> str:
+        """SQL for a part of a name as a string, as the catalog has it: orders gives 'ORDERS'."""
         return self.dialect.literal(self._identifier(part)[1:-1].replace('""', '"'))
 
     def _identifier(self, part: str) -> str:
+        """Quote a part of a name as the user typed it. Without quotes, it stands for its upper case."""
         return part if part.startswith('"') else self.dialect.identifier(part.upper())
 
     def find(self, typed: str) -> Relation:
         return Relation("", ".".join(map(self._identifier, named.parts(typed))), at_hand=True)
 
     def source(self, relation: Relation) -> str:
-        """As it was when the comparison began, where Time Travel reaches it."""
-        pinned = f"{relation.name} at(timestamp => to_timestamp_ltz({self._moment:d}, 3))"
+        """SQL that reads a table as it was when the session began, or as it is now if Time Travel fails."""
+        pinned = f"{relation.name} at(timestamp => to_timestamp_ltz({self._snapshot_time:d}, 3))"
         return relation.name if self.attempt(f"select 1 from {pinned} limit 1") is None else pinned
 
     def describe_table(self, relation: Relation) -> Description:
@@ -215,84 +245,77 @@ class Snowflake(Database):
                 row["column_name"] for row in sorted(key, key=lambda row: row["key_sequence"])
             )
         described.notes += [
-            Note(f"{self.label}: {doubt}; name a SELECT to accept that", unchecked=True)
-            for doubt in self._policies(relation.name)
+            Note(f"{self.label}: {warning}; name a SELECT to accept that", unchecked=True)
+            for warning in self._policy_warnings(relation.name)
         ]
         return described
 
-    def _policies(self, table: str) -> Iterator[str]:
-        """Hidden rows and masked values look the same on both sides."""
+    def _policy_warnings(self, table: str) -> Iterator[str]:
+        """Say which policies may hide rows or values of a table. What they hide looks the same on both sides."""
         try:
-            beneath = self._beneath(table)
-            masked = _columns(self._masked, table, beneath)
+            beneath = self._objects_read_by(table)
+            masked = _columns_found_in(self._masked_columns, table, beneath)
         except (Refused, Denied):
             yield "this role may not see whether a policy on it, or beneath it, hides rows or values"
             return
-        if any(map(self._hides_rows, [table, *beneath])):  # the plan of a secure view does not show what it reads
+        if any(map(self._has_row_policy, [table, *beneath])):  # the plan of a secure view does not show what it reads
             yield "a row access policy may hide rows from this role"
         if masked:
             yield f"a masking policy may hide the values of {commas(masked)} from this role"
-        elif tagged := _columns(self._tagged, table, beneath):
+        elif tagged := _columns_found_in(self._tagged_columns, table, beneath):
             yield f"a masking policy that is set by a tag may hide the values of {commas(tagged)} from this role"
 
-    def _hides_rows(self, table: str) -> bool:
+    def _has_row_policy(self, table: str) -> bool:
+        """Whether the plan for reading a table shows a row access policy."""
         with suppress(Refused):
             return "(+ RowAccessPolicy)" in str(self._shown_rows(f"explain using json select * from {table}"))
         return False
 
-    def _masked(self, table: str) -> list[str]:
-        """The columns that have a masking policy. DESCRIBE does not show one that comes with a tag."""
+    def _masked_columns(self, table: str) -> list[str]:
+        """The columns that have a masking policy. DESCRIBE does not show a policy that comes with a tag."""
         own = [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
-        domain = "view" if self._view(table) else "table"
+        domain = "view" if self._view_name(table) else "table"
         arguments = f"ref_entity_name => {self.dialect.literal(table)}, ref_entity_domain => '{domain}'"
-        referred = self._if_allowed(
-            f"select ref_column_name from table({_information_schema(table)}.policy_references({arguments}))"
-            " where policy_kind = 'MASKING_POLICY'"
-        )
+        referred = self._if_allowed(_MASKED_COLUMNS.format(schema=_information_schema(table), arguments=arguments))
         return list(dict.fromkeys([*own, *(name for (name,) in referred or ())]))
 
-    def _tagged(self, table: str) -> list[str]:
+    def _tagged_columns(self, table: str) -> list[str]:
         """The columns with a tag that may mask them. POLICY_REFERENCES shows nothing to a role that only has SELECT."""
         function = f"{_information_schema(table)}.tag_references_all_columns({self.dialect.literal(table)}, 'table')"
         tags = self._if_allowed(f"select column_name, tag_database, tag_schema, tag_name from table({function})")
         if not tags:
             return []
-        masking = self._if_allowed(
-            "select ref_database_name, ref_schema_name, ref_entity_name from snowflake.account_usage.policy_references"
-            " where policy_kind = 'MASKING_POLICY' and ref_entity_domain = 'TAG'"
-        )
+        masking = self._if_allowed(_MASKING_TAGS)
         return list(dict.fromkeys(column for column, *tag in tags if masking is None or tuple(tag) in masking))
 
     def _if_allowed(self, sql: str) -> list[tuple[Any, ...]] | None:
+        """Run a query. Gives its rows, or None if the server refuses it or the role lacks the right."""
         with suppress(Denied):
             return self.attempt(sql)
         return None
 
-    def _view(self, table: str) -> tuple[str, ...] | None:
+    def _view_name(self, table: str) -> tuple[str, ...] | None:
         """The database, schema and name of a view. None for a table."""
-        *place, name = named.parts(table)
-        schema = self._as_text(place[-1]) if place else "current_schema()"
+        *namespace, name = named.parts(table)
+        schema = self._name_literal(namespace[-1]) if namespace else "current_schema()"
         found = self.rows(
-            f"select table_catalog, table_schema, table_name from {_information_schema(table)}.views"
-            f" where table_schema = {schema} and table_name = {self._as_text(name)}"
+            _VIEW.format(catalog=_information_schema(table), schema=schema, name=self._name_literal(name))
         )
         return found[0] if found else None
 
-    def _beneath(self, table: str) -> list[str]:
-        """The tables and views that a view reads, at any depth. Of a secure one, only its owner may ask."""
-        if not (view := self._view(table)):
+    def _objects_read_by(self, table: str) -> list[str]:
+        """The tables and views that a view reads, at any depth. For a secure view, only its owner may ask."""
+        if not (view := self._view_name(table)):
             return []
         given = zip(("database", "schema", "object"), view, strict=True)
-        arguments = commas(f"{kind}_name => {self.dialect.literal(_shown(part))}" for kind, part in given)
+        arguments = commas(f"{kind}_name => {self.dialect.literal(_quoted_if_needed(part))}" for kind, part in given)
         return [
-            ".".join(part if part.startswith('"') else _shown(part) for part in parts)
-            for parts in self.rows(
-                "select distinct referenced_database_name, referenced_schema_name, referenced_object_name"
-                f" from table(get_object_references({arguments}))"
-            )
+            ".".join(part if part.startswith('"') else _quoted_if_needed(part) for part in parts)
+            for parts in self.rows(_OBJECTS_READ.format(arguments=arguments))
         ]
 
     def _shown_rows(self, sql: str) -> list[dict[str, Any]]:
+        """Run a SHOW, DESCRIBE or EXPLAIN, and give each row as a dictionary by column."""
         self.show(sql)
         return self.awaited(lambda: list(self._connection.cursor(self._driver.DictCursor).execute(sql).fetchall()))
 
@@ -302,15 +325,18 @@ class Snowflake(Database):
         return described
 
     def _describe(self, source: str) -> Description:
+        """Ask for the columns of `source`, which is the SQL that follows FROM."""
         self.show(sql := f"select * from {source} limit 0")
         described = self.awaited(lambda: self._connection.cursor().execute(sql).description)
         fields = list(map(self._field, described))
-        documents = [field.column.name for field in fields if field.type == JSON_TEXT]
-        rounded = f"floats inside {commas(documents)} were compared with only the digits that Snowflake prints in JSON"
-        return Description(fields, notes=[Note(f"{self.label}: any {rounded}")] * bool(documents))
+        json_columns = [field.column.name for field in fields if field.type == JSON_TEXT]
+        rounded = (
+            f"floats inside {commas(json_columns)} were compared with only the digits that Snowflake prints in JSON"
+        )
+        return Description(fields, notes=[Note(f"{self.label}: any {rounded}")] if json_columns else [])
 
     def _field(self, column: Any) -> Field:
-        type, value = _PLAIN.get(kind := self._kind(column), (OTHER, "to_char({})"))
+        type, value = _TYPES.get(kind := self._type_name(column), (OTHER, "to_char({})"))
         if kind == "FIXED" and column.scale is not None:  # without a scale it is a DECFLOAT
             whole = Type.of("BIGINT" if (column.precision or 38) <= 18 else "HUGEINT")
             type, value = decimal(column.precision, column.scale) if column.scale else whole, "{}"
@@ -318,18 +344,20 @@ class Snowflake(Database):
 
 
 def _information_schema(table: str) -> str:
-    """That of the table's database."""
+    """SQL for the INFORMATION_SCHEMA of a table's database."""
     return ".".join([*named.parts(table)[:-2], "information_schema"])
 
 
-def _columns(find: Callable[[str], list[str]], table: str, beneath: Sequence[str]) -> list[str]:
-    """The columns that are found in a table, and in those beneath it, each behind its table's name."""
+def _columns_found_in(find: Callable[[str], list[str]], table: str, beneath: Sequence[str]) -> list[str]:
+    """Apply `find` to a table and to those that it reads. The latter's columns are given as TABLE.COLUMN."""
     return find(table) + [f"{each}.{column}" for each in beneath for column in find(each)]
 
 
-def _compared(types: Mapping[str, str]) -> list[str]:
-    return sorted(name for name, kind in types.items() if kind not in _LEFT_OUT)
+def _compared_names(types: Mapping[str, str]) -> list[str]:
+    """Pick the objects that are compared as part of a whole schema, given each one's type."""
+    return sorted(name for name, kind in types.items() if kind not in _NOT_COMPARED)
 
 
-def _shown(name: str) -> str:
+def _quoted_if_needed(name: str) -> str:
+    """A name as a user would type it: ORDERS stays as it is, and orders needs quotes."""
     return name if re.fullmatch(r"[A-Z_][A-Z0-9_$]*", name) else Snowflake.dialect.identifier(name)

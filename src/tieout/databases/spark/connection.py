@@ -1,4 +1,7 @@
-"""Spark: a DataFrame, or a table of the active session or of a Spark Connect server."""
+"""The connection to Spark, for a DataFrame or a table of the active session or of a Spark Connect server.
+
+The functions before the class make it a kind of source; `sources.kind.Kind` says what each is for.
+"""
 
 import os
 import re
@@ -24,18 +27,25 @@ from tieout.model.types import EMPTY, JSON_TEXT, OTHER, TEXT, ZONED, Column, Typ
 from tieout.sources.table import Spec
 
 SETTINGS = ("table", "query", "remote")
-parse, settings_of, label = named.parse, named.settings_of, named.labeller("spark")
+settings_of, label = named.settings_of, named.label_function("spark")
 
-_OUR_SESSIONS: WeakSet[Any] = WeakSet()  # Spark makes each the active one, though it ends with its comparison
+# The sessions that tieout started. Spark makes each the active one, though it ends with its comparison.
+_OUR_SESSIONS: WeakSet[Any] = WeakSet()
 _AS_JSON = (
     "to_json({}, map('ignoreNullFields', 'false', 'timeZone', 'UTC', 'timestampFormat',"
     " 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx', 'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS'))"
 )
-_SKIPPING = ("spark.sql.files.ignoreCorruptFiles", "spark.sql.files.ignoreMissingFiles")
-_SAME = {"byte": "TINYINT", "short": "SMALLINT", "long": "BIGINT", "binary": "BLOB", "timestamp_ntz": "TIMESTAMP"}
-# Each type's nearest in the engine, and the SQL that gives such a value.
-_PLAIN = {
-    **{name: (Type.of(sql), "{}") for name, sql in _SAME.items()},
+_FILE_SKIPPING_SETTINGS = ("spark.sql.files.ignoreCorruptFiles", "spark.sql.files.ignoreMissingFiles")
+_ENGINE_NAMES = {
+    "byte": "TINYINT",
+    "short": "SMALLINT",
+    "long": "BIGINT",
+    "binary": "BLOB",
+    "timestamp_ntz": "TIMESTAMP",
+}
+# For each of the database's types: the nearest of the engine's, and the SQL that gives such a value.
+_TYPES = {
+    **{name: (Type.of(sql), "{}") for name, sql in _ENGINE_NAMES.items()},
     **{name: (Type.of(name.upper()), "{}") for name in ("boolean", "integer", "float", "double", "date", "time")},
     # In UTC, whatever the session's zone.
     "timestamp": (ZONED, "(timestamp_ntz'1970-01-01 00:00:00' + unix_micros({}) * interval '0.000001' second)"),
@@ -46,6 +56,7 @@ _PLAIN = {
 
 
 def connect(spec: Spec, engine: Engine) -> "Spark":
+    """The engine's one connection to a DataFrame's session, or else `remote`, the active session or SPARK_REMOTE."""
     remote = spec.settings.get("remote")
     session = getattr(spec.target, "sparkSession", None)
     if not (session or remote):
@@ -57,6 +68,7 @@ def connect(spec: Spec, engine: Engine) -> "Spark":
 
 
 def _users_session() -> Any:
+    """The active Spark session, unless there is none or tieout started it."""
     library = driver("pyspark", "spark")
     with suppress(library.errors.PySparkException):
         session = driver("pyspark.sql", "spark").SparkSession.active()
@@ -69,7 +81,7 @@ def open_table(spec: Spec, engine: Engine) -> DatabaseTable:
     spark = connect(spec, engine)
     if isinstance(spec.target, str):
         return DatabaseTable(spark, named.qualified(spec), engine)
-    return DatabaseTable(spark, replace(spec, settings={"table": spark.name(spec.target)}), engine)
+    return DatabaseTable(spark, replace(spec, settings={"table": spark.temporary_view(spec.target)}), engine)
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
@@ -85,10 +97,12 @@ def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
 
 
 def identity(spec: Spec, engine: Engine) -> str:
-    return connect(spec, engine).identity(named.located(spec))
+    return connect(spec, engine).identity(named.for_identity(spec))
 
 
 class Spark(Database):
+    """A Spark session: the user's own, or one that is started on a Spark Connect server."""
+
     store = "spark"
     dialect = SparkDialect()
 
@@ -104,8 +118,8 @@ class Spark(Database):
             _OUR_SESSIONS.add(self._session)
             self._open.callback(self._session.stop)
 
-    def name(self, frame: Any) -> str:
-        """A name for a DataFrame in its session, until this is closed. No row is copied."""
+    def temporary_view(self, frame: Any) -> str:
+        """Make a temporary view of a DataFrame, which lasts as long as this connection. Gives its name."""
         view = f"tieout_{uuid4().hex}"
         self.awaited(lambda: frame.createTempView(view))
         self._open.callback(self._session.sql, f"drop view {view}")
@@ -117,9 +131,9 @@ class Spark(Database):
         yield from self._session.sql(sql).toArrow().to_batches()
 
     def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
-        """Without ever holding all of them, here or in the driver."""
+        """Stream a SELECT's rows without ever holding all of them, here or in Spark's driver."""
 
-        def packed(batches: Iterator[Any]) -> Iterator[Any]:  # it runs on the cluster, which does not have tieout
+        def serialized(batches: Iterator[Any]) -> Iterator[Any]:  # it runs on the cluster, which does not have tieout
             import pyarrow
 
             for batch in batches:
@@ -134,11 +148,11 @@ class Spark(Database):
             parts = client.to_table_as_iterator(frame._plan.to_proto(client), {})
             yield from (batch for part in parts if isinstance(part, pa.Table) for batch in part.to_batches())
         else:
-            for row in frame.mapInArrow(packed, "ipc binary").toLocalIterator(prefetchPartitions=True):
+            for row in frame.mapInArrow(serialized, "ipc binary").toLocalIterator(prefetchPartitions=True):
                 yield from pa.ipc.open_stream(row[0])
 
     def ping(self) -> None:
-        waiting.in_time(lambda: self._session.conf.get(_SKIPPING[0], "false"))
+        waiting.in_time(lambda: self._session.conf.get(_FILE_SKIPPING_SETTINGS[0], "false"))
 
     def cancel(self) -> None:
         self._session.interruptTag(self._tag)
@@ -150,19 +164,19 @@ class Spark(Database):
         return re.split(r" SQLSTATE|\n\tat |\n+JVM stacktrace", error)[0]
 
     def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
-        return sorted(name for name, kind in self._listed(namespace).items() if kind != "VIEW")
+        return sorted(name for name, kind in self._object_types(namespace).items() if kind != "VIEW")
 
     def other_objects(self, namespace: Sequence[str] = ()) -> dict[str, str]:
-        listed = self._listed(namespace).items()
+        listed = self._object_types(namespace).items()
         return {name: kind.lower().replace("_", " ") for name, kind in listed if kind.endswith("VIEW")}
 
     def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
-        """Spark's own catalog lists all. Another, such as Unity Catalog, may list only those that the user may read."""
+        """Spark's own catalog lists all tables. Another, such as Unity Catalog, may list only readable ones."""
         catalog = self._session.catalog
         schema = self.awaited(lambda: catalog.getDatabase(self._quoted(namespace or [catalog.currentDatabase()])))
         return schema.catalog not in (None, "spark_catalog")
 
-    def _listed(self, namespace: Sequence[str]) -> dict[str, str]:
+    def _object_types(self, namespace: Sequence[str]) -> dict[str, str]:
         """The type of each table and view of a schema. The session's temporary views belong to none."""
         found = self.awaited(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
         kinds = {table.name: table.tableType or "" for table in found if not table.isTemporary}
@@ -181,6 +195,7 @@ class Spark(Database):
         return table.catalog, table.namespace, table.name.lower(), table.isTemporary and self._tag
 
     def _quoted(self, parts: Sequence[str]) -> str:
+        """Quote the parts of a name, and join them with dots."""
         return ".".join(part if part.startswith("`") else self.dialect.identifier(part.strip('"')) for part in parts)
 
     def find(self, typed: str) -> Relation:
@@ -196,7 +211,9 @@ class Spark(Database):
         self.show(sql := f"select * from {source}")
         columns = self.awaited(lambda: self._session.sql(sql).schema.fields)
         setting = self._session.conf.get
-        skipping = self.awaited(lambda: [name for name in _SKIPPING if setting(name, "false").lower() == "true"])
+        skipping = self.awaited(
+            lambda: [name for name in _FILE_SKIPPING_SETTINGS if setting(name, "false").lower() == "true"]
+        )
         notes = [Note(f"{self.label}: with {name} set, Spark may have left files out", True) for name in skipping]
         if not any(frame in source for frame in self._frames):
             notes.append(unseen_policies(self.label))
@@ -204,7 +221,7 @@ class Spark(Database):
 
     def _field(self, column: Any) -> Field:
         own = column.dataType
-        type, value = _PLAIN.get(own.typeName().partition(" ")[0], (OTHER, "cast({} as string)"))
+        type, value = _TYPES.get(own.typeName().partition(" ")[0], (OTHER, "cast({} as string)"))
         if own.typeName() == "decimal":
             type, value = decimal(own.precision, own.scale), "{}"
         if getattr(own, "collation", "UTF8_BINARY") != "UTF8_BINARY":

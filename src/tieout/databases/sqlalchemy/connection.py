@@ -26,8 +26,8 @@ from tieout.model.types import Typing
 from tieout.sources.cells import BATCH_CELLS, Cells
 from tieout.sources.table import Spec, Table, distinct_names, stored
 
-_ASKS_A_PERSON = re.compile(r"(?i)browser|interactive|mfa|passcode|authorization_code")  # in a URL, of its login
-_AS_WRITTEN = {"no_parameters": True}
+_ASKS_A_PERSON = re.compile(r"(?i)browser|interactive|mfa|passcode|authorization_code")  # a login, by its URL
+_NO_PARAMETERS = {"no_parameters": True}
 
 
 def driver_for(dialect: Any) -> Driver:
@@ -40,6 +40,8 @@ def driver_for(dialect: Any) -> Driver:
 
 
 class SqlAlchemyConnection(Catalog, Connection):
+    """A transaction that is never committed, in any database that SQLAlchemy has a dialect for."""
+
     def __init__(self, url: Url) -> None:
         super().__init__(url.secrets)
         self._written, self._scheme, self._open = url.written, url.scheme, ExitStack()
@@ -53,7 +55,7 @@ class SqlAlchemyConnection(Catalog, Connection):
             options = {"poolclass": self._library.NullPool, **self._driver.engine_options}
             if "json_deserializer" in self._library.util.get_cls_kwargs(dialect):
                 options["json_deserializer"] = Document
-            self._logins = self._library.create_engine(self._written, **options)
+            self._sqlalchemy_engine = self._library.create_engine(self._written, **options)
         except self._library.exc.NoSuchModuleError:
             advice = "for a database, install its SQLAlchemy dialect"
             raise TieoutError(f"cannot read {self.label}: no source handles '{self._scheme}://'; {advice}") from None
@@ -63,46 +65,56 @@ class SqlAlchemyConnection(Catalog, Connection):
         self.awaited(self._log_in)
 
     def _log_in(self) -> None:
-        self._connection = self._open.enter_context(self._logins.connect())  # it is never committed
-        self._inspector, self.store = self._library.inspect(self._connection), self._logins.dialect.name
+        self._connection = self._open.enter_context(self._sqlalchemy_engine.connect())  # it is never committed
+        self._inspector, self.store = self._library.inspect(self._connection), self._sqlalchemy_engine.dialect.name
         for statement in self._driver.setup:
             self._connection.exec_driver_sql(statement)
 
     def ping(self) -> None:
+        """Log in a second time, unless that would need a person, as for a browser or a passcode."""
         if not _ASKS_A_PERSON.search(self._written.partition("?")[2]):
-            waiting.in_time(lambda: self._logins.connect().close())
+            waiting.in_time(lambda: self._sqlalchemy_engine.connect().close())
 
     def cancel(self) -> None:
-        """The DB-API has no way, but several drivers have one. A plain `cancel` may stop all threads as it waits."""
+        """Cancel the statement if the driver can; the DB-API has no standard way.
+
+        The server is pinged first, as a driver's `cancel` may hold up all threads while it waits.
+        """
         own = self._connection.connection.dbapi_connection
         if (cancel := getattr(own, "cancel_safe", getattr(own, "cancel", None))) and self.answers():
             cancel()
 
     def _rows(self, sql: str) -> list[Any]:
+        """Run a statement, and give its rows."""
+
         def run() -> list[Any]:
-            result = self._connection.exec_driver_sql(sql, execution_options=_AS_WRITTEN)
+            result = self._connection.exec_driver_sql(sql, execution_options=_NO_PARAMETERS)
             return list(result) if result.returns_rows else []
 
         self.show(sql)
         return self.awaited(run)
 
     def _attempt(self, sql: str) -> list[Any] | None:
+        """Run a statement. Gives its rows, or None if the server refuses it."""
         with suppress(Refused):
             return self._rows(sql)
         return None
 
     def _ask_catalog(self, sql: str, **names: str) -> list[Any]:
-        """The rows of one of the driver's queries. No rows where it has no such query, or this user may not run it."""
-        dialect = self._logins.dialect
-        spelt = dialect.denormalize_name if dialect.requires_name_normalize else str
-        quoted = {key: self._driver.dialect.literal(spelt(name)) for key, name in names.items()}
+        """Run one of the `Driver`'s catalog queries, with `names` filled in as quoted strings.
+
+        Gives no rows if the query is empty, or if this user may not run it.
+        """
+        dialect = self._sqlalchemy_engine.dialect
+        server_spelling = dialect.denormalize_name if dialect.requires_name_normalize else str
+        quoted = {key: self._driver.dialect.literal(server_spelling(name)) for key, name in names.items()}
         with suppress(Refused, Denied):
             return self._rows(sql.format(**quoted) if names else sql) if sql else []
         return []
 
     def _normalized(self, name: str) -> str:
         """A name as SQLAlchemy spells it: in lower case, where the server folds names to upper case."""
-        dialect = self._logins.dialect
+        dialect = self._sqlalchemy_engine.dialect
         return str(dialect.normalize_name(name)) if dialect.requires_name_normalize else name
 
     def close(self) -> None:
@@ -112,7 +124,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         return error.partition("\n[SQL:")[0].partition("\n(Background on")[0]
 
     def relations(self, schema: str | None = None) -> list[Relation]:
-        """Those of one schema, by default the connection's."""
+        """List the tables, views and synonyms of one schema, by default the connection's."""
         inspector = self._inspector
 
         def listed() -> dict[str, str]:
@@ -131,41 +143,44 @@ class SqlAlchemyConnection(Catalog, Connection):
         return Session(*found[0]) if (found := self._ask_catalog(self._driver.session_sql)) else None
 
     def depends_on_role(self, relation: Relation) -> bool:
-        return super().depends_on_role(relation) or any(note.unchecked for note in self._policies(relation))
+        return super().depends_on_role(relation) or any(note.unchecked for note in self._policy_notes(relation))
 
     def may_hide_tables(self) -> bool:
         return self._driver.may_hide_tables(self._rows)
 
     def table(self, spec: Spec, engine: Engine) -> Table:
+        """Stream all rows of a source's table or query into the engine."""
         self.label = spec.label
         where = f" where {checked_where(spec.where)}" if spec.where else ""
         if query := spec.settings.get("query"):
             table = self._read(subquery(query), where, {}, engine)
-            return replace(table, notes=table.notes + [unseen_policies(self.label)] * self._driver.has_policies)
+            notes = [unseen_policies(self.label)] if self._driver.has_policies else []
+            return replace(table, notes=table.notes + notes)
         relation = self.relation_of(spec)
         types, key = self.awaited(partial(self._reflect, relation))
-        notes = self._policies(relation)
+        notes = self._policy_notes(relation)
         table = self._read(f"{self._name(relation)} t", where, types, engine)
         return replace(table, primary_key=key, notes=table.notes + notes)
 
     def _name(self, relation: Relation) -> str:
+        """SQL for a table's quoted name."""
         table = self._library.table(relation.name, schema=None if relation.at_hand else relation.schema)
-        return str(self._logins.dialect.identifier_preparer.format_table(table))
+        return str(self._sqlalchemy_engine.dialect.identifier_preparer.format_table(table))
 
     def _reflect(self, relation: Relation) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """SQLAlchemy's type for each column, and the primary key. Of a synonym, it may know neither."""
-        place = (relation.name, None if relation.at_hand else relation.schema)
+        """Ask SQLAlchemy for the type of each column, and for the primary key. For a synonym, it may know neither."""
+        location = (relation.name, None if relation.at_hand else relation.schema)
         options = self._driver.reflection_options if relation.kind == SYNONYM else {}
         try:
-            columns = self._inspector.get_columns(*place, **options) if self._driver.reflects_types else []
-            key = (self._inspector.get_pk_constraint(*place, **options) or {}).get("constrained_columns")
+            columns = self._inspector.get_columns(*location, **options) if self._driver.reflects_types else []
+            key = (self._inspector.get_pk_constraint(*location, **options) or {}).get("constrained_columns")
         except self._library.exc.NoSuchTableError:
             if relation.kind != SYNONYM:
                 raise
             return {}, ()
         return {each["name"]: each["type"] for each in columns}, tuple(key or ())
 
-    def _policies(self, relation: Relation) -> list[Note]:
+    def _policy_notes(self, relation: Relation) -> list[Note]:
         """Notes on what the server's security may hide of a table, or on not being able to tell."""
         if not self._driver.has_policies:
             return []
@@ -173,14 +188,14 @@ class SqlAlchemyConnection(Catalog, Connection):
         if notes is not None:
             return notes
         if self._ask_catalog(self._driver.policies_sql, schema=relation.schema, table=relation.name):
-            doubt = "a policy may hide rows or values from this user; name a SELECT to accept that"
-            return [Note(f"{self.label}: {doubt}", unchecked=True)]
+            warning = "a policy may hide rows or values from this user; name a SELECT to accept that"
+            return [Note(f"{self.label}: {warning}", unchecked=True)]
         return [unseen_policies(self.label)]
 
     def _execute(self, sql: str, types: Mapping[str, Any]) -> tuple[Any, list[ResultColumn]]:
-        """A SELECT's result, which is still to be fetched, and its columns."""
+        """Run a SELECT. Gives its result, whose rows are still to be fetched, and its columns."""
         self.show(sql)
-        options = {"stream_results": True, **_AS_WRITTEN}
+        options = {"stream_results": True, **_NO_PARAMETERS}
         result = self.awaited(partial(self._connection.exec_driver_sql, sql, execution_options=options))
         with self.reporting(self.label):
             names = list(result.keys())
@@ -191,8 +206,9 @@ class SqlAlchemyConnection(Catalog, Connection):
         ]
 
     def _columns(self, source: str, types: Mapping[str, Any]) -> list[ResultColumn]:
-        nothing, columns = self._execute(f"select * from {source} where 1 = 0", types)
-        self.awaited(nothing.fetchall)
+        """Ask for the columns of `source`, which is the SQL that follows FROM, without fetching a row."""
+        no_rows, columns = self._execute(f"select * from {source} where 1 = 0", types)
+        self.awaited(no_rows.fetchall)
         return columns
 
     def _select(self, source: str, where: str, types: Mapping[str, Any]) -> tuple[Any, list[Reader]]:
@@ -211,6 +227,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         return result, self._readers(columns, fetched)
 
     def _readers(self, columns: list[ResultColumn], fetched: list[TextColumn | None]) -> list[Reader]:
+        """A reader for each column: of its text if the server was asked for that, or else of the driver's objects."""
         names = distinct_names(self._normalized(column.name) for column in columns)
         return [
             TextReader(name, text) if text else ObjectReader(name, column, self._driver.losses(column))
@@ -218,6 +235,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         ]
 
     def _read(self, source: str, where: str, types: Mapping[str, Any], engine: Engine) -> Table:
+        """Stream the rows of `source`, which is the SQL that follows FROM. `types` are SQLAlchemy's, by column."""
         result, readers = self._select(source, where, types)
         cells = Cells(engine)
         for rows in self._batches(iter(result), BATCH_CELLS // len(readers) + 1):
@@ -225,15 +243,16 @@ class SqlAlchemyConnection(Catalog, Connection):
             cells.add(len(rows), (reader.cells(values) for reader, values in batch))
         by_name = {reader.name: reader for reader in readers}
         for name in self._driver.columns_with_lost_bytes(source + where, list(by_name), self._rows, self._attempt):
-            by_name[name].lacks("with ? for bytes that its character set does not define", "binary")
+            by_name[name].note_loss("with ? for bytes that its character set does not define", "binary")
         found, relation = cells.table([each.name for each in readers], Typing.TYPED)
-        finished = [each.finished(found[n], stored(n), relation, engine) for n, each in enumerate(readers)]
+        finished = [each.finish(found[n], stored(n), relation, engine) for n, each in enumerate(readers)]
         selected = commas(f"{value} as {stored(n)}" for n, (_, value) in enumerate(finished))
+        lossy = [each for each in readers if each.loss_note]
         return Table(
             store=self.store,
             columns=[column for column, _ in finished],
             relation=f"(select {selected} from {relation})",
-            notes=[Note(f"{self.label}: column '{each.name}' {each.gap}", True) for each in readers if each.gap],
+            notes=[Note(f"{self.label}: column '{each.name}' {each.loss_note}", unchecked=True) for each in lossy],
             unreadable={each.name for each in readers if each.unreadable},
             on_server=True,
             filtered=bool(where),

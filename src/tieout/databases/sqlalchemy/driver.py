@@ -40,6 +40,7 @@ class ResultColumn:
 
     @property
     def reflected_name(self) -> str:
+        """SQLAlchemy's name for the column's type, such as JSONB. Empty for a query's column."""
         return str(getattr(self.reflected, "__visit_name__", "")).upper()
 
     @property
@@ -58,7 +59,7 @@ class TextColumn:
     field: Field
     in_hex: bool = False  # the text's bytes come as hex digits, as they need not be UTF-8
     padded_with_nul: bool = False
-    loss: str = ""  # how it is compared, if even its text lacks something
+    loss: str = ""  # if even its text lacks something: how it was compared, as in `Losses`
 
 
 def as_text(column: ResultColumn, type: Type, sql: str) -> TextColumn:
@@ -104,15 +105,18 @@ class Driver:
     def describe(
         self, source: str, by_cursor: Callable[[], list[ResultColumn]], ask_catalog: AskCatalog
     ) -> list[ResultColumn]:
-        """The columns of what follows FROM, with the server's names for their types where the cursor gives none."""
+        """Describe the columns of `source`, which is the SQL that follows FROM.
+
+        `by_cursor` gives what the cursor says. Override this where that lacks the server's names for the types.
+        """
         return by_cursor()
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
-        """How to get all of a column that the driver would not hand over whole. `cell` is its SQL."""
+        """How to fetch a column as text, if the driver would not hand it over whole. `cell` is SQL for its value."""
         return None
 
     def losses(self, column: ResultColumn) -> Losses:
-        """What the driver may lose of a column that is fetched as it is."""
+        """What the driver may lose of a column that is fetched as it is, for each Python type that it may give."""
         return {
             **dict.fromkeys(_TIMES, "only as finely as its driver gives times"),
             float: "only with the digits that its driver gives",

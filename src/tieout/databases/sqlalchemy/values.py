@@ -20,9 +20,9 @@ _TAKEN_AS_THEY_ARE = READABLE - {dict, list, dt.datetime, dt.time, UUID}
 
 
 class Document(dict[str, Any]):
-    """JSON that keeps its text, as a driver would round its numbers and take its null for NULL.
+    """A JSON value that keeps its text, as a driver would round its numbers and take its null for NULL.
 
-    SQLAlchemy's own queries on the catalog read it as the object that it holds.
+    It is also a dictionary, because SQLAlchemy's own queries on the catalog expect one.
     """
 
     def __init__(self, text: str | bytes) -> None:
@@ -36,39 +36,40 @@ class Reader(ABC):
 
     def __init__(self, name: str) -> None:
         self.name, self.unreadable = name, False
-        self.gap = ""  # what of the column was not compared, as the end of a sentence about it
+        self.loss_note = ""  # what was not compared, in words that follow "column NAME"
 
-    def lacks(self, how: str, remedy: str = "text") -> None:
-        self.gap = f"was compared {how}; cast it to {remedy} in a query to compare all of it"
+    def note_loss(self, how: str, remedy: str = "text") -> None:
+        """Note that the column was compared only in part, and to which type a query should cast it."""
+        self.loss_note = f"was compared {how}; cast it to {remedy} in a query to compare all of it"
 
     def cells(self, values: Sequence[Any]) -> Sequence[Any]:
-        """One batch of the column, in the types that `Cells` takes."""
+        """Convert one batch of the column's values to the types that `Cells` takes."""
         return values
 
     @abstractmethod
-    def finished(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
-        """The column once all its cells are in the relation, and the SQL that gives a value of it."""
+    def finish(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
+        """Settle the column's type, once all its cells are in `relation`. Gives the column, and SQL for its value."""
 
 
 class TextReader(Reader):
     """Reads a column that the server was asked to write as text. It gets its own type back if all its values fit."""
 
-    def __init__(self, name: str, fetched: TextColumn) -> None:
+    def __init__(self, name: str, column: TextColumn) -> None:
         super().__init__(name)
-        self._fetched = fetched
-        if fetched.loss:
-            self.lacks(fetched.loss)
+        self._column = column
+        if column.loss:
+            self.note_loss(column.loss)
 
-    def finished(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
+    def finish(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
         def any_lost(value: str) -> bool:
             return bool(engine.value(f"select count({cell}) > count({value}) from {relation}"))
 
-        field, text = self._fetched.field, cell
-        if self._fetched.in_hex:
+        field, text = self._column.field, cell
+        if self._column.in_hex:
             binary = f"unhex({cell})"
             if any_lost(f"try(decode({binary}))"):
                 return Column(self.name, Type.of("BLOB")), binary
-            text = f"rtrim(decode({binary}), chr(0))" if self._fetched.padded_with_nul else f"decode({binary})"
+            text = f"rtrim(decode({binary}), chr(0))" if self._column.padded_with_nul else f"decode({binary})"
         if field.type.family in (Family.TIMESTAMP, Family.TIME):
             text = rf"regexp_replace({text}, '(\.\d{{6}}\d*?)0+$', '\1')"  # zeros beyond the microsecond
         if field.may_not_fit and any_lost(field.parsed(text)):
@@ -86,23 +87,24 @@ class ObjectReader(Reader):
         self._is_zoned = getattr(described.reflected, "timezone", False) is True
         self._losses = losses
 
-    def finished(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
+    def finish(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
         is_json = self._declared is Family.NESTED and found.type == TEXT
         return replace(found, type=JSON_TEXT) if is_json else replace(found, declared=self._declared), cell
 
     def cells(self, values: Sequence[Any]) -> Sequence[Any]:
         types = set(map(type, values))
-        if not self.gap:
+        if not self.loss_note:
             self._note_losses(values, types)
         if types <= _TAKEN_AS_THEY_ARE and not self._padded:
             return values
         try:
             return list(map(self._cell, values))
         except objects.Unreadable as error:
-            self.unreadable, self.gap = True, f"holds {error} objects and was not compared"
+            self.unreadable, self.loss_note = True, f"holds {error} objects and was not compared"
             return [None] * len(values)
 
     def _note_losses(self, values: Sequence[Any], types: set[type]) -> None:
+        """Note a loss if a batch has values of a type that the driver may not hand over whole."""
         if any(issubclass(each, dict | list | tuple) for each in types):
             values = list(_leaves(values))
             types = set(map(type, values))
@@ -110,18 +112,19 @@ class ObjectReader(Reader):
             if not any(issubclass(each, kind) for each in types):
                 continue
             if kind is not str:
-                self.lacks(how)
+                self.note_loss(how)
             elif _REPLACEMENT_CHARACTER in "".join(map(str, values)):
-                self.lacks(how, "binary")
+                self.note_loss(how, "binary")
 
     def _cell(self, value: Any) -> Any:
+        """Convert one of the driver's objects to a value that `Cells` takes."""
         if isinstance(value, Document):
             self._declared = Family.NESTED
             return value.text
         if isinstance(value, list):
             value = _contents(value)
         if isinstance(value, dt.datetime) and self._is_zoned and not value.tzinfo:
-            self.lacks("without its time zone")
+            self.note_loss("without its time zone")
         if isinstance(value, str):
             return value.rstrip(" ") if self._padded else str(value)
         if isinstance(value, memoryview | bytearray):
@@ -134,14 +137,14 @@ class ObjectReader(Reader):
 
 
 def _contents(value: Any) -> Any:
-    """An array with the contents of its documents in their place."""
+    """An array with each `Document` in it, at any depth, replaced by its parsed value."""
     if isinstance(value, list):
         return list(map(_contents, value))
     return value.content if isinstance(value, Document) else value
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    """The plain values in a nested one, keys included. A document has none, as its text is whole."""
+    """The scalar values inside a nested one, keys included. A `Document` gives none, as its text has lost nothing."""
     if not isinstance(value, dict | list | tuple):
         yield value
     elif not isinstance(value, Document):

@@ -1,7 +1,7 @@
-"""A SQLite table in ranges of its rowids, with few Python objects.
+"""Reads a large SQLite table quickly, in ranges of its rowids, with few Python objects.
 
-SQLite joins a range's integers or texts into one string for each column, which Arrow splits.
-Reals, which SQLite would print rounded, and columns of several types come as Python's objects.
+For each range, SQLite concatenates a column's integers or texts into one string, which Arrow splits again.
+Reals, which SQLite would print rounded, and columns of several types are fetched as Python objects.
 """
 
 import sqlite3
@@ -24,6 +24,7 @@ from tieout.sources import cells
 from tieout.sources.cells import Cells
 
 _SEPARATOR, _NULL = "\x1f", "\x1e"
+# SQL tests for whether a cell is of a type, by the letter that `Cells` has for it: integer, string, or none yet.
 # Numbers sort before all text, and bytes after it. To compare takes a fraction of the time of typeof().
 _IS_OF_TYPE = {
     "": ["0"],
@@ -33,13 +34,15 @@ _IS_OF_TYPE = {
         f"typeof({{0}}) = 'text' and +{{0}} <> '{_NULL}' collate binary",
     ],
 }
-_ROW_BY_ROW = threading.Lock()  # two threads would hand Python's own lock to and fro for each row
-Column = dict[str, pa.Array]
+_ROW_BY_ROW = threading.Lock()  # two threads would hand the GIL to and fro for each row
+Column = dict[str, pa.Array]  # a column's cells, by the letter of their type
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class _Range:
+    """A range of rowids: its place in the order, its SQL, and how many rows it has."""
+
     number: int
     rows: str  # what to put behind FROM
     count: int
@@ -47,12 +50,14 @@ class _Range:
 
 @dataclass(frozen=True)
 class _Joined:
+    """One column of a range as a single string, and the letter of its cells' type."""
+
     letter: str
     text: bytes
 
 
 def suits(database: sqlite3.Connection, table: str, names: Sequence[str], engine: Engine) -> bool:
-    """Whether the table has rowids, and more than a few rows."""
+    """Whether a table can be read in ranges, and is worth it: it has rowids, UTF-8 text, and more than a few rows."""
     first_rows = engine.tuning.sqlite_ranges_from_rows
     in_utf8 = f"select cast('a' as blob) = x'61', rowid from {table} limit 1 offset {first_rows:d}"
     try:
@@ -62,43 +67,50 @@ def suits(database: sqlite3.Connection, table: str, names: Sequence[str], engine
 
 
 def read(databases: Sequence[sqlite3.Connection], table: str, names: Sequence[str], engine: Engine) -> Cells:
-    """Each connection has a cursor open, under which it shows all ranges as they were at one and the same moment."""
+    """Read all rows of a table, in parallel. The first range shows which type each column's cells have.
+
+    Each connection must have a cursor open, so that all of them see the table as it was at one moment.
+    """
     found, columns = Cells(engine), list(map(identifier, names))
     idle: SimpleQueue[sqlite3.Connection] = SimpleQueue()
     for database in databases:
         idle.put(database)
 
-    def ask(question: Callable[..., T], *arguments: Any) -> T:
+    def on_idle_connection(function: Callable[..., T], *arguments: Any) -> T:
         database = idle.get()
         try:
-            return question(database, *arguments)
+            return function(database, *arguments)
         finally:
             idle.put(database)
 
-    def keep(part: _Range) -> None:
+    def read_range(part: _Range) -> None:
         letters = {c: seen for place, c in enumerate(columns) if (seen := found.letters(place)) in _IS_OF_TYPE}
         arrays: dict[str, Column] = {}
-        for column, joined in ask(_joined, part, letters if part.number else {}).items():
+        for column, joined in on_idle_connection(_joined, part, letters if part.number else {}).items():
             with suppress(ValueError):
                 arrays[column] = _split(joined, part.count)
         others = [column for column in columns if column not in arrays]
-        arrays |= zip(others, ask(_fetched, part, others), strict=True)
+        arrays |= zip(others, on_idle_connection(_fetch_objects, part, others), strict=True)
         found.add_split(part.count, map(arrays.__getitem__, columns), part.number)
 
-    parts = _ranges(
-        partial(ask, _row), table, engine.tuning.sqlite_ranges_from_rows, cells.BATCH_CELLS // len(names) + 1
+    parts = _rowid_ranges(
+        partial(on_idle_connection, _first_row),
+        table,
+        engine.tuning.sqlite_ranges_from_rows,
+        cells.BATCH_CELLS // len(names) + 1,
     )
     for first in islice(parts, 1):
-        keep(first)
-    list(in_parallel(keep, parts, engine))
+        read_range(first)
+    list(in_parallel(read_range, parts, engine))
     return found
 
 
-def _row(database: sqlite3.Connection, query: str) -> Any:
+def _first_row(database: sqlite3.Connection, query: str) -> Any:
     return next(iter(database.execute(query).fetchall()), None)
 
 
-def _ranges(row: Callable[[str], Any], table: str, first_size: int, size: int) -> Iterator[_Range]:
+def _rowid_ranges(row: Callable[[str], Any], table: str, first_size: int, size: int) -> Iterator[_Range]:
+    """Divide a table into ranges of `size` rows, after a first one of `first_size`. `row` runs a query."""
     number, rows, count = 0, f"{table} not indexed where 1", first_size
     while last := row(f"select rowid from {rows} order by rowid limit 1 offset {count - 1}"):
         yield _Range(number, f"{rows} and rowid <= {last[0]:d}", count)
@@ -107,7 +119,8 @@ def _ranges(row: Callable[[str], Any], table: str, first_size: int, size: int) -
         yield _Range(number, rows, count)
 
 
-def _fetched(database: sqlite3.Connection, part: _Range, columns: Sequence[str]) -> list[Column]:
+def _fetch_objects(database: sqlite3.Connection, part: _Range, columns: Sequence[str]) -> list[Column]:
+    """Fetch some columns of a range as Python objects, which is slow but takes any type."""
     if not columns:
         return []
     with _ROW_BY_ROW:
@@ -116,21 +129,26 @@ def _fetched(database: sqlite3.Connection, part: _Range, columns: Sequence[str])
 
 
 def _joined(database: sqlite3.Connection, part: _Range, letters: dict[str, str]) -> dict[str, _Joined]:
-    """A cell of another type becomes one separator too many. Nothing where this passes one of SQLite's limits."""
-    aggregates = commas(f"cast(group_concat({_field(*each)}, '{_SEPARATOR}') as blob)" for each in letters.items())
+    """Fetch each of these columns of a range as one string, given the type that its cells should have.
+
+    A cell of another type becomes one separator too many. Gives nothing if a string passes one of SQLite's limits.
+    """
+    aggregates = commas(f"cast(group_concat({_cell_text(*each)}, '{_SEPARATOR}') as blob)" for each in letters.items())
     try:
-        found = _row(database, f"select {aggregates} from {part.rows}") if letters else ()
+        found = _first_row(database, f"select {aggregates} from {part.rows}") if letters else ()
     except (sqlite3.OperationalError, sqlite3.DataError):
         return {}
     return {column: _Joined(letters[column], text or b"") for column, text in zip(letters, found, strict=True)}
 
 
-def _field(column: str, letter: str) -> str:
-    own = " ".join(f"when {test.format(column)} then {column}" for test in _IS_OF_TYPE[letter])
-    return f"case {own} when {column} is null then '{_NULL}' else '{_SEPARATOR}' end"
+def _cell_text(column: str, letter: str) -> str:
+    """SQL for a cell as part of its column's string: itself, a mark for NULL, or a separator if of another type."""
+    tests = " ".join(f"when {test.format(column)} then {column}" for test in _IS_OF_TYPE[letter])
+    return f"case {tests} when {column} is null then '{_NULL}' else '{_SEPARATOR}' end"
 
 
 def _split(joined: _Joined, count: int) -> Column:
+    """Split a column's string into its `count` cells. Raises ValueError if one is not of the expected type."""
     texts = pc.split_pattern(pa.array([joined.text], pa.string()), _SEPARATOR).values
     if len(texts) != count:
         raise ValueError("a cell is of another type, or holds the separator")

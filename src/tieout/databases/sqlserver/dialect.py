@@ -7,6 +7,8 @@ from tieout.model.totals import SECOND, spelt
 
 
 class SqlServerDialect(Dialect):
+    """SQL Server's T-SQL. It has been parsed, but never run on a server."""
+
     has_totals, sqlglot, text_type = True, "tsql", "nvarchar(4000)"
 
     def identifier(self, name: str) -> str:

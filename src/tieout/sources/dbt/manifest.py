@@ -19,13 +19,16 @@ _OLDEST_VERSION = 7  # dbt 1.3, from which a model's text is in raw_code
 
 @dataclass(frozen=True)
 class DbtTable:
+    """Where a dbt model's table is in its database."""
+
     database: str | None
     schema: str
     name: str
-    quoted: str  # all three, in the quotes that dbt gives them
+    quoted: str  # database.schema.name, in the quotes that dbt gives them
 
     @property
     def in_schema(self) -> str:
+        """The quoted name with its schema, and without its database."""
         return f"{identifier(self.schema)}.{identifier(self.name)}"
 
     def at_url(self, url: str) -> dict[str, Any]:
@@ -34,6 +37,8 @@ class DbtTable:
 
 
 class Manifest:
+    """A parsed manifest.json. `built` has its models, seeds and snapshots by id, and `nodes` its sources too."""
+
     def __init__(self, path: Path, written: dict[str, Any]) -> None:
         version = re.search(r"/manifest/v(\d+)", written["metadata"].get("dbt_schema_version") or "")
         if version and int(version[1]) < _OLDEST_VERSION:
@@ -51,6 +56,7 @@ class Manifest:
 
     @cached_property
     def _by_name(self) -> dict[str, list[Node]]:
+        """The nodes that each name may mean. A node answers to its id, its name, and its name behind its package's."""
         found: dict[str, list[Node]] = {}
         for id, node in self.nodes.items():
             names = {id, name(node), f"{node['package_name']}.{name(node)}"}
@@ -61,6 +67,7 @@ class Manifest:
         return found
 
     def find(self, typed: str) -> Node:
+        """The one node of this name, which must have a table."""
         if not (found := self._by_name.get(typed)):
             raise unknown("dbt model", typed, map(name, self.nodes.values()), place=str(self.path))
         if len(found) > 1:
@@ -71,7 +78,10 @@ class Manifest:
 
     @cached_property
     def default_places(self) -> set[tuple[str, str]]:
-        """The database and schema of the target that it was written for, as far as its tables show them."""
+        """The pairs of database and schema, in lower case, of the target that the manifest was written for.
+
+        They are worked out from its tables, without the suffix that a custom schema adds.
+        """
         return {
             (
                 (node["database"] or "").casefold(),
@@ -82,27 +92,31 @@ class Manifest:
 
 
 def name(node: Node) -> str:
+    """What users call a node: `orders`, `orders.v2`, or `shop.orders` for a source."""
     if node["resource_type"] == "source":
         return f"{node['source_name']}.{node['name']}"
     return str(node["name"]) + (f".v{node['version']}" if node.get("version") is not None else "")
 
 
 def is_ephemeral(node: Node) -> bool:
+    """Whether a model is only inlined into others, and so has no table."""
     return bool(node["config"].get("materialized") == "ephemeral")
 
 
 def parents(node: Node) -> list[str]:
+    """The ids of the nodes that a node reads."""
     return list(node.get("depends_on", {}).get("nodes", []))
 
 
 def relation(node: Node) -> DbtTable:
+    """The table that a node builds, or that a source stands for."""
     return DbtTable(
         node["database"], node["schema"], node.get("identifier") or node["alias"], node.get("relation_name") or ""
     )
 
 
 def read(path: Path) -> Manifest:
-    """From a file, or from the folder that holds it."""
+    """Read a manifest, given its file or the folder that holds it."""
     path = path / "manifest.json" if path.suffix != ".json" and not path.is_file() else path
     note_inputs([confinement.checked(path)])
     try:
@@ -117,5 +131,6 @@ def read(path: Path) -> Manifest:
 
 
 @lru_cache(maxsize=4)
-def _parsed(path: Path, stamp: tuple[int, ...]) -> Manifest:
+def _parsed(path: Path, file_version: tuple[int, ...]) -> Manifest:
+    """Parse a manifest. `file_version` only makes the cache notice a changed file."""
     return Manifest(path, json.loads(path.read_bytes()))

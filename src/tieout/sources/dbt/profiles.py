@@ -18,30 +18,36 @@ from tieout.model.files import note_inputs
 
 @dataclass(frozen=True)
 class Target:
+    """One of the outputs of a dbt profile, with its templates filled in."""
+
     name: str
     settings: dict[str, Any] = field(repr=False)
-    project: Path  # where its paths start
+    project: Path  # the folder to which its paths are relative
 
     def get(self, *names: str) -> str:
-        """The first of a setting's names that has a value."""
+        """A setting as text, by the first of its names that has a value. "" if none has."""
         return next((str(self.settings[name]) for name in names if self.settings.get(name) not in (None, "")), "")
 
     @property
     def database(self) -> str:
+        """The name of the target's database, or of its file without the suffix."""
         return self.get("dbname", "database", "project", "catalog") or Path(self.get("path")).stem
 
     @property
     def login(self) -> tuple[str, str]:
+        """The user and the password."""
         return self.get("user", "username", "UID"), self.get("password", "pass", "PWD")
 
     @property
     def address(self) -> str:
+        """HOST:PORT, as a URL writes it."""
         host, port = self.get("host", "server"), self.get("port")
-        return (f"[{host}]" if ":" in host else quote(host, safe=",")) + f":{port}" * bool(port)
+        host = f"[{host}]" if ":" in host else quote(host, safe=",")
+        return f"{host}:{port}" if port else host
 
     @property
     def server(self) -> tuple[str, ...]:
-        """The same for two targets that reach one server, whoever they log in as."""
+        """The type, host and port. They are equal for two targets that reach one server, whoever they log in as."""
         return self.get("type"), self.get("host", "server", "account", "tns_name").casefold(), self.get("port")
 
     def switch(self, *names: str) -> bool | None:
@@ -75,15 +81,17 @@ class Target:
 
 
 class Profile:
+    """A dbt project's entry in profiles.yml."""
+
     def __init__(self, project: Path, profiles_dir: Path | None) -> None:
-        settings = _mapping(file := project / "dbt_project.yml")
-        name = _variable("PROFILE") or _rendered(settings.get("profile"), file)
+        settings = _read_yaml(file := project / "dbt_project.yml")
+        name = _dbt_variable("PROFILE") or _rendered(settings.get("profile"), file)
         # Where dbt writes its manifest. One that is left in target/ would be of some earlier state.
         self.output = project / str(
-            _variable("TARGET_PATH") or _rendered(settings.get("target-path"), file) or "target"
+            _dbt_variable("TARGET_PATH") or _rendered(settings.get("target-path"), file) or "target"
         )
-        self._project, self.path = project.absolute(), _found(project, profiles_dir)
-        profiles = _mapping(self.path)
+        self._project, self.path = project.absolute(), _find_profiles(project, profiles_dir)
+        profiles = _read_yaml(self.path)
         if not isinstance(name, str) or name not in profiles:
             raise unknown("profile", str(name), map(str, profiles), place=str(self.path))
         self.written = profiles[name]
@@ -92,34 +100,39 @@ class Profile:
         self._outputs = {str(name): output for name, output in self.written["outputs"].items()}
 
     def target(self, name: str | None) -> Target:
-        name = name or _variable("TARGET") or str(_rendered(self.written.get("target", "default"), self.path))
+        """The target of this name. Without a name, the one that dbt would use."""
+        name = name or _dbt_variable("TARGET") or str(_rendered(self.written.get("target", "default"), self.path))
         if not isinstance(self._outputs.get(name), dict):
             raise unknown("target", name, self._outputs, place=str(self.path))
         return Target(name, _rendered(self._outputs[name], self.path), self._project)
 
     def usable_targets(self) -> Iterator[Target]:
+        """All targets, except those whose templates cannot be filled in, as for an unset variable."""
         for name in self._outputs:
             with suppress(TieoutError):
                 yield self.target(name)
 
 
-def _variable(name: str) -> str | None:
+def _dbt_variable(name: str) -> str | None:
+    """The environment variable DBT_ENGINE_NAME, or else DBT_NAME."""
     return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
 
 
-def _found(project: Path, profiles_dir: Path | None) -> Path:
-    named = profiles_dir or _variable("PROFILES_DIR")
-    places = [Path(folder) / "profiles.yml" for folder in ([named] if named else [project, Path.home() / ".dbt"])]
-    for path in places:
+def _find_profiles(project: Path, profiles_dir: Path | None) -> Path:
+    """Find profiles.yml as dbt does: in the named folder, or else in the project's and then in ~/.dbt."""
+    named = profiles_dir or _dbt_variable("PROFILES_DIR")
+    paths = [Path(folder) / "profiles.yml" for folder in ([named] if named else [project, Path.home() / ".dbt"])]
+    for path in paths:
         if path.is_file():
             return path
-    raise TieoutError(f"there is no {', nor '.join(map(str, places))}")
+    raise TieoutError(f"there is no {', nor '.join(map(str, paths))}")
 
 
-def _mapping(path: Path) -> dict[Any, Any]:
+def _read_yaml(path: Path) -> dict[Any, Any]:
+    """Read a YAML file that holds a mapping."""
     note_inputs([path])
     try:
-        written = _loaded(path.read_bytes())
+        written = _parse_yaml(path.read_bytes())
     except OSError as error:
         raise TieoutError(f"cannot read {path}: {error.strerror}; is this a dbt project's folder?") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:  # its own text may quote a password
@@ -131,11 +144,12 @@ def _mapping(path: Path) -> dict[Any, Any]:
 
 
 @lru_cache(maxsize=8)
-def _loaded(text: bytes) -> Any:
+def _parse_yaml(text: bytes) -> Any:
     return yaml.safe_load(text)
 
 
 def _rendered(value: Any, path: Path) -> Any:
+    """A value from the YAML file at `path`, with the Jinja templates in it filled in, at any depth."""
     if isinstance(value, dict):
         return {name: _rendered(each, path) for name, each in value.items()}
     if isinstance(value, list):
@@ -152,6 +166,7 @@ def _rendered(value: Any, path: Path) -> Any:
 
 @lru_cache(maxsize=256)
 def _template(text: str) -> Any:
+    """Compile a Jinja template in a sandbox, with the filters that dbt allows in profiles."""
     from jinja2 import StrictUndefined
     from jinja2.sandbox import SandboxedEnvironment
 
@@ -161,12 +176,14 @@ def _template(text: str) -> Any:
 
 
 def _env_var(name: str, default: Any = None) -> Any:
+    """dbt's `env_var` for templates."""
     if name not in os.environ and default is None:
         raise TieoutError(f"the environment variable '{name}' is not set")
     return os.environ.get(name, default)
 
 
 def _var(name: str, default: Any = None) -> Any:
+    """dbt's `var` for templates. tieout has no variables, so only a default can be given."""
     if default is None:
         raise TieoutError(f"var('{name}') has no default; use env_var")
     return default

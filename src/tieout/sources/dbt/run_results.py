@@ -22,6 +22,8 @@ _BUILDS = {"build": ("model", "seed", "snapshot"), "run": ("model",), "seed": ("
 
 @dataclass(frozen=True)
 class _Run:
+    """One run_results.json: a dbt command, and its result for each node's id."""
+
     invocation: str | None
     finished: str
     command: str
@@ -30,7 +32,7 @@ class _Run:
 
 
 class RunResults:
-    """The run that wrote a manifest, and the earlier steps of the same build that the user names."""
+    """The results of the dbt run that wrote a manifest, and of any earlier steps of that build that the user names."""
 
     def __init__(self, known: Manifest, earlier_steps: Sequence[Path] = ()) -> None:
         runs = [_read(path / FILE_NAME if path.is_dir() else path) for path in earlier_steps]
@@ -39,6 +41,7 @@ class RunResults:
         self._latest_first = sorted(runs, key=lambda run: run.finished, reverse=True)
 
     def status(self, node: Node) -> Status:
+        """Whether a node's table was built, by the latest run that says so or says that it failed."""
         found: Status = "unknown"
         for run in self._latest_first:
             if run.command == "clone" and node["unique_id"] in run.results:
@@ -55,7 +58,7 @@ class RunResults:
         return found
 
     def selected_as_modified(self) -> set[str]:
-        """The nodes that dbt itself chose with a `state:modified` selector."""
+        """The ids of the nodes that dbt itself chose with a `state:modified` selector."""
         return {id for run in self._latest_first if "state:modified" in run.selector for id in run.results}
 
 
