@@ -5,11 +5,13 @@ import socket
 
 import duckdb
 import pytest
+import sqlalchemy
 from support import servers
+from support.conformance import through_sqlalchemy
 from support.helpers import parquet, raised
 
 from tieout import TieoutError, sources, verify
-from tieout.databases import url_source
+from tieout.databases import url_source, urls
 from tieout.engine import Engine
 from tieout.model.options import ReadOptions
 
@@ -101,6 +103,34 @@ def test_a_password_needs_no_escapes_and_is_never_shown(server, driver):
     assert result.verdict == "pass"
     assert result.before == result.after == f"{server.scheme}://reader:***@{table.rpartition('@')[2]}"
     assert "w#d" not in json.dumps(result.to_dict())
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "otherdb://me:p@ss@host:1/shop",
+        "otherdb://me:p@s/s?w#d:x@host:1/shop?mode=a",
+        "otherdb://me:p%40ss%25@host:1/shop",
+        "otherdb+driver://me@corp:100%@host:1/shop",
+        "otherdb://me@host:1/shop?password=p@ss",
+        "otherdb://host:1/shop?password=p@ss",
+    ],
+)
+def test_sqlalchemy_finds_the_same_login_and_host_as_tieout(url):
+    ours = urls.parse(url)
+    theirs = sqlalchemy.make_url(ours.escaped)
+    assert (theirs.username or "", theirs.password or "") == (ours.user, ours.password)
+    assert (theirs.host, theirs.port, theirs.database) == ("host", 1, "shop")
+    assert dict(theirs.query) == dict(ours.parameters)
+
+
+@pytest.mark.parametrize("url", ["reader:{password}@{address}", "reader@{address}?password={password}"])
+def test_a_password_needs_no_escapes_through_sqlalchemy(server, url):
+    table = server.table("id int", "1")
+    url = url.format(password=servers.PASSWORD, address=f"127.0.0.1:{server.port}/one")
+    source = through_sqlalchemy(f"{server.scheme}://{url}::{table.partition('::')[2]}")
+    assert sqlalchemy.make_url(urls.parse(urls.settings(source)["url"]).escaped).host == "127.0.0.1"
+    assert verify(source, server.table("id int", "1"), key="id").verdict == "pass"
 
 
 def test_an_incomplete_mysql_url_says_what_it_lacks(mariadb):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from tieout.engine.user_sql import SELECT
 from tieout.model import secrets
@@ -32,7 +32,8 @@ class Url:
     database: str
     parameters: tuple[tuple[str, str], ...] = field(repr=False)
     driver: str = field(default="", compare=False)  # SQLAlchemy's, after the +
-    written: str = field(default="", compare=False, repr=False)
+    # The whole URL, escaped so that any other parser finds the same login and host in it.
+    escaped: str = field(default="", compare=False, repr=False)
 
     def __str__(self) -> str:
         login = f"{self.user}:{secrets.HIDDEN}@" if self.password else f"{self.user}@" if self.user else ""
@@ -80,5 +81,17 @@ def parse(url: Any) -> Url:
         unquote(found["database"] or ""),
         tuple((name, unquote(value)) for name, _, value in parameters),
         found["driver"] or "",
-        url,
+        _escaped(found),
     )
+
+
+def _escaped(url: re.Match[str]) -> str:
+    """A parsed URL with its login percent-escaped, and no @ but the one that ends the login.
+
+    SQLAlchemy ends a password at the first @. It would take the rest for a host, connect there, and print it.
+    """
+    scheme, address = url.string.partition("://")[0], url.string[url.start("host") :].replace("@", "%40")
+    if url["login"] is None:
+        return f"{scheme}://{address}"
+    login = ":".join(quote(unquote(part), safe="") for part in url["login"].split(":", 1))
+    return f"{scheme}://{login}@{address}"

@@ -44,18 +44,18 @@ class SqlAlchemyConnection(Catalog, Connection):
 
     def __init__(self, url: Url) -> None:
         super().__init__(url.secrets)
-        self._written, self._scheme, self._open = url.written, url.scheme, ExitStack()
+        self._url, self._scheme, self._open = url.escaped, url.scheme, ExitStack()
         self._library = driver("sqlalchemy", "sql", f"no source handles '{url.scheme}://' but SQLAlchemy, which")
         self.errors = (Exception,)  # a driver's own errors are not all wrapped
 
     def begin(self) -> None:
         try:
-            dialect = self._library.make_url(self._written).get_dialect()
+            dialect = self._library.make_url(self._url).get_dialect()
             self._driver = driver_for(dialect)
             options = {"poolclass": self._library.NullPool, **self._driver.engine_options}
             if "json_deserializer" in self._library.util.get_cls_kwargs(dialect):
                 options["json_deserializer"] = Document
-            self._sqlalchemy_engine = self._library.create_engine(self._written, **options)
+            self._sqlalchemy_engine = self._library.create_engine(self._url, **options)
         except self._library.exc.NoSuchModuleError:
             advice = "for a database, install its SQLAlchemy dialect"
             raise TieoutError(f"cannot read {self.label}: no source handles '{self._scheme}://'; {advice}") from None
@@ -72,7 +72,7 @@ class SqlAlchemyConnection(Catalog, Connection):
 
     def ping(self) -> None:
         """Log in a second time, unless that would need a person, as for a browser or a passcode."""
-        if not _ASKS_A_PERSON.search(self._written.partition("?")[2]):
+        if not _ASKS_A_PERSON.search(self._url.partition("?")[2]):
             waiting.in_time(lambda: self._sqlalchemy_engine.connect().close())
 
     def cancel(self) -> None:
