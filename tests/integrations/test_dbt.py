@@ -16,7 +16,7 @@ from support.servers import PASSWORD, READER
 import tieout
 from tieout import sources
 from tieout.integrations.dbt import changes
-from tieout.integrations.dbt.keys import Keys
+from tieout.integrations.dbt.defaults import KeyFinder
 from tieout.model.options import ReadOptions
 from tieout.sources.dbt import manifest
 
@@ -249,7 +249,9 @@ def reads(code, **fields):
 )
 def test_what_a_manifest_cannot_rule_out(project, change, counts):
     edit(change)
-    assert (STAGED in changes.in_doubt(manifest.read(Path("prod-state")), manifest.read(Path("target")))) is counts
+    assert (
+        STAGED in changes.possibly_changed(manifest.read(Path("prod-state")), manifest.read(Path("target")))
+    ) is counts
 
 
 @pytest.mark.parametrize("gone", ["macro", "function"])
@@ -358,8 +360,11 @@ def test_what_is_downstream_of_an_ephemeral_model_can_be_selected(project, tieou
 def test_a_key_that_is_an_expression_gives_way_to_the_next(project):
     known = manifest.read(Path("target"))
     node = known.built[REVENUE]
-    assert Keys(known).find(node | {"config": {"unique_key": "region || orders"}}).columns == ["region"]
-    assert Keys(known).find(node | {"config": {"unique_key": ["region", '"orders"']}}).columns == ["region", "orders"]
+    assert KeyFinder(known).find(node | {"config": {"unique_key": "region || orders"}}).columns == ["region"]
+    assert KeyFinder(known).find(node | {"config": {"unique_key": ["region", '"orders"']}}).columns == [
+        "region",
+        "orders",
+    ]
 
 
 def test_sqlite_is_reached_as_its_profile_says(project):

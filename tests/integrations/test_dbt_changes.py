@@ -238,7 +238,7 @@ def as_fusion_writes_it(written):
 def test_all_that_dbt_selects_as_modified_is_selected(shop, flags):
     def selected():
         old, new = manifest.read(Path("state")), manifest.read(Path("target"))
-        ids = changes.affected(old, new) | changes.in_doubt(old, new) | changes.moved_with_target(old, new)
+        ids = changes.affected(old, new) | changes.possibly_changed(old, new) | changes.moved_with_target(old, new)
         return {manifest.name(new.built[id]) for id in ids if id in new.built}
 
     write_every_kind_of_change(shop, 0)

@@ -191,7 +191,7 @@ def test_a_kind_or_option_that_is_added_later_is_refused(monkeypatch):
     with pytest.raises(tieout.TieoutError, match="'later' sources cannot be named"):
         admission.Admission({}, []).admit({"later": "t.csv"}, None)
     with pytest.raises(tieout.TieoutError, match="'show_sql' is not served"):
-        admission.harmless(admission.Options(show_sql=True))
+        admission.checked_options(admission.Options(show_sql=True))
 
 
 def test_a_server_is_reached_by_name_and_gets_no_sql_but_plain_conditions(postgres, tmp_path):
@@ -256,7 +256,7 @@ def test_a_result_is_bounded_and_keeps_the_worst():
     findings = [Finding("changed_values", "review", "x" * 5000, "c" * 5000, examples)] * 30
     tables = [TableResult(name=f"t{n}", before="a", after="b", findings=findings) for n in range(20)]
     tables.append(TableResult(name="worst", before="a", after="b", findings=[Finding("schema", "block", "Gone")]))
-    result = results.bounded(RunResult(tables))
+    result = results.bounded_result(RunResult(tables))
     assert len(result.model_dump_json().encode()) <= results.MOST_BYTES
     assert (result.tables[0].name, result.tables[1].left_out) == ("worst", 29)
     assert "21 tables: 1 BLOCK, 20 REVIEW. The mildest" in result.headline

@@ -12,7 +12,7 @@ from support.helpers import parquet, text_file
 import tieout
 from tieout import Finding, RunResult, TableResult, TieoutError
 from tieout.cli import redaction
-from tieout.integrations.mcp.results import bounded
+from tieout.integrations.mcp.results import bounded_result
 from tieout.model import files, secrets
 from tieout.reports import FORMATS, masking
 
@@ -125,7 +125,12 @@ def test_every_report_and_an_agents_answer_are_redacted():
     secrets.learn(url := NOWHERE.format("zq <xj>-1234"))
     finding = Finding("novel", "review", f"See {url}", metrics={"seen": [url]}, detail=("zq <xj>-1234",))
     run = RunResult([TableResult(name=url, before=url, after=url, findings=[finding])])
-    for shown in (*map(run.render, FORMATS), bounded(run).model_dump_json(), str(run.to_dict()), str(TieoutError(url))):
+    for shown in (
+        *map(run.render, FORMATS),
+        bounded_result(run).model_dump_json(),
+        str(run.to_dict()),
+        str(TieoutError(url)),
+    ):
         assert "***" in shown.replace("\\", "")
         assert "xj" not in shown
 

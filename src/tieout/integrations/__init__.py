@@ -1,1 +1,1 @@
-"""Thin shells over the API, for the tools that people work in. Each loads its libraries only when it is used."""
+"""tieout in other tools: dbt, GitHub Actions, MCP, Airflow and language models. Each loads its libraries when used."""

@@ -1,4 +1,4 @@
-"""An Airflow 3 operator."""
+"""An Airflow 3 operator that runs a comparison as a task."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -41,22 +41,23 @@ class TieoutOperator(BaseOperator):  # type: ignore[misc]
         super().__init__(**operator)
         if fail_on not in FAIL_ON:
             raise unknown("fail_on", str(fail_on), FAIL_ON)
-        astray = (tables, history) if config is None else (before, after, options)
-        if (config is None and after is None) or any(each is not None for each in astray):
+        other_form = (tables, history) if config is None else (before, after, options)
+        if (config is None and after is None) or any(each is not None for each in other_form):
             raise TieoutError("give either config, with tables and history, or before and after, with options")
         self.config, self.tables, self.history = config, tables, history
         self.before, self.after, self.options = before, after, options
         self.fail_on, self.mask = fail_on, mask
 
     def execute(self, context: Any) -> str:
+        """Run the checks, log the report, push the XComs, and give the verdict. Raises to fail the task."""
         run = masking.masked(self._run()) if self.mask else self._run()
         self.log.info("%s", run.render())
-        passed_on = {
+        xcoms = {
             "verdict": run.verdict,
             "report": json.loads(run.render("json")),
             "markdown": run.render("markdown"),
         }
-        for key, value in passed_on.items():
+        for key, value in xcoms.items():
             context["ti"].xcom_push(key=key, value=value)
         if errors := [table.error for table in run.tables if table.error]:
             raise TieoutError(errors[0])
@@ -65,13 +66,17 @@ class TieoutOperator(BaseOperator):  # type: ignore[misc]
         return run.verdict
 
     def on_kill(self) -> None:
-        """Airflow's SIGTERM only calls this. Its SIGKILL, a little later, would leave the scratch files behind."""
+        """Interrupt the running queries, so that their scratch files are removed.
+
+        On SIGTERM, Airflow only calls this method. Its SIGKILL, a little later, would leave those files behind.
+        """
         from tieout import engine
 
         for each in engine.running.copy():
             each.interrupt()
 
     def _run(self) -> RunResult:
+        """Check the config's tables, or compare the two sources. A comparison that cannot run gives a failed table."""
         from tieout.jobs.python import run_config, verify  # Airflow parses DAG files often, and the engine loads slowly
 
         if self.config is not None:

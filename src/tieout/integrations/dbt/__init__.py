@@ -1,4 +1,4 @@
-"""Comparing the models that a change to a dbt project can have touched."""
+"""`tieout dbt`: comparing two builds of the models that a change to a dbt project can have touched."""
 
 import re
 import time
@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from tieout.engine import Progress
 from tieout.integrations.dbt import changes, lineage
-from tieout.integrations.dbt.models import Builds, Comparison, Planner, uncompared
+from tieout.integrations.dbt.models import Builds, Comparison, Planner, uncompared_result
 from tieout.jobs.results import RunResult, TableResult
 from tieout.jobs.run_config import run_entries
 from tieout.model.assumptions import Assumption
@@ -24,7 +24,7 @@ __all__ = ["Builds", "compare"]
 
 _MOST_NAMED = 20
 _UNBUILT = "Not built, so not compared, though a var, macro or config may differ; build or --exclude them"
-# As tieout, Snowflake and Spark say it.
+# How tieout, Snowflake and Spark say that a table is missing.
 _NO_TABLE = re.compile("unknown table|does not exist or not authorized|TABLE_OR_VIEW_NOT_FOUND")
 
 
@@ -46,51 +46,54 @@ def compare(
     runs = RunResults(new, builds.run_results)
     statuses = {id: runs.status(node) for id, node in new.built.items()}
     changed = changes.affected(old, new) | runs.selected_as_modified()
-    doubtful = changes.in_doubt(old, new) - changed
+    maybe_changed = changes.possibly_changed(old, new) - changed
     if select:
-        wanted = _named(select, new)
+        wanted = _matching_models(select, new)
     else:
-        wanted = changed | doubtful | {id for id in changes.moved_with_target(old, new) if statuses.get(id) == "built"}
-    with_tables = [id for id in lineage.in_order(new) if not manifest.is_ephemeral(new.built[id])]
+        wanted = (
+            changed | maybe_changed | {id for id in changes.moved_with_target(old, new) if statuses.get(id) == "built"}
+        )
+    with_tables = [id for id in lineage.in_build_order(new) if not manifest.is_ephemeral(new.built[id])]
     ids = [id for id in with_tables if id in wanted]
     removed = [] if select else list(changes.removed(old, new))
-    excluded = _named(exclude, new, old)
+    excluded = _matching_models(exclude, new, old)
     chosen = [id for id in ids if id not in excluded]
 
     # A model that may not have changed need not have been built. It is then named, and is no error.
-    optional = set() if select else doubtful
+    optional = set() if select else maybe_changed
     unbuilt = {id for id in chosen if new.built[id].get("deferred") or (id in optional and statuses[id] == "left_out")}
     planner = Planner(builds, targets, old, new)
     planned = {
-        id: planner.plan(id, statuses[id] if id in changed or id in doubtful or statuses[id] == "failed" else None)
+        id: planner.plan(id, statuses[id] if id in changed or id in maybe_changed or statuses[id] == "failed" else None)
         for id in chosen
         if id not in unbuilt
     }
-    results = _run(planned, adapt, progress, batch)
+    results = _run_planned(planned, adapt, progress, batch)
     unbuilt |= {id for id, each in results.items() if id in optional and _has_no_table(new.built[id], each)}
     lineage.mark_origins(results, new)
 
     tables = [each for id, each in results.items() if id not in unbuilt]
-    tables += [uncompared(old.built[id], "The model was removed") for id in removed if id not in excluded]
+    tables += [uncompared_result(old.built[id], "The model was removed") for id in removed if id not in excluded]
     nodes = old.built | new.built
     notes = [
-        *_left_out("info", "Not compared, as asked", [nodes[id] for id in (*ids, *removed) if id in excluded]),
-        *_left_out("review", _UNBUILT, [nodes[id] for id in chosen if id in unbuilt]),
+        *_left_out_finding("info", "Not compared, as asked", [nodes[id] for id in (*ids, *removed) if id in excluded]),
+        *_left_out_finding("review", _UNBUILT, [nodes[id] for id in chosen if id in unbuilt]),
     ]
     if notes or not tables:
         notes = notes or [Finding("coverage", "info", "No model has changed, so no table was compared")]
         tables.append(TableResult(name=new.project, before=str(old.path), after=str(new.path), findings=notes))
     if not select:  # it is about the project, and is listed once
-        tables[-1].assumptions += _unchanged([new.built[id] for id in with_tables if id not in wanted])
+        tables[-1].assumptions += _unchanged_note([new.built[id] for id in with_tables if id not in wanted])
     return RunResult(tables, time.perf_counter() - started)
 
 
-def _run(
+def _run_planned(
     planned: dict[str, Comparison | TableResult],
     adapt: Callable[[Options], Options],
     progress: Progress | None,
     batch: Batch | None,
 ) -> dict[str, TableResult]:
+    """Run the planned comparisons, and give each model's result by its id. A result that is planned stays as it is."""
     entries = [each.entry for each in planned.values() if isinstance(each, Comparison)]
     compared = iter(run_entries(entries, (), adapt, progress, batch).tables)
     return {
@@ -98,7 +101,8 @@ def _run(
     }
 
 
-def _unchanged(nodes: list[Node]) -> list[Assumption]:
+def _unchanged_note(nodes: list[Node]) -> list[Assumption]:
+    """The assumption that these models did not change and need no comparison, if there are any."""
     if not nodes:
         return []
     choice = f"{counted(len(nodes), 'model')} left out: {', '.join(map(manifest.name, nodes))}"
@@ -107,18 +111,22 @@ def _unchanged(nodes: list[Node]) -> list[Assumption]:
 
 
 def _has_no_table(node: Node, result: TableResult) -> bool:
-    """A build of only the changed models has no table for the others."""
+    """Whether a model failed only because this build made no table for it, as when only changed models are built."""
     return not node.get("build_path") and bool(_NO_TABLE.search(result.error or ""))
 
 
-def _left_out(severity: Severity, why: str, nodes: list[Node]) -> list[Finding]:
-    """A note on the project, since a model that was not compared has not passed."""
-    names = list(map(manifest.name, nodes))
-    message = f"{why}: {abridged(names, _MOST_NAMED)}" if names else ""
-    return [Finding("coverage", severity, message, metrics={"models": names})] if names else []
+def _left_out_finding(severity: Severity, why: str, nodes: list[Node]) -> list[Finding]:
+    """A finding that names the models which were not compared, and says why. Such a model has not passed."""
+    if not (names := list(map(manifest.name, nodes))):
+        return []
+    return [Finding("coverage", severity, f"{why}: {abridged(names, _MOST_NAMED)}", metrics={"models": names})]
 
 
-def _named(patterns: Sequence[str], known: Manifest, earlier: Manifest | None = None) -> set[str]:
+def _matching_models(patterns: Sequence[str], known: Manifest, earlier: Manifest | None = None) -> set[str]:
+    """The ids of the models that patterns such as `stg_*` or `orders+` name. Raises if a pattern names none.
+
+    With the `earlier` manifest, as for --exclude, a pattern may also name a removed or an ephemeral model.
+    """
     nodes = (earlier.built if earlier else {}) | known.built
     found: set[str] = set()
     for pattern in patterns:

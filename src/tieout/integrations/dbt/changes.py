@@ -1,7 +1,7 @@
-"""Which models two manifests of one project build differently.
+"""Finding the models that two manifests of one dbt project build differently.
 
-Between them, `affected` and `moved_with_target` hold all that dbt's `state:modified+` selects. `in_doubt` holds what
-dbt does not select, although it may have changed.
+Between them, `affected` and `moved_with_target` hold all that dbt's `state:modified+` selects. `possibly_changed` holds
+what dbt does not select, although it may have changed.
 """
 
 import re
@@ -20,40 +20,49 @@ _PROPERTIES = (
     *("arguments", "returns"),
 )
 # What a template can read that no manifest holds: a variable, or a macro whose name is computed.
-_UNRECORDED = re.compile(r"\b(?:env_|has_)?var\s*\(|\bcontext\s*(?:\[|\.get\b)")
+_READS_UNRECORDED = re.compile(r"\b(?:env_|has_)?var\s*\(|\bcontext\s*(?:\[|\.get\b)")
 
 
 def affected(old: Manifest, new: Manifest) -> set[str]:
-    """The nodes that are new or changed, and everything downstream of them."""
+    """The ids of the nodes that are new or changed, and of everything downstream of them."""
     macros, earlier = _changed_macros(old, new), old.nodes | old.functions
     changed = {
         id
         for id, node in (new.nodes | new.functions).items()
         if id not in earlier
         or _definition(node) != _definition(earlier[id])
-        or _moved_by(id, old, new) == "project"
+        or _why_source_moved(id, old, new) == "project"
         or macros.intersection(_macros_of(node) + _macros_of(earlier[id]))
-        or (_sql_tells(id, old, new) and _compiled(earlier[id], old) != _compiled(node, new))
+        or (
+            _compiled_sql_shows_changes(id, old, new)
+            and _comparable_sql(earlier[id], old) != _comparable_sql(node, new)
+        )
         or node.get("checksum", {}).get("name") == "path"  # a seed too large for dbt to hash
     }
     return lineage.with_descendants(changed, new)
 
 
 def moved_with_target(old: Manifest, new: Manifest) -> set[str]:
-    """What is downstream of a source that each target has in a place of its own. dbt may or may not build it."""
-    return lineage.with_descendants({id for id in new.nodes if _moved_by(id, old, new) == "target"}, new)
+    """The ids of each source whose database or schema depends on the dbt target, and of all downstream of it.
+
+    dbt may or may not build those models.
+    """
+    return lineage.with_descendants({id for id in new.nodes if _why_source_moved(id, old, new) == "target"}, new)
 
 
-def in_doubt(old: Manifest, new: Manifest) -> set[str]:
-    """The nodes that the manifests cannot show to be unchanged, and everything downstream of them."""
+def possibly_changed(old: Manifest, new: Manifest) -> set[str]:
+    """The ids of the nodes that the manifests cannot show to be unchanged, and of everything downstream.
+
+    A model that reads a var is one, unless its compiled SQL is in both manifests.
+    """
     macros = _changed_macros(old, new)
-    readers = _with_callers({id for id, each in new.macros.items() if _UNRECORDED.search(each["macro_sql"])}, new)
-    before, after = ([hook.get("raw_code") for hook in known.hooks] for known in (old, new))
+    readers = _with_callers({id for id, each in new.macros.items() if _READS_UNRECORDED.search(each["macro_sql"])}, new)
+    before, after = ([hook.get("raw_code") for hook in manifest.hooks] for manifest in (old, new))
     if before != after or any(macros.intersection(_macros_of(hook)) for hook in new.hooks):
         return set(new.built)
     changed_names, reader_names = ({id.rpartition(".")[2] for id in ids} for ids in (macros, readers))
 
-    def doubtful(id: str, node: Node) -> bool:
+    def may_have_changed(id: str, node: Node) -> bool:
         if node.get("deferred"):  # before dbt 1.8, --defer put the earlier build's node in its place
             return True
         if id in old.nodes and _config_differs(id, old, new):
@@ -61,24 +70,32 @@ def in_doubt(old: Manifest, new: Manifest) -> set[str]:
         if node.get("resource_type") == "source":  # an adapter may read its place from there, as DuckDB's does
             return any(node.get(name) != old.nodes.get(id, node).get(name) for name in ("meta", "source_meta"))
         config = str([node.get("unrendered_config"), *(node["config"].get(f"{at}-hook") for at in ("pre", "post"))])
-        if _UNRECORDED.search(config) or reader_names.intersection(re.findall(r"(\w+)\s*\(", config)):
+        if _READS_UNRECORDED.search(config) or reader_names.intersection(re.findall(r"(\w+)\s*\(", config)):
             return True
-        if any(map(_called_by_dbt(node).fullmatch, changed_names | reader_names)):
+        if any(map(_implicit_macros(node).fullmatch, changed_names | reader_names)):
             return True
-        reads = _UNRECORDED.search(node.get("raw_code") or "") or readers.intersection(_macros_of(node))
-        return bool(reads or _meta(node) != _meta(old.nodes.get(id, node))) and not _sql_tells(id, old, new)
+        reads = _READS_UNRECORDED.search(node.get("raw_code") or "") or readers.intersection(_macros_of(node))
+        return bool(
+            reads or _meta_for_templates(node) != _meta_for_templates(old.nodes.get(id, node))
+        ) and not _compiled_sql_shows_changes(id, old, new)
 
-    return lineage.with_descendants({id for id, node in (new.nodes | new.functions).items() if doubtful(id, node)}, new)
+    return lineage.with_descendants(
+        {id for id, node in (new.nodes | new.functions).items() if may_have_changed(id, node)}, new
+    )
 
 
 def removed(old: Manifest, new: Manifest) -> Iterator[str]:
+    """The ids of the nodes that had a table in the old build and have none in the new one."""
     for id, node in old.built.items():
         if not is_ephemeral(node) and (id not in new.built or is_ephemeral(new.built[id])):
             yield id
 
 
 def _definition(node: Node) -> list[Any]:
-    """As it was written, since what it renders to differs from target to target."""
+    """What defines a node, for comparing it between manifests: its code, config, parents, contract and properties.
+
+    Configs count as they were written, since what they render to differs from target to target.
+    """
     config = {name: value for name, value in _unrendered(node).items() if name not in _NOT_MODIFYING}
     contract = (node.get("contract") or {}).get("checksum")  # of the types that it gives the columns
     properties = [_without_blanks(node.get(name)) for name in _PROPERTIES]
@@ -87,17 +104,19 @@ def _definition(node: Node) -> list[Any]:
 
 
 def _without_blanks(value: Any) -> Any:
-    """Versions of dbt differ in whether they write a setting that is not set."""
+    """A setting without its empty parts, or None if it is all empty. Versions of dbt differ in writing those."""
     if isinstance(value, dict):
         return {name: kept for name, each in value.items() if (kept := _without_blanks(each)) is not None} or None
     return None if value in ([], "") else value
 
 
 def _unrendered(node: Node) -> dict[str, Any]:
+    """A node's configs as they were written, with their Jinja."""
     return node.get("unrendered_config") or {}
 
 
 def _persisted_descriptions(node: Node) -> list[Any]:
+    """The descriptions of a node and its columns, as far as `persist_docs` writes them to the database."""
     persisted = node.get("config", {}).get("persist_docs") or {}
     columns = {name: column.get("description") for name, column in node.get("columns", {}).items()}
     return [
@@ -106,8 +125,11 @@ def _persisted_descriptions(node: Node) -> list[Any]:
     ]
 
 
-def _moved_by(id: str, old: Manifest, new: Manifest) -> Literal["project", "target"] | None:
-    """Why a source is in another database or schema, if it is. Before 1.9, and in Fusion, dbt keeps no templates."""
+def _why_source_moved(id: str, old: Manifest, new: Manifest) -> Literal["project", "target"] | None:
+    """Why a source is in another database or schema than before: the project was edited, or the target differs.
+
+    None if the node has not moved, or is no source. Before 1.9, and in Fusion, dbt keeps no templates to tell by.
+    """
     before, after = old.nodes.get(id), new.nodes.get(id)
     if not (before and after and after["resource_type"] == "source"):
         return None
@@ -120,7 +142,7 @@ def _moved_by(id: str, old: Manifest, new: Manifest) -> Literal["project", "targ
             continue
         moved = True
         if template and earlier_template:
-            by_target = bool(re.search(r"\btarget\b", template)) and not _UNRECORDED.search(template)
+            by_target = bool(re.search(r"\btarget\b", template)) and not _READS_UNRECORDED.search(template)
         else:
             by_target = part == "database" and _is_in_own_database(before, old) and _is_in_own_database(after, new)
         if not by_target:
@@ -128,8 +150,9 @@ def _moved_by(id: str, old: Manifest, new: Manifest) -> Literal["project", "targ
     return "target" if moved else None
 
 
-def _is_in_own_database(source: Node, known: Manifest) -> bool:
-    return any(database == (source["database"] or "").casefold() for database, _ in known.default_places)
+def _is_in_own_database(source: Node, manifest: Manifest) -> bool:
+    """Whether a source lies in a database in which the project builds its models by default."""
+    return any(database == (source["database"] or "").casefold() for database, _ in manifest.default_places)
 
 
 def _config_differs(id: str, old: Manifest, new: Manifest) -> bool:
@@ -153,17 +176,21 @@ def _config_differs(id: str, old: Manifest, new: Manifest) -> bool:
     return False
 
 
-def _meta(node: Node) -> dict[str, Any]:
-    """A template can read it."""
+def _meta_for_templates(node: Node) -> dict[str, Any]:
+    """A node's meta without tieout's own part. A template can read it, so a change may alter the rows."""
     return {name: value for name, value in (node.get("config", {}).get("meta") or {}).items() if name != "tieout"}
 
 
 def _macros_of(node: Node) -> list[str]:
+    """The ids of the macros that a node or a macro calls directly."""
     return list(node.get("depends_on", {}).get("macros", []))
 
 
-def _called_by_dbt(node: Node) -> re.Pattern[str]:
-    """The names of the macros that build a node, which a manifest does not list among those that it calls."""
+def _implicit_macros(node: Node) -> re.Pattern[str]:
+    """A pattern for the names of the macros that dbt itself calls to build a node, such as its materialization.
+
+    A manifest does not list those among the macros that the node depends on.
+    """
     config = {name: re.escape(str(value)) for name, value in node["config"].items() if isinstance(value, str)}
     names = ["ref", "source", rf"materialization_{config.get('materialized')}_\w+"]
     if config.get("materialized") == "incremental":
@@ -173,33 +200,38 @@ def _called_by_dbt(node: Node) -> re.Pattern[str]:
 
 
 def _changed_macros(old: Manifest, new: Manifest) -> set[str]:
-    before, after = ({id: macro["macro_sql"] for id, macro in known.macros.items()} for known in (old, new))
+    """The ids of the macros that were added, removed or edited, and of all macros that call them."""
+    before, after = ({id: macro["macro_sql"] for id, macro in manifest.macros.items()} for manifest in (old, new))
     changed = {id for id in before | after if before.get(id) != after.get(id)}
     return _with_callers(_with_callers(changed, old), new)
 
 
-def _with_callers(macros: set[str], known: Manifest) -> set[str]:
+def _with_callers(macros: set[str], manifest: Manifest) -> set[str]:
+    """These macros' ids, and those of the macros that call them, directly or not."""
     found = set(macros)
-    while callers := {id for id, each in known.macros.items() if found.intersection(_macros_of(each))} - found:
+    while callers := {id for id, each in manifest.macros.items() if found.intersection(_macros_of(each))} - found:
         found |= callers
     return found
 
 
-def _sql_tells(id: str, old: Manifest, new: Manifest) -> bool:
-    """Whether a changed var would show. An incremental model compiles in two ways, and tells nothing."""
-    nodes = [known.nodes.get(id, {}) for known in (old, new)]
+def _compiled_sql_shows_changes(id: str, old: Manifest, new: Manifest) -> bool:
+    """Whether both manifests have a node's compiled SQL, so that a changed var would show in it.
+
+    An incremental model compiles in two ways, so its SQL shows nothing.
+    """
+    nodes = [manifest.nodes.get(id, {}) for manifest in (old, new)]
     return all(node.get("compiled_code") and node["config"]["materialized"] != "incremental" for node in nodes)
 
 
-def _compiled(node: Node, known: Manifest) -> str:
-    """The SQL, with each table called by its node."""
+def _comparable_sql(node: Node, manifest: Manifest) -> str:
+    """A node's compiled SQL with each table's name replaced by its node's id, which is the same for all targets."""
     sql = node.get("compiled_code") or ""
-    read, waiting = {}, [node]
-    while sql and waiting:
-        each = waiting.pop()
+    read, to_visit = {}, [node]
+    while sql and to_visit:
+        each = to_visit.pop()
         read[each["unique_id"]] = each.get("relation_name") or ""
         if each is node or is_ephemeral(each):
-            waiting += [known.nodes[id] for id in parents(each) if id in known.nodes and id not in read]
+            to_visit += [manifest.nodes[id] for id in parents(each) if id in manifest.nodes and id not in read]
     for id, relation in sorted(read.items(), key=lambda item: -len(item[1])):
         sql = sql.replace(relation, id) if relation else sql
     return sql

@@ -1,4 +1,4 @@
-"""The order of a project's models, and where in it a difference first appears."""
+"""A dbt project's lineage: the order of its models, and the model in which a difference first appears."""
 
 from graphlib import TopologicalSorter
 
@@ -10,28 +10,30 @@ from tieout.sources.dbt.manifest import Manifest, parents
 _MOST_NAMED = 5
 
 
-def in_order(known: Manifest) -> list[str]:
-    """What is built, parents first."""
-    return [id for id in TopologicalSorter(_graph(known)).static_order() if id in known.built]
+def in_build_order(manifest: Manifest) -> list[str]:
+    """The ids of the nodes that dbt builds, parents first."""
+    return [id for id in TopologicalSorter(_parents_by_node(manifest)).static_order() if id in manifest.built]
 
 
-def with_descendants(ids: set[str], known: Manifest) -> set[str]:
-    found, graph = set(ids), _graph(known)
+def with_descendants(ids: set[str], manifest: Manifest) -> set[str]:
+    """These nodes' ids, and those of everything downstream of them."""
+    found, graph = set(ids), _parents_by_node(manifest)
     for id in TopologicalSorter(graph).static_order():
         if found.intersection(graph.get(id, ())):
             found.add(id)
     return found
 
 
-def _graph(known: Manifest) -> dict[str, list[str]]:
-    return {id: parents(node) for id, node in sorted((known.built | known.functions).items())}
+def _parents_by_node(manifest: Manifest) -> dict[str, list[str]]:
+    """The project's graph: the ids of each built node's or function's parents."""
+    return {id: parents(node) for id, node in sorted((manifest.built | manifest.functions).items())}
 
 
-def mark_origins(results: dict[str, TableResult], known: Manifest) -> None:
-    """Tell each model that differs whether it is the first on its path, or which ones upstream are."""
+def mark_origins(results: dict[str, TableResult], manifest: Manifest) -> None:
+    """Add a finding to each model that differs: that it is the first to differ, or which models upstream were."""
     origins: dict[str, set[str]] = {}
-    for id in in_order(known):
-        origins[id] = upstream = {name for parent in parents(known.built[id]) for name in origins.get(parent, ())}
+    for id in in_build_order(manifest):
+        origins[id] = upstream = {name for parent in parents(manifest.built[id]) for name in origins.get(parent, ())}
         if (result := results.get(id)) is None or not _differs(result):
             continue
         if upstream:
@@ -43,6 +45,6 @@ def mark_origins(results: dict[str, TableResult], known: Manifest) -> None:
 
 
 def _differs(result: TableResult) -> bool:
-    """Also by a change that was expected, which the models downstream inherit."""
+    """Whether a model's two tables differ. An expected change counts, as the models downstream inherit it."""
     facts = result.facts
     return bool(facts and (facts.differing_rows or result.verdict != "pass"))

@@ -1,4 +1,4 @@
-"""A model's `meta.tieout`, held against what the earlier build's manifest has there.
+"""Reading a dbt model's `meta.tieout`, and dropping the declarations that the earlier build's manifest also has.
 
 A declared change belongs to the pull request that declares it. Once that is merged, the earlier manifest holds the
 declaration too, and it has lapsed. The other settings stand until they are removed.
@@ -30,6 +30,8 @@ _BY_COLUMN = ("ignore", "types", "tolerances")
 
 @dataclass(frozen=True)
 class Meta:
+    """One model's `meta.tieout`: as it was written, as options, and the reasons given for its declarations."""
+
     written: dict[str, Any]  # the keys of a table in tieout.yml
     options: Options
     column_reasons: list[Any]  # one for each of options.expect_change
@@ -67,7 +69,7 @@ def _is_repeated(now: _Declaration, reason: Any, earlier: _Declaration, earlier_
 
 
 def read(node: Node) -> Meta:
-    """A declaration may have a `reason`, which only tells it from an earlier one."""
+    """Parse a node's `meta.tieout`. A declaration may have a `reason`, which only tells it from an earlier one."""
     place = f"meta.tieout of {manifest.name(node)}: "
     given = (node["config"].get("meta") or node.get("meta") or {}).get("tieout") or {}
     if not isinstance(given, dict) or {"name", "before", "after"} & set(given):
@@ -85,7 +87,10 @@ def read(node: Node) -> Meta:
 
 
 def read_earlier(node: Node) -> Meta:
-    """Of the earlier build. A mistake there, which this change may be mending, leaves out only the setting with it."""
+    """Parse `meta.tieout` of the earlier build's node, without any setting that is invalid.
+
+    A mistake there is no error, since this change may be the one that mends it.
+    """
     given = (node["config"].get("meta") or node.get("meta") or {}).get("tieout")
 
     def only(settings: dict[str, Any]) -> Meta:
@@ -104,8 +109,8 @@ def read_earlier(node: Node) -> Meta:
 def in_force(options: Options, now: Meta, earlier: Meta) -> tuple[Options, list[Finding]]:
     """The model's options without the declarations that have lapsed, and what the report says of its meta."""
     declared = zip(now.options.expect_change, now.column_reasons, strict=True)
-    live = tuple(change for change, reason in declared if not earlier.holds_column_change(change, reason))
-    lapsed = [f"expect_change of '{change.column}'" for change in options.expect_change if change not in live]
+    active = tuple(change for change, reason in declared if not earlier.holds_column_change(change, reason))
+    lapsed = [f"expect_change of '{change.column}'" for change in options.expect_change if change not in active]
     rows, earlier_rows = options.expect_row_change, earlier.options.expect_row_change
     if rows and earlier_rows and _is_repeated(rows, now.row_reason, earlier_rows, earlier.row_reason):
         rows = None
@@ -125,25 +130,27 @@ def in_force(options: Options, now: Meta, earlier: Meta) -> tuple[Options, list[
     # A setting that was merged earlier may name a column that has gone since. In a new one, that is a mistake.
     inherited = [name for name in _BY_COLUMN if set(getattr(options, name)) & set(getattr(earlier.options, name))]
     options = replace(
-        options, expect_change=live, expect_row_change=rows, map=renames, optional=(*options.optional, *inherited)
+        options, expect_change=active, expect_row_change=rows, map=renames, optional=(*options.optional, *inherited)
     )
     return options, [Finding("intent", "info", message) for message in messages]
 
 
 def _newly_weakening(now: Meta, earlier: Meta) -> str:
-    """Such as "sets ignore, where", or nothing."""
+    """Words for the changed settings that can hide a difference, such as "sets ignore, where". Empty if none."""
     changed = [name for name in _WEAKENING if now.written.get(name) not in (None, earlier.written.get(name))]
-    said = [f"sets {', '.join(changed)}"] * bool(changed)
+    changes = [f"sets {', '.join(changed)}"] if changed else []
     if earlier.options.source and now.options.source != earlier.options.source:
-        said.append("changes source" if now.options.source else "drops source")
-    return " and ".join(said)
+        changes.append("changes source" if now.options.source else "drops source")
+    return " and ".join(changes)
 
 
 def _reason(declaration: Any) -> Any:
+    """The `reason` of a declaration. The short form, a column's name or `true`, has none."""
     return declaration.get("reason") if isinstance(declaration, Mapping) else None
 
 
 def _without_reason(declaration: Any) -> Any:
+    """A declaration as tieout.yml takes it, which has no `reason`."""
     if not isinstance(declaration, Mapping):
         return declaration
     return {name: value for name, value in declaration.items() if name != "reason"}

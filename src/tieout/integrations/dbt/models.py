@@ -1,4 +1,4 @@
-"""Comparing one model's two tables: with which options, and what its result says beyond the rows."""
+"""Planning the comparison of one dbt model's two tables: its sources, its options, and the notes for its result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,7 @@ from typing import Any
 
 from tieout import checks, sources
 from tieout.config.file import Entry, entry_of
-from tieout.integrations.dbt import meta, snapshots
-from tieout.integrations.dbt.keys import Keys
+from tieout.integrations.dbt import defaults, meta
 from tieout.jobs.results import TableResult
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
@@ -48,20 +47,21 @@ class Builds:
     run_results: Sequence[Path] = ()  # of the dbt commands that built `target`, where the last was not the only one
 
     def source(self, id: str, known: Manifest, target: str | None) -> dict[str, Any]:
+        """The source mapping for a node's table, as a manifest names it under a dbt target."""
         paths = {"manifest": known.path, "project_dir": self.project_dir, "profiles_dir": self.profiles_dir}
         return {"dbt": id, "target": target, **{name: path.absolute() for name, path in paths.items() if path}}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A model that is ready to be compared."""
+    """A model that is ready to be compared: its entry as in tieout.yml, and what to add to its result."""
 
     entry: Entry
     findings: list[Finding]
     assumptions: list[Assumption]
 
     def completed(self, result: TableResult) -> TableResult:
-        """The result of its entry, with what was decided for the model beforehand."""
+        """The model's result, with the findings and assumptions that were made while it was planned."""
         if result.error:
             return result
         # A key whose columns only one build has was not used.
@@ -74,15 +74,20 @@ class Comparison:
 
 
 class Planner:
+    """Decides for each model whether its two builds can be compared, and with which options."""
+
     def __init__(self, builds: Builds, targets: Sequence[Target], old: Manifest, new: Manifest) -> None:
         self._builds, self._targets, self._old, self._new = builds, targets, old, new
-        self._keys = Keys(new)
+        self._keys = defaults.KeyFinder(new)
 
     def plan(self, id: str, status: Status | None) -> Comparison | TableResult:
-        """A result where there is nothing to compare. `status` is None where any build of the model will do."""
+        """A model's comparison, or its result if there is nothing to compare, as for a new or an unbuilt model.
+
+        `status` is what run_results.json says of the model, or None where any build of it will do.
+        """
         node = self._new.built[id]
         if id not in self._old.built or manifest.is_ephemeral(self._old.built[id]):
-            return uncompared(node, "The model is new, so there is no table to compare it with")
+            return uncompared_result(node, "The model is new, so there is no table to compare it with")
         try:
             if status in _NOT_BUILT:
                 raise TieoutError(_NOT_BUILT[status])
@@ -90,14 +95,17 @@ class Planner:
         except TieoutError as error:
             name = manifest.name(node)
             return TableResult.failed(name, f"dbt:{name}", f"dbt:{name}", error)
-        return replace(comparison, assumptions=comparison.assumptions + [_UNPROVEN] * (status == "unknown"))
+        if status == "unknown":
+            return replace(comparison, assumptions=[*comparison.assumptions, _UNPROVEN])
+        return comparison
 
     def _comparison(self, id: str) -> Comparison:
+        """The comparison of a model, with the options of its project and its meta, less the lapsed declarations."""
         builds, node = self._builds, self._new.built[id]
         name, declared, key = manifest.name(node), meta.read(node), self._keys.find(node)
         before = builds.source(id, self._old, builds.against or builds.target)
         after = builds.source(id, self._new, builds.target)
-        written = snapshots.options(node, key.columns, declared.written)
+        written = defaults.snapshot_options(node, key.columns, declared.written)
         entry = entry_of({**written, "name": name, "before": before, "after": after}, f"meta.tieout of {name}: ")
         self._refuse_same_table(id, before, after)
 
@@ -106,7 +114,7 @@ class Planner:
             entry.options, base_dir=builds.project_dir.absolute(), optional=() if states_key else ("key",)
         )
         options, findings = meta.in_force(options, declared, meta.read_earlier(self._old.built[id]))
-        assumptions = snapshots.assumptions(node, declared.written)
+        assumptions = defaults.snapshot_assumptions(node, declared.written)
         if options.key and not states_key:
             choice = ", ".join(options.key)
             assumptions.append(
@@ -115,6 +123,7 @@ class Planner:
         return Comparison(replace(entry, options=options), findings, assumptions)
 
     def _refuse_same_table(self, id: str, before: dict[str, Any], after: dict[str, Any]) -> None:
+        """Raise if both builds name one table, which would always equal itself."""
         first, second = (sources.parse(side, ReadOptions()) for side in (before, after))
         one_server = self._targets[0].server == self._targets[1].server and self._targets[0].server[1]
         one_name = manifest.relation(self._old.built[id]) == manifest.relation(self._new.built[id])
@@ -122,6 +131,7 @@ class Planner:
             raise TieoutError("both builds name the same table; were they built for different targets?")
 
 
-def uncompared(node: Node, why: str) -> TableResult:
+def uncompared_result(node: Node, why: str) -> TableResult:
+    """A REVIEW result for a model that has only one table, with the reason as its finding."""
     name = manifest.name(node)
     return TableResult(name=name, before=None, after=f"dbt:{name}", findings=[Finding("coverage", "review", why)])

@@ -12,7 +12,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from tieout.integrations.mcp.results import Result, bounded
+from tieout.integrations.mcp.results import Result, bounded_result
 from tieout.integrations.mcp.service import Service
 from tieout.jobs.results import RunResult
 from tieout.model import VERSION
@@ -41,25 +41,32 @@ Columns = list[str] | str | None
 Key = Annotated[list[str] | str, Field(description="The columns that identify a row.")]
 
 
-class _Server(MCPServer):
+class _StrictServer(MCPServer):
+    """An MCP server that refuses unknown arguments."""
+
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
-        """The SDK drops an argument that it does not know, and the verdict would answer another question."""
+        """Call a tool, unless it is given an argument that it does not have.
+
+        The SDK would drop that argument, and the verdict would answer another question than the one asked.
+        """
         for tool in await self.list_tools():
             known = tool.input_schema["properties"]
-            if tool.name == name and (strange := sorted(set(arguments) - set(known))):
-                raise ToolError(str(unknown("argument", strange[0][:100], known, place=name)))
+            if tool.name == name and (unknown_names := sorted(set(arguments) - set(known))):
+                raise ToolError(str(unknown("argument", unknown_names[0][:100], known, place=name)))
         return await super().call_tool(name, arguments, context)
 
 
 def serve(folders: Sequence[Path], config: Path | None, seconds: float) -> None:
+    """Serve MCP on stdin and stdout. Paths start at the first folder, and a call may take `seconds` at most."""
     config, folders = config and config.absolute(), [folder.resolve() for folder in folders]
     os.chdir(folders[0])
-    _server(Service(folders, config, seconds)).run("stdio")
+    _build_server(Service(folders, config, seconds)).run("stdio")
 
 
-def _server(service: Service) -> MCPServer:
+def _build_server(service: Service) -> MCPServer:
+    """The MCP server with its instructions and its three tools, which hand their work to the service."""
     instructions = _INSTRUCTIONS.format(folder=Path.cwd(), connections=", ".join(service.connections) or "none")
-    server = _Server("tieout", instructions=instructions, version=VERSION, log_level="WARNING")
+    server = _StrictServer("tieout", instructions=instructions, version=VERSION, log_level="WARNING")
     tool = server.tool(
         annotations=ToolAnnotations(
             read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
@@ -80,7 +87,7 @@ def _server(service: Service) -> MCPServer:
         """Compare a table before and after a change: which rows and columns differ, and why."""
         intent = {"expect_change": expect_change, "expect_row_change": expect_row_change, "thresholds": thresholds}
         written = {"name": name, "before": before, "after": after, "key": key, "ignore": ignore, **intent}
-        return await _answer(service.check, written)
+        return await _run_in_thread(service.check, written)
 
     @tool
     async def check_against_source(
@@ -95,7 +102,7 @@ def _server(service: Service) -> MCPServer:
     ) -> Result:
         """Check a table against the raw input it was built from: conflicting, wrong, missing and invented rows."""
         block = {"data": source, "key": source_key, "columns": columns, "where": where, "checks": checks}
-        return await _answer(service.check, {"name": name, "after": table, "key": key, "source": block})
+        return await _run_in_thread(service.check, {"name": name, "after": table, "key": key, "source": block})
 
     @tool
     async def run_config(
@@ -103,17 +110,23 @@ def _server(service: Service) -> MCPServer:
         tables: Annotated[list[str] | None, Field(description="Only the tables of these names.")] = None,
     ) -> Result:
         """Check the tables of a tieout.yml."""
-        return await _answer(service.run_config, config, tables or ())
+        return await _run_in_thread(service.run_config, config, tables or ())
 
     return server
 
 
-async def _answer(work: Callable[..., RunResult], *arguments: Any) -> Result:
-    """The SDK would let a thread go on after its call was cancelled, and the next call would wait for it."""
-    over = threading.Event()
+async def _run_in_thread(work: Callable[..., RunResult], *arguments: Any) -> Result:
+    """Run a method of the service in a thread, and give its result in a size that fits an agent's context.
+
+    The method gets an event that is set when the call ends. Without that, the SDK would let the thread go on after a
+    cancelled call, and the next call would wait for it.
+    """
+    call_ended = threading.Event()
     try:
-        return bounded(await anyio.to_thread.run_sync(lambda: work(*arguments, over), abandon_on_cancel=True))
+        return bounded_result(
+            await anyio.to_thread.run_sync(lambda: work(*arguments, call_ended), abandon_on_cancel=True)
+        )
     except TieoutError as error:
         raise ToolError(str(error)[:2000]) from None
     finally:
-        over.set()
+        call_ended.set()

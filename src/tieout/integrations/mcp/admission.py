@@ -1,6 +1,7 @@
-"""What a caller may name. Everything here is a list of what is allowed, so whatever tieout gains later is refused.
+"""Which sources and options an MCP client may name.
 
-A caller may also be able to edit files. So addresses and variables count only as they stood when the server started.
+Each rule is a list of what is allowed, so whatever tieout gains later is refused. A client may also be able to edit
+files, so addresses and variables count only as they stood when the server started.
 """
 
 import re
@@ -37,7 +38,8 @@ _PLAIN_CONDITION = re.compile(
 )
 
 
-def harmless(options: Options) -> Options:
+def checked_options(options: Options) -> Options:
+    """The options as they are. Raises if one is set that the MCP server does not allow, such as an output file."""
     for name, default in vars(Options()).items():
         if name not in _OPTIONS and getattr(options, name) != default:
             raise TieoutError(f"the option '{name}' is not served; use the command line")
@@ -45,6 +47,8 @@ def harmless(options: Options) -> Options:
 
 
 class Admission:
+    """Checks a client's sources. Those in the config that the server started with are trusted."""
+
     def __init__(self, named: Mapping[str, Any], entries: Sequence[Entry]) -> None:
         self._connections = named
         self._trusted = [(source, entry.options.base_dir) for entry in entries for source in entry.sources]
@@ -56,10 +60,13 @@ class Admission:
                     self._profiles[place] = Profile(*place).written
 
     def admit(self, source: Any, folder: Path | None) -> Any:
-        """The source to open in place of one as it was written."""
+        """The source to open for one that a client or a config wrote, with its named connection filled in.
+
+        Raises if the source is not allowed, or if its dbt profile has changed since the server started.
+        """
         settings = sources.mapping_form(source)
         if (source, folder) not in self._trusted:
-            source = settings = _vetted(settings)
+            source = settings = _checked_source(settings)
         if "dbt" in settings:
             place = dbt.folders(settings, folder)
             if Profile(*place).written != self._profiles.get(place):
@@ -67,7 +74,8 @@ class Admission:
         return connections.connected(source, self._connections)
 
 
-def _vetted(settings: dict[str, Any]) -> dict[str, Any]:
+def _checked_source(settings: dict[str, Any]) -> dict[str, Any]:
+    """The mapping of an untrusted source. Raises unless it names a file, a dbt model or a named connection."""
     for name, value in settings.items():
         if not isinstance(value, str | int | None):
             raise TieoutError(f"a source's '{name}' must be text")
@@ -76,9 +84,9 @@ def _vetted(settings: dict[str, Any]) -> dict[str, Any]:
         if name not in ("query", "where") and re.search(r"\$[A-Za-z_{]", str(value)):
             raise TieoutError("variables are expanded only in the config that the server started with")
     if connections.name_in(settings) is not None:
-        _check_remote(settings, ("connection", "table"))
+        _check_server_source(settings, ("connection", "table"))
     elif "dbt" in settings:
-        _check_remote(settings, ("dbt", "target", "manifest"))
+        _check_server_source(settings, ("dbt", "target", "manifest"))
         return {**settings, "project_dir": Path.cwd()}
     else:
         for kind in filter(None, map(registry.by_scheme, settings)):
@@ -88,7 +96,8 @@ def _vetted(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _check_remote(settings: Mapping[str, Any], allowed: tuple[str, ...]) -> None:
+def _check_server_source(settings: Mapping[str, Any], allowed: tuple[str, ...]) -> None:
+    """Raise if a source on a server has a setting beyond `allowed`, or a `where` that could call a function."""
     for name in settings:
         if name not in (*allowed, *_OF_ANY_SOURCE):
             raise TieoutError(f"'{name}' cannot be given here; this source takes: {', '.join(allowed)}, where")

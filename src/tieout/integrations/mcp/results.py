@@ -1,4 +1,4 @@
-"""A run as a typed result that fits an agent's context, worst table first."""
+"""What the MCP tools return: a run's result, typed and cut to fit an agent's context, worst table first."""
 
 from typing import Any
 
@@ -14,7 +14,10 @@ MOST_BYTES = 30_000
 _BYTES_OF_LIST = 8_000  # so that one table always fits
 _LONGEST_TEXT = 300
 _MOST_ITEMS = 5
-_OF_A_ROW = (80, 12)  # an example's longest cell, and its most cells
+_ROW_LIMITS = (80, 12)  # an example's longest cell, and its most cells
+
+
+# These classes have no docstrings, which pydantic would send to the client as part of the tools' schema.
 
 
 class Finding(BaseModel):
@@ -45,13 +48,14 @@ class Result(BaseModel):
     version: str
 
 
-def bounded(run: RunReport) -> Result:
+def bounded_result(run: RunReport) -> Result:
+    """A run's result in at most MOST_BYTES of JSON, without secrets. Its headline says what did not fit."""
     run = hide_within(run)
     ordered = outline.worst_first(run)
-    tables = _fitting([_table(table) for table in ordered], MOST_BYTES - 2_000)
+    tables = _first_that_fit([_table_result(table) for table in ordered], MOST_BYTES - 2_000)
     sentences = [f"{run.verdict.upper()}. {outline.meaning(run)}"]
     if why := outline.headline(ordered[0]):
-        sentences.append(f"{_cut(ordered[0].name)}: {_cut(why)}.")
+        sentences.append(f"{_shortened(ordered[0].name)}: {_shortened(why)}.")
     if len(ordered) > 1:
         sentences.append(f"{outline.verdict_tally(ordered)}.")
     if len(tables) < len(ordered):
@@ -62,29 +66,38 @@ def bounded(run: RunReport) -> Result:
     return Result(verdict=run.verdict, headline=" ".join(sentences), tables=tables, seconds=seconds, version=VERSION)
 
 
-def _table(table: TableReport) -> Table:
-    findings = _fitting([Finding(**_cut(each.to_dict())) for each in table.findings], _BYTES_OF_LIST)
+def _table_result(table: TableReport) -> Table:
+    """One table's result with its texts and lists shortened, and a count of the findings and causes left out."""
+    findings = _first_that_fit([Finding(**_shortened(each.to_dict())) for each in table.findings], _BYTES_OF_LIST)
     causes = ["; ".join([outline.cause_title(each), *outline.cause_lines(each)]) for each in outline.causes(table)]
     return Table(
-        **{name: _cut(getattr(table, name)) for name in ("name", "verdict", "before", "after")},
-        stats=_cut(table.stats, _LONGEST_TEXT // 3, 20),
-        error=_cut(table.error, 4 * _LONGEST_TEXT),
+        **{name: _shortened(getattr(table, name)) for name in ("name", "verdict", "before", "after")},
+        stats=_shortened(table.stats, _LONGEST_TEXT // 3, 20),
+        error=_shortened(table.error, 4 * _LONGEST_TEXT),
         findings=findings,
-        causes=_cut(causes),
+        causes=_shortened(causes),
         left_out=len(table.findings) - len(findings) + len(causes[_MOST_ITEMS:]),
     )
 
 
-def _fitting(items: list[Any], room: int) -> list[Any]:
+def _first_that_fit(items: list[Any], free_bytes: int) -> list[Any]:
+    """The first items whose JSON fits in so many bytes. The first item is always kept."""
     for count, item in enumerate(items):
-        if (room := room - len(item.model_dump_json().encode()) - 1) < 0 and count:
+        if (free_bytes := free_bytes - len(item.model_dump_json().encode()) - 1) < 0 and count:
             return items[:count]
     return items
 
 
-def _cut(value: Any, longest: int = _LONGEST_TEXT, most: int = _MOST_ITEMS) -> Any:
+def _shortened(value: Any, longest: int = _LONGEST_TEXT, most: int = _MOST_ITEMS) -> Any:
+    """A JSON value with each text cut to `longest` characters, and each list to `most` items.
+
+    A list within a list is an example row, and has limits of its own.
+    """
     if isinstance(value, dict):
-        return {name: _cut(each, longest, most) for name, each in value.items()}
+        return {name: _shortened(each, longest, most) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_cut(each, longest, most) if isinstance(each, str) else _cut(each, *_OF_A_ROW) for each in value[:most]]
+        return [
+            _shortened(each, longest, most) if isinstance(each, str) else _shortened(each, *_ROW_LIMITS)
+            for each in value[:most]
+        ]
     return clipped(encodable(value), longest) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""The tools' work, one call at a time. It ends at the time limit, or once the call is `over`."""
+"""Running the MCP tools' checks, one call at a time. A check stops at the time limit, or when its call is cancelled."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -18,38 +18,44 @@ from tieout.model.errors import TieoutError
 
 
 class Service:
+    """Runs checks for the MCP server. Making one confines this process's reads to the served folders."""
+
     def __init__(self, folders: Sequence[Path], config: Path | None, seconds: float) -> None:
         self._config = config or file.default()
         self.connections, entries = file.read(self._config) if self._config else ({}, [])
         self._admission = admission.Admission(self.connections, entries)
-        self._seconds, self._turn = seconds, threading.Lock()
+        self._seconds, self._lock = seconds, threading.Lock()
         confinement.confine(folders, admission.OPENED_KINDS)
 
-    def check(self, written: dict[str, Any], over: threading.Event) -> RunResult:
-        run = self._run([file.entry_of(written)], (), over)
+    def check(self, written: dict[str, Any], call_ended: threading.Event) -> RunResult:
+        """Check one table, which is written as in tieout.yml. Raises if it could not be checked."""
+        run = self._run([file.entry_of(written)], (), call_ended)
         if error := run.tables[0].error:
             raise TieoutError(error)
         return run
 
-    def run_config(self, config: str | None, only: Sequence[str], over: threading.Event) -> RunResult:
+    def run_config(self, config: str | None, only: Sequence[str], call_ended: threading.Event) -> RunResult:
+        """Check the tables of a config, or `only` those named. By default it is the server's own config."""
         if config and "\0" in config:
             raise TieoutError("'config' must name a file")
         if not (path := confinement.checked(Path(config)) if config else self._config):
             path = confinement.checked(file.found())
-        return self._run(file.load(path), only, over)
+        return self._run(file.load(path), only, call_ended)
 
-    def _run(self, entries: list[Entry], only: Sequence[str], over: threading.Event) -> RunResult:
+    def _run(self, entries: list[Entry], only: Sequence[str], call_ended: threading.Event) -> RunResult:
+        """Check entries under the time limit, once earlier calls have ended. No file of differing rows is written."""
         entries = [replace(each, options=replace(each.options, rows_out=None)) for each in entries]
-        with self._turn, _time_limit(self._seconds, over):
-            return run_entries(entries, only, admission.harmless, admit=self._admission.admit)
+        with self._lock, _time_limit(self._seconds, call_ended):
+            return run_entries(entries, only, admission.checked_options, admit=self._admission.admit)
 
 
 @contextmanager
-def _time_limit(seconds: float, over: threading.Event) -> Iterator[None]:
+def _time_limit(seconds: float, call_ended: threading.Event) -> Iterator[None]:
+    """Interrupt the block's queries after `seconds`, or once `call_ended` is set, and raise a TieoutError."""
     done = threading.Event()
 
     def watch() -> None:
-        over.wait(seconds)
+        call_ended.wait(seconds)
         while not done.wait(0.1):  # an interruption that falls between two queries is lost
             for each in engine.running.copy():
                 each.interrupt()
@@ -62,5 +68,5 @@ def _time_limit(seconds: float, over: threading.Event) -> Iterator[None]:
         raise TieoutError(f"the call took over {seconds:g} seconds; use the command line, or --timeout") from None
     finally:
         done.set()
-        over.set()
+        call_ended.set()
         watcher.join()
