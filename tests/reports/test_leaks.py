@@ -16,13 +16,21 @@ from tieout.integrations.mcp.results import bounded_result
 from tieout.model import files, secrets
 from tieout.reports import FORMATS, masking
 
-NOWHERE = "otherdb://etl:{}@host/db"  # no driver has this scheme, so nothing is connected to
+NOWHERE = "nodriver://etl:{}@host/db"  # no driver has this scheme, so nothing is connected to
 PASSWORDS = ["zq xj", "zq@xj", "zq//xj", "zq'x\"j", "zq\\xj", "zq?xj", "zq#x:j", "zq%20xj", "zqéxj", "zq  long-1 xj"]
 
 
 @pytest.fixture(autouse=True)
 def nothing_learnt(monkeypatch):
     monkeypatch.setattr(secrets, "_learnt", secrets._Learnt())
+
+
+@pytest.fixture(autouse=True)
+def no_connections(request, monkeypatch):
+    """Only a test that has started a server may look up a host or connect."""
+    if "postgres" not in request.fixturenames:
+        for connect in ("socket.getaddrinfo", "socket.socket.connect", "psycopg.connect", "psycopg.Connection.connect"):
+            monkeypatch.setattr(connect, lambda *_, **__: pytest.fail("a made-up address was connected to"))
 
 
 def assert_no_password(outcome):
@@ -62,8 +70,8 @@ def test_a_url_is_hidden_wherever_it_was_typed(tieout_cli, command, password):
         "etl:zqxj@tcp(host:3306)/db",
         "me@corp:zqxj@host/db",
         "postgresql:/etl:zq xj@host/db",
-        "otherdb://host/db?password=zq&xj",
-        "otherdb://host/db?password=zq xj&mode=ro",
+        "nodriver://host/db?password=zq&xj",
+        "nodriver://host/db?password=zq xj&mode=ro",
         "host=db user=etl password='zq xj'",
     ],
 )
@@ -80,8 +88,8 @@ def test_a_mistyped_address_is_hidden(tieout_cli, address):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["a.csv", "b.csv", "otherdb://etl:zq", "xj@host/db"],
-        ["a.csv", "otherdb://etl:zq", "and", "xj@host/db"],
+        ["a.csv", "b.csv", "nodriver://etl:zq", "xj@host/db"],
+        ["a.csv", "nodriver://etl:zq", "and", "xj@host/db"],
         ["a.csv", "b.csv", json.dumps({"url": NOWHERE.format('zq"xj'), "password": "xj"})],
     ],
 )
@@ -118,7 +126,7 @@ def test_a_message_that_forgets_to_redact_is_redacted(capsys):
     with redaction.hiding_streams():
         print(url, "and zq%20xj-1234", flush=True)
         sys.stderr.buffer.write(url.encode())
-    assert capsys.readouterr() == ("otherdb://etl:***@host/db and ***\n", "otherdb://etl:***@host/db")
+    assert capsys.readouterr() == ("nodriver://etl:***@host/db and ***\n", "nodriver://etl:***@host/db")
 
 
 def test_every_report_and_an_agents_answer_are_redacted():
@@ -146,10 +154,10 @@ def test_a_common_password_spoils_no_report(password):
 
 
 def test_a_variable_does_not_show_where_a_common_password_stands(monkeypatch):
-    monkeypatch.setenv("PW", "otherdb")
+    monkeypatch.setenv("PW", "nodriver")
     Path("tieout.yml").write_text(json.dumps({"tables": [{"before": NOWHERE.format("$PW") + "::t", "after": "a.csv"}]}))
     (table,) = tieout.run_config("tieout.yml").tables
-    assert "otherdb" in table.error
+    assert "nodriver" in table.error
     assert "$PW" not in table.error
 
 
@@ -161,7 +169,7 @@ def test_a_variable_does_not_show_where_a_common_password_stands(monkeypatch):
         "clickhouse+http://default:@host:8123/default::t",
         "postgresql://reader1@host:5432/db?user=me@corp",
         "api_key=api_key_v2",
-        "otherdb://etl:${PASSWORD}@host/db",
+        "nodriver://etl:${PASSWORD}@host/db",
     ],
 )
 def test_what_is_no_secret_is_not_learnt(source):
