@@ -1,9 +1,7 @@
 """Judging a comparison: measure the differing rows, run the checks on those facts, and look for causes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 from tieout import checks
 from tieout.checks import intent
@@ -11,6 +9,7 @@ from tieout.diff import declarations, recheck, rows_out
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.diff.measure import measure
+from tieout.diff.rows_out import DiffRows
 from tieout.engine import Engine
 from tieout.model.causes import Cause
 from tieout.model.facts import Facts
@@ -29,7 +28,7 @@ class Judgement:
     findings: list[Finding]
     causes: list[Cause]
     diff: Diff | None = None  # only if it holds AFTER's own rows, which a source check can then reuse
-    read_rows: Callable[[], Any] | None = None  # gives the differing rows, even once the engine is closed
+    read_rows: DiffRows | None = None
 
 
 def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> Judgement:
@@ -58,23 +57,7 @@ def run_checks(diff: Diff, facts: Facts, options: Options) -> list[Finding]:
     return [*checks.findings(facts, options), *intent.hidden_damage(declarations.damage(diff), facts)]
 
 
-def keep_rows(diff: Diff, facts: Facts, lists: Sequence[tuple[Diff, Facts]] = ()) -> Callable[[], Any] | None:
-    """Write the differing rows where the user asked, and give a way to read them once the engine is gone."""
-    path, items = diff.options.rows_out, [each for each, _ in lists]
+def keep_rows(diff: Diff, facts: Facts, lists: Sequence[tuple[Diff, Facts]] = ()) -> DiffRows | None:
+    """Write the differing rows where the user asked. If they are few and a Python caller wants them, hold them too."""
     few = facts.differing_rows + sum(each.differing_rows for _, each in lists) <= MOST_ROWS_KEPT
-    if path:
-        rows_out.write(diff, path, items)
-    if diff.options.keep_rows and few:
-        rows_out.write(diff, kept := diff.engine.scratch(".parquet"), items)
-        return _reader(kept.read_bytes())
-    return _reader(path.absolute()) if path and path.suffix.lower() != ".csv" else None
-
-
-def _reader(parquet: bytes | Path) -> Callable[[], Any]:
-    def read() -> Any:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        return pq.ParquetFile(pa.BufferReader(parquet) if isinstance(parquet, bytes) else parquet).read()
-
-    return read
+    return rows_out.collect(diff, [each for each, _ in lists], in_memory=diff.options.keep_rows and few)

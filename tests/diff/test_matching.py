@@ -7,7 +7,7 @@ import pytest
 from support.helpers import finding, parquet, raised, sqlite, text_file
 
 import tieout
-from tieout.diff import keys, tolerant
+from tieout.diff import keys, multiset
 
 pytestmark = pytest.mark.usefixtures("any_size")
 
@@ -121,7 +121,7 @@ def test_as_many_rows_as_can_be_are_equal_within_a_tolerance(seed):
 
 
 def test_lost_rows_shift_no_others_out_of_their_tolerance(monkeypatch):
-    monkeypatch.setattr(tolerant, "MOST_TRIED", 4000)
+    monkeypatch.setattr(multiset, "MOST_TRIED", 4000)
     result = within_one(
         [(0, 2 * n) for n in range(200)], [(0, 2 * n + 1) for n in range(200) if not 5 <= n < 10], key="k"
     )

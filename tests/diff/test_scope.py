@@ -20,17 +20,29 @@ def assumed(result, subject):
     return [each for each in result.assumptions if each.subject == subject]
 
 
-@pytest.mark.parametrize("options", [{"cols": "balance"}, {"ignore": "id"}])
-def test_the_primary_key_stays_whichever_columns_are_chosen(options):
-    before, after = (
-        sqlite("id integer primary key, balance", *enumerate(values)) for values in ([10, 20, 30], [20, 30, 10])
-    )
+def swapped_balances():
+    return (sqlite("id integer primary key, balance", *enumerate(values)) for values in ([10, 20, 30], [20, 30, 10]))
+
+
+def test_the_primary_key_stays_whichever_columns_are_chosen():
+    before, after = swapped_balances()
     for other in (after, text_file("ID,balance\n0,20\n1,30\n2,10\n")):
-        result = verify(before, other, **options)
+        result = verify(before, other, cols="balance")
         assert (result.stats["key"], result.stats["changed_rows"]) == (["id"], 3)
         assert [each.choice for each in assumed(result, "key")] == ["id"]
-    assert verify(before, after, key="balance", ignore="id").verdict == "pass"
-    assert verify(before, text_file("balance\n30\n20\n10\n"), **options).verdict == "pass"
+    assert verify(before, text_file("balance\n30\n20\n10\n"), cols="balance").verdict == "pass"
+
+
+def test_ignoring_a_column_of_the_primary_key_compares_whole_rows_and_says_so():
+    before, after = swapped_balances()
+    csv = text_file("ID,balance\n0,20\n1,30\n2,10\n")
+    for sides in ((before, after), (before, csv), (csv, before)):
+        result = verify(*sides, ignore="id")
+        assert (result.verdict, [each.choice for each in assumed(result, "key")]) == ("pass", ["whole rows"])
+        assert "'id' is ignored, so the primary key is not used" in result.render(show_info=True)
+    assert verify(before, text_file("ID,balance\n0,20\n1,30\n2,11\n"), ignore="id").verdict == "block"
+    assert not assumed(verify(before, after, key="balance", ignore="id"), "key")
+    assert verify(before, text_file("balance\n30\n20\n10\n"), ignore="id").verdict == "pass"
 
 
 def test_a_key_is_recorded_unless_it_was_given():

@@ -18,7 +18,7 @@ from tieout.config import schema
 
 CONFIG, PYTHON = (Page(ROOT / "docs" / name) for name in ("config.md", "python.md"))
 PUBLIC = [*(f"tieout.{name}" for name in dir(tieout) if name != "__version__"), "tieout.testing.assert_same"]
-INTERNAL = {"facts", "read_rows", "failed", "check_spares"}  # members that only tieout itself uses
+INTERNAL = {"facts", "diff_rows", "failed", "check_spares"}  # members that only tieout itself uses
 SECTIONS = {
     "Config": "The top level",
     "Table": "A table",

@@ -1,1 +1,1 @@
-"""Finding the rows that differ, and measuring them. `compare.compare` is the way in."""
+"""Finding the rows that differ between two tables, and measuring them. Start at `compare.compare`."""

@@ -1,7 +1,7 @@
-"""The same aggregates over many columns.
+"""Computing the same aggregates over many columns.
 
-Planning an aggregate takes as long as running it on some 50,000 cells. So where the rows are fewer, columns that
-are alike are stacked into one, and their values and aggregates are planned once.
+Planning an aggregate takes as long as running it on some 50,000 cells. So where the rows are fewer, columns with
+the same type and rule are stacked into one, and their values and aggregates are planned once.
 """
 
 import re
@@ -30,36 +30,39 @@ def figures(
     by: str | None = None,
     count: int | None = None,
 ) -> Iterator[Figures]:
-    """`rows` has the stored cells, and the aggregates may name their values.
+    """Compute each pair's `aggregates` over the relation `rows`, and yield the pair, the group and the results.
 
-    `count` is the number of rows, where there can be many. Without it, no rows may give no figures.
+    `rows` has the stored cells, and the aggregates may name their values. `by` is SQL to group by.
+    `count` is the number of rows, where there can be many. Without it, an empty relation may yield nothing.
     """
     own = {pair: aggregates(pair) for pair in pairs}
     if len(pairs) >= engine.tuning.stack_from_columns and (count is None or 0 < count <= _MOST_ROWS):
         stacks = list(_stacks(own))
         cells = [cell for stack in stacks for cell in _stacked(stack, own[stack[0]])]
-        places = f"unnest(range({max(map(len, stacks))})) as place"
-        rows = f"(select {commas([places, f'{by or 0} as part', *cells])} from {rows})"
-        groups, grouping = "place, part", " group by 1, 2"
+        positions = f"unnest(range({max(map(len, stacks))})) as position"
+        rows = f"(select {commas([positions, f'{by or 0} as part', *cells])} from {rows})"
+        groups, grouping = "position, part", " group by 1, 2"
     else:
         stacks = [[pair] for pair in pairs]
-        groups, grouping = f"0, {by or 0}", " group by 2" * bool(by)
+        groups, grouping = f"0, {by or 0}", " group by 2" if by else ""
     for side in Side:
-        rows = valued(rows, [first for first, *_ in stacks if _names(own[first], f"[vr]{side}")], side)
+        rows = valued(rows, [first for first, *_ in stacks if _mentions(own[first], f"[vr]{side}")], side)
     selected = commas(each for stack in stacks for each in own[stack[0]])
-    for place, group, *found in engine.rows(f"select {groups}, {selected} from {rows}{grouping}") if pairs else ():
+    for position, group, *found in engine.rows(f"select {groups}, {selected} from {rows}{grouping}") if pairs else ():
         results = iter(found)
         for stack in stacks:
             some = [next(results) for _ in own[stack[0]]]
-            if place < len(stack):
-                yield stack[place], group, some
+            if position < len(stack):
+                yield stack[position], group, some
 
 
-def _names(aggregates: list[str], start: str) -> bool:
+def _mentions(aggregates: list[str], start: str) -> bool:
+    """Whether the SQL of some aggregates names a cell whose name has this start, such as `vb` for vb3."""
     return bool(re.search(rf"\b{start}[0-9]+\b", commas(aggregates)))
 
 
 def _stacks(aggregates: dict[Pair, list[str]]) -> Iterator[list[Pair]]:
+    """Groups of pairs that can share one stacked column: their types and SQL are the same, but for cell names."""
     alike: dict[Hashable, list[Pair]] = defaultdict(list)
     for pair, own in aggregates.items():
         forms = [pair.rule.form(side) for side in Side]
@@ -70,7 +73,7 @@ def _stacks(aggregates: dict[Pair, list[str]]) -> Iterator[list[Pair]]:
 
 
 def _stacked(stack: list[Pair], aggregates: list[str]) -> Iterator[str]:
-    """The cells of all the pairs, under the names of the first one's."""
+    """SQL that unnests the cells of all pairs of a stack, under the names of the first pair's cells."""
     for side in Side:
-        if _names(aggregates, f"[vr]?{side}"):
+        if _mentions(aggregates, f"[vr]?{side}"):
             yield f"unnest([{commas(pair.raw(side) for pair in stack)}]) as {stack[0].raw(side)}"

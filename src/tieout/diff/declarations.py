@@ -1,4 +1,4 @@
-"""Holding what the user declared against the columns and rows that are there."""
+"""Checking the user's declarations (expected changes and tolerances) against the columns and rows."""
 
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, row_hash, valued
@@ -36,6 +36,7 @@ def refuse_idle(diff: Diff) -> None:
 
 
 def refuse_idle_tolerance(pair: Pair, name: str, *, is_key: bool) -> None:
+    """Raise if a pair has a numeric or time tolerance that cannot apply, because it is a key or is text."""
     tolerance = pair.terms.tolerance
     if not (tolerance and tolerance.is_distance):
         return
@@ -49,35 +50,42 @@ def refuse_idle_tolerance(pair: Pair, name: str, *, is_key: bool) -> None:
 
 
 def _refuse_tolerance_on_words(diff: Diff, pair: Pair) -> None:
-    """Words in `after` alone are damage, which the report shows."""
+    """Raise if a pair has a numeric or time tolerance, but BEFORE's text holds other things too.
+
+    Words in AFTER alone are damage, which the report shows.
+    """
     tolerance = pair.terms.tolerance
     if not (tolerance and tolerance.is_distance and pair.rule.type.family is Family.TEXT):
         return
     cells = diff.plan.inputs[BEFORE].rows([pair], filtered=False)
     column = TextColumn(f"nullif({pair.printed(BEFORE)}, '')")
-    (shapes,) = Inference(diff.engine, cells, {pair: column}).text_formats().values()
+    (formats,) = Inference(diff.engine, cells, {pair: column}).text_formats().values()
     needed, words = (Family.DECIMAL, "numbers") if tolerance.seconds is None else (Family.TIMESTAMP, "dates")
-    if shapes not in TextFormat.NULL_WORD and holds_only(shapes) is not needed:
+    if formats not in TextFormat.NULL_WORD and holds_only(formats) is not needed:
         raise TieoutError(
             f"'{pair.name}' holds more than {words}, so its tolerances need its type to be declared in types"
         )
 
 
 def _name_before(diff: Diff, typed: str) -> str | None:
+    """The name in BEFORE of the column that the user typed by either side's name."""
     before, after = diff.plan.inputs.values()
     name_after = names.find(typed, after.names)
     return names.find(typed, before.names) or before.aliases.get(name_after or "", name_after)
 
 
 def damage(diff: Diff) -> HiddenDamage:
-    """What a declared change would otherwise let through, as no NULL count, total or key shows it."""
+    """The damage that a declared change would otherwise let through, since no NULL count, total or key shows it."""
     if diff.candidates.none:
         return HiddenDamage()
-    spoilt = {pair.name: count for pair in diff.changed_columns if pair.expected and (count := _spoilt(diff, pair))}
-    return HiddenDamage(spoilt, _copies(diff))
+    spoilt = {
+        pair.name: count for pair in diff.changed_columns if pair.expected and (count := _unreadable_cells(diff, pair))
+    }
+    return HiddenDamage(spoilt, _added_copies(diff))
 
 
-def _spoilt(diff: Diff, pair: Pair) -> int:
+def _unreadable_cells(diff: Diff, pair: Pair) -> int:
+    """How many changed cells of a pair held a proper value, and now hold something such as NaN or #REF!."""
     family, (before, after) = pair.rule.type.family, map(pair.value, Side)
     was_number, is_number = (f"coalesce(isfinite(try_cast({value} as double)), false)" for value in (before, after))
     if family is Family.TEXT:  # may well be meant to become other text
@@ -92,7 +100,8 @@ def _spoilt(diff: Diff, pair: Pair) -> int:
     )
 
 
-def _copies(diff: Diff) -> int:
+def _added_copies(diff: Diff) -> int:
+    """How many added rows only repeat another row, where there is no key and any number may be added."""
     expected = diff.options.expect_row_change
     if not expected or diff.plan.key or (expected.max_added, expected.max_added_pct) != (None, None):
         return 0

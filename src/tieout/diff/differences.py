@@ -17,39 +17,44 @@ ROW_SCOPE = {side: f"scope_{side}" for side in Side}  # whether the expected row
 
 
 def impossible(options: Options) -> TieoutError:
+    """The error for a strategy that the user asked for, but that these two sources cannot use."""
     place = "in one database, under one URL" if options.strategy == "in-database" else "on servers that can hash"
     return TieoutError(f"the strategy '{options.strategy}' needs both tables to be {place}")
 
 
 @dataclass
 class Candidates:
-    """The rows that may differ. With a key, every row of each key that may."""
+    """The rows that may differ, as a strategy found them. With a key, it has every row of each key that may."""
 
-    rows: dict[Side, int]  # in all
-    relations: dict[Side, str]
+    rows: dict[Side, int]  # how many rows each side has in all
+    relations: dict[Side, str]  # each side's candidate rows, with the pairs' stored cells and the marks
     everything: bool = False  # too many to keep apart: the relations are the sides themselves
-    none: bool = False
+    none: bool = False  # the sides are proved equal
     key_hashes: dict[Side, str] = field(default_factory=dict)  # relations with a hash k of every row's key, if made
     fetched: dict[Side, Table] = field(default_factory=dict)  # from servers; `compare` makes the relations of these
 
     @classmethod
     def all(cls, plan: Plan, rows: dict[Side, int]) -> Self:
+        """Every row of both sides as a candidate, given the sides' numbers of rows."""
         return cls(rows, {side: input.rows(plan.pairs) for side, input in plan.inputs.items()}, everything=True)
 
     @classmethod
     def all_counted(cls, plan: Plan, engine: Engine) -> Self:
+        """Every row of both sides as a candidate. It scans both to count them."""
         rows = {side: engine.value(f"select count(*) from {i.rows(plan.pairs)}") for side, i in plan.inputs.items()}
         return cls.all(plan, rows)
 
 
 @dataclass
 class Diff:
-    """Where the key is known, `k` in these tables is its hash.
+    """One comparison: its plan, its candidate rows, and the relations in which `match` leaves the differences.
 
-    matched  partners of which some cell is not the same: the cells and States of the `changed_columns` pairs
+    matched  matched rows of which some cell is not the same: the cells and States of `changed_columns`
     only     each side's rows without a partner, whole; `lone` is true where the other side lacks their key
-    copies   each key that is not on exactly one row of each side: k, nb, na
-    odd      all the rows of those keys
+    copies   each key that is not on exactly one row of each side: k, and its numbers of rows nb and na
+    odd      all the rows of the keys in `copies`
+
+    In these, `k` is the hash of the key, or 0 where there is none. The methods return SQL.
     """
 
     engine: Engine
@@ -66,39 +71,45 @@ class Diff:
     odd: dict[Side, str] = field(default_factory=dict)
 
     def all_rows(self, side: Side, pairs: Sequence[Pair]) -> str:
-        """Every row of a side, with values."""
+        """SQL for every row of a side, with the stored cells and canonical values of these pairs."""
         return valued(self.plan.inputs[side].rows(pairs), pairs, side)
 
     def stored_cells(self, side: Side, pairs: Sequence[Pair]) -> str:
-        """The names of the pairs' cells and of the side's marks."""
+        """SQL that lists the pairs' stored cells and the side's marks, the outcomes of declared conditions."""
         return commas([*(pair.raw(side) for pair in pairs), *self.plan.inputs[side].marks])
 
     def candidate_cells(self, side: Side) -> str:
-        """The suspects, with k."""
+        """SQL for one side's candidate rows: the key hash k, the stored cells and the marks."""
         key, cells = self.plan.key, self.stored_cells(side, self.plan.pairs)
         k = key_hash(key, side) if key else "0::ubigint"
         return f"(select {k} as k, {cells} from {valued(self.candidates.relations[side], key, side)})"
 
     def candidate_rows(self, side: Side) -> str:
-        """The same, with values."""
+        """SQL for one side's candidate rows, with each cell's canonical value beside its stored one."""
         return valued(self.candidate_cells(side), self.plan.pairs, side)
 
     def only_rows(self, side: Side) -> str:
-        """`only`, with values."""
+        """SQL for one side's rows without a partner, with each cell's canonical value beside its stored one."""
         return valued(self.only[side], self.plan.pairs, side)
 
     def matched_cells(self, pairs: Sequence[Pair], where: str) -> str:
-        """Some of `matched`, with just these pairs: each column that a query carries along takes time to plan."""
+        """SQL for the rows of `matched` that meet a condition, with the cells of just these pairs.
+
+        Each column that a query carries along takes time to plan.
+        """
         cells = [*(self.stored_cells(side, pairs) for side in Side), *(pair.state for pair in pairs)]
         return f"(select k, {commas(cells)} from {self.matched} where {where})"
 
     def with_cells(self, relation: str, pairs: Sequence[Pair], side: Side) -> str:
-        """Rows of `matched`, with the cells of pairs that are not live."""
+        """SQL that joins to rows of `matched` one side's cells of pairs that are not in `changed_columns`."""
         fetched = f"(select k, {commas(pair.raw(side) for pair in pairs)} from {self.candidate_cells(side)})"
         return f"(from {relation} join {fetched} using (k))"
 
     def matched_rows(self, before: Sequence[Pair] = (), after: Sequence[Pair] = ()) -> str:
-        """`matched`, with values. Naming pairs that are not live costs a scan of that side."""
+        """SQL for `matched`, with canonical values, and with these further pairs of each side.
+
+        Naming a pair that is not in `changed_columns` costs a scan of that side's candidates.
+        """
         relation = valued(self.matched, self.changed_columns, *Side)
         for side, pairs in zip(Side, (before, after), strict=True):
             if absent := [pair for pair in pairs if pair not in self.changed_columns]:

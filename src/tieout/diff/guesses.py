@@ -1,4 +1,4 @@
-"""Which of the assumptions about how two files are written the verdict depends on."""
+"""Weak guesses about how a file is written, such as its encoding, and whether the verdict depends on them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ _OF_CELLS = ("encoding", "escapes")  # these change what cells hold
 
 
 def weighed(diff: Diff) -> list[Note]:
-    """Both sides' notes, with each weak assumption that the verdict depends on made decisive."""
+    """Both sides' notes, with each weak assumption that the verdict depends on marked as decisive."""
     if not diff.candidates.none:  # the differences may be of a guess's making
         refuse_doubtful_text(diff)
     return [
@@ -37,6 +37,7 @@ def refuse_doubtful_text(diff: Diff) -> None:
 
 
 def _matters(guess: Assumption, own: Input, diff: Diff) -> bool:
+    """Whether a weak assumption about one side could change the verdict of this comparison."""
     if not guess.weak or guess.unchecked:
         return False
     other = diff.plan.inputs[own.side.other]
@@ -93,7 +94,10 @@ def refuse_misread_cells(input: Input, pairs: Sequence[Pair], engine: Engine) ->
 
 
 def for_totals(input: Input) -> list[Note]:
-    """A table's notes. Raises if its first row may be missing from the totals; doubts about labels are said."""
+    """A table's notes, for control totals. A weak guess at the encoding or the separator becomes decisive.
+
+    Raises if the header may be a row of data, which would then be missing from the totals.
+    """
     notes: list[Note] = []
     for note in input.notes():
         if isinstance(note, Assumption) and note.weak and note.subject == "header" and not _are_numbered(input.names):

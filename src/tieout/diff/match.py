@@ -1,4 +1,4 @@
-"""Giving each suspect row its partner on the other side, and judging their cells."""
+"""Matching: giving each candidate row its partner on the other side, and comparing their cells."""
 
 from tieout.diff import columnwise, keys, multiset
 from tieout.diff.differences import Diff
@@ -14,6 +14,10 @@ _HASH = Type.of("UBIGINT")
 
 
 def match(diff: Diff) -> None:
+    """Match the candidate rows, and fill in the diff's `copies`, `odd`, `only`, `matched` and `changed_columns`.
+
+    Rows whose key is on one row of each side are joined. `multiset` links those under a repeated key, or without a key.
+    """
     engine, plan = diff.engine, diff.plan
     engine.stage("Matching rows")
     rows = {side: diff.candidate_cells(side) for side in Side}
@@ -22,47 +26,54 @@ def match(diff: Diff) -> None:
 
     # Without a key, all rows count as copies of one key.
     uneven = _uneven_keys(diff, rows)
+    not_one_to_one = "having nb <> 1 or na <> 1" if plan.key else ""
     diff.copies, _ = engine.store(
         "copies",
-        f"select k, count(*) - count(a) as nb, count(a) as na from (select k, null::boolean as a from {rows[BEFORE]}"
-        f" union all select k, true from {rows[AFTER]}) where {uneven} group by k"
-        + " having nb <> 1 or na <> 1"
-        * bool(plan.key),
+        f"""
+        select k, count(*) - count(a) as nb, count(a) as na
+        from (
+            select k, null::boolean as a from {rows[BEFORE]}
+            union all
+            select k, true from {rows[AFTER]}
+        )
+        where {uneven}
+        group by k
+        {not_one_to_one}""",
     )
     counts = {}
     for side in Side:
         diff.odd[side], counts[side] = engine.store(
             "odd", f"from {rows[side]} where k in (select k from {diff.copies})"
         )
-    free = multiset.without_twins(diff, counts)
-    links = multiset.link(diff, free)
+    unlinked_rows = multiset.without_identical_rows(diff, counts)
+    links = multiset.link(diff, unlinked_rows)
     for side, other in ((BEFORE, AFTER), (AFTER, BEFORE)):
         lone = f"k in (select k from {diff.copies} where n{other} = 0)" if plan.key else "true"
         unlinked = f" where rowid not in (select {side} from {links})" if links else ""
-        diff.only[side] = f"(select *, {lone} as lone from {free[side]}{unlinked})"
+        diff.only[side] = f"(select *, {lone} as lone from {unlinked_rows[side]}{unlinked})"
         if links or len(plan.pairs) >= engine.tuning.stack_from_columns:
             diff.only[side], _ = engine.store("only", f"from {diff.only[side]}")
 
-    plain = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
+    one_to_one = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
     if counts == diff.candidates.rows:  # there are none, and looking would cost a scan
-        plain = {side: f"(from {diff.odd[side]} limit 0)" for side in Side}
+        one_to_one = {side: f"(from {diff.odd[side]} limit 0)" for side in Side}
     diff.changed_columns = plan.pairs
     if plan.key and not links and (diff.candidates.everything or len(plan.pairs) >= engine.tuning.stack_from_columns):
-        diff.changed_columns = _differing_pairs(diff, plain)
-    plain = {side: valued(plain[side], diff.changed_columns, side) for side in Side}
-    partners = [f"{plain[BEFORE]} b join {plain[AFTER]} a using (k)"] if plan.key else []
+        diff.changed_columns = _differing_pairs(diff, one_to_one)
+    one_to_one = {side: valued(one_to_one[side], diff.changed_columns, side) for side in Side}
+    partners = [f"{one_to_one[BEFORE]} b join {one_to_one[AFTER]} a using (k)"] if plan.key else []
     if links:
-        before, after = (multiset.numbered(diff, free[side], side) for side in Side)
+        before, after = (multiset.numbered(diff, unlinked_rows[side], side) for side in Side)
         judged = links if any(pair.by_value for pair in plan.pairs) else f"(from {links} where not identical)"
         partners.append(f"{judged} l join {before} b on b.id = l.b join {after} a on a.id = l.a")
     engine.stage("Comparing cells")
     diff.matched, _ = engine.store(
-        "matched", _judged(diff, partners or [f"{plain[BEFORE]} b join {plain[AFTER]} a on false"])
+        "matched", _judged(diff, partners or [f"{one_to_one[BEFORE]} b join {one_to_one[AFTER]} a on false"])
     )
 
 
 def _are_few(diff: Diff) -> bool:
-    """Whether the suspects are worth a copy that has their k."""
+    """Whether the candidate rows are few enough to be worth copying with their key hashes."""
     candidates = diff.candidates
     return not candidates.everything and all(
         rows <= _MOST_COPIED or diff.engine.value(f"select count(*) from {candidates.relations[side]}") <= _MOST_COPIED
@@ -71,7 +82,10 @@ def _are_few(diff: Diff) -> bool:
 
 
 def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
-    """A condition that spares most keys from being counted: those of which both sides have exactly one."""
+    """SQL for a condition that passes each key whose number of rows differs between the sides, and few others.
+
+    It spares most keys from being counted, where all rows are candidates and BEFORE's keys are unique.
+    """
     if not (diff.candidates.everything and diff.plan.key and keys.were_unique(diff)):
         return "true"
     tables = {
@@ -84,34 +98,38 @@ def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
 
 
 def _judged(diff: Diff, partners: list[str]) -> str:
+    """SQL for the matched rows in which some cell is not the same. `partners` are FROM clauses that join b and a."""
     cells = commas(diff.stored_cells(side, diff.changed_columns) for side in Side)
     states = commas(f"{pair.judged()} as {pair.state}" for pair in diff.changed_columns)
     judged = " union all ".join(f"select b.k, {cells}, {states} from {joined}" for joined in partners)
     return f"from ({judged}) where {any_of(f'{pair.state} > 0' for pair in diff.changed_columns)}"
 
 
-def _differing_pairs(diff: Diff, plain: dict[Side, str]) -> list[Pair]:
-    """The key, and each pair with a cell that is not the same. Joining the others would be wasted."""
+def _differing_pairs(diff: Diff, one_to_one: dict[Side, str]) -> list[Pair]:
+    """The key's pairs, and each pair in which some matched cells are not the same. Only these need be kept."""
     others = [pair for pair in diff.plan.pairs if not pair.is_key]
     if not others:
         return diff.plan.pairs
     if diff.candidates.everything:
-        same = _same_by_hash(diff, plain, others)
+        same = _same_by_hash(diff, one_to_one, others)
     else:
-        joined = f"(from {plain[BEFORE]} b join {plain[AFTER]} a using (k))"
+        joined = f"(from {one_to_one[BEFORE]} b join {one_to_one[AFTER]} a using (k))"
         found = columnwise.figures(diff.engine, joined, others, lambda pair: [f"max({pair.judged()})"])
         same = set(others) - {pair for pair, _, (state,) in found if state}
     return [pair for pair in diff.plan.pairs if pair not in same]
 
 
-def _same_by_hash(diff: Diff, plain: dict[Side, str], others: list[Pair]) -> set[Pair]:
-    """Text that each side spells in its own way is not worth asking about."""
+def _same_by_hash(diff: Diff, one_to_one: dict[Side, str], others: list[Pair]) -> set[Pair]:
+    """The pairs whose sums of hashes of key and cell agree between the sides, so that no cell of them differs.
+
+    Text that the two sides write in different formats is not hashed, since its hashes would differ anyway.
+    """
     others, sums = [pair for pair in others if not pair.by_value or pair.read_alike], []
     if not others:
         return set()
     for side in Side:
         diff.engine.stage(f"Hashing each column of {diff.plan.inputs[side].label}")
-        hashes = [hashing.of([("k", _HASH), *multiset.as_spelt(pair, side)]) for pair in others]
-        rows = valued(plain[side], others, side)
+        hashes = [hashing.of([("k", _HASH), *multiset.exact_parts(pair, side)]) for pair in others]
+        rows = valued(one_to_one[side], others, side)
         sums.append(diff.engine.row(f"select {commas(f'sum({each})' for each in hashes)} from {rows}"))
     return {pair for pair, before, after in zip(others, *sums, strict=True) if before == after}

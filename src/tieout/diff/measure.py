@@ -1,4 +1,4 @@
-"""Counting the differences, with the first examples of each kind."""
+"""Measuring a comparison: counting its differences, with the first examples of each kind, as Facts."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -19,6 +19,7 @@ _ROWS_BELOW_HEADER = 200
 
 
 def measure(diff: Diff) -> Facts:
+    """The Facts of a finished comparison, from which the checks make their findings."""
     plan, (before, after) = diff.plan, diff.plan.inputs.values()
     columns = {
         pair: ColumnFacts(
@@ -57,7 +58,7 @@ def measure(diff: Diff) -> Facts:
         facts.repeats.after = facts.repeats.before
     if not diff.candidates.none:
         diff.engine.stage("Measuring the differences")
-        _differences(diff, facts, columns)
+        _measure_differences(diff, facts, columns)
         aggregate_deltas.derive(diff, facts, columns)
         _drop_totals_of_words(diff, facts, columns)
     if diff.options.control_totals:
@@ -67,20 +68,28 @@ def measure(diff: Diff) -> Facts:
     return facts
 
 
-def _differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
-    """Most comparisons have one kind of difference, and a query for another kind takes as long to plan."""
-    odd_before, odd_after, most = diff.engine.row(f"select max(nb), max(na), max(greatest(nb, na)) from {diff.copies}")
-    if odd_before:
+def _measure_differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
+    """Add missing, new, repeated and changed rows to the facts.
+
+    Kinds that did not occur are skipped, since a query takes as long to plan when it finds nothing.
+    """
+    uneven_before, uneven_after, most = diff.engine.row(
+        f"select max(nb), max(na), max(greatest(nb, na)) from {diff.copies}"
+    )
+    if uneven_before:
         facts.missing, facts.lost_copies = _unmatched(diff, BEFORE)
-    if odd_after:
+    if uneven_after:
         facts.new, facts.extra_copies = _unmatched(diff, AFTER)
     if diff.plan.key and (most or 0) > 1:
-        _repeats(diff, facts, most)
-    _changes(diff, facts, columns)
+        _measure_repeated_keys(diff, facts, most)
+    _measure_changes(diff, facts, columns)
 
 
 def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
-    """Text without a single number, such as TRUE and FALSE against 1 and 0, has no total. It does not add up to 0."""
+    """Take away the total of a column whose text holds no number, such as TRUE and FALSE against 1 and 0.
+
+    Such text does not add up to 0. For words of true and false, a note says how to compare them.
+    """
     booleans = []
     for (pair, column), (side, input) in product(columns.items(), diff.plan.inputs.items()):
         formats = pair.readings[side].shapes
@@ -110,29 +119,32 @@ def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFa
 
 
 def _doubtful_headers(diff: Diff) -> list[Note]:
+    """Notes that what was taken for a title or a header may be rows of data that differ."""
     titles = {side: input.table.doubtful_titles for side, input in diff.plan.inputs.items()}
     return headers.doubts(diff.plan, titles, lambda: _header_is_evident(diff))
 
 
 def _header_is_evident(diff: Diff) -> bool:
+    """Whether BEFORE's header is plainly one, judged by the options and by the first rows below it."""
     pairs, before = diff.plan.pairs, diff.plan.inputs[BEFORE]
     rows = diff.engine.rows(f"select {cells(pairs, BEFORE)} from {before.first(pairs, _ROWS_BELOW_HEADER)}")
     above_numbers = [
         pair.name
-        for place, pair in enumerate(pairs)
-        if header.stands_out([pair.name], [[row[place] or ""] for (row,) in rows])
+        for position, pair in enumerate(pairs)
+        if header.stands_out([pair.name], [[row[position] or ""] for (row,) in rows])
     ]
     return headers.is_evident(diff.plan, diff.options, above_numbers)
 
 
 def _checksum(diff: Diff, side: Side) -> str:
+    """The sum of one side's row hashes, as 16 hexadecimal digits."""
     pairs = diff.plan.pairs
     total = diff.engine.value(f"select sum({row_hash(pairs, side)}) from {diff.all_rows(side, pairs)}")
     return f"{(total or 0) % 2**64:016x}"
 
 
 def _unmatched(diff: Diff, side: Side) -> tuple[Group, Group]:
-    """The rows whose key the other side lacks, and those of whose key it has fewer copies."""
+    """One side's rows without a partner: those whose key the other side lacks, and surplus copies of a key."""
     scope = ROW_SCOPE[side] if ROW_SCOPE[side] in diff.plan.inputs[side].marks else "true"
     counted = diff.engine.rows(
         f"select lone, count(*), count(distinct k), count_if(not {scope}) from {diff.only[side]} group by lone"
@@ -142,29 +154,33 @@ def _unmatched(diff: Diff, side: Side) -> tuple[Group, Group]:
         shown = diff.plan.key or diff.plan.pairs
         distinct = "distinct on (k)" if diff.plan.key and lone.keys < lone.rows else ""
         examples = commas(_example(pair, side) for pair in shown)
-        found = diff.engine.rows(
-            f"select {distinct} {examples} from {valued(diff.only[side], shown, side)} where lone"
-            f" order by {order_by(shown, side)} limit {diff.options.max_examples}"
-        )
+        found = diff.engine.rows(f"""
+            select {distinct} {examples}
+            from {valued(diff.only[side], shown, side)}
+            where lone
+            order by {order_by(shown, side)}
+            limit {diff.options.max_examples}""")
         lone.examples = [_shown(shown, row) for row in found]
     return groups.get(True, Group()), groups.get(False, Group())
 
 
 def _example(pair: Pair, side: Side) -> str:
-    """A typed nested value is shown with its fields in the order in which they were compared."""
+    """SQL for a cell as an example shows it. A nested value has its fields in the order of the comparison."""
     if pair.rule.type.family is Family.NESTED and pair.columns[side].type.sql != "VARCHAR":
         return pair.value(side)
     return pair.raw(side) if pair.tells_types else pair.printed(side)
 
 
 def _shown(pairs: Sequence[Pair], examples: Cells) -> Cells:
+    """The cells of an example, with the type letter taken off those of mixed columns: `s1` is "1", and `i1` is 1."""
     return tuple(
         (Quoted(cell[1:]) if cell[0] == "s" else cell[1:]) if cell and pair.tells_types else cell
         for pair, cell in zip(pairs, examples, strict=True)
     )
 
 
-def _repeats(diff: Diff, facts: Facts, most_copies: int) -> None:
+def _measure_repeated_keys(diff: Diff, facts: Facts, most_copies: int) -> None:
+    """Add to the facts how many keys are repeated, and examples of those that gained or lost copies."""
     gained, lost = "na > 1 and na > nb", "na > 0 and na < nb"
     before, after, facts.repeats.gained = diff.engine.row(
         f"select count(*) filter (nb > 1), count(*) filter (na > 1), count(*) filter ({gained}) from {diff.copies}"
@@ -182,22 +198,29 @@ def _repeats(diff: Diff, facts: Facts, most_copies: int) -> None:
     facts.repeats.lost_examples = first(lost) if facts.lost_copies.rows else []
 
 
-def _changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
+def _measure_changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
+    """Count the changed rows, and each column's changed, unexpected, tolerated and respelt cells."""
+
     def unexpected(pair: Pair) -> str:
         if not pair.expected:
             return pair.changed
         return f"({pair.changed} and not {pair.scope})" if pair.expected.where else "false"
 
     counts = [
-        f"[count_if({pair.changed}), count_if({unexpected(pair)}), count_if({pair.state} = {State.TOLERATED:d}),"
-        f" count_if({pair.state} = {State.RESPELT:d})]"
+        f"""[
+            count_if({pair.changed}),
+            count_if({unexpected(pair)}),
+            count_if({pair.state} = {State.TOLERATED:d}),
+            count_if({pair.state} = {State.RESPELT:d})
+        ]"""
         for pair in diff.changed_columns
     ]
-    changed, unexpectedly, *per_column = diff.engine.row(
-        f"select count_if({any_of(pair.changed for pair in diff.changed_columns)}),"
-        f" count_if({any_of(map(unexpected, diff.changed_columns))}),"
-        f" {commas(counts)} from {diff.matched}"
-    )
+    changed, unexpectedly, *per_column = diff.engine.row(f"""
+        select
+            count_if({any_of(pair.changed for pair in diff.changed_columns)}),
+            count_if({any_of(map(unexpected, diff.changed_columns))}),
+            {commas(counts)}
+        from {diff.matched}""")
     facts.changed_rows, facts.unexpectedly_changed_rows = changed or 0, unexpectedly or 0
     for pair, counted in zip(diff.changed_columns, per_column, strict=True):
         column = columns[pair]
@@ -207,21 +230,26 @@ def _changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None
 
 
 def _describe_change(diff: Diff, pair: Pair, column: ColumnFacts, worth_showing: str) -> None:
+    """Give a column its first examples of changed cells, from the rows that meet the SQL `worth_showing`.
+
+    If all its changes are between NULL and one word for it, such as NA, that word is recorded too.
+    """
     key = diff.plan.key
-    pairs = [*key, *[pair] * (pair not in key)]
+    pairs = key if pair in key else [*key, pair]
     shown = commas([*(_example(part, BEFORE) for part in [*key, pair]), _example(pair, AFTER)])
-    found = diff.engine.rows(
-        f"select {shown} from {valued(diff.matched_cells(pairs, worth_showing), pairs, *Side)}"
-        f" order by {order_by([*key, pair], BEFORE)}, {order_by([pair], AFTER)} limit {diff.options.max_examples}"
-    )
+    found = diff.engine.rows(f"""
+        select {shown}
+        from {valued(diff.matched_cells(pairs, worth_showing), pairs, *Side)}
+        order by {order_by([*key, pair], BEFORE)}, {order_by([pair], AFTER)}
+        limit {diff.options.max_examples}""")
     column.examples = [_shown([*key, pair, pair], row) for row in found]
     if pair.rule.type.family in (Family.TEXT, Family.MIXED) and all(
         None in example[-2:] for example in column.examples
     ):
         before, after = (f"nullif({pair.printed(side)}, '')" for side in Side)
         word = f"if({before} is null or {after} is null, coalesce({before}, {after}), '')"
-        low, high, is_null_word = diff.engine.row(
-            f"select min({word}), max({word}), {matches(f'min({word})', PATTERNS[TextFormat.NULL_WORD])}"
-            f" from {diff.matched} where {pair.changed}"
-        )
+        low, high, is_null_word = diff.engine.row(f"""
+            select min({word}), max({word}), {matches(f"min({word})", PATTERNS[TextFormat.NULL_WORD])}
+            from {diff.matched}
+            where {pair.changed}""")
         column.null_word = low if is_null_word and low == high else None

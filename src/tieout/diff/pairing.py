@@ -21,6 +21,8 @@ _SAVED_INDEX = "__index_level_{}__"  # the column in which pandas saves a level 
 
 @dataclass
 class Plan:
+    """What a comparison will do: the two sides, the column pairs, the columns without a partner, and the key."""
+
     inputs: dict[Side, Input]
     pairs: list[Pair]
     removed: list[Column] = field(default_factory=list)
@@ -31,10 +33,12 @@ class Plan:
 
     @property
     def same_store(self) -> bool:
+        """Whether both sides come from the same kind of typed store, such as two Parquet files."""
         return self.inputs[BEFORE].table.store == self.inputs[AFTER].table.store is not None
 
     @property
     def keyed(self) -> bool:
+        """Whether the key was given or declared. A key that was only inferred decides no verdict."""
         return self.key_origin in DECIDING
 
     def use_key(self, key: list[Pair], origin: KeyOrigin) -> None:
@@ -45,13 +49,15 @@ class Plan:
 
 @dataclass(frozen=True)
 class _Slot:
-    """A column's name on each side, where it has one."""
+    """A column of the comparison: its name on each side, or None for a side that lacks it."""
 
     before: str | None
     after: str | None
 
 
 class _Slots:
+    """All columns of both sides, with partners joined, for looking up the names that options give."""
+
     def __init__(self, inputs: dict[Side, Input], partners: dict[str, str]) -> None:
         self._inputs = inputs
         self.all = [_Slot(name, partners.get(name)) for name in inputs[BEFORE].names]
@@ -68,10 +74,12 @@ class _Slots:
         raise unknown("column", typed, by_name, place=option)
 
     def on_both_sides(self, typed: Iterable[str]) -> bool:
+        """Whether each of the names that the user typed is that of a column which both sides have."""
         shared = [name for slot in self.all if slot.before and slot.after for name in (slot.before, slot.after)]
         return all(any(names.find(name, [each]) for each in shared) for name in typed)
 
     def paired(self, typed: Iterable[str], option: str) -> list[_Slot]:
+        """The columns that an option names, each once. Raises if a side lacks one."""
         slots = []
         for name in typed:
             slots.append(slot := self.find(name, option))
@@ -81,21 +89,39 @@ class _Slots:
         return list(dict.fromkeys(slots))
 
     def can_compare(self, slot: _Slot) -> bool:
+        """Whether both sides have the column, and can read it."""
         sides = zip((slot.before, slot.after), (self._inputs[BEFORE], self._inputs[AFTER]), strict=True)
         return all(name is not None and name not in input.table.unreadable for name, input in sides)
 
-    def primary_key(self) -> list[_Slot]:
-        """The key that a side declares, if both sides have its columns. `cols` and `ignore` do not take it away."""
+    def primary_key(self, ignored: set[_Slot]) -> list[_Slot]:
+        """The key that a side declares, if both sides have its columns and none of them is ignored.
+
+        `cols` does not take it away. To ignore a column of it is to ask for whole rows, as where ids were assigned anew.
+        """
+        comparable, dropped = list(filter(self.can_compare, self.all)), None
         for side, input in self._inputs.items():
-            by_name = {
-                slot.before if side is BEFORE else slot.after: slot for slot in filter(self.can_compare, self.all)
-            }
-            if input.table.primary_key and by_name.keys() >= set(input.table.primary_key):
-                return [by_name[name] for name in input.table.primary_key]
+            by_name = {slot.before if side is BEFORE else slot.after: slot for slot in comparable}
+            if (key := input.table.primary_key) and by_name.keys() >= set(key):
+                if not (left_out := [name for name in key if by_name[name] in ignored]):
+                    return [by_name[name] for name in key]
+                dropped = dropped or left_out[0]
+        if dropped:
+            self._inputs[BEFORE].assumptions.append(_primary_key_is_ignored(dropped))
         return []
 
 
+def _primary_key_is_ignored(column: str) -> Assumption:
+    return Assumption(
+        message=f"'{column}' is ignored, so the primary key is not used and whole rows are compared; --key names a key",
+        subject="key",
+        choice="whole rows",
+        evidence=f"'{column}' is in the primary key, and is ignored",
+        option="--key",
+    )
+
+
 def plan(inputs: dict[Side, Input], options: Options) -> Plan:
+    """Pair the two sides' columns by name and by `map`, choose the key, and apply the options on columns."""
     if not any(input.column_count for input in inputs.values()):  # two JSON files without records
         inputs[BEFORE].supply_absent(inputs[AFTER], [*options.key, *options.cols] or ["value"])
     if not options.map:
@@ -109,8 +135,8 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
     slots = _Slots(inputs, partners)
     lacks_key = "key" in options.optional and not slots.on_both_sides(options.key)
     given_key = [] if lacks_key else slots.paired(options.key, "the key")
-    key = given_key or slots.primary_key()
     ignored = {slots.find(name, "ignore") for name in options.ignore}
+    key = given_key or slots.primary_key(ignored)
     chosen = set(slots.paired(options.cols, "cols")) or set(slots.all)
     wanted = (chosen - ignored) | set(key)
 
@@ -138,7 +164,7 @@ def plan(inputs: dict[Side, Input], options: Options) -> Plan:
 
 
 def _applicable(options: Options, inputs: dict[Side, Input]) -> Options:
-    """Less what optional options say of columns that are not there."""
+    """The options, less what those marked as optional say about columns that these tables do not have."""
     if not options.optional:
         return options
 
@@ -155,6 +181,7 @@ def _applicable(options: Options, inputs: dict[Side, Input]) -> Options:
 
 
 def _mapped(inputs: dict[Side, Input], options: Options) -> dict[str, str]:
+    """The `map` option with the columns' real names: BEFORE's name to AFTER's."""
     mapped = {inputs[BEFORE].find(old, "map"): inputs[AFTER].find(new, "map") for old, new in options.map.items()}
     if len(set(mapped.values())) < len(options.map):
         raise TieoutError("map names one column twice")
@@ -162,6 +189,7 @@ def _mapped(inputs: dict[Side, Input], options: Options) -> dict[str, str]:
 
 
 def _partners(inputs: dict[Side, Input], mapped: dict[str, str]) -> dict[str, str]:
+    """For each column of BEFORE that has a partner, its name in AFTER."""
     before, after = inputs[BEFORE], inputs[AFTER]
     free = ([n for n in before.names if n not in mapped], [n for n in after.names if n not in mapped.values()])
     partners = mapped | names.pair(*free)
@@ -215,11 +243,13 @@ def _index_is_not_data(label: str) -> Assumption:
 
 
 def _terms(columns: dict[Side, Column], options: Options, plan: Plan) -> Terms:
+    """The options that bear on the equality of one pair of columns."""
     declared = next((column.declared for column in columns.values() if column.declared), None)
     return Terms(declared, options.timezone, options.thresholds.float_tolerance, same_store=plan.same_store)
 
 
 def _apply_column_options(pairs: dict[_Slot, Pair], slots: _Slots, options: Options) -> None:
+    """Give each pair the type, the tolerance and the expected change that the user declared for it."""
     for name, family in options.types.items():
         if pair := pairs.get(slots.find(name, "type")):
             if pair.terms.read_as not in (None, family):
@@ -241,6 +271,7 @@ def _apply_column_options(pairs: dict[_Slot, Pair], slots: _Slots, options: Opti
 
 
 def _nothing_to_compare(inputs: dict[Side, Input], plan: Plan) -> TieoutError:
+    """The error for two tables of which no column, or not the key, can be compared."""
     if not (plan.removed and plan.added):
         return TieoutError("no column is left to compare, or the key is one that cannot be compared")
     return TieoutError(

@@ -1,7 +1,7 @@
-"""A pair of columns, and the names that its cells have in the engine.
+"""A pair of columns that are compared, one from each side, and the names that its cells have in the engine.
 
-For pair 3, b3 and a3 are the cells as stored, vb3 and va3 their values under the pair's rule,
-rb3 and ra3 what those values could not hold, and s3 the State of the two.
+For pair 3, b3 and a3 are the cells as stored. vb3 and va3 are their canonical values under the pair's rule.
+rb3 and ra3 are the *rest*: as text, whatever those values could not hold. s3 is the State of the two cells.
 """
 
 import re
@@ -19,6 +19,8 @@ from tieout.model.types import NUMERIC, Column, Family, Side, Type
 
 
 class State(IntEnum):
+    """How two matched cells compare. RESPELT is an equal value that is written differently, as 1.0 and 1.00."""
+
     SAME = 0
     RESPELT = 1
     TOLERATED = 2
@@ -27,6 +29,8 @@ class State(IntEnum):
 
 @dataclass(eq=False)
 class Pair:
+    """A column of BEFORE, its partner in AFTER, and the equality rule between them. Most methods return SQL."""
+
     index: int
     columns: dict[Side, Column]
     terms: Terms
@@ -46,11 +50,12 @@ class Pair:
 
     @property
     def read_alike(self) -> bool:
-        """Whether a cell has one form, on whichever side it stands."""
+        """Whether both sides turn a stored cell into its canonical value by the very same SQL."""
         before, after = (re.sub(rf"\b{self.raw(side)}\b", "", repr(self.rule.form(side))) for side in Side)
         return before == after
 
     def choose_rule(self) -> None:
+        """Set `rule` from the columns' types, the options and the text formats. Call it after any of them changes."""
         readings = self.readings
         if self.by_value:
             # What one side leaves open is open for both: identical text is then equal.
@@ -61,6 +66,7 @@ class Pair:
         self.rule = self.rule_under(readings)
 
     def rule_under(self, readings: dict[Side, ColumnFormat]) -> Rule:
+        """The equality rule that this pair would have if its text had these formats."""
         before, after = (
             Operand(self.raw(side), column.type, column.typing, column.cell_types, readings[side], column.export)
             for side, column in self.columns.items()
@@ -68,17 +74,20 @@ class Pair:
         return rule_for(before, after, replace(self.terms, read_as=self.terms.read_as or self.by_value))
 
     def raw(self, side: Side) -> str:
+        """The name of one side's cell as it is stored."""
         return f"{side}{self.index}"
 
     def text(self, side: Side) -> str:
-        """A cell of text, less what an export of the other side's column puts around a value."""
+        """SQL for a cell of text, less what an export of the other side's column puts around a value."""
         own, other = self.columns[side], self.columns[Side.AFTER if side is Side.BEFORE else Side.BEFORE]
         return exports.text(self.raw(side), other.export) if exports.applies(own, other) else self.raw(side)
 
     def value(self, side: Side) -> str:
+        """The name of one side's canonical value. `valued` adds it to a relation."""
         return f"v{side}{self.index}"
 
     def rest(self, side: Side) -> str:
+        """The name of the text that one side's canonical value could not hold, such as an unreadable number."""
         return f"r{side}{self.index}"
 
     @property
@@ -87,14 +96,16 @@ class Pair:
 
     @property
     def changed(self) -> str:
+        """SQL for whether the two cells of a matched row differ."""
         return f"{self.state} = {State.CHANGED:d}"
 
     @property
     def scope(self) -> str:
-        """The column that tells whether a row is one that the expected change may touch."""
+        """The name of the column that tells whether a row is one that the expected change may touch."""
         return f"scope{self.index}"
 
     def printed(self, side: Side) -> str:
+        """SQL for one side's stored cell as text, as reports show it."""
         return printed(self.raw(side), self.columns[side].type)
 
     @property
@@ -103,41 +114,47 @@ class Pair:
         return self.terms.same_store and all(column.type.family is Family.MIXED for column in self.columns.values())
 
     def is_empty(self, side: Side) -> str:
-        """Whether a cell is empty text or bytes, which `is_null` takes for NULL against a text file or a sheet."""
+        """SQL for whether a cell is empty text or bytes, which count as NULL against a text file or a sheet."""
         empty = EMPTY_CELLS.get(self.columns[side].type.family)
         return f"{self.raw(side)} = {empty}" if empty else "false"
 
     def is_null(self, side: Side) -> str:
-        return f"({self.value(side)} is null" + f" and {self.rest(side)} is null" * self.rule.has_rest + ")"
+        """SQL for whether a cell counts as NULL under the rule."""
+        no_rest = f" and {self.rest(side)} is null" if self.rule.has_rest else ""
+        return f"({self.value(side)} is null{no_rest})"
 
     def parts(self, side: Side, *, folded: bool = False) -> list[tuple[str, Type]]:
-        """What a hash must cover. With `folded`, as for a key, all equal cells give the same."""
+        """The SQL expressions, with their types, that a hash of one side's cell must cover.
+
+        With `folded`, as for a key, cells that are equal only by ignoring case or padding give the same too.
+        """
         value = self.rule.fold(self.value(side)) if folded and self.rule.fold else self.value(side)
-        return [(value, self.rule.type), *[(self.rest(side), hashing.RARE_TEXT)] * self.rule.has_rest]
+        rest = [(self.rest(side), hashing.RARE_TEXT)] if self.rule.has_rest else []
+        return [(value, self.rule.type), *rest]
 
     def order(self, side: Side) -> list[str]:
-        """What to sort by for an order that is natural, and the same in every run."""
+        """SQL expressions to sort by, for an order that is natural and the same in every run."""
         numeric_text = self.rule.type.sql == "VARCHAR" and self.rule.type.family in NUMERIC | {Family.MIXED}
-        by_size = [f"try_cast({self.value(side)} as double)"] * numeric_text
+        by_size = [f"try_cast({self.value(side)} as double)"] if numeric_text else []
         return [*by_size, *(part for part, _ in self.parts(side))]
 
     def judged(self) -> str:
-        """The State of the two cells."""
+        """SQL for the State of the two cells of a matched row."""
         before, after = (Form(self.value(side), self.rest(side) if self.rule.has_rest else None) for side in Side)
         same = f"{State.SAME:d}"
         if self.by_value:
             same = f"if({self.raw(Side.BEFORE)} is distinct from {self.raw(Side.AFTER)}, {State.RESPELT:d}, {same})"
-        ways = [(self.rule.same(before, after), same)]
+        branches = [(self.rule.same(before, after), same)]
         if self.rule.fold or self.rule.close:
             near = f"{State.TOLERATED if self.rule.tolerant else State.RESPELT:d}"
             if self.rule.tolerated:
                 near = f"if({self.rule.tolerated}, {State.TOLERATED:d}, {State.RESPELT:d})"
-            ways.append((self.rule.near(before.value, after.value), near))
-        return f"({case(*ways, otherwise=f'{State.CHANGED:d}')})::tinyint"
+            branches.append((self.rule.near(before.value, after.value), near))
+        return f"({case(*branches, otherwise=f'{State.CHANGED:d}')})::tinyint"
 
 
 def valued(relation: str, pairs: Sequence[Pair], *sides: Side) -> str:
-    """The relation with the pairs' values and rests beside their stored cells."""
+    """SQL for a relation of stored cells, with the pairs' canonical values and rests added for these sides."""
     cells = [(pair, side) for pair in pairs for side in sides]
     if not cells:
         return relation
@@ -152,17 +169,20 @@ def valued(relation: str, pairs: Sequence[Pair], *sides: Side) -> str:
 
 
 def row_hash(pairs: Iterable[Pair], side: Side) -> str:
+    """SQL for a 64-bit hash of the canonical values of these pairs."""
     return hashing.of(part for pair in pairs for part in pair.parts(side))
 
 
 def key_hash(key: Iterable[Pair], side: Side) -> str:
+    """SQL for a 64-bit hash of a key, which is the same for all keys that count as equal."""
     return hashing.of(part for pair in key for part in pair.parts(side, folded=True))
 
 
 def cells(pairs: Iterable[Pair], side: Side) -> str:
-    """A list of the pairs' cells as text."""
+    """SQL for a list of the pairs' cells as text."""
     return f"[{commas(pair.printed(side) for pair in pairs)}]"
 
 
 def order_by(pairs: Iterable[Pair], side: Side) -> str:
+    """SQL for an ORDER BY list that sorts rows by these pairs."""
     return commas(part for pair in pairs for part in pair.order(side))

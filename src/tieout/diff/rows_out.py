@@ -1,7 +1,12 @@
-"""Every differing row, as a table of its own."""
+"""Every differing row as a table of its own, for --rows-out and for `differing_rows()`.
+
+Its columns are diff_status, diff_columns, the key, and then NAME__before and NAME__after for each other column.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -14,19 +19,50 @@ from tieout.model.files import PARQUET_SUFFIXES, Unwritable, check_spares, repla
 from tieout.model.types import Family, Side
 from tieout.sources.table import distinct_names
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 BEFORE, AFTER = Side
 _FORMATS = {".csv": "csv, header, compression none", **dict.fromkeys(PARQUET_SUFFIXES, "parquet")}
 _STATUSES = {BEFORE: ("missing", "lost_copy"), AFTER: ("new", "extra_copy")}
-_ORDER = "place, c0"
+_ORDER = "sort_key, c0"
 
 
 def check_format(path: Path) -> None:
+    """Raise unless the path's suffix names a format in which the differing rows can be written."""
     if path.suffix.lower() not in _FORMATS:
         raise TieoutError(f"the differing rows are written as .csv or .parquet, not to {path}")
 
 
-def write(diff: Diff, path: Path, lists: Sequence[Diff] = ()) -> None:
-    """The differing items of the rows' `lists` follow the rows, in columns of their own."""
+@dataclass(frozen=True)
+class DiffRows:
+    """The differing rows of a comparison, with their types. They are kept as Parquet, so they outlive the engine."""
+
+    parquet: bytes | Path  # the file's content, or the user's own file where the rows are too many to hold
+
+    def to_arrow(self) -> "pa.Table":
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(pa.BufferReader(self.parquet) if isinstance(self.parquet, bytes) else self.parquet).read()
+
+
+def collect(diff: Diff, lists: Sequence[Diff] = (), *, in_memory: bool) -> DiffRows | None:
+    """Write the differing rows to the file that `rows_out` names, if any, and return them if they were kept typed.
+
+    They are kept if that file is Parquet, or with `in_memory`. `lists` are the comparisons of lists nested in the
+    rows, whose differing items follow the rows, in columns of their own.
+    """
+    path = diff.options.rows_out
+    is_parquet = path is not None and path.suffix.lower() != ".csv"
+    copy = _write(diff, lists, path, in_memory=in_memory and is_parquet) if path else None
+    if in_memory:
+        return copy or _write(diff, lists, diff.engine.scratch(".parquet"), in_memory=True)
+    return DiffRows(path.absolute()) if path and is_parquet else None
+
+
+def _write(diff: Diff, lists: Sequence[Diff], path: Path, *, in_memory: bool) -> DiffRows | None:
+    """Write the rows to a CSV or Parquet file, whole or not at all. With `in_memory`, also return a copy of it."""
     check_spares(path, diff.engine.inputs, "the differing rows")
     diff.engine.stage(f"Writing {path}")
     as_text = path.suffix.lower() == ".csv"
@@ -40,9 +76,11 @@ def write(diff: Diff, path: Path, lists: Sequence[Diff] = ()) -> None:
                 raise
             raise Unwritable(path, str(error).rpartition(": ")[2]) from error
         diff.engine.check_inputs_unchanged()
+        return DiffRows(scratch.read_bytes()) if in_memory and scratch.is_file() else None  # not of a pipe
 
 
 def _stacked(diffs: Sequence[Diff], *, as_text: bool) -> str:
+    """SQL for the differing rows of several comparisons, one after the other, with the union of their columns."""
     parts = [
         _query(diff, f"[{number}, row_number() over (order by {_ORDER})] as _tieout_order", as_text=as_text)
         for number, diff in enumerate(diffs)
@@ -51,6 +89,10 @@ def _stacked(diffs: Sequence[Diff], *, as_text: bool) -> str:
 
 
 def _query(diff: Diff, *more: str, as_text: bool) -> str:
+    """SQL for one comparison's differing rows, unsorted, plus the expressions in `more`.
+
+    With `as_text`, cells are printed, and guarded against being run as formulas.
+    """
     key, pairs = diff.plan.key, diff.plan.pairs
     others = [pair for pair in pairs if not pair.is_key]
     names = ["diff_status", "diff_columns", *(pair.name for pair in key)]
@@ -65,10 +107,9 @@ def _query(diff: Diff, *more: str, as_text: bool) -> str:
     def select(status: str, changed: str, sides: list[Side], relation: str) -> str:
         values = [status, changed, *(cell(pair, sides[0]) for pair in key)]
         values += [cell(pair, side) if side in sides else "null" for pair in others for side in Side]
-        place = f"row({order_by(key, sides[0])})" if key else "0"
-        return (
-            f"select {place} as place, {commas(f'{value} as c{n}' for n, value in enumerate(values))} from {relation}"
-        )
+        sort_key = f"row({order_by(key, sides[0])})" if key else "0"
+        columns = commas(f"{value} as c{n}" for n, value in enumerate(values))
+        return f"select {sort_key} as sort_key, {columns} from {relation}"
 
     changed = commas(f"if({pair.changed}, {literal(pair.name)}, null)" for pair in diff.changed_columns)
     matched = f"{diff.matched_rows(pairs, pairs)} where {any_of(pair.changed for pair in diff.changed_columns)}"

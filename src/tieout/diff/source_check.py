@@ -1,4 +1,7 @@
-"""Tracing a table back to its raw source, which stands as `before` and may have many rows for a key."""
+"""Source checks: tracing an output table back to its raw source, which may have many rows for a key.
+
+The source takes the place of BEFORE in a comparison, and the output that of AFTER.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -23,8 +26,11 @@ Links = dict[str, str]  # a name in the output: its name in the source
 
 
 def trace(declared: SourceCheck, source: Input, table: Diff | Input, options: Options, engine: Engine) -> SourceFacts:
-    """`table` is the output, or its finished comparison with `before`, whose `after` is then taken over."""
-    output = _Output.of(table, options)
+    """Measure the keys that the output lacks or invented, and the values that its source did not send.
+
+    `table` is the output itself, or a finished comparison whose AFTER is the output.
+    """
+    output = _Output.from_table(table, options)
     key = _key(source, output, declared)
     columns = _columns(source, output, key, declared)
     facts = SourceFacts(
@@ -40,12 +46,15 @@ def trace(declared: SourceCheck, source: Input, table: Diff | Input, options: Op
     facts.notes = list(dict.fromkeys(facts.notes + source.notes()))
     if output.alone:
         facts.notes += output.input.notes()
-        facts.notes += [Note("Only the rows that the filter selects were checked")] * output.input.filtered
+        if output.input.filtered:
+            facts.notes.append(Note("Only the rows that the filter selects were checked"))
     return facts
 
 
 @dataclass
 class _Output:
+    """The table that is checked against its source. It is `alone` if it is not also compared with a BEFORE."""
+
     input: Input
     options: Options
     key: list[str]
@@ -53,7 +62,7 @@ class _Output:
     alone: bool
 
     @classmethod
-    def of(cls, table: Diff | Input, options: Options) -> "_Output":
+    def from_table(cls, table: Diff | Input, options: Options) -> "_Output":
         if isinstance(table, Input):
             table.apply_where(options.where)
             key = [table.find(name, "the key") for name in options.key or table.table.primary_key]
@@ -64,7 +73,10 @@ class _Output:
         return cls(input, options, key, input.aliases, alone=False)
 
     def resolved(self, typed: Iterable[str]) -> dict[str, str]:
-        """The output's own name for each column that an option names. One that only `before` has is left out."""
+        """For the column names that an option gives, a map from the output's own name to the name as typed.
+
+        A column that only BEFORE has is left out.
+        """
         found = {}
         for each in typed:
             former = self.former_names.get(names.find(each, list(self.former_names)) or "")
@@ -74,11 +86,13 @@ class _Output:
 
     @property
     def wanted(self) -> list[str]:
+        """The output's columns that `cols` and `ignore` leave to be checked."""
         ignored = self.resolved(self.options.ignore)
         return [name for name in self.resolved(self.options.cols) or self.input.names if name not in ignored]
 
 
 def _key(source: Input, output: _Output, declared: SourceCheck) -> Links:
+    """The output's key columns, each with its name in the source."""
     if not output.key:
         raise TieoutError("source checks need the table's key")
     renamed = {output.input.find(name, "the source columns"): sent for name, sent in declared.columns.items()}
@@ -90,6 +104,7 @@ def _key(source: Input, output: _Output, declared: SourceCheck) -> Links:
 
 
 def _columns(source: Input, output: _Output, key: Links, declared: SourceCheck) -> Links:
+    """The output's other columns to check, each with its name in the source: as declared, or else by name."""
     if not declared.columns:
         shared = names.pair(output.input.names, [name for name in source.names if name not in key.values()])
         return {name: shared[name] for name in output.wanted if name in shared and name not in key}
@@ -104,7 +119,7 @@ def _columns(source: Input, output: _Output, key: Links, declared: SourceCheck) 
 
 
 def _rounds(key: Links, columns: Links) -> list[Links]:
-    """A comparison pairs a column once, so one that feeds several of the output's takes several."""
+    """The columns, split into as few comparisons as possible such that none uses a source column twice."""
     rounds: list[Links] = [{}]
     for name, sent in columns.items():
         if sent in key.values():
@@ -116,6 +131,7 @@ def _rounds(key: Links, columns: Links) -> list[Links]:
 
 
 def _paired(source: Input, output: _Output, key: Links, columns: Links, declared: SourceCheck, engine: Engine) -> Diff:
+    """A comparison of the source with the output in these columns, with every row a candidate."""
     links, given = key | columns, output.options
 
     def by_source_name(by_column: Mapping[str, Any]) -> dict[str, Any]:
@@ -142,6 +158,7 @@ def _paired(source: Input, output: _Output, key: Links, columns: Links, declared
 
 
 def _measure(diff: Diff, facts: SourceFacts) -> None:
+    """Add to the facts the missing, orphaned and multiplied keys, and each column's conflicts and mismatches."""
     engine = diff.engine
     texts = text_types.TextAgainstText(diff)
     texts.settle(thoroughly=True)
@@ -165,20 +182,22 @@ def _measure(diff: Diff, facts: SourceFacts) -> None:
 
 
 def _fetched(diff: Diff, side: Side, keys: str) -> str:
+    """A new table of one side's rows whose key hash is in the table `keys`."""
     stored = commas(pair.raw(side) for pair in diff.plan.pairs)
     return diff.engine.store("rows", f"select k, {stored} from {diff.candidate_rows(side)} where k in (from {keys})")[0]
 
 
 def _unmatched(diff: Diff, keys: str, side: Side, other: Side) -> Group:
+    """Count the keys and rows that only `side` has, with examples. `keys` has each key's numbers of rows."""
     key, lone = diff.plan.key, f"{keys} where n{other} = 0"
     count, rows = diff.engine.row(f"select count(*), coalesce(sum(n{side}), 0) from {lone}")
+    chosen = f"where {key_hash(key, side)} in (select k from {lone})" if count else "limit 0"
     diff.only[side], _ = diff.engine.store(
-        "only",
-        f"select distinct {commas(pair.raw(side) for pair in key)} from {diff.all_rows(side, key)}"
-        + (f" where {key_hash(key, side)} in (select k from {lone})" if count else " limit 0"),
+        "only", f"select distinct {commas(pair.raw(side) for pair in key)} from {diff.all_rows(side, key)} {chosen}"
     )
-    first = diff.engine.rows(
-        f"select {cells(key, side)} from {valued(diff.only[side], key, side)}"
-        f" order by {order_by(key, side)} limit {diff.options.max_examples}"
-    )
+    first = diff.engine.rows(f"""
+        select {cells(key, side)}
+        from {valued(diff.only[side], key, side)}
+        order by {order_by(key, side)}
+        limit {diff.options.max_examples}""")
     return Group(rows, count, examples=[tuple(row[0]) for row in first])

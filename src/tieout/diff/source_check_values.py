@@ -1,5 +1,7 @@
-"""One column of the output against the values that its source sent for each key.
+"""Source checks on one column: the output's values against those that its source sent for each key.
 
+A *mismatch* is an output value that the source never sent for that key. A *conflict* is a key for which the source
+sent several values. `sent` is the source's distinct cells for each key, and `kept` the output's.
 A key may have any number of rows on both sides, so no step joins all of one side's to all of the other's.
 """
 
@@ -20,7 +22,7 @@ _VALUES_SHOWN = 5
 
 
 def by_key(pairs: list[Pair], rows: dict[Side, str]) -> str:
-    """Each key k with its numbers of rows, nb and na, and whether any two of them differ in these columns."""
+    """SQL for each key hash k, its numbers of rows nb and na, and `varies`: whether any two differ in these pairs."""
 
     def hashed(side: Side) -> str:
         parts = [part for pair in pairs for part in pair.parts(side)]
@@ -29,14 +31,17 @@ def by_key(pairs: list[Pair], rows: dict[Side, str]) -> str:
         mark = "true" if side is OUTPUT else "null::boolean"
         return f"select k, {hashing.of(parts)} as h, {mark} as a from {rows[side]}"
 
-    return (
-        "select k, count(*) - count(a) as nb, count(a) as na, min(h) <> max(h) as varies"
-        f" from ({' union all '.join(map(hashed, Side))}) group by k"
-    )
+    return f"""
+        select k, count(*) - count(a) as nb, count(a) as na, min(h) <> max(h) as varies
+        from ({hashed(SOURCE)} union all {hashed(OUTPUT)})
+        group by k"""
 
 
 def column(diff: Diff, texts: TextAgainstText, pair: Pair, rows: dict[Side, str] | None) -> TracedColumn:
-    """`rows` holds each side's rows of the keys that are in doubt."""
+    """Count one column's mismatches and conflicts, with examples.
+
+    `rows` holds each side's rows of the keys whose rows are not all alike, and is None if there are no such keys.
+    """
     traced = TracedColumn(pair.columns[OUTPUT].name)
     if rows is None:
         return traced
@@ -63,7 +68,7 @@ def column(diff: Diff, texts: TextAgainstText, pair: Pair, rows: dict[Side, str]
 
 
 def _distinct(diff: Diff, pair: Pair, side: Side, rows: str) -> str:
-    """Each key's distinct cells, with their values, their number of rows n, and a hash h that equal ones share."""
+    """A new table of each key's distinct cells: an id, the value, its number of rows n, and its hash h."""
     key = diff.plan.key
     counted = f"(select k, {pair.raw(side)}, count(*) as n, {_any_spelling(key, side)} from {rows} group by 1, 2)"
     return diff.engine.store(
@@ -74,11 +79,12 @@ def _distinct(diff: Diff, pair: Pair, side: Side, rows: str) -> str:
 
 
 def _any_spelling(key: list[Pair], side: Side) -> str:
+    """SQL aggregates that pick one stored cell of each key column, as one key can be written in several ways."""
     return commas(f"min({part.raw(side)}) as {part.raw(side)}" for part in key)
 
 
 def _candidates(diff: Diff, pair: Pair, sent: str, kept: str) -> str:
-    """Each cell of the output, by its id, beside the source's cells that could equal it, and their State."""
+    """A new table of each output cell's id, beside each source cell that could equal it, with their State."""
     # Of a value's spellings, the first and the last are enough to show that there are several.
     order = f"coalesce({pair.raw(SOURCE)}, '')"
     both = f"list_distinct([arg_min(id, {order}), arg_max(id, {order})])"
@@ -92,20 +98,23 @@ def _candidates(diff: Diff, pair: Pair, sent: str, kept: str) -> str:
     joins = [f"{kept} o join {ends} s using (k, h)", f"{rest} o join {few} s using (k)"]
     if pair.rule.close and any_crowded:
         ours, theirs = (
-            f"(select k, id, {_size(pair, side)} as size from {rows} where size is not null)"
+            f"(select k, id, {_magnitude(pair, side)} as size from {rows} where size is not null)"
             for side, rows in ((OUTPUT, rest), (SOURCE, many))
         )
-        joins += [f"{ours} o asof join {theirs} s on o.k = s.k and o.size {way} s.size" for way in (">=", "<=")]
+        joins += [f"{ours} o asof join {theirs} s on o.k = s.k and o.size {sign} s.size" for sign in (">=", "<=")]
     links = " union all ".join(f"select s.id as b, o.id as a from {join}" for join in joins)
     return diff.engine.store(
         "candidates",
-        f"select o.id, {pair.raw(SOURCE)}, {pair.raw(OUTPUT)}, {pair.judged()} as {pair.state}"
-        f" from ({links}) l join {sent} s on s.id = l.b join {kept} o on o.id = l.a",
+        f"""
+        select o.id, {pair.raw(SOURCE)}, {pair.raw(OUTPUT)}, {pair.judged()} as {pair.state}
+        from ({links}) l
+        join {sent} s on s.id = l.b
+        join {kept} o on o.id = l.a""",
     )[0]
 
 
-def _size(pair: Pair, side: Side) -> str:
-    """What puts values that are close next to each other."""
+def _magnitude(pair: Pair, side: Side) -> str:
+    """SQL for a number or time by which close values sort next to each other."""
     value = pair.value(side)
     if pair.rule.type.sql != "VARCHAR":
         return value
@@ -113,19 +122,23 @@ def _size(pair: Pair, side: Side) -> str:
 
 
 def _mismatches(diff: Diff, pair: Pair, sent: str, wrong: str, traced: TracedColumn) -> None:
+    """Record how many output rows have the cells in the relation `wrong`, with examples beside a sent value."""
     key = diff.plan.key
     traced.mismatches = diff.engine.value(f"select coalesce(sum(n), 0) from {wrong}")
     if traced.mismatches:
         order = order_by([*key, pair], OUTPUT)
         first = f"(from {valued(wrong, key, OUTPUT)} order by {order} limit {diff.options.max_examples})"
-        traced.mismatch_examples = diff.engine.rows(
-            f"select {commas(part.printed(OUTPUT) for part in key)},"
-            f" (select min({pair.printed(SOURCE)}) from {sent} s where s.k = o.k), {pair.printed(OUTPUT)}"
-            f" from {first} o order by {order}"
-        )
+        traced.mismatch_examples = diff.engine.rows(f"""
+            select
+                {commas(part.printed(OUTPUT) for part in key)},
+                (select min({pair.printed(SOURCE)}) from {sent} s where s.k = o.k),
+                {pair.printed(OUTPUT)}
+            from {first} o
+            order by {order}""")
 
 
 def _conflicts(diff: Diff, pair: Pair, sent: str, kept: str, traced: TracedColumn) -> None:
+    """Record for how many keys the source sent several values, with examples."""
     key = diff.plan.key
     # A NULL beside a value is only a gap in the source, unless it is what the output kept.
     counted = (
@@ -134,14 +147,17 @@ def _conflicts(diff: Diff, pair: Pair, sent: str, kept: str, traced: TracedColum
     keys, traced.conflicts = diff.engine.store("conflicts", _with_several_values(key, pair, counted))
     first = f"select k, {cells(key, SOURCE)} from {valued(keys, key, SOURCE)} order by {order_by(key, SOURCE)}"
     for k, shown in diff.engine.rows(f"{first} limit {diff.options.max_examples}") if traced.conflicts else ():
-        values = diff.engine.rows(
-            f"select {pair.printed(SOURCE)}, count(*) over () from {counted} where k = {k}"
-            f" order by {order_by([pair], SOURCE)} limit {_VALUES_SHOWN}"
-        )
+        values = diff.engine.rows(f"""
+            select {pair.printed(SOURCE)}, count(*) over ()
+            from {counted}
+            where k = {k}
+            order by {order_by([pair], SOURCE)}
+            limit {_VALUES_SHOWN}""")
         traced.conflict_examples.append(Sent(tuple(shown), tuple(value for value, _ in values), values[0][1]))
 
 
 def _with_several_values(key: list[Pair], pair: Pair, sent: str) -> str:
+    """SQL for the keys whose sent values are not all equal, or not all within tolerance."""
     several = f"from {sent} group by k having min(h) <> max(h)"
     if not pair.rule.close:
         return f"select k, {_any_spelling(key, SOURCE)} {several}"
@@ -153,13 +169,17 @@ def _with_several_values(key: list[Pair], pair: Pair, sent: str) -> str:
         readings=dict.fromkeys(Side, pair.readings[SOURCE]),
         terms=replace(pair.terms, read_as=None if family is Family.MIXED else family),
     )
-    size, cell = _size(pair, SOURCE), pair.raw(SOURCE)
+    size, cell = _magnitude(pair, SOURCE), pair.raw(SOURCE)
     order = f"row({commas([size, *pair.order(SOURCE)])})"
-    rows = (
-        f"(select k, {_any_spelling(key, SOURCE)}, count({size}) = count(*) as ordered,"
-        f" arg_min({cell}, {order}) as {cell}, arg_max({cell}, {order}) as {pair.raw(OUTPUT)} {several})"
-    )
-    return (
-        f"select k, {commas(part.raw(SOURCE) for part in key)} from {valued(rows, [ends], *Side)}"
-        f" where not ordered or {ends.judged()} = {State.CHANGED:d}"
-    )
+    rows = f"""(
+        select
+            k,
+            {_any_spelling(key, SOURCE)},
+            count({size}) = count(*) as ordered,
+            arg_min({cell}, {order}) as {cell},
+            arg_max({cell}, {order}) as {pair.raw(OUTPUT)}
+        {several})"""
+    return f"""
+        select k, {commas(part.raw(SOURCE) for part in key)}
+        from {valued(rows, [ends], *Side)}
+        where not ordered or {ends.judged()} = {State.CHANGED:d}"""

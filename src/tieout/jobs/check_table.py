@@ -65,13 +65,13 @@ def check(job: Job, engine: Engine) -> TableResult:
         causes=judgement.causes if judgement else [],
         assumptions=assumed,
         facts=facts,
-        read_rows=judgement.read_rows if judgement else None,
+        diff_rows=judgement.read_rows if judgement else None,
     )
     engine.check_inputs_unchanged()
     if engine.read_a_secret:
         from tieout.reports.masking import masked_table
 
-        return replace(masked_table(result), read_rows=result.read_rows)
+        return replace(masked_table(result), diff_rows=result.diff_rows)
     return result
 
 

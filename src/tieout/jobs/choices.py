@@ -25,15 +25,7 @@ def of_key(facts: Facts, options: Options) -> Iterator[Assumption]:
         evidence = "it is unique on both sides; it only describes the differences"
         yield Assumption(subject="key", choice=key, evidence=evidence, option="--key")
     elif facts.key_origin == "declared":
-        ignored = [name for name in facts.key if any(names.find(typed, [name]) for typed in options.ignore)]
-        advice = "is ignored, but rows are still matched by it, as it is in the primary key; --key names another key"
-        yield Assumption(
-            message=f"'{ignored[0]}' {advice}" if ignored else "",
-            subject="key",
-            choice=key,
-            evidence="it is the primary key",
-            option="--key",
-        )
+        yield Assumption(subject="key", choice=key, evidence="it is the primary key", option="--key")
 
 
 def of_names(facts: Facts) -> Iterator[Assumption]:

@@ -1,14 +1,16 @@
 """The results that users get. They add printing and rendering to the plain data of `model.results`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tieout import reports
 from tieout.model.errors import TieoutError
 from tieout.model.results import Finding, RunReport, TableReport
 from tieout.model.wording import counted
+
+if TYPE_CHECKING:
+    from tieout.diff.rows_out import DiffRows
 
 
 class _Printable:
@@ -32,7 +34,7 @@ class _Printable:
 class TableResult(_Printable, TableReport):
     """The verdict on one table, with its findings and their causes."""
 
-    read_rows: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+    diff_rows: "DiffRows | None" = field(default=None, repr=False, compare=False)
 
     @classmethod
     def failed(cls, name: str, before: str | None, after: str, error: TieoutError) -> Self:
@@ -42,9 +44,9 @@ class TableResult(_Printable, TableReport):
 
     def differing_rows(self) -> Any:
         """Every differing row as a pyarrow.Table, laid out as `rows_out` writes it."""
-        if self.read_rows is None:
+        if self.diff_rows is None:
             raise TieoutError("this result does not hold its differing rows; pass rows_out='FILE.parquet' to keep them")
-        return self.read_rows()
+        return self.diff_rows.to_arrow()
 
     def _as_run(self) -> RunReport:
         return RunReport([self])

@@ -74,7 +74,7 @@ class Journal:
         servers = fingerprints.of_servers(self._jobs[number], engine)
         if result.error or servers is None:
             return
-        kept = masking.masked_table(result) if self._masked else replace(result, read_rows=None)
+        kept = masking.masked_table(result) if self._masked else replace(result, diff_rows=None)
         record = _Record(time.time(), self._files[number], servers, secrets.hide_within(kept))
         with suppress(OSError, TieoutError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
