@@ -66,13 +66,13 @@ def test_an_option_can_apply_to_one_side(tieout_cli):
 
 
 def test_a_file_that_changes_meanwhile_gets_no_verdict(tieout_cli, monkeypatch):
-    before, after, fetch = parquet({"id": [1, 2]}), parquet({"id": [1, 3]}), row_hashes.fetch
+    before, after, fetch = parquet({"id": [1, 2]}), parquet({"id": [1, 3]}), row_hashes.fetch_candidates
 
     def replace_then_fetch(*arguments, **options):
         Path(after).write_bytes(Path(before).read_bytes())
         return fetch(*arguments, **options)
 
-    monkeypatch.setattr(row_hashes, "fetch", replace_then_fetch)
+    monkeypatch.setattr(row_hashes, "fetch_candidates", replace_then_fetch)
     outcome = tieout_cli("compare", before, after)
     assert (outcome.code, "changed while" in outcome.err) == (2, True)
 

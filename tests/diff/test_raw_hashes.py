@@ -17,7 +17,6 @@ from tieout.diff.strategies import raw_hashes
 from tieout.engine import Engine
 from tieout.model.options import ReadOptions
 from tieout.sources import open_table, parse
-from tieout.sources.parquet import raw_hashes as stored_hashes
 
 NOON = dt.datetime(2026, 3, 1, 12)
 
@@ -26,7 +25,7 @@ NOON = dt.datetime(2026, 3, 1, 12)
 def taken(monkeypatch):
     """Whether each comparison went the shorter way."""
     routes.take("large", monkeypatch)
-    return routes.watch(raw_hashes, monkeypatch)
+    return routes.watch(raw_hashes.RawHashes, monkeypatch)
 
 
 def written(name, columns, **options):
@@ -189,8 +188,8 @@ def test_damaged_pages_are_an_error(tmp_path):
 def hashes_of(columns):
     with Engine() as engine:
         table = open_table(parse(written("t.parquet", columns), read_options=ReadOptions()), engine)
-        hashed = stored_hashes.of(table, list(range(len(columns))), [], engine)
-        return np.array([h for (h,) in engine.rows(f"select h from {hashed} order by place")], np.uint64)
+        hashed = table.raw_rows.hashes(range(len(columns)), []).relation
+        return np.array([h for (h,) in engine.rows(f"select h from {hashed} order by row_offset")], np.uint64)
 
 
 def colliding_as_by_chance(hashes):

@@ -1,14 +1,14 @@
 """Two JSON files that spell their records alike give the result, or the error, that they give when read apart."""
 
 import random
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 from support import routes
 from support.helpers import text_file
 
 import tieout
-from tieout.diff.strategies.raw_hashes import records
+from tieout.diff.strategies import raw_hashes
 from tieout.sources import text
 
 FORMS = [(".jsonl", "{}\n", "\n"), (".json", "[\n{}\n]", ",\n  "), (".json", '{{"rows": [{}]}}', ",")]
@@ -21,7 +21,7 @@ def taken(monkeypatch):
     """Whether each comparison went the shorter way."""
     routes.take("large", monkeypatch)
     routes.tune(monkeypatch, block_bytes=300)
-    return routes.watch(records, monkeypatch)
+    return routes.watch(raw_hashes.RawHashes, monkeypatch)
 
 
 def saved(rows, form=FORMS[0]):
@@ -80,7 +80,7 @@ def test_a_fault_is_named_wherever_it_is(odd, form):
 
 
 def test_records_that_are_spelt_in_another_way_are_not_all_hashed(taken):
-    with patch.object(records.leftovers, "places", None):
+    with patch.object(raw_hashes, "leftover_offsets", Mock(side_effect=AssertionError)):
         assert tieout.verify(saved(USUAL), saved([each.replace(" ", "") for each in USUAL])).verdict == "pass"
     assert not any(taken)
 

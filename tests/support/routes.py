@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tieout.diff.strategies import Declined
 from tieout.engine import Engine
 
 ROUTES = ("small", "large", "everything")
@@ -31,13 +32,14 @@ def take(route, monkeypatch):
         tune(monkeypatch, **_AS_IF_LARGE, stack_from_columns=1000, most_differing_share=0)
 
 
-def watch(module, monkeypatch):
-    """A list that gains, for each comparison, whether the module's `narrow` took it."""
-    outcomes, narrow = [], module.narrow
+def watch(strategy, monkeypatch):
+    """A list that gains, each time a strategy is tried, whether it found the candidate rows."""
+    outcomes, find = [], strategy.find
 
-    def watched(*arguments):
-        outcomes.append(bool(found := narrow(*arguments)))
-        return found
+    def watched(self, plan):
+        answer = find(self, plan)
+        outcomes.append(not isinstance(answer, Declined))
+        return answer
 
-    monkeypatch.setattr(module, "narrow", watched)
+    monkeypatch.setattr(strategy, "find", watched)
     return outcomes

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import duckdb
 
+from tieout import sources
 from tieout.diff import ambiguity, keys, pairing, sampling, text_types
 from tieout.diff.differences import ROW_SCOPE, Candidates, Diff, impossible
 from tieout.diff.inputs import Input
@@ -22,10 +23,7 @@ LOCAL_STRATEGIES: tuple[type[Strategy], ...] = (raw_hashes.RawHashes, row_hashes
 
 
 def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff:
-    if before.kind == after.kind == "frame":
-        from tieout.sources import frames  # it loads Arrow
-
-        before, after = frames.with_shared_index(before, after)
+    before, after = sources.aligned(before, after)
     specs = dict(zip(Side, (before, after), strict=True))
     tables = dict(zip(Side, raw_hashes.open_both(before, after, engine), strict=True))
     while True:

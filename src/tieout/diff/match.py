@@ -89,12 +89,14 @@ def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
     if not (diff.candidates.everything and diff.plan.key and keys.were_unique(diff)):
         return "true"
     tables = {
-        side: diff.engine.store("prints", row_hashes.of(f"select 0 as k, r.k as h from {rows[side]} r", keyed=False))[0]
+        side: diff.engine.store(
+            "row_hashes", row_hashes.compacted(f"select 0 as k, r.k as h from {rows[side]} r", keyed=False)
+        )[0]
         for side in Side
     }
-    touched = row_hashes.differing(tables, diff.candidates.rows, diff.engine)
+    touched = row_hashes.differing_keys(tables, diff.candidates.rows, diff.engine)
     diff.engine.drop(*tables.values())
-    return f"{row_hashes.short('k')} in (from {touched})" if touched else "true"
+    return f"{row_hashes.shortened('k')} in (from {touched})" if touched else "true"
 
 
 def _judged(diff: Diff, partners: list[str]) -> str:

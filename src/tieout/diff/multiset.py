@@ -71,9 +71,9 @@ def without_identical_rows(diff: Diff, counts: dict[Side, int]) -> dict[Side, st
     hashes = {}
     for side in Side:
         whole = hashing.of(part for pair in pairs for part in exact_parts(pair, side))
-        hashed = f"select 0 as k, {whole} as h, id as place from {numbered(diff, diff.odd[side], side)}"
-        hashes[side], _ = engine.store("prints", row_hashes.of(hashed, keyed=False))
-    places = row_hashes.differing_places(hashes, counts, engine)
+        hashed = f"select 0 as k, {whole} as h, id as row_offset from {numbered(diff, diff.odd[side], side)}"
+        hashes[side], _ = engine.store("row_hashes", row_hashes.compacted(hashed, keyed=False))
+    places = row_hashes.differing_offsets(hashes, counts, engine)
     engine.drop(*hashes.values())
     if not places:
         return diff.odd

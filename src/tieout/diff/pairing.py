@@ -96,7 +96,7 @@ class _Slots:
     def primary_key(self, ignored: set[_Slot]) -> list[_Slot]:
         """The key that a side declares, if both sides have its columns and none of them is ignored.
 
-        `cols` does not take it away. To ignore a column of it is to ask for whole rows, as where ids were assigned anew.
+        `cols` does not take it away. To ignore a column of it asks for whole rows, as where ids were assigned anew.
         """
         comparable, dropped = list(filter(self.can_compare, self.all)), None
         for side, input in self._inputs.items():

@@ -15,7 +15,9 @@ from tieout.equality.rule import Form, Operand, Rule, Terms
 from tieout.equality.rules import EMPTY_CELLS, rule_for
 from tieout.equality.text_formats import ColumnFormat
 from tieout.model.options import ExpectedChange
-from tieout.model.types import NUMERIC, Column, Family, Side, Type
+from tieout.model.types import EXACT, NUMERIC, TEMPORAL, Column, Family, Side, Type
+
+_STORED_ONE_WAY = EXACT | TEMPORAL | {Family.BOOLEAN, Family.TEXT, Family.UUID, Family.BINARY}
 
 
 class State(IntEnum):
@@ -53,6 +55,21 @@ class Pair:
         """Whether both sides turn a stored cell into its canonical value by the very same SQL."""
         before, after = (re.sub(rf"\b{self.raw(side)}\b", "", repr(self.rule.form(side))) for side in Side)
         return before == after
+
+    @property
+    def equal_if_stored_alike(self) -> bool:
+        """Whether two cells that are stored alike are sure to be equal under the pair's rule.
+
+        Every short cut that compares stored cells in place of values asks this. It follows from the rule itself,
+        so an option that reads the two sides differently turns those short cuts off without their knowing of it.
+        """
+        before, after = self.columns.values()
+        return before.type == after.type and not self.terms.read_as and self.read_alike
+
+    @property
+    def equal_only_if_stored_alike(self) -> bool:
+        """Whether equal cells are always stored alike, so that a hash of the stored cell can stand for a key."""
+        return self.equal_if_stored_alike and self.rule.type.family in _STORED_ONE_WAY and not self.rule.fold
 
     def choose_rule(self) -> None:
         """Set `rule` from the columns' types, the options and the text formats. Call it after any of them changes."""

@@ -82,7 +82,7 @@ def _compare(before: Spec, after: Spec, options: Options, engine: Engine) -> tup
     judgement: judge.Judgement = module.judge_sides(before, after, options, engine)
     facts = judgement.facts
     found = [*judgement.findings, *same_table.findings(before, after, facts, engine)]
-    assumed = [*choices.of_key(facts, options), *choices.of_names(facts)]
+    assumed = [*choices.of_key(facts), *choices.of_names(facts)]
     if not any(finding.fails for finding in found):  # it can take a second comparison, so only where it decides
         assumed += choices.of_folders(before, after, options, engine)
     found += coverage.noted(list(assumed))

@@ -18,7 +18,7 @@ from tieout.sources.parquet import listing
 from tieout.sources.table import Spec
 
 
-def of_key(facts: Facts, options: Options) -> Iterator[Assumption]:
+def of_key(facts: Facts) -> Iterator[Assumption]:
     """The assumption behind the key, where the user gave none: it was inferred, or is the primary key."""
     key = ", ".join(facts.key)
     if facts.key_origin == "inferred":

@@ -21,8 +21,8 @@ from tieout.model.limits import check_columns
 from tieout.model.options import READ_OPTION_FIELDS, ReadOptions
 from tieout.model.secrets import learn, redact
 from tieout.sources import registry
-from tieout.sources.kind import part_setting
-from tieout.sources.table import Spec, Table
+from tieout.sources.kind import Kind, part_setting
+from tieout.sources.table import FindLeftovers, Spec, Table
 
 # USER:PASSWORD@HOST behind no scheme, or a mistyped one. As a file's name, it would be shown with its password.
 _LOGIN = re.compile(
@@ -45,8 +45,26 @@ def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
         return table
 
 
-def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table]:
-    """Lazily, and at the same time if either can be opened aside. Where both fail, the error is `before`'s."""
+def aligned(before: Spec, after: Spec) -> tuple[Spec, Spec]:
+    """The two sides of a comparison, after their kind has adjusted them to each other if they are of one kind."""
+    kind = _shared_kind(before, after)
+    return kind.align(before, after) if kind else (before, after)
+
+
+def _shared_kind(before: Spec, after: Spec) -> Kind | None:
+    return registry.kind(before.kind) if before.kind == after.kind and not isinstance(before.target, Table) else None
+
+
+def open_both(
+    before: Spec, after: Spec, engine: Engine, find_leftovers: FindLeftovers | None = None
+) -> tuple[Table, Table]:
+    """Open the two sides of a comparison, leaving a server's rows there. Where both fail, the error is `before`'s.
+
+    With `find_leftovers`, their kind may open them together. Otherwise a second thread opens one, if its kind allows.
+    """
+    kind = _shared_kind(before, after)
+    if kind and find_leftovers and (tables := kind.open_together(before, after, engine, find_leftovers)):
+        return tables
     first, second = (partial(open_table, spec, engine, lazily=True) for spec in (before, after))
     aside = [not isinstance(s.target, Table) and registry.kind(s.kind).opens_aside(s, engine) for s in (before, after)]
     if engine.threads == 1 or not any(aside):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
-from tieout.sources.table import Spec, Table
+from tieout.sources.table import FindLeftovers, Spec, Table
 
 if TYPE_CHECKING:
     from tieout.sources.numbered import Numbered
@@ -47,6 +47,16 @@ class Kind:
 
     def resolve(self, target: Any, settings: Mapping[str, Any], base_dir: Path | None) -> dict[str, Any] | None:
         """Where it only names a source of another kind, that one's mapping form."""
+        return None
+
+    def align(self, before: Spec, after: Spec) -> tuple[Spec, Spec]:
+        """Adjust two sources of this kind to each other before they are opened, as data frames that share an index."""
+        return before, after
+
+    def open_together(
+        self, before: Spec, after: Spec, engine: Engine, find_leftovers: FindLeftovers
+    ) -> tuple[Table, Table] | None:
+        """Open two sources of this kind so that shared records are parsed only once. None to open each alone."""
         return None
 
     def opens_aside(self, spec: Spec, engine: Engine) -> bool:

@@ -3,8 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -55,8 +54,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
         return {line: _joined(row) for line, row in found}
 
     relation = f"(select *, null::varchar as fault, null::varchar[] as pieces from {kept})"
-    plain: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)}
-    return Numbered(replace(Table(**plain), relation=relation), count, originals)
+    return Numbered(table.plain_copy(relation=relation), count, originals)
 
 
 def _joined(cells: Sequence[str | None]) -> str:

@@ -1,11 +1,12 @@
 """What a source is asked for, and what it gives back."""
 
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from tieout.engine import Engine, confinement
 from tieout.engine.sql import commas
@@ -14,7 +15,7 @@ from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.files import expanded
 from tieout.model.options import ReadOptions
-from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Type
+from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Side, Type
 from tieout.sources.remote import Remote
 
 _QUERY = re.compile(rf":\s*(?={SELECT.pattern})")
@@ -73,15 +74,15 @@ class Table:
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
     on_server: bool = False
     filtered: bool = False  # it has applied the source's `where` itself
+    raw_rows: "RawRows | None" = field(default=None, init=False)  # set by its format; a changed copy has none
     remote: Remote = field(default_factory=Remote)  # the work that its database can do; a file declines all
-
-    @property
-    def size(self) -> int:
-        """In bytes, of files whose rows can be hashed as they are stored."""
-        return 0
 
     def fetch(self, wanted: Collection[int] | None = None) -> None:
         """Bring the rows of some or all columns here, if they are on a server. Only then are their types final."""
+
+    def plain_copy(self, **changes: Any) -> "Table":
+        """A copy with some fields changed. It is a plain Table, whose `scan` just gives its relation."""
+        return Table(**{each.name: getattr(self, each.name) for each in fields(Table) if each.init} | changes)
 
     def with_rows(self, relation: str) -> "Table":
         """A table with the same columns and other rows, such as the few that a server has sent."""
@@ -98,6 +99,47 @@ class Table:
     def excerpt(self, wanted: Collection[int]) -> "Table":
         """A table of some of the rows, where scanning even the first few of all would cost a whole parse."""
         return self
+
+
+@dataclass(frozen=True)
+class HashedRows:
+    """Hashes of a source's rows as they are stored.
+
+    The relation has h, a 64-bit hash of each row, and row_offset, by which `RawRows.rows_at` finds the row again.
+    A columnar format adds k, a hash of the key. Rows that are known to cancel against the other side may be left out.
+    """
+
+    relation: str
+    count: int  # of all stored rows, including any that were left out
+    discard: Callable[[], None] = lambda: None  # frees the relation's memory
+
+
+# Cancels equal hashes. Gives each side's relation of the offsets that are left over, or None if there are too many.
+FindLeftovers = Callable[[HashedRows, HashedRows], Mapping[Side, str] | None]
+
+
+class RawRows(ABC):
+    """A table's rows as its format stores them, which can be hashed unparsed. See diff/strategies/raw_hashes.py."""
+
+    columnar: ClassVar[bool] = False  # it hashes just the given columns, and the key; other formats hash whole records
+    parsed_on_demand: ClassVar[bool] = False  # a scan of further columns parses the whole source again
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many bytes the source has."""
+
+    @abstractmethod
+    def stores_alike(self, other: "RawRows", columns: Sequence[int], other_columns: Sequence[int]) -> bool:
+        """Whether a row here and a row of `other` with the same hash have the same cells in these columns."""
+
+    @abstractmethod
+    def hashes(self, columns: Sequence[int], key: Sequence[int]) -> HashedRows | None:
+        """Hash the rows, given the positions of the compared columns and of the key. None if they are irregular."""
+
+    @abstractmethod
+    def rows_at(self, offsets: str) -> Table | None:
+        """The rows whose row_offset is in the relation `offsets`, parsed. None if one of them is malformed."""
 
 
 class Retyped(TieoutError):

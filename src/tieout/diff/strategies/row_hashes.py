@@ -1,7 +1,9 @@
-"""Tables of prints, and the search for the keys whose prints differ.
+"""The row-hash strategy, and the search for the keys whose row hashes differ, which other code uses too.
 
-A print is k, 32 bits of the hash of a row's key, and h, 63 bits of the hash of the whole row.
-Where there is no key, k comes from the row's hash too. Keys that share a k are fetched together.
+One scan of each side keeps 12 bytes a row in a *hash table*: k, 32 bits of the hash of the row's key, and h, 63 bits
+of the hash of the whole row. Where there is no key, k comes from the row's hash too. Equal counts and equal sums of h
+prove the sides equal; a sum, unlike XOR, notices a row that comes twice. Otherwise, sums per bucket of keys and then
+per k show which keys to fetch in a second scan. Keys that share a k are fetched together.
 """
 
 from collections.abc import Sequence
@@ -14,9 +16,10 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.model.types import Side
 
+BEFORE, AFTER = Side
 _ROWS_PER_BUCKET = 32
 _MOST_BUCKETS = 1 << 21
-_SIEVE_BITS = 1 << 22
+_PREFILTER_BITS = 1 << 22
 
 
 class RowHashes(Strategy):
@@ -26,94 +29,108 @@ class RowHashes(Strategy):
 
     def find(self, plan: Plan) -> Candidates:
         engine = self.engine
-        tables, rows = {}, {}
+        hashes, rows = {}, {}
         for side, input in plan.inputs.items():
             relation = valued(input.rows(plan.pairs), plan.pairs, side)
             engine.stage(f"Hashing {input.label}")
-            hashes = f"select {short_key(plan.key, side)} as k, {row_hash(plan.pairs, side)} as h from {relation}"
-            tables[side], rows[side] = engine.store("prints", of(hashes, keyed=bool(plan.key)))
-        equal = same(tables, rows, engine)
-        touched = None if equal else differing(tables, rows, engine)
-        engine.drop(*tables.values())
+            query = f"select {short_key_hash(plan.key, side)} as k, {row_hash(plan.pairs, side)} as h from {relation}"
+            hashes[side], rows[side] = engine.store("row_hashes", compacted(query, keyed=bool(plan.key)))
+        equal = sums_agree(hashes, rows, engine)
+        keys = None if equal else differing_keys(hashes, rows, engine)
+        engine.drop(*hashes.values())
         if equal:
             return Candidates(rows, {}, none=True)
-        if touched is None:
+        if keys is None:
             return Candidates.all(plan, rows)
         large = max(rows.values()) >= engine.tuning.buckets_from_rows
-        return Candidates(rows, {side: fetch(plan, side, touched, engine, large=large) for side in Side})
+        return Candidates(rows, {side: fetch_candidates(plan, side, keys, engine, large=large) for side in Side})
 
 
-def short(hash: str) -> str:
+def shortened(hash: str) -> str:
+    """SQL for the upper 32 bits of a 64-bit hash."""
     return f"({hash} >> 32)::uinteger"
 
 
-def short_key(key: Sequence[Pair], side: Side) -> str:
-    return short(key_hash(key, side))
+def short_key_hash(key: Sequence[Pair], side: Side) -> str:
+    """SQL for k, the 32-bit hash of a row's key."""
+    return shortened(key_hash(key, side))
 
 
-def of(hashes: str, *, keyed: bool) -> str:
-    """Prints from a query that gives h, and k where there is a key."""
-    return f"select * replace ({'k' if keyed else short('h')} as k, (h >> 1)::bigint as h) from ({hashes})"
+def compacted(query: str, *, keyed: bool) -> str:
+    """SQL for a hash table, from a query that gives k and a 64-bit h. Unless `keyed`, k becomes h's upper bits."""
+    return f"select * replace ({'k' if keyed else shortened('h')} as k, (h >> 1)::bigint as h) from ({query})"
 
 
-def same(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> bool:
+def sums_agree(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -> bool:
+    """Whether both sides have as many rows and the same sum of row hashes, which proves them equal."""
     engine.stage("Comparing hashes")
-    return len(set(rows.values())) == 1 and len({engine.value(f"select sum(h) from {t}") for t in tables.values()}) == 1
+    if rows[BEFORE] != rows[AFTER]:
+        return False
+    return len({engine.value(f"select sum(h) from {table}") for table in hashes.values()}) == 1
 
 
-def differing(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> str | None:
-    """A table of each k whose prints add up differently. None where too many do."""
-    sifted = _sifted(tables, rows, engine)
-    return engine.store("touched", _unbalanced(sifted, "k"))[0] if sifted else None
+def differing_keys(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -> str | None:
+    """A new table of each k whose row hashes add up differently on the two sides. None if there are too many."""
+    narrowed = _in_differing_buckets(hashes, rows, engine)
+    return engine.store("differing_keys", _unequal_sums(narrowed, "k"))[0] if narrowed else None
 
 
-def differing_places(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
-    """The same for prints that have kept their row's place: a table for each side, of the places with such a k."""
-    if not (sifted := _sifted(tables, rows, engine)):
+def differing_offsets(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
+    """For each side, a new table of the `row_offset` of each row whose k's hashes add up differently.
+
+    The hash tables must have that column. Returns None if too many rows differ.
+    """
+    if not (narrowed := _in_differing_buckets(hashes, rows, engine)):
         return None
-    kept = {side: engine.store("sifted", f"from {relation}")[0] for side, relation in sifted.items()}
-    touched, _ = engine.store("touched", _unbalanced(kept, "k"))
-    places = {
-        side: engine.store("places", f"select place::bigint as place from {table} where k in (from {touched})")[0]
-        for side, table in kept.items()
-    }
+    kept = {side: engine.store("narrowed", f"from {relation}")[0] for side, relation in narrowed.items()}
+    keys, _ = engine.store("differing_keys", _unequal_sums(kept, "k"))
+    offsets = {}
+    for side, table in kept.items():
+        query = f"select row_offset::bigint as row_offset from {table} where k in (from {keys})"
+        offsets[side], _ = engine.store("offsets", query)
     engine.drop(*kept.values())
-    return places
+    return offsets
 
 
-def _sifted(tables: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
-    """The prints in the buckets of keys that add up differently."""
+def _in_differing_buckets(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
+    """The hash tables, cut down to the buckets of keys whose sums differ. None if most buckets do."""
     if (most := max(rows.values())) < engine.tuning.buckets_from_rows:
-        return tables
+        return hashes
     buckets = min(_MOST_BUCKETS, 1 << max(0, (most // _ROWS_PER_BUCKET).bit_length() - 1))
-    dirty, count = engine.store("dirty", _unbalanced(tables, f"k % {buckets}"))
+    differing, count = engine.store("differing_buckets", _unequal_sums(hashes, f"k % {buckets}"))
     if count > engine.tuning.most_differing_share * buckets:
         return None
-    sieve = _sieve("k", dirty, buckets, engine)
-    return {side: f"(from {table} where {sieve})" for side, table in tables.items()}
+    in_bucket = _bitmap_test("k", differing, buckets, engine)
+    return {side: f"(from {table} where {in_bucket})" for side, table in hashes.items()}
 
 
-def _unbalanced(tables: dict[Side, str], group: str) -> str:
-    signed = " union all ".join(
-        f"select {group} as k, {sign}h as h from {tables[side]}" for side, sign in zip(Side, "+-", strict=True)
-    )
-    return f"select k from ({signed}) group by k having sum(h) <> 0"
+def _unequal_sums(hashes: dict[Side, str], group: str) -> str:
+    """SQL for each value of `group`, as k, for which the two sides' sums of row hashes differ."""
+    return f"""
+        select k
+        from (
+            select {group} as k, +h as h from {hashes[BEFORE]}
+            union all
+            select {group} as k, -h as h from {hashes[AFTER]}
+        )
+        group by k
+        having sum(h) <> 0"""
 
 
-def fetch(plan: Plan, side: Side, touched: str, engine: Engine, *, large: bool = True) -> str:
-    """A table of one side's rows with a touched k."""
+def fetch_candidates(plan: Plan, side: Side, keys: str, engine: Engine, *, large: bool = True) -> str:
+    """Scan one side again, and return a new table of its rows whose k is in the table `keys`."""
     input = plan.inputs[side]
     relation = valued(input.rows(plan.pairs), plan.key or plan.pairs, side)
     engine.stage(f"Fetching the rows of {input.label} that may differ")
-    k = short_key(plan.key, side) if plan.key else short(row_hash(plan.pairs, side))
-    # A reader can apply a sieve on one column before it decodes the others, which it cannot do with a join.
-    sieved = _sieve(k, touched, _SIEVE_BITS, engine) if len(plan.key) == 1 and large else "true"
+    k = short_key_hash(plan.key, side) if plan.key else shortened(row_hash(plan.pairs, side))
+    # A reader can apply a test on one column before it decodes the others, which it cannot do with a join.
+    prefilter = _bitmap_test(k, keys, _PREFILTER_BITS, engine) if len(plan.key) == 1 and large else "true"
     kept = commas([*(pair.raw(side) for pair in plan.pairs), *input.marks])
-    return engine.store("suspects", f"select {kept} from {relation} where {sieved} and {k} in (from {touched})")[0]
+    return engine.store("candidates", f"select {kept} from {relation} where {prefilter} and {k} in (from {keys})")[0]
 
 
-def _sieve(k: str, table: str, bits: int, engine: Engine) -> str:
-    """A quick test that passes each k in the table, and any other that equals one modulo `bits`."""
-    name = engine.name("sieve")
-    engine.run(f"set variable {name} = (select bitstring_agg(k % {bits}, 0, {bits - 1}) from {table})")
+def _bitmap_test(k: str, keys: str, bits: int, engine: Engine) -> str:
+    """SQL for a quick test that passes each k in the table `keys`, and any other that equals one modulo `bits`."""
+    name = engine.name("bitmap")
+    engine.run(f"set variable {name} = (select bitstring_agg(k % {bits}, 0, {bits - 1}) from {keys})")
     return f"get_bit(getvariable('{name}')::bit, ({k} & {bits - 1})::int) = 1"

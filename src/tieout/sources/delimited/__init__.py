@@ -1,27 +1,22 @@
 """CSV and its relatives. Every cell is text, and an empty one is NULL."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tieout.engine import Engine
-from tieout.engine.sql import commas
 from tieout.model.errors import TieoutError
-from tieout.model.facts import Note
-from tieout.model.types import TEXT, Column, Typing
 from tieout.sources import header, text
 from tieout.sources.delimited import by_row, escapes
-from tieout.sources.delimited.layout import Layout, layout_of
-from tieout.sources.table import Spec, Table, distinct_names, keeping, stored
+from tieout.sources.delimited.layout import Layout, columns_of, decoded_layout, used_columns
+from tieout.sources.table import HashedRows, RawRows, Spec, Table, keeping
 
 if TYPE_CHECKING:
     from tieout.sources.numbered import Numbered
 
 _MOST_PARTIAL_PARSES = 2
-UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
@@ -33,34 +28,13 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     kept, notes = used_columns(table.layout, table.scan, spec.label, engine)
     table.notes += notes
     if len(kept) == len(table.columns):
+        table.raw_rows = _RawLines(table, engine)
         return table
-    plain: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(Table)}
-    return replace(
-        Table(**plain),
+    return table.plain_copy(
         columns=[table.columns[position] for position in kept],
         relation=keeping(kept, table.scan()),
         empty_columns=len(table.columns) - len(kept),
     )
-
-
-def decoded_layout(path: Path, spec: Spec) -> Layout:
-    layout = layout_of(path, spec)
-    if UNDECODED.search("".join(layout.names)):
-        raise text.undecodable(spec.label, path)
-    return layout
-
-
-def columns_of(layout: Layout) -> list[Column]:
-    return [Column(name, TEXT, Typing.UNTYPED) for name in distinct_names(map(str.strip, layout.names))]
-
-
-def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: Engine) -> tuple[list[int], list[Note]]:
-    """Their positions, and the notes on the header. A column with neither name nor values is a separator too many."""
-    nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
-    counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {rows()}") if nameless else ()
-    unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
-    kept = [position for position in range(len(layout.names)) if position not in unused]
-    return kept, [*header.notes(label, len(layout.titles), len(nameless) - len(unused)), *layout.assumptions]
 
 
 def open_numbered(spec: Spec, engine: Engine) -> "Numbered":
@@ -82,24 +56,13 @@ class DelimitedTable(Table):
             plain_delimiter=None if layout.escaping else layout.delimiter,
         )
         self.path, self.layout, self.label = path, layout, label
-        self.is_large = self.size >= engine.tuning.csv_blocks_from_bytes
+        self.is_large = path.stat().st_size >= engine.tuning.csv_blocks_from_bytes
         self.file: text.Text | None = None  # unless this is a part that was copied out of a file
         self.escapes_unknown = False  # neither has the user named them, nor has the file been searched for them
         self._engine = engine
         self._loaded: set[int] = set()
         self._block_starts: list[int] = []
         self._parses = 0
-
-    @property
-    def size(self) -> int:
-        return self.path.stat().st_size
-
-    def dialect(self) -> tuple[object, ...]:
-        """What two files share if one program wrote them: the header, and how it quotes and ends a line."""
-        with self.path.open("rb") as file:
-            file.seek(max(0, self.layout.offset - 3))
-            ending = [byte for byte in file.read(min(3, self.layout.offset)) if byte in b'"\r\n']
-        return self.layout.names, self.layout.delimiter, self.layout.spaced, self.layout.escaping, ending
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
         everything = range(len(self.columns))
@@ -170,3 +133,48 @@ class DelimitedTable(Table):
         if self.escapes_unknown:
             self.escapes_unknown = False
             self.notes += escapes.assumed(self.path, self.layout.delimiter, self.label)
+
+
+class _RawLines(RawRows):
+    """The unparsed lines of a delimited file."""
+
+    parsed_on_demand = True
+
+    def __init__(self, table: DelimitedTable, engine: Engine) -> None:
+        self._table, self._engine = table, engine
+
+    @property
+    def size(self) -> int:
+        return self._table.path.stat().st_size
+
+    def stores_alike(self, other: RawRows, columns: Sequence[int], other_columns: Sequence[int]) -> bool:
+        """All columns must be compared, since an ignored one, such as a load time, may make every line differ."""
+        compares_all = list(columns) == list(other_columns) == list(range(len(self._table.columns)))
+        return compares_all and isinstance(other, _RawLines) and self._dialect() == other._dialect()
+
+    def _dialect(self) -> tuple[object, ...]:
+        """What two files share if one program wrote them: the header, and how it quotes and ends a line."""
+        layout = self._table.layout
+        with self._table.path.open("rb") as file:
+            file.seek(max(0, layout.offset - 3))
+            ending = [byte for byte in file.read(min(3, layout.offset)) if byte in b'"\r\n']
+        return layout.names, layout.delimiter, layout.spaced, layout.escaping, ending
+
+    def hashes(self, columns: Sequence[int], key: Sequence[int]) -> HashedRows | None:
+        from tieout.sources.delimited import by_block, raw_hashes  # they load Arrow and Polars
+
+        try:
+            return raw_hashes.hash_lines(self._table.path, self._table.layout, self._table.label, self._engine)
+        except by_block.Irregular:
+            return None
+
+    def rows_at(self, offsets: str) -> Table | None:
+        from tieout.sources.delimited import raw_hashes
+
+        copy = raw_hashes.copy_lines(self._table.path, offsets, self._engine)
+        table = DelimitedTable(copy, replace(self._table.layout, offset=0), self._table.label, self._engine)
+        try:
+            table.scan()
+        except TieoutError:  # it would name a line of the copy
+            return None
+        return table

@@ -6,21 +6,25 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tieout.engine import Engine
+from tieout.engine.sql import commas
 from tieout.model import arguments, limits
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.options import ReadOptions
-from tieout.sources import header
+from tieout.model.types import TEXT, Column, Typing
+from tieout.sources import header, text
 from tieout.sources.delimited import escapes
 from tieout.sources.delimited.escapes import Escaping
-from tieout.sources.table import Spec
+from tieout.sources.table import Spec, distinct_names, stored
 
+UNDECODED = re.compile("[\udc80-\udcff]")  # what a byte that is not UTF-8 is read as
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 200
 _DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
@@ -61,6 +65,26 @@ def read_rows(
     return csv.reader(
         lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict, quotechar='"' if quoted else None
     )
+
+
+def decoded_layout(path: Path, spec: Spec) -> Layout:
+    layout = layout_of(path, spec)
+    if UNDECODED.search("".join(layout.names)):
+        raise text.undecodable(spec.label, path)
+    return layout
+
+
+def columns_of(layout: Layout) -> list[Column]:
+    return [Column(name, TEXT, Typing.UNTYPED) for name in distinct_names(map(str.strip, layout.names))]
+
+
+def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: Engine) -> tuple[list[int], list[Note]]:
+    """Their positions, and the notes on the header. A column with neither name nor values is a separator too many."""
+    nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
+    counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {rows()}") if nameless else ()
+    unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
+    kept = [position for position in range(len(layout.names)) if position not in unused]
+    return kept, [*header.notes(label, len(layout.titles), len(nameless) - len(unused)), *layout.assumptions]
 
 
 def layout_of(path: Path, spec: Spec) -> Layout:
@@ -104,9 +128,9 @@ def _assumed_separator(lines: list[str], layout: Layout, spec: Spec) -> Assumpti
     for other in _DELIMITERS.replace(layout.delimiter, "") if layout.delimiter != "\t" and width > 1 else "":
         rows = [row for row, _ in _sample(lines, other) if header.filled(row)]
         widths = {len(row) for row in rows}
-        text = "".join(lines[:_HEAD_ROWS])
-        is_punctuation = other == "," and not re.search(r",(?! )(?!(?<=\d,)\d)", text)  # in prose and in numbers
-        is_quoted = text.count('"') >= 2 * len(rows)
+        head = "".join(lines[:_HEAD_ROWS])
+        is_punctuation = other == "," and not re.search(r",(?! )(?!(?<=\d,)\d)", head)  # in prose and in numbers
+        is_quoted = head.count('"') >= 2 * len(rows)
         is_ruled_out = bool(spec.read_options.names) and widths != {len(spec.read_options.names)}
         if len(rows) > 1 and len(widths) == 1 and widths != {1} and not (is_punctuation or is_quoted or is_ruled_out):
             rival = _DELIMITER_NAMES[other]
@@ -170,10 +194,10 @@ def _head(path: Path, label: str, least_lines: int) -> tuple[list[str], int]:
         while file.read(3) == codecs.BOM_UTF8:  # a program that takes the mark for text adds another
             mark += 3
         file.seek(mark)
-        text = io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape", newline="")
+        decoded = io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape", newline="")
         lines: list[str] = []
         size = 0
-        while (size < _HEAD_BYTES or len(lines) < least_lines + 8) and (line := text.readline(limits.LONGEST_ROW)):
+        while (size < _HEAD_BYTES or len(lines) < least_lines + 8) and (line := decoded.readline(limits.LONGEST_ROW)):
             if len(line) == limits.LONGEST_ROW:
                 raise limits.too_long(label, len(lines) + 1)
             lines.append(line)

@@ -19,17 +19,8 @@ from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import commas
 from tieout.model.wording import counted
 from tieout.sources import text
-from tieout.sources.delimited import (
-    UNDECODED,
-    by_block,
-    by_row,
-    columns_of,
-    decoded_layout,
-    escapes,
-    stray_quotes,
-    used_columns,
-)
-from tieout.sources.delimited.layout import Layout, read_rows
+from tieout.sources.delimited import by_block, by_row, escapes, stray_quotes
+from tieout.sources.delimited.layout import UNDECODED, Layout, columns_of, decoded_layout, read_rows, used_columns
 from tieout.sources.numbered import Numbered
 from tieout.sources.spool import Spool
 from tieout.sources.table import Spec, Table, stored

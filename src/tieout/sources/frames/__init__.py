@@ -20,7 +20,7 @@ from tieout.sources.frames import objects
 from tieout.sources.table import Spec, Table, stored, typed_table
 
 READ_ONCE = True
-_SHARED_INDEX = "shared_index"  # a setting that only `with_shared_index` gives
+_SHARED_INDEX = "shared_index"  # a setting that only `align` gives
 _LOST_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|BIGNUM|BIT|JSON|UUID|TIME WITH TIME ZONE)(?=[,)\[]|$)")
 
 
@@ -85,7 +85,7 @@ def _is_pandas(frame: Any) -> bool:
     return "pandas" in libraries and "pyspark" not in libraries and hasattr(frame, "iloc")
 
 
-def with_shared_index(before: Spec, after: Spec) -> tuple[Spec, Spec]:
+def align(before: Spec, after: Spec) -> tuple[Spec, Spec]:
     """Two frames, marked to be matched by their nameless pandas indexes of integers if those hold the same labels.
 
     Such an index may hold ids, or only the row numbers that a filter or a sort has left behind. Row numbers differ

@@ -10,18 +10,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
+from tieout import sources
 from tieout.engine import Engine
 from tieout.model import exact_json
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.limits import LONGEST_RECORD, check_columns, too_deep
-from tieout.model.types import Column, Family, Type, Typing
+from tieout.model.types import Column, Family, Side, Type, Typing
 from tieout.sources import text
 from tieout.sources.cells import BATCH_CELLS, Cells
-from tieout.sources.table import Spec, Table, distinct_names
+from tieout.sources.table import FindLeftovers, HashedRows, RawRows, Spec, Table, distinct_names
 
 if TYPE_CHECKING:
     from tieout.equality.json_outline import Block
+    from tieout.sources.json_records.raw_hashes import Hashes
 
 _BLOCK = 1 << 20
 _BATCH_RECORDS = 20_000
@@ -56,6 +58,91 @@ class File:
 
 def open_table(spec: Spec, engine: Engine) -> Table:
     return File(spec, engine).table()
+
+
+def open_together(
+    before: Spec, after: Spec, engine: Engine, find_leftovers: FindLeftovers
+) -> tuple[Table, Table] | None:
+    """Open two large files, parsing only those records of `after` that `before` does not have byte for byte.
+
+    JSON has no header, so only reading shows whether two files store their rows alike. If they do not, `after` is
+    parsed in full. Returns None if the files are small, or if `before` cannot be read in blocks.
+    """
+    if not (engine.has_room_beside and before.path.is_file() and after.path.is_file()):
+        return None
+    if not engine.tuning.allows_raw_hashes(before.path.stat().st_size, after.path.stat().st_size):
+        return None
+    from tieout.sources.json_records.raw_hashes import Hashes  # it loads Polars
+
+    fields, hashes = Fields(before, engine, numbered=True), Hashes(engine)
+    with sources.reading(before, engine):
+        first = File(before, engine)
+        if not fields.add_file(first.path, hashes.add):
+            return None
+    fields.notes += first.text.assumptions
+    table = fields.table()
+    with sources.reading(after, engine):
+        second = File(after, engine)
+        return table, _from_leftovers(table, fields, hashes, second, find_leftovers, engine) or second.table()
+
+
+def _from_leftovers(
+    before: Table, fields: "Fields", known: "Hashes", file: File, find_leftovers: FindLeftovers, engine: Engine
+) -> Table | None:
+    """The table of `file`, made of the rows of `before` less its leftovers, and of the file's own leftover records.
+
+    `fields` and `known` hold the parsed rows and the raw hashes of `before`. Both tables get their `raw_rows`.
+    Returns None unless the result is just what parsing the whole file would give.
+    """
+    from tieout.sources.json_records import in_blocks, raw_hashes
+
+    path, spec = file.path, file.spec
+    try:
+        layout = in_blocks.layout_of(path, may_be_wrapped=is_document(spec))
+        own = raw_hashes.hashes_like(known, path, layout, spec.label, engine)
+    except (in_blocks.Irregular, UnicodeDecodeError):
+        return None
+    if not (offsets := find_leftovers(known.rows(), own.rows())):
+        return None
+    leftover = {side: f"row_offset in (from {offsets[side]})" for side in Side}
+    added = "(select 0::ubigint as h, 0 as row_offset limit 0)"
+    if copy := own.copy(offsets[Side.AFTER], path, layout):
+        parsed = raw_hashes.Hashes(engine)
+        if not fields.add_file(copy, parsed.add) or parsed.total() != own.total(leftover[Side.AFTER]):
+            return None
+        added = f"(select h, row_offset + {known.count} as row_offset from {parsed.relation()})"
+    kept = f"not row in (from {offsets[Side.BEFORE]})"
+    after = fields.table(kept)
+    # The types must be those that the file would have on its own.
+    if after.columns != before.columns or not fields.cells.all_letters_show(kept):
+        return None
+    after.notes = [*wrapper_notes(spec, layout.wrapper), *file.text.assumptions]
+    before.raw_rows = _RawRecords(fields, known.rows(leftover[Side.BEFORE]), path.stat().st_size)
+    after.raw_rows = _RawRecords(fields, HashedRows(added, own.count), path.stat().st_size)
+    return after
+
+
+class _RawRecords(RawRows):
+    """One of two JSON files that were opened together. The records that they share have already cancelled.
+
+    A record's offset is its row number in `fields`, which holds the parsed records of both files.
+    """
+
+    def __init__(self, fields: "Fields", leftovers: HashedRows, size: int) -> None:
+        self._fields, self._leftovers, self._size = fields, leftovers, size
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def stores_alike(self, other: RawRows, columns: Sequence[int], other_columns: Sequence[int]) -> bool:
+        return isinstance(other, _RawRecords) and other._fields is self._fields and columns == other_columns
+
+    def hashes(self, columns: Sequence[int], key: Sequence[int]) -> HashedRows:
+        return self._leftovers
+
+    def rows_at(self, offsets: str) -> Table:
+        return self._fields.table(f"row in (from {offsets})")
 
 
 def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:

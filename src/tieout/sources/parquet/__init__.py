@@ -2,15 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from tieout.engine import Engine, failure
-from tieout.engine.sql import commas, file_literal, literal, parquet
+from tieout.engine.sql import commas, literal, parquet
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing, clash
@@ -19,9 +17,8 @@ from tieout.sources.parquet import calendars, checksums, exact_types, listing
 from tieout.sources.parquet.arrow_schema import has_durations
 from tieout.sources.parquet.calendars import Calendar
 from tieout.sources.parquet.exact_types import Part
+from tieout.sources.parquet.raw_hashes import ParquetRows, file_list
 from tieout.sources.table import Spec, Table, stored, typed_table
-
-_SMALL_FILE_BYTES = 1 << 20
 
 
 def paths_of(spec: Spec) -> list[Path]:
@@ -32,7 +29,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     found = listing.find(spec)
     for path in found.paths:
         engine.watch(path)
-    files = _listed(found.paths)
+    files = file_list(found.paths)
     schemas = engine.rows(
         "select list(file_name order by file_name), fields from (select file_name,"
         " list((name, num_children, duckdb_type, logical_type, type, precision) order by column_id)[2:] as fields"
@@ -84,50 +81,9 @@ def _through_duckdb(
     table.notes += dict.fromkeys(notes)
     numbered = not {"file_index", "file_row_number"} & set(map(str.casefold, names))  # or they hide DuckDB's
     as_stored = len(parts) == 1 and not (notes or found.partitions or _has_int96(schemas[0][1]))
-    return UniformTable(table, found.paths, engine) if numbered and as_stored else table
-
-
-class UniformTable(Table):
-    """Files of one schema, which hold all of each row. A row's place is its number, through all the files in turn."""
-
-    def __init__(self, table: Table, paths: list[Path], engine: Engine) -> None:
-        super().__init__(store=table.store, columns=table.columns, relation=table.relation)
-        self.paths, self._engine = paths, engine
-
-    @cached_property
-    def size(self) -> int:
-        return sum(path.stat().st_size for path in self.paths)
-
-    @property
-    def row_count(self) -> int:
-        return self._starts[-1]
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        counts = dict(
-            self._engine.rows(f"select file_name, num_rows from parquet_file_metadata({_listed(self.paths)})")
-        )
-        return [0, *accumulate(counts[str(path.absolute())] for path in self.paths)]
-
-    def largest_row_group(self) -> int:
-        """About how many bytes it has once it is decoded. Small files are not asked."""
-        if not (paths := [path for path in self.paths if path.stat().st_size >= _SMALL_FILE_BYTES]):
-            return 0
-        size = "greatest(sum(total_uncompressed_size), 8 * sum(num_values))"
-        groups = f"select {size} as bytes from parquet_metadata({_listed(paths)}) group by file_name, row_group_id"
-        return int(self._engine.value(f"select max(bytes) from ({groups})") or 0)
-
-    def at(self, places: str) -> Table:
-        """The rows at the places in a table. DuckDB decodes no others, if there is only one file."""
-        files, place = [0], "file_row_number"
-        if len(self.paths) > 1:
-            starts = f"select unnest({self._starts[:-1]}) as start, unnest(range({len(self.paths)})) as file"
-            filled = f"(select start, max(file) as file from ({starts}) group by start)"
-            holding = self._engine.rows(f"select distinct file from {places} asof join {filled} on place >= start")
-            files = sorted(file for (file,) in holding) or files
-            place += f" + {[self._starts[file] for file in files]}[file_index::bigint + 1]"
-        rows = f"(from {parquet(*(self.paths[file] for file in files))} where {place} in (from {places}))"
-        return typed_table(self._engine, "parquet", rows)
+    if numbered and as_stored:
+        table.raw_rows = ParquetRows(found.paths, table.columns[:-1], label, engine)
+    return table
 
 
 def _is_misread(field: tuple[Any, ...], *, by_arrow: bool) -> bool:
@@ -151,10 +107,6 @@ def _inner_names_clash(fields: list[tuple[Any, ...]]) -> bool:
 
 def _has_int96(fields: list[tuple[Any, ...]]) -> bool:
     return any(physical == "INT96" for *_, physical, _ in fields)
-
-
-def _listed(paths: Iterable[Path]) -> str:
-    return f"[{commas(map(file_literal, paths))}]"
 
 
 def _read_alike(places: dict[Path, int], fields: list[tuple[Any, ...]], placed: bool, engine: Engine) -> Part:

@@ -1,4 +1,4 @@
-"""A large JSON file as unparsed records."""
+"""Raw hashes of a large JSON file: its records are hashed unparsed."""
 
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,13 @@ from tieout.engine.parallel import ahead
 from tieout.equality.json_outline import Records, spans
 from tieout.sources.json_records.in_blocks import Irregular, Layout, blocks
 from tieout.sources.spool import Spool
+from tieout.sources.table import HashedRows
 
-_PLACES_AT_A_TIME = 10_000
+_OFFSETS_AT_A_TIME = 10_000
 
 
 class Hashes:
-    """For each record: h, the hash of its bytes; its place among the records; and where its bytes are."""
+    """For each record of a file: h, the hash of its bytes; row_offset, its number; and where its bytes are."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._spool = engine, Spool(engine)
@@ -28,7 +29,7 @@ class Hashes:
         start = -int(block.starts[0]) if self._end is None else self._end - 1
         columns = {
             "h": pl.Series(spans(block.data, block.starts, block.ends)).gather_every(2, 1).hash().to_arrow(),
-            "place": np.arange(self.count, self.count + len(block.starts)),
+            "row_offset": np.arange(self.count, self.count + len(block.starts)),
             "start": block.starts + start,
             "size": block.ends - block.starts,
         }
@@ -38,21 +39,27 @@ class Hashes:
     def relation(self) -> str:
         return self._spool.relation()
 
+    def rows(self, where: str = "true") -> HashedRows:
+        """The hashes of the records that meet a condition. Its count is that of all records."""
+        return HashedRows(f"(from {self.relation()} where {where})", self.count)
+
     def shares_any(self, other: "Hashes") -> bool:
+        """Whether the two files have any record in common."""
         return bool(
             self._engine.rows(f"select 1 from {other.relation()} semi join {self.relation()} using (h) limit 1")
         )
 
     def total(self, where: str = "true") -> int:
+        """The sum of the hashes of the records that meet a condition."""
         return int(self._engine.value(f"select sum(h) from {self.relation()} where {where}"))
 
-    def copy(self, places: str, path: Path, layout: Layout) -> Path | None:
-        """A file of the records at the places in a table, if it has any."""
-        query = f"select start, size from {self.relation()} where place in (from {places}) order by place"
+    def copy(self, offsets: str, path: Path, layout: Layout) -> Path | None:
+        """A scratch file of the records whose row_offset is in the relation `offsets`. None if there is none."""
+        query = f"select start, size from {self.relation()} where row_offset in (from {offsets}) order by row_offset"
         found, copy = self._engine.run(query), self._engine.scratch(".json")
         with path.open("rb", buffering=0) as source, copy.open("wb") as out:
             gap = b"["
-            while some := found.fetchmany(_PLACES_AT_A_TIME):
+            while some := found.fetchmany(_OFFSETS_AT_A_TIME):
                 for start, size in some:
                     source.seek(layout.offset + start)
                     out.write(gap + source.read(size))
@@ -62,14 +69,15 @@ class Hashes:
 
 
 def hashes_like(known: Hashes, path: Path, layout: Layout, label: str, engine: Engine) -> Hashes:
-    """Raises Irregular for a faulty file, and for one that is evidently spelt in another way than the known one.
+    """Hash the records of a file that is expected to repeat most of the `known` ones, without parsing them.
 
-    Where its records start is partly a guess, so each must prove to be a known one, or else be parsed on its own.
+    Raises Irregular for a faulty file, and for one whose first block has no known record.
+    Where the records start is partly a guess, so each must prove to be a known one, or else be parsed on its own.
     """
     own, read = Hashes(engine), partial(blocks, path, layout, engine, f"Hashing {label}")
     first = next(read())
     joint = first.data[first.ends[0] - 1 : first.starts[1] + 1] if len(first.starts) > 1 else b""
-    for number, block in enumerate(ahead(read(partial(_lines, joint)))):
+    for number, block in enumerate(ahead(read(partial(_split_at_joints, joint)))):
         gaps = spans(block.data, block.starts, block.ends - 1).take(np.arange(0, 2 * len(block.starts), 2))
         if not all(map(layout.gap.fullmatch, gaps.unique().to_pylist())):
             raise Irregular
@@ -81,12 +89,15 @@ def hashes_like(known: Hashes, path: Path, layout: Layout, label: str, engine: E
     return own
 
 
-def _lines(joint: bytes, data: bytes) -> Records | None:
-    """What stands between copies of the joint of two records, if that has a line break."""
+def _split_at_joints(joint: bytes, data: bytes) -> Records | None:
+    """Guess the records in some bytes by cutting at each `joint`: what stood between the first two records.
+
+    An example is `},\\n  {`. Returns None if the joint has no line break, as it could then be part of a string.
+    """
     if b"\n" not in joint:
         return None
     codes = np.frombuffer(data, np.uint8)
     at = np.flatnonzero(codes[: -len(joint)] == ord("\n")) - joint.index(b"\n")
-    for place, code in enumerate(joint):
-        at = at[codes.take(at + place, mode="clip") == code]
+    for shift, code in enumerate(joint):
+        at = at[codes.take(at + shift, mode="clip") == code]
     return Records(data[: at[-1] + 1], at[:-1] + len(joint) - 1, at[1:] + 1) if len(at) > 1 and not at[0] else None
