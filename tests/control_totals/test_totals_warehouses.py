@@ -37,7 +37,8 @@ def test_printed_for_spark(spark, in_spark):
 def test_an_instant_in_spark_is_summed_in_utc(spark):
     table = spark.table("at timestamp, v double", "timestamp'2010-01-01 00:00:07Z', double('nan')")
     found = tieout.totals(table, sum="at,v")
-    assert (found.rows, len(found.notes)) == ([(1, 7, None)], 1)
+    assert found.rows == [(1, 7, None)]
+    assert sum("1 value of 'v' is NaN or infinite" in str(note) for note in found.notes) == 1
 
 
 def test_snowflake(snowflake):

@@ -1,4 +1,4 @@
-"""Finding a request's columns in a table, and reading each as what it holds."""
+"""Finds the columns that a request for control totals names, and reads each as the type that it holds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,40 +19,41 @@ from tieout.model.types import NUMERIC, ZONED, Family, Typing
 SUMMABLE = NUMERIC | {Family.TIMESTAMP, Family.BOOLEAN}
 
 
-def resolved(request: Request, input: Input, options: Options, engine: Engine) -> Request:
-    """The request with each clause's `target` as the table spells it, and the window's column named.
+def resolve_names(request: Request, input: Input, options: Options, engine: Engine) -> Request:
+    """The request with each clause's `target` spelt as in the table, and with the window's column named.
 
-    A table that lacks a target's name but has all the sources' is the old system's own.
+    A clause may give a column's names in both systems, as `Source:Target`. A table that lacks one of the target names
+    but has all the source names is taken to be the old system's own.
     """
 
-    def literally(clause: Clause) -> Clause:
+    def as_column_name(clause: Clause) -> Clause:
         """A column's own name may hold a colon or brackets."""
         return clause if names.find(clause.written, input.names) is None else Clause.plain(clause.written)
 
-    _supply(input, [clause.target for clause in request.clauses])
-    request = _mapped(request, literally)
+    _supply_columns(input, [clause.target for clause in request.clauses])
+    request = _change_clauses(request, as_column_name)
     old_names = {clause.target: clause.source for clause in request.clauses if clause.source != clause.target}
     new_names = {source: target for target, source in old_names.items()}
 
-    def linked(clause: Clause) -> Clause:
+    def with_both_names(clause: Clause) -> Clause:
         """A window or a flag that gives one name has the other from the clause that gives both."""
         if clause.source != clause.target or clause in (*request.groups, *request.sums):
             return clause
         target = clause.target if clause.target in old_names else new_names.get(clause.target, clause.target)
         return replace(clause, source=old_names.get(target, clause.source), target=target)
 
-    request = _mapped(request, linked)
-    is_new, is_old = (
+    request = _change_clauses(request, with_both_names)
+    has_targets, has_sources = (
         all(names.find(getattr(clause, end), input.names) for clause in request.clauses) for end in ("target", "source")
     )
 
-    def found(clause: Clause) -> Clause:
-        typed = clause.source if is_old and not is_new else clause.target
+    def as_in_table(clause: Clause) -> Clause:
+        typed = clause.source if has_sources and not has_targets else clause.target
         if (name := names.find(typed, input.names)) is None or name in input.table.unreadable:
             raise unknown("column", typed, set(input.names) - input.table.unreadable, place=input.label)
         return replace(clause, target=name)
 
-    request = _mapped(request, found)
+    request = _change_clauses(request, as_in_table)
     if request.window and not request.window.column:
         name = _only_timestamp(input, options, engine)
         source = next((clause.source for clause in request.clauses if clause.target == name), name)
@@ -60,13 +61,14 @@ def resolved(request: Request, input: Input, options: Options, engine: Engine) -
     return request
 
 
-def _supply(input: Input, wanted: list[str]) -> None:
-    """JSON without records has no columns, and may be taken to have any."""
+def _supply_columns(input: Input, wanted: list[str]) -> None:
+    """Give the wanted columns to a source that has none, as JSON without records may be taken to have any."""
     if not input.column_count:
         input.supply_absent(input, wanted or ["value"])
 
 
-def _mapped(request: Request, change: Callable[[Clause], Clause]) -> Request:
+def _change_clauses(request: Request, change: Callable[[Clause], Clause]) -> Request:
+    """The request with a change applied to each of its clauses."""
     window = request.window
     return replace(
         request,
@@ -78,6 +80,7 @@ def _mapped(request: Request, change: Callable[[Clause], Clause]) -> Request:
 
 
 def _only_timestamp(input: Input, options: Options, engine: Engine) -> str:
+    """The name of the table's one column of timestamps, or else of dates. Raises unless there is exactly one."""
     reader = Reader(input, [(name, Typing.UNTYPED) for name in input.names], engine)
     families = reader.inferred(reader.pairs, options.types)
     times = [reader.column(p) for p, family in zip(reader.pairs, families, strict=True) if family is Family.TIMESTAMP]
@@ -89,7 +92,7 @@ def _only_timestamp(input: Input, options: Options, engine: Engine) -> str:
 
 
 @dataclass(frozen=True)
-class Use:
+class ColumnUse:
     """A column, and the functions to apply to it. With `summed`, it must come out as a number or a time."""
 
     name: str
@@ -97,41 +100,45 @@ class Use:
     summed: bool = False
 
     @classmethod
-    def of(cls, clause: Clause, *, summed: bool = False) -> "Use":
+    def of_clause(cls, clause: Clause, *, summed: bool = False) -> "ColumnUse":
+        """How a clause uses its column. Of a sum's functions, only the one before the sum applies to the cells."""
         chain = (clause.before,) if summed else (clause.before, clause.after)
         return cls(clause.target, tuple(filter(None, chain)), summed)
 
 
-class Columns:
-    """`values` has a value for each use, in `relation`. `cells` has them before their functions."""
+class TypedColumns:
+    """A table's columns, read as the types that they hold, with the request's functions applied.
+
+    `values` has a value for each use, as SQL over `relation`. `cells` has those values before their functions.
+    """
 
     def __init__(
-        self, input: Input, uses: Sequence[Use], options: Options, functions: Functions, engine: Engine
+        self, input: Input, uses: Sequence[ColumnUse], options: Options, functions: Functions, engine: Engine
     ) -> None:
-        _supply(input, [use.name for use in uses])
+        _supply_columns(input, [use.name for use in uses])
         # Empty text is NULL. Among typed text that is only grouped by, the labels see to that at less cost.
         typed = [not use.summed and input.column(use.name).typing is Typing.TYPED for use in uses]
         wanted = [(use.name, Typing.TYPED if own else Typing.UNTYPED) for use, own in zip(uses, typed, strict=True)]
         self._reader = reader = Reader(input, wanted, engine)
         used, untold = dict(zip(reader.pairs, uses, strict=True)), reader.untold(options.types)
-        bare = [pair for pair, use in used.items() if use.summed and not use.functions]
-        reader.survey(bare)
+        summed_directly = [pair for pair, use in used.items() if use.summed and not use.functions]
+        reader.survey(summed_directly)
         families = dict(zip(used, reader.inferred(reader.pairs, options.types), strict=True))
         for pair in untold:
-            families[pair] = self._family(pair, families[pair], summed=pair in bare)
-        for zone, pairs in ((None, [p for p in used if not used[p].summed]), (options.timezone, bare)):
+            families[pair] = self._family(pair, families[pair], summed=pair in summed_directly)
+        for zone, pairs in ((None, [p for p in used if not used[p].summed]), (options.timezone, summed_directly)):
             stand_ins = STAND_INS | {Family.TIMESTAMP: ZONED} if zone else STAND_INS
             reader.read_as({pair: stand_ins[families[pair]] for pair in pairs}, zone)
-        reader.read_as({p: STAND_INS[families[p]] for p in used if used[p].summed and p not in bare})
+        reader.read_as({p: STAND_INS[families[p]] for p in used if used[p].summed and p not in summed_directly})
         reader.refuse_guesses()
         reader.demote_codes([pair for pair in untold if not used[pair].summed])
         self.relation = reader.rows()
         self.cells = [self._cell(pair) for pair in used]
         self.values = list(self.cells)
-        for place, use in enumerate(uses):
+        for number, use in enumerate(uses):
             for function in use.functions:
-                self.values[place] = functions.applied(function, self.values[place], self.relation, use.name)
-            if use.summed and (family := self.values[place].type.family) not in SUMMABLE:
+                self.values[number] = functions.apply(function, self.values[number], self.relation, use.name)
+            if use.summed and (family := self.values[number].type.family) not in SUMMABLE:
                 raise TieoutError(f"{input.label}: '{use.name}' is {family}, and only numbers and times can be summed")
 
     def refuse_doubtful_century(self, name: str) -> None:
@@ -141,6 +148,7 @@ class Columns:
                 raise TieoutError(f"{guess.doubt}. The rows that the window selects depend on it")
 
     def _family(self, pair: Pair, inferred: Family, *, summed: bool) -> Family:
+        """The type to read a column as, unless the user gave one: as inferred, but a number or time if it is summed."""
         reader = self._reader
         column, shapes = reader.column(pair), reader.reading(pair).shapes
         if summed and column.type.family in NUMERIC | {Family.EMPTY}:  # even where it is declared a boolean
@@ -153,6 +161,7 @@ class Columns:
         return Family.BOOLEAN if untyped and shapes == TextFormat.OTHER and reader.spells_truth(pair) else inferred
 
     def _cell(self, pair: Pair) -> Value:
+        """A column's value before any function. Nested values become canonical JSON, so that equal ones group alike."""
         value = self._reader.value(pair)
         if family_of(column := self._reader.column(pair)) is Family.NESTED is value.type.family:
             return Value(nested.canonical(value.sql, (column.type,)), value.type)

@@ -1,4 +1,4 @@
-"""The sums of a cell and the label of a group, in DuckDB's SQL. All other engines must agree with these."""
+"""DuckDB's SQL for the exact sum of a column and for the label of a group. Every database must agree with it."""
 
 from decimal import Decimal
 
@@ -11,32 +11,34 @@ from tieout.model.totals import Settings, Window, spelt
 from tieout.model.types import EXACT, NUMBER_TEXT, Family
 from tieout.sources.remote import SumMethod
 
-NOT_FINITE = "(?i)[-+]?(?:nan|inf|infinity)"
+_NOT_FINITE = "(?i)[-+]?(?:nan|inf|infinity)"
 
 
-def ways(value: Value, settings: Settings) -> list[SumMethod]:
-    """The quickest first. The last cannot fail."""
+def sum_methods(value: Value, settings: Settings) -> list[SumMethod]:
+    """The methods by which a column can be summed exactly, the quickest first. The last cannot fail.
+
+    A number is rounded to the settings' places before it is added. A time counts as whole units since their epoch.
+    """
     sql, family, places = value.sql, value.type.family, settings.float_places
     if family is Family.BOOLEAN:
         return [SumMethod(((f"sum({sql}::tinyint)", ONE),))]
     if family is Family.TIMESTAMP:
-        return [_time(value, settings)]
+        return [_time_method(value, settings)]
     if family is Family.FLOAT:
-        return _float(sql, places)
+        return _float_methods(sql, places)
     whole, scale = value.type.digits or (SAFE_DIGITS, 0)
     if whole + min(scale, places) < SAFE_DIGITS:
         rounded = sql if scale <= places else f"{sql}::decimal({whole + 1 + places},{places})"
         return [SumMethod(((f"sum({rounded})", ONE),))]
     narrow = f"try_cast({sql} as decimal({SAFE_DIGITS},{min(scale, places)}))"
-    long = SumMethod(((f"sum({_units_of_text(f'{sql}::varchar', places)})", last_place(places)),))
-    return (
-        [SumMethod(((f"sum({narrow})", ONE),), f"count({narrow}) < count({sql})"), long]
-        if value.type.digits
-        else [long]
-    )
+    as_text = SumMethod(((f"sum({_units_of_text(f'{sql}::varchar', places)})", last_place(places)),))
+    if not value.type.digits:
+        return [as_text]
+    return [SumMethod(((f"sum({narrow})", ONE),), failed=f"count({narrow}) < count({sql})"), as_text]
 
 
-def _float(double: str, places: int) -> list[SumMethod]:
+def _float_methods(double: str, places: int) -> list[SumMethod]:
+    """Sum doubles as whole units of the last place: by arithmetic alone, or else with the large ones as text."""
     limit, (below, midpoint) = float_limit(places), neighbours(double, places)
     # DuckDB is quicker without branches.
     quick = f"try_cast({below} + ({double} > {midpoint} or {double} = {midpoint} and {double} > 0)::int as bigint)"
@@ -45,62 +47,80 @@ def _float(double: str, places: int) -> list[SumMethod]:
     terms = [
         (f"sum({each})", last_place(places)) for each in (quick, f"({float_units(double, places)})::bigint", large)
     ]
-    return [SumMethod(tuple(terms[:1]), f"max(abs({double})) >= {limit}"), SumMethod(tuple(terms[1:]))]
+    return [SumMethod(tuple(terms[:1]), failed=f"max(abs({double})) >= {limit}"), SumMethod(tuple(terms[1:]))]
 
 
 def _units_of_text(number: str, places: int) -> str:
-    part = "split_part(n, '.', 2)"
-    units = f"(ltrim(split_part(n, '.', 1), '-') || rpad({part}, {places}, '0'))::bignum"
-    rounded = f"{units} + ({part}[{places + 1}] >= '5')::tinyint::bignum"
+    """SQL for a number's text as whole units of the last place, rounded half away from zero.
+
+    With two places, '-1.005' gives -101. The result is a BIGNUM, so the number may have any length.
+    """
+    fraction = "split_part(n, '.', 2)"
+    units = f"(ltrim(split_part(n, '.', 1), '-') || rpad({fraction}, {places}, '0'))::bignum"
+    rounded = f"{units} + ({fraction}[{places + 1}] >= '5')::tinyint::bignum"
     return let("n", number, f"if(n like '-%', -({rounded}), {rounded})")
 
 
-def _time(value: Value, settings: Settings) -> SumMethod:
+def _time_method(value: Value, settings: Settings) -> SumMethod:
+    """Sum times as whole units since the epoch, each rounded down."""
     since = f"(epoch_us({value.sql}) - {settings.epoch // 1000})"  # NULL for infinity
     if settings.unit == 1:
         return SumMethod(((f"sum({since})", Decimal(1000)), (f"sum({_nanos(value)})", ONE)))
     micros = settings.unit // 1000
+    # `since >> 63` is all ones for a time before the epoch, which makes the division round down, not towards zero.
     return SumMethod(((f"sum(({since} - ({since} >> 63 & {micros - 1})) // {micros})", ONE),))
 
 
 def _nanos(value: Value) -> str:
-    """Beyond the microsecond."""
+    """SQL for a time's nanoseconds beyond its microsecond, from 0 to 999."""
     if not value.rest:
         return f"if(isfinite({value.sql}), 0, null)"
     return f"if(isfinite({value.sql}), coalesce(try_cast(rpad({value.rest}, 3, '0') as integer), 0), null)"
 
 
-def unsummed(value: Value) -> tuple[str, str] | None:
-    """Whether a cell has a value, but none that can be added; and then its text."""
-    tests = [f"not isfinite({value.sql})"] * (value.type.family in (Family.FLOAT, Family.TIMESTAMP))
+def unsummable(value: Value) -> tuple[str, str] | None:
+    """SQL for whether a cell is filled but cannot be added, as NaN or 'n/a' cannot, and SQL for its text.
+
+    None if the column's type has no such cells.
+    """
+    tests = [f"not isfinite({value.sql})"] if value.type.family in (Family.FLOAT, Family.TIMESTAMP) else []
     tests += [unreadable(value)] if value.rest else []
     return (any_of(tests), f"coalesce({value.sql}::varchar, {value.rest or 'null'})") if tests else None
 
 
-def any_unsummed(value: Value) -> str:
-    """The same of a whole group, at less cost than a test of each cell. NaN is the greatest float."""
+def any_unsummable(value: Value) -> str:
+    """SQL for whether any cell of a group cannot be added, at less cost than a test of each cell.
+
+    It relies on NaN being the greatest float.
+    """
     tests = {
         Family.FLOAT: [f"not isfinite(max(abs({value.sql})))"],
         Family.TIMESTAMP: [f"count({value.sql}) > count(epoch_us({value.sql}))"],
     }.get(value.type.family, [])
-    return any_of([*tests, *[f"bool_or({unreadable(value)})"] * bool(value.rest)])
+    if value.rest:
+        tests.append(f"bool_or({unreadable(value)})")
+    return any_of(tests)
 
 
-def coarse(cell: Value, result: Value, settings: Settings) -> str | None:
-    """Whether a function has made a double of an exact number, and may have lost a digit that a sum would show."""
+def may_lose_digits(cell: Value, result: Value, settings: Settings) -> str | None:
+    """SQL for whether a function's double may have lost a digit of an exact number that a sum would show.
+
+    None unless the function makes a double of an exact number.
+    """
     if cell.type.family not in EXACT or result.type.family is not Family.FLOAT:
         return None
     places = settings.float_places
-    own = cell.type.digits[1] if cell.type.digits else places
-    return f"abs({cell.sql}::double) >= 1e{15 - own} and abs({result.sql}) >= 1e{15 - places}"
+    scale = cell.type.digits[1] if cell.type.digits else places
+    return f"abs({cell.sql}::double) >= 1e{15 - scale} and abs({result.sql}) >= 1e{15 - places}"
 
 
 def unreadable(value: Value) -> str:
+    """SQL for whether a cell is filled, but could not be read as its column's type."""
     return f"({value.sql} is null and {value.rest} is not null)" if value.rest else "false"
 
 
 def within(value: Value, window: Window) -> str:
-    """A cell that cannot be read counts as within, so that it is noticed."""
+    """SQL for whether a time is within a window. A cell that cannot be read counts as within, so that it is noticed."""
 
     def reaches(bound: int) -> str:
         micros = f"timestamp {literal(spelt(bound - bound % 1000))}"
@@ -112,13 +132,16 @@ def within(value: Value, window: Window) -> str:
 
 
 def label(value: Value) -> str:
-    """One text for equal values, whichever type they were stored in."""
+    """SQL for a group's label: one text for equal values, whichever type they were stored in, and '' for NULL.
+
+    1.50 gives '1.5', true gives '1', and midnight of a day gives '2024-01-31'.
+    """
     sql, family = value.sql, value.type.family
     text = f"{sql}::varchar"
     if family is Family.TIMESTAMP:
         clock = f"strftime({sql}, '%Y-%m-%d %H:%M:%S.%f') || coalesce({value.rest or 'null'}, '')"
-        spelling = f"regexp_replace({clock}, ' 00:00:00[.]0*$|[.]0*$|([.][0-9]*[1-9])0*$', '\\1')"
-        text = case((f"isfinite({sql})", spelling), otherwise=text)
+        trimmed = f"regexp_replace({clock}, ' 00:00:00[.]0*$|[.]0*$|([.][0-9]*[1-9])0*$', '\\1')"
+        text = case((f"isfinite({sql})", trimmed), otherwise=text)
     elif family is Family.FLOAT:
         text = case((f"isnan({sql})", "'nan'"), (f"isfinite({sql})", numbers.shortest(text)), otherwise=text)
     elif value.type.digits or value.type == NUMBER_TEXT:
@@ -129,4 +152,5 @@ def label(value: Value) -> str:
 
 
 def is_not_finite(text: str) -> str:
-    return matches(text, NOT_FINITE)
+    """SQL for whether a text spells NaN or infinity."""
+    return matches(text, _NOT_FINITE)

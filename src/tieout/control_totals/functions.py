@@ -1,4 +1,7 @@
-"""The functions of a clause. Each is DuckDB's SQL: a function's or macro's name, or an expression in `_`."""
+"""The functions that a clause applies before or after its sum, as in `amount[abs;_ / 100]`.
+
+Each is DuckDB's SQL: the name of a function or of a macro, or an expression in which `_` stands for the value.
+"""
 
 import re
 from difflib import get_close_matches
@@ -15,14 +18,17 @@ from tieout.model.types import NUMBER_TEXT, Family, Type
 
 
 class Functions:
+    """Checks and applies users' functions. It loads their libraries of macros into the engine."""
+
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self._engine, self._settings = engine, settings
         self._macros: dict[str, str] = {}
-        self._known: list[str] = []
+        self._function_names: list[str] = []
         for path in settings.libraries:
             self._load(path)
 
     def _load(self, path: Path) -> None:
+        """Create the macros of a library, which is a file of CREATE MACRO statements."""
         try:
             for statement in macro_statements(path.read_text("utf-8-sig"), self._engine, f"the library {path}"):
                 self._engine.run(statement)
@@ -39,21 +45,21 @@ class Functions:
                 raise TieoutError(f"the function '{function}' must use _ for its column, and no other column")
             return function
         scalar = "from duckdb_functions() where function_type in ('scalar', 'macro')"
-        self._known = self._known or [
+        self._function_names = self._function_names or [
             name for (name,) in self._engine.rows(f"select distinct lower(function_name) {scalar}")
         ]
-        if function.lower() not in self._known:
-            near = get_close_matches(function.lower(), [FORMAT, *self._known], n=1)
+        if function.lower() not in self._function_names:
+            near = get_close_matches(function.lower(), [FORMAT, *self._function_names], n=1)
             hint = f"did you mean '{near[0]}'?" if near else "it is neither one of DuckDB's nor a library's macro"
             raise TieoutError(f"unknown function '{function}'; {hint}")
         return f"{function}(_)"
 
-    def of_sum(self, function: str) -> str:
-        """DuckDB divides in doubles, so a division by 100 or 8 becomes a product, which is exact."""
+    def with_exact_division(self, function: str) -> str:
+        """A function with its divisions by such as 100 or 8 made exact products, as DuckDB would divide in doubles."""
         return with_exact_divisions(self.expression(function)) or function
 
-    def applied(self, function: str, value: Value, relation: str, column: str) -> Value:
-        """The function of a value of the relation."""
+    def apply(self, function: str, value: Value, relation: str, column: str) -> Value:
+        """The result of a function on one of a relation's values. Raises, naming `column`, if it does not apply."""
         try:
             if function not in self._macros:
                 macro = self._engine.name("function")
@@ -72,7 +78,7 @@ class Functions:
 
 
 def _argument(value: Value) -> str:
-    """In a type that does not depend on how wide the store's column is."""
+    """SQL for a value as a function gets it: in a type that does not depend on how wide the source's column is."""
     if value.type == NUMBER_TEXT:
         return f"{value.sql}::double"
     if value.type.family is Family.INTEGER and value.type.digits and value.type.digits[0] < 19:

@@ -1,11 +1,11 @@
-"""Reading the other system's answer, so that its groups and figures can be held against ours."""
+"""Reads the totals that the other system's team sent back, and compares their groups and figures with ours."""
 
 from dataclasses import replace
 from decimal import Decimal
 
 from tieout.checks.totals import Answer
 from tieout.control_totals import exact_sql
-from tieout.control_totals.sheet import Figure, Sheet, order
+from tieout.control_totals.sheet import Figure, Sheet, sort_key
 from tieout.control_totals.summing import Tally
 from tieout.diff import formulas
 from tieout.diff.inputs import Input
@@ -26,63 +26,71 @@ _NULL_WORDS = ("NULL", "null", "\\N", "(null)")  # as database clients print it
 
 
 def answer(ours: Sheet, spec: Spec, engine: Engine) -> Answer:
+    """Compare our totals with the other system's, read from a source such as a CSV file."""
     input = Input(Side.BEFORE, spec, Options(), engine)
-    width, found = len(ours.families), _paired(ours, input)
-    measures = [place for place, name in enumerate(ours.columns[width:]) if name in found]
-    families = [*ours.families, *(_family(ours, place) for place in measures)]
+    width, found = len(ours.families), _pair_columns(ours, input)
+    measures = [position for position, name in enumerate(ours.columns[width:]) if name in found]
+    families = [*ours.families, *(_figure_family(ours, position) for position in measures)]
     wanted = [found[name] for name in ours.columns if name in found]
-    labels = [{group[place] for group in ours.groups} for place in range(width)]
-    rows = _labelled(input, wanted, families, engine)
-    guarded = [_guarded(known, {row[place] for row in rows}) for place, known in enumerate(labels)]
+    labels = [{group[position] for group in ours.groups} for position in range(width)]
+    rows = _read_as_text(input, wanted, families, engine)
+    guarded = [_labels_by_guarded_text(known, {row[position] for row in rows}) for position, known in enumerate(labels)]
     theirs = Tally(ours.request)
     for row in rows:
-        group = tuple(_label(*each) for each in zip(row, labels, guarded, families, strict=False))
+        group = tuple(_our_label(*each) for each in zip(row, labels, guarded, families, strict=False))
         figures: list[Figure] = [
             Decimal(text) if formulas.is_plain_number(text) else None if text in ("", *_NULL_WORDS) else text
             for text in row[width:]
         ]
         if group in theirs.groups:  # NULL and empty text are one group here, and two in most databases
-            figures = [*map(_added, theirs.groups.pop(group), figures)]
+            figures = [*map(_add, theirs.groups.pop(group), figures)]
         theirs.add(group, figures)
     result = Answer(
         keys=ours.columns[:width],
         groups=len(ours.groups.keys() | theirs.groups.keys()),
-        only_theirs=sorted(theirs.groups.keys() - ours.groups.keys(), key=order),
+        only_theirs=sorted(theirs.groups.keys() - ours.groups.keys(), key=sort_key),
         only_ours=[group for group in ours.groups if group not in theirs.groups],
         lacking=[name for name in ours.columns[width:] if name not in found],
         unused=[name for name in input.names if name not in found.values()],
         notes=ours.notes + input.notes(),
         nothing_selected=ours.filtered and not any(figures[0] for figures in ours.groups.values()),
     )
-    for at, place in enumerate(measures):
-        result.differing[ours.columns[width + place]] = [
-            (group, _shown(other[at]), _shown(own[place]))
+    for their_position, position in enumerate(measures):
+        result.differing[ours.columns[width + position]] = [
+            (group, _as_text(other[their_position]), _as_text(own[position]))
             for group, own in ours.groups.items()
-            if (other := theirs.groups.get(group)) and not _agree(ours, place, own[place], other[at])
+            if (other := theirs.groups.get(group)) and not _agree(ours, position, own[position], other[their_position])
         ]
     engine.check_inputs_unchanged()
     return result
 
 
-def _paired(ours: Sheet, input: Input) -> dict[str, str]:
-    """Their name for each of our columns: the old system's, the new one's, or as it was written to a file."""
+def _pair_columns(ours: Sheet, input: Input) -> dict[str, str]:
+    """Their name for each of our columns, which may be the old system's, the new one's, or as our CSV spells it.
+
+    Raises if they lack a column that is grouped by.
+    """
     request, found = ours.request, dict[str, str]()
     targets = [*(each.target for each in request.groups), "count", *(each.target for each in request.sums)]
     for spellings in (ours.columns, list(map(formulas.guarded, ours.columns)), targets):
-        open = {spelling: name for spelling, name in zip(spellings, ours.columns, strict=True) if name not in found}
+        unpaired = {spelling: name for spelling, name in zip(spellings, ours.columns, strict=True) if name not in found}
         free = [name for name in input.names if name not in found.values()]
-        found |= {open[spelling]: theirs for spelling, theirs in names.pair(open, free).items()}
+        found |= {unpaired[spelling]: theirs for spelling, theirs in names.pair(unpaired, free).items()}
     for name in ours.columns[: len(request.groups)] if found else ours.columns:
         if name not in found:
             raise unknown("column", name, input.names, place=input.label)
     return found
 
 
-def _family(ours: Sheet, place: int) -> Family:
-    return Family.TEXT if any(isinstance(figures[place], str) for figures in ours.groups.values()) else Family.DECIMAL
+def _figure_family(ours: Sheet, position: int) -> Family:
+    """The type to read one of their figures as: a number, unless a function has made text of ours."""
+    return (
+        Family.TEXT if any(isinstance(figures[position], str) for figures in ours.groups.values()) else Family.DECIMAL
+    )
 
 
-def _labelled(input: Input, wanted: list[str], families: list[Family], engine: Engine) -> list[tuple[str, ...]]:
+def _read_as_text(input: Input, wanted: list[str], families: list[Family], engine: Engine) -> list[tuple[str, ...]]:
+    """Their rows, with each wanted column read as one of our types and then written as a label is."""
     reader = Reader(input, [(name, Typing.UNTYPED) for name in wanted], engine)
     read_as = {
         pair: Family.DECIMAL if family in NUMERIC else family_of(Column("", Type(family, "")))
@@ -99,14 +107,18 @@ def _labelled(input: Input, wanted: list[str], families: list[Family], engine: E
     return engine.rows(f"select {commas(exact_sql.label(reader.value(pair)) for pair in read_as)} from {reader.rows()}")
 
 
-def _guarded(ours: set[str], theirs: set[str]) -> dict[str, str]:
-    """Our labels by their spelling in a file of ours. A bare formula shows that their answer is no such file."""
+def _labels_by_guarded_text(ours: set[str], theirs: set[str]) -> dict[str, str]:
+    """Our labels by their text in our own CSV, where one that looks like a formula has a quote in front.
+
+    Empty if one of their labels is an unguarded formula, which shows that their answer is no such file.
+    """
     if any(formulas.guarded(label) != label and not label.startswith("'") for label in theirs):
         return {}
     return {formulas.guarded(label): label for label in ours}
 
 
-def _label(text: str, known: set[str], guarded: dict[str, str], family: Family) -> str:
+def _our_label(text: str, known: set[str], guarded: dict[str, str], family: Family) -> str:
+    """One of their labels as we write it, as where a client prints NULL, `true` or `0xFF` for our '', '1' or 'FF'."""
     if text in known or text in guarded:
         return guarded.get(text, text)
     if family in NUMERIC and (flag := truth.FLAG.read(text)) is not None:  # their boolean, and our 0 or 1
@@ -116,22 +128,24 @@ def _label(text: str, known: set[str], guarded: dict[str, str], family: Family) 
     return "" if text in _NULL_WORDS else text
 
 
-def _added(one: Figure, other: Figure) -> Figure:
+def _add(one: Figure, other: Figure) -> Figure:
+    """The sum of two of their figures for one group. Texts, which cannot be added, are both shown."""
     if isinstance(one, Decimal) and isinstance(other, Decimal):
         return EXACTLY.add(one, other)
     return other if one is None else one if other is None else f"{one} and {other}"
 
 
-def _agree(ours: Sheet, place: int, own: Figure, theirs: Figure) -> bool:
-    """Their figure is ours in full, as a query gives it, or as a file of ours has it."""
+def _agree(ours: Sheet, position: int, own: Figure, theirs: Figure) -> bool:
+    """Whether their figure is ours: either in full, as a query gives it, or rounded as our CSV has it."""
     if own == theirs:
         return True
     if not (isinstance(own, Decimal) and isinstance(theirs, Decimal)):
         return isinstance(own, str) and formulas.guarded(own) == theirs
-    if ours.request.sums[place - 1].after not in (None, FORMAT):  # engines divide to different lengths
-        return ours.written(own, place) == ours.written(theirs, place)
-    return theirs == Decimal(ours.written(own, place))
+    if ours.request.sums[position - 1].after not in (None, FORMAT):  # engines divide to different lengths
+        return ours.formatted(own, position) == ours.formatted(theirs, position)
+    return theirs == Decimal(ours.formatted(own, position))
 
 
-def _shown(figure: Figure) -> str | None:
+def _as_text(figure: Figure) -> str | None:
+    """A figure for the report, with all its digits and no exponent."""
     return f"{EXACTLY.normalize(figure):f}" if isinstance(figure, Decimal) else None if figure is None else str(figure)

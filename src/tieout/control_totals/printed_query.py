@@ -1,9 +1,9 @@
-"""The query for the other system's team, in its dialect and with its names."""
+"""Writes the query that gives the same control totals on the other system, in its dialect and with its names."""
 
 from dataclasses import replace
 
 from tieout.control_totals import sheet
-from tieout.control_totals.columns import Columns, Use, resolved
+from tieout.control_totals.columns import ColumnUse, TypedColumns, resolve_names
 from tieout.control_totals.functions import Functions
 from tieout.control_totals.partial_sums import open_for_totals
 from tieout.databases import registry
@@ -37,109 +37,123 @@ def dialect_named(typed: str) -> Dialect:
 
 
 def _select(named: dict[str, str], source: str, ending: str) -> str:
+    """SQL for a SELECT with each named expression on a line of its own. `ending` follows the FROM clause."""
     listed = ",\n  ".join(f"{sql} as {name}" for name, sql in named.items())
     return f"select\n  {listed}\nfrom {source} t\n{ending}".rstrip()
 
 
-def _nested(query: str) -> str:
+def _subquery(query: str) -> str:
     return f"(\n{query}\n)"
 
 
 class Query:
-    """Our own table shows which columns hold numbers, times and text."""
+    """The query for one request. Our own table shows which of its columns hold numbers, times and text."""
 
     def __init__(
         self, spec: Spec, request: Request, dialect: str, options: Options, functions: Functions, engine: Engine
     ) -> None:
         if options.timezone or options.null:
             raise TieoutError("the printed query cannot apply --timezone or --null; give them with --against only")
-        self._sums, self._functions, self._where = dialect_named(dialect), functions, options.where
-        input = Input(
-            Side.BEFORE, replace(spec, target=open_for_totals(spec, engine, _ROWS_FOR_TYPES)), options, engine
-        )
-        self._request = request = resolved(request, input, options, engine)
-        uses = [*map(Use.of, request.groups), *(Use.of(clause, summed=True) for clause in request.sums)]
-        uses += [Use.of(request.deleted)] if request.deleted else []
-        self._families = [value.type.family for value in Columns(input, uses, options, functions, engine).values]
+        self._dialect, self._functions, self._where = dialect_named(dialect), functions, options.where
+        table = open_for_totals(spec, engine, _ROWS_FOR_TYPES)
+        input = Input(Side.BEFORE, replace(spec, target=table), options, engine)
+        self._request = request = resolve_names(request, input, options, engine)
+        uses = [
+            *map(ColumnUse.of_clause, request.groups),
+            *(ColumnUse.of_clause(clause, summed=True) for clause in request.sums),
+        ]
+        uses += [ColumnUse.of_clause(request.deleted)] if request.deleted else []
+        self._families = [value.type.family for value in TypedColumns(input, uses, options, functions, engine).values]
 
     def sql(self, tables: list[str]) -> str:
-        sums, request, settings = self._sums, self._request, self._request.settings
+        """The query over all rows of some tables, with comments for whoever runs it.
+
+        An inner SELECT on each table gives the needed cells as c1, c2, …, and the outer one groups and sums them.
+        """
+        dialect, request = self._dialect, self._request
         families, cells, selected, grouped = iter(self._families), list[str](), [], []
         for clause in request.groups:
-            cell, value = (
-                self._cell(clause, family := next(families), clause.before, clause.after),
-                f"t.c{len(cells) + 1}",
-            )
-            cells.append(f"coalesce({sums.cast_text(cell)}, '')" if family is Family.TEXT else cell)
-            shown, by = sums.text_group(value) if family is Family.TEXT else (value, value)
-            selected.append(sums.kept(shown))
+            family, value = next(families), f"t.c{len(cells) + 1}"
+            cell = self._cell(clause, family, clause.before, clause.after)
+            cells.append(f"coalesce({dialect.cast_text(cell)}, '')" if family is Family.TEXT else cell)
+            shown, by = dialect.text_group(value) if family is Family.TEXT else (value, value)
+            selected.append(dialect.kept(shown))
             grouped.append(by)
-        selected.append(sums.kept(sums.count()))
+        selected.append(dialect.kept(dialect.count()))
         for clause in request.sums:
-            cell, value = self._cell(clause, family := next(families), clause.before), f"t.c{len(cells) + 1}"
-            if family is Family.TIMESTAMP:
-                total = sums.time_total(value, settings)
-            else:
-                cell = self._truth(cell) if family is Family.BOOLEAN and not clause.before else sums.as_number(cell)
-                total = sums.number_total(value, settings.float_places)
+            cell, total = self._cell_and_total(clause, next(families), f"t.c{len(cells) + 1}")
             cells.append(cell)
-            if clause.after and clause.after != FORMAT:
-                # SQLite has only doubles, in which a quotient is nearer than a product.
-                after = clause.after if isinstance(sums, SqliteDialect) else self._functions.of_sum(clause.after)
-                total = self._applied(after, sums.as_number(f"({total})"))
             selected.append(total)
         conditions = "\n  and ".join(self._conditions(next(families, None)))
-        named = {f"c{place}": cell for place, cell in enumerate(cells or ["1"], 1)}
+        where = f"where {conditions}" if conditions else ""
+        named = {f"c{number}": cell for number, cell in enumerate(cells or ["1"], 1)}
         rows = "\nunion all\n".join(
-            _select(
-                named, ".".join(map(sums.folded_identifier, table.split("."))), f"where {conditions}" * bool(conditions)
-            )
-            for table in tables
+            _select(named, ".".join(map(dialect.folded_identifier, table.split("."))), where) for table in tables
         )
-        ending = f"group by {commas(grouped)}" * bool(grouped)
-        if inner := sums.inner_aggregates():
-            rows, ending = _select(inner, _nested(rows), ending), ""
-        answer = dict(zip(map(sums.identifier, sheet.header(request)), selected, strict=True))
-        lines = [f"-- First run: {sums.setup}"] * bool(sums.setup)
-        lines += [
-            "-- Save the answer as CSV, with its header and all its digits.",
-            _select(answer, _nested(rows), ending),
-        ]
+        grouping = f"group by {commas(grouped)}" if grouped else ""
+        if inner := dialect.inner_aggregates():
+            rows, grouping = _select(inner, _subquery(rows), grouping), ""
+        answer = dict(zip(map(dialect.identifier, sheet.header(request)), selected, strict=True))
+        lines = [f"-- First run: {dialect.setup}"] if dialect.setup else []
+        lines.append("-- Save the answer as CSV, with its header and all its digits.")
+        lines.append(_select(answer, _subquery(rows), grouping))
         return "\n".join(lines) + ";\n"
 
+    def _cell_and_total(self, clause: Clause, family: Family, value: str) -> tuple[str, str]:
+        """SQL for a summed column's cell in the inner SELECT, and for its total in the outer, where it is `value`."""
+        dialect, settings = self._dialect, self._request.settings
+        cell = self._cell(clause, family, clause.before)
+        if family is Family.TIMESTAMP:
+            total = dialect.time_total(value, settings)
+        else:
+            is_flag = family is Family.BOOLEAN and not clause.before
+            cell = self._flag_as_number(cell) if is_flag else dialect.as_number(cell)
+            total = dialect.number_total(value, settings.float_places)
+        if clause.after and clause.after != FORMAT:
+            # Where there are only doubles, a quotient is nearer to the truth than a product.
+            only_doubles = isinstance(dialect, SqliteDialect)
+            after = clause.after if only_doubles else self._functions.with_exact_division(clause.after)
+            total = self._apply(after, dialect.as_number(f"({total})"))
+        return cell, total
+
     def _conditions(self, flag_family: Family | None) -> list[str]:
+        """SQL for the conditions that pick the rows: the window, the deletion flag and the user's filter."""
         window, deleted, found = self._request.window, self._request.deleted, []
         if window and (timed := window.column):
-            found.append(self._sums.within(self._cell(timed, Family.TIMESTAMP, timed.before, timed.after), window))
+            found.append(self._dialect.within(self._cell(timed, Family.TIMESTAMP, timed.before, timed.after), window))
         if deleted:
             flag = self._cell(deleted, flag_family or Family.TEXT, deleted.before, deleted.after)
             is_condition = flag_family is Family.BOOLEAN and (deleted.before or deleted.after)
-            found.append(f"coalesce({flag if is_condition else self._truth(flag)}, 0) = 0")
-        return [*found, f"({self._translated(self._where, None)})"] if self._where else found
+            found.append(f"coalesce({flag if is_condition else self._flag_as_number(flag)}, 0) = 0")
+        return [*found, f"({self._translate(self._where, None)})"] if self._where else found
 
     def _cell(self, clause: Clause, family: Family, *functions: str | None) -> str:
-        cell, chain = f"t.{self._sums.folded_identifier(clause.source)}", list(filter(None, functions))
+        """SQL for a clause's column, by the other system's name, with some functions applied in order."""
+        cell, chain = f"t.{self._dialect.folded_identifier(clause.source)}", list(filter(None, functions))
         for function in chain:
-            cell = self._applied(function, cell)
+            cell = self._apply(function, cell)
         # Not every dialect has a condition as a value.
         return f"case when {cell} then 1 when not {cell} then 0 end" if chain and family is Family.BOOLEAN else cell
 
-    def _truth(self, flag: str) -> str:
-        word = f"lower(trim({self._sums.cast_text(flag)}))"
+    def _flag_as_number(self, flag: str) -> str:
+        """SQL for 1 where a flag says true in any of its spellings, 0 where it says false, and else NULL."""
+        word = f"lower(trim({self._dialect.cast_text(flag)}))"
         true, false = (commas(map(literal, words)) for words in truth.FLAG)
         return f"case when {word} in ({true}) then 1 when {word} in ({false}) then 0 end"
 
-    def _applied(self, function: str, value: str) -> str:
-        return f"({self._translated(self._functions.expression(function), value)})"
+    def _apply(self, function: str, value: str) -> str:
+        """The dialect's SQL for a user's function of a value."""
+        return f"({self._translate(self._functions.expression(function), value)})"
 
-    def _translated(self, expression: str, value: str | None) -> str:
-        """With `value` in place of `_`, or else with the other system's names for the columns."""
+    def _translate(self, expression: str, value: str | None) -> str:
+        """A user's expression in the dialect: with `value` for `_` or, without one, with the other system's names."""
         sources = {clause.target: clause.source for clause in self._request.clauses}
 
         def column(name: str) -> str:
-            return (
-                value or f"t.{self._sums.folded_identifier(sources.get(names.find(name, list(sources)) or '', name))}"
-            )
+            their_name = sources.get(names.find(name, list(sources)) or "", name)
+            return value or f"t.{self._dialect.folded_identifier(their_name)}"
 
         macros = self._functions.macros()
-        return user_sql.translated(expression, self._sums.sqlglot, macros=macros, column=column, adapt=self._sums.adapt)
+        return user_sql.translated(
+            expression, self._dialect.sqlglot, macros=macros, column=column, adapt=self._dialect.adapt
+        )

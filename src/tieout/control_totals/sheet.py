@@ -1,4 +1,4 @@
-"""Totals as they are handed over: in order, at their places, and as CSV."""
+"""The finished control totals of a table: sorted, rounded to the places that are shown, and written as CSV."""
 
 import csv
 from dataclasses import dataclass, field
@@ -28,6 +28,8 @@ Figure = int | Decimal | str | None  # text only from a function after the sum
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table's control totals, with one line for each group."""
+
     name: str
     request: Request
     families: list[Family]  # of the groups' columns
@@ -43,55 +45,60 @@ class Sheet:
     def _last_place(self) -> Decimal:
         return last_place(self.request.settings.shown_places)
 
-    def written(self, figure: Figure, place: int) -> str:
-        """The figure in that place of a group's list."""
+    def formatted(self, figure: Figure, position: int) -> str:
+        """A figure's text as it is handed over. `position` is 0 for the row count, 1 for the first sum, and so on."""
         if not isinstance(figure, Decimal):
             return "" if figure is None else str(figure)
         rounded = figure.quantize(self._last_place, ROUND_HALF_UP, EXACTLY)
         text = f"{rounded if rounded else abs(rounded):f}"
-        return text if "." not in text or self.request.sums[place - 1].after == FORMAT else trimmed(text)
+        return text if "." not in text or self.request.sums[position - 1].after == FORMAT else trimmed(text)
 
     def to_csv(self) -> str:
+        """The totals as CSV with a header. Text that a spreadsheet would take for a formula is guarded."""
         lines: list[str] = []
-        # Only a writer that ends its lines so quotes both \r and \n.
+        # The writer quotes both \r and \n only if its lines end in \r\n, so that ending is written and cut off again.
         file = SimpleNamespace(write=lambda line: lines.append(line[:-2]))
         writer = csv.writer(file, delimiter=self.request.settings.delimiter, lineterminator="\r\n")
         writer.writerow(map(guarded, self.columns))
         for group, figures in self.groups.items():
-            texts = [guarded(f) if isinstance(f, str) else self.written(f, place) for place, f in enumerate(figures)]
+            texts = [guarded(f) if isinstance(f, str) else self.formatted(f, n) for n, f in enumerate(figures)]
             writer.writerow([*map(guarded, group), *texts])
         return "\n".join([*lines, ""])
 
 
 def header(request: Request) -> list[str]:
+    """The column names of the totals: the groups, `row_count` and the sums, by the old system's names."""
     return distinct_names([*(each.source for each in request.groups), COUNT, *(each.source for each in request.sums)])
 
 
-def order(group: Group) -> list[tuple[Any, ...]]:
-    """By the labels alone, as the types differ between engines: empty, numbers by size, then by code point."""
+def sort_key(group: Group) -> list[tuple[Any, ...]]:
+    """Sorts groups by their labels alone, as types differ between engines: empty, numbers by size, then other text."""
     return [(1, Decimal(label), label) if is_plain_number(label) else (2 * bool(label), 0, label) for label in group]
 
 
 def finished(name: str, tally: Tally, functions: Functions, engine: Engine) -> Sheet:
-    groups = {group: tally.groups[group] for group in sorted(tally.groups, key=order)}
+    """Make a sheet of a tally: sort its groups, and apply each clause's function that comes after the sum."""
+    groups = {group: tally.groups[group] for group in sorted(tally.groups, key=sort_key)}
     type = Type.of(f"DECIMAL(38,{tally.request.settings.float_places})")
-    for place, clause in enumerate(tally.request.sums, 1):
+    for position, clause in enumerate(tally.request.sums, 1):
         if clause.after in (None, FORMAT):
             continue
-        listed = literal(",".join("" if row[place] is None else f"{row[place]:f}" for row in groups.values()))
-        sums = f"unnest(string_split({listed}, ',')) with ordinality s(total, place)"
+        listed = literal(",".join("" if row[position] is None else f"{row[position]:f}" for row in groups.values()))
+        sums = f"unnest(string_split({listed}, ',')) with ordinality s(total, n)"
         total = Value(f"nullif(total, '')::{type.sql}", type)
-        value = functions.applied(functions.of_sum(clause.after or ""), total, sums, clause.source)
-        found = engine.rows(f"select {exact_sql.label(value)} from {sums} order by place")
+        value = functions.apply(functions.with_exact_division(clause.after or ""), total, sums, clause.source)
+        found = engine.rows(f"select {exact_sql.label(value)} from {sums} order by n")
         if value.type.family is Family.FLOAT:
-            tally.notes += _lost(clause.source, [row[place] for row in groups.values()], [text for (text,) in found])
+            tally.notes += _precision_notes(
+                clause.source, [row[position] for row in groups.values()], [text for (text,) in found]
+            )
         for row, (text,) in zip(groups.values(), found, strict=False):
-            row[place] = Decimal(text) if value.type.family in NUMERIC and is_plain_number(text) else text or None
+            row[position] = Decimal(text) if value.type.family in NUMERIC and is_plain_number(text) else text or None
     return Sheet(name, tally.request, tally.families, groups, list(dict.fromkeys(tally.notes)), tally.filtered)
 
 
-def _lost(name: str, sums: list[Decimal | None], results: list[str]) -> list[Note]:
-    """Where a function that gives a double would give the same for another sum."""
+def _precision_notes(name: str, sums: list[Decimal | None], results: list[str]) -> list[Note]:
+    """A warning if a function after a sum gave doubles that could be the same for another sum."""
     if any(text and not is_plain_number(text) for text in results):
         why = "gives NaN or infinity"
     elif any(total and Decimal(repr(float(total))) != total for total in sums):

@@ -1,12 +1,12 @@
-"""From a table, or from a database's partial sums, to the totals of each group."""
+"""Works out each group's row count and sums in DuckDB, from a table or from a database's partial sums."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from decimal import Decimal, localcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from tieout.control_totals import exact_sql
-from tieout.control_totals.columns import Columns, Use, resolved
+from tieout.control_totals.columns import ColumnUse, TypedColumns, resolve_names
 from tieout.control_totals.functions import Functions
 from tieout.control_totals.partial_sums import PartialSums, open_for_totals, partial_sums
 from tieout.databases.totals_sql import ONE
@@ -21,17 +21,18 @@ from tieout.model import truth
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.options import Options
-from tieout.model.totals import Request
+from tieout.model.totals import Request, Window
 from tieout.model.types import Family, Side
 from tieout.model.wording import counted
+from tieout.sources.remote import SumMethod
 from tieout.sources.table import Spec
 
-Group = tuple[str, ...]  # its labels
+Group = tuple[str, ...]  # a group's labels: the text of its value in each column that is grouped by
 
 
 @dataclass
 class Tally:
-    """For each group: its number of rows, and then each sum, which is None where it had no value."""
+    """Control totals so far. For each group: its row count, and then each sum, which is None where it had no value."""
 
     request: Request
     families: list[Family] = field(default_factory=list)  # of the groups' columns
@@ -40,15 +41,17 @@ class Tally:
     filtered: bool = False
 
     def add(self, group: Group, figures: list[Any]) -> None:
+        """Add a row count and sums to those that a group has already."""
         if (known := self.groups.setdefault(group, figures)) is not figures:
             known[:] = [b if a is None else a if b is None else a + b for a, b in zip(known, figures, strict=True)]
 
 
 def tally(specs: list[Spec], request: Request, options: Options, functions: Functions, engine: Engine) -> Tally:
+    """The control totals of one or more sources, taken together."""
     found = Tally(request)
     for spec in specs:
         input = Input(Side.BEFORE, replace(spec, target=open_for_totals(spec, engine)), options, engine)
-        found.request = resolved(request, input, options, engine)
+        found.request = resolve_names(request, input, options, engine)
         for clause in found.request.clauses:  # an unknown function is named before any work is done
             for function in filter(None, (clause.before, clause.after)):
                 functions.expression(function)
@@ -66,134 +69,176 @@ def tally(specs: list[Spec], request: Request, options: Options, functions: Func
     return found
 
 
+class _Term(NamedTuple):
+    """A column that adds to one of the request's sums."""
+
+    number: int  # of that sum
+    weight: Decimal
+    methods: list[SumMethod]  # those that have not failed yet, the quickest first
+
+
+class _CellCheck(NamedTuple):
+    """A search for a column's cells that are filled, but hold no finite number or time."""
+
+    name: str
+    condition: str  # SQL for whether a cell is such
+    text: str  # SQL for its text
+    is_summed: bool  # NaN and infinity are then only noted; ahead of a function or a window, they are an error
+
+
 class _Summing:
+    """Sums one table by groups in the engine, and adds the figures to a Tally."""
+
     def __init__(
         self, input: Input, partials: PartialSums, tally: Tally, options: Options, functions: Functions, engine: Engine
     ) -> None:
         self._label, self._tally, self._engine, self._partials = input.label, tally, engine, partials
         request, window = tally.request, None if partials.windowed else tally.request.window
-        keys = [Use.of(clause) for clause in (*request.groups, *filter(None, [request.deleted]))]
-        keys += [Use(partials.count)] if partials.count else []
-        sums = [
-            [(Use(name, summed=True), weight) for name, weight in partials.terms[place]]
-            if place in partials.terms
-            else [(Use.of(clause, summed=True), ONE)]
-            for place, clause in enumerate(request.sums)
+        # The query groups by the request's groups, then its deletion flag, then the database's count of rows.
+        keys = [ColumnUse.of_clause(clause) for clause in (*request.groups, request.deleted) if clause]
+        if partials.count:
+            keys.append(ColumnUse(partials.count))
+        terms = [
+            [(ColumnUse(name, summed=True), weight) for name, weight in partials.terms[number]]
+            if number in partials.terms
+            else [(ColumnUse.of_clause(clause, summed=True), ONE)]
+            for number, clause in enumerate(request.sums)
         ]
-        timed = [replace(Use.of(window.column), summed=True)] if window and window.column else []
-        uses = list(dict.fromkeys([*keys, *(use for terms in sums for use, _ in terms), *timed]))
-        columns = Columns(input, uses, options, functions, engine)
+        summed = list(dict.fromkeys(use for of_one_sum in terms for use, _ in of_one_sum))
+        time = replace(ColumnUse.of_clause(window.column), summed=True) if window and window.column else None
+        uses = list(dict.fromkeys([*keys, *summed, *([time] if time else [])]))
+        columns = TypedColumns(input, uses, options, functions, engine)
         values, cells = dict(zip(uses, columns.values, strict=True)), dict(zip(uses, columns.cells, strict=True))
 
         self._relation, self._keys = columns.relation, [values[use] for use in keys]
         tally.families = [value.type.family for value in self._keys[: len(request.groups)]]
-        if window and timed:
-            columns.refuse_doubtful_century(timed[0].name)
-            self._relation += f" where {self._within(values[timed[0]], timed[0].name)}"
+        if window and time:
+            columns.refuse_doubtful_century(time.name)
+            self._relation += f" where {self._window_sql(window, values[time], time.name)}"
         self._terms = [
-            (place, weight, exact_sql.ways(values[use], request.settings))
-            for place, terms in enumerate(sums)
-            for use, weight in terms
+            _Term(number, weight, exact_sql.sum_methods(values[use], request.settings))
+            for number, of_one_sum in enumerate(terms)
+            for use, weight in of_one_sum
         ]
-        summed = {use for terms in sums for use, _ in terms}
-        self._coarse = {
-            use.name: test for use in summed if (test := exact_sql.coarse(cells[use], values[use], request.settings))
+        self._lost_digits = {
+            use.name: condition
+            for use in summed
+            if (condition := exact_sql.may_lose_digits(cells[use], values[use], request.settings))
         }
         # What is not a value must be noticed: in a sum, and ahead of a function or a window, which would hide it.
-        self._checks = [(use.name, *found, True) for use in summed if (found := exact_sql.unsummed(values[use]))]
+        in_sums = [_CellCheck(use.name, *sql, True) for use in summed if (sql := exact_sql.unsummable(values[use]))]
         hidden = [
-            (use.name, exact_sql.unreadable(cell), cell.rest, False)
+            _CellCheck(use.name, exact_sql.unreadable(cell), cell.rest, False)
             for use, cell in cells.items()
-            if cell.rest and (use.functions or use in timed)
+            if cell.rest and (use.functions or use == time)
         ]
-        self._checks += hidden
-        self._suspicious = any_of(
+        self._checks = in_sums + hidden
+        self._needs_checks = any_of(
             [
-                *(exact_sql.any_unsummed(values[use]) for use in summed),
-                *(f"bool_or({test})" for _, test, _, _ in hidden),
+                *(exact_sql.any_unsummable(values[use]) for use in summed),
+                *(f"bool_or({check.condition})" for check in hidden),
             ]
         )
 
-    def _within(self, value: Value, name: str) -> str:
-        if value.type.family is not Family.TIMESTAMP and self._engine.rows(
-            f"select 1 from {self._relation} where not ({value.is_null}) limit 1"
-        ):
+    def _window_sql(self, window: Window, time: Value, name: str) -> str:
+        """SQL for whether a row is within the window. Raises if the window's column holds anything but times."""
+        if time.type.family is Family.TIMESTAMP:
+            return exact_sql.within(time, window)
+        if self._engine.rows(f"select 1 from {self._relation} where not ({time.is_null}) limit 1"):
             raise TieoutError(f"{self._label}: the window's column '{name}' does not hold times")
-        window = self._tally.request.window
-        return exact_sql.within(value, window) if window and value.type.family is Family.TIMESTAMP else "false"
+        return "false"
 
     def run(self) -> None:
-        rows = self._grouped()
-        request, width = self._tally.request, len(self._keys)
+        """Add each group's row count and sums to the tally, and note the values that no sum covers."""
+        rows = self._group_rows()
+        request, key_count = self._tally.request, len(self._keys)
+        # For each aggregate: the figure that it adds to, its weight, and whether it counts once for each source row.
         weights = [
-            (place + 1, weight * own, bool(self._partials.count) and place not in self._partials.terms)
-            for place, weight, ways in self._terms
-            for _, own in ways[0].terms
+            (number + 1, weight * own, bool(self._partials.count) and number not in self._partials.terms)
+            for number, weight, methods in self._terms
+            for _, own in methods[0].terms
         ]
-        odd: Counter[str] = Counter()
+        not_finite: Counter[str] = Counter()
         for row in rows:
             if request.deleted and self._is_deleted(row[len(request.groups)], request.deleted.target):
                 continue
-            copies = int(row[width - 1]) if self._partials.count else 1
-            figures: list[Any] = [row[width] * copies, *[None] * len(request.sums)]
-            for (place, weight, per_copy), text in zip(weights, row[width + 1 :], strict=False):
+            copies = int(row[key_count - 1]) if self._partials.count else 1
+            figures: list[Any] = [row[key_count] * copies, *[None] * len(request.sums)]
+            for (figure, weight, per_copy), text in zip(weights, row[key_count + 1 :], strict=False):
                 if text is not None:
                     part = Decimal(text) * (weight * copies if per_copy else weight)
-                    figures[place] = part if figures[place] is None else figures[place] + part
+                    figures[figure] = part if figures[figure] is None else figures[figure] + part
             if copies:
                 self._tally.add(row[: len(request.groups)], figures)
-            for (name, _, _, in_sum), (count, unreadable) in zip(self._checks, row[-1] or (), strict=False):
-                if unreadable is not None or (count and not in_sum):
+            for check, (count, unreadable) in zip(self._checks, row[-1] or (), strict=False):
+                if unreadable is not None or (count and not check.is_summed):
                     advice = "--null names a word that stands for NULL"
                     raise TieoutError(
-                        f"{self._label}: a cell of '{name}' is no number or time; {advice}", detail=unreadable
+                        f"{self._label}: a cell of '{check.name}' is no number or time; {advice}", detail=unreadable
                     )
-                odd[name] += count * copies
-        self._note_what_is_unseen(odd)
+                not_finite[check.name] += count * copies
+        self._note_what_sums_miss(not_finite)
 
-    def _note_what_is_unseen(self, odd: Counter[str]) -> None:
-        for name, count in sorted((+odd).items()):
+    def _note_what_sums_miss(self, not_finite: Counter[str]) -> None:
+        """Note each column's NaN and infinite values, and each function that may have lost digits."""
+        for name, count in sorted((+not_finite).items()):
             left_out = f"{counted(count, 'value')} of '{name}' {'is' if count == 1 else 'are'} NaN or infinite"
             self._tally.notes.append(Note(f"{self._label}: {left_out}, and in no sum", unchecked=True))
-        for name, test in sorted(self._coarse.items()):
-            if self._engine.rows(f"select 1 from (from {self._relation}) where {test} limit 1"):
+        for name, condition in sorted(self._lost_digits.items()):
+            if self._engine.rows(f"select 1 from (from {self._relation}) where {condition} limit 1"):
                 lossy = f"the function before the sum of '{name}' gives a float, which cannot hold all a cell's digits"
                 self._tally.notes.append(
                     Note(f"{self._label}: {lossy}, so a difference could go unseen", unchecked=True)
                 )
 
-    def _grouped(self) -> list[tuple[Any, ...]]:
-        """The keys' labels, the count, each term, the doubts, and what the checks found if they found anything."""
+    def _group_rows(self) -> list[tuple[Any, ...]]:
+        """The rows of `_groups_sql`. It is run again, with slower methods or with the checks, until nothing fails."""
         self._engine.stage(f"Summing {self._label}")
-        keys = [Value(f"k{n}", key.type, key.rest and f"r{n}") for n, key in enumerate(self._keys)]
-        by = {each.sql: key.sql for each, key in zip(keys, self._keys, strict=True)}
-        by |= {each.rest: key.rest for each, key in zip(keys, self._keys, strict=True) if each.rest and key.rest}
-        checked = ""  # they are slow, and wanted only where some cell is suspicious
+        with_checks = False  # they are slow, and wanted only once a quick test has found a cell for them
         while True:
-            terms = [sql for *_, ways in self._terms for sql, _ in ways[0].terms]
-            doubts = commas(
-                [*(ways[0].failed or "false" for *_, ways in self._terms), "false" if checked else self._suspicious]
-            )
-            inner = [f"{sql} as {name}" for name, sql in by.items()]
-            inner += ["count(*) as n", *(f"{sql} as t{n}" for n, sql in enumerate(terms))]
-            outer = [*map(exact_sql.label, keys), "n", *(f"t{n}::varchar" for n in range(len(terms)))]
-            outer += ["if(list_bool_or(doubts), doubts, null)", "checks"]
-            inner += [f"[{doubts}]::boolean[] as doubts", f"[{checked}] as checks"]
-            grouping = f"group by {commas(map(str, range(1, len(by) + 1)))}" if by else ""
-            rows = self._engine.rows(
-                f"select {commas(outer)} from (select {commas(inner)} from {self._relation} {grouping})"
-            )
-            failed = {place for row in rows if row[-2] for place, flag in enumerate(row[-2]) if flag}
+            rows = self._engine.rows(self._groups_sql(with_checks=with_checks))
+            failed = {number for row in rows if row[-2] for number, flag in enumerate(row[-2]) if flag}
             if not failed:
                 return rows
-            if len(self._terms) in failed:
-                checked = commas(
-                    f"(count(*) filter ({test}), min({text}) filter ({test} and not {exact_sql.is_not_finite(text)}))"
-                    for _, test, text, _ in self._checks
-                )
-            self._terms = [(place, weight, ways[n in failed :]) for n, (place, weight, ways) in enumerate(self._terms)]
+            with_checks |= len(self._terms) in failed
+            self._terms = [
+                term._replace(methods=term.methods[1:]) if number in failed else term
+                for number, term in enumerate(self._terms)
+            ]
+
+    def _groups_sql(self, *, with_checks: bool) -> str:
+        """SQL for one row for each group: its labels, its row count, its aggregates as text, and then two lists.
+
+        The first is NULL, or has a flag for each term whose method failed and a last flag if the checks are needed.
+        The second has, for each check, how many cells it found and the text of one that is not NaN or infinite.
+        """
+        keys = [Value(f"k{n}", key.type, key.rest and f"r{n}") for n, key in enumerate(self._keys)]
+        by = {named.sql: key.sql for named, key in zip(keys, self._keys, strict=True)}
+        by |= {named.rest: key.rest for named, key in zip(keys, self._keys, strict=True) if named.rest and key.rest}
+        aggregates = {f"t{n}": sql for n, sql in enumerate(s for t in self._terms for s, _ in t.methods[0].terms)}
+        failures = [term.methods[0].failed or "false" for term in self._terms]
+        failures.append("false" if with_checks else self._needs_checks)
+        checks = [
+            f"(count(*) filter ({found}), min({text}) filter ({found} and not {exact_sql.is_not_finite(text)}))"
+            for _, found, text, _ in (self._checks if with_checks else ())
+        ]
+        inner = {**by, "n": "count(*)", **aggregates}
+        outer = [*map(exact_sql.label, keys), "n", *(f"{name}::varchar" for name in aggregates)]
+        grouping = f"group by {commas(str(n + 1) for n in range(len(by)))}" if by else ""
+        return f"""
+            select {commas(outer)}, if(list_bool_or(failures), failures, null), checks
+            from (
+                select
+                    {commas(f"{sql} as {name}" for name, sql in inner.items())},
+                    [{commas(failures)}]::boolean[] as failures,
+                    [{commas(checks)}] as checks
+                from {self._relation}
+                {grouping}
+            )
+        """
 
     def _is_deleted(self, flag: str, name: str) -> bool:
+        """Whether a label of the deletion flag says true. Raises unless it is true, false or empty."""
         if (deleted := truth.FLAG.read(flag)) is None and flag.strip():
             advice = f"say which rows to leave out, as in {name}{{_ is not null}}"
             raise TieoutError(f"{self._label}: '{name}' is not a flag of true and false; {advice}", detail=flag)

@@ -7,30 +7,32 @@ from tieout.model.types import NUMBER_TEXT, TEMPORAL, TEXT, ZONED, Column, Famil
 
 @dataclass(frozen=True)
 class Field:
+    """A column of a table on a server, with the server's SQL for its value."""
+
     column: Column
-    value: str  # in the server's SQL. Text is text by now, and so are JSON and types that have no rule
-    stored: Type | None = None  # of a column that was widened: the type that did not hold all its values
+    value: str  # in the server's SQL; JSON, and types that have no rule of equality, are cast to text in it
+    widened_from: Type | None = None  # the type that did not hold all the column's values, if one did not
 
     @property
     def type(self) -> Type:
-        """The nearest type to the server's."""
-        return self.stored or self.column.type
+        """The engine's type that is nearest to the server's, even if the column has since been widened."""
+        return self.widened_from or self.column.type
 
     @property
     def may_not_fit(self) -> bool:
-        """Whether a server allows values that the engine's type does not: NaN, 0000-00-00, 838:59:59."""
+        """Whether the server allows values that the engine's type does not, such as NaN, 0000-00-00 or 838:59:59."""
         narrow = self.type.family in TEMPORAL | {Family.DECIMAL, Family.TIME} and self.type != NUMBER_TEXT
-        return narrow and not self.stored
+        return narrow and not self.widened_from
 
     def widened(self) -> "Field":
-        """The same column held as text, which is read as its type wherever it can be."""
+        """This field with a type that holds all its values: text, which is read as the old type wherever it can be."""
         if self.type.family is Family.DECIMAL:
             return Field(replace(self.column, type=NUMBER_TEXT, digits=self.type.digits), self.value, self.type)
         return Field(replace(self.column, type=TEXT, declared=self.type.family), self.value, self.type)
 
     def parsed(self, cell: str) -> str:
-        """The engine's SQL for a cell as it arrived: in its own type, or as its canonical text."""
-        if self.stored == ZONED:
+        """The engine's SQL that gives a fetched cell this column's type. It came in that type, or as canonical text."""
+        if self.widened_from == ZONED:
             return f"if(try_cast({cell} as timestamp) is null, {cell}, {cell} || '+00:00')"
         if self.column.type.family in (Family.TIMESTAMP, Family.TIME):  # nanoseconds do not fit
             cell = f"if({cell} like '%._______%' and {cell} not like '% BC', null, {cell})"
@@ -45,5 +47,6 @@ class Field:
 
 
 def decimal(precision: int | None, scale: int | None) -> Type:
+    """The engine's type for a server's DECIMAL: the same if it has at most 38 digits, and else a number as text."""
     fits = precision is not None and scale is not None and 0 <= scale <= precision <= 38
     return Type.of(f"DECIMAL({precision},{scale})") if fits else NUMBER_TEXT

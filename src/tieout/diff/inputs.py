@@ -1,4 +1,4 @@
-"""One side of a comparison: its table, seen through the user's filter and NULL words."""
+"""One side of a comparison: its table, seen through the user's filters and the words that stand for NULL."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +23,8 @@ from tieout.sources.table import Spec, Table, no_rows, stored
 
 
 class Input:
+    """One side's table, with its columns by name and the SQL for its filtered rows."""
+
     def __init__(self, side: Side, spec: Spec, options: Options, engine: Engine, table: Table | None = None) -> None:
         self.side, self.spec, self.label = side, spec, spec.label
         self._options, self._engine = options, engine
@@ -33,15 +35,15 @@ class Input:
         self.column_count = len(self.table.columns)
         self._columns = list(self.table.columns)
         self._positions = {column.name: position for position, column in enumerate(self._columns)}
-        self._null_rows = 0
-        self.assumptions: list[Assumption] = []  # beside those of its table
-        self.specimens: dict[int, set[str]] = {}  # of the columns at some positions; see diff.specimens
+        self._null_rows = 0  # how many blank lines count as rows of NULLs
+        self.assumptions: list[Assumption] = []  # made in the comparison; its table's notes have those made in reading
+        self.specimens: dict[int, set[str]] = {}  # the digit patterns of columns, by position, once they are known
         self.aliases: dict[str, str] = {}  # the other side's names for these columns
-        self.partner_types: dict[str, Type] = {}
+        self.partner_types: dict[str, Type] = {}  # for each column, the type of its partner on the other side
         self.filters: list[Condition] = []
         self.marks: dict[str, Condition] = {}  # conditions whose outcome travels with each row
-        self.sample: Condition | None = None  # one of the filters
-        self.where_applied = self.sample_applied = False  # by its server
+        self.sample: Condition | None = None  # the one of the filters that picks the sample
+        self.where_applied = self.sample_applied = False  # whether its server has applied the filter, and the sample
         self.rows_stay_remote = False  # its server has found the candidate rows, and the others were not fetched
 
     @property
@@ -60,18 +62,20 @@ class Input:
 
     @property
     def filtered(self) -> bool:
+        """Whether any filter, other than the sample, leaves some of the source's rows out."""
         return self.table.filtered or self.where_applied or any(each is not self.sample for each in self.filters)
 
     def column(self, name: str) -> Column:
         return self._columns[self._positions[name]]
 
     def find(self, typed: str, option: str) -> str:
+        """The name of the column that the user typed in an option. Raises if there is none."""
         if (name := names.find(typed, self.names)) is None:
             raise unknown("column", typed, self.names, place=f"{self.label}, named in {option}")
         return name
 
     def borrow_names(self, other: "Input") -> None:
-        """Name the columns of a file with no header after the other side's, by place."""
+        """Name the columns of a file with no header after the other side's, by their positions."""
         if not self.table.unnamed or other.table.unnamed or not other.column_count:
             return
         if set(self.names) & set(other.names):
@@ -95,6 +99,7 @@ class Input:
         )
 
     def pair_with(self, other: "Input", aliases: dict[str, str]) -> None:
+        """Learn the other side's names and types for these columns. `aliases` maps its names to this side's."""
         self.aliases = aliases
         self.partner_types = {own: other.column(its).type for its, own in aliases.items()}
 
@@ -122,7 +127,7 @@ class Input:
         return condition
 
     def apply_where(self, where: str | None) -> None:
-        """From now on, only the rows that meet this condition, and the source's own."""
+        """From now on, keep only the rows that meet this condition and the source's own."""
         self.filters = [self.condition(where)] if where else []
         if self.spec.where:
             self.filters.append(self.condition(self.spec.where, own_names=True))
@@ -139,17 +144,22 @@ class Input:
         return None if name is None else (self._positions[name], self.column(name))
 
     def first(self, pairs: Sequence[Pair], count: int) -> str:
-        """Up to so many of `rows`."""
+        """SQL for up to `count` of this side's rows, with the pairs' cells, read as cheaply as the source allows."""
         if sent := self.aggregates.first_rows(self.positions(pairs), count):
             return self.rows(pairs, filtered=False, table=self.table.with_rows(sent))
-        wanted = [p for p in self._read_for(pairs, [*self.filters, *self.marks.values()]) if p < self.column_count]
+        wanted = [
+            p for p in self._positions_read(pairs, [*self.filters, *self.marks.values()]) if p < self.column_count
+        ]
         return f"(from {self.rows(pairs, table=self.table.excerpt(wanted))} limit {count})"
 
     def rows(self, pairs: Sequence[Pair], *, filtered: bool = True, table: Table | None = None) -> str:
-        """The pairs' cells and the marks. `table` stands in for this side's, with the same columns."""
+        """SQL for the pairs' cells in the rows that pass the filters, with a column for each of the `marks`.
+
+        Without `filtered`, it has all rows and no marks. `table` stands in for this side's, with the same columns.
+        """
         positions = self.positions(pairs)
         conditions = [*self.filters, *self.marks.values()] if filtered else []
-        relation = self._cells(self._read_for(pairs, conditions), table)
+        relation = self._cells(self._positions_read(pairs, conditions), table)
         selected = [
             f"{stored(position)} as {pair.raw(self.side)}" for pair, position in zip(pairs, positions, strict=True)
         ]
@@ -162,7 +172,7 @@ class Input:
         return f"(select {commas(selected)} from {relation} where {kept})"
 
     def beside(self, pairs: Sequence[Pair], *, filtered: bool) -> str:
-        """The table's own relation, with the pairs' cells beside its columns."""
+        """SQL for all the table's own columns, with the pairs' cells beside them."""
         relation, filters = self.table.scan(), self.filters if filtered else []
         if read := {position for each in filters for position in each.positions if position < self.column_count}:
             relation = f"(select * replace ({commas(f'{self._cell(n)} as {stored(n)}' for n in read)}) from {relation})"
@@ -178,10 +188,12 @@ class Input:
     def positions(self, pairs: Sequence[Pair]) -> list[int]:
         return [self.position(pair) for pair in pairs]
 
-    def _read_for(self, pairs: Sequence[Pair], conditions: list[Condition]) -> set[int]:
+    def _positions_read(self, pairs: Sequence[Pair], conditions: list[Condition]) -> set[int]:
+        """The positions of the columns that some pairs and conditions need."""
         return {*self.positions(pairs), *(position for each in conditions for position in each.positions)}
 
     def _cells(self, positions: set[int], table: Table | None = None) -> str:
+        """SQL for some columns of all rows, with NULL words as NULL, and with the blank lines that count as rows."""
         real = sorted(position for position in positions if position < self.column_count)
         relation = (table or self.table).scan(real)
         selected = commas(f"{self._cell(position)} as {stored(position)}" for position in sorted(positions))
@@ -189,6 +201,7 @@ class Input:
         return f"(select {selected or 'null'} from {relation}{padding if self._null_rows and positions else ''})"
 
     def _cell(self, position: int) -> str:
+        """SQL for one cell, as NULL if it holds one of the user's NULL words or the column is only supplied."""
         if position >= self.column_count:
             return "null::varchar"
         tag = {Family.TEXT: "", Family.MIXED: "s"}.get(self._columns[position].type.family)
@@ -197,23 +210,26 @@ class Input:
         words = commas(literal(tag + word) for word in self.null_words)
         return f"if({stored(position)} in ({words}), null, {stored(position)})"
 
-    def supply_absent(self, other: "Input", lone: list[str]) -> list[str]:
-        """Give JSON, where an absent field is NULL, those of the other side's columns that hold only NULL."""
-        lone = [name for name in dict.fromkeys(lone) if name not in self._positions]
-        if not (self.table.absent_is_null and lone):
+    def supply_absent(self, other: "Input", missing: list[str]) -> list[str]:
+        """Add columns of NULLs to a source, such as JSON, in which an absent field is NULL. Returns their names.
+
+        Of the `missing` columns, it adds those that hold only NULL on the other side, or all if it has no columns.
+        """
+        missing = [name for name in dict.fromkeys(missing) if name not in self._positions]
+        if not (self.table.absent_is_null and missing):
             return []
         if self.column_count:
-            positions = [other._positions[name] for name in lone]
+            positions = [other._positions[name] for name in missing]
             counts = commas(f"count({stored(position)})" for position in positions)
             filled = self._engine.row(f"select {counts} from {other._cells(set(positions))}")
-            lone = [name for name, count in zip(lone, filled, strict=True) if not count]
-        for name in lone:
+            missing = [name for name, count in zip(missing, filled, strict=True) if not count]
+        for name in missing:
             self._positions[name] = len(self._columns)
             self._columns.append(Column(name, EMPTY))
-        return lone
+        return missing
 
     def stand_blank_rows_against(self, other: "Input", pairs: Sequence[Pair]) -> None:
-        """A blank line may be how a typed side's row of NULLs was written."""
+        """Count blank lines as rows of NULLs, as far as the other, typed side has such rows that this one lacks."""
         if self.table.store is not None or other.table.store is None:
             return
         self.table.scan()
@@ -229,6 +245,7 @@ class Input:
             self._null_rows = max(0, min(self.table.blank_rows, wanted - had))
 
     def notes(self) -> list[Note]:
+        """What the report says of this side: its table's notes, the assumptions, and how blank lines were counted."""
         notes = [*self.table.notes, *self.assumptions]
         if self._null_rows:
             standing = counted(self._null_rows, "blank row stands for a row", "blank rows stand for rows")
