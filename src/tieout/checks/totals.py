@@ -1,4 +1,4 @@
-"""Our control totals against another system's."""
+"""The check of our control totals against the answer of another system."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ WEAKER = "Matching totals are weaker evidence than matching rows: errors that ca
 
 @dataclass(kw_only=True)
 class Answer:
+    """How the other system's totals compare with ours, before any grading."""
+
     keys: list[str]  # the columns that the groups are by
     groups: int  # on either side
     only_theirs: Sequence[Cells]
@@ -27,6 +29,7 @@ class Answer:
 
 
 def graded(name: str, theirs: str, answer: Answer, most: int) -> TableReport:
+    """Grade the comparison of our totals with theirs. Each finding lists up to `most` groups."""
     found = [*_groups(answer, most), *_measures(answer, most), *_coverage(answer)]
     by = f" by {', '.join(answer.keys)}" * bool(answer.keys)
     compared = f"Compared {', '.join(answer.differing) or 'nothing'} in {counted(answer.groups, 'group')}{by}"
@@ -42,10 +45,12 @@ def graded(name: str, theirs: str, answer: Answer, most: int) -> TableReport:
 
 
 def _named(group: Cells) -> str:
+    """A group's labels as a report shows them, or "all rows" where the totals have no groups."""
     return shown_key([label or None for label in group]) if group else "all rows"
 
 
 def _groups(answer: Answer, most: int) -> Iterator[Finding]:
+    """A BLOCK finding for each side that has groups which the other lacks."""
     for whose, groups in (("theirs", answer.only_theirs), ("ours", answer.only_ours)):
         if groups:
             named = f"{', '.join(answer.keys)}: {listed(list(map(_named, groups[:most])), len(groups))}"
@@ -59,6 +64,7 @@ def _groups(answer: Answer, most: int) -> Iterator[Finding]:
 
 
 def _measures(answer: Answer, most: int) -> Iterator[Finding]:
+    """A BLOCK finding for each count or sum that differs in some groups."""
     for measure, differences in answer.differing.items():
         if differences:
             first = differences[:most]
@@ -73,6 +79,7 @@ def _measures(answer: Answer, most: int) -> Iterator[Finding]:
 
 
 def _coverage(answer: Answer) -> Iterator[Finding]:
+    """Findings for what could not be compared: sums that one side lacks, or a filter that selects nothing."""
     yield from coverage.noted(answer.notes)
     for measure in answer.lacking:
         yield Finding("coverage", "review", f"Their answer has no '{measure}', so it was not compared", measure)

@@ -48,10 +48,10 @@ class Progress:
 
 
 class Engine:
-    """Use it in a `with` block: everything it made is gone afterwards.
+    """A DuckDB connection with its scratch folder. Use it in a `with` block: everything it made is gone afterwards.
 
-    It spills to disk beyond `memory`. Without that, the limit starts low and is raised only
-    for a step that cannot spill. `one_of` is how many engines share the machine.
+    It spills to disk beyond `memory`. Without that, the limit starts low and is raised only for a step that cannot
+    spill. `one_of` is how many engines share the machine.
     """
 
     tuning = Tuning()  # set on the class, it reaches every engine of this process
@@ -94,6 +94,7 @@ class Engine:
         return self
 
     def _configure(self) -> None:
+        """Set the connection's memory limit, threads and time zone to suit this machine."""
         room = capacity.Capacity.seen_by(self.connection)
         self.most_mb = most_mb = room.megabytes // self._one_of  # that it could grow to
         self._memory_mb = min(most_mb, max(self._least_mb, _MEMORY_PER_THREAD_MB * room.cores))
@@ -114,6 +115,7 @@ class Engine:
         self._ending.__exit__(kind, error, trace)
 
     def _close(self) -> None:
+        """Stop any running query, and close the connection."""
         self.stage("", lambda: None)
         with suppress(duckdb.Error):
             self.connection.interrupt()
@@ -122,7 +124,10 @@ class Engine:
     def _explain(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        """An error by its first cause: one step's complaint is often only the sign of it."""
+        """On leaving the `with` block, turn an error into a TieoutError that names its first cause.
+
+        A full disk or an input that changed often shows only as some later step's complaint.
+        """
         if not isinstance(error, Exception):
             return
         self.stop_if_interrupted()
@@ -140,7 +145,10 @@ class Engine:
             raise TieoutError(f"{error.filename or 'the comparison could not run'}: {error.strerror or error}")
 
     def _damage(self, error: duckdb.Error) -> TieoutError | None:
-        """DuckDB does not say in which file it met bytes that make no sense, so each source is scanned alone."""
+        """The error that names the damaged input behind a DuckDB error, or None if there is none.
+
+        DuckDB does not say in which file it met bad bytes, so each source is scanned alone.
+        """
         if isinstance(error, duckdb.DataError | duckdb.BinderException):  # about a value, or about our SQL
             return None
         for label, relation in self.read_in_place.items():
@@ -159,7 +167,7 @@ class Engine:
             self.connection.interrupt()
 
     def stop_if_interrupted(self) -> None:
-        """Only the main thread hears Ctrl-C, and DuckDB only while a query runs."""
+        """Raise KeyboardInterrupt if `interrupt` was called. Other threads call this, as they do not hear Ctrl-C."""
         if self.interrupted:
             raise KeyboardInterrupt from None
 
@@ -199,6 +207,7 @@ class Engine:
         return cast(T, self._shared[key])
 
     def run(self, sql: str) -> duckdb.DuckDBPyConnection:
+        """Execute SQL. If it runs out of memory under the default limit, raise that limit and try again."""
         while True:
             self.stop_if_interrupted()
             try:
@@ -214,37 +223,42 @@ class Engine:
                 raise
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """All rows of a query, as tuples."""
         return self.run(sql).fetchall()
 
     def catalog_rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """Of a query on the catalog of a database that is attached read-only. It is run once."""
+        """The rows of a query on the catalog of an attached, read-only database. The answer is cached."""
         if sql not in self._catalogs:
             self._catalogs[sql] = self.rows(sql)
         return self._catalogs[sql]
 
     def row(self, sql: str) -> tuple[Any, ...]:
+        """The first row of a query."""
         return self.rows(sql)[0]
 
     def value(self, sql: str) -> Any:
+        """The first cell of a query's first row."""
         return self.row(sql)[0]
 
     def describe(self, relation: str) -> list[tuple[str, str]]:
-        """The name and type of each column."""
+        """The name and DuckDB type of each column of a relation."""
         return [(row[0], row[1]) for row in self.rows(f"describe select * from {relation}")]
 
     def name(self, purpose: str) -> str:
+        """A new name for a temporary table or variable, which shows its purpose."""
         return f"tieout_{purpose}_{next(self._numbers)}"
 
     def store(self, purpose: str, query: str) -> tuple[str, int]:
-        """Keep a query's rows. Gives the new table's name and its number of rows."""
+        """Keep a query's rows in a temporary table. Returns the table's name and its number of rows."""
         name = self.name(purpose)
         return name, self.value(f"create temp table {name} as {query}")
 
     def drop(self, *tables: str) -> None:
+        """Drop temporary tables that `store` made."""
         self.run(";".join(f"drop table {table}" for table in tables))
 
     def arrow(self, table: Any) -> str:
-        """Name an Arrow table for queries, without copying it."""
+        """Register an Arrow table, without copying it. Returns the name by which queries read it."""
         name = self.name("arrow")
         self.connection.register(name, _Rescannable(table))
         self._arrows.append(name)
@@ -257,21 +271,24 @@ class Engine:
             self.connection.create_function(name, function)
 
     def batch_function(self, name: str, function: Callable[[Any, Any], Any]) -> None:
-        """The same for a function of two texts that takes and gives Arrow arrays, which hold no NULL."""
+        """Let queries call a Python function that takes two Arrow arrays of text, with no NULL, and returns one."""
         if name not in self._functions:
             self._functions.add(name)
             text = duckdb.sqltype("varchar")
             self.connection.create_function(name, function, [text, text], text, type=PythonUDFType.ARROW)
 
     def scratch(self, suffix: str) -> Path:
+        """The path for a new scratch file, which is removed with the engine."""
         self.stop_if_interrupted()
         return self.folder / f"{next(self._numbers)}{suffix}"
 
     def stage(self, name: str, fraction: Callable[[], float | None] | None = None) -> None:
+        """Tell the progress bar which step begins. By default, the running query shows how far the step is."""
         if self._progress:
             self._progress.stage, self._progress.fraction = name, fraction or self._query_fraction
 
     def _query_fraction(self) -> float | None:
+        """How much of the running query is done, from 0 to 1, or None if DuckDB cannot tell."""
         try:
             percent = self.connection.query_progress()
         except duckdb.Error:
@@ -289,6 +306,7 @@ class Engine:
         self.inputs.append(path)
 
     def check_inputs_unchanged(self) -> None:
+        """Raise if a watched input file has changed or gone since it was opened."""
         self._inputs_checked = True
         for path, stamp in self._watched.items():
             if (now := _stamp(path)) != stamp:
@@ -307,6 +325,7 @@ class _Rescannable:
 
 
 def hide_progress_bar(connection: duckdb.DuckDBPyConnection, *, measure: bool = False) -> None:
+    """Keep DuckDB from printing its own progress bar. With `measure`, it still tracks a query's progress."""
     with suppress(duckdb.InvalidInputException):  # Jupyter without ipywidgets has no bar, and refuses its settings
         connection.execute(
             f"set enable_progress_bar_print = false; set progress_bar_time = 0; set enable_progress_bar = {measure}"
@@ -314,7 +333,10 @@ def hide_progress_bar(connection: duckdb.DuckDBPyConnection, *, measure: bool = 
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
-    """A copy can keep the size and the time of writing, as `rsync -t` makes it, but not the time of change."""
+    """A file's size and times, by which to notice a change; empty if it is gone.
+
+    A copy can keep the size and the time of writing, as `rsync -t` does, but not the time of change.
+    """
     try:
         status = path.stat()
     except OSError:

@@ -11,7 +11,7 @@ _BYTES_PER_CELL = 8
 
 
 def rows_within(size: int, cells: Sequence[tuple[str, Type]], relation: str, engine: Engine) -> int:
-    """About how many rows take so many bytes, going by the first ones."""
+    """About how many rows of a relation fit in `size` bytes, judging by these cells of its first rows."""
     lengths = [
         f"strlen({printed(cell, type)})"
         for cell, type in cells

@@ -21,29 +21,31 @@ _bounds: _Bounds | None = None
 
 
 def confine(folders: Iterable[Path], kinds: Collection[str]) -> None:
-    """For every engine and thread, until the process ends."""
+    """Allow only these folders and kinds of source, in every engine and thread, until the process ends."""
     global _bounds
     _bounds = _Bounds(tuple(folder.resolve() for folder in folders), frozenset(kinds))
 
 
 def is_active() -> bool:
+    """Whether this process has been confined."""
     return _bounds is not None
 
 
 def checked(path: Path) -> Path:
-    """The path, unless it or a link on it leads outside."""
+    """Return the path, or raise if the process is confined and the path or a link on it leads outside."""
     if _bounds and not any(map(Path(os.path.realpath(path)).is_relative_to, _bounds.folders)):
         raise TieoutError(f"{path} is outside the served folder")
     return path
 
 
 def check_kind(kind: str) -> None:
+    """Raise if the process is confined, and this kind of source is not allowed."""
     if _bounds and kind not in _bounds.kinds:
         raise TieoutError(f"'{kind}' sources are not served; use the command line")
 
 
 def duckdb_settings(scratch: Path) -> str:
-    """The last statements of an engine's set-up."""
+    """SQL that locks a DuckDB connection to the allowed folders. Empty if the process is not confined."""
     if not _bounds:
         return ""
     return (

@@ -1,4 +1,4 @@
-"""A library's error in our words."""
+"""Turning the errors of DuckDB and other libraries into a TieoutError."""
 
 import errno
 import os
@@ -14,12 +14,12 @@ _ELSEWHERE = "free some there, or name another folder in TMPDIR"
 
 
 def failure(what: str, error: BaseException) -> TieoutError:
-    """Its own text may quote data, so it goes into the detail."""
+    """A TieoutError with the message `what`. The library's own text may quote data, so it goes into the detail."""
     return TieoutError(what, detail=" ".join(str(error).partition("\n\nLINE")[0].split())[:500])
 
 
 def shortage(error: BaseException, scratch: Path, memory: str | None) -> TieoutError | None:
-    """The lack of room or of memory behind an error, whichever step happened to meet it."""
+    """The error for a lack of disk space or memory, if that is what lies behind this error; else None."""
     for cause in _causes(error):
         if reason := _no_room(cause, scratch):
             return TieoutError(f"there is no room for scratch files in {scratch.parent} ({reason}); {_ELSEWHERE}")
@@ -31,13 +31,14 @@ def shortage(error: BaseException, scratch: Path, memory: str | None) -> TieoutE
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Up to an output that could not be written, which is no matter of scratch files."""
+    """An error and the chain of errors that caused it, up to any output file that could not be written."""
     while error and not isinstance(error, Unwritable):
         yield error
         error = error.__cause__ or error.__context__
 
 
 def _no_room(error: BaseException, scratch: Path) -> str | None:
+    """The system's words for a full disk, if this error says that the scratch folder is full; else None."""
     if isinstance(error, OSError) and error.errno in FULL:
         return os.strerror(error.errno or 0)
     if isinstance(error, duckdb.OutOfMemoryException) and "max_temp_directory_size" in str(error):
@@ -48,7 +49,7 @@ def _no_room(error: BaseException, scratch: Path) -> str | None:
 
 
 def _is_refused_memory(error: BaseException) -> bool:
-    """As an allocation, a thread or a library fails under `ulimit`."""
+    """Whether an allocation, a thread or a library failed for lack of memory, as under `ulimit`."""
     signs = ("bad_alloc", "can't start new thread", "failed to map segment", os.strerror(errno.ENOMEM))
     return isinstance(error, duckdb.Error | RuntimeError | ImportError | OSError) and any(
         sign in str(error) for sign in signs

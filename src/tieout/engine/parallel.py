@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], engine: Engine) -> Iterator[Result]:
-    """Results in order, with only a few items in memory at a time."""
+    """Apply `work` to each item on several threads. Results come in order, with only a few items in memory."""
     workers = min(engine.threads, _MOST_WORKERS)
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[Result]] = deque()
@@ -25,7 +25,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], engine: E
 
 
 def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Each item is made on another core while the one before it is used."""
+    """Yield the items, making each on another thread while the one before it is used."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:

@@ -15,7 +15,10 @@ _NEARLY_ALL = 0.99  # a sample of such a cause's rows cannot show where the othe
 
 
 def causes(diff: Diff, facts: Facts) -> list[Cause]:
-    """Those of whole rows, then each column's, largest first and the unexplained rest last."""
+    """Why the two sides differ: the causes of missing and new rows, then those of each changed column.
+
+    The largest causes also get a segment, which is a condition that says where their rows lie.
+    """
     if diff.candidates.none:
         return []
     diff.engine.stage("Looking for causes")

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tieout.diff.pairs import Pair
-from tieout.explain import cells
+from tieout.explain import cell_sql
 from tieout.explain.evidence import Hypothesis
 from tieout.explain.probes import grouped
 from tieout.model.types import Family, Side, Typing
@@ -25,6 +25,8 @@ _BY_CHANCE = ("offset",)
 
 
 class _Row(NamedTuple):
+    """One sampled change of a number."""
+
     before: Decimal
     after: Decimal
     slack: Decimal  # how far arithmetic in floats may be out
@@ -32,7 +34,7 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True)
 class _Column:
-    """The sampled rows that hold two numbers, and the same three figures as SQL."""
+    """A changed column of numbers: its sampled rows, and SQL for the old value, the new value and the float error."""
 
     rows: dict[int, _Row]
     before: str
@@ -42,20 +44,28 @@ class _Column:
     places: int | None  # that the column keeps
 
     def number(self, value: Decimal) -> str:
+        """SQL for a constant in this column's type."""
         return f"try_cast('{value:f}' as {self.type})"
 
     def fitting(self, test: Callable[[_Row], bool]) -> frozenset[int]:
-        return frozenset(place for place, row in self.rows.items() if test(row))
+        """The positions of the sampled rows that pass a test."""
+        return frozenset(position for position, row in self.rows.items() if test(row))
 
     def has_places(self, value: str, places: int) -> str:
+        """SQL that is true where a value has at most this many decimal places."""
         return f"abs({value} - round({value}, {places})) <= {self.slack}"
 
 
 def hypotheses(pair: Pair, texts: Sequence[tuple[str | None, str | None]]) -> list[Hypothesis]:
-    """`texts` are the sampled cells where they are numbers."""
+    """Each sign flip, rounding, offset and factor that fits some of a column's sampled changes.
+
+    `texts` has the old and new value of each sampled row, as text, or None where it is no number.
+    """
     with localcontext(_WIDE):
-        parsed = {place: (_parsed(before), _parsed(after)) for place, (before, after) in enumerate(texts)}
-        numbers = {place: (b, a) for place, (b, a) in parsed.items() if b is not None and a is not None and b != a}
+        parsed = {position: (_parsed(before), _parsed(after)) for position, (before, after) in enumerate(texts)}
+        numbers = {
+            position: (b, a) for position, (b, a) in parsed.items() if b is not None and a is not None and b != a
+        }
         if not numbers:
             return []
         column = _column(pair, numbers)
@@ -63,6 +73,7 @@ def hypotheses(pair: Pair, texts: Sequence[tuple[str | None, str | None]]) -> li
 
 
 def _parsed(text: str | None) -> Decimal | None:
+    """A number's text as a Decimal, or None if it is missing, not finite, or too long to work with."""
     if text is None or len(text) > 2 * _MOST_DIGITS or len(text.partition("e")[2]) > 4:
         return None
     number = Decimal(text)
@@ -70,14 +81,16 @@ def _parsed(text: str | None) -> Decimal | None:
 
 
 def _places(number: Decimal) -> int:
+    """A number's decimal places, negative where it ends in zeros: 2 for 1.25, and -2 for 300."""
     return -int(number.as_tuple().exponent) if number else _ROUNDED_PLACES[0]
 
 
 def _column(pair: Pair, numbers: dict[int, tuple[Decimal, Decimal]]) -> _Column:
-    old, new = (cells.number(pair, side) for side in Side)
+    """Prepare a column's sampled changes for testing, in doubles if it holds floats and else in exact decimals."""
+    old, new = (cell_sql.number(pair, side) for side in Side)
     values = [value for both in numbers.values() for value in both]
     error = _float_error(pair, values)
-    rows = {place: _Row(b, a, error * max(abs(b), abs(a))) for place, (b, a) in numbers.items()}
+    rows = {position: _Row(b, a, error * max(abs(b), abs(a))) for position, (b, a) in numbers.items()}
     seen = max(0, *(_places(row.before) for row in rows.values()))
     if error:
         old, new = (f"if(isfinite(try_cast({n} as double)), try_cast({n} as double), null)" for n in (old, new))
@@ -97,7 +110,10 @@ def _column(pair: Pair, numbers: dict[int, tuple[Decimal, Decimal]]) -> _Column:
 
 
 def _float_error(pair: Pair, values: Sequence[Decimal]) -> Decimal:
-    """Zero for exact numbers. In text, a fraction of 15 to 17 digits is how a float was printed."""
+    """The relative error to allow in a column's arithmetic: zero for exact numbers.
+
+    In text, a fraction of 15 to 17 digits shows that a float was printed.
+    """
     columns = pair.columns.values()
     if any(column.type.sql == "FLOAT" for column in columns):
         return _SINGLE_ERROR
@@ -110,19 +126,21 @@ def _float_error(pair: Pair, values: Sequence[Decimal]) -> Decimal:
 
 
 def _sign_flip(column: _Column) -> Hypothesis:
+    """The hypothesis that values were negated."""
     test = f"try({column.after} <> 0 and {column.after} = -{column.before})"
     fits = column.fitting(lambda row: row.after == -row.before)
     return Hypothesis("sign_flip", test, "had its sign flipped", fits, rivals=_BY_CHANCE)
 
 
 def _roundings(column: _Column) -> Iterator[Hypothesis]:
+    """The hypotheses that values were rounded or truncated, for each number of places that fits a sampled row."""
     old, new, slack = column.before, column.after, column.slack
-    lost = {place: range(_places(row.after), _places(row.before)) for place, row in column.rows.items()}
+    lost = {position: range(_places(row.after), _places(row.before)) for position, row in column.rows.items()}
     for places in _ROUNDED_PLACES:
         unit = Decimal(1).scaleb(-places)
-        rows = {place: row for place, row in column.rows.items() if places in lost[place]}
-        rounded = frozenset(place for place, (b, a, room) in rows.items() if abs(a - b) <= unit / 2 + room)
-        cut = frozenset(place for place, (b, a, _) in rows.items() if abs(a - b) < unit and abs(a) < abs(b))
+        rows = {position: row for position, row in column.rows.items() if places in lost[position]}
+        rounded = frozenset(position for position, (b, a, room) in rows.items() if abs(a - b) <= unit / 2 + room)
+        cut = frozenset(position for position, (b, a, _) in rows.items() if abs(a - b) < unit and abs(a) < abs(b))
         shorter = f"{column.has_places(new, places)} and not {column.has_places(old, places)}"
         gap, size = f"abs({new} - {old})", column.number(unit)
         words = counted(places, "decimal place") if places >= 0 else f"multiples of {amount(unit)}"
@@ -136,6 +154,7 @@ def _roundings(column: _Column) -> Iterator[Hypothesis]:
 
 
 def _offsets(column: _Column) -> Iterator[Hypothesis]:
+    """The hypotheses that a constant was added, one for each difference in the sample."""
     places = list(column.rows)
     for offset, found in grouped([_offset(row) for row in column.rows.values()]).items():
         yield Hypothesis(
@@ -151,7 +170,7 @@ def _offsets(column: _Column) -> Iterator[Hypothesis]:
 
 
 def _offset(row: _Row) -> Decimal | None:
-    """The shortest number that the difference can be."""
+    """A row's new value less its old one, with as few digits as the float error allows. None if that is only noise."""
     gap = row.after - row.before
     if abs(gap) <= 10 * row.slack:
         return None
@@ -160,6 +179,7 @@ def _offset(row: _Row) -> Decimal | None:
 
 
 def _factors(column: _Column) -> Iterator[Hypothesis]:
+    """The hypotheses that values were multiplied or divided, for the factors that most sampled rows suggest."""
     half = Decimal(0) if column.places is None else Decimal(5).scaleb(-column.places - 1)
     votes = Counter(guess for row in set(column.rows.values()) for guess in _guesses(row, float(half)))
     likely = sorted(votes, key=lambda guess: (-votes[guess], _digits(guess[0]), guess))
@@ -178,7 +198,10 @@ def _digits(number: str) -> tuple[int, bool]:
 
 
 def _guesses(row: _Row, half: float) -> Iterator[tuple[str, bool]]:
-    """Each short number that the row can have been multiplied by, or else divided by."""
+    """Each short number that could have turned a row's old value into its new one, and whether by division.
+
+    `half` is half a unit of the column's last decimal place, by which the result may have been rounded.
+    """
     before, after = float(row.before), float(row.after)
     if not (before and after):
         return
@@ -193,16 +216,19 @@ def _guesses(row: _Row, half: float) -> Iterator[tuple[str, bool]]:
 
 
 def _factor(column: _Column, factor: Fraction, phrase: str, half: Decimal, votes: int) -> Hypothesis:
+    """The hypothesis that values were multiplied by this factor, and perhaps rounded. `votes` rows suggested it."""
     times, per = factor.numerator, factor.denominator
     # The slack is relative to the larger side, and the error here to the result.
     shrink = min(Decimal(1), abs(Decimal(times) / per))
-    errors = {place: abs(a * per - b * times) / per - room * shrink for place, (b, a, room) in column.rows.items()}
-    fits = frozenset(place for place, error in errors.items() if error <= 0)
+    errors = {
+        position: abs(a * per - b * times) / per - room * shrink for position, (b, a, room) in column.rows.items()
+    }
+    fits = frozenset(position for position, error in errors.items() if error <= 0)
     error_sql = f"abs({column.after} * {per} - {column.before} * {times}) - {column.slack} * {min(per, abs(times))}"
     test = f"{error_sql} <= 0"
     if column.places is not None:
         kept = column.fitting(lambda row: _places(row.after) <= (column.places or 0))
-        if rounded := {place for place in kept - fits if errors[place] <= half}:
+        if rounded := {position for position in kept - fits if errors[position] <= half}:
             near = f"2 * ({error_sql}) <= {column.number(2 * half)} * {per}"
             test = f"{test} or {near} and {column.has_places(column.after, column.places)}"
             fits, phrase = fits | rounded, f"{phrase}, then rounded to {counted(column.places, 'decimal place')}"

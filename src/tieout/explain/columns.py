@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, valued
 from tieout.engine.sql import case, commas
-from tieout.explain import arithmetic, cells, evidence, probes
+from tieout.explain import arithmetic, cell_sql, evidence, probes
+from tieout.explain.cause_rows import Target, changed_rows
 from tieout.explain.evidence import Change, Hypothesis
-from tieout.explain.targets import Target, changed_rows
 from tieout.model.causes import Cause
 from tieout.model.facts import Facts
 from tieout.model.types import Side
@@ -22,11 +22,14 @@ _MOST_PARTNERS = 2
 
 @dataclass
 class _Sample:
+    """Some changed cells of a column, and the hypotheses that they support."""
+
     changes: list[Change]
     chosen: list[Hypothesis]
 
 
 def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
+    """Each cause in each changed column, with the rows that it explains."""
     pairs = [pair for pair in diff.changed_columns if facts.columns[pair.index].changed]
     samples = {pair: _sample(diff, pair, [], []) for pair in pairs}
     for pair, partners in _swap_partners(samples).items():
@@ -37,6 +40,10 @@ def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
 def _explain(
     diff: Diff, facts: Facts, pair: Pair, partners: list[Pair], sample: _Sample
 ) -> Iterator[tuple[Cause, Target]]:
+    """The causes in one column, counted on all its changed rows. What is left over is sampled again, a few times.
+
+    `partners` are the columns with which it may have been swapped.
+    """
     chosen: list[Hypothesis] = []
     counts = {0: (facts.columns[pair.index].changed, sum(change.key for change in sample.changes))}
     for round in range(1, _MOST_ROUNDS + 1):
@@ -60,11 +67,12 @@ def _explain(
 
 
 def _claim(chosen: Sequence[Hypothesis]) -> str:
-    """The number, from 1, of the first hypothesis that a row bears out. 0 where there is none."""
+    """SQL for the number, from 1, of the first hypothesis that a row bears out; 0 where there is none."""
     return case(*((each.test, str(number)) for number, each in enumerate(chosen, 1)), otherwise="0")
 
 
 def _cause(pair: Pair, hypothesis: Hypothesis | None, rows: int, *, alone: bool, facts: Facts) -> Cause:
+    """The cause that a hypothesis states for so many rows. With no hypothesis, the cause of the unexplained rest."""
     everywhere = ""
     if rows == facts.matched_rows > 1:
         everywhere = " in every row" if rows == facts.rows_before == facts.rows_after else " in every matched row"
@@ -75,7 +83,10 @@ def _cause(pair: Pair, hypothesis: Hypothesis | None, rows: int, *, alone: bool,
 
 
 def _sample(diff: Diff, pair: Pair, partners: list[Pair], chosen: Sequence[Hypothesis]) -> _Sample:
-    """The unexplained rows whose keys have the least hashes, and what they support."""
+    """Sample a column's changed rows that the `chosen` hypotheses leave unexplained, and choose new ones for them.
+
+    The rows are those with the least key hashes, so the sample does not depend on the order of the rows.
+    """
     pairs, order = [pair, *partners], f"order by k, hash({commas(pair.raw(side) for side in Side)})"
     rows = diff.matched_cells(pairs, pair.changed)
     if chosen:
@@ -83,18 +94,18 @@ def _sample(diff: Diff, pair: Pair, partners: list[Pair], chosen: Sequence[Hypot
     else:
         rows = valued(f"(from {rows} {order} limit {SAMPLE_ROWS})", pairs, *Side)
     tried = probes.for_pair(pair, partners)
-    numbers = [f"left({cells.number(pair, side) or 'null'}::varchar, {cells.LONGEST_TEXT})" for side in Side]
-    selected = commas([*(cells.identity(pair, side) for side in Side), *numbers, *(probe.sql for probe in tried)])
+    numbers = [f"left({cell_sql.number(pair, side) or 'null'}::varchar, {cell_sql.LONGEST_TEXT})" for side in Side]
+    selected = commas([*(cell_sql.identity(pair, side) for side in Side), *numbers, *(probe.sql for probe in tried)])
     found = sorted(diff.engine.rows(f"select k, {selected} from {rows}"), key=lambda row: (row[0], repr(row[1:3])))
     changes = [Change(*row[:3]) for row in found]
     hypotheses = [*probes.substitutions(pair, changes), *arithmetic.hypotheses(pair, [row[3:5] for row in found])]
-    for place, probe in enumerate(tried, 5):
-        hypotheses += probe.hypotheses([row[place] for row in found])
+    for position, probe in enumerate(tried, 5):
+        hypotheses += probe.hypotheses([row[position] for row in found])
     return _Sample(changes, evidence.choose(hypotheses, changes))
 
 
 def _swap_partners(samples: dict[Pair, _Sample]) -> dict[Pair, list[Pair]]:
-    """The columns whose changes mirror each column's. Samples by hash of the key hold the same rows."""
+    """For each column, the columns it may have been swapped with: their sampled changes mirror its own."""
     seen = {change: pair for pair, sample in samples.items() for change in sample.changes}
     partners = {}
     for pair, sample in samples.items():

@@ -23,7 +23,7 @@ KINDS = (
 
 @dataclass(frozen=True)
 class Change:
-    """One sampled cell, by its identity on each side."""
+    """One sampled change: the hash of the row's key, and the old and new value as text."""
 
     key: int
     before: str | None
@@ -32,10 +32,12 @@ class Change:
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
+    """A possible cause, such as "was multiplied x100", with its SQL test and the sampled rows that it fits."""
+
     kind: str
     test: str  # SQL: whether a row bears it out
     phrase: str  # follows the column's name, and quotes no data
-    fits: frozenset[int]  # places in the sample
+    fits: frozenset[int]  # positions in the sample
     detail: str | None = None
     least_rows: int = 1
     least_values: int = 1  # distinct ones on each side: one value fits both a factor and an offset
@@ -46,7 +48,7 @@ Picks = dict[Hypothesis, frozenset[int]]
 
 
 def choose(hypotheses: Sequence[Hypothesis], sample: Sequence[Change]) -> list[Hypothesis]:
-    """Those that the sample supports, in the order in which they claim rows."""
+    """The hypotheses that the sample supports beyond chance, in the order in which they claim rows."""
     pool = sorted((h for h in hypotheses if len(h.fits) >= h.least_rows), key=lambda h: KINDS.index(h.kind))
     while True:
         picks = _cover(pool, sample)
@@ -59,7 +61,7 @@ def choose(hypotheses: Sequence[Hypothesis], sample: Sequence[Change]) -> list[H
 
 
 def _cover(pool: Sequence[Hypothesis], sample: Sequence[Change]) -> Picks:
-    """Let the hypothesis that explains the most rows claim them, then the next."""
+    """Share the sampled rows out: the hypothesis that explains the most claims them, then the next."""
     picks: Picks = {}
     free = frozenset(range(len(sample)))
     while pool := [h for h in pool if _is_borne_out(h, h.fits & free, sample)]:
@@ -70,6 +72,7 @@ def _cover(pool: Sequence[Hypothesis], sample: Sequence[Change]) -> Picks:
 
 
 def _is_borne_out(hypothesis: Hypothesis, rows: frozenset[int], sample: Sequence[Change]) -> bool:
+    """Whether these sampled rows are enough, and varied enough, to support a hypothesis."""
     if len(rows) < hypothesis.least_rows:
         return False
     befores = Counter(sample[row].before for row in rows)
@@ -79,6 +82,7 @@ def _is_borne_out(hypothesis: Hypothesis, rows: frozenset[int], sample: Sequence
 
 
 def _surplus(picks: Picks, sample: Sequence[Change]) -> set[Hypothesis]:
+    """The picked hypotheses that only spell out noise, because the column has too many of their kind."""
     surplus = {h for kind, most in _MOST_OF_A_KIND.items() for h in [h for h in picks if h.kind == kind][most:]}
     # Random changes among a few values can be tiled with offsets, constants and replacements.
     tiles = [
@@ -90,6 +94,7 @@ def _surplus(picks: Picks, sample: Sequence[Change]) -> set[Hypothesis]:
 
 
 def _weak(picks: Picks, hypotheses: Sequence[Hypothesis]) -> set[Hypothesis]:
+    """The picked hypotheses that explain too few rows more than a rival explains by chance."""
     claimed = frozenset[int]().union(*picks.values())
     chance: Counter[str] = Counter()
     for rival in hypotheses:

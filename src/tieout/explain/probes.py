@@ -8,7 +8,7 @@ from typing import Any
 
 from tieout.diff.pairs import Pair
 from tieout.engine.sql import case, literal, matches
-from tieout.explain import cells
+from tieout.explain import cell_sql
 from tieout.explain.evidence import Change, Hypothesis
 from tieout.model.types import Family, Side
 from tieout.model.wording import counted, shown
@@ -25,28 +25,30 @@ _MISREAD = r"[\x{c2}-\x{f4}][\x{80}-\x{bf}\x{152}-\x{192}\x{2c6}\x{2dc}\x{2013}-
 
 @dataclass(frozen=True)
 class Probe:
-    """`sql` gives a row's parameter, or NULL. Rows with the same one make a hypothesis."""
+    """A test for one kind of cause. `sql` gives a row's parameter, such as the length it was cut at, or NULL."""
 
     sql: str
     hypothesis: Callable[[Any, str, frozenset[int]], Hypothesis]  # from the parameter, its test and its rows
 
     def hypotheses(self, parameters: Sequence[str | int | None]) -> Iterator[Hypothesis]:
+        """One hypothesis for each distinct parameter among the sampled rows."""
         for parameter, rows in grouped(parameters).items():
             value = literal(parameter) if isinstance(parameter, str) else parameter
             yield self.hypothesis(parameter, f"({self.sql}) = {value}", rows)
 
 
 def grouped(values: Sequence[Any]) -> dict[Any, frozenset[int]]:
-    """The places of each value but None."""
+    """The positions at which each value stands in a sequence, leaving out None."""
     places = defaultdict(list)
-    for place, value in enumerate(values):
+    for position, value in enumerate(values):
         if value is not None:
-            places[value].append(place)
+            places[value].append(position)
     return {value: frozenset(rows) for value, rows in places.items()}
 
 
 def for_pair(pair: Pair, partners: Sequence[Pair]) -> list[Probe]:
-    before, after = (cells.text(pair, side) for side in Side)
+    """The probes that suit a column's type. `partners` are the columns with which it may have been swapped."""
+    before, after = (cell_sql.text(pair, side) for side in Side)
     was_empty, emptied = (f"{pair.is_null(side)} and {pair.is_empty(side)}" for side in Side)
     probes = [
         *(_swap(pair, other) for other in partners),
@@ -58,19 +60,19 @@ def for_pair(pair: Pair, partners: Sequence[Pair]) -> list[Probe]:
     ]
     if pair.tells_types:
         probes.append(_retyped(pair))
-    if pair.rule.type.family in cells.TEXTUAL:
+    if pair.rule.type.family in cell_sql.TEXTUAL:
         probes += [_case(before, after), _whitespace(before, after), _encoding(before, after), _cut(before, after)]
-    if cells.number(pair, BEFORE):
+    if cell_sql.number(pair, BEFORE):
         probes.append(_leading_zeros(before, after))
-    old, new = (cells.moment(pair, side) for side in Side)
+    old, new = (cell_sql.moment(pair, side) for side in Side)
     if old and new:
         probes += _times(old, new, of_day=pair.rule.type.family is Family.TIME)
     return probes
 
 
 def substitutions(pair: Pair, sample: Sequence[Change]) -> Iterator[Hypothesis]:
-    """One value in the place of another, or of many."""
-    old, new = (cells.identity(pair, side) for side in Side)
+    """The hypotheses that one value was replaced by another, or that many were set to one constant."""
+    old, new = (cell_sql.identity(pair, side) for side in Side)
     filled = [None if None in (change.before, change.after) else (change.before, change.after) for change in sample]
     for (before, after), rows in grouped(filled).items():
         yield Hypothesis(
@@ -88,11 +90,12 @@ def substitutions(pair: Pair, sample: Sequence[Change]) -> Iterator[Hypothesis]:
 
 
 def _quoted(identity: str, against: str | None = None) -> str:
-    return shown(identity[: cells.LONGEST_TEXT], against)
+    """A sampled value as a report shows it."""
+    return shown(identity[: cell_sql.LONGEST_TEXT], against)
 
 
 def _one_of(kind: str, tests: dict[str, str], **evidence: Any) -> Probe:
-    """A cause without a parameter. Each test is named by its phrase, and the first that holds counts."""
+    """A probe for a cause with no parameter. `tests` maps phrases to SQL conditions; the first that holds counts."""
     phrases = list(tests)
     return Probe(
         case(*((test, str(number)) for number, test in enumerate(tests.values()))),
@@ -101,8 +104,9 @@ def _one_of(kind: str, tests: dict[str, str], **evidence: Any) -> Probe:
 
 
 def _swap(pair: Pair, other: Pair) -> Probe:
+    """The probe for values that changed places with those of another column."""
     crossed = " and ".join(
-        f"{cells.identity(one, BEFORE)} is not distinct from {cells.identity(two, AFTER)}"
+        f"{cell_sql.identity(one, BEFORE)} is not distinct from {cell_sql.identity(two, AFTER)}"
         for one, two in ((pair, other), (other, pair))
     )
     tests = {f"was swapped with {other.name}": f"{other.changed} and {crossed}"}
@@ -110,6 +114,7 @@ def _swap(pair: Pair, other: Pair) -> Probe:
 
 
 def _retyped(pair: Pair) -> Probe:
+    """The probe for a value that is spelt the same, but became text or is no longer text."""
     same = " = ".join(pair.printed(side) for side in Side)
     was_text, is_text = (f"{pair.raw(side)}[1] = 's'" for side in Side)
     tests = {"became text": f"{same} and {is_text}", "is no longer text": f"{same} and {was_text}"}
@@ -117,10 +122,12 @@ def _retyped(pair: Pair) -> Probe:
 
 
 def _without(pattern: str, text: str, instead: str = "") -> str:
+    """SQL for a text with each match of a pattern removed, or replaced by `instead`."""
     return f"regexp_replace({text}, {literal(pattern)}, {literal(instead)}, 'g')"
 
 
 def _case(before: str, after: str) -> Probe:
+    """The probe for a change of letter case."""
     old, new = (f"replace(lower(upper({text})), 'ß', 'ss')" for text in (before, after))
     same = f"{before} <> {after} and {old} = {new}"
     return _one_of(
@@ -134,6 +141,7 @@ def _case(before: str, after: str) -> Probe:
 
 
 def _whitespace(before: str, after: str) -> Probe:
+    """The probe for a change of white space only."""
     same = f"{before} <> {after} and {_without(_SPACE, before)} = {_without(_SPACE, after)}"
     return _one_of(
         "whitespace",
@@ -146,6 +154,8 @@ def _whitespace(before: str, after: str) -> Probe:
 
 
 def _leading_zeros(before: str, after: str) -> Probe:
+    """The probe for leading zeros that were lost or gained."""
+
     def padded(long: str, short: str) -> str:
         zeros = f"repeat('0', greatest(length({long}) - length({short}), 1))"
         return f"starts_with({long}, '0') and {long} = {zeros} || {short} and {matches(short, '[0-9].*')}"
@@ -155,6 +165,8 @@ def _leading_zeros(before: str, after: str) -> Probe:
 
 
 def _encoding(before: str, after: str) -> Probe:
+    """The probe for text that was decoded wrongly, normalised, or stripped of accents."""
+
     def mangled(good: str, bad: str) -> str:
         skeletons = " = ".join(_without(f"(?:{_NOT_ASCII}|[?])+", text, "?") for text in (good, bad))
         marks = " < ".join(f"length({_without('[^?�]', text)})" for text in (good, bad))
@@ -175,6 +187,8 @@ def _encoding(before: str, after: str) -> Probe:
 
 
 def _cut(before: str, after: str) -> Probe:
+    """The probe for text that was cut at a fixed length."""
+
     def hypothesis(length: int, test: str, rows: frozenset[int]) -> Hypothesis:
         short = length < 5  # codes begin alike by chance
         phrase = f"was cut at {counted(length, 'character')}"
@@ -184,7 +198,8 @@ def _cut(before: str, after: str) -> Probe:
     return Probe(case((is_cut, f"length({after})")), hypothesis)
 
 
-def _times(old: cells.Moment, new: cells.Moment, *, of_day: bool) -> Iterator[Probe]:
+def _times(old: cell_sql.Moment, new: cell_sql.Moment, *, of_day: bool) -> Iterator[Probe]:
+    """The probes for a time that was shifted, truncated or rounded, or had its day and month swapped."""
     gap = f"try({new.micros} - {old.micros})"
     same_finer = f"{old.finer} is not distinct from {new.finer}"
     shortest_way = f"({_DAY // 2} - ({_DAY + _DAY // 2} - {gap}) % {_DAY})"
@@ -205,6 +220,7 @@ def _times(old: cells.Moment, new: cells.Moment, *, of_day: bool) -> Iterator[Pr
 
 
 def _shift(micros: int, test: str, rows: frozenset[int]) -> Hypothesis:
+    """The hypothesis that times were shifted by so many microseconds."""
     like_a_zone = micros % (_HOUR // 2) == 0 and abs(micros) <= 14 * _HOUR
     phrase = f"was shifted by {_duration(micros)}"
     return Hypothesis(
@@ -213,6 +229,7 @@ def _shift(micros: int, test: str, rows: frozenset[int]) -> Hypothesis:
 
 
 def _duration(micros: int) -> str:
+    """Microseconds as a signed duration, such as "+5 h 30 min"."""
     days, rest = divmod(abs(micros), _DAY)
     hours, rest = divmod(rest, _HOUR)
     minutes, rest = divmod(rest, 60 * _SECOND)

@@ -1,4 +1,4 @@
-"""Rows that are missing, new, or there more or less often than before."""
+"""The causes among whole rows: rows that are missing, new, or there more or less often than before."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from tieout.diff.keys import first_keys
 from tieout.diff.pairs import Pair, cells, key_hash, order_by, row_hash, valued
 from tieout.engine.sql import commas
 from tieout.equality.rule import Terms
-from tieout.explain.targets import SAMPLE_ROWS, Target, whole_rows
+from tieout.explain.cause_rows import SAMPLE_ROWS, Target, whole_rows
 from tieout.model.causes import Cause
 from tieout.model.facts import Facts
 from tieout.model.types import Column, Side
@@ -19,6 +19,7 @@ _FIRST_ROWS = 10_000
 
 
 def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
+    """Each cause of missing, new or repeated rows, with the rows that it explains."""
     if not (facts.removed_rows or facts.added_rows):
         return
     copies = diff.copies if diff.plan.key else _copies_of_rows(diff)
@@ -31,13 +32,13 @@ def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
             repeats = diff.engine.value(f"select count(*) from {unmatched} where k in (select k from {recounted})")
         if count := lone.rows + surplus.rows - repeats:
             rows = f"(from {unmatched} where {'lone' if diff.plan.key else f'k not in (select k from {recounted})'})"
-            yield _lone(side, count, diff.candidates.rows[side]), whole_rows(diff, side, rows, count)
+            yield _missing_or_new(side, count, diff.candidates.rows[side]), whole_rows(diff, side, rows, count)
         if repeats:
-            yield _recounted(diff, facts, side, recounted, repeats)
+            yield _repeated_keys(diff, facts, side, recounted, repeats)
 
 
 def _identified(diff: Diff, relation: str, side: Side) -> str:
-    """Without a key, `k` becomes the hash of the whole row."""
+    """SQL for a relation's rows with `k`: the hash of the key, or of the whole row where there is no key."""
     if diff.plan.key:
         return relation
     pairs = diff.plan.pairs
@@ -47,7 +48,7 @@ def _identified(diff: Diff, relation: str, side: Side) -> str:
 
 
 def _copies_of_rows(diff: Diff) -> str:
-    """Like `Diff.copies`, for the rows that both sides have, but not equally often."""
+    """With no key, store each row that both sides have unequally often: its hash `k`, and its counts `nb`, `na`."""
     both = " union all ".join(
         f"select k, {side is AFTER} as later from {_identified(diff, diff.odd[side], side)}" for side in Side
     )
@@ -56,14 +57,15 @@ def _copies_of_rows(diff: Diff) -> str:
     return diff.engine.store("copies", query)[0]
 
 
-def _lone(side: Side, rows: int, of: int) -> Cause:
+def _missing_or_new(side: Side, rows: int, of: int) -> Cause:
+    """The cause for so many rows, `of` all on that side, that the other side lacks."""
     kind = "missing" if side is BEFORE else "new"
     subject = "every row is" if rows == of > 1 else counted(rows, "row is", "rows are")
     return Cause(kind, None, rows, f"{subject} {kind}")
 
 
-def _recounted(diff: Diff, facts: Facts, side: Side, recounted: str, surplus: int) -> tuple[Cause, Target]:
-    """Keys that have more copies on this side than on the other. All those copies are the target."""
+def _repeated_keys(diff: Diff, facts: Facts, side: Side, recounted: str, surplus: int) -> tuple[Cause, Target]:
+    """The cause for keys that have more rows on this side than on the other, with all those rows."""
     rows = f"(from {_identified(diff, diff.odd[side], side)} where k in (select k from {recounted}))"
     keys, before, after, *ends = diff.engine.row(
         f"select count(*), sum(nb), sum(na), min(nb), max(nb), min(na), max(na) from {recounted}"
@@ -74,18 +76,19 @@ def _recounted(diff: Diff, facts: Facts, side: Side, recounted: str, surplus: in
     subject = f"every {noun}" if are_all and keys > 1 else counted(keys, noun)
     verb = "has" if keys == 1 or subject.startswith("every") else "have"
     summary = f"{subject} now {verb} {has} {'copy' if has == '1' else 'copies'} instead of {had}"
-    summary += f"; {_likeness(diff, facts, side, rows, keys, count)}"
-    named = _named(diff, side, rows, keys, max(ends))
+    summary += f"; {_describe_copies(diff, facts, side, rows, keys, count)}"
+    named = _example_keys(diff, side, rows, keys, max(ends))
     cause = Cause("fan_out" if side is AFTER else "lost_copies", None, surplus, summary, named)
     return cause, whole_rows(diff, side, rows, count)
 
 
 def _span(least: int, most: int) -> str:
+    """A number or a range in words: "2", or "2 to 5"."""
     return f"{least:,}" if least == most else f"{least:,} to {most:,}"
 
 
-def _likeness(diff: Diff, facts: Facts, side: Side, rows: str, keys: int, count: int) -> str:
-    """Whether the copies of each key are identical, and if not, in which columns they conflict."""
+def _describe_copies(diff: Diff, facts: Facts, side: Side, rows: str, keys: int, count: int) -> str:
+    """Words that say whether the copies of each key are identical, and if not, in which columns they conflict."""
     others = [pair for pair in diff.plan.pairs if not pair.is_key] if diff.plan.key else []
     conflicts, names = 0, list[str]()
     if count > _FIRST_ROWS and keys <= SAMPLE_ROWS:  # the first rows may well show all that there is to show
@@ -111,7 +114,10 @@ def _likeness(diff: Diff, facts: Facts, side: Side, rows: str, keys: int, count:
 
 
 def _conflicts_in_uncompared(diff: Diff, side: Side, rows: str, columns: list[Column]) -> tuple[int, list[str]]:
-    """`_conflicts` for columns that only this side has. It reads the side again, as the differing rows lack them."""
+    """Among columns that only this side has: how many keys' copies conflict, and in which columns.
+
+    This reads the side again, as the differing rows lack those columns.
+    """
     key = diff.plan.key or diff.plan.pairs
     first = max(pair.index for pair in diff.plan.pairs) + 1
     pairs = [Pair(index, dict.fromkeys(Side, column), Terms()) for index, column in enumerate(columns, first)]
@@ -125,7 +131,7 @@ def _conflicts_in_uncompared(diff: Diff, side: Side, rows: str, columns: list[Co
 
 
 def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair], *, folded: bool = True) -> tuple[int, list[str]]:
-    """The number of keys whose copies conflict, and the columns in which those of the first do."""
+    """How many keys have copies that conflict, and the columns in which those of the first such keys do."""
     if not pairs:
         return 0, []
     hash_of = key_hash if folded else row_hash
@@ -143,7 +149,8 @@ def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair], *, folded: 
     return count, [pair.name for pair, found in zip(pairs, differs, strict=True) if found]
 
 
-def _named(diff: Diff, side: Side, rows: str, keys: int, most_copies: int) -> str | None:
+def _example_keys(diff: Diff, side: Side, rows: str, keys: int, most_copies: int) -> str | None:
+    """The first few keys of these rows as a line, such as "key 1700". None if there is no key to show."""
     key, most = diff.plan.key, min(_MOST_NAMED, diff.options.max_examples)
     if not (key and most):
         return None

@@ -1,7 +1,7 @@
-"""The simplest condition on one or two columns that holds a cause's rows and few others.
+"""Finding a cause's segment: the simplest condition on one or two columns that selects its rows and few others.
 
-Conditions come from the cause's own rows. On a large table most are refuted by its first rows, which
-already hold too many: that is a proof, so the order of the rows changes the cost and not the result.
+Conditions come from the cause's own rows. On a large table most are refuted by its first rows, of which they already
+select too many. That is a proof, so the order of the rows changes the cost and not the result.
 """
 
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from math import lgamma, log
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, valued
 from tieout.engine.sql import commas
-from tieout.explain import tally, terms
-from tieout.explain.tally import Condition, Part
-from tieout.explain.targets import SAMPLE_ROWS, Target
+from tieout.explain import counting, terms
+from tieout.explain.cause_rows import SAMPLE_ROWS, Target
+from tieout.explain.counting import Condition, Part
 from tieout.explain.terms import LEAST_COVERAGE, Range, Term
 from tieout.model.causes import Segment
 from tieout.model.types import TEMPORAL
@@ -31,20 +31,23 @@ _LEAST_ROWS = 3
 
 @dataclass(frozen=True)
 class _Fit:
+    """How well a condition selects a cause's rows."""
+
     condition: Condition
     hits: int  # the cause's rows that it holds
     held: int  # all the rows that it holds
 
 
 def find(diff: Diff, target: Target) -> Segment | None:
+    """The segment in which a cause's rows lie, such as "region = West", or None if there is no clear one."""
     pairs = [pair for pair in diff.plan.pairs if terms.usable(pair)]
     if not (pairs and _LEAST_ROWS <= target.count < target.population(diff)):
         return None
     return _Search(diff, target, pairs).segment()
 
 
-def _most_telling(diff: Diff, target: Target, pairs: list[Pair]) -> list[Pair]:
-    """The key, a few columns of times, and those in which the cause's rows vary least."""
+def _columns_to_search(diff: Diff, target: Target, pairs: list[Pair]) -> list[Pair]:
+    """The columns of a wide table to search: the key, a few times, and those in which the cause's rows vary least."""
     if len(pairs) <= _MOST_COLUMNS:
         return pairs
     hashes = commas(f"hash({pair.raw(target.side)})" for pair in pairs)
@@ -57,12 +60,14 @@ def _most_telling(diff: Diff, target: Target, pairs: list[Pair]) -> list[Pair]:
 
 
 class _Search:
+    """The search for one cause's segment."""
+
     def __init__(self, diff: Diff, target: Target, pairs: list[Pair]) -> None:
         self._diff, self._target = diff, target
         self._total, self._rows = target.population(diff), target.count
         self._large = max(diff.candidates.rows.values()) >= LEAST_ROWS_TO_SCREEN
         self._cause = [Part(target.values, target.side)]
-        self._columns, pairs = len(pairs), _most_telling(diff, target, pairs)
+        self._columns, pairs = len(pairs), _columns_to_search(diff, target, pairs)
         selected = commas(terms.fetched(pair, target.side) for pair in pairs)
         sample = valued(target.sample(pairs), pairs, target.side)
         keys, *columns = zip(*diff.engine.rows(f"select k, {selected} from {sample}"), strict=True)
@@ -75,6 +80,7 @@ class _Search:
         ]
 
     def segment(self) -> Segment | None:
+        """Try the conditions on one column, then on two, and give the best that is more than chance."""
         singles: list[Condition] = [(term,) for term in self._terms]
         doubles = [both for both in combinations(self._terms, 2) if both[0].pair is not both[1].pair]
         conditions = [each for each in (*singles, *doubles) if self._is_good(_Fit(each, self._rows, self._rows))]
@@ -100,17 +106,17 @@ class _Search:
 
     @property
     def _most_held(self) -> float:
-        """A segment has few other rows, and leaves out at least half of all the others."""
+        """The most rows that a segment may select: it has few other rows, and leaves out half of the others."""
         return min(self._rows / _LEAST_PURITY, (self._rows + self._total) / 2)
 
     def _population(self, first: int | None = None) -> list[Part]:
         """The rows that could have had the cause. With `first`, their counts are lower bounds."""
         diff, side = self._diff, self._target.side
         unmatched = Part(lambda pairs: valued(diff.only[side], pairs, side), side, -1)
-        return tally.table(diff, side, first) + [unmatched] * bool(self._target.unmatched)
+        return counting.table(diff, side, first) + [unmatched] * bool(self._target.unmatched)
 
     def _screened(self, conditions: list[Condition]) -> list[Condition]:
-        """Those that the first rows of the table do not refute."""
+        """The conditions that do not already select too many of the table's first rows."""
         most, steps = max(_MOST_ROWS_SCREENED, self._total // 20), [2, 8, 32, 128]
         if self._diff.plan.inputs[self._target.side].rows_stay_remote:  # these travel, and the server counts the rest
             most, steps = _MOST_ROWS_SCREENED, [2, 16]
@@ -121,29 +127,33 @@ class _Search:
         return conditions
 
     def _not_too_wide(self, conditions: Sequence[Condition], first: int | None = None) -> dict[Condition, int]:
-        found = tally.count(self._diff, conditions, self._population(first))
+        """The conditions that select few enough rows, each with its count. `first` limits the rows read."""
+        found = counting.count(self._diff, conditions, self._population(first))
         if not found:
             return dict.fromkeys(conditions if first else (), 0)
         return {each: held for each, held in zip(conditions, found[0], strict=True) if held <= self._most_held}
 
     def _measured(self, conditions: Sequence[Condition]) -> list[_Fit]:
+        """For each condition, count the cause's rows and all the rows that it selects."""
         if self._large:  # the cause's rows can be many, and fetching a column for them is then a join
             narrow = self._not_too_wide(conditions)
             conditions = list(narrow)
-            found = tally.count(self._diff, conditions, self._cause)
+            found = counting.count(self._diff, conditions, self._cause)
             return list(map(_Fit, conditions, found[0], narrow.values())) if found else []
-        found = tally.count(self._diff, conditions, self._cause, self._population())
+        found = counting.count(self._diff, conditions, self._cause, self._population())
         return list(map(_Fit, conditions, *found)) if found else []
 
     def _is_good(self, fit: _Fit) -> bool:
+        """Whether a condition selects most of the cause's rows and few others, beyond chance."""
         close = fit.hits >= max(LEAST_COVERAGE * self._rows, _LEAST_PURITY * fit.held) and fit.held <= self._most_held
         return close and fit.hits <= fit.held and self._surprise(fit) > 0
 
     def _overlap(self, fit: _Fit) -> float:
+        """The rows that the condition and the cause share, as a fraction of those that either has."""
         return fit.hits / (self._rows + fit.held - fit.hits)
 
     def _surprise(self, fit: _Fit) -> float:
-        """The log of how unlikely scattered rows are to fit as well, less that of the conditions one could try."""
+        """How far beyond chance a fit is, as a logarithm: above 0, scattered rows are unlikely to fit as well."""
 
         def ways(of: int, chosen: int) -> float:
             n, k = of / self._copies, chosen / self._copies
@@ -155,18 +165,19 @@ class _Search:
         return gain - choices - _ODDS_AGAINST_CHANCE
 
     def _merit(self, fit: _Fit) -> tuple[float, int, int]:
-        """Of equals, values read better than a range, and a range of days better than one of ids."""
+        """A key to rank fits by. Of equals, values read better than a range, and a range of days than one of ids."""
         ranges = sum(isinstance(term, Range) for term in fit.condition)
         return round(self._surprise(fit), 6), -ranges, -sum(self._variety[term.pair] for term in fit.condition)
 
     def _finished(self, fit: _Fit) -> _Fit | None:
-        """With the true ends of each range, less those that keep no row out."""
+        """A fit with the true ends of each range, leaving out an end that keeps no row out."""
         if not any(isinstance(term, Range) for term in fit.condition):
             return fit
-        fits = self._measured(list(product(*(self._forms(term, fit.condition) for term in fit.condition))))
+        fits = self._measured(list(product(*(self._variants(term, fit.condition) for term in fit.condition))))
         return next((each for each in fits if each.held == fits[-1].held), None)
 
-    def _forms(self, term: Term, condition: Condition) -> list[Term]:
+    def _variants(self, term: Term, condition: Condition) -> list[Term]:
+        """The ways to state a term: a range with only its low end, only its high end, or both."""
         if not isinstance(term, Range):
             return [term]
         closed = replace(term, or_null=False)
@@ -175,7 +186,7 @@ class _Search:
         return [replace(closed, high=None), replace(closed, low=None), closed]
 
     def _widened(self, term: Range, others: list[Term]) -> Range:
-        """A sample misses the outermost rows. Take in those that lie near its ends."""
+        """A range found in a sample, stretched to the cause's rows that lie just outside it."""
         side, value = self._target.side, term.pair.value(self._target.side)
         kept = " and ".join([terms.near(term, side), *(other.sql(side) for other in others)])
         rows = self._target.values([each.pair for each in (term, *others)])

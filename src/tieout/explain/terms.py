@@ -1,4 +1,4 @@
-"""Conditions on one column that hold a sample of rows: a few values, or a range."""
+"""Terms: conditions on one column that a sample of rows meets, as a few values or a range."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 
 from tieout.diff.pairs import Pair
 from tieout.engine.sql import all_of, any_of, commas, literal
-from tieout.explain import cells
+from tieout.explain import cell_sql
 from tieout.model.facts import null_name
 from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
 from tieout.model.wording import shown
@@ -22,6 +22,8 @@ _STRAY_GAP = 3  # times the widest gap within a range: what lies further out is 
 
 @dataclass(frozen=True)
 class Values:
+    """The condition that a column has one of a few values."""
+
     pair: Pair
     values: tuple[str | None, ...]
 
@@ -43,7 +45,7 @@ class Values:
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends belong to it."""
+    """The condition that a column lies between two values, both included. None leaves an end open."""
 
     pair: Pair
     low: str | None
@@ -67,37 +69,39 @@ Term = Values | Range
 
 
 def usable(pair: Pair) -> bool:
+    """Whether a column's type can stand in a segment's condition."""
     return pair.rule.type.family not in (Family.NESTED, Family.BINARY, Family.EMPTY)
 
 
 def fetched(pair: Pair, side: Side) -> str:
-    """The value as text for `proposed`, which takes one that is too long for none it could name."""
-    spelt = f"left({pair.value(side)}::varchar, {cells.LONGEST_TEXT + 1})"
+    """SQL for a cell's value as text for `proposed`. An unreadable value is made too long to be proposed."""
+    as_text = f"left({pair.value(side)}::varchar, {cell_sql.LONGEST_TEXT + 1})"
     return (
-        f"if({pair.rest(side)} is null, {spelt}, repeat('?', {cells.LONGEST_TEXT + 1}))"
+        f"if({pair.rest(side)} is null, {as_text}, repeat('?', {cell_sql.LONGEST_TEXT + 1}))"
         if pair.rule.has_rest
-        else spelt
+        else as_text
     )
 
 
 def proposed(pair: Pair, sample: Sequence[str | None]) -> list[Term]:
-    counts = Counter(value for value in sample if value is None or len(value) <= cells.LONGEST_TEXT)
+    """The terms on one column that most of a sample of its values meet."""
+    counts = Counter(value for value in sample if value is None or len(value) <= cell_sql.LONGEST_TEXT)
     needed = LEAST_COVERAGE * len(sample)
     return list(dict.fromkeys([*_values(pair, counts, needed), *_ranges(pair, counts, needed)]))
 
 
 def near(term: Range, side: Side) -> str:
-    """Whether a row lies in a range, or so little outside it that a sample could have missed it."""
+    """SQL that is true where a row lies in a range, or so little outside it that a sample could have missed it."""
     value, (low, high) = term.pair.value(side), (_position(term.pair, end) for end in (term.low, term.high))
     if low is None or high is None:
-        return f"length({value}) <= {cells.LONGEST_TEXT}"
+        return f"length({value}) <= {cell_sql.LONGEST_TEXT}"
     margin = _MARGIN * (float(high) - float(low))
     at = f"epoch({value})" if term.pair.rule.type.family in TEMPORAL else f"{value}::double"
     return f"{at} between '{float(low) - margin}'::double and '{float(high) + margin}'::double"
 
 
 def _values(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[Values]:
-    """All the values, and all but the rare ones."""
+    """The terms that list a column's sampled values: only the frequent ones, and all of them if they are few."""
     common = sorted(counts, key=lambda value: (-counts[value], value or ""))[:_MOST_VALUES]
     totals = list(accumulate(counts[value] for value in common))
     if not totals or totals[-1] < needed:
@@ -110,7 +114,7 @@ def _values(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[
 
 
 def _ranges(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[Range]:
-    """From the least value to the greatest, and the same without strays."""
+    """The terms that span a column's sampled values: from the least to the greatest, and without outliers."""
     type = pair.rule.type
     if type.family is Family.TEXT and pair.is_key:
         texts = [value for value in counts if value is not None]
@@ -129,7 +133,7 @@ def _ranges(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[
 
 
 def _core(positions: list[float], weights: list[int], needed: float) -> tuple[int, int]:
-    """The ends of the shortest stretch that holds enough rows, grown for as long as no wide gap comes."""
+    """The first and last index of the shortest run of values that holds enough rows, grown until a wide gap comes."""
     totals, stretches, last = [0, *accumulate(weights)], [], 0
     for first in range(len(positions)):
         while last < len(positions) and totals[last + 1] - totals[first] < needed:
@@ -148,7 +152,7 @@ def _core(positions: list[float], weights: list[int], needed: float) -> tuple[in
 
 
 def _position(pair: Pair, value: str | None) -> Decimal | float | None:
-    """Where a finite number or time lies on its line."""
+    """A finite number or time as a number to sort by, or None for any other value."""
     try:
         if value and pair.rule.type.family in NUMERIC:
             return number if (number := Decimal(value)).is_finite() else None
@@ -160,10 +164,12 @@ def _position(pair: Pair, value: str | None) -> Decimal | float | None:
 
 
 def _typed(pair: Pair, value: str) -> str:
+    """SQL for a value's text as a constant of the column's type."""
     return f"{literal(value)}::{pair.rule.type.sql}"
 
 
 def _shown(pair: Pair, value: str | None) -> str:
+    """A value as a segment's condition shows it."""
     if value and pair.rule.type.family is Family.TIMESTAMP:
         value = value.removesuffix(" 00:00:00")
     if value and pair.rule.type.family is Family.MIXED:

@@ -15,6 +15,8 @@ FORMATS = ("text", "markdown", "json", "junit", "html")
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
+    """The user's choices of what a report shows, and how."""
+
     show_info: bool = False
     mask: bool = False
     colour: bool = False
@@ -22,6 +24,7 @@ class Style:
 
 
 def render(run: "RunReport", format: str, style: Style | None = None) -> str:
+    """A run's report in one of FORMATS, with secrets hidden, and with values masked if the style says so."""
     from tieout.reports import masking
 
     if format not in FORMATS:

@@ -27,6 +27,8 @@ _DIFFERENCES = ("changed_rows", "rows_only_before", "rows_only_after")
 
 @dataclass(frozen=True)
 class Bar:
+    """One bar of a waterfall chart."""
+
     step: outline.Step
     kind: str  # level, up or down
     start: float  # in percent of the chart's width
@@ -35,17 +37,21 @@ class Bar:
 
 @dataclass(frozen=True)
 class Chart:
+    """The waterfall chart of how a column's total moved."""
+
     bars: list[Bar]
     from_zero: bool
 
 
 def render(run: RunReport, style: Style) -> str:
+    """A run's report as a whole HTML page, or as a fragment for a notebook."""
     template = _environment().get_template("report.html" if style.embedded else "page.html")
     return template.render(run=run, tables=outline.worst_first(run), embedded=style.embedded)
 
 
 @cache
 def _environment() -> Environment:
+    """The Jinja environment, which escapes every value, with the helpers that the templates call."""
     environment = Environment(
         loader=PackageLoader("tieout.reports"),
         autoescape=True,
@@ -62,17 +68,17 @@ def _environment() -> Environment:
 
 
 def _visible(value: Any) -> Any:
-    """Control and direction characters are spelt out. The templates' own markup is a subclass of str."""
+    """A template's value with control and direction characters spelt out. Markup, a subclass of str, is left alone."""
     return wording.printable(value) if type(value) is str else value
 
 
 def _tiles(table: TableReport) -> list[tuple[str, int, bool]]:
-    """Each figure with its label, and whether it counts differences."""
+    """The counts at the top of a table's section: each one's label, its value, and whether it counts differences."""
     return [(label, table.stats[name], name in _DIFFERENCES) for name, label in _TILES.items() if name in table.stats]
 
 
 def _chart(bridge: Bridge) -> Chart:
-    """A waterfall. Where the steps would be slivers beside the totals, the axis leaves out zero."""
+    """The waterfall chart of a bridge. Where the steps would be slivers beside the totals, the axis leaves out zero."""
     first, *moves, last = outline.steps(bridge)
     levels = list(accumulate(Fraction(step.size) for step in (first, *moves)))
     low, high = min(levels), max(levels)
@@ -91,7 +97,7 @@ def _chart(bridge: Bridge) -> Chart:
 
 
 def _parts(value: str | None, against: str | None) -> tuple[str, str, str]:
-    """A cell as shown, split around the stretch in which it departs from the other."""
+    """A cell as shown, split in three: what comes before, within and after the stretch that differs from the other."""
     own, other = wording.shown(value, against), wording.shown(against, value)
     if value is None or against is None:
         return "", own, ""

@@ -9,6 +9,7 @@ from tieout.reports import Style, outline, text
 
 
 def render(run: RunReport, style: Style) -> str:
+    """A run's report as JUnit XML."""
     root = Element("testsuites", name="tieout", time=f"{run.seconds:.3f}")
     root.extend([_suite(table, run.masked, style) for table in run.tables])
     indent(_with_counts(root))
@@ -16,6 +17,7 @@ def render(run: RunReport, style: Style) -> str:
 
 
 def _suite(table: TableReport, masked: bool, style: Style) -> Element:
+    """The test suite of one table, with its text report as the suite's output."""
     # XML cannot hold most control characters, even escaped, so all text goes through `printable`.
     suite = Element("testsuite", name=printable(table.name))
     SubElement(SubElement(suite, "properties"), "property", name="verdict", value=table.verdict)
@@ -26,6 +28,7 @@ def _suite(table: TableReport, masked: bool, style: Style) -> Element:
 
 
 def _case(table: TableReport, check: CheckStatus) -> Element:
+    """The test case of one check, with its failure or the reason for its skip."""
     case = Element("testcase", classname=printable(table.name), name=check.check)
     if check.status == "skipped":
         SubElement(case, "skipped", message=printable(check.reason or ""))
@@ -37,6 +40,7 @@ def _case(table: TableReport, check: CheckStatus) -> Element:
 
 
 def _lines(table: TableReport, finding: Finding) -> list[str]:
+    """The text of a failure: a finding, its examples, and the causes in its column."""
     lines = [finding.message, *(f"  {line}" for line in finding.detail)]
     for cause in outline.causes(table):
         if finding.column and cause.column == finding.column:
@@ -45,6 +49,7 @@ def _lines(table: TableReport, finding: Finding) -> list[str]:
 
 
 def _with_counts(parent: Element) -> Element:
+    """The element, with its numbers of tests, failures, errors and skips set as attributes."""
     tags = Counter(element.tag for element in parent.iter())
     for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         parent.set(name, str(tags[tag]))

@@ -20,6 +20,7 @@ _MARKS = {"pass": "🟢", "info": "⚪", "review": "🟡", "block": "🔴"}
 
 
 def render(run: RunReport, style: Style) -> str:
+    """A run's report as Markdown of at most about MOST_BYTES."""
     tables = outline.worst_first(run)
     report, left_out = _opening(run), []
     if len(tables) > 1:
@@ -40,6 +41,7 @@ def render(run: RunReport, style: Style) -> str:
 
 
 def _has_details(table: TableReport, style: Style) -> bool:
+    """Whether a table has anything to show beyond its row in the overview."""
     return bool(
         table.causes or outline.shown_findings(table, style.show_info) or (style.show_info and table.assumptions)
     )
@@ -50,6 +52,7 @@ def _size(text: str) -> int:
 
 
 def _first_that_fit(pieces: list[str], room: int) -> list[str]:
+    """As many of the first pieces as fit in `room` bytes."""
     for count, piece in enumerate(pieces):
         if (room := room - _size(piece)) < 0:
             return pieces[:count]
@@ -57,6 +60,7 @@ def _first_that_fit(pieces: list[str], room: int) -> list[str]:
 
 
 def _opening(run: RunReport) -> str:
+    """The report's heading with the verdict, and the paragraphs about the whole run."""
     paragraphs = [f"## {_MARKS[run.verdict]} Verdict: {run.verdict.upper()}", outline.meaning(run)]
     if len(run.tables) > 1:
         paragraphs.append(f"**{outline.verdict_tally(run.tables)}**")
@@ -69,6 +73,7 @@ def _opening(run: RunReport) -> str:
 
 
 def _overview_row(table: TableReport) -> str:
+    """One table's row in the overview of a run of many tables."""
     return row(
         f"{_MARKS[table.verdict]} {table.verdict.upper()}",
         code(clipped(table.name, _LONGEST_CELL)),
@@ -78,7 +83,7 @@ def _overview_row(table: TableReport) -> str:
 
 
 def _section(table: TableReport, style: Style, room: int) -> str:
-    """Where room is short, examples go first, and then the last items."""
+    """One table's section, cut to `room` bytes: examples are left out first, and then the last items."""
     heading = f"### {_MARKS[table.verdict]} {code(clipped(table.name, _LONGEST_CELL))}\n\n"
     about = [*outline.summary(table), f"checks: {outline.check_tally(table)}"]
     heading += f"<sup>{prose(clipped('; '.join(about), _LONGEST_LINE))}</sup>\n\n"
@@ -93,6 +98,7 @@ def _section(table: TableReport, style: Style, room: int) -> str:
 
 
 def _items(table: TableReport, style: Style, most_lines: int | None) -> Iterator[str]:
+    """The list items of a table: causes, findings, totals and assumptions, with up to `most_lines` examples each."""
     findings = outline.shown_findings(table, style.show_info)
     causes = [
         _item("🔎 **Cause**", outline.cause_title(cause), outline.cause_lines(cause)) for cause in outline.causes(table)
@@ -116,10 +122,12 @@ def _items(table: TableReport, style: Style, most_lines: int | None) -> Iterator
 
 
 def _lines(lines: Sequence[str], most: int | None) -> list[str]:
+    """The first `most` lines, and a line that counts those left out."""
     kept = list(lines[:most])
     return kept + [f"… {counted(len(lines) - len(kept), 'line')} left out"] * (len(kept) < len(lines))
 
 
 def _item(label: str, title: str, lines: Sequence[str]) -> str:
+    """One list item: a label and a title, with its details in a code block."""
     shown = [clipped(line, _LONGEST_LINE) for line in lines]
     return f"- {label} {prose(clipped(title, _LONGEST_LINE))}\n{block(shown, '  ')}"

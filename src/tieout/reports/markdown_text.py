@@ -14,6 +14,7 @@ _PLAIN_WORD = re.compile(r"\(?(?:[A-Za-z]+(?:['-][A-Za-z]+)*|[+-]?\d+(?:[,.]\d+)
 
 
 def code(text: str) -> str:
+    """Text as inline code, whatever backticks it holds."""
     text = printable(text)
     fence = _fence(text, 1)
     padding = " " if text[:1] in "` " or text[-1:] in "` " else ""
@@ -34,14 +35,17 @@ def prose(text: str) -> str:
 
 
 def block(lines: Sequence[str], indent: str = "") -> str:
+    """Lines as a fenced code block. Empty if there are none."""
     lines = [printable(line) for line in lines]
     fence = _fence("\n".join(lines), 3)
     return "".join(f"{indent}{line}\n" for line in (f"{fence}text", *lines, fence)) if lines else ""
 
 
 def row(*cells: str) -> str:
+    """One row of a Markdown table."""
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
 
 
 def _fence(text: str, least: int) -> str:
+    """A run of at least `least` backticks that is longer than any in the text."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -50,16 +50,20 @@ _SLASHES = re.escape("/" + os.sep)
 
 
 class Harmless(str):
-    """An explanation that was written from a masked result."""
+    """Marks a language model's explanation as written from a masked result, so that masking may keep it."""
 
 
 def masked(run: _Run) -> _Run:
+    """A copy of a run's result with no value from the data."""
     explanation = run.explanation if isinstance(run.explanation, Harmless) else None
     return type(run)([masked_table(table) for table in run.tables], run.seconds, explanation, masked=True)
 
 
 def sentence(text: str, labels: Sequence[str] = (), columns: Iterable[str] = ()) -> str:
-    """A message, less what it quotes of its sources' labels. After a query of unknown length, nothing is kept."""
+    """A message with the values hidden that it may quote: from a source's query, path or URL, or from an ENUM.
+
+    `labels` are the sources' labels. After a query of unknown length, nothing is kept.
+    """
     for label in sorted(labels, key=len, reverse=True):
         if query := _QUERY_IN_LABEL.search(redact(label)):
             # Unless the sentence plainly goes on, this may be only the start of a longer query.
@@ -83,6 +87,7 @@ def _without_assigned_values(text: str, labels: Sequence[str], columns: Iterable
 
 
 def masked_table(table: _Table) -> _Table:
+    """A copy of one table's result with no value from the data."""
     labels = [label for label in (table.before, table.after) if label]
     findings = [_finding(finding, labels) for finding in table.findings]
     errors = [finding.message for finding in findings if finding.check == "error"]
@@ -102,10 +107,12 @@ def masked_table(table: _Table) -> _Table:
 
 
 def _only(figures: Mapping[str, Any], allowed: set[str]) -> dict[str, Any]:
+    """The figures whose names are allowed."""
     return {name: value for name, value in figures.items() if name in allowed}
 
 
 def _finding(finding: Finding, labels: list[str]) -> Finding:
+    """A finding without its examples, and with only the metrics that are counts or names."""
     allowed = _only(finding.metrics, _METRICS | _METRICS_OF_CHECK.get(finding.check, set()))
     metrics = {name: sentence(value) if isinstance(value, str) else value for name, value in allowed.items()}
     message = sentence(finding.message, labels, filter(None, [finding.column]))
@@ -113,6 +120,7 @@ def _finding(finding: Finding, labels: list[str]) -> Finding:
 
 
 def _assumption(assumption: Assumption, labels: list[str]) -> Assumption:
+    """An assumption with any values hidden that its texts quote from a source's label."""
     return replace(
         assumption,
         message=sentence(assumption.message, labels),
@@ -124,12 +132,14 @@ def _assumption(assumption: Assumption, labels: list[str]) -> Assumption:
 
 
 def _cause(cause: Cause) -> Cause:
+    """A cause without its detail, and without the condition of its segment."""
     where = cause.segment
     segment = where and Segment(where.columns, HIDDEN, where.coverage_pct, where.purity_pct)
     return Cause(cause.kind, cause.column, cause.rows, cause.summary, segment=segment)
 
 
 def _facts(facts: Facts) -> Facts:
+    """The measured facts without examples, totals or notes."""
     return Facts(
         rows_before=facts.rows_before,
         rows_after=facts.rows_after,
@@ -148,6 +158,7 @@ def _facts(facts: Facts) -> Facts:
 
 
 def _column(column: ColumnFacts) -> ColumnFacts:
+    """One column's facts, cut down to its names, types and counts."""
     kept = ColumnFacts(column.name, column.before, column.after, column.compared_as, column.is_key)
     kept.changed = column.changed
     if column.control_totals:

@@ -1,4 +1,4 @@
-"""What a report says about a result, in whichever format."""
+"""The sentences and figures that the text, Markdown, HTML and JUnit reports share."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _REMARKS = ("null_rate", "total_shift", "category_values", "row_count")
 
 
 class Step(NamedTuple):
-    """One line of a bridge."""
+    """One line of a bridge, which is the account of how a column's total got from before to after."""
 
     name: str
     size: Decimal
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 
 def meaning(run: RunReport) -> str:
-    """What the verdict means, and whether it covers only a sample, or results from before."""
+    """The sentences after the verdict: what it means, and whether it rests on a sample or an earlier run."""
     sentences = [MEANINGS[run.verdict]]
     if samples := [table.sample for table in run.tables if table.sample]:
         which = f": {samples[0]}" if len(run.tables) == 1 else f" of {counted(len(samples), 'table')}"
@@ -42,10 +42,12 @@ def meaning(run: RunReport) -> str:
 
 
 def worst_first(run: RunReport) -> list[TableReport]:
+    """A run's tables with the errors first, then by verdict from BLOCK to PASS."""
     return sorted(run.tables, key=lambda table: (not table.error, -RANK[table.verdict]))
 
 
 def verdict_tally(tables: Sequence[TableReport]) -> str:
+    """The tables counted by verdict, as in "3 tables: 2 BLOCK, 1 PASS"."""
     counts = Counter(table.verdict for table in tables)
     parts = [f"{counts[verdict]:,} {verdict.upper()}" for verdict in ("block", "review", "pass") if counts[verdict]]
     errors = sum(bool(table.error) for table in tables)
@@ -53,27 +55,30 @@ def verdict_tally(tables: Sequence[TableReport]) -> str:
 
 
 def shown_findings(table: TableReport, show_info: bool) -> list[Finding]:
-    """Differences and gaps are shown even where they fail nothing. Only remarks on them are held back."""
+    """The findings that a short report shows: all but the minor ones, which need --show-info."""
     return [finding for finding in table.findings if show_info or finding.fails or not _is_remark(finding)]
 
 
 def _is_remark(finding: Finding) -> bool:
+    """Whether a finding that fails nothing is minor: it follows from another one, or is about a column's name."""
     return finding.check in _REMARKS or (finding.check == "schema" and "type" not in finding.metrics)
 
 
 def held_back(table: TableReport, show_info: bool) -> str | None:
+    """The line that counts the findings which only --show-info shows, or None if there are none."""
     hidden = len(table.findings) - len(shown_findings(table, show_info))
     return f"{counted(hidden, 'more note')}; see --show-info" if hidden else None
 
 
 def checks(table: TableReport) -> list[CheckStatus]:
-    """Every check. A finding that fails the table, such as an error, counts as one too."""
+    """The status of each check of a table. A failing finding with no check of its own, such as an error, is one too."""
     statuses = {check.check: check for check in table.checks}
     statuses |= {found.check: CheckStatus(found.check, "failed") for found in table.findings if found.fails}
     return list(statuses.values())
 
 
 def check_tally(*tables: TableReport) -> str:
+    """The checks counted by status, as in "6 passed, 4 failed, 6 skipped"."""
     counts = Counter(check.status for table in tables for check in checks(table))
     return f"{counts['passed']:,} passed, {counts['failed']:,} failed, {counts['skipped']:,} skipped"
 
@@ -89,6 +94,7 @@ def headline(table: TableReport) -> str:
 
 
 def rows(table: TableReport) -> str:
+    """A table's row counts, as in "1,200 -> 1,199". Empty if none were counted."""
     stats = table.stats
     if "rows_before" in stats:
         return f"{stats['rows_before']:,} -> {stats['rows_after']:,}"
@@ -96,6 +102,7 @@ def rows(table: TableReport) -> str:
 
 
 def summary(table: TableReport) -> list[str]:
+    """The lines under a table's name: its rows, key and columns, and any sample, strategy or source."""
     stats, lines = table.stats, []
     if "rows_before" in stats:
         key = f", by {', '.join(stats['key'])}" if stats["key_origin"] in DECIDING else ""
@@ -126,34 +133,37 @@ def assumptions(table: TableReport) -> list[str]:
 
 
 def causes(table: TableReport) -> list[Cause]:
-    """The largest first, and last what has no explanation."""
+    """A table's causes, the largest first and the unexplained rest last."""
     return sorted(table.causes, key=lambda cause: (cause.kind == "unexplained", -cause.rows))
 
 
 def cause_title(cause: Cause) -> str:
-    """The summary of a cause of whole rows has its count already."""
+    """A cause's summary with its number of rows. That of missing or new rows has the number already."""
     return f"{cause.summary} ({counted(cause.rows, 'row')})" if cause.column else cause.summary
 
 
 def condition(segment: Segment) -> str:
+    """The condition that says where a cause's rows lie, or a stand-in for it in a masked report."""
     if segment.condition == HIDDEN:
         return f"a masked condition on {' and '.join(segment.columns)} holds"
     return segment.condition
 
 
 def shares(segment: Segment) -> str:
+    """How well a segment fits its cause: the share of the cause's rows in it, and of its rows that have the cause."""
     if segment.coverage_pct == segment.purity_pct == 100:
         return "all of these rows, and no others"
     return f"{percent(segment.coverage_pct)} of these rows; {percent(segment.purity_pct)} of the rows there"
 
 
 def cause_lines(cause: Cause) -> list[str]:
+    """The lines under a cause's title: its detail, and where its rows lie."""
     where = cause.segment and f"where {condition(cause.segment)} ({shares(cause.segment)})"
     return [line for line in (cause.detail, where) if line]
 
 
 def steps(bridge: Bridge) -> list[Step]:
-    """Before, what moved the total, and after."""
+    """The lines of a bridge: the total before, each thing that moved it, and the total after."""
     moves = {
         "removed rows": bridge.removed.copy_negate(),
         "added rows": bridge.added,
@@ -171,18 +181,18 @@ def steps(bridge: Bridge) -> list[Step]:
 
 
 def bridge_lines(bridge: Bridge) -> list[str]:
-    """A sum set out in two columns."""
+    """A bridge as lines of text, with the names and figures aligned in two columns."""
     return aligned([(step.name, step.figure) for step in steps(bridge)], right=[1])
 
 
 def shown_bridges(table: TableReport, show_info: bool) -> tuple[dict[str, Bridge], str | None]:
-    """For a short report: the first bridges, and a line for the others."""
+    """The bridges that a short report shows, by column, and a line that counts the others."""
     first, more = bridges(table, None if show_info else _MOST_BRIDGES)
     return first, f"{counted(more, 'more total')} moved; see --show-info" if more else None
 
 
 def bridges(table: TableReport, most: int | None) -> tuple[dict[str, Bridge], int]:
-    """The first bridges, and how many more there are. One lost row moves every total, so findings lead."""
+    """Up to `most` bridges by column, and how many more there are. Columns with a finding about them come first."""
     flagged = {found.column for found in table.findings if found.fails and found.check in ("total_shift", "intent")}
     columns = sorted(table.columns, key=lambda column: (column.name not in flagged, not column.changed))
     moved = [(column.name, column.bridge) for column in columns if column.bridge]

@@ -12,6 +12,7 @@ _LABEL_WIDTH = 7
 
 
 def render(run: RunReport, style: Style) -> str:
+    """A run's report as lines for a terminal, ending with the verdict."""
     lines = [line for table in run.tables for line in (*_table(table, style), "")]
     if run.explanation:
         lines += ["Explanation", *(INDENT + printable(line) for line in run.explanation.splitlines()), ""]
@@ -23,16 +24,19 @@ def render(run: RunReport, style: Style) -> str:
 
 
 def label(word: str, style: Style, width: int) -> str:
+    """A verdict or severity in capitals, padded to `width`, and coloured if the style allows."""
     padded = word.upper().ljust(width)
     return f"\x1b[{_COLOURS[word]}m{padded}\x1b[0m" if style.colour else padded
 
 
 def item(word: str, title: str, lines: Iterable[str], style: Style) -> Iterator[str]:
+    """The indented lines of one finding, cause or total: its label and title, then its details."""
     yield INDENT + label(word, style, _LABEL_WIDTH) + printable(title)
     yield from (INDENT + " " * _LABEL_WIDTH + printable(line) for line in lines)
 
 
 def _table(table: TableReport, style: Style) -> Iterator[str]:
+    """The lines of one table's part of the report."""
     yield label(table.verdict, style, len(INDENT)) + printable(table.name)
     yield from (INDENT + printable(line) for line in outline.summary(table))
     if table.checks:
@@ -49,6 +53,7 @@ def _table(table: TableReport, style: Style) -> Iterator[str]:
 
 
 def _reasons(table: TableReport, style: Style) -> Iterator[str]:
+    """The lines that say why a table differs: its causes, then the bridges of its totals."""
     for cause in outline.causes(table):
         yield from item("cause", outline.cause_title(cause), outline.cause_lines(cause), style)
     bridges, more = outline.shown_bridges(table, style.show_info)

@@ -32,6 +32,7 @@ class Renaming:
         self._any_name = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
 
     def table(self, table: _Table) -> _Table:
+        """A table's result with each column's name replaced by its number."""
         findings = [self._finding(each) for each in table.findings if each.message != _NOTE]
         stats: dict[str, Any] = table.stats | {"key": list(map(self._name, table.stats.get("key", ())))}
         if "strategy_reason" in stats:
@@ -50,9 +51,11 @@ class Renaming:
         return self._numbers.get(name, "a column")
 
     def _text(self, text: str | None) -> str | None:
+        """The text, or "(masked)" if it holds a column's name."""
         return "(masked)" if text and self._any_name.search(text) else text
 
     def _finding(self, finding: Finding) -> Finding:
+        """A finding about a numbered column. If its message holds a name, it is rebuilt from the counts."""
         column = finding.column and self._name(finding.column)
         metrics = {name: value for name, value in finding.metrics.items() if isinstance(value, int | float)}
         message = finding.message

@@ -1,4 +1,4 @@
-"""A pair's cells as SQL: as text, as numbers and as times, whatever type the rule holds them in."""
+"""SQL for a compared column's cells as text, as numbers and as times, whatever their type."""
 
 from dataclasses import dataclass
 
@@ -15,38 +15,40 @@ _NUMBER = "-?(?:0|[1-9][0-9]*)(?:[.][0-9]+)?(?:e[+-][0-9]+)?"
 
 @dataclass(frozen=True)
 class Moment:
+    """SQL for a date or time, as whole microseconds and the digits beyond them."""
+
     micros: str
     finer: str  # the digits beyond the microsecond, or NULL
 
 
 def text(pair: Pair, side: Side) -> str:
-    """The value as text, or the cell itself where it has no value. NULL only for NULL."""
+    """SQL for a cell's value as text, or the raw cell where it could not be read. NULL only for NULL."""
     value, type = pair.value(side), pair.rule.type
     if type.family is Family.MIXED:
         return f"if({value} is null, null, {pair.printed(side)})"
-    spelt = f"{value}::varchar"
+    as_text = f"{value}::varchar"
     if type.family is Family.TIMESTAMP:
-        spelt = f"replace({spelt} || '|', ' 00:00:00|', '|')[:-2]"
+        as_text = f"replace({as_text} || '|', ' 00:00:00|', '|')[:-2]"
     if not pair.rule.has_rest:
-        return spelt
+        return as_text
     return case(
-        (f"{pair.rest(side)} is null", spelt),
+        (f"{pair.rest(side)} is null", as_text),
         (f"{value} is null", pair.rest(side)),
         otherwise=pair.printed(side),
     )
 
 
 def identity(pair: Pair, side: Side) -> str:
-    """A short text that stands for the cell, and is the same for 1.5 and 1.50."""
-    spelt = text(pair, side)
+    """SQL for a short text that stands for a cell's value, and is the same for 1.5 and 1.50."""
+    as_text = text(pair, side)
     if pair.rule.type.family in NUMERIC:
-        trimmed = f"rtrim(rtrim({spelt}, '0'), '.')"
-        spelt = f"if({matches(spelt, '-?[0-9]+[.][0-9]+')}, {trimmed}, {spelt})"
-    return f"if(length({spelt}) > {LONGEST_TEXT}, left({spelt}, {LONGEST_TEXT}) || md5({spelt}), {spelt})"
+        trimmed = f"rtrim(rtrim({as_text}, '0'), '.')"
+        as_text = f"if({matches(as_text, '-?[0-9]+[.][0-9]+')}, {trimmed}, {as_text})"
+    return f"if(length({as_text}) > {LONGEST_TEXT}, left({as_text}, {LONGEST_TEXT}) || md5({as_text}), {as_text})"
 
 
 def number(pair: Pair, side: Side) -> str | None:
-    """The cell where it is a number, in a numeric type or as text. None where no cell can be one."""
+    """SQL for a cell where it is a number, else NULL. None if no cell of this column can be one."""
     type, value = pair.rule.type, pair.value(side)
     if type.family in NUMERIC:
         return numbers.double_of_single(value) if type.sql == "FLOAT" else value
@@ -56,7 +58,7 @@ def number(pair: Pair, side: Side) -> str | None:
 
 
 def moment(pair: Pair, side: Side) -> Moment | None:
-    """The cell where it is a finite date or time. None where no cell can be one."""
+    """SQL for a cell where it is a finite date or time, else NULL. None if no cell of this column can be one."""
     type, value = pair.rule.type, pair.value(side)
     if type.family in TEXTUAL:
         iso = matches(text(pair, side), PATTERNS[TextFormat.ISO])

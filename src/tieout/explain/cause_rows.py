@@ -14,7 +14,7 @@ SAMPLE_ROWS = 400
 
 @dataclass(frozen=True)
 class Target:
-    """Its relations have the stored cells of `side`, and `k`, which is the same for copies of one row."""
+    """The rows that one cause explains. Its SQL relations have the raw cells of `side`, and `k`, a hash of the key."""
 
     side: Side
     count: int
@@ -29,11 +29,12 @@ class Target:
         return diff.candidates.rows[self.side] - self.unmatched
 
     def values(self, pairs: Sequence[Pair]) -> str:
+        """SQL for the cause's rows, with the parsed values of these columns."""
         return valued(self.rows(pairs), pairs, self.side)
 
 
 def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_as: Hashable, unmatched: int) -> Target:
-    """The rows in which the first pair changed and that pass a test, as they were before."""
+    """The rows in which the first of the columns changed and that pass a SQL test, as they were before."""
     changed = valued(f"(from {diff.matched} where {pairs[0].changed})", pairs, *Side)
     stored = commas(pair.raw(BEFORE) for pair in diff.changed_columns)
     rows = f"(select k, {stored} from {changed} where {test})"
@@ -56,7 +57,7 @@ def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_
 
 
 def whole_rows(diff: Diff, side: Side, rows: str, count: int) -> Target:
-    """Rows that have all their cells."""
+    """The rows of a relation that has all their cells, such as the missing rows."""
     whole = f"hash({commas(pair.raw(side) for pair in diff.plan.pairs)})"
     sample = f"(from {rows} order by k, {whole} limit {SAMPLE_ROWS})"
     return Target(side, count, lambda _: rows, lambda _: sample)

@@ -21,7 +21,7 @@ _MOST_PATTERNS = 200_000
 
 @dataclass(frozen=True)
 class Part:
-    """Rows that count towards a total, or against it."""
+    """A set of rows that is added to a count, or with `sign` -1 taken from it."""
 
     rows: Callable[[Sequence[Pair]], str]
     side: Side
@@ -30,7 +30,7 @@ class Part:
 
 
 def table(diff: Diff, side: Side, first: int | None = None) -> list[Part]:
-    """A whole side. With `first`, only so many rows are read, and the counts are lower bounds."""
+    """The parts that add up to all rows of one side. With `first`, only so many are read, for a lower bound."""
 
     def scanned(side: Side) -> Part:
         if first:
@@ -42,14 +42,14 @@ def table(diff: Diff, side: Side, first: int | None = None) -> list[Part]:
 
     if side is BEFORE or diff.candidates.everything:
         return [scanned(side)]
-    # Reading the other file again can cost a whole parse, and it differs only in the suspects.
+    # Reading the other file again can cost a whole parse, and it differs only in the candidate rows.
     return [scanned(BEFORE), candidates(BEFORE, -1), candidates(AFTER, 1)]
 
 
 def count(diff: Diff, conditions: Sequence[Condition], *totals: Sequence[Part]) -> list[list[int]] | None:
-    """For each total, the rows that each condition holds. None where that takes too much memory.
+    """For each list of parts, how many of its rows meet each condition. None where that takes too much memory.
 
-    The engine groups the rows by which terms they meet, and the conditions are put together here.
+    The engine groups the rows by which terms they meet, and the conditions are put together from those groups.
     """
     if not conditions:
         return [[] for _ in totals]
@@ -69,15 +69,16 @@ def count(diff: Diff, conditions: Sequence[Condition], *totals: Sequence[Part]) 
 
 
 def _scan(diff: Diff, part: Part, terms: Sequence[Term], anchors: Sequence[Term]) -> str:
+    """The end of a SELECT that gives, for each row of a part, its sign and a bit for each term that it meets."""
     pairs, tests = list(dict.fromkeys(term.pair for term in terms)), [term.sql(part.side) for term in terms]
     if part.whole and (counted := pushdown.condition_counts(diff.plan.inputs[part.side], pairs, tests, _MOST_PATTERNS)):
-        return f"n as sign, {_words([f'm{number} = 1' for number in range(len(terms))])} from {counted}"
+        return f"n as sign, {_packed_bits([f'm{number} = 1' for number in range(len(terms))])} from {counted}"
     where = f" where {any_of(term.sql(part.side) for term in anchors)}" if len(anchors) <= 3 else ""
-    return f"{part.sign} as sign, {_words(tests)} from {part.rows(pairs)}{where}"
+    return f"{part.sign} as sign, {_packed_bits(tests)} from {part.rows(pairs)}{where}"
 
 
 def _anchors(conditions: Sequence[Condition]) -> list[Term]:
-    """Terms of which each condition has one. Rows that meet none of them need no closer look."""
+    """A few terms of which each condition has one, so that rows which meet none of them can be skipped."""
     anchors: list[Term] = []
     while conditions and len(anchors) <= 3:
         anchors.append(Counter(term for condition in conditions for term in condition).most_common(1)[0][0])
@@ -85,7 +86,8 @@ def _anchors(conditions: Sequence[Condition]) -> list[Term]:
     return anchors
 
 
-def _words(tests: Sequence[str]) -> str:
+def _packed_bits(tests: Sequence[str]) -> str:
+    """SQL that packs the outcomes of many tests into a few integers, a bit for each test."""
     return commas(
         " + ".join(f"if({test}, {1 << bit}, 0)::bigint" for bit, test in enumerate(tests[at : at + _WORD_BITS]))
         + f" as word{at}"
@@ -94,7 +96,10 @@ def _words(tests: Sequence[str]) -> str:
 
 
 def _counts(conditions: Sequence[Condition], terms: Sequence[Term], groups: Sequence[Sequence[int]]) -> list[int]:
-    """Each term, and each binary digit of the groups' sizes, is one integer with a bit for each group."""
+    """How many rows meet each condition, from the groups of rows that meet the same terms.
+
+    For speed, each term and each binary digit of the groups' sizes becomes one integer with a bit for each group.
+    """
     groups = [group for group in groups if group[0]]
     if not groups:
         return [0] * len(conditions)
