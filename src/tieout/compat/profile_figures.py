@@ -10,7 +10,7 @@ from tieout.diff.pairs import Pair
 from tieout.diff.single_table import STAND_INS, Reader
 from tieout.engine import Engine
 from tieout.engine.sql import commas, printed
-from tieout.equality import inference, sums
+from tieout.equality import sums
 from tieout.equality.text_formats import TextFormat
 from tieout.model.options import Options
 from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, Family, Side, Type, Typing
@@ -57,7 +57,7 @@ def _stand_in(reader: Reader, pair: Pair) -> Type:
     if column.type == NUMBER_TEXT or (column.cell_types and set(column.cell_types) <= set("ifn")):
         return STAND_INS[Family.DECIMAL]
     by_value = reader.is_text(pair) and (column.typing is Typing.UNTYPED or shapes in _ISO)
-    return STAND_INS[inference.holds_only(shapes) if by_value else Family.TEXT]
+    return STAND_INS[reader.reading(pair).holds if by_value else Family.TEXT]
 
 
 def _figures(pair: Pair) -> str:

@@ -1,4 +1,7 @@
-"""Guesses about numbers and dates, such as whether 03/04/2026 is in March: listing them, and refusing weak ones."""
+"""Ambiguous numbers and dates in text, such as 03/04/2026: reporting how they were read, and refusing to guess.
+
+A difference that would vanish under another decimal mark, date order or century is an error, not a finding.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,7 +24,7 @@ BEFORE, AFTER = Side
 
 
 def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
-    """The decimal marks, date orders and centuries by which the comparison read text.
+    """The assumptions about decimal marks, date orders and centuries by which a comparison read text.
 
     If its rows have been `matched`, this raises where a difference is only one of centuries.
     """
@@ -38,27 +41,31 @@ def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
 
 
 def of_column(input: Input, pair: Pair, engine: Engine) -> Iterator[Assumption]:
-    """What was assumed about the numbers or dates in one side's column of text, where a cell needed it."""
-    reading, family, told = pair.readings[input.side], pair.rule.type.family, input.spec.read_options
-    if reading.shapes == EVERY_FORMAT:  # it was not surveyed
+    """The assumptions about the numbers or dates in one side's column of text, where a cell needed one."""
+    reading, family, given = pair.readings[input.side], pair.rule.type.family, input.spec.read_options
+    if reading.shapes == EVERY_FORMAT:  # its formats were not inferred
         return
     found = []
     if family in NUMERIC | {Family.MIXED} and reading.shapes & EITHER_MARK:
-        found += _by_evidence("decimal_mark", reading.decimal_mark, reading.weak_mark, told.decimal_mark)
+        found += _choice_assumption("decimal_mark", reading.decimal_mark, reading.weak_mark, given.decimal_mark)
         if found and reading.decimal_mark and not shown_mark(reading.shapes):
             found = [replace(found[0], evidence="other columns show it, and commas separate the cells")]
     if family in TEMPORAL | {Family.MIXED} and reading.shapes & (NUMERIC_DAYS | TextFormat.SPELT_OUT):
         if reading.shapes & NUMERIC_DAYS and (reading.date_order or reading.order_is_open):
-            found += _by_evidence("date_order", reading.date_order, reading.weak_order, told.date_order)
+            found += _choice_assumption("date_order", reading.date_order, reading.weak_order, given.date_order)
         elif TextFormat.DOTTED in reading.shapes:
             found.append(Assumption(subject="date_order", choice="dmy", evidence="it has dots", option="--date-order"))
-        found += [] if told.first_year else _century(input, pair, engine)
+        found += [] if given.first_year else _century_assumption(input, pair, engine)
     for each in found:
         yield replace(each, source=input.label, column=pair.columns[input.side].name)
 
 
-def _by_evidence(subject: Subject, choice: str | None, hinted: str | None, told: str | None) -> list[Assumption]:
-    if told and told == choice:
+def _choice_assumption(subject: Subject, choice: str | None, hinted: str | None, given: str | None) -> list[Assumption]:
+    """The assumption about a column's decimal mark or date order. There is none if the user gave that choice.
+
+    `hinted` is a choice that too few cells show. Without a `choice`, the assumption is weak.
+    """
+    if given and given == choice:
         return []
     lack = "under 1 in 20 of its cells show it" if hinted else "its cells do not show it"
     return [
@@ -72,7 +79,8 @@ def _by_evidence(subject: Subject, choice: str | None, hinted: str | None, told:
     ]
 
 
-def _century(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
+def _century_assumption(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
+    """The assumption about a column's years of two digits, if any. It is weak if they could be of either century."""
     text, (low, high) = pair.raw(input.side), times.DOUBTFUL_YEARS
     year = times.short_year(f"{text}[2:]" if pair.columns[input.side].type.family is Family.MIXED else text)
     doubtful = engine.value(f"select bool_or({year} between {low} and {high}) from {input.rows([pair])}")
@@ -89,13 +97,13 @@ def _refuse_century(diff: Diff, pair: Pair, century: Assumption) -> None:
     """Raise if two cells that were found to differ would be equal in the other century."""
     earlier = 1900 + times.DOUBTFUL_YEARS[0]
     rule = pair.rule_under({s: replace(r, first_year=r.first_year or earlier) for s, r in pair.readings.items()})
-    for query in _witnesses(diff, pair, rule):
+    for query in _equal_under(diff, pair, rule):
         if found := diff.engine.rows(f"{query} order by all limit 1"):
             raise TieoutError(century.doubt, detail=" against ".join(map(str, found[0])))
 
 
 def open_sides(pair: Pair) -> list[Side]:
-    """The sides with cells that could be read in two ways. Until then those cells are compared as text."""
+    """The sides on which a pair's column has ambiguous cells. Those cells are compared as text."""
     family = pair.rule.type.family
     return [
         side
@@ -109,13 +117,13 @@ def open_sides(pair: Pair) -> list[Side]:
 
 
 def refuse_guesses(diff: Diff) -> None:
-    """Raise if two cells that were found to differ would be equal under some reading."""
+    """Raise if two cells that were found to differ would be equal under another decimal mark or date order."""
     for pair in diff.plan.pairs:
         if not (sides := open_sides(pair)):
             continue
         for before, after in product(*(_choices(pair.readings[side], side in sides) for side in Side)):
             rule = pair.rule_under({BEFORE: before, AFTER: after})
-            for query in _witnesses(diff, pair, rule):
+            for query in _equal_under(diff, pair, rule):
                 if found := diff.engine.rows(f"{query} order by all limit 1"):
                     side = sides[0]
                     label, name = diff.plan.inputs[side].label, pair.columns[side].name
@@ -123,6 +131,7 @@ def refuse_guesses(diff: Diff) -> None:
 
 
 def _choices(reading: ColumnFormat, is_open: bool) -> list[ColumnFormat]:
+    """Every way in which a column could be read: each decimal mark and date order that is undecided."""
     if not is_open:
         return [reading]
     reading = replace(reading, digits=None)
@@ -131,7 +140,11 @@ def _choices(reading: ColumnFormat, is_open: bool) -> list[ColumnFormat]:
     return [replace(reading, decimal_mark=mark, date_order=order) for mark, order in product(marks, orders)]
 
 
-def _witnesses(diff: Diff, pair: Pair, rule: Rule) -> Iterator[str]:
+def _equal_under(diff: Diff, pair: Pair, rule: Rule) -> Iterator[str]:
+    """Queries for cells that were found to differ, but that are equal under `rule`.
+
+    They look among the matched rows and, if this column took part in matching, among the rows without a partner.
+    """
     shown = f"select {pair.printed(BEFORE)}, {pair.printed(AFTER)}"
     if pair in diff.changed_columns:
         equal = f"({rule.same(rule.before, rule.after)} or {rule.near(rule.before.value, rule.after.value)})"

@@ -1,4 +1,8 @@
-"""Titles are skipped and names paired loosely, which would hide a change in the first rows of a file with no header."""
+"""Guarding against a false pass where a file's first lines may be data.
+
+Title lines are skipped, and column names are paired loosely. In a file that has no header, either would hide a change
+in the first rows. The notes from here are marked as unchecked, so the verdict is REVIEW.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,15 +15,19 @@ from tieout.model.options import Options
 from tieout.model.types import Side
 from tieout.sources import header
 
-Titles = Mapping[Side, Sequence[str]]  # those that are in doubt, or their hashes
+Titles = Mapping[Side, Sequence[str]]  # each side's skipped title lines that could be rows, or their hashes
 
 
 def doubts(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[Note]:
+    """Notes on differences in the first lines that the comparison passed over, and that may be data.
+
+    `evident` tells whether the header is beyond doubt. It is called only when that matters.
+    """
     return _of_titles(plan, titles, evident) + _of_names(plan, evident) + _of_added_columns(plan, evident)
 
 
 def _of_added_columns(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
-    """Without a header, a column that was empty and is now filled looks like one that was added."""
+    """A note if an added column may be one that was empty before, and so had no name in a first row of data."""
     before, after = (input.table for input in plan.inputs.values())
     if not (plan.added and before.empty_columns > after.empty_columns and after.store is None) or evident():
         return []
@@ -28,6 +36,7 @@ def _of_added_columns(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
 
 
 def _of_titles(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[Note]:
+    """A note if the skipped title lines differ, and could be rows."""
     inputs = plan.inputs.values()
     before, after = (tuple(titles[side]) for side in Side)
     if before == after:
@@ -47,6 +56,7 @@ def _of_titles(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[
 
 
 def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
+    """A note if the two headers differ in case, spaces or separators, and could be rows."""
     inputs = plan.inputs.values()
 
     def as_written(pair: Pair) -> set[str]:
@@ -67,11 +77,15 @@ def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
 
 
 def is_evident(plan: Plan, options: Options, above_numbers: Iterable[str]) -> bool:
-    """Whether the user has named a header's line or a column, or one of the names above numbers or dates is a word."""
-    told = any(
+    """Whether the lines that were taken for headers surely are.
+
+    They are if the user named the header's line or a column, or if a word stands above a column of numbers or dates.
+    `above_numbers` has the names of such columns.
+    """
+    is_stated = any(
         input.spec.read_options.header_row or input.spec.read_options.headerless for input in plan.inputs.values()
     )
-    if told or plan.keyed or options.cols or options.ignore or options.map:
+    if is_stated or plan.keyed or options.cols or options.ignore or options.map:
         return True
     # NA above numbers is as likely to be one of them.
     return not all(header.may_be_a_row([n]) or re.fullmatch(PATTERNS[TextFormat.NULL_WORD], n) for n in above_numbers)

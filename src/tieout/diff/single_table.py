@@ -1,6 +1,7 @@
-"""Reading one table by the equality rules, when no other table stands against it.
+"""Reading one table's values by the equality rules, with no second table: for totals, snapshots and profiles.
 
-Each column is paired with a stand-in of the type that it is to be read as.
+A rule needs two columns. So each column is paired with a *stand-in*: an imaginary column of the type that it is to
+be read as.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,21 +25,24 @@ from tieout.model.options import Options
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
 from tieout.sources.table import Spec, stored
 
-# The families that a column can be read as.
+# The families that a column can be read as, each with the type of its stand-in.
 STAND_INS = {
     Family.TEXT: TEXT,
     Family.NESTED: JSON_TEXT,
-    **{
-        Family.DECIMAL if sql == "TINYINT" else Type.of(sql).family: Type.of(sql)
-        for sql in ("BOOLEAN", "TINYINT", "DOUBLE", "TIMESTAMP", "TIME", "BLOB", "UUID")
-    },
+    Family.BOOLEAN: Type.of("BOOLEAN"),
+    Family.DECIMAL: Type.of("TINYINT"),  # the narrowest, so that the column's own digits decide
+    Family.FLOAT: Type.of("DOUBLE"),
+    Family.TIMESTAMP: Type.of("TIMESTAMP"),
+    Family.TIME: Type.of("TIME"),
+    Family.BINARY: Type.of("BLOB"),
+    Family.UUID: Type.of("UUID"),
 }
 _WIDER = {Family.INTEGER: Family.DECIMAL, Family.DATE: Family.TIMESTAMP}
 
 
 @dataclass(frozen=True)
 class Value:
-    """A cell in the type that it is read as, and as text whatever of it that type could not hold."""
+    """SQL for a cell's canonical value: `sql` in the type that it is read as, and `rest` for what that cannot hold."""
 
     sql: str
     type: Type
@@ -46,27 +50,30 @@ class Value:
 
     @property
     def is_null(self) -> str:
-        return f"{self.sql} is null" + f" and {self.rest} is null" * bool(self.rest)
+        """SQL for whether the cell is NULL. One that could not be read is not."""
+        return f"{self.sql} is null and {self.rest} is null" if self.rest else f"{self.sql} is null"
 
 
 def opened(spec: Spec, options: Options, engine: Engine) -> Input:
+    """Open a source as the only side of a job, with the user's filter applied."""
     return filtered(Input(Side.BEFORE, spec, options, engine), options.where, options.timezone, engine)
 
 
 def filtered(input: Input, where: str | None, zone: str | None, engine: Engine) -> Input:
+    """Apply a filter to an opened source, after checking the name of the time zone. Gives the same source."""
     check_timezone(zone, engine)
     input.apply_where(where)
     return input
 
 
 def family_of(column: Column) -> Family:
-    """What a column's type says that it holds."""
+    """The family as which a column is read, by its type alone. Integers count as decimals, and dates as timestamps."""
     family = column.declared or column.type.family
     return family if (family := _WIDER.get(family, family)) in STAND_INS else Family.TEXT
 
 
 def of_type(sql: str, type: Type) -> Value:
-    """The result of an expression, as a column of its type would be read."""
+    """The canonical value of a SQL expression of some type, as a column of that type would give it."""
     family = family_of(Column("", type))
     stand_in = type if type.digits else STAND_INS[family]
     rule = rule_for(Operand(sql, type), Operand("null", stand_in), Terms(family))
@@ -74,7 +81,7 @@ def of_type(sql: str, type: Type) -> Value:
 
 
 def number_text(value: Value) -> str:
-    """An exact number without needless zeros."""
+    """SQL for an exact number as text, without needless zeros."""
     text = f"{value.sql}::varchar"
     if not (value.type.digits and value.type.digits[1]):
         return text
@@ -90,10 +97,16 @@ def _collect_digit_patterns(input: Input, pairs: Sequence[Pair]) -> None:
 
 
 class Reader:
-    """Some columns of one input. `read_as` settles each of them; then `rows` has their values."""
+    """Reads some columns of one source as typed values. Each column is known by its entry in `pairs`.
+
+    reader = Reader(input, [("amount", Typing.UNTYPED)], engine)
+    (family,) = reader.inferred(reader.pairs, {})
+    reader.read_as({reader.pairs[0]: STAND_INS[family]})
+    engine.rows(f"select {reader.value(reader.pairs[0]).sql} from {reader.rows()}")
+    """
 
     def __init__(self, input: Input, wanted: Sequence[tuple[str, Typing]], engine: Engine) -> None:
-        """Each name comes with the typing of its stand-in. Against an untyped one, empty text is NULL."""
+        """`wanted` has each column's name, and its stand-in's typing. Against an untyped one, empty text is NULL."""
         self.input, self._engine, self.side = input, engine, input.side
         self._other = input.side.other
         self.pairs = [
@@ -111,26 +124,31 @@ class Reader:
         self._inference = Inference(engine, self._cells, columns, input.spec.read_options)
 
     def _columns(self, own: Column, stand_in: Column) -> dict[Side, Column]:
+        """A column and its stand-in, each on its side of a pair."""
         return {side: own if side is self.side else stand_in for side in Side}
 
     def column(self, pair: Pair) -> Column:
+        """The source's column in a pair."""
         return pair.columns[self.side]
 
     def reading(self, pair: Pair) -> ColumnFormat:
+        """How a column of text is read, as far as that has been inferred."""
         return pair.readings[self.side]
 
     def is_text(self, pair: Pair) -> bool:
+        """Whether a column holds text, alone or among cells of other types."""
         return self.column(pair).type.family in (Family.TEXT, Family.MIXED)
 
     def _is_mixed(self, pair: Pair) -> bool:
         return self.column(pair).type.family is Family.MIXED
 
     def text(self, pair: Pair) -> str:
+        """SQL for a column's cells as text."""
         untyped = pair.columns[self._other].typing is Typing.UNTYPED and self.column(pair).typing is not Typing.UNTYPED
         return f"nullif({pair.printed(self.side)}, '')" if untyped else pair.printed(self.side)
 
     def survey(self, pairs: Sequence[Pair], *, unless_text: bool = False) -> None:
-        """Find the shapes of columns of text. With `unless_text`, stop at a column's first word."""
+        """Infer the formats of those columns that hold text. With `unless_text`, stop at an early word."""
         pairs = [pair for pair in pairs if self.is_text(pair) and not self._inference.was_scanned(pair)]
         if not pairs:
             return
@@ -140,22 +158,27 @@ class Reader:
             pair.readings[self.side] = format
 
     def inferred(self, pairs: Sequence[Pair], types: Mapping[str, Family]) -> list[Family]:
-        """What the user says, or the type, or else what all the cells of a column without one read as."""
-        told = {self.input.find(name, "type"): family for name, family in types.items()}
-        open = [
+        """The family that each of these columns holds.
+
+        The user's `types` decide, or else the column's own type, or else, for untyped text, what all its cells are.
+        """
+        declared = {self.input.find(name, "type"): family for name, family in types.items()}
+        untyped = [
             pair
             for pair in pairs
-            if (column := self.column(pair)).name not in told
+            if (column := self.column(pair)).name not in declared
             and (column.type.family, column.declared) == (Family.TEXT, None)
             and column.typing is not Typing.TYPED
         ]
-        self.survey(open, unless_text=True)
+        self.survey(untyped, unless_text=True)
         return [
-            told.get(self.column(pair).name) or (self._held(pair) if pair in open else family_of(self.column(pair)))
+            declared.get(self.column(pair).name)
+            or (self._held(pair) if pair in untyped else family_of(self.column(pair)))
             for pair in pairs
         ]
 
     def _held(self, pair: Pair) -> Family:
+        """The family that type inference found in a text column. Strings in JSON can be times, but never numbers."""
         shapes, held = self.reading(pair).shapes, self.reading(pair).holds
         only_dates = self.column(pair).typing is Typing.DATELESS
         return Family.TEXT if only_dates and (held is Family.DECIMAL or TextFormat.NULL_WORD in shapes) else held
@@ -166,16 +189,18 @@ class Reader:
         return not self._engine.rows(f"select 1 from {self._cells} where {other} limit 1")
 
     def is_open(self, pair: Pair, family: Family) -> bool:
-        """Whether some cells could be read in two ways, such as 03/04/2026."""
+        """Whether a column that is read as this family has ambiguous cells, such as 03/04/2026 without a date order."""
         reading = self.reading(pair)
         undecided = reading.mark_is_open if family in NUMERIC else reading.order_is_open and family is Family.TIMESTAMP
         return self._inference.was_scanned(pair) and undecided
 
     def is_zoned(self, pair: Pair) -> bool:
-        spelt = self._inference.was_scanned(pair) and bool(self.reading(pair).shapes & WITH_ZONE)
-        return spelt or times.is_zoned(self.column(pair).type)
+        """Whether a column's times are instants: by its type, or as its text has time zones."""
+        in_text = self._inference.was_scanned(pair) and bool(self.reading(pair).shapes & WITH_ZONE)
+        return in_text or times.is_zoned(self.column(pair).type)
 
     def read_as(self, stand_ins: Mapping[Pair, Type], zone: str | None = None) -> None:
+        """Read each of these columns as its given type from now on. Local times are taken to be in `zone`."""
         families = {pair: _WIDER.get(type.family, type.family) for pair, type in stand_ins.items()}
         self.survey([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
         numeric = [pair for pair, family in families.items() if family in NUMERIC]
@@ -195,6 +220,7 @@ class Reader:
             pair.choose_rule()
 
     def refuse_guesses(self) -> None:
+        """Raise if a column is read as numbers or times, and its decimal mark or date order is ambiguous."""
         for pair in self.pairs:
             if self.is_open(pair, pair.terms.read_as or Family.TEXT):
                 raise open_reading(self.input.label, self.column(pair).name, self.reading(pair))
@@ -205,7 +231,7 @@ class Reader:
         return [each.decisive() if each.weak and each.subject == "century" else each for each in found]
 
     def demote_codes(self, pairs: Sequence[Pair]) -> None:
-        """Two spellings of one number, such as versions 1.1 and 1.10, show a column of codes: it is text."""
+        """Read as text each column that spells one number in two ways, such as 1.1 and 1.10: it holds codes."""
         for pair in pairs:
             if pair.terms.read_as is not Family.DECIMAL or not self._inference.was_scanned(pair):
                 continue
@@ -215,11 +241,14 @@ class Reader:
                 self.read_as({pair: TEXT})
 
     def untold(self, types: Mapping[str, Family]) -> list[Pair]:
+        """The columns whose type the user has not declared in `types`."""
         return [pair for pair in self.pairs if not any(names.find(name, [self.column(pair).name]) for name in types)]
 
     def value(self, pair: Pair) -> Value:
+        """SQL for a column's canonical value in the relation of `rows`."""
         rest = pair.rest(self.side) if pair.rule.form(self.side).rest else None
         return Value(pair.value(self.side), pair.rule.type, rest)
 
     def rows(self) -> str:
+        """SQL for the source's filtered rows, with each column's value beside its stored cell."""
         return valued(self.input.rows(self._read), self.pairs, self.side)

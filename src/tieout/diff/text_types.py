@@ -1,9 +1,8 @@
-"""Settling how each column of text is read, with no more scanning than the outcome needs.
+"""When a comparison infers the formats of its text columns, and from which rows. `equality.inference` does the work.
 
-Text that stands against a typed column is surveyed before anything is hashed. Text against text is
-first hashed as it is: if the sides are then the same, so is their evidence, and no reading matters.
-Otherwise its reading is taken from the suspect rows, and confirmed on all rows wherever a verdict
-or a total turns on it.
+Text against a typed column is inferred from all rows, before anything is hashed. Text against text is first hashed as
+it stands: if the sides are then the same, no format matters. Otherwise the formats are taken from the candidate rows,
+and confirmed on all rows wherever a verdict or a total depends on them.
 """
 
 from collections.abc import Sequence
@@ -35,40 +34,50 @@ from tieout.model.types import NUMBER_TEXT, NUMERIC, TEMPORAL, TEXT, Family, Sid
 
 BEFORE, AFTER = Side
 _NEEDS_NO_EVIDENCE = TextFormat.ISO | TextFormat.ISO_NANOS | TextFormat.ZONED
-Shapes = dict[Side, dict[Pair, TextFormat]]
+_Found = dict[Side, dict[Pair, TextFormat]]  # the text formats in each side's columns
 
 
 def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True) -> None:
-    """Without `on_servers`, the numbers that stay on a server are not measured."""
+    """Infer the format of each text column that is compared with numbers or times, and choose the pair's rule.
+
+    Numbers too long for a decimal type are measured too. Without `on_servers`, those that stay on a server are not.
+    """
     if any(pair.rule.type.family in (Family.NESTED, Family.MIXED) for pair in plan.pairs):
         nested.install(engine)
     typed = [pair for pair in plan.pairs if pair.rule.type.family in NUMERIC | TEMPORAL | {Family.MIXED}]
-    for side, input in plan.inputs.items():
-        pairs = [pair for pair in typed if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
-        long = [pair for pair in typed if pair.columns[side].type == NUMBER_TEXT]
-        for pair in long:
-            pair.readings[side] = replace(MACHINE_NUMBERS, digits=pair.columns[side].digits)
-        long = [pair for pair in long if not pair.columns[side].digits]
-        if input.rows_stay_remote and long:
-            lengths = input.aggregates.number_lengths(input.positions(long)) if on_servers else None
-            for pair, digits in zip(long, lengths, strict=True) if lengths else ():
-                pair.readings[side] = replace(MACHINE_NUMBERS, digits=digits)
-            long = []
-        if not (pairs or long):
-            continue
-        if not input.table.on_server:
-            input.table.scan()
-        engine.stage(f"Surveying {input.label}")
-        inference = _all_rows(input, pairs + long, engine)
-        formats = _with_shared_point(input, inference.formats(pairs)) | inference.machine_numbers(long)
-        numeric = [
-            p for p in formats if p.rule.type.family in NUMERIC and p.columns[side].type.family is not Family.MIXED
-        ]
-        unmeasured = {pair: formats[pair] for pair in numeric if not formats[pair].digits}
-        for pair, format in (formats | inference.with_digits(unmeasured)).items():
-            pair.readings[side] = format
+    for input in plan.inputs.values():
+        _infer_side(input, typed, engine, on_servers=on_servers)
     for pair in typed:
         pair.choose_rule()
+
+
+def _infer_side(input: Input, pairs: list[Pair], engine: Engine, *, on_servers: bool) -> None:
+    """Set the formats of one side's columns that hold text, or long numbers as text, among these pairs."""
+    side = input.side
+    texts = [pair for pair in pairs if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
+    long = [pair for pair in pairs if pair.columns[side].type == NUMBER_TEXT]
+    for pair in long:
+        pair.readings[side] = replace(MACHINE_NUMBERS, digits=pair.columns[side].digits)
+    long = [pair for pair in long if not pair.columns[side].digits]
+    if input.rows_stay_remote and long:
+        lengths = input.aggregates.number_lengths(input.positions(long)) if on_servers else None
+        for pair, digits in zip(long, lengths, strict=True) if lengths else ():
+            pair.readings[side] = replace(MACHINE_NUMBERS, digits=digits)
+        long = []
+    if not (texts or long):
+        return
+    if not input.table.on_server:
+        input.table.scan()
+    engine.stage(f"Surveying {input.label}")
+    inference = _all_rows(input, texts + long, engine)
+    formats = _with_shared_point(input, inference.formats(texts)) | inference.machine_numbers(long)
+    unmeasured = {
+        pair: format
+        for pair, format in formats.items()
+        if not format.digits and pair.rule.type.family in NUMERIC and pair.columns[side].type.family is not Family.MIXED
+    }
+    for pair, format in (formats | inference.with_digits(unmeasured)).items():
+        pair.readings[side] = format
 
 
 def _with_shared_point(input: Input, formats: dict[Pair, ColumnFormat]) -> dict[Pair, ColumnFormat]:
@@ -89,13 +98,21 @@ def _with_shared_point(input: Input, formats: dict[Pair, ColumnFormat]) -> dict[
 
 
 def has_two_spellings(cells: str, pair: Pair, side: Side, engine: Engine) -> bool:
-    """Whether a side spells one value in two ways, such as 1.1 and 1.10."""
+    """Whether a side's column spells one value in two ways, such as 1.1 and 1.10. `cells` is its relation."""
     raw, value = pair.raw(side), pair.value(side)
-    grouped = f"from {valued(cells, [pair], side)} where {value} is not null group by {value}"
-    return bool(engine.rows(f"select 1 {grouped} having min({raw}) <> max({raw}) limit 1"))
+    query = f"""
+        select 1
+        from {valued(cells, [pair], side)}
+        where {value} is not null
+        group by {value}
+        having min({raw}) <> max({raw})
+        limit 1
+    """
+    return bool(engine.rows(query))
 
 
 def _text(pair: Pair, side: Side) -> str:
+    """SQL for the text from which a column's format is inferred. Of a mixed column, it has only the string cells."""
     raw = pair.text(side)
     text = f"if({raw}[1] = 's', {raw}[2:], null)" if pair.columns[side].type.family is Family.MIXED else raw
     against_untyped = any(column.typing is Typing.UNTYPED for column in pair.columns.values())
@@ -117,7 +134,11 @@ def _all_rows(input: Input, pairs: Sequence[Pair], engine: Engine) -> Inference[
 
 
 class TextAgainstText:
-    """The pairs in which neither side has a type for numbers, or for dates."""
+    """Decides whether two columns of text are compared as text, or by value as numbers or times.
+
+    They are compared by value (`Pair.by_value`) if all their cells are numbers, or all are times. Call `settle` before
+    matching the rows, and `revise_after_matching` afterwards.
+    """
 
     def __init__(self, diff: Diff) -> None:
         self._diff, self._engine = diff, diff.engine
@@ -128,11 +149,15 @@ class TextAgainstText:
             and all(c.type.family is Family.TEXT and c.typing is not Typing.TYPED for c in pair.columns.values())
         ]
         self._candidates: dict[Side, Inference[Pair]] = {}  # over each side's candidate rows
-        self._candidate_formats: Shapes = {}
+        self._candidate_formats: _Found = {}
         self._confirmed: set[Pair] = set()
         self._spellings_checked: set[Pair] = set()
 
     def settle(self, *, thoroughly: bool = False) -> None:
+        """Infer each pair's formats from the candidate rows, and confirm them on all rows where that could matter.
+
+        With `thoroughly`, as for control totals, every pair is confirmed.
+        """
         self._engine.stage("Reading numbers and dates in text")
         inputs = self._diff.plan.inputs
         all_rows = self._diff.candidates.everything and not any(input.filters for input in inputs.values())
@@ -145,15 +170,20 @@ class TextAgainstText:
             self._adopt(pairs, self._candidate_formats, self._candidates)
         else:
             pairs = [pair for pair in pairs if _could_be_by_value(pair, self._candidate_formats)]
-            doubtful = [pair for pair in pairs if thoroughly or self._needs_all_rows(pair)]
+            to_confirm = [pair for pair in pairs if thoroughly or self._needs_all_rows(pair)]
             # Rows that were not looked at may hold anything.
-            guessed = [pair for pair in pairs if pair not in doubtful]
+            guessed = [pair for pair in pairs if pair not in to_confirm]
             self._adopt(guessed, self._candidate_formats, self._candidates, unseen=TextFormat.OTHER)
-            self._confirm(doubtful)
-        self._check_spellings([p for p in pairs if p.is_key and any(s & ~TextFormat.WHOLE for s in self._shapes(p))])
+            self._confirm(to_confirm)
+        not_whole = NUMBERS & ~TextFormat.WHOLE  # a whole number has one spelling
+        keys = [pair for pair in pairs if pair.is_key]
+        self._check_spellings([key for key in keys if any(each.shapes & not_whole for each in key.readings.values())])
 
     def identical_text_can_differ(self) -> bool:
-        """Whether one text means two things, as 03/04/2026 does in a day-first and a month-first file."""
+        """Whether one text means two things, as 03/04/2026 does in a day-first and a month-first file.
+
+        Rows with equal hashes may then differ. Raises if only weak evidence suggests so.
+        """
         for pair in self._pairs:
             before, after = pair.readings.values()
             shared = before.shapes & after.shapes if pair.by_value else NO_FORMAT
@@ -170,7 +200,7 @@ class TextAgainstText:
         return False
 
     def _refuse_weak_disagreement(self, pair: Pair, shared: TextFormat) -> None:
-        """Raise if a few cells hint that one side means by the shared shapes what the other does not."""
+        """Raise if a few cells hint that the sides mean different things by the formats that they share."""
         readings = pair.readings.values()
         marks = {each.decimal_mark or each.weak_mark for each in readings} if shared & EITHER_MARK else set()
         days = shared & (TextFormat.EITHER_FIRST | TextFormat.DOTTED)
@@ -180,7 +210,10 @@ class TextAgainstText:
                 raise open_reading(self._diff.plan.inputs[side].label, pair.columns[side].name, reading)
 
     def revise_after_matching(self) -> bool:
-        """Confirm each reading that made two spellings equal. True if one fell, and matching must be redone."""
+        """Confirm on all rows each format that made two different texts equal.
+
+        Gives True if a pair turned out to be text after all, so that the rows must be matched again.
+        """
         pairs = [pair for pair in self._diff.changed_columns if pair.by_value]
         if not pairs:
             return False
@@ -192,12 +225,19 @@ class TextAgainstText:
         return not all(pair.by_value for pair in respelt)
 
     def _needs_all_rows(self, pair: Pair) -> bool:
-        before, after = self._both(self._candidate_formats, pair)
+        """Whether a pair's format must be confirmed on all rows before matching.
+
+        ISO times need not be, nor whole numbers that are not added up, as each of their cells can be read alone.
+        """
+        found = self._candidate_formats[BEFORE][pair] | self._candidate_formats[AFTER][pair]
         has_no_total = pair.is_key or (names.id_like(pair.name) and self._diff.options.thresholds.skip_id_like_totals)
-        return (before | after) not in _NEEDS_NO_EVIDENCE and not (before | after == TextFormat.WHOLE and has_no_total)
+        return found not in _NEEDS_NO_EVIDENCE and not (found == TextFormat.WHOLE and has_no_total)
 
     def _confirm(self, pairs: list[Pair]) -> None:
-        """Survey all rows. Those of `after` are those of `before`, less its suspects, and its own."""
+        """Infer the pairs' formats from all rows.
+
+        AFTER mostly needs no scan: it is BEFORE with the candidate rows swapped.
+        """
         if not pairs:
             return
         self._confirmed.update(pairs)
@@ -208,25 +248,25 @@ class TextAgainstText:
         def scanned(side: Side) -> dict[Pair, TextFormat]:
             return inferences[side].text_formats(
                 expected=candidate[side],
-                give_up=lambda pair, found: not _could_be_by_value(pair, {side: {pair: found}}),
+                give_up=lambda pair, first: not _could_be_by_value(pair, {side: {pair: first}}),
             )
 
-        shapes = {BEFORE: scanned(BEFORE)}
+        found = {BEFORE: scanned(BEFORE)}
         for pair in pairs:
             self._demote(pair)
-        pairs = [pair for pair in pairs if _could_be_by_value(pair, shapes)]
+        pairs = [pair for pair in pairs if _could_be_by_value(pair, found)]
         same_options = inputs[BEFORE].spec.read_options == inputs[AFTER].spec.read_options
         alike = same_options and not any(input.filters for input in inputs.values())
         maybe_gone = {pair: candidate[BEFORE][pair] & ~candidate[AFTER][pair] for pair in pairs}
-        if alike and all(_settles_nothing(maybe_gone[pair], shapes[BEFORE][pair]) for pair in pairs):
-            shapes[AFTER] = {pair: shapes[BEFORE][pair] | candidate[AFTER][pair] for pair in pairs}
+        if alike and all(_is_read_alike(maybe_gone[pair], found[BEFORE][pair]) for pair in pairs):
+            found[AFTER] = {pair: found[BEFORE][pair] | candidate[AFTER][pair] for pair in pairs}
         elif pairs:
             inferences[AFTER] = _all_rows(inputs[AFTER], pairs, self._engine)
-            shapes[AFTER] = scanned(AFTER)
-        self._adopt(pairs, shapes, inferences)
+            found[AFTER] = scanned(AFTER)
+        self._adopt(pairs, found, inferences)
 
     def _check_spellings(self, pairs: list[Pair]) -> None:
-        """Two spellings of one number on one side, such as versions 1.1 and 1.10, show a column of codes."""
+        """Compare as text each column that spells one number in two ways, such as 1.1 and 1.10: it holds codes."""
         pairs = [pair for pair in pairs if pair.by_value is Family.DECIMAL and pair not in self._spellings_checked]
         self._spellings_checked.update(pairs)
         for pair in pairs:
@@ -236,14 +276,17 @@ class TextAgainstText:
                     self._demote(pair)
 
     def _adopt(
-        self, pairs: list[Pair], shapes: Shapes, inferences: dict[Side, Inference[Pair]], unseen: TextFormat = NO_FORMAT
+        self, pairs: list[Pair], found: _Found, inferences: dict[Side, Inference[Pair]], unseen: TextFormat = NO_FORMAT
     ) -> None:
+        """Set the pairs' formats and rules from the text formats that were found on each side.
+
+        `inferences` cover the rows in which they were found. `unseen` is assumed of any rows that were not looked at.
+        """
         for pair in pairs:
-            before, after = self._both(shapes, pair)
-            holds = holds_only(before | after)
-            pair.by_value = holds if holds is not Family.TEXT and _could_be_by_value(pair, shapes) else None
+            holds = holds_only(found[BEFORE][pair] | found[AFTER][pair])
+            pair.by_value = holds if holds is not Family.TEXT and _could_be_by_value(pair, found) else None
             for side, input in self._diff.plan.inputs.items():
-                pair.readings[side] = ColumnFormat.of(shapes[side][pair] | unseen, input.spec.read_options)
+                pair.readings[side] = ColumnFormat.of(found[side][pair] | unseen, input.spec.read_options)
             if pair.by_value and not unseen:
                 self._weigh(pair, inferences)
         numeric = [pair for pair in pairs if pair.by_value is Family.DECIMAL]
@@ -254,7 +297,10 @@ class TextAgainstText:
             pair.choose_rule()
 
     def _weigh(self, pair: Pair, inferences: dict[Side, Inference[Pair]]) -> None:
-        """Drop weak evidence. AFTER needs no scan where it is BEFORE but for candidate rows, and both are strong."""
+        """Drop a decimal mark or date order that too few cells show, on either side.
+
+        AFTER needs no scan if BEFORE and AFTER's candidate rows both show the same, and show it strongly.
+        """
         before = pair.readings[BEFORE] = inferences[BEFORE].without_weak_evidence(pair, pair.readings[BEFORE])
         after, candidates = pair.readings[AFTER], self._candidates[AFTER]
         if not after.shapes & AMBIGUOUS:
@@ -268,14 +314,9 @@ class TextAgainstText:
         pair.readings[AFTER] = all_rows.without_weak_evidence(pair, after)
 
     def _demote(self, pair: Pair) -> None:
+        """Compare a pair as text."""
         pair.by_value = None
         pair.choose_rule()
-
-    def _shapes(self, pair: Pair) -> list[TextFormat]:
-        return [reading.shapes & NUMBERS for reading in pair.readings.values()]
-
-    def _both(self, shapes: Shapes, pair: Pair) -> list[TextFormat]:
-        return [shapes[side][pair] for side in Side]
 
     def _over_candidates(self, input: Input, *, all_rows: bool) -> Inference[Pair]:
         """Type inference over one side's candidate rows. `all_rows` says that those are all the rows it has."""
@@ -284,19 +325,22 @@ class TextAgainstText:
         return Inference(self._engine, self._diff.candidates.relations[input.side], columns, input.spec.read_options)
 
 
-def _could_be_by_value(pair: Pair, shapes: Shapes) -> bool:
-    """Whether nothing seen so far speaks against it. Only untyped text can be numbers, or have NULL words."""
+def _could_be_by_value(pair: Pair, found: _Found) -> bool:
+    """Whether the text formats found so far still allow a pair to be compared as numbers or times.
+
+    Only text from an untyped source, such as CSV, can be numbers or have NULL words.
+    """
     every = NO_FORMAT
-    for side, found in shapes.items():
-        if pair.columns[side].typing is not Typing.UNTYPED and TextFormat.NULL_WORD in found[pair]:
+    for side, columns in found.items():
+        if pair.columns[side].typing is not Typing.UNTYPED and TextFormat.NULL_WORD in columns[pair]:
             return False
-        every |= found[pair]
+        every |= columns[pair]
     holds = holds_only(every)
     if holds is Family.DECIMAL:
         return all(column.typing is Typing.UNTYPED for column in pair.columns.values())
     return holds is Family.TIMESTAMP or every in TextFormat.NULL_WORD
 
 
-def _settles_nothing(doubtful: TextFormat, column: TextFormat) -> bool:
-    """Whether a column reads the same with or without the doubtful shapes."""
-    return not doubtful or not column & AMBIGUOUS
+def _is_read_alike(maybe_gone: TextFormat, column: TextFormat) -> bool:
+    """Whether a column of the formats `column` is read alike with and without cells of the formats `maybe_gone`."""
+    return not maybe_gone or not column & AMBIGUOUS

@@ -1,4 +1,4 @@
-"""A first contract for a file. Each column gets the type that most of its values have, so that dirt decides nothing."""
+"""Drafting a load's contract from a file. Each column gets the type that most of its values have."""
 
 import json
 import re
@@ -50,23 +50,27 @@ _LIST = "[^, ]+(?:,[^, ]+)+"
 
 @dataclass
 class _Column:
+    """What was found out about one column of the file."""
+
     name: str
     cell: str  # SQL
-    filled: int
+    filled: int  # how many cells are not empty
     distinct: int
     counts: dict[str, int]  # of the values that pass each test of `_profiled`
     null_words: list[str]  # those among its values; in a column of text they may be meant as they stand
     type: TypeName = "text"
-    fitting: int = 0
+    fitting: int = 0  # how many values a load would accept
     places: int = 0
-    ambiguous: bool = False
+    ambiguous: bool = False  # some values need a decimal mark or date order that nothing decides
     remark: str | None = None
 
     def is_mostly(self, test: str) -> bool:
+        """Whether most of the column's values pass one of the tests of `_profiled`."""
         return self.counts[test] > _LEAST_FITTING * self.filled
 
 
 def draft(spec: Spec, engine: Engine) -> str:
+    """The YAML text of a contract for a source, with comments on what the user should check."""
     source = incoming.open_rows(spec, engine)
     texts = {name: text for name, text in incoming.texts_of(source, spec).items() if name not in rejects.OWN_COLUMNS}
     if not texts:
@@ -79,7 +83,7 @@ def draft(spec: Spec, engine: Engine) -> str:
     null = _null_words(columns)
     lines = [f"# Drafted from {printable(spec.label)} ({counted(source.rows, 'row')}). Check the key and the types."]
     if key:
-        repeated = f"  # repeated in {counted(repeats, 'row')}" * bool(repeats)
+        repeated = f"  # repeated in {counted(repeats, 'row')}" if repeats else ""
         lines.append(f"key: {_words(column.name for column in key)}{repeated}")
     else:
         lines.append("# No column looks like a key. Without one, a load adds rows and never changes any.")
@@ -94,15 +98,20 @@ def draft(spec: Spec, engine: Engine) -> str:
     for column in columns:
         stated = _rules(column, column in key, currency, null, spec.read_options)
         remarks = "; ".join(_remarks(column, null, relation, engine))
-        lines.append(f"  {_word(column.name)}: {{{commas(stated)}}}" + f"  # {printable(remarks)}" * bool(remarks))
+        comment = f"  # {printable(remarks)}" if remarks else ""
+        lines.append(f"  {_word(column.name)}: {{{commas(stated)}}}{comment}")
     return "\n".join(lines) + "\n"
 
 
 def _rules(
     column: _Column, in_key: bool, currency: str | None, null: list[str], read_options: ReadOptions
 ) -> list[str]:
-    stated = [f"type: {column.type}", *["required: true"] * in_key]
-    stated += [f"places: {column.places}"] * (column.type == "decimal")
+    """The entries of one column in the contract, such as `type: decimal` and `places: 2`."""
+    stated = [f"type: {column.type}"]
+    if in_key:
+        stated.append("required: true")
+    if column.type == "decimal":
+        stated.append(f"places: {column.places}")
     if currency and not in_key and (column.type == "decimal" or (column.type == "integer" and column.counts["sign"])):
         stated.append(f"currency_column: {_word(currency)}")
     if column.type in NUMBERS and read_options.decimal_mark:
@@ -117,8 +126,9 @@ def _rules(
 
 
 def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, engine: Engine) -> _Column:
+    """Count how many of a column's values look like each type, and give it the type that most of them have."""
     counts = f"(select {cell} as t, count(*) as n from {relation} where t is not null group by t)"
-    spelt, distinct = engine.store("spelt", f"select t, n, {amounts.undressed('t')} as bare from {counts}")
+    values_table, distinct = engine.store("spelt", f"select t, n, {amounts.undressed('t')} as bare from {counts}")
     tests = {
         "any": "true",
         "null": f"t in {_NULL_WORDS}",
@@ -138,7 +148,7 @@ def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, en
     }
     *sums, null_words = engine.row(
         f"select {commas(f'coalesce(sum(n) filter ({test}), 0)' for test in tests.values())},"
-        f" list(t order by t) filter ({tests['null']}) from {spelt}"
+        f" list(t order by t) filter ({tests['null']}) from {values_table}"
     )
     found = dict(zip(tests, sums, strict=True))
     column = _Column(name, cell, found["any"], distinct, found, null_words or [])
@@ -149,17 +159,20 @@ def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, en
         column.filled -= found["null"]
         stated = read_options.decimal_mark if best == "decimal" else read_options.date_order
         choice = stated or evidence.shown_by(cell, Rules(type=column.type), relation, engine)
-        _measure(column, spelt, choice, read_options, engine)
-    engine.drop(spelt)
+        _measure(column, values_table, choice, read_options, engine)
+    engine.drop(values_table)
     return column
 
 
-def _measure(column: _Column, spelt: str, choice: str | None, read_options: ReadOptions, engine: Engine) -> None:
-    """Its places, and how many of its values a load would take under this decimal mark or date order."""
+def _measure(column: _Column, values_table: str, choice: str | None, read_options: ReadOptions, engine: Engine) -> None:
+    """Fill in a column's decimal places, and how many of its values a load would accept.
+
+    `values_table` has its distinct values with their counts. `choice` is its decimal mark or date order.
+    """
     is_open = choice in (None, values.OPEN)
     if column.type == "decimal":
         mark = "." if is_open else str(choice)
-        column.places = min(digits.written_places(engine, spelt, "bare", mark), _MOST_PLACES)
+        column.places = min(digits.written_places(engine, values_table, "bare", mark), _MOST_PLACES)
         column.type = "decimal" if column.places else "integer"
     stated = Rules(type="decimal", places=column.places) if column.places else Rules(type=column.type)
     if column.type in TIMES:
@@ -173,12 +186,12 @@ def _measure(column: _Column, spelt: str, choice: str | None, read_options: Read
     ambiguous = has_format(*open) if is_open else "false"
     column.fitting, column.ambiguous = engine.row(
         f"select coalesce(sum(n) filter (v is not null), 0), coalesce(bool_or(v is null and {ambiguous}), false)"
-        f" from (select *, {parse.value} as v from {spelt})"
+        f" from (select *, {parse.value} as v from {values_table})"
     )
 
 
 def _keep_lists_as_text(columns: list[_Column], relation: str, read_options: ReadOptions, engine: Engine) -> None:
-    """2,4 can be a list of two numbers. It is taken for one where its own column or another one shows lists."""
+    """Make text of a number column whose `2,4` may be lists, if it or a column beside it shows lists."""
     lists = [column for column in columns if column.type == "text" and column.counts["list"]]
     for column in columns:
         only_digits = column.counts["digit list"] == column.filled and column.counts["list"]
@@ -201,7 +214,10 @@ def _commas_go_together(column: _Column, other: _Column, relation: str, engine: 
 
 
 def _null_words(columns: list[_Column]) -> list[str]:
-    """The words that stand among numbers or dates, unless a column of text has them too: NA can be Namibia."""
+    """The words, such as N/A, that can stand for NULL in the whole file.
+
+    A word that a column of text has too is left out, as NA can be Namibia.
+    """
     in_text = {word for column in columns if column.type == "text" for word in column.null_words}
     return [
         word for word in _NULL_WORDS if any(word in c.null_words for c in columns) and word not in in_text - {"#N/A"}
@@ -209,12 +225,13 @@ def _null_words(columns: list[_Column]) -> list[str]:
 
 
 def _remarks(column: _Column, null: list[str], relation: str, engine: Engine) -> list[str]:
+    """The comments for one column's line: values that would be rejected, choices to make, and likely allowed values."""
     remarks = [column.remark] if column.remark else []
     if column.type != "text":
         if column.fitting < column.filled:
             remarks.append(f"{counted(column.filled - column.fitting, 'value')} would be rejected")
         choice = 'decimal_mark: "." or ","' if column.type in NUMBERS else "date_order: dmy or mdy"
-        return remarks + [f"state {choice}"] * column.ambiguous
+        return [*remarks, f"state {choice}"] if column.ambiguous else remarks
     if doubtful := [word for word in column.null_words if word not in null]:
         remarks.append(f"perhaps null: {_words(doubtful)}")
     if column.remark or not 0 < column.distinct <= min(_MOST_CHOICES, column.filled // 2):
@@ -247,26 +264,29 @@ def _key(columns: list[_Column], relation: str, rows: int, engine: Engine) -> tu
     ]
     singles += [c for c in named if c.distinct >= _LEAST_DISTINCT * rows and (c is columns[0] or c.name.isalpha())]
     owners = [c for c in usable if (c in named or c in leading) and c.distinct > 1]
-    parts = owners + [c for c in columns[:3] if c in usable and c not in owners and _tells_rows_of_one_owner(c)]
+    parts = owners + [c for c in columns[:3] if c in usable and c not in owners and _could_be_second_key_part(c)]
     pairs = (list(pair) for pair in combinations(parts[:_MOST_KEY_PARTS_TRIED], 2) if pair[0] in owners)
     key = singles[:1] or next((pair for pair in pairs if keys(pair) == rows), [])
     return key, rows - keys(key) if key else 0
 
 
 def _holds_identifiers(column: _Column) -> bool:
+    """Whether a column's values look like identifiers, and its name is not that of a measure such as an amount."""
     fits = column.type == "email" or (column.type not in TIMES and column.is_mostly("identifier"))
     return fits and not _MEASURE_NAME.search(column.name)
 
 
-def _tells_rows_of_one_owner(column: _Column) -> bool:
-    """Whether it can be a key's second part, as a shop's day or an order's line is."""
+def _could_be_second_key_part(column: _Column) -> bool:
+    """Whether a column can be a key's second part, as the day of a shop's sales or the line of an order is."""
     return column.type in TIMES or _holds_identifiers(column)
 
 
 def _words(texts: Iterable[str]) -> str:
+    """Some texts as a YAML list."""
     return f"[{commas(map(_word, texts))}]"
 
 
 def _word(text: str) -> str:
+    """A text as a YAML scalar, quoted only if it needs to be."""
     plain = re.fullmatch(r"[^\W\d]\w*(?:[ -]\w+)*", text) and text.lower() not in ("null", "true", "false", "yes", "no")
     return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

@@ -18,7 +18,6 @@ from typing import Generic, TypeVar
 from tieout.engine import Engine
 from tieout.equality.inference import digit_patterns, digits, evidence, matching
 from tieout.equality.text_formats import NO_FORMAT, ColumnFormat, TextFormat
-from tieout.equality.text_formats import holds_only as holds_only
 from tieout.model.options import ReadOptions
 
 Key = TypeVar("Key", bound=Hashable)
