@@ -24,7 +24,7 @@ from reports.test_html_in_browser import browser  # noqa: F401
 from tieout.databases.writer import file_lock
 from tieout.jobs.loads import SAMPLE_CONTRACT, SAMPLE_FILE
 from tieout.model.loads import LoadResult
-from tieout.web import store
+from tieout.web import uploads
 from tieout.web.messages import Wording
 from tieout.web.site import Site
 
@@ -311,19 +311,19 @@ def test_an_upload_is_private_and_is_removed_once_it_is_loaded_or_discarded(shop
 
 
 def test_the_server_forgets_old_uploads_but_keeps_the_last_rejects(tmp_path):
-    kept = store.Store(tmp_path)
+    kept = uploads.Store(tmp_path)
 
     def add(state, rejected=0):
         with kept.adding("a.csv") as upload:
             upload.path = upload.folder / "upload.csv"
         result = LoadResult(file="a.csv", target="t", key=(), columns=(), rejected=rejected)
-        kept.settle(upload, state, store.Outcome(result=result))
+        kept.finish(upload, state, uploads.Outcome(result=result))
         return upload
 
     with_rejects = add("loaded", rejected=1)
-    loaded = [add("loaded") for _ in range(store.RESULTS_KEPT + 2)]
-    waiting = [add("checked") for _ in range(store.WAITING_KEPT + 2)]
-    waiting[-1].settled_at -= store.WAITING_SECONDS
+    loaded = [add("loaded") for _ in range(uploads.RESULTS_KEPT + 2)]
+    waiting = [add("checked") for _ in range(uploads.WAITING_KEPT + 2)]
+    waiting[-1].finished_at -= uploads.WAITING_SECONDS
     kept.tidy()
     assert set(tmp_path.glob("[0-9a-f]" * 32)) == {each.folder for each in (with_rejects, *loaded[2:], *waiting[2:-1])}
 

@@ -20,13 +20,12 @@ from tieout.model import VERSION
 from tieout.model.errors import TieoutError
 from tieout.model.loads import LoadResult, LoadRun
 from tieout.model.results import Verdict
-from tieout.web import columns, page_routes, parameters, uploads
-from tieout.web.guard import Guard
+from tieout.web import page_routes, parameters, uploads
 from tieout.web.jobs import STOPPING, Jobs
-from tieout.web.messages import Wording
+from tieout.web.messages import ExpectedColumn, Wording, expected_columns
 from tieout.web.parameters import LoadParameters
-from tieout.web.site import Site
-from tieout.web.store import RESULTS_KEPT, Outcome, Store
+from tieout.web.site import Guard, Site
+from tieout.web.uploads import RESULTS_KEPT, Outcome, Store
 
 _DEMO_LABEL = "the demo database"
 _MOST_RUNS = 1000
@@ -34,16 +33,20 @@ _TIDY_SECONDS = 60
 
 
 class Table(BaseModel):
+    """The target table, and what a file for it must look like."""
+
     target: str
     name: str  # for people: the table's own, without the place of its database
     rows: int
     demo: bool
     max_upload_mb: int
-    columns: list[columns.ExpectedColumn]
+    columns: list[ExpectedColumn]
     summable: list[str]  # the columns that can have a control total
 
 
 class Run(BaseModel):
+    """One load, as the ledger has it."""
+
     run: LoadRun
     upload: page_routes.UploadView | None  # while the server keeps it
 
@@ -61,7 +64,7 @@ class Load(LoadResult):
 
 
 def create_app(site: Site) -> FastAPI:
-    """Raises TieoutError unless the contract is valid and fits the target."""
+    """Build the web application. Raises TieoutError unless the contract is valid and fits the target."""
     loads.check(site.target, site.contract)
     store = Store(site.folder)
     jobs = Jobs(site, store)
@@ -86,7 +89,7 @@ def create_app(site: Site) -> FastAPI:
         lifespan=lifespan,
     )
     app.add_middleware(Guard, token=site.token)
-    for routes in (_loads(site, store, jobs), _runs(site, store), page_routes.router(site, store, jobs)):
+    for routes in (_load_routes(site, store, jobs), _run_routes(site, store), page_routes.router(site, store, jobs)):
         app.include_router(routes, dependencies=[Depends(HTTPBearer())] if site.token else [])
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
 
@@ -114,8 +117,8 @@ def create_app(site: Site) -> FastAPI:
 
 
 @contextmanager
-def _answering(wording: Wording) -> Iterator[None]:
-    """Turn what ends a load into an answer, in which the upload is called by its own name."""
+def _as_http_errors(wording: Wording) -> Iterator[None]:
+    """Turn an error that ends a load into an HTTP error, in which the upload is called by its own name."""
     try:
         yield
     except TieoutError as error:
@@ -124,7 +127,8 @@ def _answering(wording: Wording) -> Iterator[None]:
         raise HTTPException(503, STOPPING) from None
 
 
-def _loads(site: Site, store: Store, jobs: Jobs) -> APIRouter:
+def _load_routes(site: Site, store: Store, jobs: Jobs) -> APIRouter:
+    """The routes that describe the table, load a file at once, and serve the demo's sample."""
     api = APIRouter(prefix="/api")
 
     @api.get("/table")
@@ -138,7 +142,7 @@ def _loads(site: Site, store: Store, jobs: Jobs) -> APIRouter:
             rows=rows,
             demo=site.demo,
             max_upload_mb=site.max_upload_mb,
-            columns=columns.expected(contract),
+            columns=expected_columns(contract),
             summable=[name for name, rules in contract.columns.items() if rules.type in contracts.NUMBERS],
         )
 
@@ -146,20 +150,20 @@ def _loads(site: Site, store: Store, jobs: Jobs) -> APIRouter:
         "/loads",
         response_model=Load,
         responses={413: {"description": f"Over {site.max_upload_mb} MB"}},
-        openapi_extra={"parameters": parameters.described()},
+        openapi_extra={"parameters": parameters.openapi_parameters()},
     )
-    def load(file: UploadFile, given: Annotated[LoadParameters, Depends(parameters.of_load)]) -> JSONResponse:
+    def load(file: UploadFile, given: Annotated[LoadParameters, Depends(parameters.load_parameters)]) -> JSONResponse:
         """Load a file at once. The status is 200 for every verdict, and 422 where the load could not run."""
         name = uploads.label_of(file.filename)
         wording = Wording(site, name, for_page=False)
-        with store.adding(name) as upload, _answering(wording):
+        with store.adding(name) as upload, _as_http_errors(wording):
             upload.path = uploads.save(file.file, file.filename, upload.folder, site.max_upload_mb)
             upload.answers = given
             result = jobs.run(upload, contracts.read(site.contract), dry_run=given.dry_run, max_rows=given.max_rows)
         if given.dry_run:
             store.remove(upload)
         else:
-            store.settle(upload, "loaded", Outcome(result=result))
+            store.finish(upload, "loaded", Outcome(result=result))
         own = {
             "target": _DEMO_LABEL if site.demo else result.target,
             "rejects_url": f"/api/runs/{result.run}/rejects" if result.run and result.rejected else None,
@@ -177,7 +181,8 @@ def _loads(site: Site, store: Store, jobs: Jobs) -> APIRouter:
     return api
 
 
-def _runs(site: Site, store: Store) -> APIRouter:
+def _run_routes(site: Site, store: Store) -> APIRouter:
+    """The routes that show earlier loads and their rejects."""
     api = APIRouter(prefix="/api")
 
     @api.get("/runs")
@@ -192,13 +197,13 @@ def _runs(site: Site, store: Store) -> APIRouter:
         if entry is None:
             raise HTTPException(404, f"The table's last {_MOST_RUNS:,} runs do not include this one")
         with store.lock:
-            upload = store.of_run(run)
+            upload = store.find_by_run(run)
             return Run(run=entry, upload=page_routes.view(upload, site) if upload else None)
 
     @api.get("/runs/{run}/rejects", response_class=FileResponse)
     def rejected_rows(run: str) -> FileResponse:
         """A run's rejected rows, to fix and load again."""
-        upload = store.of_run(run)
+        upload = store.find_by_run(run)
         if not (upload and upload.outcome.result and upload.outcome.result.rejected):
             raise HTTPException(404, f"the server keeps the rejects of its own last {RESULTS_KEPT} loads only")
         return FileResponse(upload.rejects, media_type="text/csv", filename="rejects.csv")

@@ -16,7 +16,7 @@ from tieout.model.loads import LoadResult, PlanChanged
 from tieout.model.wording import abridged, counted
 from tieout.web import questions
 from tieout.web.site import Site
-from tieout.web.store import Outcome, Store, Upload
+from tieout.web.uploads import Outcome, Store, Upload
 
 STOPPING = "the server is stopping; upload the file again to finish its load"
 _TABLE_CHANGED = (
@@ -26,17 +26,19 @@ _log = logging.getLogger(__name__)
 
 
 class Jobs:
+    """Runs the dry runs and loads of one server's uploads, and records each outcome in the store."""
+
     def __init__(self, site: Site, store: Store) -> None:
         self._site, self._store = site, store
-        self._turn = threading.Lock()  # loads into one table take turns anyway, and so only one holds memory
+        self._one_at_a_time = threading.Lock()  # loads into one table take turns anyway, and so only one holds memory
 
     def run(
         self, upload: Upload, contract: Contract, *, dry_run: bool, plan: str | None = None, max_rows: int = 100
     ) -> LoadResult:
-        """Load an upload under its answers, or rehearse that. Raises TieoutError if it could not run."""
+        """Load an upload under its answers, or make a dry run of that. Raises TieoutError if it could not run."""
         upload.progress = progress = Progress()
         progress.stage = "Waiting for another file"
-        with self._turn:
+        with self._one_at_a_time:
             progress.stage = "Starting"
             return loads.load(
                 upload.path,
@@ -56,13 +58,14 @@ class Jobs:
     def check(self, upload: Upload, notice: str | None = None) -> None:
         """Make the page's preview: a dry run, and the questions that it raises."""
         outcome = Outcome(notice=notice)
-        with _problem_kept(outcome):
+        with _recording_errors(outcome):
             outcome.questions = questions.about_sheets(questions.sheets_of(upload.path), upload.answers)
             if not any(question.open for question in outcome.questions):
-                self._rehearse(upload, outcome)
-        self._store.settle(upload, "checked", outcome)
+                self._dry_run(upload, outcome)
+        self._store.finish(upload, "checked", outcome)
 
-    def _rehearse(self, upload: Upload, outcome: Outcome) -> None:
+    def _dry_run(self, upload: Upload, outcome: Outcome) -> None:
+        """Make a dry run of an upload, and put its result or its problem, and the questions for the user, in `outcome`."""
         guesses: list[Assumption] = []
         outcome.contract = contracts.read(self._site.contract)
         try:
@@ -92,7 +95,7 @@ class Jobs:
         assert preview.result is not None
         assert preview.contract is not None
         outcome = Outcome(questions=preview.questions)
-        with _problem_kept(outcome):
+        with _recording_errors(outcome):
             try:
                 outcome.result = self.run(upload, preview.contract, dry_run=False, plan=preview.result.plan)
             except PlanChanged:
@@ -100,12 +103,12 @@ class Jobs:
                     upload.state, upload.check = "checking", upload.check + 1
                 self.check(upload, _TABLE_CHANGED)
                 return
-        self._store.settle(upload, "loaded" if outcome.result else "failed", outcome)
+        self._store.finish(upload, "loaded" if outcome.result else "failed", outcome)
 
 
 @contextmanager
-def _problem_kept(outcome: Outcome) -> Iterator[None]:
-    """Around work that no request waits for: whatever ends it becomes the outcome's problem."""
+def _recording_errors(outcome: Outcome) -> Iterator[None]:
+    """Record any error of the block as the outcome's problem. It is for background work, which no request waits for."""
     try:
         yield
     except TieoutError as error:

@@ -1,4 +1,7 @@
-"""Rewording a load's messages for someone who has neither a command line nor a view of the server's disk."""
+"""Words for someone who has neither a command line nor a view of the server's disk.
+
+A load's messages are reworded, and the contract's columns are described for whoever prepares a file.
+"""
 
 import os
 import re
@@ -6,7 +9,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
+from tieout.loading.contract import Contract, Rules
 from tieout.loading.ledger import writer_for_table
+from tieout.model.wording import abridged, counted
 from tieout.web.site import Site
 
 # The command-line options that a load's messages name, and the parameters that stand for them here.
@@ -30,6 +37,15 @@ _PHRASES = {
     r"run the same command again": "upload the same file again",
     r"; TIEOUT_DEBUG=1 shows where": "",
 }
+_TYPES = {
+    "text": "text",
+    "email": "an e-mail address",
+    "integer": "a whole number",
+    "decimal": "a number",
+    "date": "a date",
+    "timestamp": "a date and time",
+    "boolean": "yes or no",
+}
 
 
 class Wording:
@@ -47,6 +63,7 @@ class Wording:
         self._path = re.compile(rf"(?<![\w.-])(?:{known}|(?:{folders})[^\s:;,'\")]*)")
 
     def message(self, text: str) -> str:
+        """Reword one message, so that it names no path of the server and no command-line option."""
         for phrase, replacement in _PHRASES.items():
             text = re.sub(phrase, replacement, text)
         text = _SHEET_ADVICE.sub("; say which sheet to load", text)
@@ -64,6 +81,7 @@ class Wording:
         return report | {"target": self.table_name, "rows": rows}
 
     def _name_of_path(self, found: re.Match[str]) -> str:
+        """What to call a path of the server, or the target, that was found in a message."""
         name = Path(found[0]).name
         if name.startswith("upload."):
             return self._file_name
@@ -71,7 +89,7 @@ class Wording:
         return self._names.get(found[0], "the rows that need attention" if is_output else "a working file")
 
     def _without_options(self, text: str) -> str:
-        """On the page, advice to use an option gives way to the page's own."""
+        """Replace each command-line option in a message by the API's parameter, or by a pointer to the page's form."""
         if not self._for_page:
             return _OPTION.sub(lambda found: f"'{_PARAMETERS[found[0]]}'", text)
         cause, *advice = text.split("; ")
@@ -81,4 +99,39 @@ class Wording:
 
     @staticmethod
     def _reason(reason: str) -> str:
+        """Reword why a cell is ambiguous, without the advice to change the contract."""
         return _CONTRACT_ADVICE.sub(lambda found: f": its {found[1].replace('_', ' ')} is not known", reason)
+
+
+class ExpectedColumn(BaseModel):
+    """A column that an uploaded file must have, as the page lists it."""
+
+    header: str  # its name in the file
+    holds: str  # "a date, may be empty"
+
+
+def expected_columns(contract: Contract) -> list[ExpectedColumn]:
+    """Describe each column of a contract in plain words."""
+    described = []
+    for name, rules in contract.columns.items():
+        role = "identifies the row" if name in contract.key else "required" if rules.required else "may be empty"
+        described.append(ExpectedColumn(header=rules.header or name, holds=f"{_allowed_values(rules)}; {role}"))
+    return described
+
+
+def _allowed_values(rules: Rules) -> str:
+    """What a column takes, as in "a number, up to 2 decimal places, from 0"."""
+    if rules.allowed:
+        return f"one of {abridged(list(rules.allowed), 12)}"
+    words = [_TYPES.get(rules.type, rules.type)]
+    if "places" in rules.model_fields_set:
+        words.append(f"up to {counted(rules.places, 'decimal place')}")
+    if rules.date_order:
+        words.append("day first" if rules.date_order == "dmy" else "month first")
+    if rules.min is not None:
+        words.append(f"from {rules.min}")
+    if rules.max is not None:
+        words.append(f"up to {rules.max}")
+    if rules.max_length is not None:
+        words.append(f"up to {counted(rules.max_length, 'character')}")
+    return ", ".join(words)

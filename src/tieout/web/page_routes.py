@@ -15,7 +15,7 @@ from tieout.web.messages import Wording
 from tieout.web.parameters import Answers
 from tieout.web.questions import Question
 from tieout.web.site import Site
-from tieout.web.store import State, Store, Upload
+from tieout.web.uploads import State, Store, Upload
 
 
 class UploadView(BaseModel):
@@ -39,13 +39,15 @@ class UploadView(BaseModel):
 
 
 class Approval(BaseModel):
+    """The body of a request to load an upload."""
+
     model_config = ConfigDict(extra="forbid")
 
     check: int  # the number of the dry run that the user saw
 
 
 def view(upload: Upload, site: Site) -> UploadView:
-    """Call it under the store's lock."""
+    """An upload as the page shows it. Call this under the store's lock."""
     shown = UploadView(id=upload.id, file=upload.name, state=upload.state, check=upload.check, answers=upload.answers)
     wording, outcome = Wording(site, upload.name), upload.outcome
     if upload.is_busy:
@@ -69,11 +71,13 @@ def attention_url(upload: Upload) -> str | None:
 
 
 def _can_load(upload: Upload) -> bool:
+    """Whether an upload has a finished dry run with rows to load."""
     result = upload.outcome.result
     return upload.state == "checked" and result is not None and result.loaded > 0
 
 
 def router(site: Site, store: Store, jobs: Jobs) -> APIRouter:
+    """The routes under /api/uploads."""
     api = APIRouter(prefix="/api/uploads")
     no_parameters = [Depends(parameters.only_a_file)]
 
@@ -88,6 +92,7 @@ def router(site: Site, store: Store, jobs: Jobs) -> APIRouter:
 
     @api.get("/{id}")
     def state(id: str) -> UploadView:
+        """The state of an upload, with its progress or its report."""
         with store.lock:
             return view(store.get(id), site)
 
@@ -95,7 +100,7 @@ def router(site: Site, store: Store, jobs: Jobs) -> APIRouter:
     def check(id: str, answers: Answers, background: BackgroundTasks) -> UploadView:
         """Start another dry run, under these answers."""
         with store.lock:
-            upload = _waiting(store.get(id))
+            upload = _require_idle(store.get(id))
             store.check_room()
             upload.state, upload.check, upload.answers = "checking", upload.check + 1, answers
             background.add_task(jobs.check, upload)
@@ -106,7 +111,7 @@ def router(site: Site, store: Store, jobs: Jobs) -> APIRouter:
         """Start to write what a dry run showed. Asking twice loads once."""
         with store.lock:
             upload = store.get(id)
-            if _is_due(upload, approval):
+            if _starts_load(upload, approval):
                 upload.state = "loading"
                 background.add_task(jobs.load, upload)
             return view(upload, site)
@@ -115,23 +120,23 @@ def router(site: Site, store: Store, jobs: Jobs) -> APIRouter:
     def discard(id: str) -> None:
         """Forget an upload that is not loaded."""
         with store.lock:
-            store.remove(_waiting(store.get(id)))
+            store.remove(_require_idle(store.get(id)))
 
     @api.get("/{id}/rejects", response_class=FileResponse)
     def rejects(id: str) -> FileResponse:
         """The rejected rows, to fix and upload again."""
-        return FileResponse(_reported(store.get(id)).rejects, media_type="text/csv", filename="rejects.csv")
+        return FileResponse(_require_report(store.get(id)).rejects, media_type="text/csv", filename="rejects.csv")
 
     @api.get("/{id}/attention", response_class=FileResponse)
     def attention(id: str) -> FileResponse:
         """All rows that need attention: the rejects, the conflicts and those that the table would not hold."""
-        return FileResponse(_reported(store.get(id)).attention, media_type="text/csv", filename="attention.csv")
+        return FileResponse(_require_report(store.get(id)).attention, media_type="text/csv", filename="attention.csv")
 
     return api
 
 
-def _is_due(upload: Upload, approval: Approval) -> bool:
-    """Whether this approval should start a load: not if it already has. Raises if it is for another dry run."""
+def _starts_load(upload: Upload, approval: Approval) -> bool:
+    """Whether an approval should start a load, which a repeated one does not. Answers 409 for another dry run's."""
     if approval.check != upload.check:
         raise HTTPException(409, "Nothing was written: this file has been checked again since your preview")
     if upload.state in ("checking", "checked") and not _can_load(upload):
@@ -139,13 +144,15 @@ def _is_due(upload: Upload, approval: Approval) -> bool:
     return upload.state == "checked"
 
 
-def _waiting(upload: Upload) -> Upload:
+def _require_idle(upload: Upload) -> Upload:
+    """Return the upload if it waits for its user, and otherwise answer 409."""
     if upload.state not in ("checked", "failed"):
         raise HTTPException(409, f"This file is already {'loaded' if upload.state == 'loaded' else 'being worked on'}")
     return upload
 
 
-def _reported(upload: Upload) -> Upload:
+def _require_report(upload: Upload) -> Upload:
+    """Return the upload if it has a finished report, and otherwise answer 404."""
     if upload.is_busy or upload.outcome.result is None:
         raise HTTPException(404, "this upload has no report")
     return upload

@@ -32,7 +32,7 @@ class Answers(BaseModel):
     expect_rows: Annotated[int, Field(ge=0)] | None = None
 
     def keywords(self, contract: Contract) -> dict[str, Any]:
-        """These answers as keyword arguments of `loads.load`."""
+        """These answers as keyword arguments of `tieout.load`."""
         keywords = self.model_dump(include=set(Answers.model_fields), exclude_defaults=True)
         if self.header_row == "none":
             headers = tuple(rules.header or name for name, rules in contract.columns.items())
@@ -50,7 +50,7 @@ class LoadParameters(Answers):
 _BY_COLUMN = ("date_order", "decimal_mark", "expect_total")  # given as COLUMN=VALUE, once for each column
 
 
-def described() -> list[dict[str, Any]]:
+def openapi_parameters() -> list[dict[str, Any]]:
     """OpenAPI's description of LoadParameters."""
     by_column = {"type": "array", "items": {"type": "string", "description": "COLUMN=VALUE"}}
     return [
@@ -59,8 +59,9 @@ def described() -> list[dict[str, Any]]:
     ]
 
 
-async def of_load(request: Request) -> LoadParameters:
-    given = await _given(request, LoadParameters.model_fields)
+async def load_parameters(request: Request) -> LoadParameters:
+    """Validate the query parameters and form fields of POST /api/loads."""
+    given = await _parameters_and_fields(request, LoadParameters.model_fields)
     try:
         return LoadParameters.model_validate(given)
     except ValidationError as error:
@@ -69,10 +70,11 @@ async def of_load(request: Request) -> LoadParameters:
 
 
 async def only_a_file(request: Request) -> None:
-    await _given(request, ())
+    """Refuse a request that has any query parameter, or any form field but one file."""
+    await _parameters_and_fields(request, ())
 
 
-async def _given(request: Request, known: Collection[str]) -> dict[str, Any]:
+async def _parameters_and_fields(request: Request, known: Collection[str]) -> dict[str, Any]:
     """The request's query parameters and form fields, but for its one file. A hyphen counts as an underscore."""
     form = await request.form()
     if len(form.getlist("file")) > 1:

@@ -62,11 +62,15 @@ _AMBIGUOUS_CELL = re.compile(r"(?s)'(.*)' is ambiguous.*")
 
 
 class Choice(BaseModel):
+    """One answer that a question offers."""
+
     value: str
     label: str
 
 
 class Question(BaseModel):
+    """One question about a file, which the page shows as a list of choices."""
+
     subject: str  # the field of `Answers` that answers it
     column: str | None = None
     text: str
@@ -90,6 +94,7 @@ def sheets_of(path: Path) -> list[str]:
 
 
 def about_sheets(sheets: Sequence[str], answers: Answers) -> list[Question]:
+    """The question which sheet to load, if the workbook has several."""
     if len(sheets) < 2:
         return []
     text, choices = "Which sheet holds the rows to load?", _choices({name: name for name in sheets})
@@ -98,10 +103,10 @@ def about_sheets(sheets: Sequence[str], answers: Answers) -> list[Question]:
 
 def about_columns(guesses: Iterable[Assumption], rows: Sequence[LoadedRow], answers: Answers) -> Iterator[Question]:
     """A question for each column whose date order or decimal mark is in doubt, or was until it was answered."""
-    doubted = [(guess.subject, guess.column) for guess in guesses if guess.weak]
+    in_doubt = [(guess.subject, guess.column) for guess in guesses if guess.weak]
     for subject, (text, labels) in _COLUMN_QUESTIONS.items():
         answered = getattr(answers, subject)
-        for column in dict.fromkeys([*answered, *(name for about, name in doubted if about == subject and name)]):
+        for column in dict.fromkeys([*answered, *(name for about, name in in_doubt if about == subject and name)]):
             yield Question(
                 subject=subject,
                 column=column,
@@ -113,6 +118,7 @@ def about_columns(guesses: Iterable[Assumption], rows: Sequence[LoadedRow], answ
 
 
 def _examples(column: str, rows: Sequence[LoadedRow]) -> str:
+    """A help text that quotes a column's first ambiguous cells, taken from the reasons of rejected rows."""
     prefix = f"{column}: "
     reasons = (reason.removeprefix(prefix) for row in rows for reason in row.reasons if reason.startswith(prefix))
     cells = list(dict.fromkeys(found[1] for reason in reasons if (found := _AMBIGUOUS_CELL.fullmatch(reason))))
@@ -122,11 +128,11 @@ def _examples(column: str, rows: Sequence[LoadedRow]) -> str:
 
 
 def about_reading(path: Path, guesses: Iterable[Assumption], answers: Answers) -> Iterator[Question]:
-    """The reading options that fit this kind of file. One that would settle a weak guess is an open question."""
-    doubted = {_SETTLED_BY.get(guess.subject) for guess in guesses if guess.weak}
+    """A question for each reading option of this kind of file. It is open if it would settle a weak guess."""
+    in_doubt = {_SETTLED_BY.get(guess.subject) for guess in guesses if guess.weak}
 
     def question(subject: str, label: str, text: str, labels: dict[str, str]) -> Question:
-        is_open = subject in doubted
+        is_open = subject in in_doubt
         shown = text if is_open else label
         return Question(subject=subject, text=shown, choices=_choices(labels), prominent=is_open, open=is_open)
 
@@ -144,12 +150,14 @@ def about_reading(path: Path, guesses: Iterable[Assumption], answers: Answers) -
 
 
 def _head(path: Path) -> bytes:
+    """The first megabyte of a file, unpacked. Empty if it cannot be read."""
     with suppress(OSError), pa.input_stream(path) as stream:  # which unpacks .gz and .zst
         return bytes(stream.read(_HEAD_BYTES))
     return b""  # the load has said what is wrong with it
 
 
 def _first_lines(head: bytes, answers: Answers) -> dict[str, str]:
+    """The choices of a header line: a label for each of a file's first lines that is not blank, by its number."""
     encoding = answers.encoding if answers.encoding in _ENCODINGS else "utf-8-sig"
     lines = re.split(r"\r\n|\r|\n", head.decode(encoding, "replace"))[:_HEADER_LINES]
     numbered = ((number, line.replace("\0", "")) for number, line in enumerate(lines, 1))
@@ -159,7 +167,7 @@ def _first_lines(head: bytes, answers: Answers) -> dict[str, str]:
 
 
 def _encodings(head: bytes) -> dict[str, str]:
-    """Each encoding's name, with the first cell that is not ASCII as it reads in that encoding, if it does."""
+    """The choices of an encoding: each that can decode the first cell that is not ASCII, labelled with that cell."""
     cells = re.split(rb'[\r\n,;\t"]', head)
     if (example := next((cell for cell in cells if not cell.isascii()), None)) is None or b"\0" in head:
         return _ENCODINGS

@@ -11,8 +11,7 @@ from tieout.jobs import loads
 from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
 from tieout.web.app import create_app
-from tieout.web.guard import is_loopback
-from tieout.web.site import Site
+from tieout.web.site import Site, is_loopback
 
 _SHORTEST_TOKEN = 16
 
@@ -27,7 +26,7 @@ def serve(
     max_upload_mb: int,
     say: Callable[[str], None],
 ) -> None:
-    """Until it is interrupted. Without a target, on a demo database."""
+    """Serve the page and the API until Ctrl-C. Without a target, they load into a demo database."""
     if token is None and not is_loopback(host):
         raise TieoutError(f"others could reach {host or 'every address'}, so it needs a token; set TIEOUT_TOKEN")
     if token is not None and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
@@ -49,6 +48,7 @@ def serve(
 
 
 def _listener(host: str, port: int) -> socket.socket:
+    """A socket that listens on the address. Raises TieoutError if that is taken or not allowed."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
