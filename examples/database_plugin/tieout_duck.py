@@ -29,14 +29,14 @@ _TYPES = {
 class DuckDialect(Dialect):
     """The SQL that differs from the default. tieout tests it in each run, and streams the rows if it is wrong."""
 
-    native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
-    has_totals, sqlglot, setup = True, "duckdb", "set time zone 'UTC'"
+    exact_types = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
+    has_totals, sqlglot, totals_setup = True, "duckdb", "set time zone 'UTC'"
 
     def float_text(self, value: str) -> str:
         double = f"{value}::double"
         text, is_small = self.text(double), f"abs({double}) < 1e-4 and abs({double}) >= 1e-15"
         in_full = self.text(f"{text}::decimal(38, 35)")
-        plain = self.without_last(".", self.without_last("0", f"if({is_small}, {in_full}, {text})"))
+        plain = self.trim_trailing(".", self.trim_trailing("0", f"if({is_small}, {in_full}, {text})"))
         return f"if({text} like '%e%' and not ({is_small}), replace({text}, 'e+', 'e'), {plain})"
 
     def byte_length(self, text: str) -> str:
@@ -45,16 +45,16 @@ class DuckDialect(Dialect):
     def hash(self, text: str) -> str:
         return f"('0x' || left(md5({text}), 15))::bigint"
 
-    def quotient(self, integer: str, divisor: int) -> str:
+    def divide(self, integer: str, divisor: int) -> str:
         return f"{integer} // {divisor}"
 
-    def number(self, value: str, places: int) -> str:
+    def as_decimal(self, value: str, places: int) -> str:
         return f"try_cast({self.cast_text(value)} as decimal(38, {places}))"
 
-    def seconds(self, value: str) -> str:
+    def epoch_seconds(self, value: str) -> str:
         return f"case when isfinite({value}) then epoch_us(date_trunc('second', {value}::timestamp)) // 1000000 end"
 
-    def nanos(self, value: str) -> str:
+    def nanoseconds(self, value: str) -> str:
         return f"microsecond({value}::timestamp) % 1000000 * 1000"
 
 

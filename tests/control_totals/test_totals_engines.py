@@ -79,7 +79,7 @@ def test_servers(server, variant, carried):
 
 
 def test_a_server_that_sums_wrongly_is_not_trusted(postgres, carried, monkeypatch):
-    monkeypatch.setattr(PostgresDialect, "seconds", lambda self, value: f"round(extract(epoch from {value}))")
+    monkeypatch.setattr(PostgresDialect, "epoch_seconds", lambda self, value: f"round(extract(epoch from {value}))")
     check(load(postgres, ORDERS, "totalled"), (ASKED, by_hand(ORDERS)))
     assert "at" in carried
 

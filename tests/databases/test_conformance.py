@@ -76,7 +76,7 @@ def test_sqlalchemy_on_a_second_engine(edges):
 def test_snowflake_with_a_hash_that_the_emulator_has(edges, monkeypatch):
     monkeypatch.setattr(SnowflakeDialect, "hash", lambda _, text: f"cast('0x' || substr(md5({text}), 1, 15) as bigint)")
     monkeypatch.setattr(SnowflakeDialect, "byte_length", lambda _, text: f"strlen({text})")
-    monkeypatch.setattr(SnowflakeDialect, "quotient", lambda _, whole, by: f"bitshiftright(abs({whole}), 5)")
+    monkeypatch.setattr(SnowflakeDialect, "divide", lambda _, whole, by: f"bitshiftright(abs({whole}), 5)")
     check_edges(*edges("snowflake"), ["auto", "stream"], "in-database")
     tables = edges("postgres")[0], *edges("snowflake")[1:]
     check_edges(*tables, ["auto"], "checksum", ignore=["c_double", "c_single"])

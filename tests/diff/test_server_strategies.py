@@ -182,7 +182,7 @@ def test_show_sql_prints_on_stderr_without_the_password(before, damaged, tieout_
 
 @pytest.mark.parametrize(
     ("method", "fault"),
-    [("hash", "1"), ("bytes_of", "{0}"), ("wide_sum", "sum({0} * 1e0)")],
+    [("hash", "1"), ("binary_collated", "{0}"), ("wide_sum", "sum({0} * 1e0)")],
 )
 def test_a_server_that_hashes_wrongly_is_not_trusted(mariadb, monkeypatch, method, fault):
     before, after = (mariadb.table("id int primary key, v double", f"1, {value}") for value in ("0.5", "0.50001"))
@@ -193,8 +193,8 @@ def test_a_server_that_hashes_wrongly_is_not_trusted(mariadb, monkeypatch, metho
 
 def test_a_server_without_md5_uses_another_digest(before, damaged, mariadb, monkeypatch):
     """As MySQL from version 9.6."""
-    digested = MySqlDialect.digested
-    monkeypatch.setattr(MySqlDialect, "digested", lambda *given: digested(*given).replace("md5(", "one.md5("))
+    digested = MySqlDialect.hex_digest
+    monkeypatch.setattr(MySqlDialect, "hex_digest", lambda *given: digested(*given).replace("md5(", "one.md5("))
     result = by_every_strategy(before, damaged, key="code", where="id < 500", causes=False)
     assert (result.stats["strategy"], result.facts.changed_rows) == ("checksum", 26)
     blobs = mariadb.table("v blob", "x'00'"), mariadb.table("v blob", "x'0000'")
@@ -244,7 +244,7 @@ def test_a_server_that_prints_floats_short_is_not_read(mariadb, monkeypatch):
 def test_an_own_hash_that_misses_a_sign_is_not_trusted(postgres, monkeypatch):
     before, after = (postgres.table("v numeric(5,2)", value) for value in ("5", "-5"))
     monkeypatch.setattr(
-        PostgresDialect, "own_row_hash", lambda _, cells: f"hash_record_extended(row({cells[0][0].value}), 0)"
+        PostgresDialect, "native_row_hash", lambda _, cells: f"hash_record_extended(row({cells[0][0].value}), 0)"
     )
     assert verify(before, after).verdict != "pass"
 

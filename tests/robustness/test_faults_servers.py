@@ -71,10 +71,10 @@ def test_a_server_that_hangs_is_given_up_and_its_session_ends(server, monkeypatc
 
 
 def test_a_slow_statement_is_waited_for(server, monkeypatch):
-    asked, answers = [], connection.Database.answers
+    asked, answers = [], connection.Database.responds
     monkeypatch.setattr(waiting, "QUIET_SECONDS", 1)
     monkeypatch.setattr(waiting, "MOST_UNANSWERED", 1)
-    monkeypatch.setattr(connection.Database, "answers", lambda database: asked.append(1) or answers(database))
+    monkeypatch.setattr(connection.Database, "responds", lambda database: asked.append(1) or answers(database))
     assert compared(slow(server, 2)).result(100).stats["rows_before"] == 1
     assert asked
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from tieout.databases.totals_sql import ONE, float_limit, float_units, last_place, neighbours
+from tieout.databases.totals_sql import ONE, float_limit, float_units, floor_and_midpoint, last_place
 from tieout.diff.single_table import Value, number_text
 from tieout.engine.sql import any_of, case, let, literal, matches
 from tieout.equality import numbers
@@ -39,7 +39,7 @@ def sum_methods(value: Value, settings: Settings) -> list[SumMethod]:
 
 def _float_methods(double: str, places: int) -> list[SumMethod]:
     """Sum doubles as whole units of the last place: by arithmetic alone, or else with the large ones as text."""
-    limit, (below, midpoint) = float_limit(places), neighbours(double, places)
+    limit, (below, midpoint) = float_limit(places), floor_and_midpoint(double, places)
     # DuckDB is quicker without branches.
     quick = f"try_cast({below} + ({double} > {midpoint} or {double} = {midpoint} and {double} > 0)::int as bigint)"
     text = numbers.shortest(f"{double}::varchar")

@@ -8,7 +8,6 @@ from tieout.control_totals.functions import Functions
 from tieout.control_totals.partial_sums import open_for_totals
 from tieout.databases import registry
 from tieout.databases.dialect import Dialect
-from tieout.databases.sqlite.dialect import SqliteDialect
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, user_sql
 from tieout.engine.sql import commas, literal
@@ -77,9 +76,9 @@ class Query:
             cell = self._cell(clause, family, clause.before, clause.after)
             cells.append(f"coalesce({dialect.cast_text(cell)}, '')" if family is Family.TEXT else cell)
             shown, by = dialect.text_group(value) if family is Family.TEXT else (value, value)
-            selected.append(dialect.kept(shown))
+            selected.append(dialect.hoisted(shown))
             grouped.append(by)
-        selected.append(dialect.kept(dialect.count()))
+        selected.append(dialect.hoisted(dialect.count()))
         for clause in request.sums:
             cell, total = self._cell_and_total(clause, next(families), f"t.c{len(cells) + 1}")
             cells.append(cell)
@@ -91,10 +90,10 @@ class Query:
             _select(named, ".".join(map(dialect.folded_identifier, table.split("."))), where) for table in tables
         )
         grouping = f"group by {commas(grouped)}" if grouped else ""
-        if inner := dialect.inner_aggregates():
+        if inner := dialect.hoisted_aggregates():
             rows, grouping = _select(inner, _subquery(rows), grouping), ""
         answer = dict(zip(map(dialect.identifier, sheet.header(request)), selected, strict=True))
-        lines = [f"-- First run: {dialect.setup}"] if dialect.setup else []
+        lines = [f"-- First run: {dialect.totals_setup}"] if dialect.totals_setup else []
         lines.append("-- Save the answer as CSV, with its header and all its digits.")
         lines.append(_select(answer, _subquery(rows), grouping))
         return "\n".join(lines) + ";\n"
@@ -111,7 +110,7 @@ class Query:
             total = dialect.number_total(value, settings.float_places)
         if clause.after and clause.after != FORMAT:
             # Where there are only doubles, a quotient is nearer to the truth than a product.
-            only_doubles = isinstance(dialect, SqliteDialect)
+            only_doubles = not dialect.has_decimals
             after = clause.after if only_doubles else self._functions.with_exact_division(clause.after)
             total = self._apply(after, dialect.as_number(f"({total})"))
         return cell, total
@@ -120,7 +119,9 @@ class Query:
         """SQL for the conditions that pick the rows: the window, the deletion flag and the user's filter."""
         window, deleted, found = self._request.window, self._request.deleted, []
         if window and (timed := window.column):
-            found.append(self._dialect.within(self._cell(timed, Family.TIMESTAMP, timed.before, timed.after), window))
+            found.append(
+                self._dialect.in_window(self._cell(timed, Family.TIMESTAMP, timed.before, timed.after), window)
+            )
         if deleted:
             flag = self._cell(deleted, flag_family or Family.TEXT, deleted.before, deleted.after)
             is_condition = flag_family is Family.BOOLEAN and (deleted.before or deleted.after)
@@ -155,5 +156,5 @@ class Query:
 
         macros = self._functions.macros()
         return user_sql.translated(
-            expression, self._dialect.sqlglot, macros=macros, column=column, adapt=self._dialect.adapt
+            expression, self._dialect.sqlglot, macros=macros, column=column, adapt=self._dialect.adapt_expression
         )

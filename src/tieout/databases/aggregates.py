@@ -57,7 +57,7 @@ class ServerAggregates(Aggregates):
         flags = {f"m{number}": sql for number, sql in enumerate(translated)}
         flagged = rows.select(commas(f"case when {sql} then 1 else 0 end as {name}" for name, sql in flags.items()))
         counted = dialect.grouped(
-            f"select count(*) as n, {commas(flags)} from {dialect.once(flagged)} r", commas(flags)
+            f"select count(*) as n, {commas(flags)} from {dialect.materialized(flagged)} r", commas(flags)
         )
         return f"(select columns(*)::bigint from {rows.run(self._limited(rows.query(counted, 'n', *flags), most))})"
 
@@ -83,12 +83,12 @@ class ServerAggregates(Aggregates):
     def _figures_sql(self, column: TotalsWanted) -> dict[str, str]:
         """The server's SQL for each aggregate that a column's totals need, by the aggregate's name."""
         dialect, field = self._rows.dialect, self._rows.fields[column.position]
-        value, finite = field.value, dialect.finite(field)
+        value, finite = field.value, dialect.representable(field)
         figures = {"nulls": f"count(*) - count({value})"}
         if column.total and field.type.family is Family.FLOAT:
             # In whole units of the last place, rounded half away from zero, as the engine does.
             units, small = f"{value} * 1e{sums.FLOAT_PLACES}", _is_small(value)
-            rounded = dialect.whole(f"{dialect.truncated(f'2 * ({units})')} - {dialect.truncated(units)}")
+            rounded = dialect.cast_bigint(f"{dialect.truncated(f'2 * ({units})')} - {dialect.truncated(units)}")
             figures["total"] = dialect.text(dialect.wide_sum(f"case when {small} then {rounded} end"))
             figures["too_large"] = f"count(case when not ({small}) then 1 end)"
         elif column.total:
@@ -98,7 +98,7 @@ class ServerAggregates(Aggregates):
         if column.total:
             figures["filled"] = f"count({value})"
         if column.extremes:
-            figures |= {end: dialect.fetched(replace(field, value=f"{end}({finite})")) for end in ("min", "max")}
+            figures |= {end: dialect.for_transfer(replace(field, value=f"{end}({finite})")) for end in ("min", "max")}
         return figures
 
     def _measure(self, figures: Mapping[TotalsWanted, Mapping[str, str]]) -> dict[TotalsWanted, dict[str, Any]]:
@@ -107,7 +107,7 @@ class ServerAggregates(Aggregates):
         cells = [f"c{number}" for number in range(len(asked))]
         query = self._rows.query(self._select(figures[column][name] for column, name in asked), *cells)
         try:
-            with self._rows.database.trying():
+            with self._rows.database.recoverable():
                 raw = self._rows.run(query)
         except Refused:  # a sum may overflow
             return {}
@@ -149,11 +149,11 @@ class ServerAggregates(Aggregates):
                 groups.append(dialect.key_hash([(field, column.form)]))
                 cells[name] = dialect.text("null")
             elif field.type.sql == "VARCHAR" and field.type.family is not Family.DECIMAL:
-                groups.append(dialect.bytes_of(field.value))
+                groups.append(dialect.binary_collated(field.value))
                 cells[name] = f"min({field.value})"
             else:
                 groups.append(field.value)
-                cells[name] = dialect.fetched(field)
+                cells[name] = dialect.for_transfer(field)
         cells["extra"] = "count(*)"
         select = rows.select(commas(f"{sql} as {name}" for name, sql in cells.items()), *conditions)
         return rows.query(f"{select} group by {commas(groups)}", *cells)

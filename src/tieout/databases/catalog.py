@@ -18,19 +18,19 @@ class Relation:
 
     schema: str
     name: str
-    at_hand: bool  # whether its name alone finds it, without its schema
+    in_default_schema: bool  # whether its name alone finds it, without its schema
     is_view: bool = False
     rows: int | None = None  # an estimate
-    special: str | None = None  # its `kind`, if it is neither a plain table nor a plain view
+    special_kind: str | None = None  # its `kind`, if it is neither a plain table nor a plain view
 
     @property
     def kind(self) -> str:
         """What kind of object this is, such as "table", "view" or "foreign table"."""
-        return self.special or (VIEW if self.is_view else TABLE)
+        return self.special_kind or (VIEW if self.is_view else TABLE)
 
     def __str__(self) -> str:
         """The name as a user may type it: with its schema only if needed, and quoted only if needed."""
-        parts = (self.name,) if self.at_hand else (self.schema, self.name)
+        parts = (self.name,) if self.in_default_schema else (self.schema, self.name)
         return ".".join('"' + part.replace('"', '""') + '"' if re.search('[."`]', part) else part for part in parts)
 
 
@@ -61,13 +61,14 @@ class Catalog(ABC):
             found = [
                 each
                 for each in relations
-                if [fold(each.schema), fold(each.name)] in wanted or (each.at_hand and [fold(each.name)] in wanted)
+                if [fold(each.schema), fold(each.name)] in wanted
+                or (each.in_default_schema and [fold(each.name)] in wanted)
             ]
             if len(found) == 1:
                 return found[0]
-        raise self.absent(typed, parts, relations)
+        raise self.not_found_error(typed, parts, relations)
 
-    def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
+    def not_found_error(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
         """The error for a table that `find` did not find."""
         return unknown("table", typed, sorted(map(str, relations)), place=self.label.partition("::")[0])
 

@@ -72,7 +72,7 @@ class Connection(ABC):
     def __init__(self, secrets: Sequence[str] = ()) -> None:
         learn_values(secrets)
         self.label, self._show_sql = "", False
-        self.loose_ends: list[Future[object]] = []
+        self.pending_calls: list[Future[object]] = []
         self._engine: Engine | None = None
         self._found: dict[str, Relation] = {}
 
@@ -148,12 +148,12 @@ class Connection(ABC):
         """Connect for the length of a `with` block. Errors name the source by its `label`."""
         self.label, self._show_sql, self._engine = label, engine.show_sql, engine
         try:
-            with self.reporting(label):
+            with self.translating_errors(label):
                 self.begin()
             yield self
         finally:
             with suppress(TimeoutError, *self.errors):
-                waiting.close_when_idle(self.loose_ends, partial(waiting.in_time, self.close))
+                waiting.close_when_idle(self.pending_calls, partial(waiting.run_with_timeout, self.close))
 
     @abstractmethod
     def cancel(self) -> None:
@@ -163,7 +163,7 @@ class Connection(ABC):
         """Check that the server responds while a statement runs, as by a second login. Raises if not, in time."""
         return
 
-    def answers(self) -> bool:
+    def responds(self) -> bool:
         """Whether the server responds to `ping` in time. A refusal is a response too."""
         try:
             self.ping()
@@ -171,23 +171,23 @@ class Connection(ABC):
             return not re.search(_CAUSES["it timed out"], str(error), re.I)
         return True
 
-    def awaited(self, work: Callable[[], T]) -> T:
+    def call_driver(self, work: Callable[[], T]) -> T:
         """Make a blocking call into the driver so that Ctrl-C or a silent server can end it, and report its errors."""
-        with self.reporting(self.label):
-            return waiting.result_of(self, work)
+        with self.translating_errors(self.label):
+            return waiting.run_watched(self, work)
 
     def stop_if_interrupted(self) -> None:
         """Raise if the user has pressed Ctrl-C."""
         if self._engine:
             self._engine.stop_if_interrupted()
 
-    def show(self, sql: str, label: str | None = None) -> None:
+    def print_sql(self, sql: str, label: str | None = None) -> None:
         """Print a statement on stderr, if --show-sql is on."""
         if self._show_sql:
             sys.stderr.write(f"-- {(label or self.label).partition('::')[0]}\n{sql};\n")
 
     @contextmanager
-    def reporting(self, label: str) -> Iterator[None]:
+    def translating_errors(self, label: str) -> Iterator[None]:
         """Turn the driver's errors into TieoutError. They are not chained, as their text may hold the password."""
         try:
             yield
@@ -222,7 +222,7 @@ class Database(Connection):
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """Run a SELECT, and give its rows in batches of bounded size. It raises unless every row arrived."""
 
-    def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+    def streamed_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """Run a SELECT that may give a whole table. Override it where `batches` would hold all rows in memory."""
         return self.batches(sql)
 
@@ -236,17 +236,17 @@ class Database(Connection):
 
     def attempt(self, sql: str) -> list[tuple[Any, ...]] | None:
         """Run a statement that the server may not understand. Gives its rows, or None if the server refuses it."""
-        with suppress(Refused), self.trying():
+        with suppress(Refused), self.recoverable():
             return self.rows(sql)
         return None
 
     @contextmanager
-    def trying(self) -> Iterator[None]:
+    def recoverable(self) -> Iterator[None]:
         """A block in which a refused statement does not end the snapshot. PostgreSQL needs a savepoint for that."""
         yield
 
     @contextmanager
-    def beside(self, other: "Database") -> Iterator[None]:
+    def concurrently_with(self, other: "Database") -> Iterator[None]:
         """A block in which this server's statements run at the same time as another's, and both are waited for."""
         yield
 
@@ -260,9 +260,9 @@ class Database(Connection):
 
     def read(self, sql: str, label: str, take: Callable[[pa.RecordBatch], None], many: bool = False) -> None:
         """Run a SELECT, and pass each batch to `take`. With `many`, the result may be as large as a table."""
-        with self._busy, self.reporting(label):
-            self.show(sql, label)
-            for batch in (self.many_batches if many else self.batches)(sql):
+        with self._busy, self.translating_errors(label):
+            self.print_sql(sql, label)
+            for batch in (self.streamed_batches if many else self.batches)(sql):
                 take(batch)
 
 
@@ -279,7 +279,7 @@ Read = tuple[Database, str, str, Callable[[pa.RecordBatch], None], bool]  # the 
 
 def read_at_once(reads: Sequence[Read]) -> None:
     """Run several `Database.read` calls at the same time. An error in one cancels the others."""
-    waiting.together([(read[0], partial(Database.read, *read)) for read in reads])
+    waiting.run_together([(read[0], partial(Database.read, *read)) for read in reads])
 
 
 def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tuple[Any, ...]]]:
@@ -292,7 +292,7 @@ def rows_at_once(queries: Sequence[tuple[Database, str, str]]) -> list[list[tupl
     ]
 
 
-def unseen_policies(label: str) -> Note:
+def unchecked_policies_note(label: str) -> Note:
     """The note for a source whose row-level security and masking tieout cannot check."""
     return Note(f"{label}: row-level security and masking, if it has any, are not noticed")
 

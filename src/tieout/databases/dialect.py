@@ -14,7 +14,7 @@ from decimal import Decimal
 from typing import Any, Self
 
 from tieout.databases.fields import Field
-from tieout.databases.totals_sql import ONE, float_limit, float_units, last_place, reaches
+from tieout.databases.totals_sql import ONE, any_reaches, float_limit, float_units, last_place
 from tieout.engine.sql import commas, identifier
 from tieout.model.totals import SECOND, Settings, Window, spelt
 from tieout.model.types import EXACT, TEMPORAL, Family, Type
@@ -30,14 +30,15 @@ Cell = tuple[Field, Form]
 class Dialect:
     """Writes one database's SQL. To compare on its server, a subclass must give `hash`."""
 
-    text_type, whole_type, small_type, wide_type = "varchar", "bigint", "integer", "decimal(38, 0)"
+    text_type, bigint_type, int_type, decimal_type = "varchar", "bigint", "integer", "decimal(38, 0)"
     digest = DIGESTS[0]
-    native: frozenset[Family] = frozenset()  # the types that its driver hands over exactly, besides bytes
+    exact_types: frozenset[Family] = frozenset()  # the types that its driver hands over exactly, besides bytes
     folds_to_upper_case = False  # whether a name without quotes stands for its upper case
 
-    has_totals = False  # whether it can write control totals, which takes `seconds`, `nanos` and `sqlglot`
+    has_totals = False  # whether it can write control totals, which takes `epoch_seconds`, `nanoseconds` and `sqlglot`
+    has_decimals = True  # whether it has exact decimal arithmetic, besides doubles
     sqlglot = ""  # sqlglot's name for this dialect, into which users' expressions are translated
-    setup = ""  # the statements to run before a printed query for totals
+    totals_setup = ""  # the statements to run before a printed query for totals
 
     # Names and constants
 
@@ -75,40 +76,40 @@ class Dialect:
         """A whole SELECT with a GROUP BY added. Its groups may come in any order."""
         return f"{select} group by {by}"
 
-    def once(self, select: str) -> str:
+    def materialized(self, select: str) -> str:
         """A SELECT as a subquery whose values are worked out once, however often the outer query uses them."""
         return f"({select})"
 
-    def among(self, integer: str, numbers: Sequence[int]) -> str:
+    def is_in(self, integer: str, numbers: Sequence[int]) -> str:
         """SQL for whether an integer is one of a list, which may be long."""
         return f"{integer} in ({commas(map(str, numbers))})"
 
-    def fetched(self, field: Field) -> str:
+    def for_transfer(self, field: Field) -> str:
         """SQL for a cell as it is sent to tieout: in a type that the driver hands over exactly, or as text."""
         form = own_form(field.type)
-        if form in (Form.BINARY, Form.TEXT) or field.type.family in self.native:
+        if form in (Form.BINARY, Form.TEXT) or field.type.family in self.exact_types:
             return field.value
         return self.canonical(field, form)
 
-    def finite(self, field: Field) -> str:
+    def representable(self, field: Field) -> str:
         """SQL for a column's value, with NULL for any that the engine's type lacks, such as a decimal NaN."""
         return field.value
 
     # Arithmetic
 
-    def whole(self, number: str) -> str:
+    def cast_bigint(self, number: str) -> str:
         """SQL that casts a number to a 64-bit integer."""
-        return f"cast({number} as {self.whole_type})"
+        return f"cast({number} as {self.bigint_type})"
 
     def truncated(self, double: str) -> str:
         """SQL for a double without its fraction."""
         return f"trunc({double})"
 
-    def quotient(self, integer: str, divisor: int) -> str:
+    def divide(self, integer: str, divisor: int) -> str:
         """SQL for an integer division that rounds towards zero."""
         return f"{integer} div {divisor}"
 
-    def floored(self, integer: str, divisor: int) -> str:
+    def floor_divide(self, integer: str, divisor: int) -> str:
         """SQL for an integer division that rounds down."""
         return f"floor(({integer}) / {divisor}e0)" if divisor > 1 else integer
 
@@ -118,7 +119,7 @@ class Dialect:
 
     def wide_sum(self, integer: str) -> str:
         """SQL for a sum of integers that stays exact beyond 64 bits."""
-        return f"sum(cast({integer} as {self.wide_type}))"
+        return f"sum(cast({integer} as {self.decimal_type}))"
 
     # Canonical text
 
@@ -126,16 +127,16 @@ class Dialect:
         """SQL for the canonical text of a column's value."""
         value, family = field.value, field.type.family
         if family is Family.BOOLEAN:
-            return self.text(f"cast({value} as {self.small_type})")
+            return self.text(f"cast({value} as {self.int_type})")
         if form is Form.NUMBER and family is Family.DECIMAL:
             return self.number_text(field)
         if form is Form.TIMESTAMP and family is Family.DATE:
             return self.midnight_text(value)
         if form in (Form.TIMESTAMP, Form.TIME):
-            return self.clock_text(field)
+            return self.time_text(field)
         if form is Form.UUID and family is not Family.UUID:
             return f"lower({value if family is Family.TEXT else self._hyphenated(self.hex(value))})"
-        writers = {Form.FLOAT: self.float_text, Form.BINARY: self.digested, Form.TEXT: str}
+        writers = {Form.FLOAT: self.float_text, Form.BINARY: self.hex_digest, Form.TEXT: str}
         return writers.get(form, self.text)(value)
 
     def cast_text(self, value: str) -> str:
@@ -154,7 +155,7 @@ class Dialect:
         """SQL for the shortest text that reads back as the same double."""
         return self.text(value)
 
-    def clock_text(self, field: Field) -> str:
+    def time_text(self, field: Field) -> str:
         """SQL for a timestamp or a time as text, without trailing zeros in its fraction of a second."""
         return self._without_trailing_zeros(self.text(field.value))
 
@@ -163,10 +164,10 @@ class Dialect:
         return self.concat(self.text(date), "' 00:00:00'")
 
     def _without_trailing_zeros(self, text: str) -> str:
-        bare = self.without_last(".", self.without_last("0", text))
+        bare = self.trim_trailing(".", self.trim_trailing("0", text))
         return f"case when position('.' in {text}) > 0 then {bare} else {text} end"
 
-    def without_last(self, characters: str, text: str) -> str:
+    def trim_trailing(self, characters: str, text: str) -> str:
         """SQL that trims these characters, which are given without quotes, from the end of a text."""
         return f"trim(trailing '{characters}' from {text})"
 
@@ -183,7 +184,7 @@ class Dialect:
         """SQL for bytes as hex digits, in either case."""
         return f"hex({binary})"
 
-    def bytes_of(self, text: str) -> str:
+    def binary_collated(self, text: str) -> str:
         """SQL for a text that compares, sorts and groups by its code points, whatever its collation."""
         return text
 
@@ -193,12 +194,12 @@ class Dialect:
 
     # Row hashes
 
-    def hashing_by(self, digest: str) -> Self:
+    def with_digest(self, digest: str) -> Self:
         """A copy of this dialect that hashes with another of the `DIGESTS`."""
         (other := copy(self)).digest = digest
         return other
 
-    def digested(self, binary: str) -> str:
+    def hex_digest(self, binary: str) -> str:
         """SQL for the MD5 or SHA-256 of some bytes, as hex digits in lower case."""
         return f"md5({binary})" if self.digest == "md5" else f"sha2({binary}, 256)"
 
@@ -214,15 +215,15 @@ class Dialect:
         pieces = []
         for field, form in cells:
             as_it_prints = form in (Form.FIXED, Form.DATE) and field.type.family in EXACT | {Family.DATE}
-            text = self.piece(field.value) if as_it_prints else self.canonical(field, form)
-            pieces += [self.piece(self.byte_length(text)), text] if form in FREE else [text]
-        return self.joined(pieces)
+            text = self.join_argument(field.value) if as_it_prints else self.canonical(field, form)
+            pieces += [self.join_argument(self.byte_length(text)), text] if form in FREE else [text]
+        return self.comma_joined(pieces)
 
-    def piece(self, value: str) -> str:
-        """SQL for an exact number or a date as an argument of `joined`. Some databases need no cast for that."""
+    def join_argument(self, value: str) -> str:
+        """SQL for an exact number or a date as an argument of `comma_joined`. Some databases need no cast for that."""
         return self.text(value)
 
-    def joined(self, texts: Sequence[str]) -> str:
+    def comma_joined(self, texts: Sequence[str]) -> str:
         """SQL that joins texts with commas, and writes nothing for NULL."""
         return "concat_ws(',', {})".format(commas(f"coalesce({text}, '')" for text in texts))
 
@@ -230,7 +231,7 @@ class Dialect:
         """SQL for a row's hash, which is the same in every database."""
         return self.hash(self.row_text(cells))
 
-    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+    def native_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
         """SQL for a faster row hash that only two servers of this dialect agree on. None if there is no such hash.
 
         A column that comes with None has the same type on both sides, so its values need no canonical text.
@@ -239,7 +240,7 @@ class Dialect:
 
     def key_hash(self, cells: Sequence[Cell]) -> str:
         """SQL for a hash that is the same for keys that are equal. diff/sampling.py computes it in the engine."""
-        return self.hash(self.joined([self._key_text(*cell) for cell in cells]))
+        return self.hash(self.comma_joined([self._key_text(*cell) for cell in cells]))
 
     def _key_text(self, field: Field, form: Form) -> str:
         """SQL for a key's value as text, without what may differ between equal keys, such as a UUID's hyphens."""
@@ -251,16 +252,16 @@ class Dialect:
 
     def bucket(self, key: str, buckets: int) -> str:
         """SQL for the number of the bucket that a row is summed in, given its integer key or its key's hash."""
-        return f"cast(abs(mod({self.quotient(key, _KEYS_IN_A_RUN)}, {buckets})) as {self.small_type})"
+        return f"cast(abs(mod({self.divide(key, _KEYS_IN_A_RUN)}, {buckets})) as {self.int_type})"
 
     def checksum(self, hash: str) -> str:
         """SQL for the sum of row hashes, cut down to fit in 64 bits."""
-        return self.whole(f"mod({self.wide_sum(hash)}, {MODULUS})")
+        return self.cast_bigint(f"mod({self.wide_sum(hash)}, {MODULUS})")
 
     # Control totals. They must agree with those that the engine computes, in control_totals/exact_sql.py.
-    # A printed query cannot know the types of another team's columns, so `number` and `seconds` take any type.
+    # A printed query cannot know another team's column types, so `as_decimal` and `epoch_seconds` take all.
 
-    def number(self, value: str, places: int) -> str:
+    def as_decimal(self, value: str, places: int) -> str:
         """SQL for any number's shortest decimal form, rounded half away from zero. NULL for NaN and infinity."""
         return f"cast({value} as decimal(38, {places}))"
 
@@ -270,13 +271,13 @@ class Dialect:
 
     def number_total(self, value: str, places: int) -> str:
         """SQL for the total of a column of numbers of any type."""
-        return f"sum({self.number(value, places)})"
+        return f"sum({self.as_decimal(value, places)})"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
+    def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         """The methods by which the database can total a column whose type is known, the quickest first."""
         places = settings.float_places
         if type.family in TEMPORAL:
-            return [SumMethod(self.time_terms(value, settings), f"count({value}) - count({self.seconds(value)})")]
+            return [SumMethod(self.time_terms(value, settings), f"count({value}) - count({self.epoch_seconds(value)})")]
         if type.family in (Family.INTEGER, Family.BOOLEAN):
             whole = value if type.family is Family.INTEGER else f"case when {value} then 1 when not {value} then 0 end"
             return [SumMethod(((self.wide_sum(whole), ONE),))]
@@ -286,30 +287,30 @@ class Dialect:
         if type.family is not Family.FLOAT:
             return []
         most = f"1e{28 - places}"
-        total = f"sum(case when abs({value}) < {most} then {self.number(value, places)} end)"
-        as_decimals = SumMethod(((total, ONE),), reaches(value, most))
+        total = f"sum(case when abs({value}) < {most} then {self.as_decimal(value, places)} end)"
+        as_decimals = SumMethod(((total, ONE),), any_reaches(value, most))
         if type.sql != "DOUBLE":
             return [as_decimals]
-        units = self.wide_sum(self.whole(float_units(value, places)))
-        return [SumMethod(((units, last_place(places)),), reaches(value, float_limit(places))), as_decimals]
+        units = self.wide_sum(self.cast_bigint(float_units(value, places)))
+        return [SumMethod(((units, last_place(places)),), any_reaches(value, float_limit(places))), as_decimals]
 
-    def seconds(self, value: str) -> str:
+    def epoch_seconds(self, value: str) -> str:
         """SQL for the seconds from 1970 to a date or timestamp, rounded down."""
         raise NotImplementedError
 
-    def nanos(self, value: str) -> str:
+    def nanoseconds(self, value: str) -> str:
         """SQL for the nanoseconds of a timestamp within its second."""
         raise NotImplementedError
 
     def time_terms(self, value: str, settings: Settings, seconds: str = "") -> tuple[tuple[str, Decimal], ...]:
         """The sums that make up the total of a column of times, each with the weight to multiply it by.
 
-        `seconds` is SQL to use in place of that of the method `seconds`.
+        `seconds` is SQL to use in place of `epoch_seconds`.
         """
-        since, unit = f"{seconds or self.seconds(value)} - ({settings.epoch // SECOND})", settings.unit
+        since, unit = f"{seconds or self.epoch_seconds(value)} - ({settings.epoch // SECOND})", settings.unit
         if unit >= SECOND:
-            return ((self.wide_sum(self.floored(since, unit // SECOND)), ONE),)
-        fractions = self.wide_sum(self.floored(self.nanos(value), unit))
+            return ((self.wide_sum(self.floor_divide(since, unit // SECOND)), ONE),)
+        fractions = self.wide_sum(self.floor_divide(self.nanoseconds(value), unit))
         return (self.wide_sum(since), Decimal(SECOND // unit)), (fractions, ONE)
 
     def time_total(self, value: str, settings: Settings) -> str:
@@ -317,23 +318,23 @@ class Dialect:
         terms = self.time_terms(value, settings)
         return " + ".join(sql if weight == 1 else f"{sql} * {weight}" for sql, weight in terms)
 
-    def moment(self, time: int) -> str | None:
+    def time_constant(self, time: int) -> str | None:
         """SQL for a constant time, given in nanoseconds since 1970, that any column of times can be compared with.
 
         Such a comparison can use an index. None if this dialect has no constant for that time.
         """
         return None if time % SECOND else f"timestamp '{spelt(time)}'"
 
-    def within(self, value: str, window: Window) -> str:
+    def in_window(self, value: str, window: Window) -> str:
         """SQL for whether a time lies in a window, which includes its start and not its end."""
 
         def compared(sign: str, bound: int) -> str:
-            if moment := self.moment(bound):
+            if moment := self.time_constant(bound):
                 return f"{value} {sign} {moment}"
-            seconds, (whole, part) = self.seconds(value), divmod(bound, SECOND)
+            seconds, (whole, part) = self.epoch_seconds(value), divmod(bound, SECOND)
             if not part:
                 return f"{seconds} {sign} {whole}"
-            return f"({seconds} {sign[0]} {whole} or {seconds} = {whole} and {self.nanos(value)} {sign} {part})"
+            return f"({seconds} {sign[0]} {whole} or {seconds} = {whole} and {self.nanoseconds(value)} {sign} {part})"
 
         return f"{compared('>=', window.start)} and {compared('<', window.end)}"
 
@@ -341,13 +342,13 @@ class Dialect:
         """SQL to select, and SQL to group by, for a text column, so that no collation takes two texts for one."""
         return value, value
 
-    def adapt(self, tree: Any) -> None:
+    def adapt_expression(self, tree: Any) -> None:
         """Rewrite, in sqlglot's tree of a user's expression, the parts that sqlglot does not translate."""
 
-    def kept(self, aggregate: str) -> str:
-        """SQL by which a printed query refers to an aggregate. A dialect may move it to `inner_aggregates`."""
+    def hoisted(self, aggregate: str) -> str:
+        """SQL by which a printed query refers to an aggregate: itself, or its name in `hoisted_aggregates`."""
         return aggregate
 
-    def inner_aggregates(self) -> dict[str, str]:
+    def hoisted_aggregates(self) -> dict[str, str]:
         """The aggregates, by name, that a printed query computes in a subquery as its totals use each many times."""
         return {}

@@ -67,7 +67,9 @@ class ServerFilters(Filters):
         elif all(key.isascii() and key.isprintable() for key in listed):
             condition = in_list(field.value, listed, dialect.literal)  # the column is bare, so that its index serves
         else:  # the server's character set or collation may not have these characters
-            condition = in_list(dialect.bytes_of(field.value), listed, lambda k: dialect.bytes_of(dialect.literal(k)))
+            condition = in_list(
+                dialect.binary_collated(field.value), listed, lambda k: dialect.binary_collated(dialect.literal(k))
+            )
             if not _server_accepts([condition], rows):
                 return False
         rows.restrict(condition)
@@ -160,7 +162,7 @@ class _Translator:
         """The server's SQL for a column, and for the constants that it is compared with."""
         field = self._field(column)
         operands = [field.value, *(self._constant(node, field.type) for node in constants)]
-        return list(map(self._dialect.bytes_of, operands)) if field.type.family is Family.TEXT else operands
+        return list(map(self._dialect.binary_collated, operands)) if field.type.family is Family.TEXT else operands
 
     def _constant(self, node: Any, type: Type) -> str:
         """The server's SQL for a constant expression, which DuckDB evaluates.

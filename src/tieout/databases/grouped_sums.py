@@ -36,12 +36,12 @@ class ServerSums(GroupedSums):
     def methods(self, position: int, type: Type, settings: Settings) -> list[SumMethod]:
         if not self._is_trusted(type, settings):
             return []
-        return self._rows.dialect.ways(self._rows.fields[position].value, type, settings)
+        return self._rows.dialect.sum_methods(self._rows.fields[position].value, type, settings)
 
     def window(self, position: int, type: Type, window: Window) -> WindowFilter | None:
         if type.family not in TEMPORAL or not self._is_trusted(type, Settings()):
             return None
-        return WindowFilter(self._rows.dialect.within(self._rows.fields[position].value, window))
+        return WindowFilter(self._rows.dialect.in_window(self._rows.fields[position].value, window))
 
     def grouped(self, by: Sequence[int], aggregates: Mapping[str, str], conditions: Sequence[str]) -> Rows:
         rows, dialect = self._rows, self._rows.dialect
@@ -69,7 +69,7 @@ class ServerSums(GroupedSums):
         shown = grouped_by = field.value
         if field.type.sql == "VARCHAR" and field.type != NUMBER_TEXT:
             shown, grouped_by = self._rows.dialect.text_group(field.value)
-        return self._rows.dialect.fetched(replace(field, value=shown)), grouped_by
+        return self._rows.dialect.for_transfer(replace(field, value=shown)), grouped_by
 
     def _is_trusted(self, type: Type, settings: Settings) -> bool:
         type = _PROBED_TYPES.get(type.family, type)
@@ -80,7 +80,7 @@ class ServerSums(GroupedSums):
     def _passes_probe(self, type: Type, settings: Settings) -> bool:
         """Whether every method of summing a type gives the right total of some test values on this server."""
         dialect = self._rows.dialect
-        methods = dialect.ways("t.v", type, settings)
+        methods = dialect.sum_methods("t.v", type, settings)
         if not (methods and (texts := _PROBES.get(type.family))):
             return True
         values = " union all ".join(f"select {dialect.constant(text, type)} as v" for text in texts)

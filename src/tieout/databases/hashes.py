@@ -71,7 +71,7 @@ def _built_in_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str] | None
 
     def row_hash(side: Side) -> str:
         own = [(field, None if bare else form) for (field, form), bare in zip(cells[side], as_stored, strict=True)]
-        return str(tables[side].dialect.own_row_hash(own))
+        return str(tables[side].dialect.native_row_hash(own))
 
     return {side: row_hash(side) for side in Side}
 
@@ -90,7 +90,7 @@ def _portable_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str]:
         side = next(side for side in Side if not is_right(side, DIGESTS[0]))
         raise UnreliableHashes(f"the server of '{side.word}' did not hash the test values as expected")
     for table in tables.values():
-        table.dialect = table.dialect.hashing_by(digest)
+        table.dialect = table.dialect.with_digest(digest)
     return {side: table.dialect.row_hash(cells[side]) for side, table in tables.items()}
 
 
@@ -124,9 +124,10 @@ class _HashedTable:
         """
         dialect = self.rows.dialect
         if self.key_hash == self.row_hash:
-            hashed = f"(select h, h as k from {dialect.once(self.rows.select(f'{self.row_hash} as h', *conditions))} r)"
+            hashes = dialect.materialized(self.rows.select(f"{self.row_hash} as h", *conditions))
+            hashed = f"(select h, h as k from {hashes} r)"
         else:
-            hashed = dialect.once(self.rows.select(f"{self.row_hash} as h, {self.key_hash} as k", *conditions))
+            hashed = dialect.materialized(self.rows.select(f"{self.row_hash} as h, {self.key_hash} as k", *conditions))
         return dialect.grouped(
             f"select {group} as g, count(*) as n, {dialect.checksum('h')} as s from {hashed} r", group
         )
@@ -146,7 +147,7 @@ class ServerHashSums(HashSums):
             side: table.sums_sql(table.rows.dialect.bucket("k", self._bucket_count))
             for side, table in self._sides.items()
         }
-        with before.beside(after), after.beside(before):
+        with before.concurrently_with(after), after.concurrently_with(before):
             return self._compare(sums)
 
     def by_key(self, buckets: Sequence[int], most: int) -> list[int] | None:
@@ -159,7 +160,7 @@ class ServerHashSums(HashSums):
     ) -> dict[Side, str]:
         queries = []
         for side, table in self._sides.items():
-            chosen = table.rows.dialect.among(table.key_hash, keys) if keys else self._in_buckets(table, buckets.groups)
+            chosen = table.rows.dialect.is_in(table.key_hash, keys) if keys else self._in_buckets(table, buckets.groups)
             queries.append((table.rows, table.rows.cells_query(wanted[side], chosen, extra=table.row_hash)))
         raw = dict(zip(Side, run_once(queries, self._engine), strict=True))
         (rows_before, sum_before), (rows_after, sum_after) = (
@@ -177,7 +178,7 @@ class ServerHashSums(HashSums):
     def _in_buckets(self, table: _HashedTable, buckets: Sequence[int]) -> str:
         """The server's SQL for whether a row's key falls into one of some buckets."""
         dialect = table.rows.dialect
-        return dialect.among(dialect.bucket(table.key_hash, self._bucket_count), buckets)
+        return dialect.is_in(dialect.bucket(table.key_hash, self._bucket_count), buckets)
 
     def _compare(self, sums: Mapping[Side, str], most: int | None = None) -> HashDifferences:
         """Run both sides' `sums_sql`, and find the groups in which they differ."""
@@ -215,6 +216,6 @@ def _comparison_sql(dialect: Dialect, sums: Mapping[Side, str], most: int | None
         f" from ({both}) u",
         "g",
     )
-    figures = commas(f"{dialect.whole(dialect.wide_sum(name))} as {name}" for name in ("nb", "na", "s"))
+    figures = commas(f"{dialect.cast_bigint(dialect.wide_sum(name))} as {name}" for name in ("nb", "na", "s"))
     compared = dialect.grouped(f"select differing as g, {figures} from ({judged}) j", "differing")
     return dialect.limited(compared, most) if most else compared

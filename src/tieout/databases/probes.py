@@ -60,7 +60,7 @@ _EXAMPLES = [
 
 def hashes_correctly(database: Database, forms: Collection[Form], digest: str = DIGESTS[0]) -> bool:
     """Whether a server writes these canonical forms, and hashes, compares and adds up, exactly as it should."""
-    dialect = database.dialect.hashing_by(digest)
+    dialect = database.dialect.with_digest(digest)
     expected = _basic_checks(dialect)
     for example in (each for each in _EXAMPLES if each.form in forms):
         text = _digested(example.canonical, dialect) if example.form is Form.BINARY else example.canonical
@@ -79,7 +79,7 @@ def check_reading(database: Database) -> None:
     """Raise unless numbers and times arrive exactly, through the SQL and the driver that all rows travel through."""
     examples = [each for each in _EXAMPLES if each.form is own_form(each.type) and each.type.family in _MAY_LOSE_DIGITS]
     cells = commas(
-        f"{database.dialect.fetched(each.field(database.dialect))} as c{n}" for n, each in enumerate(examples)
+        f"{database.dialect.for_transfer(each.field(database.dialect))} as c{n}" for n, each in enumerate(examples)
     )
     for example, cell in zip(examples, database.rows(f"select {cells}")[0], strict=True):
         read = {Family.FLOAT: float, **dict.fromkeys(EXACT, Decimal)}.get(example.type.family, str)
@@ -92,7 +92,7 @@ def built_in_hashes(database: Database, forms: Collection[Form]) -> list[Any] | 
     dialect, basics = database.dialect, _basic_checks(database.dialect)
     examples = [each for each in _EXAMPLES if each.form in forms]
     hashes = [
-        dialect.own_row_hash([(each.field(dialect), None if each.form is own_form(each.type) else each.form)])
+        dialect.native_row_hash([(each.field(dialect), None if each.form is own_form(each.type) else each.form)])
         for each in examples
     ]
     found = _answers(database, [*basics, *filter(None, hashes)]) if all(hashes) else None
@@ -115,17 +115,17 @@ def _basic_checks(dialect: Dialect) -> dict[str, int]:
     """SQL that tests a dialect's row hash, key hash, bucket, checksum and order of text, with the answers."""
 
     def text(value: str) -> str:
-        return dialect.bytes_of(dialect.literal(value))
+        return dialect.binary_collated(dialect.literal(value))
 
     null = Field(Column("", TEXT), dialect.text("nullif(1, 1)"))
     number, word = (each.field(dialect) for each in (_EXAMPLES[7], _EXAMPLES[3]))
     cells = [(null, Form.TEXT), (number, Form.FIXED), (word, Form.TEXT)]
-    large = " union all ".join([f"select {dialect.whole(str(_LARGEST_HASH))} as h"] * 9)
+    large = " union all ".join([f"select {dialect.cast_bigint(str(_LARGEST_HASH))} as h"] * 9)
     in_order = f"{text('B')} < {text('a')} and {text('a')} < {text('a ')} and {text('z')} < {text('é')}"
     return {
         dialect.row_hash(cells): _hash(",,-1,2,a ", dialect),
         dialect.key_hash(cells): _hash(",-1,a ", dialect),
-        dialect.bucket(dialect.whole(str(-_LARGEST_HASH)), 8191): _LARGEST_HASH // 32 % 8191,
+        dialect.bucket(dialect.cast_bigint(str(-_LARGEST_HASH)), 8191): _LARGEST_HASH // 32 % 8191,
         f"(select {dialect.checksum('h')} from ({large}) r)": 9 * _LARGEST_HASH % MODULUS,
         f"case when {in_order} then 1 else 0 end": 1,
     }

@@ -71,7 +71,7 @@ class ServerRows:
 
     def cells_query(self, positions: Collection[int], *conditions: str, extra: str = "") -> Query:
         """A query for some columns of the rows that meet the conditions, and for one more value named `extra`."""
-        cells = {f"c{position}": self.dialect.fetched(self.fields[position]) for position in sorted(positions)}
+        cells = {f"c{position}": self.dialect.for_transfer(self.fields[position]) for position in sorted(positions)}
         if extra or not cells:
             cells["extra"] = extra or "1"
         selected = commas(f"{value} as {name}" for name, value in cells.items())

@@ -22,9 +22,9 @@ class Server(Protocol):
     """What this module needs of a connection. `connection.Connection` describes each method."""
 
     label: str
-    loose_ends: list[Future[object]]  # calls into the driver that have not returned. Closing must wait for them
+    pending_calls: list[Future[object]]  # calls into the driver that have not returned. Closing must wait for them
 
-    def answers(self) -> bool: ...
+    def responds(self) -> bool: ...
 
     def cancel(self) -> None: ...
 
@@ -45,14 +45,14 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def in_time(work: Callable[[], object]) -> None:
+def run_with_timeout(work: Callable[[], object]) -> None:
     """Run a function, and raise TimeoutError after `CONNECT_SECONDS`. Some drivers would wait or retry for ever."""
     if not wait([future := in_background(work)], CONNECT_SECONDS).done:
         raise TimeoutError("timed out")
     future.result()
 
 
-def together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
+def run_together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
     """Make one blocking call to each server, all at the same time. An error in one, or Ctrl-C, cancels them all."""
     statements = [_Statement(server, work) for server, work in calls]
     try:
@@ -68,17 +68,17 @@ def together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
         _cancel_all(statements)
 
 
-def result_of(server: Server, work: Callable[[], T]) -> T:
+def run_watched(server: Server, work: Callable[[], T]) -> T:
     """Make one blocking call to a server, which Ctrl-C or a silent server can end. Gives its result."""
     results: list[T] = []
-    together([(server, lambda: results.append(work()))])
+    run_together([(server, lambda: results.append(work()))])
     return results[0]
 
 
-def close_when_idle(loose_ends: list[Future[object]], close: Callable[[], object]) -> None:
+def close_when_idle(pending_calls: list[Future[object]], close: Callable[[], object]) -> None:
     """Close a connection now, or in the background once the calls that are still inside its driver have returned."""
-    if loose_ends:
-        in_background(lambda: (wait(loose_ends), close()))
+    if pending_calls:
+        in_background(lambda: (wait(pending_calls), close()))
     else:
         close()
 
@@ -110,7 +110,7 @@ class _Statement:
         if self.server_is_gone:
             raise TieoutError(f"{self.server.label}: the server has stopped answering")
         if not self._ping and time.monotonic() - self._last_heard > QUIET_SECONDS:
-            self._ping = in_background(self.server.answers)
+            self._ping = in_background(self.server.responds)
 
     def cancel(self) -> None:
         """Ask the server to cancel. Call this repeatedly, as a request that arrives before its statement is lost."""
@@ -135,4 +135,4 @@ def _cancel_all(statements: Sequence[_Statement]) -> None:
             wait(awaited, 0.2)
     finally:
         for each in statements:
-            each.server.loose_ends += each.unfinished()
+            each.server.pending_calls += each.unfinished()

@@ -154,8 +154,8 @@ class MySql(Catalog, Database):
 
     def _run(self, sql: str) -> list[Any]:
         """Run a statement that gives no rows. Gives the driver's description of its columns, if it has any."""
-        self.show(sql)
-        return self.awaited(partial(self._execute, sql))
+        self.print_sql(sql)
+        return self.call_driver(partial(self._execute, sql))
 
     def _execute(self, sql: str) -> list[Any]:
         with self._connection.cursor() as cursor:
@@ -222,8 +222,8 @@ class MySql(Catalog, Database):
 
     def may_hide_tables(self) -> bool:
         """Ask for a missing table. Only a user or role that may read the whole database is told that it is missing."""
-        self.show(sql := "select 1 from `tieout: no such table` limit 0")
-        with self.reporting(self.label):
+        self.print_sql(sql := "select 1 from `tieout: no such table` limit 0")
+        with self.translating_errors(self.label):
             try:
                 self._connection.query(sql)
             except self._driver.MySQLError as error:
@@ -232,10 +232,10 @@ class MySql(Catalog, Database):
                 return bool(error.args[0] == _TABLE_DENIED)
         return False
 
-    def absent(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
+    def not_found_error(self, typed: str, parts: list[str], relations: list[Relation]) -> TieoutError:
         """The error for a table that is not listed. A SELECT first tells a forbidden table from a missing one."""
         self.attempt(f"select 1 from {'.'.join(map(self.dialect.identifier, parts))} limit 0")
-        return super().absent(typed, parts, relations)
+        return super().not_found_error(typed, parts, relations)
 
     def describe_table(self, relation: Relation) -> Description:
         table = ".".join(map(self.dialect.identifier, (relation.schema, relation.name)))

@@ -16,9 +16,9 @@ ROW_TEXT_START = "concat_ws(',', ifnull("  # by which the connection knows a que
 class MySqlDialect(Dialect):
     """MySQL's SQL. Its canonical text relies on the session settings that the connection makes when it begins."""
 
-    has_totals, sqlglot, setup = True, "mysql", "set time_zone = '+00:00'"
+    has_totals, sqlglot, totals_setup = True, "mysql", "set time_zone = '+00:00'"
     text_type = "char"
-    whole_type = small_type = "signed"
+    bigint_type = int_type = "signed"
 
     def identifier(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -45,29 +45,29 @@ class MySqlDialect(Dialect):
     def midnight_text(self, date: str) -> str:
         return f"concat({date}, if(to_days({date}) is null, '', ' 00:00:00'))"
 
-    def finite(self, field: Field) -> str:
+    def representable(self, field: Field) -> str:
         value = field.value
         if field.type.family is Family.TIME:
             return f"if({value} between time'00:00:00' and time'24:00:00', {value}, null)"
         return f"if(to_days({value}) is null, null, {value})" if field.type.family in TEMPORAL else value
 
-    def bytes_of(self, text: str) -> str:
+    def binary_collated(self, text: str) -> str:
         return f"cast({text} as binary)"
 
     def hash(self, text: str) -> str:
-        return f"cast(conv(left({self.digested(text)}, 15), 16, 10) as signed)"
+        return f"cast(conv(left({self.hex_digest(text)}, 15), 16, 10) as signed)"
 
-    def piece(self, value: str) -> str:
+    def join_argument(self, value: str) -> str:
         return value
 
-    def joined(self, texts: Sequence[str]) -> str:
+    def comma_joined(self, texts: Sequence[str]) -> str:
         return ROW_TEXT_START + ", ''), ifnull(".join(texts) + ", ''))"
 
     def grouped(self, select: str, by: str) -> str:
         return f"{super().grouped(select, by)} order by null"
 
-    def wide_sum(self, whole: str) -> str:
-        return f"sum({whole})"
+    def wide_sum(self, integer: str) -> str:
+        return f"sum({integer})"
 
     def truncated(self, double: str) -> str:
         return f"truncate({double}, 0)"
@@ -77,18 +77,18 @@ class MySqlDialect(Dialect):
     def text_group(self, value: str) -> tuple[str, str]:
         return f"min({value})", f"cast({value} as binary)"
 
-    def number(self, value: str, places: int) -> str:
+    def as_decimal(self, value: str, places: int) -> str:
         return f"cast({value} as decimal(65, {places}))"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
+    def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         # The server cannot print a FLOAT in its shortest form.
-        return [] if type.sql == "FLOAT" else super().ways(value, type, settings)
+        return [] if type.sql == "FLOAT" else super().sum_methods(value, type, settings)
 
-    def seconds(self, value: str) -> str:
-        return f"(to_seconds({value}) - 62167219200)"
+    def epoch_seconds(self, value: str) -> str:
+        return f"(to_seconds({value}) - 62167219200)"  # TO_SECONDS counts from the year 0
 
-    def nanos(self, value: str) -> str:
+    def nanoseconds(self, value: str) -> str:
         return f"microsecond({value}) * 1000"
 
-    def floored(self, whole: str, divisor: int) -> str:
-        return self.whole(super().floored(whole, divisor)) if divisor > 1 else whole
+    def floor_divide(self, integer: str, divisor: int) -> str:
+        return self.cast_bigint(super().floor_divide(integer, divisor)) if divisor > 1 else integer

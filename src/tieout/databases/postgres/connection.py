@@ -176,8 +176,8 @@ class Postgres(Catalog, Database):
 
     def _run(self, sql: str) -> None:
         """Run a statement that gives no rows."""
-        self.show(sql)
-        self.awaited(partial(self._execute, sql))
+        self.print_sql(sql)
+        self.call_driver(partial(self._execute, sql))
 
     def _execute(self, sql: str) -> None:
         with self._adbc.AdbcStatement(self._connection) as statement:
@@ -185,7 +185,7 @@ class Postgres(Catalog, Database):
             statement.execute_update()
 
     @contextmanager
-    def trying(self) -> Iterator[None]:
+    def recoverable(self) -> Iterator[None]:
         self._run("savepoint attempt")
         try:
             yield
@@ -194,7 +194,7 @@ class Postgres(Catalog, Database):
             raise
 
     @contextmanager
-    def beside(self, other: Database) -> Iterator[None]:
+    def concurrently_with(self, other: Database) -> Iterator[None]:
         """Use no parallel workers beside a server that uses one core. They would only take from other work."""
         if other.uses_one_core:
             self._run("set local max_parallel_workers_per_gather = 0")
@@ -249,13 +249,15 @@ class Postgres(Catalog, Database):
     def describe_table(self, relation: Relation) -> Description:
         table = self._oid(relation)
         ((has_children, has_policy, reads_others),) = self.rows(_TABLE_FLAGS.format(table=table))
-        foreign = foreign_rows(self.label, self.source(relation), self.rows) if reads_others else []
-        has_policy = has_policy or (relation.is_view and is_screened(self.source(relation), self._run, self.attempt))
+        foreign = foreign_server_notes(self.label, self.source(relation), self.rows) if reads_others else []
+        has_policy = has_policy or (
+            relation.is_view and is_filtered_by_policy(self.source(relation), self._run, self.attempt)
+        )
         return Description(
             self._fields(_TABLE_COLUMNS.format(table=table)),
             tuple(name for (name,) in self.rows(_PRIMARY_KEY.format(table=table))),
             key_is_enforced=not has_children,
-            notes=(hidden_rows(self.label) if has_policy else []) + foreign,
+            notes=(row_security_notes(self.label) if has_policy else []) + foreign,
         )
 
     def describe_query(self, source: str) -> Description:
@@ -269,7 +271,7 @@ class Postgres(Catalog, Database):
         )
         fields = self._fields(f"select v.* from {null_row}, lateral (values {listed}) v") if names else []
         note = Note(f"{self.label}: row-level security may hide rows from this role")
-        return Description(fields, notes=[note] if is_screened(source, self._run, self.attempt) else [])
+        return Description(fields, notes=[note] if is_filtered_by_policy(source, self._run, self.attempt) else [])
 
     def _fields(self, columns: str) -> list[Field]:
         """Describe the columns that a query lists, each with its position, name, type and type modifier."""
@@ -279,7 +281,7 @@ class Postgres(Catalog, Database):
         return [field_of(name, type, group, size, has_json, currency) for name, type, group, size, has_json in rows]
 
 
-def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[str], object]) -> bool:
+def is_filtered_by_policy(source: str, run: Callable[[str], object], attempt: Callable[[str], object]) -> bool:
     """Whether row-level security filters `source`, which is SQL that can follow FROM, at any depth of views.
 
     With row security off, the server refuses a query that a policy would filter.
@@ -291,12 +293,12 @@ def is_screened(source: str, run: Callable[[str], object], attempt: Callable[[st
     return refused
 
 
-def hidden_rows(label: str) -> list[Note]:
+def row_security_notes(label: str) -> list[Note]:
     """The note, which needs review, for a table that row-level security filters."""
     return [Note(f"{label}: row-level security may hide rows from this role; name a SELECT to accept that", True)]
 
 
-def foreign_rows(label: str, table: str, rows: Callable[[str], Sequence[Sequence[Any]]]) -> list[Note]:
+def foreign_server_notes(label: str, table: str, rows: Callable[[str], Sequence[Sequence[Any]]]) -> list[Note]:
     """A note for each foreign server beneath a table. Its policies apply there, out of this server's sight."""
     servers = rows(_FOREIGN_SERVERS.format(table=f"{PostgresDialect().literal(table)}::regclass"))
     unseen = "tieout cannot see whether that remote server's policies, such as row-level security, hide any"

@@ -16,8 +16,9 @@ from tieout.model.types import (
 )
 from tieout.sources.remote import Form, SumMethod, own_form
 
-_MOST_ARGUMENTS = 99
-# Its own hashes ignore a numeric's sign, and fold the halves of a 64-bit value together. These do neither.
+_MOST_ARGUMENTS = 99  # a function takes 100, of which concat_ws needs one for the comma
+# SQL that hashes a value of each type. PostgreSQL's default hashes ignore a numeric's sign, and fold the halves of
+# a 64-bit value together. These do neither.
 _HASHES = {
     **dict.fromkeys(("BOOLEAN", "SMALLINT", "INTEGER"), "hashint4extended(({value})::int4, {seed})"),
     **dict.fromkeys(("FLOAT", "DOUBLE"), "hashfloat8extended({value}, {seed})"),
@@ -33,9 +34,9 @@ _DAY = 86400 * SECOND
 class PostgresDialect(Dialect):
     """PostgreSQL's SQL. Its canonical text relies on the session settings that the connection makes when it begins."""
 
-    has_totals, sqlglot, setup = True, "postgres", "set time zone 'UTC'; set extra_float_digits = 3"
+    has_totals, sqlglot, totals_setup = True, "postgres", "set time zone 'UTC'; set extra_float_digits = 3"
     text_type = "text"
-    native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
+    exact_types = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
 
     def __init__(self, *, utf8: bool = True) -> None:
         self._utf8 = utf8  # whether the database stores its text in UTF-8
@@ -62,60 +63,64 @@ class PostgresDialect(Dialect):
             f" else {double}::text::numeric::text end"
         )
 
-    def clock_text(self, field: Field) -> str:
+    def time_text(self, field: Field) -> str:
         return self.text(f"({field.value}) at time zone 'UTC'" if field.type == ZONED else field.value)
 
     def hex(self, binary: str) -> str:
         return f"encode({binary}, 'hex')"
 
     def _in_utf8(self, text: str) -> str:
+        """SQL for a text in UTF-8, whatever the database's encoding."""
         return text if self._utf8 else f"convert_to({text}, 'UTF8')"
 
-    def bytes_of(self, text: str) -> str:
+    def binary_collated(self, text: str) -> str:
         return f'({text} collate "C")' if self._utf8 else self._in_utf8(text)
 
     def byte_length(self, text: str) -> str:
         return f"octet_length({self._in_utf8(text)})"
 
-    def digested(self, binary: str) -> str:
-        return super().digested(binary) if self.digest == "md5" else self.hex(f"sha256({binary})")
+    def hex_digest(self, binary: str) -> str:
+        return super().hex_digest(binary) if self.digest == "md5" else self.hex(f"sha256({binary})")
 
     def hash(self, text: str) -> str:
         binary = self._in_utf8(text) if self.digest == "md5" else f"convert_to({text}, 'UTF8')"
-        return f"('x' || {self.digested(binary)})::bit(60)::int8"
+        return f"('x' || {self.hex_digest(binary)})::bit(60)::int8"
 
-    def joined(self, texts: Sequence[str]) -> str:
+    def comma_joined(self, texts: Sequence[str]) -> str:
         if len(texts) > _MOST_ARGUMENTS:
-            texts = [self.joined(texts[at : at + _MOST_ARGUMENTS]) for at in range(0, len(texts), _MOST_ARGUMENTS)]
-        return super().joined(texts)
+            texts = [
+                self.comma_joined(texts[at : at + _MOST_ARGUMENTS]) for at in range(0, len(texts), _MOST_ARGUMENTS)
+            ]
+        return super().comma_joined(texts)
 
-    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
-        """Each cell is hashed under a seed of its own. Mixing the result again keeps sums from missing a swap."""
-        seeds = [int.from_bytes(sha256(b"%d" % place).digest()[:8]) >> 1 for place in range(len(cells))]
+    def native_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        """XOR the cells' hashes, each under its own seed. Hashing the result again keeps sums from missing a swap."""
+        seeds = [int.from_bytes(sha256(b"%d" % number).digest()[:8]) >> 1 for number in range(len(cells))]
         hashes = [self._cell_hash(*cell, seed) for cell, seed in zip(cells, seeds, strict=True)]
         return f"hashint4extended(0, {' # '.join(f'coalesce({each}, 0)' for each in hashes)})" if self._utf8 else None
 
     def _cell_hash(self, field: Field, form: Form | None, seed: int) -> str:
+        """SQL for the 64-bit hash of a cell: of its value if `form` is None and its type allows, or else of its text."""
         if not form and field.type.sql in _HASHES:
             return _HASHES[field.type.sql].format(value=field.value, seed=seed)
         text = self.canonical(field, form or (Form.NUMBER if field.type == NUMBER_TEXT else own_form(field.type)))
-        return f"hashtextextended({self.bytes_of(text)}, {seed})"
+        return f"hashtextextended({self.binary_collated(text)}, {seed})"
 
-    def among(self, whole: str, numbers: Sequence[int]) -> str:
-        return f"{whole} in (select unnest('{{{','.join(map(str, numbers))}}}'::int8[]))"
+    def is_in(self, integer: str, numbers: Sequence[int]) -> str:
+        return f"{integer} in (select unnest('{{{','.join(map(str, numbers))}}}'::int8[]))"
 
-    def quotient(self, whole: str, by: int) -> str:
-        return f"{whole} / {by}"
+    def divide(self, integer: str, divisor: int) -> str:
+        return f"{integer} / {divisor}"
 
-    def once(self, select: str) -> str:
-        # It also hides how many groups there may be, for fear of which the planner would sort.
+    def materialized(self, select: str) -> str:
+        # OFFSET also hides from the planner how many groups there may be. Expecting many, it would sort.
         return f"({select} offset 0)"
 
-    def wide_sum(self, whole: str) -> str:
-        return f"sum({whole})"
+    def wide_sum(self, integer: str) -> str:
+        return f"sum({integer})"
 
-    def finite(self, field: Field) -> str:
-        # Times zero, an infinity is NaN too.
+    def representable(self, field: Field) -> str:
+        # NaN times zero is NaN, and so is infinity times zero.
         value = field.value
         if field.type.family is not Family.DECIMAL:
             return value
@@ -127,14 +132,15 @@ class PostgresDialect(Dialect):
         return identifier(name.lower() if name.isupper() and name.isidentifier() else name)
 
     def text_group(self, value: str) -> tuple[str, str]:
-        return (f'{self.text(value)} collate "C"',) * 2
+        collated = f'{self.text(value)} collate "C"'
+        return collated, collated
 
-    def number(self, value: str, places: int) -> str:
+    def as_decimal(self, value: str, places: int) -> str:
         exact = f"{value}::text::numeric"
-        return f"case when {value}::text !~ '[NI]' then round({exact}, {places}) end"
+        return f"case when {value}::text !~ '[NI]' then round({exact}, {places}) end"  # not NaN or Infinity
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
-        found = super().ways(value, type, settings)
+    def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
+        found = super().sum_methods(value, type, settings)
         if type.family not in TEMPORAL or settings.unit < SECOND:
             return found
         # Until 2242, a double holds the seconds to the microsecond. EXTRACT is exact beyond, but slow.
@@ -143,14 +149,14 @@ class PostgresDialect(Dialect):
         far = f"case when min({value}) < '1700-01-01' or max({value}) > '2200-01-01' then 1 else 0 end"
         return [SumMethod(self.time_terms(value, settings, seconds), far), *found]
 
-    def seconds(self, value: str) -> str:
+    def epoch_seconds(self, value: str) -> str:
         return f"case when isfinite({value}) then floor(extract(epoch from {value})) end"
 
-    def nanos(self, value: str) -> str:
-        return f"(extract(epoch from {value}) - {self.seconds(value)}) * {SECOND}"
+    def nanoseconds(self, value: str) -> str:
+        return f"(extract(epoch from {value}) - {self.epoch_seconds(value)}) * {SECOND}"
 
-    def floored(self, whole: str, divisor: int) -> str:
-        return f"floor(({whole})::float8 / {divisor})::bigint" if divisor > 1 else f"({whole})::bigint"
+    def floor_divide(self, integer: str, divisor: int) -> str:
+        return f"floor(({integer})::float8 / {divisor})::bigint" if divisor > 1 else f"({integer})::bigint"
 
-    def moment(self, time: int) -> str | None:
+    def time_constant(self, time: int) -> str | None:
         return None if time % _DAY else f"'{spelt(time)}+00'"  # it takes the column's type, which may be date

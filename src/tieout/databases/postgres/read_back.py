@@ -49,9 +49,9 @@ class _BinaryTime(Field):
 class _BinaryTimeDialect(PostgresDialect):
     """Fetches each `_BinaryTime` as it is, but clamped to the range that the driver can convert."""
 
-    def fetched(self, field: Field) -> str:
+    def for_transfer(self, field: Field) -> str:
         if not isinstance(field, _BinaryTime):
-            return super().fetched(field)
+            return super().for_transfer(field)
         time = field.value
         return f"case when {time} > {_LATEST} then {_LATEST} when {time} < {_EARLIEST} then {_EARLIEST} else {time} end"
 

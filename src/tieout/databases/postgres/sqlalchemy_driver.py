@@ -4,7 +4,13 @@ import datetime as dt
 from typing import Any, ClassVar
 
 from tieout.databases.catalog import FOREIGN_TABLE
-from tieout.databases.postgres.connection import SESSION, field_of, foreign_rows, hidden_rows, is_screened
+from tieout.databases.postgres.connection import (
+    SESSION,
+    field_of,
+    foreign_server_notes,
+    is_filtered_by_policy,
+    row_security_notes,
+)
 from tieout.databases.sqlalchemy.driver import (
     Attempt,
     Driver,
@@ -39,8 +45,8 @@ class PostgresDriver(Driver):
     def policy_notes(self, label: str, table: str, rows: Rows, attempt: Attempt) -> list[Note] | None:
         if not rows("select 1 from pg_catalog.pg_settings where name = 'row_security'"):
             return None
-        foreign = foreign_rows(label, table, rows) if self._is_postgres else []
-        return (hidden_rows(label) if is_screened(table, rows, attempt) else []) + foreign
+        foreign = foreign_server_notes(label, table, rows) if self._is_postgres else []
+        return (row_security_notes(label) if is_filtered_by_policy(table, rows, attempt) else []) + foreign
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
         if column.code not in self._AS_TEXT:

@@ -38,8 +38,8 @@ class WriteSession:
 
     def log_in(self, stack: ExitStack) -> None:
         """Connect until `stack` closes."""
-        self.loose_ends: list[Future[object]] = []
-        stack.callback(waiting.close_when_idle, self.loose_ends, (own := ExitStack()).close)
+        self.pending_calls: list[Future[object]] = []
+        stack.callback(waiting.close_when_idle, self.pending_calls, (own := ExitStack()).close)
         database = own.enter_context(self._driver.connect(uri(self._url)))
         self._connection = own.enter_context(self._adbc.AdbcConnection(database))
 
@@ -110,14 +110,14 @@ class WriteSession:
             with self._adbc.AdbcStatement(self._connection) as statement:
                 return work(statement)
 
-        if self.loose_ends:
+        if self.pending_calls:
             raise _DriverStuck
-        return waiting.result_of(self, run)
+        return waiting.run_watched(self, run)
 
     # What `waiting` asks of a server
 
-    def answers(self) -> bool:
-        return Postgres(self._url).answers()
+    def responds(self) -> bool:
+        return Postgres(self._url).responds()
 
     def cancel(self) -> None:
         self._connection.cancel()

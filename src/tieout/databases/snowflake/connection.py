@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tieout.databases import named, probes, waiting
 from tieout.databases.catalog import Relation
-from tieout.databases.connection import Database, Denied, Description, Refused, Session, driver, unseen_policies
+from tieout.databases.connection import Database, Denied, Description, Refused, Session, driver, unchecked_policies_note
 from tieout.databases.fields import Field, decimal
 from tieout.databases.snowflake.dialect import SnowflakeDialect
 from tieout.databases.table import DatabaseTable
@@ -158,7 +158,7 @@ class Snowflake(Database):
 
     def ping(self) -> None:
         """Run a query in the same session, as a second login may need a person."""
-        waiting.in_time(lambda: self._connection.cursor().execute("select 1"))
+        waiting.run_with_timeout(lambda: self._connection.cursor().execute("select 1"))
 
     def cancel(self) -> None:
         self._connection.cursor().execute(f"select system$cancel_all_queries({self._connection.session_id:d})")
@@ -230,7 +230,7 @@ class Snowflake(Database):
         return part if part.startswith('"') else self.dialect.identifier(part.upper())
 
     def find(self, typed: str) -> Relation:
-        return Relation("", ".".join(map(self._identifier, named.parts(typed))), at_hand=True)
+        return Relation("", ".".join(map(self._identifier, named.parts(typed))), in_default_schema=True)
 
     def source(self, relation: Relation) -> str:
         """SQL that reads a table as it was when the session began, or as it is now if Time Travel fails."""
@@ -316,18 +316,18 @@ class Snowflake(Database):
 
     def _shown_rows(self, sql: str) -> list[dict[str, Any]]:
         """Run a SHOW, DESCRIBE or EXPLAIN, and give each row as a dictionary by column."""
-        self.show(sql)
-        return self.awaited(lambda: list(self._connection.cursor(self._driver.DictCursor).execute(sql).fetchall()))
+        self.print_sql(sql)
+        return self.call_driver(lambda: list(self._connection.cursor(self._driver.DictCursor).execute(sql).fetchall()))
 
     def describe_query(self, source: str) -> Description:
         described = self._describe(source)
-        described.notes.append(unseen_policies(self.label))
+        described.notes.append(unchecked_policies_note(self.label))
         return described
 
     def _describe(self, source: str) -> Description:
         """Ask for the columns of `source`, which is the SQL that follows FROM."""
-        self.show(sql := f"select * from {source} limit 0")
-        described = self.awaited(lambda: self._connection.cursor().execute(sql).description)
+        self.print_sql(sql := f"select * from {source} limit 0")
+        described = self.call_driver(lambda: self._connection.cursor().execute(sql).description)
         fields = list(map(self._field, described))
         json_columns = [field.column.name for field in fields if field.type == JSON_TEXT]
         rounded = (

@@ -11,23 +11,23 @@ from tieout.model.types import Family, Type
 from tieout.sources.remote import Form, SumMethod, own_form
 
 _FROM_PARTS = {Family.DATE: "date", Family.TIME: "time", Family.TIMESTAMP: "timestamp_ntz"}
-_MOST_LISTED = 10_000
+_MOST_LISTED = 10_000  # in one IN list
 
 
 class SnowflakeDialect(Dialect):
     """Snowflake's SQL. Its canonical text relies on the session settings that the connection makes when it begins."""
 
-    has_totals, sqlglot, setup = True, "snowflake", "alter session set timezone = 'UTC'"
+    has_totals, sqlglot, totals_setup = True, "snowflake", "alter session set timezone = 'UTC'"
     folds_to_upper_case = True
-    native = frozenset({Family.BOOLEAN, Family.FLOAT})
+    exact_types = frozenset({Family.BOOLEAN, Family.FLOAT})
 
     def literal(self, text: str) -> str:
         return super().literal(text.replace("\\", "\\\\"))
 
     def constant(self, text: str, type: Type) -> str:
         if type.family in _FROM_PARTS:  # how text is read as a time is a setting of the account
-            whole, _, part = text.removesuffix("+00").partition(".")
-            numbers = [*re.findall(r"\d+", whole), *[part.ljust(9, "0")] * bool(part)]
+            to_the_second, _, fraction = text.removesuffix("+00").partition(".")
+            numbers = re.findall(r"\d+", to_the_second) + ([fraction.ljust(9, "0")] if fraction else [])
             return f"{_FROM_PARTS[type.family]}_from_parts({commas(str(int(each)) for each in numbers)})"
         return f"to_binary('{text.encode().hex()}', 'hex')" if type.sql == "BLOB" else super().constant(text, type)
 
@@ -36,48 +36,51 @@ class SnowflakeDialect(Dialect):
 
     def canonical(self, field: Field, form: Form) -> str:
         text = super().canonical(field, form)
-        return self.bytes_of(text) if field.type.family is Family.TEXT else text  # two collations cannot be joined
+        # Texts of two collations cannot be concatenated.
+        return self.binary_collated(text) if field.type.family is Family.TEXT else text
 
     def float_text(self, value: str) -> str:
-        """It has no shortest form, so this agrees with no other dialect's."""
+        """SQL for a double with 17 digits. Snowflake has no shortest form, so no other dialect agrees with this."""
         return f"to_char({value}, 'S9.9999999999999999EEEE')"
 
-    def without_last(self, characters: str, text: str) -> str:
+    def trim_trailing(self, characters: str, text: str) -> str:
         return f"rtrim({text}, '{characters}')"
 
     def hex(self, binary: str) -> str:
         return f"hex_encode({binary})"
 
-    def bytes_of(self, text: str) -> str:
+    def binary_collated(self, text: str) -> str:
         return f"collate({text}, '')"
 
     def hash(self, text: str) -> str:
-        return f"to_number(substr({self.digested(text)}, 1, 15), '{'X' * 15}')"
+        return f"to_number(substr({self.hex_digest(text)}, 1, 15), '{'X' * 15}')"
 
-    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+    def native_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        """The usual row hash, which between two Snowflake tables may also cover floats."""
         formed: list[Cell] = [(field, form or own_form(field.type)) for field, form in cells]
         return self.row_hash(formed)
 
-    def quotient(self, whole: str, by: int) -> str:
-        return f"trunc({whole} / {by})"
+    def divide(self, integer: str, divisor: int) -> str:
+        return f"trunc({integer} / {divisor})"
 
-    def among(self, whole: str, numbers: Sequence[int]) -> str:
+    def is_in(self, integer: str, numbers: Sequence[int]) -> str:
         starts = range(0, len(numbers), _MOST_LISTED)
-        return any_of(Dialect.among(self, whole, numbers[start : start + _MOST_LISTED]) for start in starts)
+        return any_of(Dialect.is_in(self, integer, numbers[start : start + _MOST_LISTED]) for start in starts)
 
     # Control totals
 
     def text_group(self, value: str) -> tuple[str, str]:
         return value, f"{value}, hex_encode({value})"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
-        return super().ways(value, type, settings)[:1]  # it has no shortest form of a float to fall back on
+    def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
+        # The second method for floats needs their shortest text, which Snowflake cannot give.
+        return super().sum_methods(value, type, settings)[:1]
 
-    def seconds(self, value: str) -> str:
+    def epoch_seconds(self, value: str) -> str:
         return f"date_part(epoch_second, date_trunc(second, cast({value} as timestamp_ltz)))"
 
-    def nanos(self, value: str) -> str:
+    def nanoseconds(self, value: str) -> str:
         return f"date_part(nanosecond, cast({value} as timestamp_ltz))"
 
-    def floored(self, whole: str, divisor: int) -> str:
-        return super().floored(f"cast({whole} as double)", divisor) if divisor > 1 else whole
+    def floor_divide(self, integer: str, divisor: int) -> str:
+        return super().floor_divide(f"cast({integer} as double)", divisor) if divisor > 1 else integer

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from tieout.databases import named, waiting
 from tieout.databases.catalog import Relation
-from tieout.databases.connection import Database, Description, Refused, Session, driver, unseen_policies
+from tieout.databases.connection import Database, Description, Refused, Session, driver, unchecked_policies_note
 from tieout.databases.fields import Field, decimal
 from tieout.databases.spark.dialect import SparkDialect
 from tieout.databases.table import DatabaseTable
@@ -121,7 +121,7 @@ class Spark(Database):
     def temporary_view(self, frame: Any) -> str:
         """Make a temporary view of a DataFrame, which lasts as long as this connection. Gives its name."""
         view = f"tieout_{uuid4().hex}"
-        self.awaited(lambda: frame.createTempView(view))
+        self.call_driver(lambda: frame.createTempView(view))
         self._open.callback(self._session.sql, f"drop view {view}")
         self._frames.add(view)
         return view
@@ -130,7 +130,7 @@ class Spark(Database):
         self._session.addTag(self._tag)
         yield from self._session.sql(sql).toArrow().to_batches()
 
-    def many_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+    def streamed_batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """Stream a SELECT's rows without ever holding all of them, here or in Spark's driver."""
 
         def serialized(batches: Iterator[Any]) -> Iterator[Any]:  # it runs on the cluster, which does not have tieout
@@ -152,7 +152,7 @@ class Spark(Database):
                 yield from pa.ipc.open_stream(row[0])
 
     def ping(self) -> None:
-        waiting.in_time(lambda: self._session.conf.get(_FILE_SKIPPING_SETTINGS[0], "false"))
+        waiting.run_with_timeout(lambda: self._session.conf.get(_FILE_SKIPPING_SETTINGS[0], "false"))
 
     def cancel(self) -> None:
         self._session.interruptTag(self._tag)
@@ -173,23 +173,23 @@ class Spark(Database):
     def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
         """Spark's own catalog lists all tables. Another, such as Unity Catalog, may list only readable ones."""
         catalog = self._session.catalog
-        schema = self.awaited(lambda: catalog.getDatabase(self._quoted(namespace or [catalog.currentDatabase()])))
+        schema = self.call_driver(lambda: catalog.getDatabase(self._quoted(namespace or [catalog.currentDatabase()])))
         return schema.catalog not in (None, "spark_catalog")
 
     def _object_types(self, namespace: Sequence[str]) -> dict[str, str]:
         """The type of each table and view of a schema. The session's temporary views belong to none."""
-        found = self.awaited(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
+        found = self.call_driver(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
         kinds = {table.name: table.tableType or "" for table in found if not table.isTemporary}
         return {name if re.fullmatch(r"\w+", name) else self.dialect.identifier(name): kinds[name] for name in kinds}
 
     def ask_session(self) -> Session:
         ((catalog, schema, user),) = self.rows("select current_catalog(), current_schema(), current_user()")
-        application = self.awaited(lambda: self._session.conf.get("spark.app.id", None))
+        application = self.call_driver(lambda: self._session.conf.get("spark.app.id", None))
         return Session(application or self._remote or self._tag, catalog, schema, user)
 
     def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
         try:
-            table = self.awaited(lambda: self._session.catalog.getTable(relation.name))
+            table = self.call_driver(lambda: self._session.catalog.getTable(relation.name))
         except Refused:  # files that are named by their path, as in parquet.`/data/orders`
             return [relation.name]
         return table.catalog, table.namespace, table.name.lower(), table.isTemporary and self._tag
@@ -199,7 +199,7 @@ class Spark(Database):
         return ".".join(part if part.startswith("`") else self.dialect.identifier(part.strip('"')) for part in parts)
 
     def find(self, typed: str) -> Relation:
-        return Relation("", self._quoted(named.parts(typed)), at_hand=True)
+        return Relation("", self._quoted(named.parts(typed)), in_default_schema=True)
 
     def source(self, relation: Relation) -> str:
         return relation.name
@@ -208,15 +208,15 @@ class Spark(Database):
         return self.describe_query(f"{relation.name} t")
 
     def describe_query(self, source: str) -> Description:
-        self.show(sql := f"select * from {source}")
-        columns = self.awaited(lambda: self._session.sql(sql).schema.fields)
+        self.print_sql(sql := f"select * from {source}")
+        columns = self.call_driver(lambda: self._session.sql(sql).schema.fields)
         setting = self._session.conf.get
-        skipping = self.awaited(
+        skipping = self.call_driver(
             lambda: [name for name in _FILE_SKIPPING_SETTINGS if setting(name, "false").lower() == "true"]
         )
         notes = [Note(f"{self.label}: with {name} set, Spark may have left files out", True) for name in skipping]
         if not any(frame in source for frame in self._frames):
-            notes.append(unseen_policies(self.label))
+            notes.append(unchecked_policies_note(self.label))
         return Description(list(map(self._field, columns)), notes=notes)
 
     def _field(self, column: Any) -> Field:

@@ -16,9 +16,9 @@ _MOST_LISTED = 100  # a longer list of literals is slow to plan
 class SparkDialect(Dialect):
     """Spark's SQL. It relies on no session setting, as the session is the user's own."""
 
-    has_totals, sqlglot, setup = True, "spark", "set time zone 'UTC'"
+    has_totals, sqlglot, totals_setup = True, "spark", "set time zone 'UTC'"
     text_type = "string"
-    native = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
+    exact_types = frozenset({Family.BOOLEAN, Family.INTEGER, Family.FLOAT})
 
     def identifier(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -49,34 +49,35 @@ class SparkDialect(Dialect):
         )
 
     def hash(self, text: str) -> str:
-        return f"cast(conv(substr({self.digested(text)}, 1, 15), 16, 10) as bigint)"
+        return f"cast(conv(substr({self.hex_digest(text)}, 1, 15), 16, 10) as bigint)"
 
-    def own_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+    def native_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
         values = [self.canonical(field, form) if form else field.value for field, form in cells]
-        return f"xxhash64({commas(f'{value}, isnull({value})' for value in values)})"  # it would skip a NULL
+        return f"xxhash64({commas(f'{value}, isnull({value})' for value in values)})"  # xxhash64 skips a NULL
 
-    def among(self, whole: str, numbers: Sequence[int]) -> str:
+    def is_in(self, integer: str, numbers: Sequence[int]) -> str:
         if len(numbers) <= _MOST_LISTED:
-            return super().among(whole, numbers)
+            return super().is_in(integer, numbers)
         listed = ",".join(map(str, numbers))
-        return f"{self.whole(whole)} in (select cast(n as bigint) from (select explode(split('{listed}', ',')) as n))"
+        as_rows = f"select cast(n as bigint) from (select explode(split('{listed}', ',')) as n)"
+        return f"{self.cast_bigint(integer)} in ({as_rows})"
 
     def truncated(self, double: str) -> str:
-        return self.whole(double)
+        return self.cast_bigint(double)
 
     # Control totals
 
-    def number(self, value: str, places: int) -> str:
-        return f"case when abs({value}) < double('inf') then {super().number(self.cast_text(value), places)} end"
+    def as_decimal(self, value: str, places: int) -> str:
+        return f"case when abs({value}) < double('inf') then {super().as_decimal(self.cast_text(value), places)} end"
 
-    def seconds(self, value: str) -> str:
+    def epoch_seconds(self, value: str) -> str:
         time = f"cast({value} as timestamp_ntz)"  # the session's zone is the user's own
         return (
             f"(unix_date(cast({time} as date)) * 86400L + hour({time}) * 3600 + minute({time}) * 60 + second({time}))"
         )
 
-    def nanos(self, value: str) -> str:
+    def nanoseconds(self, value: str) -> str:
         return f"cast(extract(second from cast({value} as timestamp_ntz)) * 1000000 as bigint) % 1000000 * 1000"
 
-    def moment(self, time: int) -> str | None:
+    def time_constant(self, time: int) -> str | None:
         return None if time % SECOND else f"timestamp_ntz '{spelt(time)}'"

@@ -13,7 +13,7 @@ from typing import Any
 
 from tieout.databases import registry, waiting
 from tieout.databases.catalog import MATERIALIZED_VIEW, SYNONYM, TABLE, VIEW, Catalog, Relation
-from tieout.databases.connection import Connection, Denied, Refused, Session, driver, unseen_policies
+from tieout.databases.connection import Connection, Denied, Refused, Session, driver, unchecked_policies_note
 from tieout.databases.sqlalchemy.driver import Driver, ResultColumn, TextColumn
 from tieout.databases.sqlalchemy.values import Document, ObjectReader, Reader, TextReader
 from tieout.databases.urls import Url
@@ -62,7 +62,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         except ImportError as error:
             raise TieoutError(f"cannot read {self.label}: its driver, {error.name}, is not installed") from None
         self._connection: Any = None
-        self.awaited(self._log_in)
+        self.call_driver(self._log_in)
 
     def _log_in(self) -> None:
         self._connection = self._open.enter_context(self._sqlalchemy_engine.connect())  # it is never committed
@@ -73,7 +73,7 @@ class SqlAlchemyConnection(Catalog, Connection):
     def ping(self) -> None:
         """Log in a second time, unless that would need a person, as for a browser or a passcode."""
         if not _ASKS_A_PERSON.search(self._url.partition("?")[2]):
-            waiting.in_time(lambda: self._sqlalchemy_engine.connect().close())
+            waiting.run_with_timeout(lambda: self._sqlalchemy_engine.connect().close())
 
     def cancel(self) -> None:
         """Cancel the statement if the driver can; the DB-API has no standard way.
@@ -81,7 +81,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         The server is pinged first, as a driver's `cancel` may hold up all threads while it waits.
         """
         own = self._connection.connection.dbapi_connection
-        if (cancel := getattr(own, "cancel_safe", getattr(own, "cancel", None))) and self.answers():
+        if (cancel := getattr(own, "cancel_safe", getattr(own, "cancel", None))) and self.responds():
             cancel()
 
     def _rows(self, sql: str) -> list[Any]:
@@ -91,8 +91,8 @@ class SqlAlchemyConnection(Catalog, Connection):
             result = self._connection.exec_driver_sql(sql, execution_options=_NO_PARAMETERS)
             return list(result) if result.returns_rows else []
 
-        self.show(sql)
-        return self.awaited(run)
+        self.print_sql(sql)
+        return self.call_driver(run)
 
     def _attempt(self, sql: str) -> list[Any] | None:
         """Run a statement. Gives its rows, or None if the server refuses it."""
@@ -136,8 +136,8 @@ class SqlAlchemyConnection(Catalog, Connection):
 
         own = schema or inspector.default_schema_name or ""
         synonyms = self._ask_catalog(self._driver.synonyms_sql, schema=own)
-        kinds = {self._normalized(name): SYNONYM for (name,) in synonyms} | self.awaited(listed)
-        return [Relation(own, name, schema is None, special=kind) for name, kind in kinds.items()]
+        kinds = {self._normalized(name): SYNONYM for (name,) in synonyms} | self.call_driver(listed)
+        return [Relation(own, name, schema is None, special_kind=kind) for name, kind in kinds.items()]
 
     def ask_session(self) -> Session | None:
         return Session(*found[0]) if (found := self._ask_catalog(self._driver.session_sql)) else None
@@ -154,22 +154,22 @@ class SqlAlchemyConnection(Catalog, Connection):
         where = f" where {checked_where(spec.where)}" if spec.where else ""
         if query := spec.settings.get("query"):
             table = self._read(subquery(query), where, {}, engine)
-            notes = [unseen_policies(self.label)] if self._driver.has_policies else []
+            notes = [unchecked_policies_note(self.label)] if self._driver.has_policies else []
             return replace(table, notes=table.notes + notes)
         relation = self.relation_of(spec)
-        types, key = self.awaited(partial(self._reflect, relation))
+        types, key = self.call_driver(partial(self._reflect, relation))
         notes = self._policy_notes(relation)
         table = self._read(f"{self._name(relation)} t", where, types, engine)
         return replace(table, primary_key=key, notes=table.notes + notes)
 
     def _name(self, relation: Relation) -> str:
         """SQL for a table's quoted name."""
-        table = self._library.table(relation.name, schema=None if relation.at_hand else relation.schema)
+        table = self._library.table(relation.name, schema=None if relation.in_default_schema else relation.schema)
         return str(self._sqlalchemy_engine.dialect.identifier_preparer.format_table(table))
 
     def _reflect(self, relation: Relation) -> tuple[dict[str, Any], tuple[str, ...]]:
         """Ask SQLAlchemy for the type of each column, and for the primary key. For a synonym, it may know neither."""
-        location = (relation.name, None if relation.at_hand else relation.schema)
+        location = (relation.name, None if relation.in_default_schema else relation.schema)
         options = self._driver.reflection_options if relation.kind == SYNONYM else {}
         try:
             columns = self._inspector.get_columns(*location, **options) if self._driver.reflects_types else []
@@ -190,14 +190,14 @@ class SqlAlchemyConnection(Catalog, Connection):
         if self._ask_catalog(self._driver.policies_sql, schema=relation.schema, table=relation.name):
             warning = "a policy may hide rows or values from this user; name a SELECT to accept that"
             return [Note(f"{self.label}: {warning}", unchecked=True)]
-        return [unseen_policies(self.label)]
+        return [unchecked_policies_note(self.label)]
 
     def _execute(self, sql: str, types: Mapping[str, Any]) -> tuple[Any, list[ResultColumn]]:
         """Run a SELECT. Gives its result, whose rows are still to be fetched, and its columns."""
-        self.show(sql)
+        self.print_sql(sql)
         options = {"stream_results": True, **_NO_PARAMETERS}
-        result = self.awaited(partial(self._connection.exec_driver_sql, sql, execution_options=options))
-        with self.reporting(self.label):
+        result = self.call_driver(partial(self._connection.exec_driver_sql, sql, execution_options=options))
+        with self.translating_errors(self.label):
             names = list(result.keys())
             description = result.cursor.description if result.cursor else [(name, *[None] * 6) for name in names]
         return result, [
@@ -208,7 +208,7 @@ class SqlAlchemyConnection(Catalog, Connection):
     def _columns(self, source: str, types: Mapping[str, Any]) -> list[ResultColumn]:
         """Ask for the columns of `source`, which is the SQL that follows FROM, without fetching a row."""
         no_rows, columns = self._execute(f"select * from {source} where 1 = 0", types)
-        self.awaited(no_rows.fetchall)
+        self.call_driver(no_rows.fetchall)
         return columns
 
     def _select(self, source: str, where: str, types: Mapping[str, Any]) -> tuple[Any, list[Reader]]:
@@ -259,5 +259,5 @@ class SqlAlchemyConnection(Catalog, Connection):
         )
 
     def _batches(self, rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
-        while batch := self.awaited(lambda: list(islice(rows, size))):
+        while batch := self.call_driver(lambda: list(islice(rows, size))):
             yield batch

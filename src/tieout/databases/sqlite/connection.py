@@ -1,4 +1,7 @@
-"""A table or a SELECT in a SQLite file, opened read-only."""
+"""Reads a table or a SELECT in a SQLite file, which is opened read-only.
+
+This is a kind of source; `sources.kind.Kind` says what each public function is for.
+"""
 
 import os
 import sqlite3
@@ -18,7 +21,7 @@ from tieout.sources.table import Spec, Table, distinct_names, table_or_query
 
 SETTINGS = ("table", "query")
 parse = table_or_query
-_MOST_READERS = 4  # more would only wait for Python, which takes the reals
+_MOST_READERS = 4  # connections at once. More would only wait for the GIL, as reals come as Python objects
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
@@ -44,7 +47,7 @@ def paths_of(spec: Spec) -> list[Path]:
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
-    """Not views, nor the tables in which a virtual one keeps its index."""
+    """The file's tables, without views and the tables in which a virtual table keeps its index."""
     listed = "select name from pragma_table_list where schema = 'main' and type in ('table', 'virtual') order by name"
     with _opened(spec, engine) as database:
         return [name for (name,) in database.execute(listed) if not name.startswith("sqlite_")]
@@ -57,6 +60,7 @@ def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
 
 @contextmanager
 def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
+    """Open a source's file read-only for a `with` block, and turn SQLite's errors into TieoutError."""
     path = spec.existing_file()
     try:
         address = f"{path.resolve().as_uri()}?mode=ro"
@@ -74,41 +78,48 @@ def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
     except sqlite3.Error as error:
         if str(error) == "interrupted":
             raise KeyboardInterrupt from None
-        foreign = getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB"
-        hint = " as SQLite; if it is a DuckDB file, say duckdb:PATH:TABLE" * foreign
+        is_other_format = getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB"
+        hint = " as SQLite; if it is a DuckDB file, say duckdb:PATH:TABLE" if is_other_format else ""
         raise failure(f"cannot read {spec.label}{hint}", error) from error
     engine.protect(path)
 
 
-def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, around: Callable[[str], str] | None) -> Table:
+def _read(database: sqlite3.Connection, spec: Spec, engine: Engine, make_query: Callable[[str], str] | None) -> Table:
+    """Read a source's rows into the engine.
+
+    With `make_query`, the rows of another query are read instead. It is given the source as SQL that follows FROM.
+    """
     declared: list[tuple[str, str, int]] = []
     if query := spec.settings.get("query"):
         if not SELECT.match(query):  # even on a read-only file, ATTACH and VACUUM INTO create others
             raise not_one_select()
-        names, cells = _row_by_row(database, around(f"({without_semicolon(query)}\n)") if around else query, engine)
+        names, cells = _row_by_row(
+            database, make_query(f"({without_semicolon(query)}\n)") if make_query else query, engine
+        )
     else:
         name = _table_name(database, spec)
         declared = database.execute("select name, type, pk from pragma_table_xinfo(?)", [name]).fetchall()
         table = identifier(name)
         if (
-            not around
-            and _is_stored(database, name)
+            not make_query
+            and _is_ordinary_table(database, name)
             and ranges.suits(database, table, [row[0] for row in declared], engine)
         ):
             names, cells = _in_ranges(spec, table, engine)
         else:
-            names, cells = _row_by_row(database, around(table) if around else f"select * from {table}", engine)
+            names, cells = _row_by_row(database, make_query(table) if make_query else f"select * from {table}", engine)
     columns, relation = cells.table(distinct_names(names), Typing.DATELESS)
     types = {name: type.upper() for name, type, _ in declared}
     return Table(
         store="sqlite",
         columns=[_as_declared(column, types.get(column.name, "")) for column in columns],
         relation=relation,
-        primary_key=tuple(name for name, _, place in sorted(declared, key=lambda column: column[2]) if place),
+        primary_key=tuple(name for name, _, in_key in sorted(declared, key=lambda column: column[2]) if in_key),
     )
 
 
 def _row_by_row(database: sqlite3.Connection, query: str, engine: Engine) -> tuple[list[str], Cells]:
+    """Fetch a query's rows as Python objects. Gives the columns' names and their cells."""
     with closing(database.execute(query)) as cursor:
         cells = Cells(engine)
         cells.add_rows(cursor, len(cursor.description))
@@ -116,25 +127,28 @@ def _row_by_row(database: sqlite3.Connection, query: str, engine: Engine) -> tup
 
 
 def _in_ranges(spec: Spec, table: str, engine: Engine) -> tuple[list[str], Cells]:
-    """Through several connections, unless the database changed while they began to read: then through one."""
+    """Read a table in ranges of rowids. Gives the columns' names and their cells.
+
+    Several connections share the work, unless the database changed while they began to read. Then one does it all.
+    """
     file = spec.path.stat()
     with ExitStack() as stack:
         databases = [stack.enter_context(_opened(spec, engine)) for _ in range(min(engine.threads, _MOST_READERS))]
-        versions = list(map(_version, databases))
+        versions = list(map(_data_version, databases))
         # Each cursor holds its moment by a lock, which closing its connection does not release.
         cursors = [stack.enter_context(closing(database.execute(f"select * from {table}"))) for database in databases]
-        alike = list(map(_version, databases)) == versions and os.path.samestat(file, spec.path.stat())
+        unchanged = list(map(_data_version, databases)) == versions and os.path.samestat(file, spec.path.stat())
         names = [column[0] for column in cursors[0].description]
-        return names, ranges.read(databases if alike else databases[:1], table, names, engine)
+        return names, ranges.read(databases if unchanged else databases[:1], table, names, engine)
 
 
-def _version(database: sqlite3.Connection) -> object:
-    """It changes when the connection first sees another's commit."""
+def _data_version(database: sqlite3.Connection) -> object:
+    """A value that changes when this connection first sees another connection's commit."""
     return database.execute("pragma data_version").fetchall()
 
 
-def _is_stored(database: sqlite3.Connection, name: str) -> bool:
-    """Whether it is neither a view nor virtual."""
+def _is_ordinary_table(database: sqlite3.Connection, name: str) -> bool:
+    """Whether a table is stored in the file, and so is neither a view nor a virtual table."""
     return bool(
         database.execute(
             "select 1 from sqlite_master where name = ? and type = 'table' and rootpage", [name]
@@ -143,6 +157,7 @@ def _is_stored(database: sqlite3.Connection, name: str) -> bool:
 
 
 def _table_name(database: sqlite3.Connection, spec: Spec) -> str:
+    """The name in the file of the table or view that a source names, in whatever case."""
     listed = "select name from sqlite_master where type in ('table', 'view') and name not like 'sqlite!_%' escape '!'"
     names: list[str] = [name for (name,) in database.execute(listed)]
     if not (wanted := spec.settings.get("table")):
@@ -154,7 +169,7 @@ def _table_name(database: sqlite3.Connection, spec: Spec) -> str:
 
 
 def _as_declared(column: Column, declared: str) -> Column:
-    """SQLite has no booleans and no JSON, so a column that declares them is taken at its word."""
+    """Apply a column's declared type. SQLite has no booleans and no JSON, so the declaration is all that tells."""
     if declared in ("BOOL", "BOOLEAN"):
         return replace(column, declared=Family.BOOLEAN)
     if declared == "JSON" and column.type.family is Family.TEXT:
@@ -167,6 +182,7 @@ def _as_declared(column: Column, declared: str) -> Column:
 
 
 def _only_reading(action: int, first: str | None, second: str | None, *_: str | None) -> int:
+    """SQLite's authorizer for an untrusted query. It allows reading this file, and nothing else."""
     reads = (
         action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
         or (action == sqlite3.SQLITE_FUNCTION and second not in ("load_extension", "fts3_tokenizer"))

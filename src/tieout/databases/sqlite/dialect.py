@@ -1,6 +1,6 @@
-"""The sums of exact.py in SQLite, which has no decimals, no times and no integer beyond 64 bits.
+"""The SQL of SQLite, for control totals. SQLite has no decimals, no times, and no integer beyond 64 bits.
 
-A cell that an expression cannot take gives a real, which makes the whole sum one, and so shows.
+A cell that an expression cannot take gives a real. That makes the whole sum a real, which shows that it failed.
 """
 
 from collections.abc import Sequence
@@ -16,10 +16,10 @@ from tieout.model.types import NUMERIC, TEMPORAL, Family, Type
 from tieout.sources.remote import SumMethod
 
 MOST_PLACES = 9
-_SURE_PLACES = 6  # up to these, the fraction of a large real can be scaled without rounding
+_EXACT_PLACES = 6  # up to these, the fraction of a large real can be scaled without rounding
 _BILLION = 10**9
 _DIGITS = "'.0123456789'"
-_STARTS = {
+_TRUNCATION_FORMATS = {
     "year": "%Y-01-01 00:00:00",
     "month": "%Y-%m-01 00:00:00",
     "day": "%Y-%m-%d 00:00:00",
@@ -32,6 +32,7 @@ class SqliteDialect(Dialect):
     """SQLite's SQL. An instance collects the aggregates of one printed query."""
 
     has_totals, sqlglot, text_type = True, "sqlite", "text"
+    has_decimals = False
 
     def __init__(self) -> None:
         self._aggregates: dict[str, str] = {}
@@ -39,47 +40,52 @@ class SqliteDialect(Dialect):
     def text_group(self, value: str) -> tuple[str, str]:
         return value, f"{value} collate binary"
 
-    def wide_sum(self, whole: str) -> str:
-        return f"sum({whole})"
+    def wide_sum(self, integer: str) -> str:
+        return f"sum({integer})"
 
-    def ways(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
+    def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
         places = settings.float_places
 
-        def way(*terms: tuple[str, Decimal]) -> SumMethod:
-            first = f"sum(coalesce({terms[0][0]}, case when {value} <> '' then 0.5 end))"
-            return SumMethod(
-                ((first, terms[0][1]), *((f"sum({a})", b) for a, b in terms[1:])), f"typeof({first}) = 'real'"
-            )
+        def method(*terms: tuple[str, Decimal]) -> SumMethod:
+            """Sum integer expressions, each with its weight. A cell for which the first is NULL makes it fail."""
+            (first, first_weight), *others = terms
+            checked = f"sum(coalesce({first}, case when {value} <> '' then 0.5 end))"
+            sums = ((checked, first_weight), *((f"sum({sql})", weight) for sql, weight in others))
+            return SumMethod(sums, f"typeof({checked}) = 'real'")
 
         if type.family in TEMPORAL:
-            return [way(*((sql[4:-1], weight) for sql, weight in self.time_terms(value, settings)))]
+            terms = self.time_terms(value, settings)
+            return [method(*((sql.removeprefix("sum(").removesuffix(")"), weight) for sql, weight in terms))]
         if type.family not in NUMERIC or places > MOST_PLACES:
             return []
-        billions, ones, part = _limbs(value, places)
-        limit = 2**53 if places <= _SURE_PLACES else float_limit(places)
+        billions, ones, part = _split_number(value, places)
+        limit = 2**53 if places <= _EXACT_PLACES else float_limit(places)
         fits = f"typeof({value}) = 'integer' or typeof({value}) = 'real' and abs({value}) < {limit}"
+        as_integers = [method((f"case typeof({value}) when 'integer' then {value} end", ONE))]
         return [
-            *[way((f"case typeof({value}) when 'integer' then {value} end", ONE))] * (type.family is Family.INTEGER),
-            way((_units(value, places), last_place(places))),
-            way((f"case when {fits} then {billions} end", Decimal(_BILLION)), (ones, ONE), (part, last_place(places))),
+            *(as_integers if type.family is Family.INTEGER else []),
+            method((_float_units(value, places), last_place(places))),
+            method(
+                (f"case when {fits} then {billions} end", Decimal(_BILLION)), (ones, ONE), (part, last_place(places))
+            ),
         ]
 
     def number_total(self, value: str, places: int) -> str:
         if places > MOST_PLACES:
             raise TieoutError(f"SQLite cannot sum at more than {MOST_PLACES} places")
-        return _joined([self.kept(f"sum({limb})") for limb in _limbs(value, places)], 10**places, places)
+        return _total_text([self.hoisted(f"sum({part})") for part in _split_number(value, places)], 10**places, places)
 
     def as_number(self, value: str) -> str:
         return f"(nullif({value}, '') + 0)"
 
-    def kept(self, aggregate: str) -> str:
+    def hoisted(self, aggregate: str) -> str:
         self._aggregates[name := f"a{len(self._aggregates) + 1}"] = aggregate
         return f"t.{name}"
 
-    def inner_aggregates(self) -> dict[str, str]:
+    def hoisted_aggregates(self) -> dict[str, str]:
         return self._aggregates
 
-    def seconds(self, value: str) -> str:
+    def epoch_seconds(self, value: str) -> str:
         # SQLite would round a fraction, and take 30 February for a day in March.
         day = f"substr({value}, 1, 10)"
         usual = f"{value} glob '????-??-[01]?*' or {value} glob '????-??-2[0-8]*'"
@@ -88,37 +94,43 @@ class SqliteDialect(Dialect):
         text = f"case when length({value}) <= 19 then {value} else {whole} end"
         return f"case when {valid} then cast(strftime('%s', {text}) as integer) end"
 
-    def nanos(self, value: str) -> str:
+    def nanoseconds(self, value: str) -> str:
         length = f"length({value}) - 20 - length(ltrim(substr({value}, 20), {_DIGITS}))"
         digits = f"substr(substr({value}, 21, {length}) || '000000000', 1, 9)"
         return f"case when substr({value}, 20, 1) = '.' then cast({digits} as integer) when {value} <> '' then 0 end"
 
-    def adapt(self, tree: Any) -> None:
+    def adapt_expression(self, tree: Any) -> None:
         from sqlglot import exp, parse_one
 
-        for cut in reversed(list(tree.find_all(exp.TimestampTrunc, exp.DateTrunc))):
-            if (unit := cut.text("unit").lower().removesuffix("s")) not in _STARTS:
-                raise TieoutError(f"in SQLite, date_trunc takes {', '.join(_STARTS)}, and not '{unit}'")
+        for truncation in reversed(list(tree.find_all(exp.TimestampTrunc, exp.DateTrunc))):
+            if (unit := truncation.text("unit").lower().removesuffix("s")) not in _TRUNCATION_FORMATS:
+                raise TieoutError(f"in SQLite, date_trunc takes {', '.join(_TRUNCATION_FORMATS)}, and not '{unit}'")
             # Without its fraction, which SQLite could round up into the next day.
             time = parse_one(f"substr(t, 1, 19) || ltrim(substr(t, 20), {_DIGITS})", read="sqlite")
             for column in list(time.find_all(exp.Column)):
-                column.replace(cut.this.copy())
-            cut.replace(exp.Anonymous(this="strftime", expressions=[exp.Literal.string(_STARTS[unit]), time]))
+                column.replace(truncation.this.copy())
+            truncation.replace(
+                exp.Anonymous(this="strftime", expressions=[exp.Literal.string(_TRUNCATION_FORMATS[unit]), time])
+            )
 
-    def floored(self, whole: str, divisor: int) -> str:
+    def floor_divide(self, integer: str, divisor: int) -> str:
         shift = 10**12 // divisor  # division cuts towards zero
-        return f"({whole} + {shift * divisor}) / {divisor} - {shift}" if divisor > 1 else whole
+        return f"({integer} + {shift * divisor}) / {divisor} - {shift}" if divisor > 1 else integer
 
     def time_total(self, value: str, settings: Settings) -> str:
         (seconds, scale), *part = self.time_terms(value, settings)
-        return _joined(["0", self.kept(seconds), self.kept(part[0][0])], int(scale), 0) if part else self.kept(seconds)
+        return (
+            _total_text(["0", self.hoisted(seconds), self.hoisted(part[0][0])], int(scale), 0)
+            if part
+            else self.hoisted(seconds)
+        )
 
-    def moment(self, time: int) -> str | None:
+    def time_constant(self, time: int) -> str | None:
         return None
 
 
-def _units(number: str, places: int) -> str:
-    """As `sums.float_units`. Text, which is greater than every number, gives NULL."""
+def _float_units(number: str, places: int) -> str:
+    """SQL for what `totals_sql.float_units` gives. Text, which is greater than every number, gives NULL."""
     limit, scaled = float_limit(places), f"cast({number} * 1e{places} as integer)"
     return case(
         (f"{number} >= 0 and {number} < {limit}", f"{scaled} + ({number} >= ({scaled} + 0.5) / 1e{places})"),
@@ -126,10 +138,11 @@ def _units(number: str, places: int) -> str:
     )
 
 
-def _limbs(number: str, places: int) -> tuple[str, str, str]:
-    """A number's billions, its ones, and its rounded fraction in units of the last place.
+def _split_number(number: str, places: int) -> tuple[str, str, str]:
+    """SQL for three integers that can each be summed in 64 bits: a number's billions, its ones, and its fraction.
 
-    The fraction of a large one is that of the shortest decimal which reads back as it, found by trying each length.
+    The fraction is rounded, and in units of the last place. For a large real, it is that of the shortest decimal
+    which reads back as that real, and is found by trying each length.
     """
     whole = f"cast({number} as integer)"
     tried = [(f"w + round(f * 1e{n}) / 1e{n} = w + f", f"1e{n}") for n in range(places + 2)]
@@ -138,13 +151,16 @@ def _limbs(number: str, places: int) -> tuple[str, str, str]:
     )
     digits = case(("abs(f * s - round(f * s)) = 0.5", "2 * round(f * s / 2)"), otherwise="round(f * s)")
     large = f"(select cast(round({digits} * 1e{places} / s) as integer) from ({scaled}))"
-    small = f"{_units(number, places)} - {whole} * {10**places}"
+    small = f"{_float_units(number, places)} - {whole} * {10**places}"
     part = case((f"{number} = {whole}", "0"), otherwise=f"coalesce({small}, {large})")
     return f"{whole} / {_BILLION}", f"{whole} % {_BILLION}", part
 
 
-def _joined(sums: Sequence[str], scale: int, places: int) -> str:
-    """The text of (billions * 10^9 + ones) * scale + part, with a point before its last `places` digits."""
+def _total_text(sums: Sequence[str], scale: int, places: int) -> str:
+    """SQL that puts three sums together as text, since the total may not fit in 64 bits.
+
+    It gives (billions * 10^9 + ones) * scale + part, with a point before the last `places` digits.
+    """
     billions, ones, part = sums
     carried, size = f"({ones} + {part} / {scale})", _BILLION * scale
     halves = (

@@ -21,7 +21,7 @@ class SqliteSums(GroupedSums):
         self._names, self._select, self._dialect = names, select, SqliteDialect()
 
     def methods(self, position: int, type: Type, settings: Settings) -> list[SumMethod]:
-        return self._dialect.ways(self._column(position), type, settings)
+        return self._dialect.sum_methods(self._column(position), type, settings)
 
     def window(self, position: int, type: Type, window: Window) -> WindowFilter | None:
         if type.family is not Family.TIMESTAMP:
@@ -29,8 +29,8 @@ class SqliteSums(GroupedSums):
         time = self._column(position)
         # A text that SQLite cannot read as a time is let through, so that `failed` counts it.
         return WindowFilter(
-            condition=f"coalesce({self._dialect.within(time, window)}, {time} <> '')",
-            failed=f"count(*) - count({self._dialect.seconds(time)})",
+            condition=f"coalesce({self._dialect.in_window(time, window)}, {time} <> '')",
+            failed=f"count(*) - count({self._dialect.epoch_seconds(time)})",
         )
 
     def grouped(self, by: Sequence[int], aggregates: Mapping[str, str], conditions: Sequence[str]) -> Rows:

@@ -26,11 +26,11 @@ class SqlServerDialect(Dialect):
     def count(self) -> str:
         return "count_big(*)"
 
-    def seconds(self, value: str) -> str:
+    def epoch_seconds(self, value: str) -> str:
         return f"datediff_big(second, cast('1970-01-01' as datetime2), {value})"
 
-    def nanos(self, value: str) -> str:
+    def nanoseconds(self, value: str) -> str:
         return f"datepart(nanosecond, cast({value} as datetime2(7)))"
 
-    def moment(self, time: int) -> str | None:
+    def time_constant(self, time: int) -> str | None:
         return None if time % SECOND else f"cast('{spelt(time).replace(' ', 'T')}' as datetime2)"
