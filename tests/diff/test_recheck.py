@@ -11,6 +11,7 @@ import pytest
 from support.helpers import finding, raised, sqlite
 
 import tieout
+from tieout.databases import registry
 from tieout.diff import recheck
 
 SOURCE = [(1, "a"), (2, "b"), (3, "c"), (4, "d")]
@@ -59,6 +60,24 @@ def test_on_servers_only_the_differing_keys_are_read_again(postgres, server, mea
     assert (result.stats["missing_keys"], result.stats["rows_after"]) == (lost, 4 - lost)
     assert (result.verdict == "pass") != lost
     assert "9" in capsys.readouterr().err.partition(" in (")[2]
+
+
+@pytest.mark.parametrize("keys", [("a", "A ", "it's", "b\\"), ("é", "É", "e", "😀")])
+def test_a_listed_key_finds_its_row_however_it_is_spelt(postgres, server, meanwhile, capsys, keys):
+    def rows(each, values):
+        dialect = registry.find(each.scheme).dialect()
+        return [f"{dialect.literal(key)}, {value}" for key, value in zip(keys, values, strict=True)]
+
+    before = postgres.table("id varchar(9), v int", *rows(postgres, (1, 1, 1, 1)))
+    after = server.table("id varchar(9), v int", *rows(server, (2, 3, 3, 3)), database="two")
+    catch_up = f"update {after.rpartition(':')[2]} set v = 1 where v = 2"
+    meanwhile += [lambda: server.run(catch_up, database="two"), capsys.readouterr]
+    result = tieout.verify(before, after, key="id", recheck=30, show_sql=True)
+    assert "4 differing keys after 30 s: 1 had caught up" in finding(result, "coverage").message
+    assert result.facts.changed_rows == 3
+    hash_queries = [line for line in capsys.readouterr().err.splitlines() if " as g, " in line]
+    assert hash_queries
+    assert all(" in (" in query for query in hash_queries)
 
 
 def test_a_change_of_the_table_during_the_wait_is_no_deadlock(server, meanwhile, monkeypatch):

@@ -6,8 +6,8 @@ Before a load that gives the rows to write, and after it the proof that they hav
 from collections.abc import Iterable
 from dataclasses import replace
 
+from tieout.databases.filters import in_list, key_list
 from tieout.databases.writer import EVERY_ROW, Checksum, Writer
-from tieout.diff import key_lists
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine import Engine
@@ -100,10 +100,11 @@ class ReadBack:
         """The database's SQL for a condition that at least the keys of these rows meet."""
         target, conditions = self._target, []
         for column in filter(target.can_look_up, target.key):
-            values = f"select {column.alias} from {rows}"
-            quote = None if column.family is Family.INTEGER else target.dialect.literal
-            conditions.append(key_lists.among(target.quoted(column), values, quote, _MOST_KEYS_LISTED, self._engine))
-        return " and ".join(filter(None, conditions)) or EVERY_ROW
+            keys = key_list(f"select {column.alias} from {rows}", _MOST_KEYS_LISTED, self._engine)
+            if keys is not None:
+                quote = str if column.family is Family.INTEGER else target.dialect.literal
+                conditions.append(in_list(target.quoted(column), keys, quote))
+        return " and ".join(conditions) or EVERY_ROW
 
     def _differences_by_key(self, rows: str, table: Table) -> str:
         diff = self._compare(rows, table)
