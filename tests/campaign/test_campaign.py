@@ -8,7 +8,7 @@ import pytest
 from campaign.scenes import Scene
 from campaign.trials import trials
 from tieout.equality import hashing, numbers, rules, times
-from tieout.equality.rule import Form
+from tieout.equality.rule import CanonicalValue
 from tieout.model.types import Family
 
 
@@ -23,7 +23,7 @@ def forms_through(sql, family):
     def weaken(monkeypatch):
         def build(*given, sound=rules._BUILDERS[family]):
             rule = sound(*given)
-            before, after = (Form(sql.format(form.value), form.rest) for form in (rule.before, rule.after))
+            before, after = (CanonicalValue(sql.format(form.value), form.rest) for form in (rule.before, rule.after))
             return replace(rule, before=before, after=after)
 
         monkeypatch.setitem(rules._BUILDERS, family, build)

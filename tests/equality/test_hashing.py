@@ -12,7 +12,7 @@ from tieout.model.types import TEXT, Type
 @pytest.mark.parametrize("place", range(8))
 def test_texts_that_differ_at_one_place_of_two_blocks_do_not_collide(engine, place, columns):
     text = f"repeat('a', {place}) || chr(i::int) || 'bbbbbbb' || chr(j::int) || 'cccccccc'"
-    hashed = hashing.of([("x", TEXT)] + [("'other'", TEXT)] * (columns - 1))
+    hashed = hashing.hash_sql([("x", TEXT)] + [("'other'", TEXT)] * (columns - 1))
     rows = f"(select {text} as x from range(32, 127) a(i), range(32, 127) b(j))"
     assert engine.value(f"select count(*) - count(distinct {hashed}) from {rows}") == 0
 
@@ -49,7 +49,7 @@ def test_a_swap_between_rows_changes_the_sum_in_its_low_bits_too(engine):
     integer = Type.of("BIGINT")
 
     def row(key, value):
-        return f"{hashing.of([(key, integer), (value, integer)])}::hugeint"
+        return f"{hashing.hash_sql([(key, integer), (value, integer)])}::hugeint"
 
     gap = f"{row('i', 'i + 7')} + {row('i + 1', 'i + 9')} - {row('i', 'i + 9')} - {row('i + 1', 'i + 7')}"
     # By chance, 1 in 65,536. Were the last value left unmixed, 1 in 100.

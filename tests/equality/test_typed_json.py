@@ -52,7 +52,7 @@ def test_the_spelling_means_what_the_value_does(scalar, engine):
         "values", f"select {shapes} as v from (select unnest([{values}]) as v) union all select null"
     )
     type = Type.of(engine.describe(rows)[0][1])
-    folded = [nested.canonical(each, (type,)) for each in (typed_json.spelt("v", type), printed("v", type))]
+    folded = [nested.canonical(each, (type,)) for each in (typed_json.as_json("v", type), printed("v", type))]
     for own, usual in engine.rows(f"select {commas(folded)} from {rows}"):
         assert own == usual
 

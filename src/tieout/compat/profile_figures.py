@@ -7,7 +7,7 @@ from typing import Any
 
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
-from tieout.diff.single_table import STAND_INS, Reader
+from tieout.diff.single_table import STAND_INS, ColumnReader
 from tieout.engine import Engine
 from tieout.engine.sql import commas, printed
 from tieout.equality import sums
@@ -26,8 +26,8 @@ def summary(input: Input, options: Options, engine: Engine) -> dict[str, Any]:
     wanted = [(name, input.column(name).typing) for name in input.names if name not in input.table.unreadable]
     if not wanted:
         return {"row_count": engine.value(f"select count(*) from {input.table.scan()}"), "columns": {}}
-    reader = Reader(input, wanted, engine)
-    reader.survey(reader.pairs, unless_text=True)
+    reader = ColumnReader(input, wanted, engine)
+    reader.infer_formats(reader.pairs, unless_text=True)
     reader.read_as({pair: _stand_in(reader, pair) for pair in reader.pairs})
     reader.refuse_guesses()
     engine.stage(f"Profiling {input.label}")
@@ -49,15 +49,15 @@ def summary(input: Input, options: Options, engine: Engine) -> dict[str, Any]:
     return {"row_count": count, "columns": columns}
 
 
-def _stand_in(reader: Reader, pair: Pair) -> Type:
+def _stand_in(reader: ColumnReader, pair: Pair) -> Type:
     """Text counts as numbers or times where all of it is; in a typed store, only ISO times do."""
-    column, shapes = reader.column(pair), reader.reading(pair).shapes
+    column, formats = reader.column(pair), reader.format(pair).text_formats
     if column.type.sql != "VARCHAR":
         return column.type
     if column.type == NUMBER_TEXT or (column.cell_types and set(column.cell_types) <= set("ifn")):
         return STAND_INS[Family.DECIMAL]
-    by_value = reader.is_text(pair) and (column.typing is Typing.UNTYPED or shapes in _ISO)
-    return STAND_INS[reader.reading(pair).holds if by_value else Family.TEXT]
+    by_value = reader.is_text(pair) and (column.typing is Typing.UNTYPED or formats in _ISO)
+    return STAND_INS[reader.format(pair).holds if by_value else Family.TEXT]
 
 
 def _figures(pair: Pair) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tieout.control_totals.functions import Functions
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
-from tieout.diff.single_table import STAND_INS, Reader, Value, family_of
+from tieout.diff.single_table import STAND_INS, ColumnReader, Value, family_of
 from tieout.engine import Engine
 from tieout.equality import names, nested
 from tieout.equality.text_formats import NUMBERS, TIMES, TextFormat
@@ -81,8 +81,8 @@ def _change_clauses(request: Request, change: Callable[[Clause], Clause]) -> Req
 
 def _only_timestamp(input: Input, options: Options, engine: Engine) -> str:
     """The name of the table's one column of timestamps, or else of dates. Raises unless there is exactly one."""
-    reader = Reader(input, [(name, Typing.UNTYPED) for name in input.names], engine)
-    families = reader.inferred(reader.pairs, options.types)
+    reader = ColumnReader(input, [(name, Typing.UNTYPED) for name in input.names], engine)
+    families = reader.families(reader.pairs, options.types)
     times = [reader.column(p) for p, family in zip(reader.pairs, families, strict=True) if family is Family.TIMESTAMP]
     times = [column for column in times if column.type.family is not Family.DATE] or times
     if len(times) != 1:
@@ -119,11 +119,11 @@ class TypedColumns:
         # Empty text is NULL. Among typed text that is only grouped by, the labels see to that at less cost.
         typed = [not use.summed and input.column(use.name).typing is Typing.TYPED for use in uses]
         wanted = [(use.name, Typing.TYPED if own else Typing.UNTYPED) for use, own in zip(uses, typed, strict=True)]
-        self._reader = reader = Reader(input, wanted, engine)
-        used, untold = dict(zip(reader.pairs, uses, strict=True)), reader.untold(options.types)
+        self._reader = reader = ColumnReader(input, wanted, engine)
+        used, untold = dict(zip(reader.pairs, uses, strict=True)), reader.undeclared(options.types)
         summed_directly = [pair for pair, use in used.items() if use.summed and not use.functions]
-        reader.survey(summed_directly)
-        families = dict(zip(used, reader.inferred(reader.pairs, options.types), strict=True))
+        reader.infer_formats(summed_directly)
+        families = dict(zip(used, reader.families(reader.pairs, options.types), strict=True))
         for pair in untold:
             families[pair] = self._family(pair, families[pair], summed=pair in summed_directly)
         for zone, pairs in ((None, [p for p in used if not used[p].summed]), (options.timezone, summed_directly)):
@@ -150,15 +150,15 @@ class TypedColumns:
     def _family(self, pair: Pair, inferred: Family, *, summed: bool) -> Family:
         """The type to read a column as, unless the user gave one: as inferred, but a number or time if it is summed."""
         reader = self._reader
-        column, shapes = reader.column(pair), reader.reading(pair).shapes
+        column, formats = reader.column(pair), reader.format(pair).text_formats
         if summed and column.type.family in NUMERIC | {Family.EMPTY}:  # even where it is declared a boolean
             return Family.FLOAT if column.type.family is Family.FLOAT else Family.DECIMAL
         if inferred is not Family.TEXT or not reader.is_text(pair):
             return inferred
-        if summed and (shapes & (NUMBERS | TIMES) or shapes in TextFormat.NULL_WORD):
-            return Family.TIMESTAMP if shapes & TIMES else Family.DECIMAL  # a cell that is neither is named later
+        if summed and (formats & (NUMBERS | TIMES) or formats in TextFormat.NULL_WORD):
+            return Family.TIMESTAMP if formats & TIMES else Family.DECIMAL  # a cell that is neither is named later
         untyped = column.typing is Typing.UNTYPED
-        return Family.BOOLEAN if untyped and shapes == TextFormat.OTHER and reader.spells_truth(pair) else inferred
+        return Family.BOOLEAN if untyped and formats == TextFormat.OTHER and reader.holds_booleans(pair) else inferred
 
     def _cell(self, pair: Pair) -> Value:
         """A column's value before any function. Nested values become canonical JSON, so that equal ones group alike."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from tieout.diff.single_table import Value, of_type
+from tieout.diff.single_table import Value, value_of_type
 from tieout.engine import Engine, failure
 from tieout.engine.user_sql import Macros, column_names, macro_statements, with_exact_divisions
 from tieout.model.errors import TieoutError
@@ -69,7 +69,7 @@ class Functions:
             ((_, type),) = self._engine.describe(f"(select {call} from {relation} where {call} is null)")
         except duckdb.Error as error:
             raise failure(f"the function '{function}' does not apply to '{column}'", error) from error
-        return of_type(call, Type.of(type))
+        return value_of_type(call, Type.of(type))
 
     def macros(self) -> Macros:
         """The parameters and the body of each macro of the libraries."""

@@ -9,7 +9,7 @@ from tieout.control_totals.sheet import Figure, Sheet, sort_key
 from tieout.control_totals.summing import Tally
 from tieout.diff import formulas
 from tieout.diff.inputs import Input
-from tieout.diff.single_table import STAND_INS, Reader, family_of
+from tieout.diff.single_table import STAND_INS, ColumnReader, family_of
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.equality import names
@@ -91,16 +91,16 @@ def _figure_family(ours: Sheet, position: int) -> Family:
 
 def _read_as_text(input: Input, wanted: list[str], families: list[Family], engine: Engine) -> list[tuple[str, ...]]:
     """Their rows, with each wanted column read as one of our types and then written as a label is."""
-    reader = Reader(input, [(name, Typing.UNTYPED) for name in wanted], engine)
+    reader = ColumnReader(input, [(name, Typing.UNTYPED) for name in wanted], engine)
     read_as = {
         pair: Family.DECIMAL if family in NUMERIC else family_of(Column("", Type(family, "")))
         for pair, family in zip(reader.pairs, families, strict=True)
     }
-    reader.survey([pair for pair, family in read_as.items() if family is Family.DECIMAL])
+    reader.infer_formats([pair for pair, family in read_as.items() if family is Family.DECIMAL])
     for pair, family in read_as.items():
-        reading = reader.reading(pair)
-        if reader.is_open(pair, family) and TextFormat.COMMA_OR_GROUP not in reading.shapes:
-            pair.readings[reader.side] = replace(reading, decimal_mark=".")  # as every database prints 1.234
+        format = reader.format(pair)
+        if reader.is_ambiguous(pair, family) and TextFormat.COMMA_OR_GROUP not in format.text_formats:
+            pair.formats[reader.side] = replace(format, decimal_mark=".")  # as every database prints 1.234
     as_text = (Family.BINARY, Family.NESTED)
     reader.read_as({pair: STAND_INS[Family.TEXT if family in as_text else family] for pair, family in read_as.items()})
     reader.refuse_guesses()

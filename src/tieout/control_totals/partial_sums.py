@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from tieout import sources
 from tieout.diff.inputs import Input
-from tieout.diff.single_table import Reader
+from tieout.diff.single_table import ColumnReader
 from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.engine.user_sql import column_names
@@ -138,8 +138,8 @@ class _DatabaseSums:
         column = input.column(name)
         if column.type.family is Family.EMPTY or set(column.cell_types) & set("if"):  # integers or floats among others
             return position, Type.of("DOUBLE")
-        reader = Reader(input, [(name, Typing.UNTYPED)], self._engine)
-        (family,) = reader.inferred(reader.pairs, {})
+        reader = ColumnReader(input, [(name, Typing.UNTYPED)], self._engine)
+        (family,) = reader.families(reader.pairs, {})
         return position, Type.of("TIMESTAMP") if family is Family.TIMESTAMP else column.type
 
 

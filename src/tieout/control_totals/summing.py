@@ -12,7 +12,7 @@ from tieout.control_totals.partial_sums import PartialSums, open_for_totals, par
 from tieout.databases.totals_sql import ONE
 from tieout.diff import guesses
 from tieout.diff.inputs import Input
-from tieout.diff.single_table import Value, filtered
+from tieout.diff.single_table import Value, with_filter
 from tieout.engine import Engine
 from tieout.engine.sql import any_of, commas
 from tieout.equality import names
@@ -60,7 +60,7 @@ def tally(specs: list[Spec], request: Request, options: Options, functions: Func
         input = Input(Side.BEFORE, replace(spec, target=partials.table), options, engine)
         own = replace(options, types={name: family for name, family in types.items() if names.find(name, input.names)})
         with localcontext(EXACTLY):
-            _Summing(filtered(input, own.where, own.timezone, engine), partials, found, own, functions, engine).run()
+            _Summing(with_filter(input, own.where, own.timezone, engine), partials, found, own, functions, engine).run()
         found.notes += guesses.for_totals(input)
         found.filtered |= input.filtered or bool(request.window or request.deleted)
     if not (request.groups or found.groups):

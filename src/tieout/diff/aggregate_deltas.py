@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from tieout.diff import columnwise, pushdown
-from tieout.diff.ambiguity import open_sides
+from tieout.diff.ambiguity import ambiguous_sides
 from tieout.diff.differences import Diff
 from tieout.diff.pairs import Pair, State, valued
 from tieout.engine import Engine
@@ -120,7 +120,7 @@ def _measure_side(
 
 def has_total(diff: Diff, pair: Pair) -> bool:
     """Whether a column is summed: it holds numbers that can be read in only one way, and is no key or identifier."""
-    if not sums.summable(pair.rule) or open_sides(pair) or (pair.is_key and diff.plan.keyed):
+    if not sums.summable(pair.rule) or ambiguous_sides(pair) or (pair.is_key and diff.plan.keyed):
         return False
     whole = pair.rule.type.family is not Family.FLOAT and not sums.places(pair.rule)
     stored_as_float = any(column.type.family is Family.FLOAT for column in pair.columns.values())
@@ -227,7 +227,9 @@ def may_have_other_categories(engine: Engine, candidates: dict[Side, str], pairs
     """
     pairs = _few_valued(engine, candidates[BEFORE], pairs, most)
     before, after = (
-        _measure_categories(engine, candidates[side], pairs, side, lambda v: f"sum(distinct {hashing.of([(v, TEXT)])})")
+        _measure_categories(
+            engine, candidates[side], pairs, side, lambda v: f"sum(distinct {hashing.hash_sql([(v, TEXT)])})"
+        )
         for side in Side
     )
     return [pair for pair in pairs if before.get(pair) != after.get(pair)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from tieout.diff.conditions import open_reading
+from tieout.diff.conditions import ambiguity_error
 from tieout.diff.differences import Diff
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
@@ -23,14 +23,14 @@ from tieout.model.types import NUMERIC, TEMPORAL, Family, Side
 BEFORE, AFTER = Side
 
 
-def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
+def assumptions(diff: Diff, *, matched: bool = True) -> list[Note]:
     """The assumptions about decimal marks, date orders and centuries by which a comparison read text.
 
     If its rows have been `matched`, this raises where a difference is only one of centuries.
     """
     notes: list[Note] = []
     for pair in diff.plan.pairs:
-        found = [each for input in diff.plan.inputs.values() for each in of_column(input, pair, diff.engine)]
+        found = [each for input in diff.plan.inputs.values() for each in column_assumptions(input, pair, diff.engine)]
         centuries = [each for each in found if each.subject == "century" and each.weak]
         if len(centuries) == 1:  # two sides with such years are wrong alike, or right alike
             if matched and not diff.candidates.none:
@@ -40,20 +40,20 @@ def assumed(diff: Diff, *, matched: bool = True) -> list[Note]:
     return notes
 
 
-def of_column(input: Input, pair: Pair, engine: Engine) -> Iterator[Assumption]:
+def column_assumptions(input: Input, pair: Pair, engine: Engine) -> Iterator[Assumption]:
     """The assumptions about the numbers or dates in one side's column of text, where a cell needed one."""
-    reading, family, given = pair.readings[input.side], pair.rule.type.family, input.spec.read_options
-    if reading.shapes == EVERY_FORMAT:  # its formats were not inferred
+    format, family, given = pair.formats[input.side], pair.rule.type.family, input.spec.read_options
+    if format.text_formats == EVERY_FORMAT:  # its formats were not inferred
         return
     found = []
-    if family in NUMERIC | {Family.MIXED} and reading.shapes & EITHER_MARK:
-        found += _choice_assumption("decimal_mark", reading.decimal_mark, reading.weak_mark, given.decimal_mark)
-        if found and reading.decimal_mark and not shown_mark(reading.shapes):
+    if family in NUMERIC | {Family.MIXED} and format.text_formats & EITHER_MARK:
+        found += _choice_assumption("decimal_mark", format.decimal_mark, format.weak_mark, given.decimal_mark)
+        if found and format.decimal_mark and not shown_mark(format.text_formats):
             found = [replace(found[0], evidence="other columns show it, and commas separate the cells")]
-    if family in TEMPORAL | {Family.MIXED} and reading.shapes & (NUMERIC_DAYS | TextFormat.SPELT_OUT):
-        if reading.shapes & NUMERIC_DAYS and (reading.date_order or reading.order_is_open):
-            found += _choice_assumption("date_order", reading.date_order, reading.weak_order, given.date_order)
-        elif TextFormat.DOTTED in reading.shapes:
+    if family in TEMPORAL | {Family.MIXED} and format.text_formats & (NUMERIC_DAYS | TextFormat.SPELT_OUT):
+        if format.text_formats & NUMERIC_DAYS and (format.date_order or format.order_is_ambiguous):
+            found += _choice_assumption("date_order", format.date_order, format.weak_order, given.date_order)
+        elif TextFormat.DOTTED in format.text_formats:
             found.append(Assumption(subject="date_order", choice="dmy", evidence="it has dots", option="--date-order"))
         found += [] if given.first_year else _century_assumption(input, pair, engine)
     for each in found:
@@ -96,22 +96,22 @@ def _century_assumption(input: Input, pair: Pair, engine: Engine) -> list[Assump
 def _refuse_century(diff: Diff, pair: Pair, century: Assumption) -> None:
     """Raise if two cells that were found to differ would be equal in the other century."""
     earlier = 1900 + times.DOUBTFUL_YEARS[0]
-    rule = pair.rule_under({s: replace(r, first_year=r.first_year or earlier) for s, r in pair.readings.items()})
+    rule = pair.rule_under({s: replace(r, first_year=r.first_year or earlier) for s, r in pair.formats.items()})
     for query in _equal_under(diff, pair, rule):
         if found := diff.engine.rows(f"{query} order by all limit 1"):
             raise TieoutError(century.doubt, detail=" against ".join(map(str, found[0])))
 
 
-def open_sides(pair: Pair) -> list[Side]:
+def ambiguous_sides(pair: Pair) -> list[Side]:
     """The sides on which a pair's column has ambiguous cells. Those cells are compared as text."""
     family = pair.rule.type.family
     return [
         side
-        for side, reading in pair.readings.items()
-        if reading.shapes != EVERY_FORMAT
+        for side, format in pair.formats.items()
+        if format.text_formats != EVERY_FORMAT
         and (
-            (reading.mark_is_open and family in NUMERIC | {Family.MIXED})
-            or (reading.order_is_open and family in TEMPORAL | {Family.MIXED})
+            (format.mark_is_ambiguous and family in NUMERIC | {Family.MIXED})
+            or (format.order_is_ambiguous and family in TEMPORAL | {Family.MIXED})
         )
     ]
 
@@ -119,25 +119,25 @@ def open_sides(pair: Pair) -> list[Side]:
 def refuse_guesses(diff: Diff) -> None:
     """Raise if two cells that were found to differ would be equal under another decimal mark or date order."""
     for pair in diff.plan.pairs:
-        if not (sides := open_sides(pair)):
+        if not (sides := ambiguous_sides(pair)):
             continue
-        for before, after in product(*(_choices(pair.readings[side], side in sides) for side in Side)):
+        for before, after in product(*(_choices(pair.formats[side], side in sides) for side in Side)):
             rule = pair.rule_under({BEFORE: before, AFTER: after})
             for query in _equal_under(diff, pair, rule):
                 if found := diff.engine.rows(f"{query} order by all limit 1"):
                     side = sides[0]
                     label, name = diff.plan.inputs[side].label, pair.columns[side].name
-                    raise open_reading(label, name, pair.readings[side], " against ".join(map(str, found[0])))
+                    raise ambiguity_error(label, name, pair.formats[side], " against ".join(map(str, found[0])))
 
 
-def _choices(reading: ColumnFormat, is_open: bool) -> list[ColumnFormat]:
+def _choices(format: ColumnFormat, is_ambiguous: bool) -> list[ColumnFormat]:
     """Every way in which a column could be read: each decimal mark and date order that is undecided."""
-    if not is_open:
-        return [reading]
-    reading = replace(reading, digits=None)
-    marks = ".," if reading.mark_is_open else [reading.decimal_mark]
-    orders = ("dmy", "mdy") if reading.order_is_open else [reading.date_order]
-    return [replace(reading, decimal_mark=mark, date_order=order) for mark, order in product(marks, orders)]
+    if not is_ambiguous:
+        return [format]
+    format = replace(format, digits=None)
+    marks = ".," if format.mark_is_ambiguous else [format.decimal_mark]
+    orders = ("dmy", "mdy") if format.order_is_ambiguous else [format.date_order]
+    return [replace(format, decimal_mark=mark, date_order=order) for mark, order in product(marks, orders)]
 
 
 def _equal_under(diff: Diff, pair: Pair, rule: Rule) -> Iterator[str]:
@@ -151,7 +151,7 @@ def _equal_under(diff: Diff, pair: Pair, rule: Rule) -> Iterator[str]:
         yield f"{shown} from {diff.matched} where {pair.changed} and {equal}"
     if pair.is_key or not diff.plan.key:
         before, after = (
-            f"(select *, {rule.form(side).value} as reread"
+            f"(select *, {rule.canonical(side).value} as reread"
             f" from (select distinct {pair.raw(side)} from {diff.only[side]}))"
             for side in Side
         )

@@ -65,7 +65,7 @@ def _stacks(aggregates: dict[Pair, list[str]]) -> Iterator[list[Pair]]:
     """Groups of pairs that can share one stacked column: their types and SQL are the same, but for cell names."""
     alike: dict[Hashable, list[Pair]] = defaultdict(list)
     for pair, own in aggregates.items():
-        forms = [pair.rule.form(side) for side in Side]
+        forms = [pair.rule.canonical(side) for side in Side]
         sql = _CELL.sub(r"\1", commas([*own, *(f"{form.value} {form.rest}" for form in forms)]))
         alike[sql, pair.rule.type, *(column.type for column in pair.columns.values())].append(pair)
     for pairs in alike.values():

@@ -134,7 +134,7 @@ def _settle(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> 
     for pair in plan.pairs:
         if pair.expected and pair.expected.where:
             before.marks[pair.scope] = before.condition(pair.expected.where)
-    text_types.settle_against_types(plan, engine, on_servers=measured)
+    text_types.infer_against_types(plan, engine, on_servers=measured)
 
 
 def _may_read_differently(plan: Plan) -> bool:

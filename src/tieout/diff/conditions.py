@@ -139,8 +139,8 @@ def _inferred_value(
     ):
         return text, NO_FORMAT
     inference = Inference(engine, relation, {position: TextColumn(text, printed_numbers=is_printed)}, spec.read_options)
-    (reading,) = inference.formats().values()
-    found_formats, holds = reading.shapes, reading.holds
+    (format,) = inference.formats().values()
+    found_formats, holds = format.text_formats, format.holds
     if not found_formats and column.typing is Typing.UNTYPED:  # no cell is filled, so it may stand for any type
         return "null", NO_FORMAT
     if declared in (Family.DECIMAL, Family.FLOAT, Family.TIMESTAMP):
@@ -149,12 +149,12 @@ def _inferred_value(
         return text, found_formats
     elif holds is Family.DECIMAL and not is_printed and column.typing is not Typing.UNTYPED:
         return text, NO_FORMAT
-    if reading.order_is_open if holds is Family.TIMESTAMP else reading.mark_is_open:
-        raise open_reading(spec.label, column.name, reading)
+    if format.order_is_ambiguous if holds is Family.TIMESTAMP else format.mark_is_ambiguous:
+        raise ambiguity_error(spec.label, column.name, format)
     if holds is Family.TIMESTAMP:
-        return times.of_text(text, reading, options.timezone if found_formats & WITH_ZONE else None), NO_FORMAT
-    (reading,) = inference.with_digits({position: reading}).values()
-    return f"try_cast({numbers.plain(text, reading)} as {numbers.exact_type(reading.digits) or 'DOUBLE'})", NO_FORMAT
+        return times.of_text(text, format, options.timezone if found_formats & WITH_ZONE else None), NO_FORMAT
+    (format,) = inference.with_digits({position: format}).values()
+    return f"try_cast({numbers.plain(text, format)} as {numbers.exact_type(format.digits) or 'DOUBLE'})", NO_FORMAT
 
 
 def _refuse_partly_typed(
@@ -175,10 +175,10 @@ def _refuse_partly_typed(
             )
 
 
-def open_reading(label: str, column: str, reading: ColumnFormat, example: str | None = None) -> TieoutError:
+def ambiguity_error(label: str, column: str, format: ColumnFormat, example: str | None = None) -> TieoutError:
     """The error for a column whose decimal mark or date order is ambiguous. It names the option that decides it."""
     doubt = "which is the decimal mark; say so with --decimal-mark . or --decimal-mark ,"
-    if not reading.mark_is_open:
+    if not format.mark_is_ambiguous:
         doubt = "whether day or month comes first; say so with --date-order dmy or --date-order mdy"
-    almost = "almost " if (reading.weak_mark if reading.mark_is_open else reading.weak_order) else ""
+    almost = "almost " if (format.weak_mark if format.mark_is_ambiguous else format.weak_order) else ""
     return TieoutError(f"{label}: {almost}nothing in column '{column}' shows {doubt}", detail=example)

@@ -131,7 +131,7 @@ def _same_by_hash(diff: Diff, one_to_one: dict[Side, str], others: list[Pair]) -
         return set()
     for side in Side:
         diff.engine.stage(f"Hashing each column of {diff.plan.inputs[side].label}")
-        hashes = [hashing.of([("k", _HASH), *multiset.exact_parts(pair, side)]) for pair in others]
+        hashes = [hashing.hash_sql([("k", _HASH), *multiset.exact_parts(pair, side)]) for pair in others]
         rows = valued(one_to_one[side], others, side)
         sums.append(diff.engine.row(f"select {commas(f'sum({each})' for each in hashes)} from {rows}"))
     return {pair for pair, before, after in zip(others, *sums, strict=True) if before == after}

@@ -46,7 +46,7 @@ def measure(diff: Diff) -> Facts:
         left_out=plan.left_out,
         same_store=plan.same_store,
         filtered=before.filtered or after.filtered,
-        notes=list(dict.fromkeys(guesses.weighed(diff) + ambiguity.assumed(diff) + _doubtful_headers(diff))),
+        notes=list(dict.fromkeys(guesses.weighed(diff) + ambiguity.assumptions(diff) + _doubtful_headers(diff))),
         key=tuple(pair.name for pair in plan.key),
         key_origin=plan.key_origin,
         sample=f"{diff.options.sample:g}% of the keys" if diff.options.sample else None,
@@ -92,7 +92,7 @@ def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFa
     """
     booleans = []
     for (pair, column), (side, input) in product(columns.items(), diff.plan.inputs.items()):
-        formats = pair.readings[side].shapes
+        formats = pair.formats[side].text_formats
         may_be_words = TextFormat.OTHER in formats and not formats & NUMBERS
         if not (column.has_total and may_be_words and pair.columns[side].type.family is Family.TEXT):
             continue

@@ -70,7 +70,7 @@ def without_identical_rows(diff: Diff, counts: dict[Side, int]) -> dict[Side, st
         return diff.odd
     hashes = {}
     for side in Side:
-        whole = hashing.of(part for pair in pairs for part in exact_parts(pair, side))
+        whole = hashing.hash_sql(part for pair in pairs for part in exact_parts(pair, side))
         hashed = f"select 0 as k, {whole} as h, id as row_offset from {numbered(diff, diff.odd[side], side)}"
         hashes[side], _ = engine.store("row_hashes", row_hashes.compacted(hashed, keyed=False))
     places = row_hashes.differing_offsets(hashes, counts, engine)
@@ -104,7 +104,7 @@ def link(diff: Diff, tables: dict[Side, str]) -> str | None:
     for round in chain(_equal_rounds(diff.plan.pairs), _unequal_rounds(diff, free)):
         groups, sizes = {}, {}
         for side in Side:
-            group = hashing.of([_KEY, *round.alike(side)])
+            group = hashing.hash_sql([_KEY, *round.alike(side)])
             groups[side], sizes[side] = engine.store("groups", f"select id, k, {group} as g from {free[side]}")
         linked = engine.value(f"insert into {links} {_partners(round, groups, rows)}")
         if round.has_declared_tolerance and linked < min(sizes.values()):
@@ -189,7 +189,7 @@ def _shares_kept(diff: Diff, free: dict[Side, str]) -> dict[Pair, float]:
         select
             {side is AFTER} as is_after,
             unnest(range({len(pairs)})) as position,
-            unnest([{commas(hashing.of([_KEY, *pair.parts(side)]) for pair in pairs)}]) as h
+            unnest([{commas(hashing.hash_sql([_KEY, *pair.parts(side)]) for pair in pairs)}]) as h
         from {free[side]}"""
         for side in Side
     )

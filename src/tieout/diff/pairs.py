@@ -11,7 +11,7 @@ from enum import IntEnum
 
 from tieout.engine.sql import case, commas, printed
 from tieout.equality import exports, hashing
-from tieout.equality.rule import Form, Operand, Rule, Terms
+from tieout.equality.rule import CanonicalValue, Operand, Rule, Terms
 from tieout.equality.rules import EMPTY_CELLS, rule_for
 from tieout.equality.text_formats import ColumnFormat
 from tieout.model.options import ExpectedChange
@@ -39,7 +39,7 @@ class Pair:
     mapped: bool = False
     is_key: bool = False
     expected: ExpectedChange | None = None
-    readings: dict[Side, ColumnFormat] = field(default_factory=lambda: dict.fromkeys(Side, ColumnFormat()))
+    formats: dict[Side, ColumnFormat] = field(default_factory=lambda: dict.fromkeys(Side, ColumnFormat()))
     by_value: Family | None = None  # what two columns of text were both found to hold
     rule: Rule = field(init=False)
 
@@ -53,7 +53,7 @@ class Pair:
     @property
     def read_alike(self) -> bool:
         """Whether both sides turn a stored cell into its canonical value by the very same SQL."""
-        before, after = (re.sub(rf"\b{self.raw(side)}\b", "", repr(self.rule.form(side))) for side in Side)
+        before, after = (re.sub(rf"\b{self.raw(side)}\b", "", repr(self.rule.canonical(side))) for side in Side)
         return before == after
 
     @property
@@ -73,19 +73,19 @@ class Pair:
 
     def choose_rule(self) -> None:
         """Set `rule` from the columns' types, the options and the text formats. Call it after any of them changes."""
-        readings = self.readings
+        formats = self.formats
         if self.by_value:
             # What one side leaves open is open for both: identical text is then equal.
-            if any(reading.mark_is_open for reading in readings.values()):
-                readings = {side: replace(reading, decimal_mark=None) for side, reading in readings.items()}
-            if any(reading.order_is_open for reading in readings.values()):
-                readings = {side: replace(reading, date_order=None) for side, reading in readings.items()}
-        self.rule = self.rule_under(readings)
+            if any(format.mark_is_ambiguous for format in formats.values()):
+                formats = {side: replace(format, decimal_mark=None) for side, format in formats.items()}
+            if any(format.order_is_ambiguous for format in formats.values()):
+                formats = {side: replace(format, date_order=None) for side, format in formats.items()}
+        self.rule = self.rule_under(formats)
 
-    def rule_under(self, readings: dict[Side, ColumnFormat]) -> Rule:
+    def rule_under(self, formats: dict[Side, ColumnFormat]) -> Rule:
         """The equality rule that this pair would have if its text had these formats."""
         before, after = (
-            Operand(self.raw(side), column.type, column.typing, column.cell_types, readings[side], column.export)
+            Operand(self.raw(side), column.type, column.typing, column.cell_types, formats[side], column.export)
             for side, column in self.columns.items()
         )
         return rule_for(before, after, replace(self.terms, read_as=self.terms.read_as or self.by_value))
@@ -157,7 +157,9 @@ class Pair:
 
     def judged(self) -> str:
         """SQL for the State of the two cells of a matched row."""
-        before, after = (Form(self.value(side), self.rest(side) if self.rule.has_rest else None) for side in Side)
+        before, after = (
+            CanonicalValue(self.value(side), self.rest(side) if self.rule.has_rest else None) for side in Side
+        )
         same = f"{State.SAME:d}"
         if self.by_value:
             same = f"if({self.raw(Side.BEFORE)} is distinct from {self.raw(Side.AFTER)}, {State.RESPELT:d}, {same})"
@@ -175,10 +177,10 @@ def valued(relation: str, pairs: Sequence[Pair], *sides: Side) -> str:
     cells = [(pair, side) for pair in pairs for side in sides]
     if not cells:
         return relation
-    values = commas(f"{pair.rule.form(side).value} as {pair.value(side)}" for pair, side in cells)
+    values = commas(f"{pair.rule.canonical(side).value} as {pair.value(side)}" for pair, side in cells)
     relation = f"(select *, {values} from {relation})"
     rests = commas(
-        f"{pair.rule.form(side).rest_given(pair.value(side))} as {pair.rest(side)}"
+        f"{pair.rule.canonical(side).rest_given(pair.value(side))} as {pair.rest(side)}"
         for pair, side in cells
         if pair.rule.has_rest
     )
@@ -187,12 +189,12 @@ def valued(relation: str, pairs: Sequence[Pair], *sides: Side) -> str:
 
 def row_hash(pairs: Iterable[Pair], side: Side) -> str:
     """SQL for a 64-bit hash of the canonical values of these pairs."""
-    return hashing.of(part for pair in pairs for part in pair.parts(side))
+    return hashing.hash_sql(part for pair in pairs for part in pair.parts(side))
 
 
 def key_hash(key: Iterable[Pair], side: Side) -> str:
     """SQL for a 64-bit hash of a key, which is the same for all keys that count as equal."""
-    return hashing.of(part for pair in key for part in pair.parts(side, folded=True))
+    return hashing.hash_sql(part for pair in key for part in pair.parts(side, folded=True))
 
 
 def cells(pairs: Iterable[Pair], side: Side) -> str:

@@ -53,7 +53,7 @@ def restrict(plan: Plan, percent: float, options: Options, engine: Engine) -> No
 
 def _key_text_sql(pair: Pair, side: Side) -> str:
     """SQL for the text that is hashed for one column of a key. Equal values give the same text on any source."""
-    rule, form = pair.rule, pair.rule.form(side)
+    rule, form = pair.rule, pair.rule.canonical(side)
     value, family = rule.fold(form.value) if rule.fold else form.value, rule.type.family
     text = f"({value})::varchar"
     if family in EXACT:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from tieout.diff import ambiguity
 from tieout.diff.compare import check_timezone
-from tieout.diff.conditions import open_reading
+from tieout.diff.conditions import ambiguity_error
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair, valued
 from tieout.diff.text_types import has_two_spellings, text_column
@@ -54,12 +54,12 @@ class Value:
         return f"{self.sql} is null and {self.rest} is null" if self.rest else f"{self.sql} is null"
 
 
-def opened(spec: Spec, options: Options, engine: Engine) -> Input:
+def open_input(spec: Spec, options: Options, engine: Engine) -> Input:
     """Open a source as the only side of a job, with the user's filter applied."""
-    return filtered(Input(Side.BEFORE, spec, options, engine), options.where, options.timezone, engine)
+    return with_filter(Input(Side.BEFORE, spec, options, engine), options.where, options.timezone, engine)
 
 
-def filtered(input: Input, where: str | None, zone: str | None, engine: Engine) -> Input:
+def with_filter(input: Input, where: str | None, zone: str | None, engine: Engine) -> Input:
     """Apply a filter to an opened source, after checking the name of the time zone. Gives the same source."""
     check_timezone(zone, engine)
     input.apply_where(where)
@@ -72,7 +72,7 @@ def family_of(column: Column) -> Family:
     return family if (family := _WIDER.get(family, family)) in STAND_INS else Family.TEXT
 
 
-def of_type(sql: str, type: Type) -> Value:
+def value_of_type(sql: str, type: Type) -> Value:
     """The canonical value of a SQL expression of some type, as a column of that type would give it."""
     family = family_of(Column("", type))
     stand_in = type if type.digits else STAND_INS[family]
@@ -93,14 +93,14 @@ def _collect_digit_patterns(input: Input, pairs: Sequence[Pair]) -> None:
     positions = [] if input.null_words else [n for n in input.positions(pairs) if n < input.column_count]
     collector = digit_patterns.Collector(map(stored, positions))
     if positions and input.table.parse_now(positions, collector.add):
-        input.specimens |= {n: collector.found[stored(n)] for n in positions if stored(n) in collector.found}
+        input.digit_patterns |= {n: collector.found[stored(n)] for n in positions if stored(n) in collector.found}
 
 
-class Reader:
+class ColumnReader:
     """Reads some columns of one source as typed values. Each column is known by its entry in `pairs`.
 
     reader = Reader(input, [("amount", Typing.UNTYPED)], engine)
-    (family,) = reader.inferred(reader.pairs, {})
+    (family,) = reader.families(reader.pairs, {})
     reader.read_as({reader.pairs[0]: STAND_INS[family]})
     engine.rows(f"select {reader.value(reader.pairs[0]).sql} from {reader.rows()}")
     """
@@ -114,7 +114,7 @@ class Reader:
             for place, (name, typing) in enumerate(wanted)
         ]
         # Even to count rows takes a column.
-        self._read = self.pairs or Reader(input, [(input.names[0], Typing.TYPED)], engine).pairs
+        self._read = self.pairs or ColumnReader(input, [(input.names[0], Typing.TYPED)], engine).pairs
         _collect_digit_patterns(input, self.pairs)
         self._cells = input.rows(self._read, filtered=False)
         columns = {
@@ -131,9 +131,9 @@ class Reader:
         """The source's column in a pair."""
         return pair.columns[self.side]
 
-    def reading(self, pair: Pair) -> ColumnFormat:
+    def format(self, pair: Pair) -> ColumnFormat:
         """How a column of text is read, as far as that has been inferred."""
-        return pair.readings[self.side]
+        return pair.formats[self.side]
 
     def is_text(self, pair: Pair) -> bool:
         """Whether a column holds text, alone or among cells of other types."""
@@ -147,7 +147,7 @@ class Reader:
         untyped = pair.columns[self._other].typing is Typing.UNTYPED and self.column(pair).typing is not Typing.UNTYPED
         return f"nullif({pair.printed(self.side)}, '')" if untyped else pair.printed(self.side)
 
-    def survey(self, pairs: Sequence[Pair], *, unless_text: bool = False) -> None:
+    def infer_formats(self, pairs: Sequence[Pair], *, unless_text: bool = False) -> None:
         """Infer the formats of those columns that hold text. With `unless_text`, stop at an early word."""
         pairs = [pair for pair in pairs if self.is_text(pair) and not self._inference.was_scanned(pair)]
         if not pairs:
@@ -155,9 +155,9 @@ class Reader:
         self._engine.stage(f"Surveying {self.input.label}")
         formats = self._inference.formats(pairs, give_up=lambda _, found: unless_text and TextFormat.OTHER in found)
         for pair, format in formats.items():
-            pair.readings[self.side] = format
+            pair.formats[self.side] = format
 
-    def inferred(self, pairs: Sequence[Pair], types: Mapping[str, Family]) -> list[Family]:
+    def families(self, pairs: Sequence[Pair], types: Mapping[str, Family]) -> list[Family]:
         """The family that each of these columns holds.
 
         The user's `types` decide, or else the column's own type, or else, for untyped text, what all its cells are.
@@ -170,7 +170,7 @@ class Reader:
             and (column.type.family, column.declared) == (Family.TEXT, None)
             and column.typing is not Typing.TYPED
         ]
-        self.survey(untyped, unless_text=True)
+        self.infer_formats(untyped, unless_text=True)
         return [
             declared.get(self.column(pair).name)
             or (self._held(pair) if pair in untyped else family_of(self.column(pair)))
@@ -179,37 +179,39 @@ class Reader:
 
     def _held(self, pair: Pair) -> Family:
         """The family that type inference found in a text column. Strings in JSON can be times, but never numbers."""
-        shapes, held = self.reading(pair).shapes, self.reading(pair).holds
+        formats, held = self.format(pair).text_formats, self.format(pair).holds
         only_dates = self.column(pair).typing is Typing.DATELESS
-        return Family.TEXT if only_dates and (held is Family.DECIMAL or TextFormat.NULL_WORD in shapes) else held
+        return Family.TEXT if only_dates and (held is Family.DECIMAL or TextFormat.NULL_WORD in formats) else held
 
-    def spells_truth(self, pair: Pair) -> bool:
+    def holds_booleans(self, pair: Pair) -> bool:
         """Whether a column of text holds nothing but true and false."""
         other = f"lower({self.text(pair)}) not in ('true', 'false')"
         return not self._engine.rows(f"select 1 from {self._cells} where {other} limit 1")
 
-    def is_open(self, pair: Pair, family: Family) -> bool:
+    def is_ambiguous(self, pair: Pair, family: Family) -> bool:
         """Whether a column that is read as this family has ambiguous cells, such as 03/04/2026 without a date order."""
-        reading = self.reading(pair)
-        undecided = reading.mark_is_open if family in NUMERIC else reading.order_is_open and family is Family.TIMESTAMP
+        format = self.format(pair)
+        undecided = (
+            format.mark_is_ambiguous if family in NUMERIC else format.order_is_ambiguous and family is Family.TIMESTAMP
+        )
         return self._inference.was_scanned(pair) and undecided
 
     def is_zoned(self, pair: Pair) -> bool:
         """Whether a column's times are instants: by its type, or as its text has time zones."""
-        in_text = self._inference.was_scanned(pair) and bool(self.reading(pair).shapes & WITH_ZONE)
+        in_text = self._inference.was_scanned(pair) and bool(self.format(pair).text_formats & WITH_ZONE)
         return in_text or times.is_zoned(self.column(pair).type)
 
     def read_as(self, stand_ins: Mapping[Pair, Type], zone: str | None = None) -> None:
         """Read each of these columns as its given type from now on. Local times are taken to be in `zone`."""
         families = {pair: _WIDER.get(type.family, type.family) for pair, type in stand_ins.items()}
-        self.survey([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
+        self.infer_formats([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
         numeric = [pair for pair, family in families.items() if family in NUMERIC]
         for pair in numeric:
             if self.column(pair).type == NUMBER_TEXT:
-                pair.readings[self.side] = MACHINE_NUMBERS
+                pair.formats[self.side] = MACHINE_NUMBERS
         texts = [pair for pair in numeric if self.column(pair).type in (TEXT, NUMBER_TEXT)]
-        for pair, format in self._inference.with_digits({pair: self.reading(pair) for pair in texts}).items():
-            pair.readings[self.side] = format
+        for pair, format in self._inference.with_digits({pair: self.format(pair) for pair in texts}).items():
+            pair.formats[self.side] = format
         if Family.NESTED in families.values():
             nested.install(self._engine)
         for pair, family in families.items():
@@ -222,12 +224,12 @@ class Reader:
     def refuse_guesses(self) -> None:
         """Raise if a column is read as numbers or times, and its decimal mark or date order is ambiguous."""
         for pair in self.pairs:
-            if self.is_open(pair, pair.terms.read_as or Family.TEXT):
-                raise open_reading(self.input.label, self.column(pair).name, self.reading(pair))
+            if self.is_ambiguous(pair, pair.terms.read_as or Family.TEXT):
+                raise ambiguity_error(self.input.label, self.column(pair).name, self.format(pair))
 
     def assumptions(self) -> list[Note]:
         """The decimal marks, date orders and centuries by which the columns are read."""
-        found = [each for pair in self.pairs for each in ambiguity.of_column(self.input, pair, self._engine)]
+        found = [each for pair in self.pairs for each in ambiguity.column_assumptions(self.input, pair, self._engine)]
         return [each.decisive() if each.weak and each.subject == "century" else each for each in found]
 
     def demote_codes(self, pairs: Sequence[Pair]) -> None:
@@ -235,18 +237,18 @@ class Reader:
         for pair in pairs:
             if pair.terms.read_as is not Family.DECIMAL or not self._inference.was_scanned(pair):
                 continue
-            only_whole = self.reading(pair).shapes & NUMBERS == TextFormat.WHOLE
+            only_whole = self.format(pair).text_formats & NUMBERS == TextFormat.WHOLE
             cells = self.input.rows([pair], filtered=False)
             if not only_whole and has_two_spellings(cells, pair, self.side, self._engine):
                 self.read_as({pair: TEXT})
 
-    def untold(self, types: Mapping[str, Family]) -> list[Pair]:
+    def undeclared(self, types: Mapping[str, Family]) -> list[Pair]:
         """The columns whose type the user has not declared in `types`."""
         return [pair for pair in self.pairs if not any(names.find(name, [self.column(pair).name]) for name in types)]
 
     def value(self, pair: Pair) -> Value:
         """SQL for a column's canonical value in the relation of `rows`."""
-        rest = pair.rest(self.side) if pair.rule.form(self.side).rest else None
+        rest = pair.rest(self.side) if pair.rule.canonical(self.side).rest else None
         return Value(pair.value(self.side), pair.rule.type, rest)
 
     def rows(self) -> str:

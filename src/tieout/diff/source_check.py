@@ -174,7 +174,7 @@ def _measure(diff: Diff, facts: SourceFacts) -> None:
     facts.missing, facts.orphans = _unmatched(diff, keys, SOURCE, OUTPUT), _unmatched(diff, keys, OUTPUT, SOURCE)
     ambiguity.refuse_guesses(diff)
     guesses.refuse_doubtful_text(diff)
-    facts.notes += ambiguity.assumed(diff, matched=False)
+    facts.notes += ambiguity.assumptions(diff, matched=False)
     # Where all the rows of a key are alike, on both sides, there is neither conflict nor mismatch.
     doubtful, count = engine.store("doubtful", f"select k from {keys} where varies and nb > 0 and na > 0")
     rows = {side: _fetched(diff, side, doubtful) for side in Side} if count else None

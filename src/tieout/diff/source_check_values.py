@@ -29,7 +29,7 @@ def by_key(pairs: list[Pair], rows: dict[Side, str]) -> str:
         # With the spelling of text that is read by value, as that reading has yet to be confirmed.
         parts += [(pair.raw(side), pair.columns[side].type) for pair in pairs if pair.by_value]
         mark = "true" if side is OUTPUT else "null::boolean"
-        return f"select k, {hashing.of(parts)} as h, {mark} as a from {rows[side]}"
+        return f"select k, {hashing.hash_sql(parts)} as h, {mark} as a from {rows[side]}"
 
     return f"""
         select k, count(*) - count(a) as nb, count(a) as na, min(h) <> max(h) as varies
@@ -73,7 +73,7 @@ def _distinct(diff: Diff, pair: Pair, side: Side, rows: str) -> str:
     counted = f"(select k, {pair.raw(side)}, count(*) as n, {_any_spelling(key, side)} from {rows} group by 1, 2)"
     return diff.engine.store(
         "values",
-        f"select *, row_number() over () as id, {hashing.of(pair.parts(side, folded=True))} as h"
+        f"select *, row_number() over () as id, {hashing.hash_sql(pair.parts(side, folded=True))} as h"
         f" from {valued(counted, [pair], side)}",
     )[0]
 
@@ -166,7 +166,7 @@ def _with_several_values(key: list[Pair], pair: Pair, sent: str) -> str:
     ends = replace(
         pair,
         columns=dict.fromkeys(Side, pair.columns[SOURCE]),
-        readings=dict.fromkeys(Side, pair.readings[SOURCE]),
+        formats=dict.fromkeys(Side, pair.formats[SOURCE]),
         terms=replace(pair.terms, read_as=None if family is Family.MIXED else family),
     )
     size, cell = _magnitude(pair, SOURCE), pair.raw(SOURCE)

@@ -8,7 +8,7 @@ and confirmed on all rows wherever a verdict or a total depends on them.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tieout.diff.conditions import open_reading
+from tieout.diff.conditions import ambiguity_error
 from tieout.diff.differences import Diff
 from tieout.diff.inputs import Input
 from tieout.diff.pairing import Plan
@@ -37,7 +37,7 @@ _NEEDS_NO_EVIDENCE = TextFormat.ISO | TextFormat.ISO_NANOS | TextFormat.ZONED
 _Found = dict[Side, dict[Pair, TextFormat]]  # the text formats in each side's columns
 
 
-def settle_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True) -> None:
+def infer_against_types(plan: Plan, engine: Engine, *, on_servers: bool = True) -> None:
     """Infer the format of each text column that is compared with numbers or times, and choose the pair's rule.
 
     Numbers too long for a decimal type are measured too. Without `on_servers`, those that stay on a server are not.
@@ -57,12 +57,12 @@ def _infer_side(input: Input, pairs: list[Pair], engine: Engine, *, on_servers: 
     texts = [pair for pair in pairs if pair.columns[side].type.family in (Family.TEXT, Family.MIXED)]
     long = [pair for pair in pairs if pair.columns[side].type == NUMBER_TEXT]
     for pair in long:
-        pair.readings[side] = replace(MACHINE_NUMBERS, digits=pair.columns[side].digits)
+        pair.formats[side] = replace(MACHINE_NUMBERS, digits=pair.columns[side].digits)
     long = [pair for pair in long if not pair.columns[side].digits]
     if input.rows_stay_remote and long:
         lengths = input.aggregates.number_lengths(input.positions(long)) if on_servers else None
         for pair, digits in zip(long, lengths, strict=True) if lengths else ():
-            pair.readings[side] = replace(MACHINE_NUMBERS, digits=digits)
+            pair.formats[side] = replace(MACHINE_NUMBERS, digits=digits)
         long = []
     if not (texts or long):
         return
@@ -77,7 +77,7 @@ def _infer_side(input: Input, pairs: list[Pair], engine: Engine, *, on_servers: 
         if not format.digits and pair.rule.type.family in NUMERIC and pair.columns[side].type.family is not Family.MIXED
     }
     for pair, format in (formats | inference.with_digits(unmeasured)).items():
-        pair.readings[side] = format
+        pair.formats[side] = format
 
 
 def _with_shared_point(input: Input, formats: dict[Pair, ColumnFormat]) -> dict[Pair, ColumnFormat]:
@@ -87,12 +87,12 @@ def _with_shared_point(input: Input, formats: dict[Pair, ColumnFormat]) -> dict[
     any of the numbers.
     """
     with_comma = COMMA_EVIDENCE | TextFormat.COMMA_OR_GROUP
-    shows_point = any(each.decimal_mark == "." and each.shapes & POINT_EVIDENCE for each in formats.values())
-    has_comma = any(each.shapes & with_comma for each in formats.values())
+    shows_point = any(each.decimal_mark == "." and each.text_formats & POINT_EVIDENCE for each in formats.values())
+    has_comma = any(each.text_formats & with_comma for each in formats.values())
     if input.table.plain_delimiter != "," or has_comma or not shows_point:
         return formats
     return {
-        pair: replace(each, decimal_mark=".") if each.mark_is_open and not each.weak_mark else each
+        pair: replace(each, decimal_mark=".") if each.mark_is_ambiguous and not each.weak_mark else each
         for pair, each in formats.items()
     }
 
@@ -124,7 +124,7 @@ def text_column(input: Input, pair: Pair, text: str) -> TextColumn:
     if input.table.on_server or pair.columns[input.side].type != TEXT:
         return TextColumn(text)
     (position,) = input.positions([pair])
-    return TextColumn(text, pair.raw(input.side), input.specimens.get(position))
+    return TextColumn(text, pair.raw(input.side), input.digit_patterns.get(position))
 
 
 def _all_rows(input: Input, pairs: Sequence[Pair], engine: Engine) -> Inference[Pair]:
@@ -177,7 +177,9 @@ class TextAgainstText:
             self._confirm(to_confirm)
         not_whole = NUMBERS & ~TextFormat.WHOLE  # a whole number has one spelling
         keys = [pair for pair in pairs if pair.is_key]
-        self._check_spellings([key for key in keys if any(each.shapes & not_whole for each in key.readings.values())])
+        self._check_spellings(
+            [key for key in keys if any(each.text_formats & not_whole for each in key.formats.values())]
+        )
 
     def identical_text_can_differ(self) -> bool:
         """Whether one text means two things, as 03/04/2026 does in a day-first and a month-first file.
@@ -185,8 +187,8 @@ class TextAgainstText:
         Rows with equal hashes may then differ. Raises if only weak evidence suggests so.
         """
         for pair in self._pairs:
-            before, after = pair.readings.values()
-            shared = before.shapes & after.shapes if pair.by_value else NO_FORMAT
+            before, after = pair.formats.values()
+            shared = before.text_formats & after.text_formats if pair.by_value else NO_FORMAT
             self._refuse_weak_disagreement(pair, shared)
             if shared & TIMES and before.first_year != after.first_year:
                 return True
@@ -201,13 +203,15 @@ class TextAgainstText:
 
     def _refuse_weak_disagreement(self, pair: Pair, shared: TextFormat) -> None:
         """Raise if a few cells hint that the sides mean different things by the formats that they share."""
-        readings = pair.readings.values()
-        marks = {each.decimal_mark or each.weak_mark for each in readings} if shared & EITHER_MARK else set()
+        formats = pair.formats.values()
+        marks = {each.decimal_mark or each.weak_mark for each in formats} if shared & EITHER_MARK else set()
         days = shared & (TextFormat.EITHER_FIRST | TextFormat.DOTTED)
-        orders = {each.date_order or each.weak_order for each in readings} if days else set()
-        for side, reading in pair.readings.items():
-            if (marks == {".", ","} and reading.mark_is_open) or (orders == {"dmy", "mdy"} and reading.order_is_open):
-                raise open_reading(self._diff.plan.inputs[side].label, pair.columns[side].name, reading)
+        orders = {each.date_order or each.weak_order for each in formats} if days else set()
+        for side, format in pair.formats.items():
+            if (marks == {".", ","} and format.mark_is_ambiguous) or (
+                orders == {"dmy", "mdy"} and format.order_is_ambiguous
+            ):
+                raise ambiguity_error(self._diff.plan.inputs[side].label, pair.columns[side].name, format)
 
     def revise_after_matching(self) -> bool:
         """Confirm on all rows each format that made two different texts equal.
@@ -286,13 +290,13 @@ class TextAgainstText:
             holds = holds_only(found[BEFORE][pair] | found[AFTER][pair])
             pair.by_value = holds if holds is not Family.TEXT and _could_be_by_value(pair, found) else None
             for side, input in self._diff.plan.inputs.items():
-                pair.readings[side] = ColumnFormat.of(found[side][pair] | unseen, input.spec.read_options)
+                pair.formats[side] = ColumnFormat.from_text_formats(found[side][pair] | unseen, input.spec.read_options)
             if pair.by_value and not unseen:
                 self._weigh(pair, inferences)
         numeric = [pair for pair in pairs if pair.by_value is Family.DECIMAL]
         for side, inference in inferences.items():
-            for pair, format in inference.with_digits({pair: pair.readings[side] for pair in numeric}).items():
-                pair.readings[side] = format
+            for pair, format in inference.with_digits({pair: pair.formats[side] for pair in numeric}).items():
+                pair.formats[side] = format
         for pair in pairs:
             pair.choose_rule()
 
@@ -301,9 +305,9 @@ class TextAgainstText:
 
         AFTER needs no scan if BEFORE and AFTER's candidate rows both show the same, and show it strongly.
         """
-        before = pair.readings[BEFORE] = inferences[BEFORE].without_weak_evidence(pair, pair.readings[BEFORE])
-        after, candidates = pair.readings[AFTER], self._candidates[AFTER]
-        if not after.shapes & AMBIGUOUS:
+        before = pair.formats[BEFORE] = inferences[BEFORE].without_weak_evidence(pair, pair.formats[BEFORE])
+        after, candidates = pair.formats[AFTER], self._candidates[AFTER]
+        if not after.text_formats & AMBIGUOUS:
             return
         if inferences[AFTER] is candidates and not self._diff.candidates.everything:
             alike = (before.decimal_mark, before.date_order) == (after.decimal_mark, after.date_order)
@@ -311,7 +315,7 @@ class TextAgainstText:
             if alike and is_strong and candidates.without_weak_evidence(pair, after) == after:
                 return
         all_rows = _all_rows(self._diff.plan.inputs[AFTER], [pair], self._engine)
-        pair.readings[AFTER] = all_rows.without_weak_evidence(pair, after)
+        pair.formats[AFTER] = all_rows.without_weak_evidence(pair, after)
 
     def _demote(self, pair: Pair) -> None:
         """Compare a pair as text."""

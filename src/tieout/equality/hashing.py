@@ -17,7 +17,7 @@ _MOST_TEXTS_APART = 4  # beyond that, one joined text is cheaper to shift than e
 RARE_TEXT = Type(Family.EMPTY, "VARCHAR")  # text that is NULL in nearly every row
 
 
-def of(values: Iterable[tuple[str, Type]]) -> str:
+def hash_sql(values: Iterable[tuple[str, Type]]) -> str:
     """SQL for a 64-bit hash of some values, each given as SQL with its type. It is not stable across versions."""
     fixed: list[str] = []
     texts: list[str] = []

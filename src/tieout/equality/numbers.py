@@ -23,19 +23,19 @@ def undressed(text: str) -> str:
     return f"if({matches(text, PATTERNS[TextFormat.DRESSED])}, {within}, {text})"
 
 
-def plain(text: str, reading: ColumnFormat) -> str:
+def plain(text: str, format: ColumnFormat) -> str:
     """SQL for a text as a plain number: `1.234,5` gives `1234.5`. NULL if it is no number, or its mark is undecided."""
-    if TextFormat.DRESSED in reading.shapes:
-        within = replace(reading, shapes=reading.shapes & ~TextFormat.DRESSED | TextFormat.OTHER)
+    if TextFormat.DRESSED in format.text_formats:
+        within = replace(format, text_formats=format.text_formats & ~TextFormat.DRESSED | TextFormat.OTHER)
         return let("u", undressed(text), plain("u", within))
     ready = TextFormat.WHOLE | TextFormat.POINT | TextFormat.EXPONENT | TextFormat.POINT_EXPONENT
     grouped = TextFormat.POINT_LONG | TextFormat.SPACED
     comma = TextFormat.COMMA | TextFormat.COMMA_LONG | TextFormat.COMMA_EXPONENT
-    if reading.decimal_mark == ".":
+    if format.decimal_mark == ".":
         ready, grouped = ready | TextFormat.POINT_OR_GROUP, grouped | TextFormat.COMMA_OR_GROUP
-    elif reading.decimal_mark == ",":
+    elif format.decimal_mark == ",":
         comma |= TextFormat.POINT_OR_GROUP | TextFormat.COMMA_OR_GROUP
-    if reading.shapes in ready:
+    if format.text_formats in ready:
         return text
     branches = (
         (ready, text),
@@ -43,7 +43,9 @@ def plain(text: str, reading: ColumnFormat) -> str:
         (comma, f"replace(regexp_replace({text}, {literal(f'[.{SPACES}]')}, '', 'g'), ',', '.')"),
     )
     found = [
-        (matches(text, *patterns(shapes & reading.shapes)), sql) for shapes, sql in branches if shapes & reading.shapes
+        (matches(text, *patterns(formats & format.text_formats)), sql)
+        for formats, sql in branches
+        if formats & format.text_formats
     ]
     return case(*found, otherwise="null::varchar")
 
@@ -125,13 +127,13 @@ def double_of_exact(value: str, type: Type) -> str:
     return case((f"abs({value}::double) < {bound}", f"{value}::double"), otherwise=kept)
 
 
-def double_of_text(text: str, reading: ColumnFormat) -> str:
+def double_of_text(text: str, format: ColumnFormat) -> str:
     """SQL for the double that a text was printed from. NULL if reading it as a double would lose a digit."""
-    number, exponents = plain(text, reading), bool(reading.shapes & EXPONENTS)
+    number, exponents = plain(text, format), bool(format.text_formats & EXPONENTS)
     branches = []
-    if TextFormat.OTHER in reading.shapes:
+    if TextFormat.OTHER in format.text_formats:
         branches.append((matches(text, _PRINTED_FLOAT, _PRINTED_POWER), f"try_cast({text} as double)"))
-    if not reading.shapes & NUMBERS or (reading.digits and sum(reading.digits) <= _SURE_DIGITS):
+    if not format.text_formats & NUMBERS or (format.digits and sum(format.digits) <= _SURE_DIGITS):
         return case(*branches, otherwise=f"try_cast({number} as double)")
     short = _is_short(number) if exponents else f"strlen({number}) <= {_SURE_DIGITS}"
     return case(

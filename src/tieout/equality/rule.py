@@ -19,7 +19,7 @@ class Operand:
     type: Type
     typing: Typing = Typing.TYPED
     cell_types: str = ""  # of a MIXED column: the letters of the types that its cells have
-    reading: ColumnFormat = field(default_factory=ColumnFormat)  # of a column of text
+    format: ColumnFormat = field(default_factory=ColumnFormat)  # of a column of text
     export: Export | None = None  # how its database writes it to a text file
 
 
@@ -35,7 +35,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Form:
+class CanonicalValue:
     """SQL for a cell's canonical value. It has two parts, and both must be the same in equal cells.
 
     `value` is the cell in the rule's type. `rest` is text for whatever that type cannot hold: the whole cell if it
@@ -59,15 +59,15 @@ class Rule:
     """
 
     type: Type
-    before: Form
-    after: Form
+    before: CanonicalValue
+    after: CanonicalValue
     fold: Callable[[str], str] | None = None
     close: Callable[[str, str], str] | None = None
     tolerant: bool = False  # what `fold` and `close` accept is reported as a tolerated difference, not as a spelling
     tolerated: str | None = None  # SQL for `tolerant` in one row, where it depends on the types of the two cells
     places: int | None = None  # the decimal places of exact numbers that are so long that they are held as text
 
-    def form(self, side: Side) -> Form:
+    def canonical(self, side: Side) -> CanonicalValue:
         """The canonical value of one side's cell."""
         return self.before if side is Side.BEFORE else self.after
 
@@ -76,7 +76,7 @@ class Rule:
         """Whether a cell of either side can have a part that the rule's type does not hold."""
         return bool(self.before.rest or self.after.rest)
 
-    def same(self, before: Form, after: Form) -> str:
+    def same(self, before: CanonicalValue, after: CanonicalValue) -> str:
         """SQL for whether two canonical values are identical. NULL is identical to NULL."""
         same = f"{before.value} is not distinct from {after.value}"
         if not self.has_rest:

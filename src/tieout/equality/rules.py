@@ -10,7 +10,7 @@ from itertools import product
 
 from tieout.engine.sql import case, matches, printed
 from tieout.equality import exports, nested, numbers, times, tolerances, typed_json
-from tieout.equality.rule import VALUE, Form, Operand, Rule, Terms
+from tieout.equality.rule import VALUE, CanonicalValue, Operand, Rule, Terms
 from tieout.equality.text_formats import EXPONENTS, PATTERNS, WITH_ZONE, ColumnFormat, TextFormat
 from tieout.model import truth
 from tieout.model.types import (
@@ -68,7 +68,7 @@ def _bits_as_number(cell: Operand, other: Operand) -> Operand:
     if not (cell.export and cell.export.bits and other.type.family in NUMERIC | {Family.BOOLEAN}):
         return cell
     number = f"coalesce(try_cast('0b' || {cell.sql} as ubigint)::varchar, 'bits ' || {cell.sql})"
-    return replace(cell, sql=number, type=TEXT, reading=ColumnFormat(TextFormat.WHOLE, digits=(20, 0)), export=None)
+    return replace(cell, sql=number, type=TEXT, format=ColumnFormat(TextFormat.WHOLE, digits=(20, 0)), export=None)
 
 
 def _against_export(before: Operand, after: Operand, terms: Terms) -> Rule:
@@ -114,15 +114,15 @@ def _typed_like(cell: Operand, other: Operand) -> Operand:
     if cell.type.family is not Family.EMPTY:
         return cell
     type = TEXT if other.type.family in (Family.EMPTY, Family.MIXED) else other.type
-    return replace(cell, sql=f"null::{type.sql}", type=type, reading=ColumnFormat(TextFormat.WHOLE, digits=(1, 0)))
+    return replace(cell, sql=f"null::{type.sql}", type=type, format=ColumnFormat(TextFormat.WHOLE, digits=(1, 0)))
 
 
 def _convertible(cell: Operand, family: Family) -> Operand:
     """The cell itself if it converts directly to the family, or else the cell printed as text."""
     if cell.type.family in _NATIVE.get(family, {family}) | {Family.TEXT}:
         return cell
-    reading = ColumnFormat(decimal_mark=".", date_order=cell.reading.date_order, first_year=cell.reading.first_year)
-    return Operand(_as_text(cell), TEXT, cell.typing, reading=reading)
+    format = ColumnFormat(decimal_mark=".", date_order=cell.format.date_order, first_year=cell.format.first_year)
+    return Operand(_as_text(cell), TEXT, cell.typing, format=format)
 
 
 def _as_text(cell: Operand) -> str:
@@ -138,29 +138,29 @@ def _is_text(cell: Operand) -> bool:
 
 def _trimmed(cell: Operand) -> str:
     """SQL for a text cell without the spaces around it. It trims only if the column has any."""
-    return f"trim({cell.sql})" if TextFormat.PADDED in cell.reading.shapes else cell.sql
+    return f"trim({cell.sql})" if TextFormat.PADDED in cell.format.text_formats else cell.sql
 
 
-def _fallible(cell: Operand, value: str, fine: str | None = None) -> Form:
+def _fallible(cell: Operand, value: str, fine: str | None = None) -> CanonicalValue:
     """The canonical value for a conversion that can fail, which it shows by giving NULL for `value`.
 
     The rest is then the cell's own text, unless that is a NULL word. Otherwise it is `fine`, the digits beyond the
     microsecond, if there are any.
     """
-    return Form(value, case((f"{VALUE} is null", _unless_null_word(cell)), otherwise=fine or "null"))
+    return CanonicalValue(value, case((f"{VALUE} is null", _unless_null_word(cell)), otherwise=fine or "null"))
 
 
 def _unless_null_word(cell: Operand) -> str:
     """SQL for a cell as text, or NULL if it is a word such as N/A in a column that was found to have those."""
     text = typed_json.text(cell.sql, cell.type)
-    if _is_text(cell) and TextFormat.NULL_WORD in cell.reading.shapes:
+    if _is_text(cell) and TextFormat.NULL_WORD in cell.format.text_formats:
         return f"if({matches(_trimmed(cell), PATTERNS[TextFormat.NULL_WORD])}, null, {text})"
     return text
 
 
 def _text_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for text: the characters must be the same."""
-    return Rule(TEXT, Form(printed(before.sql, before.type)), Form(printed(after.sql, after.type)))
+    return Rule(TEXT, CanonicalValue(printed(before.sql, before.type)), CanonicalValue(printed(after.sql, after.type)))
 
 
 def _other_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
@@ -179,14 +179,14 @@ def boolean_of_text(text: str) -> str:
 def _boolean_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for booleans. The numbers 1 and 0, and the words for true and false, count as booleans too."""
 
-    def form(cell: Operand) -> Form:
+    def canonical(cell: Operand) -> CanonicalValue:
         if cell.type.family is Family.BOOLEAN:
-            return Form(cell.sql)
+            return CanonicalValue(cell.sql)
         if cell.type.family in NUMERIC and cell.type.sql != "VARCHAR":
             return _fallible(cell, case((f"{cell.sql} = 1", "true"), (f"{cell.sql} = 0", "false")))
         return _fallible(cell, boolean_of_text(cell.sql))
 
-    return Rule(Type.of("BOOLEAN"), form(before), form(after))
+    return Rule(Type.of("BOOLEAN"), canonical(before), canonical(after))
 
 
 def _exact_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
@@ -195,17 +195,17 @@ def _exact_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     Both sides are cast to the narrowest type that holds all their digits. If none does, they are compared as
     canonical text.
     """
-    digits = [cell.reading.digits if cell.type.sql == "VARCHAR" else cell.type.digits for cell in (before, after)]
+    digits = [cell.format.digits if cell.type.sql == "VARCHAR" else cell.type.digits for cell in (before, after)]
     if before.type == after.type and before.type.digits:
-        return Rule(before.type, Form(before.sql), Form(after.sql))
+        return Rule(before.type, CanonicalValue(before.sql), CanonicalValue(after.sql))
     sql_type = "BIGINT" if _fit_bigint(before, after) else numbers.exact_type(*digits)
 
-    def form(cell: Operand) -> Form:
+    def canonical(cell: Operand) -> CanonicalValue:
         if cell.type.digits:
             text = numbers.shortest(f"{cell.sql}::varchar", exponents=False)
-            return Form(f"{cell.sql}::{sql_type}" if sql_type else text)
-        number = numbers.plain(_trimmed(cell), cell.reading) if _is_text(cell) else f"{cell.sql}::varchar"
-        exponents = not _is_text(cell) or bool(cell.reading.shapes & EXPONENTS)
+            return CanonicalValue(f"{cell.sql}::{sql_type}" if sql_type else text)
+        number = numbers.plain(_trimmed(cell), cell.format) if _is_text(cell) else f"{cell.sql}::varchar"
+        exponents = not _is_text(cell) or bool(cell.format.text_formats & EXPONENTS)
         if not sql_type:
             number = numbers.shortest(number, exponents=exponents)
         elif exponents:
@@ -213,8 +213,10 @@ def _exact_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
         return _fallible(cell, f"try_cast({number} as {sql_type})" if sql_type else number)
 
     if sql_type:
-        return Rule(Type.of(sql_type), form(before), form(after))
-    return Rule(NUMBER_TEXT, form(before), form(after), places=max((pair or _TEXT_DIGITS)[1] for pair in digits))
+        return Rule(Type.of(sql_type), canonical(before), canonical(after))
+    return Rule(
+        NUMBER_TEXT, canonical(before), canonical(after), places=max((pair or _TEXT_DIGITS)[1] for pair in digits)
+    )
 
 
 def _fit_bigint(*cells: Operand) -> bool:
@@ -222,7 +224,7 @@ def _fit_bigint(*cells: Operand) -> bool:
 
     BIGINT has 19 digits but not every number of 19 digits, so counting digits alone would pass it over.
     """
-    digits = [cell.type.digits or cell.reading.digits for cell in cells if cell.type.sql != "BIGINT"]
+    digits = [cell.type.digits or cell.format.digits for cell in cells if cell.type.sql != "BIGINT"]
     return all(pair is not None and pair[0] <= 18 and pair[1] == 0 for pair in digits)
 
 
@@ -235,20 +237,20 @@ def _float_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     singles = sum(cell.type.sql == "FLOAT" for cell in cells)
     against_exact = not terms.read_as and any(cell.type.family in EXACT for cell in cells)
 
-    def form(cell: Operand) -> Form:
+    def canonical(cell: Operand) -> CanonicalValue:
         if cell.type.sql == "FLOAT":
-            return Form(cell.sql if singles == 2 else numbers.double_of_single(cell.sql))
+            return CanonicalValue(cell.sql if singles == 2 else numbers.double_of_single(cell.sql))
         if cell.type.sql == "DOUBLE":
             value = cell.sql
         elif _is_text(cell):
-            value = numbers.double_of_text(_trimmed(cell), cell.reading)
+            value = numbers.double_of_text(_trimmed(cell), cell.format)
         else:
             value = numbers.double_of_exact(cell.sql, cell.type)
         if singles:
             value = numbers.against_single(value, widened=not against_exact)
-        return Form(value) if cell.type.sql == "DOUBLE" else _fallible(cell, value)
+        return CanonicalValue(value) if cell.type.sql == "DOUBLE" else _fallible(cell, value)
 
-    rule = Rule(Type.of("FLOAT" if singles == 2 else "DOUBLE"), form(before), form(after))
+    rule = Rule(Type.of("FLOAT" if singles == 2 else "DOUBLE"), canonical(before), canonical(after))
     if against_exact or not terms.float_tolerance:
         return rule
     return replace(
@@ -262,52 +264,50 @@ def _timestamp_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for dates and timestamps. The user's time zone applies only where some cells are instants."""
     cells = (before, after)
     if before.type == after.type and not _is_text(before):
-        return Rule(before.type, Form(before.sql), Form(after.sql))
-    zoned = any(cell.reading.shapes & WITH_ZONE if _is_text(cell) else times.is_zoned(cell.type) for cell in cells)
+        return Rule(before.type, CanonicalValue(before.sql), CanonicalValue(after.sql))
+    zoned = any(cell.format.text_formats & WITH_ZONE if _is_text(cell) else times.is_zoned(cell.type) for cell in cells)
     zone = terms.zone if zoned else None
 
-    def form(cell: Operand) -> Form:
+    def canonical(cell: Operand) -> CanonicalValue:
         if _is_text(cell):
             text = _trimmed(cell)
-            return _fallible(
-                cell, times.of_text(text, cell.reading, zone), times.fine_digits_of_text(text, cell.reading)
-            )
+            return _fallible(cell, times.of_text(text, cell.format, zone), times.fine_digits_of_text(text, cell.format))
         value, fine = (
             times.of_typed(cell.sql, cell.type, zone),
             times.fine_digits_of_typed(cell.sql, cell.type),
         )
-        return _fallible(cell, value, fine) if zone or cell.type.family is Family.DATE else Form(value, fine)
+        return _fallible(cell, value, fine) if zone or cell.type.family is Family.DATE else CanonicalValue(value, fine)
 
-    return Rule(Type.of("TIMESTAMP"), form(before), form(after))
+    return Rule(Type.of("TIMESTAMP"), canonical(before), canonical(after))
 
 
 def _time_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for times of day, to the nanosecond."""
 
-    def form(cell: Operand) -> Form:
+    def canonical(cell: Operand) -> CanonicalValue:
         if not _is_text(cell):
-            return Form(f"{cell.sql}::time_ns")
+            return CanonicalValue(f"{cell.sql}::time_ns")
         return _fallible(cell, times.of_day(_trimmed(cell)))
 
-    return Rule(Type.of("TIME_NS"), form(before), form(after))
+    return Rule(Type.of("TIME_NS"), canonical(before), canonical(after))
 
 
 def _binary_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for bytes. Text equals its UTF-8."""
-    forms = [Form(f"encode({cell.sql})" if _is_text(cell) else cell.sql) for cell in (before, after)]
-    return Rule(Type.of("BLOB"), forms[0], forms[1])
+    values = [CanonicalValue(f"encode({cell.sql})" if _is_text(cell) else cell.sql) for cell in (before, after)]
+    return Rule(Type.of("BLOB"), values[0], values[1])
 
 
 def _uuid_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for UUIDs. Text in either case, with or without hyphens, and 16 bytes count as UUIDs too."""
 
-    def form(cell: Operand) -> Form:
+    def canonical(cell: Operand) -> CanonicalValue:
         if cell.type.family is Family.UUID:
-            return Form(cell.sql)
+            return CanonicalValue(cell.sql)
         text = _trimmed(cell) if _is_text(cell) else f"hex({cell.sql})"
         return _fallible(cell, f"if({matches(text, _UUID)}, try_cast({text} as uuid), null)")
 
-    return Rule(Type.of("UUID"), form(before), form(after))
+    return Rule(Type.of("UUID"), canonical(before), canonical(after))
 
 
 def _nested_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
@@ -319,14 +319,14 @@ def _nested_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
         for cell in cells
     )
 
-    def form(cell: Operand) -> Form:
+    def canonical(cell: Operand) -> CanonicalValue:
         if not respelt:
-            return Form(_unless_null_word(cell))
+            return CanonicalValue(_unless_null_word(cell))
         if cell.type != JSON_TEXT:
-            return Form(typed_json.spelt(cell.sql, cell.type))
-        return Form(nested.canonical(cell.sql, types) if nested.time_paths(types) else cell.sql)
+            return CanonicalValue(typed_json.as_json(cell.sql, cell.type))
+        return CanonicalValue(nested.canonical(cell.sql, types) if nested.time_paths(types) else cell.sql)
 
-    return Rule(JSON_TEXT, form(before), form(after), fold=lambda document: nested.canonical(document, types))
+    return Rule(JSON_TEXT, canonical(before), canonical(after), fold=lambda document: nested.canonical(document, types))
 
 
 def _mixed_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
@@ -336,14 +336,16 @@ def _mixed_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """
     both_typed = terms.same_store and before.type.family is after.type.family
 
-    def form(cell: Operand, other: Operand) -> Form:
+    def canonical(cell: Operand, other: Operand) -> CanonicalValue:
         if both_typed:
-            return Form(cell.sql)
+            return CanonicalValue(cell.sql)
         if cell.type.family is not Family.MIXED:
-            return Form(_as_text(cell) if cell.type.family is not Family.BINARY else f"chr(1) || {cell.sql}::varchar")
+            return CanonicalValue(
+                _as_text(cell) if cell.type.family is not Family.BINARY else f"chr(1) || {cell.sql}::varchar"
+            )
         # Equal text proves equal cells, except for bytes, and for a point where the other side writes commas.
-        marked = "x" if other.reading.decimal_mark != "," else "xfn"
-        return Form(f"if(contains('{marked}', {cell.sql}[1]), chr(1), '') || {cell.sql}[2:]")
+        marked = "x" if other.format.decimal_mark != "," else "xfn"
+        return CanonicalValue(f"if(contains('{marked}', {cell.sql}[1]), chr(1), '') || {cell.sql}[2:]")
 
     equal, tolerated = [], []
     for (is_left, left), (is_right, right) in product(_cell_types(before), _cell_types(after)):
@@ -356,8 +358,8 @@ def _mixed_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
             tolerated.append((kinds, case((same, "false"), otherwise="true")))
     return Rule(
         MIXED,
-        form(before, after),
-        form(after, before),
+        canonical(before, after),
+        canonical(after, before),
         close=lambda *_: case(*equal, otherwise="false"),
         tolerated=case(*tolerated, otherwise="false") if tolerated else None,
     )
@@ -370,7 +372,7 @@ def _cell_types(cell: Operand) -> list[tuple[str, Operand]]:
     return [
         (
             f"coalesce({cell.sql}[1], 's') = '{letter}'",
-            Operand(f"try_cast({cell.sql}[2:] as {type.sql})", type, cell.typing, reading=cell.reading),
+            Operand(f"try_cast({cell.sql}[2:] as {type.sql})", type, cell.typing, format=cell.format),
         )
         for letter, type in CELL_TYPES.items()
         if letter in cell.cell_types

@@ -152,9 +152,9 @@ TIMES = (
 EVERY_FORMAT = NUMBERS | TIMES | TextFormat.NULL_WORD | TextFormat.PADDED | TextFormat.OTHER
 
 
-def patterns(shapes: TextFormat) -> list[str]:
+def patterns(formats: TextFormat) -> list[str]:
     """The regular expressions of these formats. PADDED and OTHER have none."""
-    return [pattern for shape, pattern in PATTERNS.items() if shape in shapes]
+    return [pattern for each, pattern in PATTERNS.items() if each in formats]
 
 
 def has_format(text: str, formats: TextFormat) -> str:
@@ -177,7 +177,7 @@ class ColumnFormat:
     While the decimal mark or the date order is None, the cells that depend on it stay text.
     """
 
-    shapes: TextFormat = EVERY_FORMAT  # those that occur in it
+    text_formats: TextFormat = EVERY_FORMAT  # those that occur in it
     decimal_mark: str | None = None
     date_order: str | None = None
     digits: tuple[int, int] | None = None  # the most before and after the decimal mark, once measured
@@ -187,43 +187,43 @@ class ColumnFormat:
     weak_order: str | None = None
 
     @classmethod
-    def of(cls, shapes: TextFormat, read_options: ReadOptions) -> "ColumnFormat":
+    def from_text_formats(cls, formats: TextFormat, read_options: ReadOptions) -> "ColumnFormat":
         """The format of a column with these text formats. Its own evidence decides or, if it has none, the user."""
-        mark, order = shown_mark(shapes) or read_options.decimal_mark, shown_order(shapes) or read_options.date_order
-        return cls(shapes, mark, order, first_year=read_options.first_year)
+        mark, order = shown_mark(formats) or read_options.decimal_mark, shown_order(formats) or read_options.date_order
+        return cls(formats, mark, order, first_year=read_options.first_year)
 
     @property
     def holds(self) -> Family:
         """DECIMAL for a column of nothing but numbers, TIMESTAMP for one of nothing but times, or else TEXT."""
-        return holds_only(self.shapes)
+        return holds_only(self.text_formats)
 
     @property
-    def mark_is_open(self) -> bool:
+    def mark_is_ambiguous(self) -> bool:
         """Whether the column has numbers such as 1,234, and nothing decides its decimal mark."""
-        return self.decimal_mark is None and bool(self.shapes & EITHER_MARK)
+        return self.decimal_mark is None and bool(self.text_formats & EITHER_MARK)
 
     @property
-    def order_is_open(self) -> bool:
+    def order_is_ambiguous(self) -> bool:
         """Whether the column has dates such as 03/04/2026, and nothing decides their order of day and month."""
-        dots_in_doubt = self.weak_order == "mdy" and TextFormat.DOTTED in self.shapes
-        return self.date_order is None and (TextFormat.EITHER_FIRST in self.shapes or dots_in_doubt)
+        dots_in_doubt = self.weak_order == "mdy" and TextFormat.DOTTED in self.text_formats
+        return self.date_order is None and (TextFormat.EITHER_FIRST in self.text_formats or dots_in_doubt)
 
 
 # Numbers as programs print them.
 MACHINE_NUMBERS = ColumnFormat(TextFormat.WHOLE | TextFormat.POINT | TextFormat.EXPONENT, decimal_mark=".")
 
 
-def shown_mark(shapes: TextFormat) -> str | None:
+def shown_mark(formats: TextFormat) -> str | None:
     """The decimal mark that a column of these formats shows. None if it shows neither, or both."""
-    return _unanimous({".": shapes & POINT_EVIDENCE, ",": shapes & COMMA_EVIDENCE})
+    return _unanimous({".": formats & POINT_EVIDENCE, ",": formats & COMMA_EVIDENCE})
 
 
-def shown_order(shapes: TextFormat) -> str | None:
+def shown_order(formats: TextFormat) -> str | None:
     """The date order, dmy or mdy, that a column of these formats shows. None if it shows neither, or both."""
-    return _unanimous({"dmy": shapes & TextFormat.DAY_FIRST, "mdy": shapes & TextFormat.MONTH_FIRST})
+    return _unanimous({"dmy": formats & TextFormat.DAY_FIRST, "mdy": formats & TextFormat.MONTH_FIRST})
 
 
 def _unanimous(evidence: dict[str, TextFormat]) -> str | None:
     """The choice that has any evidence, if just one has."""
-    shown = [choice for choice, shapes in evidence.items() if shapes]
+    shown = [choice for choice, formats in evidence.items() if formats]
     return shown[0] if len(shown) == 1 else None

@@ -77,35 +77,35 @@ def fine_digits_of_typed(value: str, type: Type) -> str | None:
     return case((f"{_nanos(value)} <> 0", f"rtrim(lpad({_nanos(value)}::varchar, 3, '0'), '0')"))
 
 
-def fine_digits_of_text(text: str, reading: ColumnFormat) -> str | None:
+def fine_digits_of_text(text: str, format: ColumnFormat) -> str | None:
     """SQL for a text's digits beyond the microsecond, less final zeros. None if its column has none."""
-    if reading.shapes in TextFormat.ISO | TextFormat.NULL_WORD:
+    if format.text_formats in TextFormat.ISO | TextFormat.NULL_WORD:
         return None
     digits = f"nullif(rtrim(regexp_extract({text}, '[:.][0-9]{{2}}[.,][0-9]{{6}}([0-9]+)', 1), '0'), '')"
     return case((matches(text, ".*[:.][0-9]{2}[.,][0-9]{7}.*"), digits), otherwise="null::varchar")
 
 
-def of_text(text: str, reading: ColumnFormat, zone: str | None) -> str:
+def of_text(text: str, format: ColumnFormat, zone: str | None) -> str:
     """SQL for the TIMESTAMP that a text spells. NULL if it spells none, or the order of day and month is undecided."""
-    shapes, iso = reading.shapes, TextFormat.ISO | TextFormat.ISO_NANOS
+    formats, iso = format.text_formats, TextFormat.ISO | TextFormat.ISO_NANOS
     local = in_zone(f"try_cast({text} as timestamp)", zone)
-    if shapes in iso:
+    if formats in iso:
         return local
     branches = []
-    if shapes & iso:
+    if formats & iso:
         branches.append((matches(text, *patterns(iso)), local))
-    if TextFormat.ZONED in shapes:
+    if TextFormat.ZONED in formats:
         branches.append((matches(text, *patterns(TextFormat.ZONED)), _zoned(text)))
-    if TextFormat.MAIL in shapes:
+    if TextFormat.MAIL in formats:
         branches.append((matches(text, MAIL), _mail(text)))
-    if TextFormat.THEN_ZONE in shapes:
-        branches.append((matches(text, *patterns(TextFormat.THEN_ZONE)), _then_zone(text, reading)))
-    if non_iso := shapes & (NUMERIC_DAYS | TextFormat.SPELT_OUT | TextFormat.EXPORTED):
-        usual = _as_usual(text) if TextFormat.EXPORTED in shapes else text
-        branches.append((matches(text, *patterns(non_iso)), in_zone(_non_iso(usual, reading), zone)))
-    if TextFormat.WHOLE in shapes:
+    if TextFormat.THEN_ZONE in formats:
+        branches.append((matches(text, *patterns(TextFormat.THEN_ZONE)), _then_zone(text, format)))
+    if non_iso := formats & (NUMERIC_DAYS | TextFormat.SPELT_OUT | TextFormat.EXPORTED):
+        usual = _as_usual(text) if TextFormat.EXPORTED in formats else text
+        branches.append((matches(text, *patterns(non_iso)), in_zone(_non_iso(usual, format), zone)))
+    if TextFormat.WHOLE in formats:
         branches.append((matches(text, "[12][0-9]{7}"), in_zone(f"try_strptime({text}, '%Y%m%d')", zone)))
-    if TextFormat.OTHER in shapes:  # infinity, and years that do not have four digits
+    if TextFormat.OTHER in formats:  # infinity, and years that do not have four digits
         branches.append(
             (f"{text} in (try_cast({text} as timestamp)::varchar, try_cast({text} as date)::varchar)", local)
         )
@@ -145,11 +145,11 @@ def without_zone(text: str) -> str:
     return f"if({matches(text, *patterns(TextFormat.THEN_ZONE))}, regexp_replace({text}, '{ZONE}$', ''), {text})"
 
 
-def _then_zone(text: str, reading: ColumnFormat) -> str:
+def _then_zone(text: str, format: ColumnFormat) -> str:
     """SQL for a text of the format THEN_ZONE, such as `03/25/2026 13:00 +0100`, in UTC."""
     parts = f"regexp_extract({text}, '^(.*?){ZONE}$', ['local', 'sign', 'hours', 'minutes'])"
     is_time = matches("z.local", *patterns(NUMERIC_DAYS | TextFormat.SPELT_OUT))
-    return let("z", parts, f"if({is_time}, {_non_iso('z.local', reading)} - {_OFFSET}, null)")
+    return let("z", parts, f"if({is_time}, {_non_iso('z.local', format)} - {_OFFSET}, null)")
 
 
 def _mail(text: str) -> str:
@@ -166,7 +166,7 @@ def _as_usual(text: str) -> str:
     return text
 
 
-def _non_iso(text: str, reading: ColumnFormat) -> str:
+def _non_iso(text: str, format: ColumnFormat) -> str:
     """SQL for the TIMESTAMP of a text that is not ISO, such as `25/04/2026 1:30 PM` or `1 Mar 2026`."""
     fields = "['day', 'hour', 'minute', 'second', 'part', 'half']"
     parts = f"regexp_extract({text}, {literal(f'^(.*?)(?:,?[T ]{CLOCK})?$')}, {fields})"
@@ -180,10 +180,10 @@ def _non_iso(text: str, reading: ColumnFormat) -> str:
         (f"{text} like '% __:__:__'", f"{{'day': left({text}, -9), 'clock': right({text}, 8)}}"),
         otherwise=let("c", parts, f"{{'day': c.day, 'clock': {clock}}}"),
     )
-    return let("h", halves, f"({_day('h.day', reading)})::date + try_cast(h.clock as time)")
+    return let("h", halves, f"({_day('h.day', format)})::date + try_cast(h.clock as time)")
 
 
-def _day(day: str, reading: ColumnFormat) -> str:
+def _day(day: str, format: ColumnFormat) -> str:
     """SQL for the date that a text without a clock spells, by the column's date order and first year."""
 
     def read(first: str, second: str) -> str:
@@ -191,9 +191,9 @@ def _day(day: str, reading: ColumnFormat) -> str:
         return f"if(d like '%/__', {short}, {long})"
 
     day_first, month_first = read("%d", "%m"), read("%m", "%d")
-    if reading.date_order == "dmy":
+    if format.date_order == "dmy":
         numeric = f"coalesce({day_first}, {month_first})"
-    elif reading.date_order == "mdy":
+    elif format.date_order == "mdy":
         numeric = f"coalesce({month_first}, {day_first})"
     else:
         settled = f"contains({day}, '.') or coalesce({day_first} = {month_first}, true)"
@@ -202,11 +202,11 @@ def _day(day: str, reading: ColumnFormat) -> str:
         *((matches("d", pattern), f"try_strptime(d, '{form}')") for pattern, form in _SPELT_OUT_DAYS.items())
     )
     slashed = f"replace(replace(replace(replace({day}, ',', ''), '.', '/'), '-', '/'), ' ', '/')"
-    if reading.shapes & (TextFormat.SPELT_OUT | TextFormat.EXPORTED):
+    if format.text_formats & (TextFormat.SPELT_OUT | TextFormat.EXPORTED):
         numeric = f"if({matches('d', '[0-9]{1,2}/[0-9].*')}, {numeric}, {spelt_out})"
-    if reading.first_year:
+    if format.first_year:
         slashed = let(
-            "y", slashed, f"if({matches('y', '[0-9]{1,2}/[^/]+/[0-9]{2}')}, {_long_year('y', reading.first_year)}, y)"
+            "y", slashed, f"if({matches('y', '[0-9]{1,2}/[^/]+/[0-9]{2}')}, {_long_year('y', format.first_year)}, y)"
         )
     return let("d", slashed, numeric)
 

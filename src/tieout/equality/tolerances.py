@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tieout.engine.sql import any_of, case
-from tieout.equality.rule import Form, Rule
+from tieout.equality.rule import CanonicalValue, Rule
 from tieout.model.errors import TieoutError
 from tieout.model.options import Tolerance
 from tieout.model.types import NUMERIC, TEMPORAL, Family
@@ -98,8 +98,8 @@ def _exactly(value: str, rule: Rule, wide: str) -> str:
     return f"if(length(split_part({value}, '.', 2)) <= {_PLACES}, {number}, null)"
 
 
-def _nanos(time: str, form: Form, rule: Rule) -> str:
+def _nanos(time: str, value: CanonicalValue, rule: Rule) -> str:
     """SQL for a time in nanoseconds, including the digits that its canonical value keeps in its rest."""
     if rule.type.sql.endswith("_NS"):
         return f"epoch_ns({time})::hugeint"
-    return f"(epoch_us({time})::hugeint * 1000 + coalesce(try_cast(rpad({form.rest_given(time)}, 3, '0') as int), 0))"
+    return f"(epoch_us({time})::hugeint * 1000 + coalesce(try_cast(rpad({value.rest_given(time)}, 3, '0') as int), 0))"

@@ -16,7 +16,7 @@ from tieout.model import exact_json
 from tieout.model.types import TEMPORAL, Family, Part, Type
 
 
-def spelt(value: str, type: Type) -> str:
+def as_json(value: str, type: Type) -> str:
     """SQL for a typed nested value as JSON: fields in order of name, no NULL fields, and numbers at their shortest."""
     return _json(value, duckdb.sqltype(type.sql), type.original or Part())
 
@@ -28,7 +28,7 @@ def is_misprinted(type: Type) -> bool:
 
 def text(value: str, type: Type) -> str:
     """SQL for a value of any type as text, in which it can be compared with a value of another type."""
-    return spelt(value, type) if is_misprinted(type) else printed(value, type)
+    return as_json(value, type) if is_misprinted(type) else printed(value, type)
 
 
 def _json(value: str, type: Any, original: Part) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tieout.diff.single_table import opened
+from tieout.diff.single_table import open_input
 from tieout.engine import Engine, Progress
 from tieout.jobs.job import spec_of
 from tieout.jobs.results import Snapshot
@@ -20,6 +20,6 @@ def write_snapshot(source: Any, path: Path, options: Options, progress: Progress
         raise TieoutError(f"a snapshot's name ends in .tieout, by which it is known later; {path} does not")
     spec = spec_of(source, options.read_options[0], options)
     with Engine(options.memory, progress) as engine:
-        header = take(opened(spec, options, engine), path, options, engine)
+        header = take(open_input(spec, options, engine), path, options, engine)
     columns = tuple(each.column.name for each in header.columns)
     return Snapshot(path, header.rows, tuple(header.key), columns, tuple(assumptions.messages(header.notes)))

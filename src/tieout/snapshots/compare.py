@@ -13,7 +13,7 @@ from tieout.diff.compare import compare
 from tieout.diff.inputs import Input
 from tieout.diff.measure import measure
 from tieout.diff.pairs import Pair
-from tieout.diff.single_table import Reader, family_of, filtered
+from tieout.diff.single_table import ColumnReader, family_of, with_filter
 from tieout.engine import Engine
 from tieout.engine.sql import commas, parquet
 from tieout.equality import names, typed_json
@@ -50,7 +50,7 @@ class SnapshotComparison:
         self._engine, self._plan = engine, sides.plan
         self._options = options = replace(options, timezone=options.timezone or sides.first.header.timezone)
         self._typed = all(input.table.store for input in sides.inputs.values())
-        self._reader: Reader | None = None
+        self._reader: ColumnReader | None = None
         taken_names = [name for input in sides.inputs.values() for name in input.names]
         self._hash = distinct_names([*taken_names, "row hash"])[-1]
         key = {pair.name: pair.columns[AFTER].name for pair in sides.plan.key}
@@ -87,7 +87,7 @@ class SnapshotComparison:
         wanted = [
             (pair.columns[input.side].name, each.column.typing) for pair, each in zip(pairs, recorded, strict=True)
         ]
-        self._reader = reader = Reader(filtered(input, None, zone, self._engine), wanted, self._engine)
+        self._reader = reader = ColumnReader(with_filter(input, None, zone, self._engine), wanted, self._engine)
         read = dict(zip(reader.pairs, recorded, strict=True))
         reader.read_as({pair: row_hashes.stand_in(each) for pair, each in read.items()}, zone)
         reader.refuse_guesses()

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tieout.diff.pairs import Pair
-from tieout.diff.single_table import STAND_INS, Reader, Value, number_text
+from tieout.diff.single_table import STAND_INS, ColumnReader, Value, number_text
 from tieout.engine import Engine
 from tieout.engine.batching import rows_within
 from tieout.engine.parallel import in_parallel
@@ -57,7 +57,7 @@ class Hashed:
     nulls: list[int]  # each column's count of NULLs
 
 
-def write(reader: Reader, recorded: Sequence[Recorded], key: Sequence[Pair], engine: Engine) -> Hashed:
+def write(reader: ColumnReader, recorded: Sequence[Recorded], key: Sequence[Pair], engine: Engine) -> Hashed:
     """Hash every row, and write the keys and hashes to a scratch Parquet file, batch by batch.
 
     `recorded` describes the reader's columns, in order. A row gets a second, *fine* hash if it has a cell that only a
@@ -126,14 +126,14 @@ def _array(words: Words, validity: pa.Buffer | None) -> pa.Array:
     return pa.Array.from_buffers(pa.uint64(), len(words), [validity, pa.py_buffer(words)])
 
 
-def _key(reader: Reader, pair: Pair) -> str:
+def _key(reader: ColumnReader, pair: Pair) -> str:
     """SQL for a key column as it is stored: unchanged if Parquet keeps its type, or else as text."""
     type = reader.column(pair).type
     as_it_is = type.sql == "VARCHAR" or (type.family is not Family.NESTED and _KEPT_BY_PARQUET.fullmatch(type.sql))
     return pair.raw(reader.side) if as_it_is else pair.printed(reader.side)
 
 
-def _parts(reader: Reader, pair: Pair, recorded: Recorded) -> list[str]:
+def _parts(reader: ColumnReader, pair: Pair, recorded: Recorded) -> list[str]:
     """SQL for the parts that stand for a cell in the hash: up to two 64-bit numbers, then text for the rest."""
     value, family = reader.value(pair), recorded.read_as
     if family is Family.TIMESTAMP and not recorded.zoned and pair.terms.zone and reader.is_zoned(pair):
@@ -190,7 +190,7 @@ def _as_local_time(value: Value, zone: str) -> Value:
     return Value(kept, value.type, rest)
 
 
-def _fine_marks(reader: Reader, pair: Pair, recorded: Recorded, number: int) -> list[tuple[str, str]]:
+def _fine_marks(reader: ColumnReader, pair: Pair, recorded: Recorded, number: int) -> list[tuple[str, str]]:
     """What the fine hash records about a cell, each as a SQL condition and its tag.
 
     These are the differences that only a typed store keeps: '' from NULL and, in a mixed column, 1 from '1'.
@@ -204,7 +204,7 @@ def _fine_marks(reader: Reader, pair: Pair, recorded: Recorded, number: int) -> 
     return marks
 
 
-def totals(reader: Reader, summed: Sequence[bool], engine: Engine) -> list[Decimal | None]:
+def totals(reader: ColumnReader, summed: Sequence[bool], engine: Engine) -> list[Decimal | None]:
     """The sum of each of the reader's columns for which `summed` is true, and None for the others."""
     engine.stage(f"Totalling {reader.input.label}")
     pairs = list(compress(reader.pairs, summed))

@@ -10,7 +10,7 @@ from tieout import sources
 from tieout.diff import guesses
 from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
-from tieout.diff.single_table import Reader
+from tieout.diff.single_table import ColumnReader
 from tieout.engine import Engine
 from tieout.equality import names
 from tieout.model.errors import TieoutError
@@ -33,7 +33,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
     if not wanted or not set(key) <= set(wanted):
         raise TieoutError(f"{input.label}: no column is left to record, or the key is one that cannot be read")
 
-    reader = Reader(input, [(name, input.column(name).typing) for name in wanted], engine)
+    reader = ColumnReader(input, [(name, input.column(name).typing) for name in wanted], engine)
     recorded, notes = _choose_types(reader, options)
     guesses.refuse_misread_cells(input, reader.pairs, engine)
     hashed = row_hashes.write(reader, recorded, [reader.pairs[wanted.index(name)] for name in key], engine)
@@ -67,16 +67,16 @@ def titles(table: Table) -> list[str]:
     return [hashlib.sha256(line.encode(errors="replace")).hexdigest() for line in table.doubtful_titles]
 
 
-def _choose_types(reader: Reader, options: Options) -> tuple[list[Recorded], list[Note]]:
+def _choose_types(reader: ColumnReader, options: Options) -> tuple[list[Recorded], list[Note]]:
     """Decide the type as which each column is recorded, and set the reader to it. The totals are not filled in yet.
 
     A column whose decimal mark or date order is ambiguous is recorded as text, and gets a note.
     """
-    families = dict(zip(reader.pairs, reader.inferred(reader.pairs, options.types), strict=True))
-    reader.survey([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
+    families = dict(zip(reader.pairs, reader.families(reader.pairs, options.types), strict=True))
+    reader.infer_formats([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
     notes = []
     for pair, family in families.items():
-        if reader.is_open(pair, family):
+        if reader.is_ambiguous(pair, family):
             families[pair], option = Family.TEXT, "--decimal-mark" if family in NUMERIC else "--date-order"
             name = reader.column(pair).name
             notes.append(Note(f"'{name}' can be read in two ways, so it was recorded as text; {option} settles it"))
@@ -87,7 +87,7 @@ def _choose_types(reader: Reader, options: Options) -> tuple[list[Recorded], lis
 
     stand_ins = {pair: row_hashes.stand_in(recorded(pair, family)) for pair, family in families.items()}
     reader.read_as(stand_ins, options.timezone)
-    reader.demote_codes(reader.untold(options.types))
+    reader.demote_codes(reader.undeclared(options.types))
     return [recorded(pair, pair.terms.read_as or Family.TEXT) for pair in reader.pairs], notes
 
 

@@ -218,4 +218,4 @@ class _RowHashSum(Checksum):
             (f"({cell(column)} collate {Writer.binary_collation})" if column.is_text else cell(column), column.type)
             for column in self._writer.columns
         ]
-        return f"select count(*), sum({hashing.of(cells)}) from {relation}"
+        return f"select count(*), sum({hashing.hash_sql(cells)}) from {relation}"

@@ -59,7 +59,7 @@ class Inference(Generic[Key]):
         """
         formats = {}
         for key, found in self.text_formats(keys, give_up=give_up).items():
-            format = ColumnFormat.of(found, self._read_options)
+            format = ColumnFormat.from_text_formats(found, self._read_options)
             if self.was_scanned(key):
                 format = self.without_weak_evidence(key, format)
             formats[key] = replace(format, decimal_mark=".") if self._columns[key].printed_numbers else format

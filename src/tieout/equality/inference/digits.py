@@ -17,7 +17,7 @@ def measure(engine: Engine, relation: str, texts: Sequence[str], formats: Sequen
 
     Where the mark is undecided, it is measured as a point, so that the measure holds whichever it turns out to be.
     """
-    measured_as = [ColumnFormat(format.shapes, format.decimal_mark or ".") for format in formats]
+    measured_as = [ColumnFormat(format.text_formats, format.decimal_mark or ".") for format in formats]
     found = _per_column(engine, relation, texts, measured_as, _most_digits_sql)
     return [
         replace(format, digits=tuple(most) if most else (0, 0)) for format, most in zip(formats, found, strict=True)
@@ -29,7 +29,7 @@ def of_machine_numbers(engine: Engine, relation: str, texts: Sequence[str]) -> l
 
     Such numbers seldom have exponents, and all SQL is quicker that need not expect any.
     """
-    plain = replace(MACHINE_NUMBERS, shapes=TextFormat.WHOLE | TextFormat.POINT)
+    plain = replace(MACHINE_NUMBERS, text_formats=TextFormat.WHOLE | TextFormat.POINT)
 
     def digits_unless_exponents(text: str, format: ColumnFormat) -> str:
         return f"if(bool_or({numbers.has_exponent(text)}), null, {_most_digits_sql(numbers.unpadded(text), format)})"
@@ -51,8 +51,8 @@ def written_places(engine: Engine, relation: str, text: str, decimal_mark: str) 
 
 def _most_digits_sql(text: str, format: ColumnFormat) -> str:
     """SQL for an aggregate: a list of the most digits before the decimal mark, and the most after it."""
-    number = numbers.plain(f"trim({text})" if TextFormat.PADDED in format.shapes else text, format)
-    whole, places = numbers.digits_of(number, exponents=bool(format.shapes & EXPONENTS))
+    number = numbers.plain(f"trim({text})" if TextFormat.PADDED in format.text_formats else text, format)
+    whole, places = numbers.digits_of(number, exponents=bool(format.text_formats & EXPONENTS))
     return f"[coalesce(max({whole}), 0), coalesce(max({places}), 0)]"
 
 

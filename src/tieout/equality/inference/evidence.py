@@ -45,7 +45,7 @@ def weighed(engine: Engine, rows: str, text: str, format: ColumnFormat, read_opt
 
     `rows` must be the column's own rows, and not its digit patterns.
     """
-    found = format.shapes
+    found = format.text_formats
     if not found & AMBIGUOUS:
         return format
     if TextFormat.PADDED in found:
