@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from functools import cache
 
@@ -17,7 +17,7 @@ from tieout.jobs.results import TableResult
 from tieout.model import secrets
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
-from tieout.model.results import Finding
+from tieout.model.results import Finding, TableReport
 from tieout.reports import masking
 
 _KEPT_SECONDS = 24 * 3600  # rows on a server can change unseen, so a result does not last
@@ -28,7 +28,7 @@ class _Record:
     finished: float
     files: list[fingerprints.FileStamp]
     servers: list[str]
-    result: TableResult
+    result: TableReport
 
 
 @cache
@@ -74,7 +74,8 @@ class Journal:
         servers = fingerprints.of_servers(self._jobs[number], engine)
         if result.error or servers is None:
             return
-        kept = masking.masked_table(result) if self._masked else replace(result, diff_rows=None)
+        report = TableReport(**{each.name: getattr(result, each.name) for each in fields(TableReport)})
+        kept = masking.masked_table(report) if self._masked else report
         record = _Record(time.time(), self._files[number], servers, secrets.hide_within(kept))
         with suppress(OSError, TieoutError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -91,7 +92,8 @@ class Journal:
 
 
 def _marked(record: _Record) -> TableResult:
-    result, finished = record.result, datetime.fromtimestamp(record.finished, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    result = TableResult(**vars(record.result))
+    finished = datetime.fromtimestamp(record.finished, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     result.stats["from_earlier_run"] = finished
     result.findings.append(Finding("coverage", "info", f"This result is from an earlier run, at {finished}"))
     return result
