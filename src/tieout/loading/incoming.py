@@ -1,4 +1,4 @@
-"""The file's rows, with their cells as text under the contract's columns."""
+"""Opening the file of a load: its numbered rows, with their cells as text under the contract's columns."""
 
 import hashlib
 import re
@@ -9,8 +9,8 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas, let, matches, printed
 from tieout.equality import names
 from tieout.equality.text_formats import TextFormat, patterns
-from tieout.loading import rejects, resaved, sheets, values
-from tieout.loading.contract import NUMBERS, READING_OPTIONS, TIMES, Contract
+from tieout.loading import rejects, sheets
+from tieout.loading.contract import NUMBERS, READING_OPTIONS, Contract
 from tieout.model import assumptions
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError, unknown
@@ -43,11 +43,11 @@ class WeakEvidence(TieoutError):
 
     def __init__(self, guesses: list[Assumption]) -> None:
         self.assumptions = guesses
-        super().__init__(". ".join(map(_doubt, guesses)))
+        super().__init__(". ".join(map(_describe_guess, guesses)))
 
 
-def _doubt(guess: Assumption) -> str:
-    """The doubt, with the contract's settings beside the options that settle it."""
+def _describe_guess(guess: Assumption) -> str:
+    """A sentence on a weak assumption that names the options, and the contract's settings, that settle it."""
     options = [option.replace("-", "_") for option in re.findall(r"--([a-z-]+)", guess.option or "")]
     settings = " or ".join(option for option in dict.fromkeys(options) if option in READING_OPTIONS)
     return guess.doubt + f" (in a contract: {settings})" * bool(settings)
@@ -55,7 +55,7 @@ def _doubt(guess: Assumption) -> str:
 
 @dataclass
 class Incoming:
-    """Each cell is SQL for a column of `relation`."""
+    """The rows of the file that is being loaded. `texts`, `cells` and `typed_in` hold SQL for columns of `relation`."""
 
     label: str
     source: Numbered
@@ -64,7 +64,7 @@ class Incoming:
     notes: list[str]
     assumptions: list[Assumption]  # the reader's; `rules.judge` adds the decimal marks and date orders
     cells: dict[str, str] = field(default_factory=dict)  # by the contract's names
-    typed_in: dict[str, str] = field(default_factory=dict)  # those held as text, which alone show how people write
+    typed_in: dict[str, str] = field(default_factory=dict)  # as `cells`, but NULL for a stored number
     verbatim: set[str] = field(default_factory=set)  # the contract's columns whose text is neither trimmed nor NULL
     settled: dict[str, str] | None = None  # of a rejects file: how the file that it came from was read
     first_year: int | None = None  # as --first-year gives it
@@ -104,7 +104,7 @@ def _confirms_header(contract: Contract, found: list[str]) -> bool:
 
 
 def texts_of(source: Numbered, spec: Spec) -> dict[str, str]:
-    """Each column as text. In a rejects file, that is the text as it was before it was guarded."""
+    """SQL for each column as text. In a rejects file, the apostrophe that guards a formula is taken off."""
     as_text = sheets.as_shown if spec.kind == sheets.KIND else printed
     texts = {column.name: as_text(stored(n), column.type) for n, column in enumerate(source.table.columns)}
     if not texts.keys() >= set(rejects.OWN_COLUMNS):
@@ -113,10 +113,12 @@ def texts_of(source: Numbered, spec: Spec) -> dict[str, str]:
 
 
 def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
+    """Open a file, and pair its columns with the contract's. Raises MissingColumns or WeakEvidence."""
     source = open_rows(spec, engine, contract)
     table, texts = source.table, texts_of(source, spec)
     positions = {name: position for position, name in enumerate(texts)}
-    settled = texts.get(rejects.SETTLED)
+    own = {name: text for name, text in texts.items() if name in rejects.OWN_COLUMNS}
+    is_rejects = rejects.SETTLED in own
     texts = {name: text for name, text in texts.items() if name not in rejects.OWN_COLUMNS}
     headers = _headers(list(texts), source, contract, spec)
     marked = sheets.mark_unknown_cells(source, spec, engine)
@@ -141,12 +143,12 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
         incoming.typed_in[name] = f"if({is_number}, null, {texts[header]})" if is_number else texts[header]
         if table.store and rules.type == "text" and not rules.allowed:
             incoming.verbatim.add(name)
-    if settled:
-        _as_rejects(incoming, settled, contract, engine)
-    if settled or spec.kind == sheets.KIND:
+    if is_rejects:
+        rejects.restore(incoming, own, headers, contract, engine, in_workbook=spec.kind == sheets.KIND)
+    if is_rejects or spec.kind == sheets.KIND:
         fault = f"coalesce(fault, {sheets.fault(incoming.cells, contract)})"
         incoming.relation = f"(select * replace ({fault} as fault) from {incoming.relation})"
-    if unused := [header for header in texts if header not in headers.values()]:
+    if unused := [header for header in incoming.texts if header not in headers.values()]:
         incoming.notes.append(f"not in the contract, so not loaded: {abridged(unused)}")
     if source.table.blank_rows:
         incoming.notes.append(f"not counted: {counted(source.table.blank_rows, 'blank row')}")
@@ -178,37 +180,14 @@ def _headers(found: list[str], source: Numbered, contract: Contract, spec: Spec)
 
 
 def _is_number(column: Column, cell: str) -> str | None:
+    """SQL for whether the source stores a cell as a number. None if its column has no numbers."""
     if column.type.family is Family.MIXED:
         return f"{cell}[1] in ('i', 'f', 'n')"
     return "true" if column.type.family in NUMERIC else None
 
 
-def _as_rejects(incoming: Incoming, settled: str, contract: Contract, engine: Engine) -> None:
-    """Read a rejects file as its original was read, and undo what a spreadsheet did to it."""
-    incoming.settled = rejects.carried(settled, incoming.relation, contract, engine)
-    incoming.verbatim = {name for name, how in incoming.settled.items() if how == values.VERBATIM}
-    own = len(rejects.OWN_COLUMNS)
-    pieces = f"list_transform(pieces[{own + 1}:], lambda c: {formulas.bare_sql('c')})"
-    selected = [f"* replace (if(len(pieces) > {own}, {pieces}, pieces) as pieces)"]
-    changed = {}
-    for name, rules in contract.columns.items():
-        was, how, value = rejects.was(settled, name), incoming.settled.get(name), contract.value(name)
-        selected.append(f"{resaved.restored(incoming.cells[name], was, rules, how)} as restored_{value}")
-        if rules.type == "text":
-            changed[name] = f"count(*) filter (restored_{value} <> {incoming.cells[name]})"
-        incoming.cells[name] = f"restored_{value}"
-        if rules.type in NUMBERS + TIMES:
-            selected.append(f"{resaved.as_evidence(incoming.typed_in[name], was, rules)} as evidence_{value}")
-            incoming.typed_in[name] = f"evidence_{value}"
-    incoming.relation, _ = engine.store("restored", f"select {commas(selected)} from {incoming.relation}")
-    counts = engine.row(f"select {commas(changed.values())} from {incoming.relation}") if changed else ()
-    for name, count in zip(changed, counts, strict=True):
-        cells = counted(count, "cell")
-        incoming.notes += [f"'{name}': {cells} that a spreadsheet had rewritten, as 007 to 7, put back"] * bool(count)
-
-
 def checksum(engine: Engine) -> str:
-    """Of the files that were read. A table in memory has none, and is known by its batches' checksums alone."""
+    """The SHA-256 of the files that were read. Empty for a table in memory."""
     digests = []
     for path in sorted(set(engine.inputs)):
         with path.open("rb") as file:

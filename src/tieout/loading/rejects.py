@@ -1,25 +1,29 @@
 """The rejects file: rows that can be fixed in a spreadsheet, and loaded again.
 
 Its column `tieout_settled` is a JSON object. It says how each column of the original file was read (its decimal
-mark or date order, or that its text was taken as it stood), and under "tieout_was" what `resaved` remembers of the row.
+mark or date order, or that its text was taken as it stood). It also remembers what a spreadsheet could rewrite
+(see `resaved`): valid cells under "tieout_was", cells at fault under "tieout_faulty", and all fields of a
+ragged line under "tieout_fields".
 """
 
 import codecs
 import csv
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tieout.diff import formulas
 from tieout.engine import Engine
-from tieout.engine.sql import commas, literal
+from tieout.engine.sql import case, commas, let, literal, matches
 from tieout.loading import resaved, values
 from tieout.loading.contract import NUMBERS, TIMES, Contract
 from tieout.model import files
 from tieout.model.errors import TieoutError
 from tieout.model.options import ReadOptions
+from tieout.model.wording import counted
 from tieout.sources import registry
 from tieout.sources.table import Spec
 
@@ -27,13 +31,18 @@ if TYPE_CHECKING:
     from tieout.loading.incoming import Incoming
 
 SETTLED = "tieout_settled"
-OWN_COLUMNS = ("tieout_line", "tieout_reasons", SETTLED)
-_WAS = "tieout_was"
+REASONS = "tieout_reasons"
+OWN_COLUMNS = ("tieout_line", REASONS, SETTLED)
+_WAS, _FAULTY, _FIELDS = "tieout_was", "tieout_faulty", "tieout_fields"
+_CONFIRM = f"if it is right as it stands, replace the row's {REASONS} with ok"
+_UNMENDED = f"the line did not fit the header, and has no change but what a spreadsheet makes; mend it, or {_CONFIRM}"
+_PAST_HEADER = "the line has a value beyond the header's last column"
 _ROWS_AT_A_TIME = 10_000
 _ENCODING_SAMPLE = 1 << 20
 
 
 def check_path(path: Path, spared: list[Path]) -> None:
+    """Raise unless the rejects can be written to `path`, without replacing one of the `spared` files."""
     files.check_spares(path, spared, "the rejects")
     if path.suffix.lower() != ".csv":
         raise TieoutError(f"the rejects are written as .csv, not to {path}")
@@ -41,7 +50,7 @@ def check_path(path: Path, spared: list[Path]) -> None:
 
 
 def as_written(spec: Spec) -> Spec:
-    """A rejects file has its own encoding, delimiter and first line, whatever the contract says of its original."""
+    """The spec to read a file by. A rejects file has its own encoding and layout, not those of its original."""
     if not (registry.reads_files(spec.kind) and spec.path.is_file()):
         return spec
     with spec.path.open("rb") as file:
@@ -54,6 +63,7 @@ def as_written(spec: Spec) -> Spec:
 
 
 def with_own_layout(spec: Spec, encoding: str | None = None) -> Spec:
+    """The spec with the reading options of a rejects file, in place of the contract's."""
     return replace(spec, read_options=ReadOptions(encoding=encoding, header_row=1, escapes="none"))
 
 
@@ -66,7 +76,7 @@ def check_not_garbled(header: Sequence[str], label: str) -> None:
         )
 
 
-def carried(settled: str, relation: str, contract: Contract, engine: Engine) -> dict[str, str]:
+def _carried(settled: str, relation: str, contract: Contract, engine: Engine) -> dict[str, str]:
     """How the original file's columns were read, of which a few rejected rows are no evidence.
 
     The rejects of several files may have been joined. Where they were read differently, the column is open.
@@ -83,12 +93,117 @@ def carried(settled: str, relation: str, contract: Contract, engine: Engine) -> 
     return said
 
 
-def was(settled: str, name: str) -> str:
-    """SQL for what a row of a rejects file remembers of one of its cells."""
-    return _field(settled, _WAS, name)
+def _columns_past_header(names: Sequence[str]) -> list[str]:
+    """The nameless columns that a spreadsheet adds to a rejects file, to hold the last fields of long lines."""
+    numbered = [(position, re.fullmatch("column([0-9]+)", name)) for position, name in enumerate(names)]
+    return [found[0] for position, found in numbered if found and int(found[1]) > position]
+
+
+def restore(
+    incoming: "Incoming",
+    own: Mapping[str, str],
+    headers: Mapping[str, str],
+    contract: Contract,
+    engine: Engine,
+    *,
+    in_workbook: bool,
+) -> None:
+    """Have a rejects file read as its original was: put back what a spreadsheet rewrote, and reject what is in doubt.
+
+    `own` has SQL for tieout's own columns, and `headers` the file's name for each column of the contract.
+    """
+    settled = own[SETTLED]
+    contract = contract.with_first_year(incoming.first_year)
+    incoming.settled = _carried(settled, incoming.relation, contract, engine)
+    incoming.verbatim = {name for name, how in incoming.settled.items() if how == values.VERBATIM}
+    past = _columns_past_header([*own, *incoming.texts])
+    spilt = [incoming.texts.pop(name) for name in past if name not in headers.values()]
+    # The cells are stored first, as the engine is slow to plan the checks below over longer expressions.
+    inputs = [
+        f"[{commas(incoming.texts.values())}] as texts",
+        f"[{commas(spilt)}]::varchar[] as spilt",
+        f"try_cast({_field(settled, _FIELDS)}::json as varchar[]) as fields",
+        f"coalesce({settled}, pieces[{len(OWN_COLUMNS)}]) as memory",
+        *(f"{cell} as cell_{contract.value(name)}" for name, cell in incoming.cells.items()),
+    ]
+    given, _ = engine.store("resaved", f"select *, {commas(inputs)} from {incoming.relation}")
+    had_ragged_lines = engine.value(f"select count(fields) from {given}")
+    doubts = [(resaved.is_unmended("texts", "fields"), literal(_UNMENDED))] if had_ragged_lines else []
+    remembered, restored, examples = ["*"], [], {}
+    for name, rules in contract.columns.items():
+        how, value = incoming.settled.get(name), contract.value(name)
+        cell = f"cell_{value}"
+        was, faulty, put_back = f"was_{value}", _field("memory", _FAULTY, name), f"restored_{value}"
+        memory = _field("memory", _WAS, name)
+        if had_ragged_lines and name in headers:
+            # Mending moves a field by at most as many places as the line had too many or too few.
+            position = list(incoming.texts).index(headers[name]) + 1
+            moved = f"{position} + len(fields) - {len(incoming.texts)}"
+            near = f"fields[greatest(1, least({position}, {moved})):greatest({position}, {moved})]"
+            origins = f"origins_{value}"
+            remembered.append(f"{resaved.origins(cell, near, 'texts')} as {origins}")
+            memory = f"coalesce({memory}, {resaved.remembered(f'{origins}[1]', rules, how)})"
+            either = literal("' or '")
+            doubts.append((f"len({origins}) > 1", _doubt(name, cell, f"array_to_string({origins}, {either})")))
+        remembered.append(f"{memory} as {was}")
+        restored.append(f"{resaved.restored(cell, was, rules, how, in_workbook=in_workbook)} as {put_back}")
+        doubts += [
+            (resaved.is_in_doubt(put_back, was, rules, how), _doubt(name, cell, resaved.shown(was, rules))),
+            (resaved.is_fix_in_doubt(cell, faulty, rules, in_workbook=in_workbook), _doubt(name, cell, faulty)),
+        ]
+        if rules.type == "text":
+            examples[name] = f"{put_back} <> {cell}", put_back, cell
+        elif rules.type in TIMES:  # other respellings of a date change no value
+            swapped = f"{matches(cell, resaved.ISO_DAY)} and left({put_back}, 10) <> left({cell}, 10)"
+            examples[name] = swapped, f"left({put_back}, 10)", f"left({cell}, 10)"
+        incoming.cells[name] = put_back
+        if rules.type in NUMBERS + TIMES:
+            restored.append(f"{resaved.as_evidence(incoming.typed_in[name], was, rules)} as evidence_{value}")
+            incoming.typed_in[name] = f"evidence_{value}"
+    is_long = "trim(array_to_string(spilt, '')) <> ''"
+    fault = case(
+        ("fault is not null", "fault"),
+        (is_long, literal(_PAST_HEADER)),
+        (f"lower(trim({own.get(REASONS, 'null')})) = 'ok'", "null"),
+        *doubts,
+    )
+    count = len(OWN_COLUMNS)
+    pieces = case(
+        (f"len(pieces) > {count}", f"list_transform(pieces[{count + 1}:], lambda c: {formulas.bare_sql('c')})"),
+        (f"pieces is null and {is_long}", "texts || spilt"),
+        otherwise="pieces",
+    )
+    relation = f"(select *, {commas(restored)} from (select {commas(remembered)} from {given}))"
+    incoming.relation, _ = engine.store(
+        "restored", f"select * replace ({fault} as fault, {pieces} as pieces) from {relation}"
+    )
+    engine.drop(given)
+    incoming.notes += _notes_on_put_back(examples, incoming.relation, engine)
+
+
+def _doubt(name: str, cell: str, was: str) -> str:
+    """SQL for the reason to reject a row whose cell may have been changed by the user or by a spreadsheet."""
+    advice = f"', and a spreadsheet may have made that change; correct it, or {_CONFIRM}"
+    return " || ".join([literal(f"{name}: '"), cell, literal("' was '"), was, literal(advice)])
+
+
+def _notes_on_put_back(changes: Mapping[str, tuple[str, str, str]], relation: str, engine: Engine) -> list[str]:
+    """A note for each column with cells that were put back. `changes` has SQL for the test, old and new text."""
+    if not changes:
+        return []
+    found = commas(
+        f"(count(*) filter ({test}), arg_min([{old}, {new}], line) filter ({test}))"
+        for test, old, new in changes.values()
+    )
+    return [
+        f"'{name}': put back {counted(count, 'cell')} that a spreadsheet had rewritten, as {first[0]!r} to {first[1]!r}"
+        for name, (count, first) in zip(changes, engine.row(f"select {found} from {relation}"), strict=True)
+        if count
+    ]
 
 
 def _field(document: str, *path: str) -> str:
+    """SQL for the text at a path in a JSON document. NULL if the document is not valid."""
     pointer = "".join("/" + step.replace("~", "~0").replace("/", "~1") for step in path)
     return f"json_extract_string(if(json_valid({document}), {document}, null), {literal(pointer)})"
 
@@ -102,33 +217,46 @@ def save(
     """
     engine.stage(f"Writing {path}")
     texts = commas(incoming.texts.values())
+    # A row that still cannot be read goes on remembering the original file.
+    earlier = "null" if incoming.settled is None else "if(fault is not null and json_valid(memory), memory, null)"
     rows, count = engine.store(
         "rejects",
-        f"select line, reasons, coalesce(pieces, [{texts}]) as texts, [{commas(incoming.cells.values())}] as cells"
-        f" from {incoming.relation} join {rejected} using (line)",
+        f"""
+        select line, reasons, pieces, {earlier} as earlier,
+            coalesce(pieces, [{texts}]) as texts, [{commas(incoming.cells.values())}] as cells
+        from {incoming.relation} join {rejected} using (line)
+        """,
     )
     cells = f"list_transform(texts, lambda c: {formulas.guarded_sql('c')})"
     reasons = formulas.guarded_sql("array_to_string(reasons, '; ')")
     memories = _memories(settled, contract.with_first_year(incoming.first_year)) if count else "[]"
-    found = engine.run(f"select line, {reasons}, {memories}, {cells} from {rows} order by line")
+    found = engine.run(f"select line, {reasons}, earlier, {memories}, pieces, {cells} from {rows} order by line")
 
-    def how(memories: list[str | None]) -> str:
-        known = {name: value for name, value in zip(contract.columns, memories, strict=True) if value is not None}
-        said = {**settled, _WAS: known} if known else settled
+    def as_json(memories: list[tuple[bool, str | None]], fields: list[str] | None) -> str:
+        said: dict[str, Any] = dict(settled)
+        for name, (at_fault, value) in zip(contract.columns, memories, strict=True):
+            if value is not None and not fields:
+                said.setdefault(_FAULTY if at_fault else _WAS, {})[name] = value
+        if fields:
+            said[_FIELDS] = fields
         return json.dumps(said, ensure_ascii=False) if said else ""
 
     with files.replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow([*OWN_COLUMNS, *map(formulas.guarded, incoming.texts)])
         while some := found.fetchmany(_ROWS_AT_A_TIME):
-            writer.writerows([line, said, how(kept), *row] for line, said, kept, row in some)
+            writer.writerows(
+                [line, said, earlier or as_json(kept, fields), *row] for line, said, earlier, kept, fields, row in some
+            )
     engine.drop(rows)
 
 
 def _memories(settled: Mapping[str, str], contract: Contract) -> str:
-    """SQL for a list of what to remember of each cell. One that is at fault is meant to change, so it has nothing."""
+    """SQL for a list with a pair for each cell: whether it is at fault, and what to remember of it."""
     memories = []
     for place, (name, rules) in enumerate(contract.columns.items(), 1):
         at_fault = f"list_bool_or(list_transform(reasons, lambda r: starts_with(r, {literal(f'{name}: ')})))"
-        memories.append(f"if({at_fault}, null, {resaved.remembered(f'cells[{place}]', rules, settled.get(name))})")
+        cell = f"cells[{place}]"
+        faulty, valid = resaved.remembered_fault(cell, rules), resaved.remembered(cell, rules, settled.get(name))
+        memories.append(let("at_fault", at_fault, f"(at_fault, if(at_fault, {faulty}, {valid}))"))
     return f"[{commas(memories)}]"
