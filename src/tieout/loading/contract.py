@@ -3,6 +3,7 @@
 import datetime as dt
 import hashlib
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
@@ -11,19 +12,32 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tieout.config.document import Document
-from tieout.config.strict import Count, Location, Names, Strict, Text, as_list, or_short, validated
+from tieout.config.strict import (
+    Count,
+    Location,
+    Names,
+    Strict,
+    Text,
+    as_list,
+    option_fields,
+    or_short,
+    validated,
+    with_fields,
+)
 from tieout.databases.writer import Writer
 from tieout.databases.writer_columns import WriteColumn
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import Escapes, ReadOptions
+from tieout.model.options import DateOrder, DecimalMark, ReadOptions, info_of
 from tieout.model.types import Type
 
 TypeName = Literal["text", "integer", "decimal", "date", "timestamp", "boolean", "email"]
 TEXTS, NUMBERS, TIMES = ("text", "email"), ("integer", "decimal"), ("date", "timestamp")
 MOST_DIGITS = 38
-READING_OPTIONS = ("encoding", "delimiter", "header_row", "no_header", "names", "escapes")
+# The reading options that a contract states for the whole file.
+READING_OPTIONS = tuple(option.name for option in fields(ReadOptions) if not info_of(option).per_column)
+# The types of column for which each rule may be stated.
 _RULES_FOR = {
-    **dict.fromkeys(("places", "currency_column"), NUMBERS),
+    "currency_column": NUMBERS,
     **dict.fromkeys(("min", "max"), NUMBERS + TIMES),
     **dict.fromkeys(("min_length", "max_length", "pattern"), TEXTS),
     "places": ("decimal",),
@@ -57,8 +71,8 @@ class Rules(Strict):
     max_length: Count | None = None
     pattern: Text | None = None
     currency_column: Text | None = None
-    decimal_mark: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    decimal_mark: DecimalMark | None = None
+    date_order: DateOrder | None = None
     timezone: Text | None = None
     null: Words = ()
     first_year: Annotated[Count, Field(ge=1000, le=9900)] | None = None
@@ -117,18 +131,15 @@ def _short_rules(given: Any) -> Any:
     return {"type": given} if isinstance(given, str) else {} if given is None else given
 
 
+@with_fields(
+    option_fields(ReadOptions, READING_OPTIONS, names=Annotated[tuple[Word, ...], or_short(as_list, list[str] | str)])
+)
 class Contract(Strict):
     """What a file must look like to be loaded: its key, its columns, and the options with which it is read."""
 
     key: Annotated[Names, Field(min_length=1)] = ()  # without one, rows are told apart by all their values
     columns: Annotated[dict[Text, Annotated[Rules, or_short(_short_rules, Rules | str)]], Field(min_length=1)]
     null: Words = ()
-    encoding: Text | None = None
-    delimiter: str | None = None
-    header_row: Annotated[Count, Field(ge=1)] | None = None
-    no_header: bool = False
-    names: Annotated[tuple[Word, ...], or_short(as_list, list[str] | str)] = ()
-    escapes: Escapes | None = None
 
     @model_validator(mode="after")
     def _reading_options_agree(self) -> Self:

@@ -31,7 +31,7 @@ class Expected:
 
     @classmethod
     def of(cls, rows: int | None, totals: Mapping[str, Decimal | int | float | str] | None) -> Self:
-        """From what the user gave, which is checked here."""
+        """Validate the control totals that the user gave."""
         if rows is not None and (type(rows) is not int or rows < 0):
             raise TieoutError(f"the expected number of rows is a whole number from 0 on, not {rows!r}")
         return cls(rows, {name: _plain_number(name, total) for name, total in (totals or {}).items()})
@@ -39,6 +39,8 @@ class Expected:
 
 @dataclass(frozen=True)
 class _Sum:
+    """The sum of one column of the file, and the rows that could add nothing to it."""
+
     total: Decimal
     unreadable: int  # rows whose amount is no number, or which could not be cut into cells
     first_unreadable: int | None  # its line
@@ -47,7 +49,7 @@ class _Sum:
 def check(
     expected: Expected, incoming: Incoming, settled: Mapping[str, str], contract: Contract, engine: Engine
 ) -> list[str]:
-    """Raise unless the file meets every total. Gives a note of those that it met, if any were expected."""
+    """Raise unless the file meets every expected total. Returns a note for the report, if any total was expected."""
     met, missed = [], []
     if expected.rows is not None:
         found = counted(incoming.source.rows, "row")
@@ -60,7 +62,7 @@ def check(
         if summed.total == total:
             met.append(f"'{name}' adds up to {total:f}")
             continue
-        missed.append(f"'{name}' adds up to {_at_places_of(total, summed.total):f}, not {total:f}")
+        missed.append(f"'{name}' adds up to {_with_places_of(total, summed.total):f}, not {total:f}")
         if summed.unreadable:
             rows = counted(summed.unreadable, "row")
             missed[-1] += f", without {rows} in which it cannot be read (the first is line {summed.first_unreadable})"
@@ -72,6 +74,7 @@ def check(
 
 
 def _plain_number(name: str, given: Decimal | int | float | str) -> Decimal:
+    """An expected total as a Decimal. Raises unless it is a number, or a text such as -1234.50."""
     text = given.strip() if isinstance(given, str) else f"{Decimal(str(given)):f}" if _is_number(given) else ""
     if not _PLAIN_NUMBER.fullmatch(text):
         raise TieoutError(f"the expected total of '{name}' must be a plain number such as -1234.50, not {given!r}")
@@ -112,7 +115,7 @@ def _sum(typed: str, incoming: Incoming, settled: Mapping[str, str], contract: C
     return _Sum(EXACTLY.add(Decimal(found[0] or 0), Decimal(found[1] or 0)), found[2], found[3])
 
 
-def _at_places_of(model: Decimal, number: Decimal) -> Decimal:
-    """The number with as many places as the model, or more if it needs them."""
-    padded = EXACTLY.quantize(number, model)
+def _with_places_of(expected: Decimal, number: Decimal) -> Decimal:
+    """A sum with as many decimal places as the expected one, or more if it needs them."""
+    padded = EXACTLY.quantize(number, expected)
     return padded if padded == number else EXACTLY.normalize(number)

@@ -1,4 +1,4 @@
-"""Judging every row against the contract, in the engine. No database is involved."""
+"""Parsing every row of a file and checking it against the contract's rules, in the engine. No database is involved."""
 
 import datetime as dt
 import re
@@ -25,7 +25,7 @@ _THREE_DIGITS_LAST = "(?s).*[.,][0-9]{3}[^0-9]*"
 
 
 def check(contract: Contract, engine: Engine) -> None:
-    """Refuse what only the engine can tell is wrong with a contract."""
+    """Raise for a pattern or a time zone in the contract that the engine does not accept."""
     for name, rules in contract.columns.items():
         probes = {
             "pattern": rules.pattern and matches("''", rules.pattern),
@@ -40,10 +40,11 @@ def check(contract: Contract, engine: Engine) -> None:
 
 
 def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, dict[str, str]]:
-    """A relation of each row's line, values and reasons against it (NULL if none), and what was settled for them.
+    """Parse and check all rows. Returns a relation of them, and each column's decimal mark or date order.
 
-    Most rows are written plainly and break no rule. The others are gathered first, as the thorough
-    reading costs the engine nearly as much for one row among thousands as for all of them.
+    The relation has each row's line, its values, and the reasons to reject it, which are NULL for a valid row. Most
+    rows are written plainly and break no rule, so a quick pass takes those. The others are gathered for a thorough
+    pass, which costs the engine nearly as much for one row among thousands as for all of them.
     """
     engine.stage("Checking the rows")
     contract = contract.with_first_year(incoming.first_year)
@@ -51,97 +52,115 @@ def judge(incoming: Incoming, contract: Contract, engine: Engine) -> tuple[str, 
     is_cheap = incoming.source.rows < _MANY_ROWS or incoming.settled is not None
     early = [name for name, rules in contract.columns.items() if is_cheap or rules.type in TIMES or rules.digits[1] > 2]
     settled = evidence.settle(early, incoming, contract, engine) | dict.fromkeys(sorted(incoming.verbatim), VERBATIM)
-    sifted = _kept(_sifted(incoming, contract, settled, _dressed(incoming, contract, engine)), incoming, engine)
-    plain = f"select line, {commas(contract.values)}, null::varchar[] as reasons from {sifted} where is_plain"
-    others, count = engine.store("others", f"select line, fault, cells from {sifted} where not is_plain")
+    formatted = _formatted_columns(incoming, contract, engine)
+    rows = _store_rows(_quick_pass_query(incoming, contract, settled, formatted), incoming, engine)
+    plain = f"select line, {commas(contract.values)}, null::varchar[] as reasons from {rows} where is_plain"
+    others, count = engine.store("others", f"select line, fault, cells from {rows} where not is_plain")
     if not count:
         return f"({plain})", settled
-    odd = _odd_columns(others, contract, settled, engine)
-    settled |= evidence.settle([name for name in odd if odd[name] and name not in early], incoming, contract, engine)
-    judged, _ = engine.store("judged", _judged(others, odd, contract, settled))
+    to_parse = _columns_to_parse(others, contract, settled, engine)
+    late = [name for name, may_be_ambiguous in to_parse.items() if may_be_ambiguous and name not in early]
+    settled |= evidence.settle(late, incoming, contract, engine)
+    judged, _ = engine.store("judged", _thorough_pass_query(others, to_parse, contract, settled))
     engine.drop(others)
     return f"({plain} union all from {judged})", settled
 
 
-def _kept(query: str, incoming: Incoming, engine: Engine) -> str:
-    """Rows that would not stay in memory go to Parquet, which costs less than the engine's own spilling."""
+def _store_rows(query: str, incoming: Incoming, engine: Engine) -> str:
+    """Run a query about all the file's rows, and return a relation of its result.
+
+    Rows that would not stay in memory go to Parquet, which costs less than the engine's own spilling.
+    """
     cells = [(cell, TEXT) for cell in incoming.cells.values()]
     rows = incoming.source.rows
     if rows < _MANY_ROWS or rows <= (fitting := rows_within(_MOST_BYTES_IN_MEMORY, cells, incoming.relation, engine)):
-        return engine.store("sifted", query)[0]
+        return engine.store("checked", query)[0]
     file = engine.scratch(".parquet")
     layout = f"compression uncompressed, dictionary_size_limit 0, row_group_size {max(2048, fitting // 64)}"
     engine.run(f"copy ({query}) to {literal(str(file))} ({layout}); set parquet_metadata_cache = true")
     return parquet(file)
 
 
-def _odd_columns(rows: str, contract: Contract, settled: Mapping[str, str], engine: Engine) -> dict[str, bool]:
-    """The columns in which some cell is not plain, and whether one such could be an ambiguous number."""
-    cells = {name: f"cells[{place}]" for place, name in enumerate(contract.columns, 1)}
+def _columns_to_parse(rows: str, contract: Contract, settled: Mapping[str, str], engine: Engine) -> dict[str, bool]:
+    """The columns with a cell that the quick pass could not parse, each with whether one may be an ambiguous number."""
+    cells = {name: f"cells[{position}]" for position, name in enumerate(contract.columns, 1)}
     found = commas(
         f"bool_or({matches(cell, _THREE_DIGITS_LAST) if contract.columns[name].type in NUMBERS else 'false'})"
         f" filter (({values.parse(cell, contract.columns[name], settled.get(name)).quick}) is null)"
         for name, cell in cells.items()
     )
-    doubts = engine.row(f"select {found} from {rows}")
-    return {name: doubt for name, doubt in zip(contract.columns, doubts, strict=True) if doubt is not None}
+    ambiguous = engine.row(f"select {found} from {rows}")
+    return {name: each for name, each in zip(contract.columns, ambiguous, strict=True) if each is not None}
 
 
-def _dressed(incoming: Incoming, contract: Contract, engine: Engine) -> set[str]:
-    """The columns of a large file whose first cells make it worth trimming all, and trying the usual spellings."""
+def _formatted_columns(incoming: Incoming, contract: Contract, engine: Engine) -> set[str]:
+    """The columns of a large file that often have padding, or spellings like `$1,234.50`, in their first 100 cells.
+
+    For these it pays to trim every cell and to try the usual spellings in the quick pass.
+    """
     names = [name for name, rules in contract.columns.items() if not rules.currency_column]
     if not names or incoming.source.rows < _MANY_ROWS:
         return set()
     first = engine.rows(f"select {commas(incoming.cells[name] for name in names)} from {incoming.relation} limit 100")
     columns = zip(names, zip(*first, strict=True), strict=True)
-    return {name for name, cells in columns if sum(_looks_dressed(cell, contract.columns[name]) for cell in cells) >= 5}
+    return {
+        name for name, cells in columns if sum(_looks_formatted(cell, contract.columns[name]) for cell in cells) >= 5
+    }
 
 
-def _looks_dressed(cell: str | None, rules: Rules) -> bool:
+def _looks_formatted(cell: str | None, rules: Rules) -> bool:
+    """Whether a number or date is not written plainly, or any other cell has space around it."""
     return bool(cell and (not _looks_plain(cell) if rules.type in NUMBERS + TIMES else cell != cell.strip()))
 
 
-def _sifted(incoming: Incoming, contract: Contract, settled: Mapping[str, str], dressed: set[str]) -> str:
+def _quick_pass_query(incoming: Incoming, contract: Contract, settled: Mapping[str, str], formatted: set[str]) -> str:
+    """SQL for each row's line and values, and `is_plain`: whether all its cells were parsed and meet their rules.
+
+    Any other row keeps the reader's `fault`, and its texts as the list `cells`.
+    """
     texts, parsed, tests = [], [], ["fault is null"]
     for name, rules in contract.columns.items():
-        text, value = _text(name, contract), contract.value(name)
-        bare = values.trimmed if name in dressed - incoming.verbatim else values.unless_among
+        text, value = _text_alias(name, contract), contract.value(name)
+        bare = values.trimmed if name in formatted - incoming.verbatim else values.unless_among
         texts.append(f"{bare(incoming.cells[name], contract.null_words(name))} as {text}")
         parse = values.parse(text, rules, settled.get(name))
-        parsed.append(f"coalesce({parse.quick}, {parse.usual if name in dressed else 'null'}) as {value}")
-        fits = all_of([f"{value} is not null", *(f"not ({test})" for test, _ in _broken(name, contract))])
+        parsed.append(f"coalesce({parse.quick}, {parse.usual if name in formatted else 'null'}) as {value}")
+        fits = all_of([f"{value} is not null", *(f"not ({test})" for test, _ in _rule_violations(name, contract))])
         tests.append(fits if contract.requires(name) else f"({text} is null or {fits})")
         if contract.requires(name) and name in incoming.verbatim:
             tests.append(f"{values.trimmed(text)} is not null")
     relation = f"(select *, {commas(parsed)} from (select line, fault, {commas(texts)} from {incoming.relation}))"
-    cells = commas(_text(name, contract) for name in contract.columns)
-    return (
-        f"select line, {commas(contract.values)}, is_plain, fault, if(is_plain, null, [{cells}]) as cells"
-        f" from (select *, if({all_of(tests)}, true, false) as is_plain from {relation})"
-    )
+    cells = commas(_text_alias(name, contract) for name in contract.columns)
+    return f"""
+        select line, {commas(contract.values)}, is_plain, fault, if(is_plain, null, [{cells}]) as cells
+        from (select *, if({all_of(tests)}, true, false) as is_plain from {relation})
+    """
 
 
-def _judged(rows: str, odd: Iterable[str], contract: Contract, settled: Mapping[str, str]) -> str:
+def _thorough_pass_query(rows: str, to_parse: Iterable[str], contract: Contract, settled: Mapping[str, str]) -> str:
+    """SQL for the line, the values and the reasons to reject of each row that the quick pass left."""
     texts, parsed, problems = [], [], []
-    readings, read = _readings(odd, contract, settled)
-    for place, (name, rules) in enumerate(contract.columns.items(), 1):
-        text, value = _text(name, contract), contract.value(name)
+    parsers, results = _shared_parsers(to_parse, contract, settled)
+    for position, (name, rules) in enumerate(contract.columns.items(), 1):
+        text, value = _text_alias(name, contract), contract.value(name)
         is_verbatim = settled.get(name) == VERBATIM
         bare = values.unless_among if is_verbatim else values.trimmed
-        texts.append(f"{bare(f'cells[{place}]', contract.null_words(name))} as {text}")
+        texts.append(f"{bare(f'cells[{position}]', contract.null_words(name))} as {text}")
         if contract.requires(name):
             empty = f"{values.trimmed(text) if is_verbatim else text} is null"
             problems.append(case((empty, literal(f"{name}: is required, and is empty"))))
-        faults = [(f"{value} is not null and {test}", literal(fault)) for test, fault in _broken(name, contract)]
-        if name in read:
-            found = f"{read[name]}.value"
-            faults.insert(0, (f"{value} is null and {text} is not null", f"{read[name]}.fault"))
+        faults = [
+            (f"{value} is not null and {test}", literal(fault)) for test, fault in _rule_violations(name, contract)
+        ]
+        if name in results:
+            found = f"{results[name]}.value"
+            faults.insert(0, (f"{value} is null and {text} is not null", f"{results[name]}.fault"))
             if other := rules.currency_column:  # a plain amount has no sign
                 foreign = literal(f"is in another currency than the column '{other}' says")
-                faults.append((f"{value} is not null and {read[name]}.is_foreign", foreign))
+                faults.append((f"{value} is not null and {results[name]}.is_foreign", foreign))
         else:
             found = values.parse(text, rules, settled.get(name)).quick
-        parsed.append(f"{_as_listed(found, rules)} as {value}")
+        parsed.append(f"{_spelt_as_allowed(found, rules)} as {value}")
         problems += [
             case((test, f"{literal(f'{name}: ')} || {_quoted(text)} || ' ' || {fault}")) for test, fault in faults
         ]
@@ -151,45 +170,50 @@ def _judged(rows: str, odd: Iterable[str], contract: Contract, settled: Mapping[
         (all_of(f"{name} is null" for name in names), "null"),
         otherwise=f"list_filter([{commas(names)}], lambda p: p is not null)",
     )
-    relation = f"(select {commas(['*', *readings])} from (select line, fault, {commas(texts)} from {rows}))"
+    relation = f"(select {commas(['*', *parsers])} from (select line, fault, {commas(texts)} from {rows}))"
     relation = f"(select *, {commas(parsed)} from {relation})"
     named = commas(f"{problem} as {name}" for problem, name in zip(problems, names, strict=True))
     return f"select line, {commas(contract.values)}, {reasons} as reasons from (select *, {named} from {relation})"
 
 
-def _readings(odd: Iterable[str], contract: Contract, settled: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """The thorough readings to select, and where among them each column's is.
+def _shared_parsers(
+    to_parse: Iterable[str], contract: Contract, settled: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The SQL expressions that parse some columns thoroughly, and SQL for each column's result among them.
 
-    One takes the engine long to plan, so all columns that are read in the same way share it.
+    A result is a struct of `value`, `fault` and `is_foreign` (its currency sign contradicts the currency column). Such
+    an expression takes the engine long to plan, so all columns that are read in the same way share one.
     """
     alike: dict[str, list[str]] = {}
-    for name in odd:
+    for name in to_parse:
         rules = contract.columns[name]
         parse = values.parse("cell", rules, settled.get(name))
-        fault = case(*((test, literal(said)) for test, said in parse.faults), otherwise=literal(parse.otherwise))
+        fault = case(*((test, literal(message)) for test, message in parse.faults), otherwise=literal(parse.otherwise))
         other = rules.currency_column
-        foreign = amounts.contradicts("cell", _text(other, contract)) if other else "false"
+        foreign = amounts.contradicts("cell", _text_alias(other, contract)) if other else "false"
         fields = f"'value': got, 'fault': if(got is null and cell is not null, {fault}, null), 'is_foreign': {foreign}"
         alike.setdefault(let("got", parse.value, f"{{{fields}}}"), []).append(name)
-    readings: list[str] = []
-    read: dict[str, str] = {}
-    for number, (reading, names) in enumerate(alike.items()):
-        cells = commas(_text(name, contract) for name in names)
-        readings.append(f"list_transform([{cells}], lambda cell: {reading}) as read{number}")
-        read |= {name: f"read{number}[{place}]" for place, name in enumerate(names, 1)}
-    return readings, read
+    parsers: list[str] = []
+    results: dict[str, str] = {}
+    for number, (parser, names) in enumerate(alike.items()):
+        cells = commas(_text_alias(name, contract) for name in names)
+        parsers.append(f"list_transform([{cells}], lambda cell: {parser}) as read{number}")
+        results |= {name: f"read{number}[{position}]" for position, name in enumerate(names, 1)}
+    return parsers, results
 
 
-def _text(name: str, contract: Contract) -> str:
+def _text_alias(name: str, contract: Contract) -> str:
+    """The alias of a column's unparsed text in the engine: tv0, tv1 and so on."""
     return f"t{contract.value(name)}"
 
 
 def _quoted(text: str) -> str:
+    """SQL for a cell's text as a message shows it: in quotes, and cut short."""
     return f"'''' || if(length({text}) > {_LONGEST_QUOTE}, left({text}, {_LONGEST_QUOTE}) || '…', {text}) || ''''"
 
 
-def _as_listed(value: str, rules: Rules) -> str:
-    """Text takes the spelling of the one allowed value from which it differs only in case."""
+def _spelt_as_allowed(value: str, rules: Rules) -> str:
+    """SQL for a text in the spelling of the one allowed value from which it differs only in case: `usd` as `USD`."""
     if not rules.allowed or rules.type not in TEXTS:
         return value
     allowed = f"[{commas(map(literal, rules.allowed))}]"
@@ -199,8 +223,8 @@ def _as_listed(value: str, rules: Rules) -> str:
     return f"if(list_contains({allowed}, {value}), {value}, {respelt})"
 
 
-def _broken(name: str, contract: Contract) -> Iterator[Branch]:
-    """The rules that a value can break although it was read."""
+def _rule_violations(name: str, contract: Contract) -> Iterator[Branch]:
+    """For each rule of a column, such as `min`, SQL for whether a parsed value breaks it, and the message if so."""
     rules, value = contract.columns[name], contract.value(name)
 
     def constant(word: str) -> str:

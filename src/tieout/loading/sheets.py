@@ -44,14 +44,17 @@ class Marked:
     positions: Collection[int] = ()  # of the columns that have any
 
     def text(self, position: int, text: str) -> str:
-        """SQL for a column's text, with a mark in those cells."""
+        """SQL for a column's text, with `#UNKNOWN!` in each cell whose value is not known."""
         if position not in self.positions:
             return text
         return f"if(list_contains(unknown_cells, {position}), '{_UNKNOWN}', {text})"
 
 
 def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
-    """A row of nothing but such cells was blank to the reader, and is a row again here."""
+    """Find a sheet's cells whose value is not known, such as formulas without a saved result.
+
+    A row of nothing but such cells was blank to the reader, and is a row again here. Other sources pass unchanged.
+    """
     if spec.kind != KIND:
         return Marked(source, source.table.notes)
     from tieout.sources.workbook import cell_faults
@@ -74,7 +77,10 @@ def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
 
 
 def fault(cells: Mapping[str, str], contract: Contract) -> str:
-    """SQL for why a row is rejected if one of its cells is marked, or is an error in a column of text. Else NULL."""
+    """SQL for why a row is rejected if a cell is `#UNKNOWN!`, or is an error such as `#REF!` in a text column.
+
+    It is NULL for any other row.
+    """
     faults = []
     for name, cell in cells.items():
         faults.append((f"{cell} = '{_UNKNOWN}'", literal(f"{name}: {_WHY_UNKNOWN}")))

@@ -1,4 +1,4 @@
-"""How a cell's text becomes a value of its column's type, as SQL. Nothing is guessed, rounded or cut."""
+"""SQL that parses a cell's text into a value of its column's type. Nothing is guessed, rounded or cut."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -33,48 +33,56 @@ _NOT_IN_ORDER = {"dmy": TextFormat.MONTH_FIRST, "mdy": TextFormat.DAY_FIRST}
 OPEN = "open"  # its cells contradict each other, or too few show a mark or an order, so an ambiguous one is rejected
 VERBATIM = "verbatim"  # text of a typed source, in which spaces count and '' is no NULL
 
-Branch = tuple[str, str]  # a condition, and what to say where it holds
+Branch = tuple[str, str]  # SQL for a condition, and the message for a cell that meets it
 
 
 @dataclass(frozen=True)
 class Parse:
+    """Three SQL expressions that parse one cell, from the quickest to the most thorough, and why they may fail."""
+
     quick: str  # the value of a cell that is written plainly, with no space around it; NULL for any other
-    thorough: str  # NULL where the text cannot be read
-    otherwise: str = ""  # what is wrong then
-    faults: list[Branch] = field(default_factory=list)  # or the first of these that holds
+    thorough: str  # for every known spelling, and slow; NULL where the text cannot be read
+    otherwise: str = ""  # the message for a cell that cannot be read
+    faults: list[Branch] = field(default_factory=list)  # the first of these that holds says it better
     usual: str = "null"  # a short way for other spellings that fill whole columns, such as $1,234.50
 
     @property
     def value(self) -> str:
+        """SQL for the cell's value in any known spelling, or NULL if it cannot be read."""
         return f"coalesce({self.quick}, {self.usual}, {self.thorough})"
 
 
 def trimmed(text: str, null_words: tuple[str, ...] = ()) -> str:
-    """Without the space around it, and NULL if that leaves nothing."""
+    """SQL for a text without the space around it. It is NULL if that leaves nothing, or one of `null_words`."""
     bare = f"if({_is_padded(text)}, nullif(trim({text}, {literal(_PADDING + _WIDE_PADDING)}), ''), {text})"
     return unless_among(bare, null_words)
 
 
 def unless_among(text: str, words: tuple[str, ...]) -> str:
+    """SQL for a text, or NULL if it is one of the words."""
     return f"if(list_contains([{commas(map(literal, words))}], {text}), null, {text})" if words else text
 
 
 def with_plain_spaces(text: str) -> str:
+    """SQL for a text with ordinary spaces in place of no-break ones."""
     return f"replace(replace({text}, '\u00a0', ' '), '\u202f', ' ')"
 
 
 def _is_padded(text: str) -> str:
-    """Or empty."""
+    """SQL for whether a text is empty, or may start or end with a space of any kind."""
     wide = f"(strlen({text}) > length({text}) and regexp_matches({text}, '^[{_WIDE_PADDING}]|[{_WIDE_PADDING}]$'))"
     return any_of([f"{text} < '!'", wide, *(f"suffix({text}, '{space}')" for space in _PADDING)])
 
 
 def parse(text: str, rules: Rules, settled: str | None) -> Parse:
-    """`settled` is how the column is read, if that is known: its decimal mark, its date order, OPEN or VERBATIM."""
+    """The SQL that parses a cell of a column, given SQL for its text.
+
+    `settled` is how the column is read, if that is known: its decimal mark, its date order, OPEN or VERBATIM.
+    """
     return _PARSERS[rules.type](text, rules, settled)
 
 
-def _text(text: str, rules: Rules, settled: str | None) -> Parse:
+def _parse_text(text: str, rules: Rules, settled: str | None) -> Parse:
     if settled == VERBATIM:
         return Parse(text, text)
     if rules.allowed and all(word and word == word.strip() for word in rules.allowed):
@@ -82,19 +90,20 @@ def _text(text: str, rules: Rules, settled: str | None) -> Parse:
     return Parse(f"if({_is_padded(text)}, null, {text})", text)
 
 
-def _email(text: str, rules: Rules, settled: str | None) -> Parse:
+def _parse_email(text: str, rules: Rules, settled: str | None) -> Parse:
     return Parse(
         case((matches(text, _PLAIN_EMAIL), text)), case((matches(text, _EMAIL), text)), "is not an e-mail address"
     )
 
 
-def _boolean(text: str, rules: Rules, settled: str | None) -> Parse:
+def _parse_boolean(text: str, rules: Rules, settled: str | None) -> Parse:
     true, false = (f"list_contains({list(words)}, lower({text}))" for words in truth.LOADED)
     usual = (f"{text} = 'true'", "true"), (f"{text} = 'false'", "false")
     return Parse(case(*usual, (true, "true"), (false, "false")), "null", "is neither true nor false")
 
 
-def _number(text: str, rules: Rules, mark: str | None) -> Parse:
+def _parse_number(text: str, rules: Rules, mark: str | None) -> Parse:
+    """The SQL that parses an integer or a decimal, such as `-12.5`, `1.234,56` or `($250.00)`."""
     whole, places = rules.digits
     mark = None if mark == OPEN else mark
     # In a whole number, an exponent is how a spreadsheet shows that it has dropped digits.
@@ -103,51 +112,59 @@ def _number(text: str, rules: Rules, mark: str | None) -> Parse:
     plain = let("b", bare, numbers.plain("b", ColumnFormat(known | TextFormat.OTHER, mark)))
     number = let("x", plain, numbers.shortest("x"))
 
-    def fitting(most_whole: int, most_places: int, point: str = ".") -> str:
-        return f"-?(?:0|[1-9][0-9]{{0,{most_whole - 1}}})" + f"(?:[{point}][0-9]{{1,{most_places}}})?" * bool(
-            most_places
-        )
+    def number_pattern(most_whole: int, most_places: int, point: str = ".") -> str:
+        """The pattern of a plain number with at most so many digits before and after its decimal mark."""
+        fraction = f"(?:[{point}][0-9]{{1,{most_places}}})?" if most_places else ""
+        return f"-?(?:0|[1-9][0-9]{{0,{most_whole - 1}}}){fraction}"
 
-    exact = let("n", number, f"if({matches('n', fitting(whole, places))}, try_cast(n as {rules.sql_type}), null)")
-    ways = []
+    exact = let(
+        "n", number, f"if({matches('n', number_pattern(whole, places))}, try_cast(n as {rules.sql_type}), null)"
+    )
+    branches = []
     for point, number_text in ((".", text), (",", f"replace({text}, ',', '.')"))[: 2 if places else 1]:
         # Three places could be a group of thousands, unless this is the column's mark.
-        sure = fitting(min(whole, 18 - min(places, 9)), places if mark == point else min(places, 2), point)
-        ways.append((matches(text, sure), f"try_cast({number_text} as {rules.sql_type})"))
+        sure = number_pattern(min(whole, 18 - min(places, 9)), places if mark == point else min(places, 2), point)
+        branches.append((matches(text, sure), f"try_cast({number_text} as {rules.sql_type})"))
     too_fine = f"has more than {places} decimal places" if places else "is not a whole number"
     faults = [
         (matches(number, f".*[.][0-9]{{{places + 1},}}", ".*e-.*"), too_fine),
         (f"{number} is not null", "is too large"),
-        (matches(bare, *patterns(text_formats.EITHER_MARK)), _ambiguous("decimal_mark", rules)),
+        (matches(bare, *patterns(text_formats.EITHER_MARK)), _ambiguity_message("decimal_mark", rules)),
         (matches(bare, *patterns(text_formats.EXPONENTS)), "has an exponent, so its last digits may be lost"),
     ]
-    return Parse(case(*ways), exact, "is not a number", faults, _usual_amount(text, rules, mark))
+    return Parse(case(*branches), exact, "is not a number", faults, _usual_amount(text, rules, mark))
 
 
-def _ambiguous(rule: str, rules: Rules) -> str:
+def _ambiguity_message(rule: str, rules: Rules) -> str:
+    """The message for a cell that could be read in two ways. `rule` is "decimal_mark" or "date_order"."""
     if stated := getattr(rules, rule):  # only a rejects file can leave that in doubt
         return f"is ambiguous: other cells of this rejects file do not fit the {rule} '{stated}'"
     return f"is ambiguous: state the column's {rule} in the contract"
 
 
 def _usual_amount(text: str, rules: Rules, mark: str | None) -> str:
-    ways, places = [], rules.digits[1]
+    """SQL that quickly parses the common spellings of amounts, as `$1,234.50` and `(12,50)`. NULL for any other."""
+    branches, places = [], rules.digits[1]
     for point, group in (".,", ",."):
         most = places if mark == point else min(places, 2)
         part = f"[{point}][0-9]{{1,{most}}}" if most else ""
         grouped = f"[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}}){{1,4}}"
-        # Without places, only the column's mark says that the other one groups.
-        forms = [f"(?:0|[1-9][0-9]{{0,14}})(?:{part})?", *[grouped + part] * bool(part), *[grouped] * (mark == point)]
-        number = f"(?:{'|'.join(forms)})"
+        alternatives = [f"(?:0|[1-9][0-9]{{0,14}})(?:{part})?"]
+        if part:
+            alternatives.append(grouped + part)
+        if mark == point:  # without places, only the column's mark says that the other one groups
+            alternatives.append(grouped)
+        number = f"(?:{'|'.join(alternatives)})"
         bare = text
         for old, new in (*((sign, "") for sign in f"$€£ ){group}"), ("(", "-"), (point, ".")):
             bare = f"replace({bare}, '{old}', '{new}')"
         spellings = matches(text, f"-?[$€£]?{number}", f"-?{number} ?€", f"[(][$€£]?{number}[)]")
-        ways.append((spellings, f"try_cast({bare} as {rules.sql_type})"))
-    return case(*ways)
+        branches.append((spellings, f"try_cast({bare} as {rules.sql_type})"))
+    return case(*branches)
 
 
-def _time(text: str, rules: Rules, order: str | None) -> Parse:
+def _parse_time(text: str, rules: Rules, order: str | None) -> Parse:
+    """The SQL that parses a date or a timestamp, such as `2026-02-03`, `3 Feb 2026` or `03/02/2026 14:00`."""
     is_open, order = order == OPEN, None if order == OPEN else order
     quick, usual = _plain_time(text, rules, order), _usual_time(text, rules, order)
     text = f"regexp_replace({with_plain_spaces(text)}, {_SEPT}, '\\1')"
@@ -159,7 +176,9 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
         doubtful = f"{times.short_year(text)} between {times.DOUBTFUL_YEARS[0]} and {times.DOUBTFUL_YEARS[1]}"
         refused.append((doubtful, "could be in either century: state the column's first_year in the contract"))
     if is_open:
-        refused.append((matches(text, f"(?:{patterns(TextFormat.DOTTED)[0]}).*"), _ambiguous("date_order", rules)))
+        refused.append(
+            (matches(text, f"(?:{patterns(TextFormat.DOTTED)[0]}).*"), _ambiguity_message("date_order", rules))
+        )
     if rules.type == "date":
         timed = matches(text, ".*[T ](?:0*[1-9][0-9]*:|[0-9]+:[0-9:.,]*[1-9]).*")
         refused.append((f"{timed} and not {matches(text, '.* 12:[0:.,]+ ?[Aa][Mm]')}", "has a time of day"))
@@ -179,7 +198,7 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
     ambiguous = matches(text, *patterns(TextFormat.EITHER_FIRST)) if order is None else "false"
     faults = [
         *refused,
-        (ambiguous, _ambiguous("date_order", rules)),
+        (ambiguous, _ambiguity_message("date_order", rules)),
         (f"{matches(text, *patterns(text_formats.TIMES))} and contains({text}, ':')", "is no such day or time"),
         (matches(text, _LIKE_A_DAY, *patterns(text_formats.TIMES)), "is no such day"),
         (matches(text, "[0-9]{5}(?:[.,][0-9]+)?"), "looks like a spreadsheet's day number: format the column as dates"),
@@ -188,7 +207,10 @@ def _time(text: str, rules: Rules, order: str | None) -> Parse:
 
 
 def _comes_twice(moment: str, zone: str) -> str:
-    """Whether an earlier instant has the same local time. The engine reads such a time as the later one."""
+    """SQL for whether an earlier instant has the same local time, as when the clocks go back.
+
+    The engine reads such a local time as the later instant.
+    """
 
     def local(utc: str) -> str:
         return f"timezone({literal(zone)}, timezone('UTC', {utc}))"
@@ -199,38 +221,40 @@ def _comes_twice(moment: str, zone: str) -> str:
 
 
 def _plain_time(text: str, rules: Rules, order: str | None) -> str:
+    """SQL that parses an ISO date or timestamp, and `03/04/2026` if the order is known. NULL for any other text."""
     if rules.timezone:
         return f"null::{rules.sql_type}"
-    clock = "(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:[.][0-9]{1,6})?Z?)?" * (rules.type == "timestamp")
-    ways = [(matches(text, _DAY + clock), f"try_cast({text} as {rules.sql_type})")]
-    for gap in "/." if order else "":
+    clock = f"(?:[T ]{_MINUTE}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?)?" if rules.type == "timestamp" else ""
+    branches = [(matches(text, _DAY + clock), f"try_cast({text} as {rules.sql_type})")]
+    for gap in "/." if order else ():
         format = gap.join(("%d", "%m", "%Y") if order == "dmy" else ("%m", "%d", "%Y"))
         pattern = f"[0-9]{{1,2}}[{gap}][0-9]{{1,2}}[{gap}][1-9][0-9]{{3}}"
-        ways.append((matches(text, pattern), f"try_strptime({text}, '{format}')::{rules.sql_type}"))
-    return case(*ways)
+        branches.append((matches(text, pattern), f"try_strptime({text}, '{format}')::{rules.sql_type}"))
+    return case(*branches)
 
 
 def _usual_time(text: str, rules: Rules, order: str | None) -> str:
-    days, timed, ways = dict(_USUAL_DAYS), rules.type == "timestamp", []
-    for gap in "/.-" if order else "":
+    """SQL that quickly parses other common spellings, as `3 Feb 2026` or a time with an offset. NULL for the rest."""
+    days, timed, branches = dict(_USUAL_DAYS), rules.type == "timestamp", []
+    for gap in "/.-" if order else ():
         format = gap.join(("%d", "%m", "%Y") if order == "dmy" else ("%m", "%d", "%Y"))
         days[format] = f"[0-9]{{1,2}}[{gap}][0-9]{{1,2}}[{gap}]{_YEAR}"
     clocks = ("", " %H:%M", " %H:%M:%S") if timed else ("",)
     for format, day in () if rules.timezone else days.items():
-        spelling = matches(text, day + f"(?: {_MINUTE}(?::[0-5][0-9])?)?" * timed)
-        ways.append((spelling, f"try_strptime({text}, {[format + clock for clock in clocks]})::{rules.sql_type}"))
+        spelling = matches(text, f"{day}(?: {_MINUTE}(?::[0-5][0-9])?)?" if timed else day)
+        branches.append((spelling, f"try_strptime({text}, {[format + clock for clock in clocks]})::{rules.sql_type}"))
     if timed:
         zoned = f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}[T ]{_MINUTE}:[0-5][0-9](?:[.][0-9]{{1,6}})?{_OFFSET}"
-        ways.append((matches(text, zoned), times.of_text(text, ColumnFormat(TextFormat.ZONED), None)))
-    return case(*ways)
+        branches.append((matches(text, zoned), times.of_text(text, ColumnFormat(TextFormat.ZONED), None)))
+    return case(*branches)
 
 
 _PARSERS: dict[str, Callable[[str, Rules, str | None], Parse]] = {
-    "text": _text,
-    "email": _email,
-    "boolean": _boolean,
-    "integer": _number,
-    "decimal": _number,
-    "date": _time,
-    "timestamp": _time,
+    "text": _parse_text,
+    "email": _parse_email,
+    "boolean": _parse_boolean,
+    "integer": _parse_number,
+    "decimal": _parse_number,
+    "date": _parse_time,
+    "timestamp": _parse_time,
 }
