@@ -28,11 +28,6 @@ class DatabaseTable(Table):
             remote=_Server(rows),
         )
 
-    def __setattr__(self, name: str, value: object) -> None:
-        object.__setattr__(self.rows if name in ("dialect", "fields") else self, name, value)
-
-    fields = property(lambda self: self.rows.fields)
-
     def fetch(self, wanted: Collection[int] | None = None) -> None:
         fetch_all([(self.rows, range(len(self.columns)) if wanted is None else wanted)], self.rows.engine)
 

@@ -11,7 +11,6 @@ differs from a server's hash, as on a big-endian machine, the sums only disagree
 import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ from tieout.engine import Engine
 from tieout.engine.parallel import ahead, in_parallel
 from tieout.engine.sql import commas
 from tieout.model.types import TEMPORAL, Family
-from tieout.sources.table import Retyped, Spec, Table, keeping
+from tieout.sources.table import Spec, Table, keeping
 
 # Fetching the rows
 
@@ -67,12 +66,13 @@ def read(writer: Writer, url: Url, condition: str, engine: Engine) -> Table:
     """Copy the writer's columns of the rows that meet a condition into the engine, with the comparison's reader."""
     with _PrefetchingConnection(url).opened(writer.label, engine) as database:
         table = DatabaseTable(database, Spec("url", None, writer.label, {"table": writer.table}, condition), engine)
-        table.dialect = _BinaryTimeDialect(utf8=False)
-        table.fields = [_BinaryTime(f.column, f.value) if f.type.family in TEMPORAL else f for f in table.fields]
+        table.rows.dialect = _BinaryTimeDialect(utf8=False)
+        table.rows.fields = [
+            _BinaryTime(f.column, f.value) if f.type.family in TEMPORAL else f for f in table.rows.fields
+        ]
         positions = {column.name: position for position, column in enumerate(table.columns)}
         wanted = [positions[column.stored.name] for column in writer.columns]
-        with suppress(Retyped):  # the rows are kept all the same
-            table.scan(wanted)
+        table.fetch(wanted)
         relation = keeping(wanted, table.scan(wanted))
     return Table(store=table.store, columns=[table.columns[position] for position in wanted], relation=relation)
 
