@@ -1,6 +1,7 @@
-"""Sources: each kind is a module, found by its scheme. `kind.Kind` says what one has.
+"""Sources: from what a user names (a path, a URL, a mapping, a data frame) to a Spec, and from there to a Table.
 
-A package adds a kind by naming such a module in the entry-point group `tieout.sources`.
+Each kind of source is a module, which `registry` finds by scheme or suffix. `kind.Kind` says what such a module has.
+Another package adds a kind by naming its module in the entry-point group `tieout.sources`.
 """
 
 import os
@@ -31,7 +32,10 @@ _LOGIN = re.compile(
 
 
 def open_table(spec: Spec, engine: Engine, *, lazily: bool = False) -> Table:
-    """With `lazily`, a server's rows stay there until they are scanned, which may then raise Retyped."""
+    """Open a source as a Table in the engine.
+
+    With `lazily`, a server's rows stay there until they are scanned, which may then raise Retyped.
+    """
     if isinstance(spec.target, Table):  # a job's own rows, which are in the engine already
         return spec.target
     with reading(spec, engine):
@@ -90,6 +94,7 @@ def open_both(
 
 @contextmanager
 def reading(spec: Spec, engine: Engine) -> Iterator[None]:
+    """Show that a source is being read, and turn errors of DuckDB and of the system into errors that name it."""
     engine.stage(f"Reading {spec.label}")
     try:
         yield
@@ -97,11 +102,12 @@ def reading(spec: Spec, engine: Engine) -> Iterator[None]:
         raise failure(f"cannot read {spec.label}", error) from error
     except OSError as error:
         raise TieoutError(
-            f"cannot read {spec.label}: {error.strerror or error}", detail=_other_file(error, spec)
+            f"cannot read {spec.label}: {error.strerror or error}", detail=_inner_file(error, spec)
         ) from error
 
 
-def _other_file(error: OSError, spec: Spec) -> str | None:
+def _inner_file(error: OSError, spec: Spec) -> str | None:
+    """The file that an error is about, if that is not the source's own path but one in its folder, say."""
     return str(error.filename) if error.filename and not str(error.filename).endswith(str(spec.target)) else None
 
 
@@ -111,16 +117,16 @@ def parse(source: Any, read_options: ReadOptions, base_dir: Path | None = None) 
     settings = dict(written := mapping_form(source))
     learn(settings)
     label = redact(os.fspath(source)) if isinstance(source, str | os.PathLike) else ""
-    name, target = _kind_of(settings)
+    name, target = _pop_kind(settings)
     kind = registry.kind(name)
     settings = kind.settings_of(target) | settings
-    _check(settings, name)
+    _check_settings(settings, name)
     own = {key: value for key in READ_OPTION_FIELDS if (value := settings.pop(key, None)) is not None}
     where = settings.pop("where", None)
     label = kind.label(target, settings) or label or _label(target, settings)
     if resolved := kind.resolve(target, settings, base_dir):
         learn(settings := resolved)
-        name, target = _kind_of(settings)
+        name, target = _pop_kind(settings)
     spec = Spec(name, target, label, settings, where, replace(read_options, **own), base_dir, written)
     files.note_inputs(places([spec]))
     return spec
@@ -134,7 +140,7 @@ def learn_secrets(source: Any) -> None:
 
 
 def places(specs: Iterable[Spec]) -> Iterator[Path]:
-    """The files, folders and patterns that these sources name."""
+    """The paths of the files, folders and patterns that these sources name."""
     for spec in specs:
         if registry.reads_files(spec.kind):
             with suppress(TieoutError, OSError, ValueError):  # opening the source will say what is wrong with it
@@ -142,12 +148,14 @@ def places(specs: Iterable[Spec]) -> Iterator[Path]:
 
 
 def mapping_form(source: Any) -> dict[str, Any]:
+    """A source as a mapping, as a config would give it: "xlsx:a.xlsx:Q1" is {"xlsx": "a.xlsx", "sheet": "Q1"}."""
     if isinstance(source, str | os.PathLike):
-        return _settings_of(os.fspath(source))
+        return _parse_text(os.fspath(source))
     return dict(source) if isinstance(source, Mapping) else {"frame": source}
 
 
-def _settings_of(text: str) -> dict[str, Any]:
+def _parse_text(text: str) -> dict[str, Any]:
+    """The mapping form of a source that is written as text: SCHEME:REST, a URL, FILE:TABLE or a plain path."""
     if text.startswith("::") and not os.path.lexists(text):
         raise TieoutError("a source starts with :: and no database's URL; is a variable unset?")
     scheme, colon, rest = text.partition(":")
@@ -164,28 +172,29 @@ def _settings_of(text: str) -> dict[str, Any]:
     return {"path": text}
 
 
-def _kind_of(settings: dict[str, Any]) -> tuple[str, Any]:
-    """Take the kind of source, and where it is, out of its settings."""
+def _pop_kind(settings: dict[str, Any]) -> tuple[str, Any]:
+    """Remove from a source's settings the one that says where it is. Returns the source's kind and that value."""
     if "path" in settings:
-        path = _place("path", settings.pop("path"))
+        path = _path_text("path", settings.pop("path"))
         return registry.by_suffix(path), path
     for key in settings:
         if name := registry.by_scheme(str(key)):
             if key == "tsv":
                 settings.setdefault("delimiter", "\t")
             target = settings.pop(key)
-            return name, _place(key, target) if registry.reads_files(name) else target
+            return name, _path_text(key, target) if registry.reads_files(name) else target
     raise TieoutError(f"a source needs one of these settings: path, {', '.join(registry.schemes())}")
 
 
-def _place(setting: str, value: Any) -> str:
-    """An empty path, as an unset variable leaves it, would mean the working folder."""
+def _path_text(setting: str, value: Any) -> str:
+    """A setting's path as text. Raises if it is empty, as an unset variable leaves it: that means this folder."""
     if not (isinstance(value, str | os.PathLike) and value):
         raise TieoutError(f"a source's '{setting}' must name a file")
     return str(os.fspath(value))
 
 
-def _check(settings: Mapping[str, Any], name: str) -> None:
+def _check_settings(settings: Mapping[str, Any], name: str) -> None:
+    """Raise for a setting that the kind of source `name` does not have, or whose value has the wrong type."""
     for key, value in settings.items():
         if key not in (known := [*registry.kind(name).SETTINGS, "where", *READ_OPTION_FIELDS]):
             raise unknown("setting", str(key), known, place=f"a {name} source")
@@ -196,5 +205,6 @@ def _check(settings: Mapping[str, Any], name: str) -> None:
 
 
 def _label(target: Any, settings: Mapping[str, Any]) -> str:
+    """What reports call a source: where it is, and its table, sheet or query, without secrets."""
     part = settings.get("table") or settings.get("sheet") or " ".join(str(settings.get("query", "")).split())
     return redact(f"{target}:{part}" if part else str(target))

@@ -1,4 +1,4 @@
-"""Arrow data, in types that the engine takes without loss."""
+"""Converting Arrow data to types that DuckDB takes without loss."""
 
 from dataclasses import replace
 
@@ -13,7 +13,10 @@ _INTERVAL = pa.month_day_nano_interval()
 
 
 def lossless(data: pa.Table) -> pa.Table:
-    """The same values under positional names, which cannot clash."""
+    """An Arrow table with its columns cast to types that DuckDB reads exactly, and renamed c0, c1 and so on.
+
+    Durations, intervals and decimals of over 38 digits become text. `restore_meanings` then says what they were.
+    """
     columns = {}
     for position, column in enumerate(data.columns):
         if pa.types.is_duration(column.type):
@@ -22,17 +25,17 @@ def lossless(data: pa.Table) -> pa.Table:
             column = pa.array([None if n is None else duration_text(n * unit) for n in counts], pa.string())
         elif column.type == _INTERVAL:
             column = pa.array([span and _interval_text(*span) for span in column.to_pylist()], pa.string())
-        elif (plain := _plain(column.type, pa.int64())) != column.type:
+        elif (plain := _engine_type(column.type, pa.int64())) != column.type:
             if "list_view<" in str(column.type):  # Arrow's cast from one drops values
                 raise pa.ArrowNotImplementedError(f"cast {column.type} to a list first")
             # Inside a nested value a duration is its count of nanoseconds: DuckDB would cut it.
-            column = column.cast(_plain(column.type, pa.duration("ns"))).cast(plain)
+            column = column.cast(_engine_type(column.type, pa.duration("ns"))).cast(plain)
         columns[f"c{position}"] = column
     return pa.table(columns)
 
 
 def _interval_text(months: int, days: int, nanos: int) -> str:
-    """As DuckDB prints an interval."""
+    """An interval as DuckDB prints it: 14 months and 3 days are `1 year 2 months 3 days`."""
     years = int(months / 12)
     counts = {"year": years, "month": months - 12 * years, "day": days}
     words = [f"{count} {unit}{'s' * (abs(count) != 1)}" for unit, count in counts.items() if count]
@@ -40,26 +43,28 @@ def _interval_text(months: int, days: int, nanos: int) -> str:
 
 
 def restore_meanings(table: Table, schema: pa.Schema) -> None:
-    """Say what the columns that `lossless` turned into text, or whose fields DuckDB renames, stand for."""
+    """Correct the types of the columns that `lossless` turned into text, or whose fields DuckDB renamed."""
     for position, type in enumerate(schema.types):
         if pa.types.is_duration(type) or type == _INTERVAL:
             table.columns[position] = replace(table.columns[position], type=OTHER)
-        elif (original := _part("", type)).long_number:
+        elif (original := _structure("", type)).long_number:
             table.columns[position] = replace(table.columns[position], type=NUMBER_TEXT)
         elif original.is_altered:
             column = table.columns[position]
             table.columns[position] = replace(column, type=replace(column.type, original=original))
 
 
-def _part(name: str, type: pa.DataType) -> Part:
+def _structure(name: str, type: pa.DataType) -> Part:
+    """The tree of a type's field names, which marks the decimals that are too long for DuckDB."""
     if pa.types.is_dictionary(type):
-        return _part(name, type.value_type)
+        return _structure(name, type.value_type)
     fields = map(type.field, range(type.num_fields))
-    parts = tuple(_part(field.name if pa.types.is_struct(type) else "", field.type) for field in fields)
-    return Part(name, parts, pa.types.is_decimal(type) and pa.types.is_string(_plain(type, type)))
+    parts = tuple(_structure(field.name if pa.types.is_struct(type) else "", field.type) for field in fields)
+    return Part(name, parts, pa.types.is_decimal(type) and pa.types.is_string(_engine_type(type, type)))
 
 
-def _plain(type: pa.DataType, duration: pa.DataType) -> pa.DataType:
+def _engine_type(type: pa.DataType, duration: pa.DataType) -> pa.DataType:
+    """The Arrow type to cast to, so that DuckDB loses nothing. Durations, nested ones too, become `duration`."""
     if pa.types.is_decimal(type):
         fits = 0 <= type.scale <= type.precision <= 38
         return pa.decimal128(type.precision, type.scale) if fits else pa.string()
@@ -73,8 +78,8 @@ def _plain(type: pa.DataType, duration: pa.DataType) -> pa.DataType:
     if pa.types.is_timestamp(type) and type.unit in ("s", "ms"):
         return pa.timestamp("us", type.tz)
     if pa.types.is_dictionary(type) and not pa.types.is_string_view(type.value_type):  # which Arrow cannot unpack
-        return _plain(type.value_type, duration)
-    inner = [type.field(n).with_type(_plain(type.field(n).type, duration)) for n in range(type.num_fields)]
+        return _engine_type(type.value_type, duration)
+    inner = [type.field(n).with_type(_engine_type(type.field(n).type, duration)) for n in range(type.num_fields)]
     if all(field == type.field(n) for n, field in enumerate(inner)):
         return type
     if pa.types.is_map(type):

@@ -1,4 +1,4 @@
-"""Sources that hold many tables: a database, a workbook or a folder."""
+"""Listing the tables of a source that holds many: a database, a workbook or a folder."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,8 @@ from tieout.sources.table import Spec
 
 @dataclass
 class Catalog:
+    """The tables of a database, a workbook or a folder, and whatever else it holds that is not compared."""
+
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)  # each in its mapping form
     other_files: dict[str, Path] = field(default_factory=dict)  # of no kind that is read
     markers: list[Path] = field(default_factory=list)  # files that are known to hold no rows
@@ -22,11 +24,12 @@ class Catalog:
 
 
 def is_folder(spec: Spec) -> bool:
+    """Whether a source is a folder. The registry gives a path without a known suffix the kind `parquet`."""
     return spec.kind == "parquet" and spec.path.is_dir()
 
 
 def holds_tables(spec: Spec) -> bool:
-    """Whether a source names no one table. `parquet:FOLDER` does."""
+    """Whether a source stands for many tables, as a database or a plain folder does. `parquet:FOLDER` is one."""
     if is_folder(spec):
         return "path" in spec.written
     named = any(spec.settings.get(setting) for setting in ("table", "query", "sheet"))
@@ -34,28 +37,34 @@ def holds_tables(spec: Spec) -> bool:
 
 
 def is_workbook(spec: Spec) -> bool:
-    """A workbook of one sheet is that sheet, whatever it is called."""
+    """Whether a source's tables are sheets. A workbook of one sheet stands for that sheet, whatever its name."""
     return part_setting(registry.kind(spec.kind)) == "sheet"
 
 
 def table_names(spec: Spec, engine: Engine) -> list[str]:
+    """The names of a source's tables or sheets. It is empty for a kind that cannot list any."""
     listing = registry.kind(spec.kind).list_tables
     return listing(spec, engine) if listing else []
 
 
 def read(spec: Spec, engine: Engine) -> Catalog:
+    """List the tables of a database, a workbook or a folder."""
     with sources.reading(spec, engine):
         if is_folder(spec):
-            return _of_folder(spec, engine)
-        return Catalog(_listed(spec, engine), other_objects=dict(registry.kind(spec.kind).other_objects(spec, engine)))
+            return _read_folder(spec, engine)
+        return Catalog(
+            _table_sources(spec, engine), other_objects=dict(registry.kind(spec.kind).other_objects(spec, engine))
+        )
 
 
-def _listed(spec: Spec, engine: Engine) -> dict[str, dict[str, Any]]:
+def _table_sources(spec: Spec, engine: Engine) -> dict[str, dict[str, Any]]:
+    """For each table or sheet of a source, by name, the mapping form of a source for just that one."""
     part = part_setting(registry.kind(spec.kind)) or "table"
     return {name: {**spec.written, part: name} for name in table_names(spec, engine)}
 
 
-def _of_folder(folder: Spec, engine: Engine) -> Catalog:
+def _read_folder(folder: Spec, engine: Engine) -> Catalog:
+    """The catalog of a folder, including the tables of the databases and workbooks that lie in it."""
     found = Catalog()
     for name, path in folders.members(folder.path, passed=found.markers):
         within = path.relative_to(folder.path)

@@ -1,4 +1,8 @@
-"""Columns in which each cell has its own type, as in SQLite, JSON and workbooks."""
+"""Columns in which each cell has its own type, as in SQLite, JSON and workbooks.
+
+Each type has a letter (`CELL_TYPES`): s for text, i for integers, f for floats and so on. A column is stored as one
+array for each letter that occurs in it, such as i3 and s3, and these are combined once all rows are known.
+"""
 
 import datetime as dt
 from array import array
@@ -35,7 +39,7 @@ _ARROW_TYPES = {
 
 
 def duration_text(nanos: int) -> str:
-    """As DuckDB prints an interval, but to the nanosecond."""
+    """A duration as DuckDB prints an interval, but to the nanosecond: 90.5 seconds are `00:01:30.5`."""
     seconds, part = divmod(abs(nanos), 10**9)
     clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{part:09}"
     return "-" * (nanos < 0) + trimmed(clock)
@@ -65,21 +69,23 @@ class Cells:
     """Takes batches of Python values, and gives each column the one type that loses none of them."""
 
     def __init__(self, engine: Engine, *, numbered: bool = False) -> None:
-        """With `numbered`, a condition can tell rows by their number, which is `row`."""
+        """With `numbered`, each row keeps its number from 0 in the column `row`, for the conditions of `table`."""
         self._engine, self._spool = engine, Spool(engine)
         self._numbered, self._count = numbered, 0
         self._letters: dict[int, set[str]] = defaultdict(set)
         self._beyond_doubles: set[int] = set()
 
     def add_rows(self, rows: Iterator[Sequence[Any]], width: int) -> None:
+        """Add rows that have `width` Python values each."""
         for count, columns in batches(rows, width):
             self.add(count, columns)
 
     def add(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
+        """Add a batch of so many rows, given as a sequence of Python values for each column."""
         self.add_split(rows, map(split, columns))
 
     def add_few(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
-        """As `add`, for values from JSON that are too few to be worth loading Arrow."""
+        """Add a batch of values from JSON without Arrow, since they are too few to be worth importing it."""
         lists: dict[str, tuple[str, Sequence[Any]]] = {"row": ("BOOLEAN", [None] * rows)}
         for position, cells in enumerate(columns):
             for letter, values in _split(cells, None, _within_64_bits).items():
@@ -87,8 +93,11 @@ class Cells:
                 self._letters[position].add(letter)
         self._spool.add_lists(lists)
 
-    def add_split(self, rows: int, columns: Iterable[Mapping[str, "pa.Array"]], place: int = 0) -> None:
-        """Each column comes as `split` gives it. Batches may come from several threads, each with its `place`."""
+    def add_split(self, rows: int, columns: Iterable[Mapping[str, "pa.Array"]], order: int = 0) -> None:
+        """Add a batch of so many rows, each column as the arrays that `split` returns.
+
+        Batches may come from several threads, and are read back by their `order`.
+        """
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -101,20 +110,20 @@ class Cells:
                 self._letters[position].add(letter)
                 if letter == "i" and max(abs(end or 0) for end in pc.min_max(cells).as_py().values()) > 2**53:
                     self._beyond_doubles.add(position)
-        self._spool.add(pa.table(arrays), place)
+        self._spool.add(pa.table(arrays), order)
 
     def letters(self, position: int) -> str:
-        """The types that a column has shown so far."""
+        """The letters of the types that the column at this position has had so far."""
         return "".join(sorted(self._letters[position]))
 
     def all_letters_show(self, where: str) -> bool:
-        """Whether each column has all its types among some of the rows. The first few usually tell."""
+        """Whether the rows that meet a condition have, in each column, every type that all rows have."""
         shown = all_of(f"count({letter}{position}) > 0" for position, own in self._letters.items() for letter in own)
         rows = f"from {self._spool.relation()} where {where}"
         return any(self._engine.value(f"select {shown} from ({rows} {some}) limit 1") for some in ("limit 2048", ""))
 
     def table(self, names: Sequence[str], typing: Typing, where: str = "true") -> tuple[list[Column], str]:
-        """The columns, and the relation that holds them."""
+        """The columns with their types, and SQL for a relation of the rows that meet the condition `where`."""
         columns, selected = [], ["null as unused"]
         for position, name in enumerate(names):
             letters = self.letters(position)
@@ -126,26 +135,31 @@ class Cells:
 
 
 def batches(rows: Iterator[Sequence[Any]], width: int) -> Iterator[tuple[int, Iterator[list[Any]]]]:
-    """For each batch, its number of rows and its columns."""
+    """Cut rows into batches. Yields each batch's number of rows, and a list of values for each of its columns."""
     # One flat list, in which no row lives long enough to busy the garbage collector.
     while flat := list(chain.from_iterable(islice(rows, BATCH_CELLS // width + 1))):
         yield len(flat) // width, (flat[position::width] for position in range(width))
 
 
 def split(cells: Sequence[Any], types: set[type] | None = None) -> dict[str, "pa.Array"]:
-    """An array for each type among the cells, NULL where a cell is of another."""
+    """A column as one Arrow array for each type letter: [1, "a"] gives {"i": [1, None], "s": [None, "a"]}.
+
+    `types` are the cells' Python types, if the caller knows them already.
+    """
     import pyarrow as pa
 
     return _split(cells, types, lambda values, letter: pa.array(values, _ARROW_TYPES[letter], from_pandas=False))
 
 
 def _within_64_bits(values: Sequence[Any], letter: str) -> Sequence[Any]:
+    """The values, unchanged. Raises OverflowError if they are integers and one needs over 64 bits."""
     if letter == "i":
         array("q", filter(None, values))  # raises OverflowError, as Arrow does
     return values
 
 
 def _split(cells: Sequence[Any], types: set[type] | None, pack: Callable[[Sequence[Any], str], Any]) -> dict[str, Any]:
+    """A column's values for each type letter, as `pack` stores them. Integers of over 64 bits make all decimals."""
     types = types or set(map(type, cells)) - {type(None)}
     by_letter: dict[str, list[type]] = defaultdict(list)
     for each in types:
@@ -166,6 +180,11 @@ def _split(cells: Sequence[Any], types: set[type] | None, pack: Callable[[Sequen
 
 
 def _combined(position: int, letters: str, *, exact: bool) -> tuple[str, Type]:
+    """SQL for a column's one value from its arrays of these type letters, and the type of that value.
+
+    Types that no single one holds give a MIXED column, whose cells are text with their letter in front: `i1`, `sa`.
+    `exact` says that some integer is too large for a double.
+    """
     if not letters:
         return "null::varchar", EMPTY
     widest = letters if len(letters) == 1 else {"in": "n", "dt": "t", "fi": None if exact else "f"}.get(letters)

@@ -35,6 +35,7 @@ _NOT_WESTERN = re.compile(
 
 
 def starts_in_ascii(path: Path) -> bool:
+    """Whether the first block of a file is plain ASCII."""
     with path.open("rb") as file:
         return _is_ascii(file.read(_BLOCK))
 
@@ -44,11 +45,12 @@ def _is_ascii(block: bytes) -> bool:
 
 
 def chosen(label: str, name: str, evidence: str, *, weak: bool = False) -> Assumption:
+    """The assumption that a source has the encoding `name`."""
     return Assumption(subject="encoding", choice=name, evidence=evidence, option="--encoding", source=label, weak=weak)
 
 
 def of_file(path: Path, label: str) -> Assumption:
-    """The encoding is judged where the file first departs from ASCII, however late that is."""
+    """Choose a file's encoding, by the block in which it first departs from ASCII, however late that is."""
     sample = next((block for block in _blocks(path) if not _is_ascii(block)), None)
     if sample is None:
         return chosen(label, "utf-8", "it is all ASCII")
@@ -63,14 +65,17 @@ def of_file(path: Path, label: str) -> Assumption:
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
-    """Each ends at a line's end where one is near, so that no character is cut in two."""
+    """A file's bytes in blocks. Each ends at a line's end where one is near, so that no character is cut in two."""
     with path.open("rb") as file:
         for block in iter(partial(file.read, _BLOCK), b""):
             yield block + file.readline(_BLOCK)
 
 
 def _not_all_utf8(path: Path, label: str) -> Assumption:
-    """Either UTF-8 with stray bytes, which its reader will name, or Windows-1252."""
+    """Choose the encoding of a file that is not valid UTF-8: Windows-1252, or UTF-8 with stray bytes.
+
+    In the second case, the file's reader will name the line of the first stray byte.
+    """
     characters = strays = 0
     words: dict[bytes, None] = {}
     for block in (block for block in _blocks(path) if not block.isascii()):
@@ -91,15 +96,15 @@ def _not_all_utf8(path: Path, label: str) -> Assumption:
 
 
 def _words_beyond_ascii(block: bytes) -> list[bytes]:
-    """Of the block's first lines that have any."""
+    """The words that have a byte beyond ASCII, from the first lines of a block that have any."""
     lines = [line for line in block.splitlines() if not line.isascii()][: _MOST_WORDS // 4]
     return [word for word in _WORD.findall(b"\n".join(lines)) if not word.isascii()]
 
 
 def _is_western(words: list[bytes]) -> bool:
     """Whether these words read better in Windows-1252 than in another code page."""
-    odd = sum(bool(_NOT_WESTERN.search(word.decode("cp1252", "replace"))) for word in words)
-    if odd and 5 * odd >= len(words):
+    foreign = sum(bool(_NOT_WESTERN.search(word.decode("cp1252", "replace"))) for word in words)
+    if foreign and 5 * foreign >= len(words):
         return False
     words = [word for word in words if re.search(rb"[A-Za-z]", word)]
     if len(words) < 2:  # chardet needs more than that to tell Latin code pages apart

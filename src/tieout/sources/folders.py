@@ -1,4 +1,4 @@
-"""A folder of tables, and how it is told from the parts of one Parquet table."""
+"""Telling a folder of several tables from a folder that holds the parts of one Parquet table."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,10 +18,12 @@ _SHARD_NUMBER = re.compile(r"(?<!\d)0{4}|part[-_.]?0")  # as in orders-000000000
 
 
 def entries(folder: Path) -> list[Path]:
+    """A folder's files and subfolders in order, without markers such as _SUCCESS."""
     return sorted(entry for entry in folder.iterdir() if not markers.is_marker(entry))
 
 
 def stem(entry: Path) -> str:
+    """The table name of a file or folder: orders.csv.gz and orders.snappy.parquet both give `orders`."""
     if entry.is_dir():
         return entry.name
     return re.sub(r"(?i)(?:\.snappy|\.zstd)?\.\w+(?:\.gz|\.zst)?$", "", entry.name) or entry.name
@@ -56,6 +58,7 @@ def _holds_named_files(partition: Path, folder: Path) -> bool:
 
 
 def _is_part_candidate(file: Path, folder: Path) -> bool:
+    """Whether a file below this folder is Parquet, and is not hidden by its own name or a folder's."""
     return not any(map(listing.is_hidden, file.relative_to(folder).parts)) and listing.is_parquet(file)
 
 
@@ -66,16 +69,21 @@ def _without_ids(path: Path) -> str:
 
 
 def _words(name: str) -> set[str]:
+    """The runs of letters in a name."""
     return set(re.findall(r"[^\W\d_]+", name))
 
 
 def holds_only_parquet(folder: Path) -> bool:
+    """Whether a folder has entries, and each is a Parquet file or a folder with one in it."""
     found = entries(folder)
     return bool(found) and all(map(_holds_parquet, found))
 
 
 def are_one_table_each(before: Path, after: Path, engine: Engine, *, keyed: bool) -> bool:
-    """Whether two folders' files are plainly parts, between which rows may move. Otherwise each file is a table."""
+    """Whether two folders are each one table, between whose files rows may move.
+
+    Otherwise each file is a table of its own. `keyed` says that the user gave a key.
+    """
     if has_parts(before) or has_parts(after):
         return True
     if not (holds_only_parquet(before) and holds_only_parquet(after)):
@@ -91,11 +99,14 @@ def are_one_table_each(before: Path, after: Path, engine: Engine, *, keyed: bool
     # One name with other numbers, as in sales_1 and sales_2 against sales_1 to sales_3: the rows were split anew.
     around_number = {tuple(re.split(r"\d+", name)) for name in old_names | new_names}
     renumbered = len(around_number) == 1 and len(around_number.pop()) == 2
-    return renumbered and len({_columns(entry, engine) for entry in old[:5]}) == 1
+    return renumbered and len({_column_names(entry, engine) for entry in old[:5]}) == 1
 
 
 def members(folder: Path, above: tuple[Path, ...] = (), passed: list[Path] | None = None) -> Iterator[tuple[str, Path]]:
-    """Each file, and each folder that is one table, by its name below the folder. Markers are added to `passed`."""
+    """The name and path of each file below a folder, and of each subfolder that is one table.
+
+    The markers that are passed over are added to `passed`. `above` holds the parent folders, to stop at looping links.
+    """
     found = entries(folder)
     if passed is not None:
         passed += set(folder.iterdir()) - set(found)
@@ -112,6 +123,7 @@ def _holds_parquet(entry: Path) -> bool:
     return any(map(listing.is_parquet, listing.below(entry)))
 
 
-def _columns(entry: Path, engine: Engine) -> tuple[str, ...]:
+def _column_names(entry: Path, engine: Engine) -> tuple[str, ...]:
+    """The field names in the schema of the first Parquet file at or below a path."""
     first = next(filter(listing.is_parquet, listing.below(entry)))
     return tuple(name for (name,) in engine.rows(f"select name from parquet_schema({file_literal(first)})")[1:])

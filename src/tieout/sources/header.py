@@ -26,36 +26,41 @@ _NO_VALUE = re.compile(r"(?i:|NA|N/A|NULL|-)|\\N")
 
 
 def filled(row: Sequence[str]) -> int:
+    """How many cells of a row hold more than spaces."""
     return sum(bool(cell.strip()) for cell in row)
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The first row that names several columns. The rows above it fill one cell at most."""
+    """The index of the header among a file's first rows: the first that names several columns, or None.
+
+    The rows above it are titles, which fill one cell at most.
+    """
     first = first_filled(rows)
     for index, row in enumerate(rows[: (first or 0) + _MOST_TITLE_LINES]):
         if filled(row) > 1:
-            return first if _continues(rows[first or 0], row) else index
+            return first if _is_data_below(rows[first or 0], row) else index
         if index == first and len(row) == 2 and not row[0] and rows[index + 1 :] and filled(rows[index + 1]):
             return index  # one column beside a nameless index, as pandas writes it
     return None
 
 
-def _continues(first: Sequence[str], row: Sequence[str]) -> bool:
-    """Whether a row is data under the first one, which is then no title but a header with a single name."""
-    place = next(place for place, cell in enumerate(first) if cell.strip())
-    return place < len(row) and bool(_NUMERAL.fullmatch(row[place]))
+def _is_data_below(first: Sequence[str], row: Sequence[str]) -> bool:
+    """Whether `row` has a number or a date below the one cell of `first`, which is then a header and no title."""
+    position = next(position for position, cell in enumerate(first) if cell.strip())
+    return position < len(row) and bool(_NUMERAL.fullmatch(row[position]))
 
 
 def stands_out(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     """Whether a header shows itself to be one, by a word above a column of numbers or dates."""
-    for place, name in enumerate(names):
-        cells = [row[place] for row in body if place < len(row) and row[place].strip()]
+    for position, name in enumerate(names):
+        cells = [row[position] for row in body if position < len(row) and row[position].strip()]
         if cells and name.strip() and not _NUMERAL.fullmatch(name) and all(map(_NUMERAL.fullmatch, cells)):
             return True
     return False
 
 
-def _kind(cell: str) -> str | None:
+def _value_kind(cell: str) -> str | None:
+    """What kind of value a cell is, such as "date" or "number". None for ordinary words."""
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, cell)), None)
 
 
@@ -65,12 +70,12 @@ def _votes(names: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[int, in
     recurring = foreign = 0  # plain words that come again in their column; words that its few categories do not have
     numbers = []
     body = [row for row in body if list(row) != list(names)]  # files that were joined repeat their header
-    for place, name in enumerate(map(str.strip, names)):
+    for position, name in enumerate(map(str.strip, names)):
         if _NO_VALUE.fullmatch(name):
             continue
-        counts = Counter(row[place].strip() for row in body if place < len(row))
+        counts = Counter(row[position].strip() for row in body if position < len(row))
         cells = {cell for cell in counts if not _NO_VALUE.fullmatch(cell)}
-        own, below = _kind(name), set(map(_kind, cells))
+        own, below = _value_kind(name), set(map(_value_kind, cells))
         if own is None and name in cells:
             recurring += 1
         elif own is None and re.search(r"\d\d", name) and re.sub(r"\d", "0", name) in _digits_masked(cells):
@@ -102,6 +107,7 @@ def are_ascending_labels(names: Sequence[str]) -> bool:
 
 
 def _digits_masked(cells: set[str]) -> set[str]:
+    """The cells with every digit made 0, so that INV-001 and INV-002 look alike."""
     return {re.sub(r"\d", "0", cell) for cell in cells}
 
 
@@ -127,30 +133,34 @@ def assumed(
 
 def repeats_names(row: Sequence[str], read_options: ReadOptions) -> bool:
     """Whether a first row is a header after all: --names was given without --no-header, and the row spells them."""
-    spelt = [cell.strip().casefold() for cell in row if cell.strip()]
-    return bool(spelt) and not read_options.no_header and spelt == [name.casefold() for name in read_options.names]
+    cells = [cell.strip().casefold() for cell in row if cell.strip()]
+    return bool(cells) and not read_options.no_header and cells == [name.casefold() for name in read_options.names]
 
 
 def given_names(label: str, width: int, read_options: ReadOptions) -> list[str]:
-    """The names of so many columns: those of --names, or else column1, column2 and so on."""
+    """The names for `width` columns of a file without a header: those of --names, or else column1, column2…"""
     if read_options.names and len(read_options.names) != width:
         raise TieoutError(f"{label} has {counted(width, 'column')}, but --names gives {len(read_options.names)}")
-    return list(read_options.names) or [f"column{place}" for place in range(1, width + 1)]
+    return list(read_options.names) or [f"column{position}" for position in range(1, width + 1)]
 
 
 def padded(names: Sequence[str]) -> dict[str, str]:
+    """For each name that has spaces around it, a map from the stripped name to the name as written."""
     return {name.strip(): name for name in names if name != name.strip()}
 
 
 def may_be_a_row(names: Sequence[str]) -> bool:
+    """Whether a header could be a row of data, because one of its names is a number, a date or a time."""
     return any(map(_NUMERAL.fullmatch, names))
 
 
 def first_filled(rows: Sequence[Sequence[str]]) -> int | None:
+    """The index of the first row that is not blank, or None."""
     return next((index for index, row in enumerate(rows) if filled(row)), None)
 
 
 def notes(label: str, titles: int, nameless: int) -> list[Note]:
+    """The notes that so many title lines were skipped, and that so many columns have no name."""
     above = counted(titles, "title line above the header is", "title lines above the header are")
     found = [Note(f"{label}: {above} not data")] if titles else []
     if nameless:

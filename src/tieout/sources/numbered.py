@@ -1,4 +1,4 @@
-"""A source's rows with their own line numbers, for a job that must account for each one."""
+"""A source's rows with their line numbers, for a load, which must account for every row."""
 
 import csv
 import io
@@ -30,6 +30,7 @@ class Numbered:
 
 
 def open_numbered(spec: Spec, engine: Engine) -> Numbered:
+    """Open a source with a line number for each row. A kind that can hands over malformed rows too."""
     kind = registry.kind(spec.kind)
     if kind.open_numbered:
         with sources.reading(spec, engine):
@@ -58,5 +59,6 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
 
 
 def _joined(cells: Sequence[str | None]) -> str:
+    """A row's cells as one line of CSV."""
     csv.writer(out := io.StringIO(), lineterminator="").writerow(cells)
     return out.getvalue()

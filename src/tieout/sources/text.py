@@ -19,7 +19,7 @@ _PACKED = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18"
 
 
 def as_utf8(spec: Spec, engine: Engine) -> Path:
-    """The file itself where it will do, else a copy. It may begin with a byte-order mark."""
+    """The path of a text source as uncompressed UTF-8: its own file, or a copy. It may start with a byte-order mark."""
     return Text(spec, engine).path
 
 
@@ -42,16 +42,17 @@ class Text:
             self.recode()
 
     def recode(self) -> bool:
-        """Settle the encoding. Gives whether `path` is now another file."""
+        """Settle the encoding by reading the file. Returns whether `path` is now another file, a copy in UTF-8."""
         if self._settled:
             return False
-        self._settled, saved, told = True, self.path, self._spec.read_options.encoding
-        self.assumptions = [] if told else [encodings.of_file(saved, self._spec.label)]
-        self.path = _recoded(saved, told or self.assumptions[0].choice, self._spec.label, self._engine)
+        self._settled, saved, stated = True, self.path, self._spec.read_options.encoding
+        self.assumptions = [] if stated else [encodings.of_file(saved, self._spec.label)]
+        self.path = _recoded(saved, stated or self.assumptions[0].choice, self._spec.label, self._engine)
         return self.path != saved
 
 
 def unpacked(spec: Spec, engine: Engine) -> Path:
+    """The path of a source's uncompressed bytes: its own file, or a scratch copy of a pipe or a compressed file."""
     path = spec.existing_file()
     if path.is_file():
         engine.watch(path)
@@ -66,6 +67,7 @@ def unpacked(spec: Spec, engine: Engine) -> Path:
 
 
 def _unpacking(saved: io.BufferedReader, compression: str, label: str) -> Iterator[bytes]:
+    """The decompressed bytes of a file, in blocks. Raises if it is damaged, or grows beyond the limit."""
     import pyarrow as pa
 
     stream, size = pa.CompressedInputStream(saved, compression), 0
@@ -80,10 +82,12 @@ def _unpacking(saved: io.BufferedReader, compression: str, label: str) -> Iterat
 
 
 def compression_of(first_bytes: bytes) -> str | None:
+    """The compression, gzip or zstd, that a file's first bytes show. None if they show none."""
     return next((name for mark, name in _PACKED.items() if first_bytes.startswith(mark)), None)
 
 
 def _recoded(path: Path, name: str, label: str, engine: Engine) -> Path:
+    """The path of a file's text in UTF-8, given the name of its encoding: the file itself, or a scratch copy."""
     try:
         encoding = codecs.lookup(name).name
         "a".encode(encoding)  # some codecs, such as hex, are not for text
@@ -101,12 +105,14 @@ def _recoded(path: Path, name: str, label: str, engine: Engine) -> Path:
 
 
 def undecodable(label: str, path: Path, encoding: str = "utf-8") -> TieoutError:
+    """The error for a file that is not in this encoding, naming the first line that is not."""
     with path.open(encoding=encoding, errors="replace") as text:
         line = next((number for number, line in enumerate(text, 1) if "\ufffd" in line), 1)
     return TieoutError(f"{label}, line {line}: this is not {encoding} text; name its encoding with --encoding")
 
 
 def _copied(blocks: Iterable[bytes], engine: Engine) -> Path:
+    """Write the blocks to a scratch file, and return its path."""
     with (copy := engine.scratch(".txt")).open("wb") as out:
         out.writelines(blocks)
     return copy

@@ -1,4 +1,8 @@
-"""CSV and its relatives. Every cell is text, and an empty one is NULL."""
+"""CSV and other delimited text. Every cell is text, and an empty one is NULL.
+
+`layout` finds the separator and the header. `by_row` decides what a file means, and names the line of a fault.
+`by_block` reads large files on all cores, and hands anything irregular back to `by_row`.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -20,6 +24,7 @@ _MOST_PARTIAL_PARSES = 2
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Open a delimited file, leaving out columns that have neither a name nor values. Rows are parsed later."""
     file = text.Text(spec, engine, lazy_from=engine.tuning.csv_blocks_from_bytes)
     table = DelimitedTable(file.path, decoded_layout(file.path, spec), spec.label, engine)
     table.file, table.notes = file, list(file.assumptions)
@@ -38,13 +43,14 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 
 
 def open_numbered(spec: Spec, engine: Engine) -> "Numbered":
+    """Open a delimited file with each row's line number, and with its malformed rows handed over."""
     from tieout.sources.delimited import numbered  # it loads Arrow
 
     return numbered.open_numbered(spec, engine)
 
 
 class DelimitedTable(Table):
-    """Parsed when first scanned, and then only for the columns that are wanted."""
+    """A delimited file. It is parsed when it is first scanned, and then only for the columns that are wanted."""
 
     def __init__(self, path: Path, layout: Layout, label: str, engine: Engine) -> None:
         super().__init__(
@@ -91,6 +97,7 @@ class DelimitedTable(Table):
 
     @cached_property
     def _excerpt(self) -> Table:
+        """A table of the first rows of each block of the file."""
         from tieout.sources.delimited import by_block
 
         blocks = by_block.blocks(self.path, self.layout, self._engine, f"Reading {self.label}")
@@ -98,7 +105,10 @@ class DelimitedTable(Table):
         return DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
 
     def _load(self, wanted: Sequence[int], look: Callable[[Any], None] = lambda batch: None) -> bool:
-        """Gives whether it was read in blocks at the first attempt."""
+        """Parse these columns into `relation`, showing each Arrow batch to `look` if it is read in blocks.
+
+        Returns whether `look` saw exactly the file's rows, which is so if the first attempt in blocks succeeded.
+        """
         if self.is_large:
             from tieout.sources.delimited import by_block
 
@@ -108,7 +118,7 @@ class DelimitedTable(Table):
                 )
                 self._loaded = set(wanted)
                 if has_backslash:
-                    self._weigh_backslashes()
+                    self._note_backslashes()
                 return True
             except by_block.Irregular:
                 if self._recode():
@@ -117,11 +127,11 @@ class DelimitedTable(Table):
                 self._engine.stage(f"Reading {self.label} row by row")
         self.relation, self.blank_rows = by_row.load(self.path, self.layout, self.label, self._engine)
         self._loaded = set(range(len(self.columns)))
-        self._weigh_backslashes()
+        self._note_backslashes()
         return False
 
     def _recode(self) -> bool:
-        """Settle the encoding of a file that was taken for UTF-8. Gives whether it is another."""
+        """Settle the encoding of a file that was taken for UTF-8. Returns whether it is another encoding."""
         if not self.file:
             return False
         earlier, changed = self.file.assumptions, self.file.recode()
@@ -129,7 +139,8 @@ class DelimitedTable(Table):
         self.path = self.file.path
         return changed
 
-    def _weigh_backslashes(self) -> None:
+    def _note_backslashes(self) -> None:
+        """Note once that backslashes were read as plain text, unless the user named escapes."""
         if self.escapes_unknown:
             self.escapes_unknown = False
             self.notes += escapes.assumed(self.path, self.layout.delimiter, self.label)

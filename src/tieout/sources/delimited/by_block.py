@@ -26,11 +26,14 @@ from tieout.sources.table import stored
 
 
 class Irregular(Exception):
-    pass
+    """Raised when a file cannot be read in blocks, so that it must be read row by row."""
 
 
 def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[tuple[int, bytes, int]]:
-    """Runs of whole rows: where each starts in the file, bytes that begin with it, and its length."""
+    """Cut a file into blocks of whole rows. Yields each one's offset in the file, `data`, and `end`.
+
+    The block is `data[:end]`; the bytes behind it are not cut off, to spare a copy.
+    """
     if layout.spaced or layout.escaping or not layout.delimiter.isascii():
         raise Irregular
     size, offset = path.stat().st_size, layout.offset
@@ -51,7 +54,7 @@ def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[t
 
 
 def excerpt(path: Path, starts: Sequence[int], engine: Engine) -> Path:
-    """A file of the first rows of each block, in an order that makes any start of it stand for the whole."""
+    """A scratch file of the first rows of each block, shuffled by block so that any start of it is a fair sample."""
     size = path.stat().st_size
     spans = list(pairwise([*starts, size]))
     random.Random(0).shuffle(spans)
@@ -64,7 +67,7 @@ def excerpt(path: Path, starts: Sequence[int], engine: Engine) -> Path:
 
 
 def _last_row_end(data: bytes) -> int:
-    """After the last line break outside quotes. A stray quote can mislead this; `check` then refuses."""
+    """The offset behind the last line break outside quotes. A stray quote can mislead it; `check` then raises."""
     last = end = data.rfind(b"\n") + 1
     quotes = data.count(b'"', 0, end) if b'"' in data else 0
     while quotes % 2:
@@ -75,7 +78,7 @@ def _last_row_end(data: bytes) -> int:
 
 
 def paired_quotes(data: bytes, end: int, layout: Layout) -> NDArray[np.intp] | None:
-    """Where the quotes are, if each opens or closes a field or doubles another. Else None."""
+    """The offsets of a block's quotes, if each opens or closes a field or doubles another. Otherwise None."""
     if data.find(b'"', 0, end) < 0:
         return np.empty(0, np.intp)
     codes = np.frombuffer(data, np.uint8, end)
@@ -87,7 +90,7 @@ def paired_quotes(data: bytes, end: int, layout: Layout) -> NDArray[np.intp] | N
 
 
 def check(data: bytes, end: int, layout: Layout) -> None:
-    """Arrow reads an unclosed quote, or text after a closing one, without a word."""
+    """Raise Irregular if a block has an unclosed quote, or text after a closing one. Arrow would accept both."""
     if paired_quotes(data, end, layout) is not None:
         return
     ends = rf"\x{ord(layout.delimiter):02x}\r\n"
@@ -113,7 +116,10 @@ def parse(data: bytes, end: int, layout: Layout, wanted: Sequence[int]) -> tuple
 def cells(
     data: bytes, end: int, layout: Layout, wanted: Sequence[int], ragged: Callable[[InvalidRow], str] | None = None
 ) -> pa.Table:
-    """Of a block whose quotes have been checked. `ragged` gets the rows of another width."""
+    """Parse the wanted columns of a block whose quotes have been checked, blank rows included.
+
+    Rows of another width are passed to `ragged`; without it, they raise Irregular.
+    """
     names = [stored(position) for position in range(len(layout.names))]
     kept = [names[position] for position in wanted]
     try:
@@ -134,6 +140,7 @@ def cells(
 
 
 def without_blanks(rows: pa.Table, cells: Sequence[pa.ChunkedArray]) -> pa.Table:
+    """The rows in which at least one of the columns `cells` is not NULL."""
     may_have_any = all(column.null_count for column in cells)
     return rows.filter(reduce(pc.or_, map(pc.is_valid, cells))) if may_have_any else rows
 
@@ -146,9 +153,10 @@ def load(
     engine: Engine,
     look: Callable[[pa.RecordBatch], None],
 ) -> tuple[str, int, list[int], bool]:
-    """The wanted columns as a relation, and the number of blank rows, which it does not hold.
+    """Parse the wanted columns of a whole file, and show each Arrow batch to `look`.
 
-    Also where the blocks start, and whether any has a backslash.
+    Returns their relation, the number of blank rows that it leaves out, the blocks' offsets in the file, and whether
+    the file has a backslash.
     """
     spool, with_backslash = Spool(engine), []
 

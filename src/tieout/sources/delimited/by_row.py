@@ -21,7 +21,7 @@ _STRAY_QUOTE = "text follows a closing quote"
 
 
 class _StrayQuote(TieoutError):
-    pass
+    """Raised when text follows a closing quote. A tab-separated file is then read again without quoting."""
 
 
 def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
@@ -46,6 +46,7 @@ def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True
 
 
 def _lines(file: io.TextIOWrapper, label: str, first: int) -> Iterator[str]:
+    """A file's lines, numbered from `first` for the error that is raised if one is too long."""
     for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW), ""), first):
         if len(line) == LONGEST_ROW:
             raise too_long(label, number)
@@ -53,6 +54,7 @@ def _lines(file: io.TextIOWrapper, label: str, first: int) -> Iterator[str]:
 
 
 def cause(error: csv.Error) -> str:
+    """An error of Python's csv module, in words that tell the user what is wrong with the row."""
     causes = {
         "end of data": "a quote opens here and never closes; is the file cut off?",
         "ends in a backslash": "the last row ends in a backslash; is the file cut off?",
@@ -63,12 +65,14 @@ def cause(error: csv.Error) -> str:
 
 
 def is_blank(row: list[str], width: int) -> bool:
+    """Whether a row holds no data, in a file of `width` columns."""
     if width == 1 and row == [""]:  # quoted, which is how a writer tells an empty cell from a blank line
         return False
     return not any(row) or (len(row) == 1 < width and not row[0].strip().strip("\x1a"))  # DOS ends a file so
 
 
 def _ragged(label: str, line: int, row: list[str], layout: Layout) -> TieoutError:
+    """The error for a row with another number of fields than the header has."""
     found = f"{label}, line {line}: {counted(len(row), 'field')}"
     hint = "; if that is not the header, name its line with --header-row" if line < 20 and layout.headed else ""
     if not layout.escaping and any(cell.endswith("\\") for cell in row):
@@ -79,7 +83,7 @@ def _ragged(label: str, line: int, row: list[str], layout: Layout) -> TieoutErro
 
 
 def load(path: Path, layout: Layout, label: str, engine: Engine) -> tuple[str, int]:
-    """The rows as a table, and the number of blank ones, which it does not hold."""
+    """Parse a whole file into a new table. Returns its name, and the number of blank rows that it leaves out."""
     try:
         return _load(path, layout, label, engine, quoted=True)
     except _StrayQuote:
@@ -89,6 +93,7 @@ def load(path: Path, layout: Layout, label: str, engine: Engine) -> tuple[str, i
 
 
 def _load(path: Path, layout: Layout, label: str, engine: Engine, *, quoted: bool) -> tuple[str, int]:
+    """Parse with Python's csv module, and hand the rows to DuckDB as a clean file that it cannot misread."""
     width, blank, longest = len(layout.names), 0, 0
     clean = engine.scratch(".csv")
     with clean.open("w", encoding="utf-8", newline="") as out:
@@ -104,9 +109,13 @@ def _load(path: Path, layout: Layout, label: str, engine: Engine, *, quoted: boo
     room = 4 * longest + 4096
     table, _ = engine.store(
         "rows",
-        f"from read_csv({file_literal(clean)}, auto_detect = false, header = false, columns = {{{columns}}},"
-        f" delim = ',', quote = '\"', escape = '\"', new_line = '\\n', parallel = false, hive_partitioning = false,"
-        f" max_line_size = {room}, buffer_size = {max(2 * room, 1 << 20)})",
+        f"""
+        from read_csv(
+            {file_literal(clean)}, columns = {{{columns}}},
+            auto_detect = false, header = false, parallel = false, hive_partitioning = false,
+            delim = ',', quote = '"', escape = '"', new_line = '\\n',
+            max_line_size = {room}, buffer_size = {max(2 * room, 1 << 20)}
+        )""",
     )
     clean.unlink()
     return table, blank

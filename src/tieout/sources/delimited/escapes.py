@@ -24,6 +24,8 @@ _ESCAPE = {
 
 @dataclass(frozen=True)
 class Escaping:
+    """Which database's backslash escapes a file uses, and how its rows end."""
+
     database: str  # postgres or mysql
     crlf: bool  # rows end in CR LF
 
@@ -72,6 +74,7 @@ class Reader(Iterator[list[str]]):
             lines.append(following)
 
     def _unescaped(self, escape: re.Match[str]) -> str:
+        """The text that one escape, or a run of escaped bytes, stands for."""
         if not escape[1]:
             return _LETTERS[self._escaping.database].get(escape[2], escape[2])
         codes = (int(code[1:], 16) if code[0] == "x" else int(code, 8) for code in escape[1].split("\\")[1:])
@@ -82,7 +85,10 @@ class Reader(Iterator[list[str]]):
 
 
 def assumed(path: Path, delimiter: str, label: str) -> list[Assumption]:
-    """That backslashes are plain text, if the file has any. It is weak where they are just what a database writes."""
+    """The assumption that a file's backslashes are plain text, if it has any.
+
+    It is weak where they are just what a database's export would write.
+    """
     ends = rb"\r\n" + re.escape(delimiter.encode())
     null = re.compile(rb"\\N(?<![^%b]\\N)(?![^%b])" % (ends, ends))
     escape = re.compile(rb"\\[\\bfnrtv0%b%b]" % (ends, b'"' * (delimiter != "\t")))

@@ -33,6 +33,8 @@ _DELIMITERS = "".join(_DELIMITER_NAMES)
 
 @dataclass(frozen=True)
 class Layout:
+    """What a delimited file's first lines show: its separator, titles and column names, and where its rows begin."""
+
     delimiter: str
     spaced: bool  # a space follows each separator
     names: tuple[str, ...]
@@ -46,7 +48,7 @@ class Layout:
 
     @property
     def expected_width(self) -> str:
-        """For a message about a row of another width."""
+        """Words for an error about a row of another width, such as "the header has 4"."""
         return f"{'the header' if self.headed else 'the file'} has {len(self.names)}"
 
 
@@ -59,6 +61,7 @@ def read_rows(
     quoted: bool = True,
     escaping: Escaping | None = None,
 ) -> "_csv.Reader | escapes.Reader":
+    """A reader that cuts lines into rows of cells: Python's csv reader, or one for backslash escapes."""
     if escaping:
         return escapes.Reader(lines, delimiter, escaping)
     csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_ROW))
@@ -68,6 +71,7 @@ def read_rows(
 
 
 def decoded_layout(path: Path, spec: Spec) -> Layout:
+    """The layout of a file, as `layout_of` finds it. Raises if its header is not valid UTF-8."""
     layout = layout_of(path, spec)
     if UNDECODED.search("".join(layout.names)):
         raise text.undecodable(spec.label, path)
@@ -75,11 +79,16 @@ def decoded_layout(path: Path, spec: Spec) -> Layout:
 
 
 def columns_of(layout: Layout) -> list[Column]:
+    """A file's columns: all text, with their names stripped and made distinct."""
     return [Column(name, TEXT, Typing.UNTYPED) for name in distinct_names(map(str.strip, layout.names))]
 
 
 def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: Engine) -> tuple[list[int], list[Note]]:
-    """Their positions, and the notes on the header. A column with neither name nor values is a separator too many."""
+    """The positions of the columns to keep, and the notes on the header.
+
+    A column with neither name nor values is only a separator too many. `rows` gives the relation, if that must be
+    known.
+    """
     nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
     counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {rows()}") if nameless else ()
     unused = {position for position, count in zip(nameless, counts, strict=True) if not count}
@@ -88,13 +97,14 @@ def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: En
 
 
 def layout_of(path: Path, spec: Spec) -> Layout:
-    lines, mark = _head(path, spec.label, spec.read_options.header_row or 1)
+    """Find a file's layout from its first lines and from the user's read options."""
+    lines, bom_length = _first_lines(path, spec.label, spec.read_options.header_row or 1)
     delimiter = spec.read_options.delimiter and arguments.delimiter(spec.read_options.delimiter)
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise TieoutError(f"the delimiter must be one character, not '{delimiter}'")
     skipped = (spec.read_options.header_row or 1) - 1
-    if lines and (told := re.fullmatch(r"sep=(.)\r?\n?", lines[0])):
-        delimiter, skipped = delimiter or told[1], max(skipped, 1)
+    if lines and (stated := re.fullmatch(r"sep=(.)\r?\n?", lines[0])):
+        delimiter, skipped = delimiter or stated[1], max(skipped, 1)
     usual = "\t" if re.search(r"\.(tsv|tab)(\.|$)", spec.path.name, re.IGNORECASE) else ","
     escaping = None
     if spec.read_options.escapes in ("postgres", "mysql"):
@@ -105,14 +115,14 @@ def layout_of(path: Path, spec: Spec) -> Layout:
     elif escaping:
         layout = _escaped_header(lines[skipped:], delimiter, escaping)
     else:
-        layout = _best(lines[skipped:], delimiter, usual, titled=spec.read_options.header_row is None)
+        layout = _best_headed(lines[skipped:], delimiter, usual, titled=spec.read_options.header_row is None)
     if layout is None and lines and spec.read_options.header_row:
         raise TieoutError(f"{spec.label} has no header on line {spec.read_options.header_row}")
     if layout is None:
         raise TieoutError(f"{spec.label} is empty: it has no header")
     limits.check_columns(spec.label, len(layout.names))
     count = skipped + layout.lines
-    offset = mark + len("".join(lines[:count]).encode("utf-8", "surrogateescape"))
+    offset = bom_length + len("".join(lines[:count]).encode("utf-8", "surrogateescape"))
     body = [row for row, _ in _sample(lines[count:], layout.delimiter, spaced=layout.spaced, escaping=escaping)]
     assumptions = header.assumed(spec.label, count, layout.names, body, spec.read_options)
     if not delimiter:
@@ -123,7 +133,11 @@ def layout_of(path: Path, spec: Spec) -> Layout:
 
 
 def _assumed_separator(lines: list[str], layout: Layout, spec: Spec) -> Assumption:
-    """It is weak if another separator cuts the header and all rows evenly too. Values seldom hold tabs, though."""
+    """The assumption about a separator that the user did not give.
+
+    It is weak if another separator cuts the header and all rows evenly too, unless it is a tab, which values seldom
+    hold.
+    """
     width, rival = len(layout.names), None
     for other in _DELIMITERS.replace(layout.delimiter, "") if layout.delimiter != "\t" and width > 1 else "":
         rows = [row for row, _ in _sample(lines, other) if header.filled(row)]
@@ -146,7 +160,10 @@ def _assumed_separator(lines: list[str], layout: Layout, spec: Spec) -> Assumpti
 
 
 def _escaped_header(lines: list[str], given: str | None, escaping: Escaping) -> Layout | None:
-    """A database writes no title above its header. Its separator is a tab, if the header has one."""
+    """The layout of a database's export that has a header.
+
+    A database writes no title above its header. Its separator is a tab, if the header has one.
+    """
     delimiter = given or next((each for each in "\t,;|" if lines and each in lines[0]), "\t")
     for names, line in _sample(lines, delimiter, escaping=escaping):
         return Layout(delimiter, False, tuple(names), (), False, line)
@@ -154,7 +171,7 @@ def _escaped_header(lines: list[str], given: str | None, escaping: Escaping) -> 
 
 
 def _renamed(names: tuple[str, ...], label: str, read_options: ReadOptions) -> tuple[str, ...]:
-    """The user's names. A separator at the end of each line needs none."""
+    """The names of --names in place of the header's. A separator at the end of each line needs no name."""
     spare = len(names) == len(read_options.names) + 1 and not names[-1]
     return (*header.given_names(label, len(names) - spare, read_options), *[""] * spare)
 
@@ -162,7 +179,10 @@ def _renamed(names: tuple[str, ...], label: str, read_options: ReadOptions) -> t
 def _headerless(
     lines: list[str], given: str | None, usual: str, spec: Spec, escaping: Escaping | None
 ) -> Layout | None:
-    """The separator under which most rows have one width. Commas come last, as values hold them most often."""
+    """The layout of a file without a header, or None if it has no rows and no names were given.
+
+    Its separator is the one under which most rows have one width. Commas come last, as values hold them most often.
+    """
     names, tried = spec.read_options.names, []
     if escaping and not given and (len(names) == 1 or any("\t" in line for line in lines[:1])):
         given = "\t"
@@ -172,7 +192,9 @@ def _headerless(
             continue
         if header.repeats_names(rows[0][0], spec.read_options):
             return (
-                _escaped_header(lines, delimiter, escaping) if escaping else _best(lines, delimiter, usual, titled=True)
+                _escaped_header(lines, delimiter, escaping)
+                if escaping
+                else _best_headed(lines, delimiter, usual, titled=True)
             )
         width, fitting = Counter(len(row) for row, _ in rows).most_common(1)[0]
         spare = width == len(names) + 1 and not any(row[-1] for row, _ in rows)
@@ -187,13 +209,13 @@ def _headerless(
     return Layout(delimiter, False, found, (), False, headed=False)
 
 
-def _head(path: Path, label: str, least_lines: int) -> tuple[list[str], int]:
-    """The first whole lines, and the length of the byte-order mark before them."""
+def _first_lines(path: Path, label: str, least_lines: int) -> tuple[list[str], int]:
+    """A file's first whole lines, and the length in bytes of the byte-order marks before them."""
     with path.open("rb") as file:
-        mark = 0
+        bom_length = 0
         while file.read(3) == codecs.BOM_UTF8:  # a program that takes the mark for text adds another
-            mark += 3
-        file.seek(mark)
+            bom_length += 3
+        file.seek(bom_length)
         decoded = io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape", newline="")
         lines: list[str] = []
         size = 0
@@ -202,13 +224,17 @@ def _head(path: Path, label: str, least_lines: int) -> tuple[list[str], int]:
                 raise limits.too_long(label, len(lines) + 1)
             lines.append(line)
             size += len(line)
-    return lines, mark
+    return lines, bom_length
 
 
-def _best(lines: list[str], given: str | None, usual: str, *, titled: bool) -> Layout | None:
-    """The separator under which the most rows are as wide as the header, and the header comes first."""
+def _best_headed(lines: list[str], given: str | None, usual: str, *, titled: bool) -> Layout | None:
+    """The layout of a file with a header, or None if it is empty.
+
+    Its separator is the one under which the most rows are as wide as the header, and the header comes first.
+    `usual` is the separator that the file's suffix suggests. With `titled`, title lines may stand above the header.
+    """
     candidates = given or usual + _DELIMITERS.replace(usual, "")
-    tried = [found for delimiter in candidates if (found := _try(lines, delimiter, usual, titled=titled))]
+    tried = [found for delimiter in candidates if (found := _with_separator(lines, delimiter, usual, titled=titled))]
     # A few last rows that another separator happens to cut evenly do not make a title of all those above them.
     earliest = min((layout.lines for fitting, layout in tried if fitting > 0.5), default=len(lines))
     tried = [t for t in tried if t[1].lines <= earliest or len(t[1].titles) <= len(lines) - t[1].lines]
@@ -222,7 +248,11 @@ def _best(lines: list[str], given: str | None, usual: str, *, titled: bool) -> L
     return None if first is None else Layout(delimiter, False, tuple(rows[first][0]), (), False, rows[first][1])
 
 
-def _try(lines: list[str], delimiter: str, usual: str, *, titled: bool) -> tuple[float, Layout] | None:
+def _with_separator(lines: list[str], delimiter: str, usual: str, *, titled: bool) -> tuple[float, Layout] | None:
+    """The share of rows that are as wide as the header under this separator, and the layout that results.
+
+    Returns None if the separator gives no header of several columns.
+    """
     sample = list(_sample(lines, delimiter))
     rows = [row for row, _ in sample]
     index = header.find_header(rows) if titled else (0 if rows and len(rows[0]) > 1 else None)
@@ -246,7 +276,7 @@ def _try(lines: list[str], delimiter: str, usual: str, *, titled: bool) -> tuple
 
 
 def _as_wide_as_rows(names: list[str], body: list[list[str]]) -> list[str]:
-    """Some programs end every row with a separator but not the header, or the other way round."""
+    """The header's names, with an empty one added or dropped where only the rows or only it end in a separator."""
     if len(body) > 1 and all(len(row) == len(names) + 1 and not row[-1] for row in body):
         return [*names, ""]
     if body and not names[-1] and all(len(row) == len(names) - 1 for row in body):
@@ -257,6 +287,7 @@ def _as_wide_as_rows(names: list[str], body: list[list[str]]) -> list[str]:
 def _sample(
     lines: list[str], delimiter: str, *, spaced: bool = False, escaping: Escaping | None = None
 ) -> Iterator[tuple[list[str], int]]:
+    """The first rows in these lines, each with the number of its last line. It stops quietly at a fault."""
     reader = read_rows(lines, delimiter, spaced=spaced, strict=False, escaping=escaping)
     with suppress(csv.Error):
         for _, row in zip(range(_HEAD_ROWS), reader, strict=False):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
@@ -19,17 +21,20 @@ from tieout.engine.parallel import in_parallel
 from tieout.engine.sql import commas
 from tieout.model.wording import counted
 from tieout.sources import text
-from tieout.sources.delimited import by_block, by_row, escapes, stray_quotes
+from tieout.sources.delimited import by_block, by_row, escapes
 from tieout.sources.delimited.layout import UNDECODED, Layout, columns_of, decoded_layout, read_rows, used_columns
 from tieout.sources.numbered import Numbered
 from tieout.sources.spool import Spool
 from tieout.sources.table import Spec, Table, stored
 
+_NUMERAL = re.compile(r"\s*[-+(]?[$€£]?[.,]?\d[-+\d.,:/ TZ)%]*")
 Part = tuple[pa.Table, int]  # rows, and the number of blank ones that were left out
 
 
 @dataclass(frozen=True, slots=True)
 class _Record:
+    """One row as it was read: the number of its first line, its lines' text, its cells, and what is wrong with it."""
+
     line: int
     lines: list[str]
     cells: list[str]
@@ -37,6 +42,7 @@ class _Record:
 
 
 def open_numbered(spec: Spec, engine: Engine) -> Numbered:
+    """Read a whole delimited file into a table that also has the columns line, fault and pieces."""
     file = text.Text(spec, engine)
     path = file.path
     layout = decoded_layout(path, spec)
@@ -67,7 +73,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
 
 
 def _parts(path: Path, layout: Layout, label: str, engine: Engine) -> Iterator[Callable[[], Part]]:
-    """Work that can be done on any core. Arrow gets the regular blocks; the rest goes row by row."""
+    """Functions that each parse a part, on any core. Arrow gets regular blocks; the rest goes row by row."""
     size = path.stat().st_size
     while layout.offset < size:
         try:
@@ -91,13 +97,17 @@ def _parts(path: Path, layout: Layout, label: str, engine: Engine) -> Iterator[C
 
 
 def _lines(path: Path, layout: Layout) -> io.TextIOWrapper:
+    """The file as text from its first row on. Bytes that are not UTF-8 are kept as surrogates."""
     file = path.open("rb")
     file.seek(layout.offset)
     return io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
 
 
 def _records(lines: Iterator[str], layout: Layout, line: int) -> Iterator[_Record]:
-    """A bad quote costs the line that it is on. The lines that it would swallow are read again."""
+    """Cut lines into records, numbering them from `line`.
+
+    A bad quote makes a faulty record of just the line that it is on. The lines that it would swallow are read again.
+    """
     taken: list[str] = []
     again: deque[str] = deque()
 
@@ -109,7 +119,7 @@ def _records(lines: Iterator[str], layout: Layout, line: int) -> Iterator[_Recor
     while True:
         try:
             for cells in read_rows(feed(), layout.delimiter, spaced=layout.spaced, escaping=layout.escaping):
-                if len(taken) > 1 and not layout.escaping and stray_quotes.swallows_rows(cells, layout):
+                if len(taken) > 1 and not layout.escaping and _swallows_rows(cells, layout):
                     fault = f"a stray quote joins {len(taken)} lines into one row, though they look like whole rows"
                     yield _Record(line, taken.copy(), ["".join(taken).rstrip("\r\n")], fault)
                 else:
@@ -131,6 +141,7 @@ def _records(lines: Iterator[str], layout: Layout, line: int) -> Iterator[_Recor
 
 
 def _table(records: Sequence[_Record], layout: Layout) -> Part:
+    """Records as an Arrow table with line, fault, pieces and the cells, and the number of blank ones left out."""
     width = len(layout.names)
     rows: list[list[object]] = []
     for record in records:
@@ -163,6 +174,7 @@ def _row_starts(data: bytes, end: int, layout: Layout) -> tuple[NDArray[np.int64
 
 
 def _block(data: bytes, end: int, starts: NDArray[np.int64], line_count: int, layout: Layout) -> Part:
+    """Parse a block with Arrow, given the line on which each row starts. An irregular block is read row by row."""
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -176,18 +188,19 @@ def _block(data: bytes, end: int, starts: NDArray[np.int64], line_count: int, la
     except (by_block.Irregular, UnicodeDecodeError):
         cells = None
     spans_lines = line_count > len(starts)
-    if cells is None or len(cells) + len(ragged) != len(starts) or (spans_lines and stray_quotes.any_in(cells, layout)):
+    if cells is None or len(cells) + len(ragged) != len(starts) or (spans_lines and _any_swallows_rows(cells, layout)):
         lines = io.StringIO(data[:end].decode("utf-8", "surrogateescape"), newline="")
         return _table(list(_records(lines, layout, layout.lines + 1)), layout)
-    records = [next(_records(iter([row]), layout, int(starts[place]))) for place, row in ragged.items()]
-    odd, blank = _table(records, layout)
+    records = [next(_records(iter([row]), layout, int(starts[position]))) for position, row in ragged.items()]
+    set_aside_rows, blank = _table(records, layout)
     numbers = pa.Array.from_buffers(pa.int64(), len(cells), [None, pa.py_buffer(np.delete(starts, list(ragged)))])
-    own = [numbers, *(pa.nulls(len(cells), odd[name].type) for name in ("fault", "pieces"))]
-    rows = by_block.without_blanks(pa.table([*own, *cells.columns], schema=odd.schema), cells.columns)
-    return pa.concat_tables([rows, odd]), blank + len(cells) - len(rows)
+    own = [numbers, *(pa.nulls(len(cells), set_aside_rows[name].type) for name in ("fault", "pieces"))]
+    rows = by_block.without_blanks(pa.table([*own, *cells.columns], schema=set_aside_rows.schema), cells.columns)
+    return pa.concat_tables([rows, set_aside_rows]), blank + len(cells) - len(rows)
 
 
 def _originals(path: Path, layout: Layout, wanted: Sequence[int]) -> dict[int, str]:
+    """The text of the records that start on the wanted lines, which must be given in ascending order."""
     found = {}
     with _lines(path, layout) as file:
         ahead: deque[str] = deque()  # the lines from `at` on that were looked at already
@@ -208,3 +221,46 @@ def _originals(path: Path, layout: Layout, wanted: Sequence[int]) -> dict[int, s
             record = next(_records(onwards(), layout, line), _Record(line, [], []))  # the file may be shorter by now
             found[line] = UNDECODED.sub("\ufffd", "".join(record.lines).rstrip("\r\n"))
     return found
+
+
+def _swallows_rows(cells: Sequence[str], layout: Layout) -> bool:
+    """Whether a cell with line breaks is really several whole rows, which two stray quotes have joined."""
+    return any(
+        _holds_rows(cells, position, layout) for position, cell in enumerate(cells) if "\n" in cell or "\r" in cell
+    )
+
+
+def _holds_rows(cells: Sequence[str], position: int, layout: Layout) -> bool:
+    """Whether a row falls into whole rows if the quotes around the cell at this position are taken for text."""
+    width, delimiter, cell = len(layout.names), layout.delimiter, cells[position]
+    is_prose = not layout.spaced and cell.count(delimiter) == cell.count(f"{delimiter} ")
+    if width == 1 or is_prose:
+        return False
+    first, *inner, last = (line.split(delimiter) for line in re.split(r"[\r\n]+", cell))
+    first, last = [*cells[:position], *first], [*last, *cells[position + 1 :]]
+    whole = [row for row in inner if len(row) == width]
+    if not len(first) == len(last) == width or 2 * len(whole) < len(inner):
+        return False
+    # The lines of an address can have the right number of commas, but not a number wherever their row has one.
+    return bool(whole) or all(
+        bool(_NUMERAL.fullmatch(one)) == bool(_NUMERAL.fullmatch(other))
+        for column, (one, other) in enumerate(zip(first, last, strict=True))
+        if one and other and column != position
+    )
+
+
+def _any_swallows_rows(rows: pa.Table, layout: Layout) -> bool:
+    """Whether stray quotes have joined rows anywhere in a block.
+
+    Only cells with a line break and enough separators are brought into Python.
+    """
+    for column in rows.columns:
+        if not pc.any(breaks := pc.match_substring(column, "\n")).as_py():
+            continue
+        separators = pc.count_substring(column, layout.delimiter)
+        in_prose = pc.count_substring(column, f"{layout.delimiter} ")
+        enough = pc.and_(pc.greater_equal(separators, len(layout.names) - 1), pc.greater(separators, in_prose))
+        for row in rows.filter(pc.and_(breaks, enough)).to_pylist():
+            if _swallows_rows([cell or "" for cell in row.values()], layout):
+                return True
+    return False

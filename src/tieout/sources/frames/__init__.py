@@ -39,11 +39,11 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         return registry.kind("spark").open_table(spec, engine)
     try:
         if isinstance(frame, duckdb.DuckDBPyRelation):
-            return _of_relation(frame, engine)
+            return _from_relation(frame, engine)
         if _is_pandas(frame):
-            return _of_pandas(frame.to_frame() if frame.ndim == 1 else frame, spec, engine)
+            return _from_pandas(frame.to_frame() if frame.ndim == 1 else frame, spec, engine)
         if "polars" in libraries and hasattr(frame, "head"):
-            return _of_polars(frame, spec.label, engine)
+            return _from_polars(frame, spec.label, engine)
         if libraries[0] == "pyarrow" and hasattr(frame, "to_table"):  # a data set
             frame = frame.to_table()
         if not hasattr(frame, "__arrow_c_stream__"):
@@ -51,32 +51,34 @@ def open_table(spec: Spec, engine: Engine) -> Table:
                 f"{spec.label} is not a source: give a path, a mapping, or a pandas, Polars or Arrow table"
             )
         data = pa.table(frame)
-        return _of_columns(data.column_names, data.columns, libraries[0], spec.label, engine)
+        return _from_columns(data.column_names, data.columns, libraries[0], spec.label, engine)
     except (pa.ArrowException, UnicodeError) as error:
         raise failure(f"cannot read {spec.label}", error) from error
 
 
-def _of_relation(relation: duckdb.DuckDBPyRelation, engine: Engine) -> Table:
-    """The types that Arrow lacks travel as their text."""
-    lost = {place: type for place, type in enumerate(map(str, relation.types)) if _LOST_IN_ARROW.search(type)}
-    places = range(len(relation.columns))
-    sent = commas(f"#{place + 1}{'::varchar' * (place in lost)} as c{place}" for place in places)
-    received = commas(f"c{place}::{lost[place]}" if place in lost else f"c{place}" for place in places)
+def _from_relation(relation: duckdb.DuckDBPyRelation, engine: Engine) -> Table:
+    """The table of a DuckDB relation. The types that Arrow lacks travel as text, and are cast back."""
+    lost = {index: type for index, type in enumerate(map(str, relation.types)) if _LOST_IN_ARROW.search(type)}
+    indexes = range(len(relation.columns))
+    sent = commas(f"#{index + 1}{'::varchar' if index in lost else ''} as c{index}" for index in indexes)
+    received = commas(f"c{index}::{lost[index]}" if index in lost else f"c{index}" for index in indexes)
     rows = engine.arrow(pa.table(relation.project(sent)))
     return typed_table(engine, "duckdb", f"(select {received} from {rows})", relation.columns)
 
 
-def _of_polars(frame: Any, label: str, engine: Engine) -> Table:
+def _from_polars(frame: Any, label: str, engine: Engine) -> Table:
+    """The table of a Polars frame, lazy frame or series."""
     try:
         frame = (frame.to_frame() if hasattr(frame, "to_frame") else frame).lazy().collect()
     except sys.modules["polars"].exceptions.PolarsError as error:
         raise failure(f"cannot read {label}", error) from error
     beyond_arrow = ("Int128", "UInt128", "Object")
     columns = [each.to_list() if str(each.dtype) in beyond_arrow else pa.chunked_array(each) for each in frame]
-    return _of_columns(frame.columns, columns, "polars", label, engine)
+    return _from_columns(frame.columns, columns, "polars", label, engine)
 
 
 def _libraries(frame: Any) -> list[str]:
+    """The top-level packages of an object's class and its base classes, to tell its library without importing any."""
     return [each.__module__.partition(".")[0] for each in type(frame).__mro__]
 
 
@@ -105,6 +107,7 @@ def align(before: Spec, after: Spec) -> tuple[Spec, Spec]:
 
 
 def _has_integer_labels(frame: Any) -> bool:
+    """Whether a pandas frame has a nameless index of integers."""
     return bool(frame.index.names == [None] and (frame.index.dtype.kind in "iu" or not len(frame)))
 
 
@@ -114,13 +117,16 @@ def _are_row_numbers(labels: Any) -> bool:
     return not len(labels) or bool(labels.min() == 0 and labels.max() == len(labels) - 1)
 
 
-def _of_pandas(frame: Any, spec: Spec, engine: Engine) -> Table:
-    """NaN is pandas' NULL. The index is data, unless it is nameless, of integers, and not shared by the other side."""
+def _from_pandas(frame: Any, spec: Spec, engine: Engine) -> Table:
+    """The table of a pandas frame. NaN is NULL.
+
+    The index is data, unless it is nameless, of integers, and not shared by the other side.
+    """
     shared = _SHARED_INDEX in spec.settings
     if shared or not _has_integer_labels(frame):
         frame = frame.reset_index(allow_duplicates=True)
     columns = [objects.of_series(frame.iloc[:, position]) for position in range(frame.shape[1])]
-    table = _of_columns(list(map(str, frame.columns)), columns, "pandas", spec.label, engine)
+    table = _from_columns(list(map(str, frame.columns)), columns, "pandas", spec.label, engine)
     if shared:
         table.primary_key = (table.columns[0].name,)
         table.notes.append(
@@ -146,8 +152,8 @@ def _of_pandas(frame: Any, spec: Spec, engine: Engine) -> Table:
     return table
 
 
-def _of_columns(names: Sequence[str], columns: Sequence[Any], library: str, label: str, engine: Engine) -> Table:
-    """Each column is an Arrow array, or a list of objects."""
+def _from_columns(names: Sequence[str], columns: Sequence[Any], library: str, label: str, engine: Engine) -> Table:
+    """The table of a frame's columns, each an Arrow array or a list of Python objects."""
     if not columns:
         raise TieoutError("a data frame has no columns")
     rows = len(columns[0])
@@ -166,12 +172,13 @@ def _of_columns(names: Sequence[str], columns: Sequence[Any], library: str, labe
 
 
 def _with_mixed(table: Table, mixed: dict[int, list[Any]], rows: int, engine: Engine) -> Table:
+    """The table, with its columns at these positions replaced by lists of Python values of several types."""
     spool = cells.Cells(engine)
     spool.add(rows, mixed.values())
     columns, relation = spool.table([table.columns[position].name for position in mixed], Typing.TYPED)
     swaps = []
-    for place, position in enumerate(mixed):
-        table.columns[position] = columns[place]
-        swaps.append(f"m.{stored(place)} as {stored(position)}")
+    for index, position in enumerate(mixed):
+        table.columns[position] = columns[index]
+        swaps.append(f"m.{stored(index)} as {stored(position)}")
     table.relation = f"(select t.* replace ({commas(swaps)}) from {table.relation} t positional join {relation} m)"
     return table

@@ -17,7 +17,7 @@ _PLAIN = {str, bytes, bool, int, float, Decimal, UUID, dt.date, np.float32}
 
 
 class Unreadable(Exception):
-    """Its text is the name of a type that has no rule."""
+    """Raised for a Python object of a type that has no equality rule. The message is the name of the type."""
 
 
 def of_series(series: Any) -> Any:
@@ -40,7 +40,7 @@ def of_series(series: Any) -> Any:
 
 
 def as_cell(value: Any) -> Any:
-    """A value in one of the types that `Cells` takes."""
+    """A Python or NumPy value as one of the types that `Cells` takes. Raises Unreadable if there is none."""
     if isinstance(value, dict | list | tuple | np.ndarray):
         try:
             return _as_json(value)
@@ -58,6 +58,7 @@ def as_cell(value: Any) -> Any:
 
 
 def _as_json(value: Any) -> Any:
+    """A dict, list or array, with all values inside it turned into those of JSON. Numbers stay exact."""
     if isinstance(value, dict):
         fields = {str(name): _as_json(inner) for name, inner in value.items()}
         if len(fields) < len(value):

@@ -1,4 +1,8 @@
-"""JSON Lines, or a JSON array of objects. Numbers are read exactly, and an absent field is NULL."""
+"""JSON Lines, or a JSON array of objects. Numbers are read exactly, and an absent field is NULL.
+
+Python's parser decides what a file means. A large file is read in blocks on all cores (`in_blocks`), and any block
+that does not fit goes back to that parser.
+"""
 
 import io
 import json
@@ -31,6 +35,8 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 
 
 class File:
+    """A JSON source as UTF-8 text, not yet parsed."""
+
     def __init__(self, spec: Spec, engine: Engine) -> None:
         self.spec, self._engine = spec, engine
         self.text = text.Text(spec, engine, lazy_from=engine.tuning.json_blocks_from_bytes)
@@ -43,6 +49,7 @@ class File:
         return self.path.stat().st_size < self._engine.tuning.json_blocks_from_bytes
 
     def table(self) -> Table:
+        """Parse the file: in blocks if it is large and regular, and otherwise record by record."""
         spec, fields = self.spec, Fields(self.spec, self._engine)
         if self._is_small() or not fields.add_file(self.path):
             if self.text.recode():
@@ -146,7 +153,7 @@ class _RawRecords(RawRows):
 
 
 def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
-    """The lines that open an object. Where there are as many as records, those are the records' own."""
+    """The numbers of the lines that open an object. If they are as many as the records, they are the records' own."""
     if not spec.path.is_file():
         return ()
     with text.as_utf8(spec, engine).open(encoding="utf-8-sig") as file:
@@ -154,14 +161,14 @@ def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
 
 
 def typed(cells: Cells, names: list[str], where: str = "true") -> tuple[list[Column], str]:
-    """The columns of JSON values, and the relation that holds them."""
+    """The columns of some JSON values, and SQL for the relation of the rows that meet the condition `where`."""
     columns, relation = cells.table(names, Typing.DATELESS, where)
     # JSON has one kind of number, so 1 and 1.0 are no change of type.
     return [replace(c, type=Type(Family.DECIMAL, c.type.sql)) if c.type.digits else c for c in columns], relation
 
 
 class Fields:
-    """Records as columns, in the order in which their names first appear."""
+    """Collects JSON records as columns, in the order in which their names first appear."""
 
     def __init__(self, spec: Spec, engine: Engine, *, numbered: bool = False) -> None:
         self._spec, self._label, self._engine = spec, spec.label, engine
@@ -171,13 +178,15 @@ class Fields:
         self.count = 0
 
     def table(self, where: str = "true") -> Table:
+        """A table of the records so far that meet a condition."""
         columns, relation = typed(self.cells, distinct_names(self.names), where)
         return Table(store="json", columns=columns, relation=relation, notes=self.notes, absent_is_null=True)
 
     def add(self, found: Iterator[dict[str, Any]], *, few: bool = False) -> None:
+        """Add parsed records. `few` says that they are too few to be worth importing Arrow."""
         try:
             while batch := list(islice(found, _BATCH_RECORDS)):
-                self._name(chain.from_iterable(batch), len(batch))
+                self._register(chain.from_iterable(batch), len(batch))
                 add = self.cells.add_few if few and len(batch) * len(self.names) < BATCH_CELLS else self.cells.add
                 add(len(batch), ([record.get(name) for record in batch] for name in self.names))
             "".join(self.names).encode()
@@ -186,8 +195,11 @@ class Fields:
         except RecursionError as error:
             raise too_deep(f"{self._label}: a value") from error
 
-    def add_file(self, path: Path, beside: Callable[["Block"], None] = lambda _: None) -> bool:
-        """In blocks, each of which is also shown to `beside`. False where the file must be read as a whole."""
+    def add_file(self, path: Path, look: Callable[["Block"], None] = lambda _: None) -> bool:
+        """Add a file's records by reading it in blocks, each of which is also shown to `look`.
+
+        Returns False where the file must be read record by record instead, into new Fields.
+        """
         from tieout.engine.parallel import in_parallel
         from tieout.equality import json_columns
         from tieout.sources.json_records import in_blocks
@@ -200,32 +212,35 @@ class Fields:
                     self._add_columns(*parsed)
                 else:
                     self.add(islice(_Reader(io.StringIO(layout.completed(block)), self._label).records(), 1, None))
-                beside(block)
+                look(block)
         except (in_blocks.Irregular, TieoutError, UnicodeDecodeError):  # such as a fault, whose line is wanted
             return False
         self.notes = wrapper_notes(self._spec, layout.wrapper)
         return self.count > 1  # a single record may stand for the list that it holds
 
     def _add_columns(self, count: int, columns: Mapping[str, Mapping[str, Any]]) -> None:
-        self._name(columns, count)
+        self._register(columns, count)
         self.cells.add_split(count, (columns.get(name, {}) for name in self.names))
 
-    def _name(self, names: Iterable[str], count: int) -> None:
+    def _register(self, names: Iterable[str], count: int) -> None:
+        """Count so many more records, and add their field names to the columns."""
         self.names |= dict.fromkeys(names)
         self.count += count
         check_columns(self._label, len(self.names), "fields")
 
 
 def is_document(spec: Spec) -> bool:
+    """Whether a file is named .json, and so is one document rather than a record on each line."""
     return bool(re.search(r"\.json(\.|$)", spec.path.name, re.IGNORECASE))
 
 
 def wrapper_notes(spec: Spec, name: str | None) -> list[Note]:
+    """The note that the rows are those of the list `name` inside a document, if they are."""
     return [] if name is None else [Note(f"{spec.label}: the rows are those of its list {name!r}")]
 
 
 def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec, notes: list[Note]) -> Iterator[dict[str, Any]]:
-    """A document that is nothing but {"orders": [{…}, …]} stands for that list."""
+    """The records, or the items of the list in a document that is nothing but {"orders": [{…}, …]}."""
     head = list(islice(found, 2))
     if is_document(spec):
         if not head and not spec.path.stat().st_size:
@@ -239,6 +254,7 @@ def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec, notes: list[Note]) -
 
 
 def records(path: Path, label: str) -> Iterator[dict[str, Any]]:
+    """Parse a file's records one by one: its top-level objects, or the items of its top-level array."""
     with path.open(encoding="utf-8-sig") as file:
         yield from _Reader(file, label).records()
 
@@ -251,6 +267,7 @@ class _Reader:
         self._text, self._at, self._lines_before = "", 0, 0
 
     def _read_on(self) -> bool:
+        """Append more of the file to the unread text. Returns False at its end."""
         unread = len(self._text) - self._at
         if unread > LONGEST_RECORD:
             raise self.error(f"a record is longer than the limit of {LONGEST_RECORD >> 20} MB")
@@ -267,6 +284,7 @@ class _Reader:
                 return self._text[self._at : self._at + 1]
 
     def take(self, expected: str) -> None:
+        """Step over the expected character, or raise."""
         if (found := self.peek()) != expected:
             raise self.error(f"expected '{expected}'" if found else "the file ends early; is it cut off?")
         self._at += 1
@@ -304,5 +322,6 @@ class _Reader:
                 raise self.error(str(error)) from error
 
     def error(self, cause: str, detail: str | None = None) -> TieoutError:
+        """An error that names the line at which the reader stands."""
         line = self._lines_before + self._text.count("\n", 0, self._at) + 1
         return TieoutError(f"{self._label}, line {line}: {cause}", detail=detail)

@@ -20,22 +20,25 @@ Guessed = TypeVar("Guessed", bound=Records)
 
 
 class Irregular(Exception):
-    """The file must be read as a whole, which names the line of any fault."""
+    """Raised when a file cannot be read in blocks. It is then read record by record, which names any fault."""
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How a file frames its records: one after the other, in a list, or in a list that is a document's only field."""
+
     offset: int  # of the first record
     listed: bool = False
     wrapper: str | None = None  # the name of the list, in a document that is nothing else
 
     @property
     def gap(self) -> re.Pattern[bytes]:
-        """From the end of a record to the start of the next."""
+        """A pattern for the bytes from a record's closing brace to the start of the next record."""
         return re.compile(rb"\}" + _SPACE + (b"," + _SPACE) * self.listed)
 
     @property
     def ending(self) -> re.Pattern[bytes]:
+        """A pattern for the bytes from the last record's closing brace to the end of the file."""
         closers = [rb"\}", *[rb"\]"] * self.listed, *[rb"\}"] * (self.wrapper is not None)]
         return re.compile(b"".join(closer + _SPACE for closer in closers) + rb"\Z")
 
@@ -46,6 +49,7 @@ class Layout:
 
 
 def layout_of(path: Path, *, may_be_wrapped: bool) -> Layout:
+    """Find a file's layout from its first bytes. Raises Irregular if no record starts there."""
     with path.open("rb") as file:
         if not (start := _START.match(file.read(_EDGE_BYTES))):
             raise Irregular
@@ -57,7 +61,10 @@ def layout_of(path: Path, *, may_be_wrapped: bool) -> Layout:
 def blocks(
     path: Path, layout: Layout, engine: Engine, stage: str, guess: Callable[[bytes], Guessed | None] = lambda _: None
 ) -> Iterator[Block | Guessed]:
-    """`guess` may find the first few records in some bytes, and spare the search for them."""
+    """Cut a file into blocks of whole records. Each begins with the closing brace of the record before it.
+
+    `guess` may find the first few records in some bytes, and so spare the exact search for them.
+    """
     size, done, unread = path.stat().st_size, 0, b"}" + b"," * layout.listed
     engine.stage(stage, lambda: done / size)
     np.empty(_KEPT_BYTES, np.uint8)  # once it has freed this much, glibc reuses memory, and maps no new for each block

@@ -26,6 +26,7 @@ class Hashes:
         self._end: int | None = None  # of the last record, from the start of the first
 
     def add(self, block: Records) -> None:
+        """Hash the records of the file's next block."""
         start = -int(block.starts[0]) if self._end is None else self._end - 1
         columns = {
             "h": pl.Series(spans(block.data, block.starts, block.ends)).gather_every(2, 1).hash().to_arrow(),

@@ -14,7 +14,6 @@ from tieout.model.facts import Note
 from tieout.model.types import TEXT, Column, Typing, clash
 from tieout.model.wording import counted
 from tieout.sources.parquet import calendars, checksums, exact_types, listing
-from tieout.sources.parquet.arrow_schema import has_durations
 from tieout.sources.parquet.calendars import Calendar
 from tieout.sources.parquet.exact_types import Part
 from tieout.sources.parquet.raw_hashes import ParquetRows, file_list
@@ -26,14 +25,24 @@ def paths_of(spec: Spec) -> list[Path]:
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Open Parquet files as one table. DuckDB reads them, unless it would lose something that Arrow keeps."""
     found = listing.find(spec)
     for path in found.paths:
         engine.watch(path)
     files = file_list(found.paths)
     schemas = engine.rows(
-        "select list(file_name order by file_name), fields from (select file_name,"
-        " list((name, num_children, duckdb_type, logical_type, type, precision) order by column_id)[2:] as fields"
-        f" from parquet_schema({files}) group by file_name) group by fields order by 1"
+        f"""
+        select list(file_name order by file_name), fields
+        from (
+            select
+                file_name,
+                list((name, num_children, duckdb_type, logical_type, type, precision) order by column_id)[2:] as fields
+            from parquet_schema({files})
+            group by file_name
+        )
+        group by fields
+        order by 1
+        """
     )
     leaves = [field for _, fields in schemas for field in fields]
     checksums.verify(found.paths, spec.label, engine)
@@ -44,10 +53,10 @@ def open_table(spec: Spec, engine: Engine) -> Table:
         group by key, value, if(key = 'ARROW:schema', '', file_name)
         """
     )
-    kept = [value for _, key, value in footers if key == "ARROW:schema"]
+    arrow_schemas = [value for _, key, value in footers if key == "ARROW:schema"]
     legacy = calendars.of_files(footers)
-    misread = any(_is_misread(leaf, by_arrow=bool(kept)) for leaf in leaves) or _inner_names_clash(leaves)
-    if misread or any(map(has_durations, kept)):
+    misread = any(_is_misread(leaf, by_arrow=bool(arrow_schemas)) for leaf in leaves) or _inner_names_clash(leaves)
+    if misread or any(map(exact_types.has_durations, arrow_schemas)):
         table = _through_arrow(found.paths, spec, engine)
         dated = (column.name for column in table.columns if re.search("DATE|TIMESTAMP", column.type.sql))
         table.notes += [calendars.in_doubt(spec.label, name) for name in dated if legacy]
@@ -61,15 +70,18 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 def _through_duckdb(
     found: listing.Files, schemas: list[tuple[Any, ...]], legacy: dict[Path, Calendar], label: str, engine: Engine
 ) -> Table:
-    """`schemas` has the files that share each schema, and its fields. `legacy` has those in Spark's old calendar."""
-    places = {path.absolute(): place for place, path in enumerate(found.paths)}
+    """A table that DuckDB reads in place. Its last column is the number of each row's file.
+
+    `schemas` has the files that share each schema, and its fields. `legacy` has the files in Spark's old calendar.
+    """
+    file_numbers = {path.absolute(): number for number, path in enumerate(found.paths)}
     parts, notes = [], []
     for files, fields in schemas:
         by_calendar: dict[Calendar, dict[Path, int]] = defaultdict(dict)
         for path in map(Path, files):
-            by_calendar[legacy.get(path, Calendar())][path] = places[path]
+            by_calendar[legacy.get(path, Calendar())][path] = file_numbers[path]
         for calendar, alike in by_calendar.items():
-            part = _read_alike(alike, fields, bool(found.partitions), engine)
+            part = _read_one_schema(alike, fields, bool(found.partitions), engine)
             if calendar:
                 int96 = {position for position, (_, tree) in enumerate(_top_level(fields)) if _has_int96(tree)}
                 relation, assumed = calendars.as_spark_reads(part.relation, part.names, int96, calendar, label, engine)
@@ -87,16 +99,18 @@ def _through_duckdb(
 
 
 def _is_misread(field: tuple[Any, ...], *, by_arrow: bool) -> bool:
-    """DuckDB takes a decimal of over 38 digits for a double, and a time of day marked as UTC for a zoned one.
+    """Whether DuckDB would read this field of a schema with a loss.
 
-    That has no nanoseconds. Arrow's times have no zone, however their writer marked them.
+    It takes a decimal of over 38 digits for a double, and a time of day marked as UTC for a zoned one, which has no
+    nanoseconds. Arrow's times have no zone, however their writer marked them; `by_arrow` says that Arrow wrote the
+    file.
     """
     *_, type, logical, _, precision = field
     return (precision or 0) > 38 or (type == "TIME WITH TIME ZONE" and (by_arrow or "NanoSeconds" in (logical or "")))
 
 
 def _inner_names_clash(fields: list[tuple[Any, ...]]) -> bool:
-    """DuckDB would rename one, as it does A beside a."""
+    """Whether a struct has field names that differ only in case, of which DuckDB would rename one."""
     names: list[str] = []
     for name, children, *_ in reversed(fields):  # a field's children are then the last names
         if clash([names.pop() for _ in range(children or 0)]):
@@ -109,17 +123,21 @@ def _has_int96(fields: list[tuple[Any, ...]]) -> bool:
     return any(physical == "INT96" for *_, physical, _ in fields)
 
 
-def _read_alike(places: dict[Path, int], fields: list[tuple[Any, ...]], placed: bool, engine: Engine) -> Part:
-    """Files of one schema. A last column holds the place of each row's file, if that is asked for."""
+def _read_one_schema(
+    file_numbers: dict[Path, int], fields: list[tuple[Any, ...]], with_file: bool, engine: Engine
+) -> Part:
+    """The Part for files that share a schema. Its last column is each row's file number, if `with_file`."""
     names = [name for name, _ in _top_level(fields)]
     int96 = _has_int96(fields)
-    options = "int96_as = 'struct'" * int96
-    scans = {f"{list(places.values())}[file_index::bigint + 1]" if placed else "0": list(places)}
-    if placed and "file_index" in map(str.casefold, names):  # the data's own column hides DuckDB's
-        scans = {str(place): [path] for path, place in places.items()}
-    selects = (f"select *, {file} as __file from {parquet(*of, options=options)}" for file, of in scans.items())
+    options = "int96_as = 'struct'" if int96 else ""
+    scans = {f"{list(file_numbers.values())}[file_index::bigint + 1]" if with_file else "0": list(file_numbers)}
+    if with_file and "file_index" in map(str.casefold, names):  # the data's own column hides DuckDB's
+        scans = {str(number): [path] for path, number in file_numbers.items()}
+    selects = (f"select *, {file} as __file from {parquet(*paths, options=options)}" for file, paths in scans.items())
     relation = f"({' union all '.join(selects)})"
-    return Part(next(iter(places)), names, exact_types.with_int96_as_times(relation, engine) if int96 else relation)
+    return Part(
+        next(iter(file_numbers)), names, exact_types.with_int96_as_times(relation, engine) if int96 else relation
+    )
 
 
 def _top_level(fields: list[tuple[Any, ...]]) -> Iterator[tuple[str, list[tuple[Any, ...]]]]:
@@ -144,15 +162,15 @@ def _add_partitions(table: Table, found: listing.Files, label: str, engine: Engi
             table.columns.append(Column(name, TEXT, Typing.UNTYPED))
             continue
         # Most readers believe the folder, so a row in the wrong one is not what its file says.
-        astray = f"try_cast({text} as {table.columns[position].type.sql}) <> {stored(position)}"
-        if count := engine.value(f"select count(*) from {table.relation} where {astray}"):
+        misfiled = f"try_cast({text} as {table.columns[position].type.sql}) <> {stored(position)}"
+        if count := engine.value(f"select count(*) from {table.relation} where {misfiled}"):
             cause = f"the folder of {counted(count, 'row')} names another '{name}' than their file holds"
             table.notes.append(Note(f"{label}: {cause}; only the file's was compared", unchecked=True))
     table.relation = f"(select {commas(selected)} from {table.relation})"
 
 
 def _through_arrow(paths: list[Path], spec: Spec, engine: Engine) -> Table:
-    """For types that DuckDB would read with a loss."""
+    """A table that Arrow reads, for types that DuckDB would lose. Its last column is each row's file number."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -80,6 +80,7 @@ def as_spark_reads(
 
 
 def read_as_legacy(label: str, column: str) -> Assumption:
+    """The assumption that a column's old dates are in the legacy calendar, and were converted exactly."""
     return Assumption(
         message=f"{label}: '{column}' has dates before 1582 in Spark's legacy calendar, which were read as Spark does",
         subject="calendar",
@@ -91,6 +92,7 @@ def read_as_legacy(label: str, column: str) -> Assumption:
 
 
 def in_doubt(label: str, column: str) -> Assumption:
+    """The decisive assumption that a column is in the legacy calendar, where it cannot be converted exactly."""
     return read_as_legacy(label, column).decisive(
         f"{label}: '{column}' is in Spark's legacy calendar, and Spark may read its values before 1900 differently;"
         " have Spark write the file again with the rebase mode CORRECTED"

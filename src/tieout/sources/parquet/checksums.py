@@ -45,6 +45,7 @@ def verify(paths: list[Path], label: str, engine: Engine) -> None:
 
 
 def _has_checksums(path: Path) -> bool:
+    """Whether a file's first page has a checksum."""
     with path.open("rb", buffering=0) as file:
         header = _page_header(file, _FIRST_PAGE)
     return header is not None and _CRC in header[0]
@@ -98,6 +99,7 @@ def _struct(data: bytes, at: int) -> tuple[dict[int, int], int]:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """The variable-length integer at this offset, and the offset behind it."""
     value = 0
     for shift in range(0, 70, 7):
         byte, at = data[at], at + 1

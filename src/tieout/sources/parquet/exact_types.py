@@ -1,5 +1,7 @@
-"""Where DuckDB's own reading of Parquet would round: files that differ in their types, and INT96 times."""
+"""Where DuckDB's own reading of Parquet would lose something: files that differ in types, INT96 times, durations."""
 
+import base64
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ from tieout.model.types import Family, Type, clash
 from tieout.sources.table import distinct_names
 
 _INT96 = 'STRUCT(date DATE, "time" TIME_NS)'
+_MESSAGE_HEADER, _SCHEMA_FIELDS, _FIELD_TYPE, _FIELD_CHILDREN = 2, 1, 2, 5  # slots in Arrow's FlatBuffer tables
+_DURATION = 18
 
 
 @dataclass(frozen=True)
@@ -27,30 +31,30 @@ class Part:
 
 
 def united(parts: Sequence[Part], label: str, engine: Engine) -> tuple[str, list[str]]:
-    """The parts as one relation, and its names. A column that a part lacks is NULL there."""
+    """SQL for all parts as one relation, and its column names. A column that a part lacks is NULL there."""
     if len(parts) == 1:
         return parts[0].relation, parts[0].names
     clashing = any(clash(part.names) for part in parts)
     fold = str if clashing else str.casefold
     names: dict[str, str] = {}
-    places: dict[str, dict[int, int]] = defaultdict(dict)
+    positions: dict[str, dict[int, int]] = defaultdict(dict)
     types: dict[str, dict[str, Path]] = defaultdict(dict)
     for number, part in enumerate(parts):
         described = engine.describe(part.relation)
-        for place, name in enumerate(distinct_names(part.names)):
+        for position, name in enumerate(distinct_names(part.names)):
             names.setdefault(fold(name), name)
-            places[fold(name)][number] = place + 1
-            types[fold(name)].setdefault(described[place][1], part.first_file)
+            positions[fold(name)][number] = position + 1
+            types[fold(name)].setdefault(described[position][1], part.first_file)
     widest = {key: _widest(types[key], name, label) for key, name in names.items()}
     selects = []
     for number, part in enumerate(parts):
-        values = (f"#{places[key][number]}::{widest[key]}" if number in places[key] else "null" for key in names)
+        values = (f"#{positions[key][number]}::{widest[key]}" if number in positions[key] else "null" for key in names)
         selects.append(f"select {commas(values)}, #{len(part.names) + 1} from {part.relation}")
     return f"({' union all '.join(selects)})", list(names.values())
 
 
 def _widest(files: dict[str, Path], name: str, label: str) -> str:
-    """The type that holds all of a column's types without loss."""
+    """The type that holds all of a column's types without loss. `files` has a file for each type, for the error."""
     files = {sql: file for sql, file in files.items() if sql != '"NULL"'} or files
     types = list(map(Type.of, files))
     digits = [type.digits for type in types if type.digits]
@@ -61,18 +65,22 @@ def _widest(files: dict[str, Path], name: str, label: str) -> str:
     if all(type.family is Family.INTEGER for type in types):
         return "HUGEINT" if "UBIGINT" in files else "BIGINT"
     if len(digits) == len(types):
-        whole, places = map(max, zip(*digits, strict=True))
-        if whole + places <= 38:
-            return f"DECIMAL({whole + places},{places})"
+        whole, scale = map(max, zip(*digits, strict=True))
+        if whole + scale <= 38:
+            return f"DECIMAL({whole + scale},{scale})"
     where = " but ".join(f"{sql} in {file}" for sql, file in list(files.items())[:2])
     raise TieoutError(f"{label}: its files disagree on column '{name}', which is {where}")
 
 
 def with_int96_as_times(relation: str, engine: Engine) -> str:
-    """Spark's timestamps have nanoseconds and far dates, and none of DuckDB's types has both."""
+    """SQL for a relation whose INT96 values, read as a date and a time of day, are timestamps again.
+
+    Spark's timestamps have nanoseconds and far dates, and none of DuckDB's types has both. So a column gets nanoseconds
+    only if it uses them.
+    """
     selected = []
-    for place, (name, type) in enumerate(engine.describe(relation), 1):
-        value = f"#{place}"
+    for position, (name, type) in enumerate(engine.describe(relation), 1):
+        value = f"#{position}"
         if _INT96 in type:
             finer = f"epoch_ns(struct_extract({value}, 'time')) % 1000 <> 0"
             if type != _INT96:
@@ -84,6 +92,8 @@ def with_int96_as_times(relation: str, engine: Engine) -> str:
 
 
 def _as_times(value: str, type: Any, *, nanos: bool) -> str:
+    """SQL for a value of any nested type, with each INT96 inside it as a timestamp."""
+
     def inner(value: str, type: Any) -> str:
         return _as_times(value, type, nanos=nanos) if _INT96 in str(type) else value
 
@@ -102,3 +112,45 @@ def _as_times(value: str, type: Any, *, nanos: bool) -> str:
         for name, child in type.children
     )
     return f"if({value} is null, null, struct_pack({commas(fields)}))"
+
+
+def has_durations(encoded: bytes) -> bool:
+    """Whether the Arrow schema in a Parquet file's footer, given in base64, has a duration at any depth.
+
+    Parquet holds a duration as a bare count, and only that schema has its unit. It is a FlatBuffer (Arrow's
+    Message.fbs and Schema.fbs), walked here because importing Arrow doubles a small run's time.
+    """
+    try:
+        message = base64.b64decode(encoded).removeprefix(b"\xff\xff\xff\xff")[4:]
+        schema = _follow(message, _slot(message, _follow(message, 0), _MESSAGE_HEADER))
+        return _any_duration(message, schema, _SCHEMA_FIELDS)
+    except (ValueError, IndexError, RecursionError, struct.error):
+        return True  # let Arrow make of it what it can
+
+
+def _number(data: bytes, format: str, at: int) -> int:
+    return int(struct.unpack_from(format, data, at)[0])
+
+
+def _follow(data: bytes, at: int) -> int:
+    """The offset that the FlatBuffer pointer at this offset points to."""
+    return at + _number(data, "<I", at)
+
+
+def _slot(data: bytes, table: int, slot: int) -> int:
+    """The offset of a FlatBuffer table's field, or 0 if it is absent."""
+    layout, entry = table - _number(data, "<i", table), 4 + 2 * slot
+    offset = _number(data, "<H", layout + entry) if entry < _number(data, "<H", layout) else 0
+    return offset and table + offset
+
+
+def _any_duration(data: bytes, parent: int, slot: int) -> bool:
+    """Whether any of the Arrow fields that are listed in this slot of a table is, or holds, a duration."""
+    if not (pointer := _slot(data, parent, slot)):
+        return False
+    vector = _follow(data, pointer)
+    fields = (_follow(data, vector + 4 + 4 * n) for n in range(_number(data, "<I", vector)))
+    return any(
+        data[_slot(data, field, _FIELD_TYPE)] == _DURATION or _any_duration(data, field, _FIELD_CHILDREN)
+        for field in fields
+    )

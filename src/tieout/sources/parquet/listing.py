@@ -20,12 +20,15 @@ from tieout.sources.table import Spec
 
 @dataclass(frozen=True)
 class Files:
+    """The files of a Parquet data set, its partition columns, and notes on what was left out."""
+
     paths: list[Path]
     partitions: dict[str, list[str | None]]  # a value for each path
     notes: list[Note]
 
 
 def find(spec: Spec) -> Files:
+    """List the Parquet files that a source names by a file, a folder or a pattern. Raises if there is none."""
     path = spec.path
     if path.exists() and not path.is_dir():
         if not is_parquet(path):
@@ -72,7 +75,7 @@ def _marker_of(file: Path, root: Path) -> Path | None:
 
 
 def _refuse_lake_tables(paths: list[Path], label: str) -> None:
-    """Only its log tells which of a lake table's files and rows are current, so no file below its root is read."""
+    """Raise if a path lies in a lake table, such as Delta, of which only the log tells the current rows."""
     files = {Path(os.path.normpath(path.absolute())) for path in paths}
     files |= {path.resolve() for path in paths if path.is_symlink()}
     folders = {each for folder in {file.parent for file in files} for each in (folder, folder.resolve())}
@@ -99,7 +102,7 @@ def _listed(path: Path, spec: Spec) -> tuple[Path, list[Path]]:
 
 
 def below(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Unlike rglob, this follows links, and does not pass over a folder that it may not read."""
+    """All files at or below a path. Unlike rglob, it follows links, and raises at a folder that it may not read."""
     if not confinement.checked(path).is_dir():
         yield path
     elif (real := path.resolve()) not in above:
@@ -108,10 +111,12 @@ def below(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def is_parquet(path: Path) -> bool:
+    """Whether a file is Parquet, by its suffix or by its first bytes."""
     return path.suffix.lower() in PARQUET_SUFFIXES or starts_with(path, PARQUET_MARK)
 
 
 def _partitions(paths: list[Path], root: Path) -> dict[str, list[str | None]]:
+    """For each partition column in folder names such as day=1, its value for each path."""
     named = [
         {
             unquote(key): unquote(value)

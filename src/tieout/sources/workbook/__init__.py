@@ -1,5 +1,6 @@
 """One sheet of an Excel workbook."""
 
+import re
 import zipfile
 import zlib
 from array import array
@@ -25,13 +26,21 @@ from tieout.model.types import Column, Family, Typing
 from tieout.sources import header
 from tieout.sources.cells import Cells, batches, split
 from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
-from tieout.sources.workbook import cell_faults, sheet_size
+from tieout.sources.workbook import cell_faults
 
 SETTINGS = ("sheet",)
 _HEAD_ROWS = 100
 _MOST_WHOLE = 2**53
 _SHARES_OF_MEMORY = 4  # a sheet that is read beside another source may take one
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError, OverflowError)  # the last, of a duration
+# calamine holds a sheet whole, and ends the process where it does not fit in memory. So its size is estimated first.
+_MOST_CELLS = 100_000_000  # calamine's own limit
+_BYTES_PER_CELL = 32  # of the rectangle around the filled ones
+_MORE_IF_FILLED = 40
+_LEAST_XML_PER_CELL = 20
+_DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_PLAIN_VALUE = re.compile(rb'<c r="[^>/]*>(?:<v>|<is><t>)\w')
+_FILLED = re.compile(rb' r="([A-Z]+)(\d+)"(?:[^>]*[^/>])?>')
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
@@ -39,35 +48,48 @@ def parse(scheme: str, rest: str) -> dict[str, Any]:
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Read one sheet. Meanwhile its XML is searched for cells that read wrongly, and notes name any such."""
     path = spec.existing_file()
     engine.watch(path)
     with _opened(spec) as workbook:
         sheet, notes = _choose(workbook, spec, engine)
         with zipfile.ZipFile(path) as book, ThreadPoolExecutor(1) as meanwhile:
             search = meanwhile.submit(cell_faults.find, book, sheet.name, ())
-            table, first_line, places = _read(sheet, spec, engine)
+            table, first_line, sheet_columns = _read(sheet, spec, engine)
             gaps = search.result()
-            clocks = tuple(cell_faults.columns_with_times(sheet)) if any(map(_has_times, table.columns)) else ()
-            if clocks:
-                gaps = cell_faults.find(book, sheet.name, clocks)
-    gap_note = partial(cell_faults.Gap, sheet=sheet.name, first_line=first_line, places=places, clocks=clocks)
+            midnight_columns = (
+                tuple(cell_faults.columns_with_times(sheet)) if any(map(_has_times, table.columns)) else ()
+            )
+            if midnight_columns:
+                gaps = cell_faults.find(book, sheet.name, midnight_columns)
+    gap_note = partial(
+        cell_faults.Gap,
+        sheet=sheet.name,
+        first_line=first_line,
+        sheet_columns=sheet_columns,
+        midnight_columns=midnight_columns,
+    )
     table.notes += notes + [gap_note(f"{spec.label}: {gap}", unchecked=True) for gap in gaps]
     return table
 
 
 def opens_aside(spec: Spec, engine: Engine) -> bool:
+    """Whether another thread may read the workbook, because each sheet surely fits in a share of the memory."""
     with suppress(TieoutError, OSError, *_DAMAGE), _unzipped(spec) as book:  # else opening it says what is wrong
         share = engine.most_mb // _SHARES_OF_MEMORY
-        return all(sheet_size.surely_fits(book, name, share) for name in cell_faults.sheet_names(book))
+        return all(_surely_fits(book, name, share) for name in cell_faults.sheet_names(book))
     return False
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
-    """The sheets that hold anything. To tell costs a parse, unless a sheet is alone or starts with a plain value."""
+    """The names of the sheets that hold anything.
+
+    To tell costs a parse, unless a sheet is alone or starts with a plain value.
+    """
     filled = []
     with suppress(*_DAMAGE), _unzipped(spec) as packed:
         names = cell_faults.sheet_names(packed)
-        filled = names if len(names) == 1 else [name for name in names if sheet_size.surely_filled(packed, name)]
+        filled = names if len(names) == 1 else [name for name in names if _surely_filled(packed, name)]
         if filled == names:
             return names
     with _opened(spec) as book:
@@ -78,6 +100,7 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 
 @contextmanager
 def _unzipped(spec: Spec) -> Iterator[zipfile.ZipFile]:
+    """The workbook as a ZIP file. Raises if it would unpack to more than the limit allows."""
     with zipfile.ZipFile(spec.existing_file()) as book:
         parts = book.infolist()
         check_growth(spec.label, sum(p.compress_size for p in parts), sum(p.file_size for p in parts))
@@ -86,6 +109,7 @@ def _unzipped(spec: Spec) -> Iterator[zipfile.ZipFile]:
 
 @contextmanager
 def _opened(spec: Spec) -> Iterator[CalamineWorkbook]:
+    """The workbook in calamine, with errors of a damaged file turned into ours."""
     try:
         with suppress(zipfile.BadZipFile), _unzipped(spec):  # else the reader says what is wrong
             pass
@@ -100,13 +124,15 @@ def _sheet_names(book: CalamineWorkbook) -> list[str]:
 
 
 def _sheet(book: CalamineWorkbook, spec: Spec, engine: Engine, name: str) -> CalamineSheet:
-    if sheet_size.is_a_concern(engine.most_mb):
+    """Load a sheet, after checking that it fits in memory."""
+    if _memory_may_run_out(engine.most_mb):
         with zipfile.ZipFile(spec.path) as packed:
-            sheet_size.check(packed, name, spec.label, engine.most_mb)
+            _check_fits(packed, name, spec.label, engine.most_mb)
     return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _choose(book: CalamineWorkbook, spec: Spec, engine: Engine) -> tuple[CalamineSheet, list[Note]]:
+    """The sheet that the user named, or else the only one with a table, and notes on those that were left out."""
     names, load = _sheet_names(book), partial(_sheet, book, spec, engine)
     if wanted := spec.settings.get("sheet"):
         for name in names:
@@ -133,7 +159,7 @@ def _choose(book: CalamineWorkbook, spec: Spec, engine: Engine) -> tuple[Calamin
 
 
 def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> tuple[Table, int, tuple[int, ...]]:
-    """The table, the line of its first row, and its columns' places on the sheet."""
+    """A sheet as a table, the line of its first row, and each column's index on the sheet, where A is 0."""
     read_options = spec.read_options
     rows: Iterator[Sequence[Any]] = iter(())
     if sheet.height:
@@ -178,7 +204,7 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> tuple[Table, int,
 
 
 def _without_blank_rows(count: int, columns: list[dict[str, pa.Array]]) -> tuple[pa.Array, list[dict[str, pa.Array]]]:
-    """The places of the other rows, and their cells."""
+    """The indexes of a batch's rows that are not blank, and the columns with just those rows."""
     masks = (each.is_valid() for column in columns for each in column.values())
     filled = pc.indices_nonzero(reduce(pc.or_, masks, pa.repeat(False, count)))
     if len(filled) < count:
@@ -187,7 +213,7 @@ def _without_blank_rows(count: int, columns: list[dict[str, pa.Array]]) -> tuple
 
 
 def _split(cells: Sequence[Any]) -> dict[str, pa.Array]:
-    """As `split` would give their values, but the usual columns without a look at each cell."""
+    """A sheet's column as one Arrow array for each type letter. The usual columns need no look at each cell."""
     types = set(map(type, cells)) - {type(None)}
     if types != {float}:
         plain = not (types & {float, CellError} or (str in types and "" in cells))
@@ -199,7 +225,7 @@ def _split(cells: Sequence[Any]) -> dict[str, pa.Array]:
 
 
 def _values(cells: Sequence[Any]) -> list[Any]:
-    """A workbook holds every number as a double. An error, such as #DIV/0!, is its text."""
+    """Cells as plain Python values: whole doubles become integers, an error such as #DIV/0! its text, and "" None."""
     return [
         (int(cell) if cell.is_integer() and abs(cell) <= _MOST_WHOLE else cell)
         if type(cell) is float
@@ -209,4 +235,46 @@ def _values(cells: Sequence[Any]) -> list[Any]:
 
 
 def _has_times(column: Column) -> bool:
+    """Whether a column has any time of day."""
     return column.type.family is Family.TIME or "c" in column.cell_types
+
+
+def _memory_may_run_out(megabytes: int) -> bool:
+    """Whether the largest sheet that calamine reads would need more than this much memory."""
+    return megabytes * 1_000_000 < _MOST_CELLS * (_BYTES_PER_CELL + _MORE_IF_FILLED)
+
+
+def _surely_filled(book: zipfile.ZipFile, sheet: str) -> bool:
+    """Whether a sheet has a plain value at its start, which shows without a parse that it is not empty."""
+    with book.open(cell_faults.part_of(book, sheet)) as xml:
+        return bool(_PLAIN_VALUE.search(xml.read(1 << 14)))
+
+
+def _surely_fits(book: zipfile.ZipFile, sheet: str, megabytes: int) -> bool:
+    """Whether a sheet fits in this much memory, judged by the size of its XML and the range that it states."""
+    part = book.getinfo(cell_faults.part_of(book, sheet))
+    with book.open(part) as xml:
+        stated = _DIMENSION.search(xml.read(1 << 12))
+    # What a sheet states includes cells that only have a format, so it can just spare the count.
+    most = max(
+        part.file_size // _LEAST_XML_PER_CELL,
+        (cell_faults.column_index(stated[1]) + 1) * int(stated[2]) if stated else 0,
+    )
+    return most * (_BYTES_PER_CELL + _MORE_IF_FILLED) <= megabytes * 1_000_000
+
+
+def _check_fits(book: zipfile.ZipFile, sheet: str, label: str, megabytes: int) -> None:
+    """Raise if a sheet would not fit in this much memory. If in doubt, its cells are counted in the XML."""
+    if _surely_fits(book, sheet, megabytes):
+        return
+    room = megabytes * 1_000_000
+    filled = width = height = 0
+    for rows in cell_faults.runs_of_rows(book, sheet):
+        if cells := _FILLED.findall(rows):
+            filled, height = filled + len(cells), int(cells[-1][1])
+            width = max(
+                width, *(cell_faults.column_index(letters) + 1 for letters in {letters for letters, _ in cells})
+            )
+        if width * height <= _MOST_CELLS and width * height * _BYTES_PER_CELL + filled * _MORE_IF_FILLED > room:
+            size = f"{height:,} rows or more of {width:,} columns"
+            raise TieoutError(f"out of memory: sheet '{sheet}' of {label} spans {size}; save it as CSV")

@@ -1,4 +1,4 @@
-"""The cells of a sheet that read as something they are not. Only the sheet's XML shows them."""
+"""Finding the cells of a sheet that read as something they are not. Only the sheet's XML shows them."""
 
 import datetime as dt
 import re
@@ -34,8 +34,8 @@ class Gap(Note):
 
     sheet: str
     first_line: int  # of the table's rows
-    places: tuple[int, ...]  # of the table's columns on the sheet, where A is 0
-    clocks: tuple[int, ...]  # as `find` takes them
+    sheet_columns: tuple[int, ...]  # of the table's columns on the sheet, where A is 0
+    midnight_columns: tuple[int, ...]  # the indexes of the columns in which a cell read as midnight
 
 
 def cells(path: Path, gap: Gap) -> list[tuple[int, int]]:
@@ -44,7 +44,7 @@ def cells(path: Path, gap: Gap) -> list[tuple[int, int]]:
     Parsing the XML is much slower than `find`, so this is for a sheet in which that has found some.
     """
     found, line = [], 0
-    positions = {place: position for position, place in enumerate(gap.places)}
+    positions = {index: position for position, index in enumerate(gap.sheet_columns)}
     with ZipFile(path) as book, book.open(part_of(book, gap.sheet)) as xml:
         doubts_zero = _asks_to_calculate(book)
         for _, row in ElementTree.iterparse(xml):
@@ -52,10 +52,10 @@ def cells(path: Path, gap: Gap) -> list[tuple[int, int]]:
                 continue
             line, column = int(row.get("r") or line + 1), -1
             for cell in row.iterfind("{*}c") if line >= gap.first_line else ():
-                column = place(name.rstrip(digits).encode()) if (name := cell.get("r")) else column + 1
+                column = column_index(name.rstrip(digits).encode()) if (name := cell.get("r")) else column + 1
                 result = cell.findtext("{*}v") or ""
                 no_result = (not result and cell.get("t") != "str") or (doubts_zero and result == "0")
-                too_early = column in gap.clocks and result.startswith("-") and cell.get("t") in (None, "n")
+                too_early = column in gap.midnight_columns and result.startswith("-") and cell.get("t") in (None, "n")
                 if column in positions and (too_early or (no_result and cell.find("{*}f") is not None)):
                     found.append((line, positions[column]))
             row.clear()
@@ -63,18 +63,23 @@ def cells(path: Path, gap: Gap) -> list[tuple[int, int]]:
 
 
 def _asks_to_calculate(book: ZipFile) -> bool:
-    """A program that writes formulas need not work them out. It leaves no result, or 0 and this request."""
+    """Whether the workbook asks to be recalculated on opening, so that a formula's result of 0 means nothing."""
     return bool(re.search(rb'fullCalcOnLoad="(?:1|true)"', book.read("xl/workbook.xml")))
 
 
-def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
-    """What was not compared. `clocks` are the columns in which a cell read as midnight, as a negative date does."""
+def find(book: ZipFile, sheet: str, midnight_columns: Collection[int]) -> list[str]:
+    """A message for each kind of cell in this sheet that cannot be read truly, such as formulas without a result.
+
+    `midnight_columns` are the columns in which a cell read as midnight, as a negative date does.
+    """
     unreliable = [_NO_RESULT, *[_ZERO_RESULT] * _asks_to_calculate(book)]
     gaps = set()
     for rows in runs_of_rows(book, sheet):
         if _MAYBE_FORMULA.search(rows) and any(pattern.search(rows) for pattern in unreliable):
             gaps.add(_UNCALCULATED)
-        if clocks and any(place(letters) in clocks for letters in set(_NEGATIVE.findall(rows))):
+        if midnight_columns and any(
+            column_index(letters) in midnight_columns for letters in set(_NEGATIVE.findall(rows))
+        ):
             gaps.add(_TOO_EARLY)
         if _BARE_SPACES.search(rows):
             gaps.add(_ONLY_SPACES)
@@ -84,9 +89,9 @@ def find(book: ZipFile, sheet: str, clocks: Collection[int]) -> list[str]:
 
 
 def columns_with_times(sheet: CalamineSheet) -> set[int]:
-    """By their place on the sheet, where A is 0."""
+    """The indexes of the columns, where A is 0, in which some cell reads as midnight."""
     columns = enumerate(zip(*sheet.to_python(), strict=True), (sheet.start or (0, 0))[1])
-    return {place for place, cells in columns if dt.time.min in cells}
+    return {index for index, cells in columns if dt.time.min in cells}
 
 
 def sheet_names(book: ZipFile) -> list[str]:
@@ -98,6 +103,7 @@ def _sheets(book: ZipFile) -> list[ElementTree.Element]:
 
 
 def part_of(book: ZipFile, sheet: str) -> str:
+    """The name of a sheet's XML file inside the workbook."""
     links = {each.get("name"): value for each in _sheets(book) for key, value in each.items() if key.endswith("}id")}
     targets = {
         each.get("Id"): each.attrib["Target"]
@@ -113,6 +119,7 @@ def runs_of_rows(book: ZipFile, sheet: str) -> Iterator[bytes]:
 
 
 def _runs(book: ZipFile, part: str, end: bytes) -> Iterator[bytes]:
+    """A file inside the workbook, in large pieces that each stop where the closing tag `end` stands."""
     with book.open(part) as xml:
         unread = b""
         while block := xml.read(1 << 22):
@@ -120,5 +127,6 @@ def _runs(book: ZipFile, part: str, end: bytes) -> Iterator[bytes]:
             yield rows
 
 
-def place(letters: bytes) -> int:
+def column_index(letters: bytes) -> int:
+    """The index of a column from its letters: A is 0, and AA is 26."""
     return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))) - 1
