@@ -18,7 +18,7 @@ COLUMNS = {
     "comma": (["1.234,5", "7,25"], Family.DECIMAL, ",", None, (4, 2)),
     "late_point": (["12"] * LONG + ["0.12345"], Family.DECIMAL, ".", None, (2, 5)),
     "late_word": (["12"] * LONG + ["twelve"], Family.TEXT, None, None, None),
-    "bracketed": (["(3.25)", "10"], Family.DECIMAL, ".", None, (2, 2)),
+    "bracketed": (["(3.25)", "10"], Family.TEXT, ".", None, None),  # numbers only against a typed column
     "days": (["25/04/2026", "03/04/2026"], Family.TIMESTAMP, None, "dmy", None),
     "weak_days": (["03/04/2026"] * LONG + ["25/04/2026"], Family.TIMESTAMP, None, None, None),
     "empty": ([], Family.TEXT, None, None, None),

@@ -163,7 +163,10 @@ def has_format(text: str, formats: TextFormat) -> str:
 
 
 def holds_only(formats: TextFormat) -> Family:
-    """What a column of these formats holds, NULL words aside: only numbers (DECIMAL), only times, or else TEXT."""
+    """What a column of these formats holds, NULL words aside: only numbers (DECIMAL), only times, or else TEXT.
+
+    Cells such as (3.25) make it TEXT. They are read as numbers only where a type or the other side says so.
+    """
     values = formats & ~TextFormat.NULL_WORD
     if values and values in NUMBERS:
         return Family.DECIMAL

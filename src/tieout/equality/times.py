@@ -1,4 +1,4 @@
-"""SQL for dates and times: reading them from text, and bringing typed ones to one form.
+"""SQL for dates and times: reading them from text, and converting typed ones to a canonical value.
 
 The canonical value of a time is a TIMESTAMP, in UTC if it is an instant. Its digits beyond the microsecond, its *fine
 digits*, are kept beside it as text.
@@ -199,7 +199,7 @@ def _day(day: str, format: ColumnFormat) -> str:
         settled = f"contains({day}, '.') or coalesce({day_first} = {month_first}, true)"
         numeric = f"if({settled}, coalesce({day_first}, {month_first}), null)"
     spelt_out = case(
-        *((matches("d", pattern), f"try_strptime(d, '{form}')") for pattern, form in _SPELT_OUT_DAYS.items())
+        *((matches("d", pattern), f"try_strptime(d, '{layout}')") for pattern, layout in _SPELT_OUT_DAYS.items())
     )
     slashed = f"replace(replace(replace(replace({day}, ',', ''), '.', '/'), '-', '/'), ' ', '/')"
     if format.text_formats & (TextFormat.SPELT_OUT | TextFormat.EXPORTED):
