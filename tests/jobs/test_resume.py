@@ -11,7 +11,6 @@ from support.helpers import text_file
 from support.servers import PASSWORD, READER
 
 import tieout
-from tieout.jobs import fingerprints
 from tieout.jobs import resume as journal
 from tieout.jobs.job import Job
 from tieout.model.assumptions import Assumption
@@ -89,7 +88,7 @@ def test_no_password_is_kept_not_even_in_a_hash(postgres, name):
     (path,) = kept()
     assert not any(each in path.read_text() for each in (PASSWORD, quote(PASSWORD, safe="")))
     jobs = [Job.of(rows, url(each), Options(source=SourceCheck(data=url(each)))) for each in (PASSWORD, "another")]
-    assert len({fingerprints.of_job(job, masked=False) for job in jobs}) == 1
+    assert len({journal.job_fingerprint(job, masked=False) for job in jobs}) == 1
 
 
 @pytest.mark.parametrize(("days", "how"), [(0.9, "taken over"), (1.1, "checked"), (30, "checked"), (-1, "checked")])

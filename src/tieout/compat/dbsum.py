@@ -16,7 +16,7 @@ from tieout.model import arguments, totals
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.options import Options
 from tieout.model.totals import Request, Settings
-from tieout.sources import catalog, folders, registry
+from tieout.sources import catalog, registry
 from tieout.sources.kind import part_setting
 from tieout.sources.table import Spec
 
@@ -108,16 +108,14 @@ def _table_in(source: Any, table: str, options: Options) -> Spec:
     """Find a table by name: in a database or a workbook, or as a file or folder within a folder."""
     spec = spec_of(source, options.read_options[0], options)
     if catalog.is_folder(spec) and catalog.holds_tables(spec):
-        if (spec.path / table).exists():
-            return spec_of({"path": str(spec.path / table), "where": spec.where}, spec.read_options, Options())
-        members = [
-            each for each in folders.members(spec.path) if each[1].is_dir() or registry.knows_suffix(each[1].name)
-        ]
+        if (named := spec.location.child(table)).exists():
+            return spec_of({"path": str(named), "where": spec.where}, spec.read_options, Options())
+        members = catalog.members(spec)
         found = [path for name, path in members if table.casefold() in (name.casefold(), path.name.casefold())]
         if found[1:]:
             raise TieoutError(f"the table '{table}' could be {' or '.join(map(str, found))}; name one with tableName")
         if not found:
-            raise unknown("table", table, [name for name, _ in members], place=f"the folder {spec.path}")
+            raise unknown("table", table, [name for name, _ in members], place=f"the folder {spec.location}")
         return spec_of({"path": str(found[0]), "where": spec.where}, spec.read_options, Options())
     kind = registry.kind(spec.kind)
     part = part_setting(kind)

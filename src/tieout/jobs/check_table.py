@@ -1,5 +1,6 @@
-"""Checking one table: sources in, result out."""
+"""Checking one table: compare its two sides, run any source check, and put the result together."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -9,30 +10,33 @@ from tieout.checks import coverage, source_checks
 from tieout.diff import recheck
 from tieout.diff.inputs import Input
 from tieout.engine import Engine, Progress, confinement
-from tieout.jobs import choices, same_table
+from tieout.jobs import choices
 from tieout.jobs.job import Job
 from tieout.jobs.results import TableResult
 from tieout.model import assumptions
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
+from tieout.model.facts import Facts
 from tieout.model.options import Options
+from tieout.model.results import Finding
 from tieout.model.types import Side
 from tieout.sources import registry
-from tieout.sources.table import Spec
+from tieout.sources.table import Spec, Table
 
 
 def check_table(before: Any, after: Any, options: Options, progress: Progress | None = None) -> TableResult:
-    """Raises TieoutError where there can be no verdict."""
+    """Check one table from its sources as users name them. Raises TieoutError where there can be no verdict."""
     return check_alone(Job.of(before, after, options), progress)
 
 
 def check_alone(job: Job, progress: Progress | None) -> TableResult:
-    """In an engine of its own."""
+    """Check one table in an engine of its own."""
     with Engine(job.options.memory, progress) as engine:
         return check(job, engine)
 
 
 def check(job: Job, engine: Engine) -> TableResult:
+    """Check one table in an engine that may serve other tables too."""
     options = job.options
     engine.show_sql = options.show_sql
     for spec in job.specs:
@@ -81,9 +85,41 @@ def _compare(before: Spec, after: Spec, options: Options, engine: Engine) -> tup
     module = next((import_module(kind.COMPARED_BY) for kind in kinds if kind.COMPARED_BY), judge)
     judgement: judge.Judgement = module.judge_sides(before, after, options, engine)
     facts = judgement.facts
-    found = [*judgement.findings, *same_table.findings(before, after, facts, engine)]
-    assumed = [*choices.of_key(facts), *choices.of_names(facts)]
+    found = [*judgement.findings, *_self_comparison(before, after, facts, engine)]
+    assumed = [*choices.about_key(facts), *choices.about_names(facts)]
     if not any(finding.fails for finding in found):  # it can take a second comparison, so only where it decides
-        assumed += choices.of_folders(before, after, options, engine)
+        assumed += choices.about_folders(before, after, options, engine)
     found += coverage.noted(list(assumed))
     return replace(judgement, findings=found), assumptions.among([*facts.notes, *assumed])
+
+
+def _self_comparison(before: Spec, after: Spec, facts: Facts, engine: Engine) -> Iterator[Finding]:
+    """A finding if both sides are one and the same table, which proves nothing about a copy.
+
+    On a server that needs review, as two addresses can hide that they lead to one place. A file's path is plain to see.
+    """
+    if _where_words(before) != _where_words(after) or any(
+        each.before.name != each.after.name for each in facts.columns
+    ):
+        return  # one part of a table against another
+    if before.kind != after.kind or isinstance(before.target, Table):  # a job's own rows have no address
+        return
+    if registry.reads_files(before.kind):
+        if _is_one_file(before, after):
+            yield Finding("coverage", "info", "Both sides are one file, which was compared with itself")
+    else:
+        kind = registry.kind(before.kind)
+        if (identity := kind.identity(before, engine)) and identity == kind.identity(after, engine):
+            advice = "check the two addresses, and any variables in them"
+            yield Finding("coverage", "review", f"Both sides are one table, which was compared with itself; {advice}")
+
+
+def _where_words(spec: Spec) -> list[str]:
+    """The words of a source's own `where`, for comparing two of them whatever their spacing."""
+    return (spec.where or "").split()
+
+
+def _is_one_file(before: Spec, after: Spec) -> bool:
+    """Whether two sources read the same file in the same way."""
+    read_alike = (before.settings, before.read_options) == (after.settings, after.read_options)
+    return read_alike and before.location.is_same(after.location)

@@ -1,6 +1,5 @@
 """The assumptions that a comparison itself makes: its key, loosely paired names, and folders read as tables."""
 
-import filecmp
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +12,12 @@ from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Facts
 from tieout.model.options import Options
-from tieout.sources import catalog, folders
+from tieout.sources import catalog
 from tieout.sources.parquet import listing
 from tieout.sources.table import Spec
 
 
-def of_key(facts: Facts) -> Iterator[Assumption]:
+def about_key(facts: Facts) -> Iterator[Assumption]:
     """The assumption behind the key, where the user gave none: it was inferred, or is the primary key."""
     key = ", ".join(facts.key)
     if facts.key_origin == "inferred":
@@ -28,7 +27,7 @@ def of_key(facts: Facts) -> Iterator[Assumption]:
         yield Assumption(subject="key", choice=key, evidence="it is the primary key", option="--key")
 
 
-def of_names(facts: Facts) -> Iterator[Assumption]:
+def about_names(facts: Facts) -> Iterator[Assumption]:
     """An assumption for each pair of columns whose names differ, though the user did not map them."""
     for column in facts.columns:
         if column.before.name != column.after.name and not column.mapped:
@@ -42,15 +41,15 @@ def names_paired(before: str, after: str, option: str) -> Assumption:
     return Assumption(subject="names", choice=f"'{before}' is '{after}'", evidence=evidence, option=option)
 
 
-def of_folders(before: Spec, after: Spec, options: Options, engine: Engine) -> Iterator[Assumption]:
+def about_folders(before: Spec, after: Spec, options: Options, engine: Engine) -> Iterator[Assumption]:
     """An assumption that needs review, if two folders were each read as one table but may hold several.
 
     Rows could then have moved from one table to another unseen. None is needed if files of one name hold equal rows.
     """
     if not all(catalog.is_folder(spec) and catalog.holds_tables(spec) for spec in (before, after)):
         return
-    old, new = ({path.relative_to(spec.path) for path in listing.find(spec).paths} for spec in (before, after))
-    if len(old) == len(new) == 1 or folders.are_one_table_each(before.path, after.path, engine, keyed=True):
+    old, new = catalog.parquet_files(before), catalog.parquet_files(after)
+    if len(old) == len(new) == 1 or catalog.are_parquet_tables(before, after, engine, keyed=True):
         return
     if old != new or not all(_same_rows(before, after, file, options) for file in old):
         yield listing.pooled(after.label, "their names do not show that").decisive(
@@ -62,8 +61,8 @@ def of_folders(before: Spec, after: Spec, options: Options, engine: Engine) -> I
 
 def _same_rows(before: Spec, after: Spec, file: Path, options: Options) -> bool:
     """Whether the files of one name in two folders hold the same rows."""
-    old, new = (replace(spec, target=str(spec.path / file), base_dir=None) for spec in (before, after))
-    if filecmp.cmp(old.path, new.path, shallow=False):
+    old, new = (replace(spec, target=str(spec.location.child(file)), base_dir=None) for spec in (before, after))
+    if old.location.has_same_bytes(new.location):
         return True
     try:
         with Engine(options.memory) as engine:

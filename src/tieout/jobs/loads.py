@@ -94,7 +94,7 @@ def load(
 
 
 def _spec(file: Any, read_options: ReadOptions, sheet: str | None, reading: Mapping[str, Any]) -> Spec:
-    """The file as a source, under the reading options of this call."""
+    """Parse the file as a source. This call's reading options overrule `read_options`, which are the contract's."""
     for option in reading:
         if option not in READ_OPTION_FIELDS:
             raise unknown("option", option, READ_OPTION_FIELDS)
@@ -104,7 +104,7 @@ def _spec(file: Any, read_options: ReadOptions, sheet: str | None, reading: Mapp
 
 
 def _defaults(contract: "Contract", read_options: ReadOptions) -> dict[str, str]:
-    """The file's decimal mark or date order, for each column of which the contract states none."""
+    """The file's decimal mark or date order, as the answer for each column of which the contract states none."""
     from tieout.loading.contract import NUMBERS, TIMES
 
     by_type = {**dict.fromkeys(NUMBERS, read_options.decimal_mark), **dict.fromkeys(TIMES, read_options.date_order)}
@@ -116,7 +116,7 @@ def _defaults(contract: "Contract", read_options: ReadOptions) -> dict[str, str]
 
 
 def check(target: str, contract: str | PathLike[str] | Mapping[str, Any]) -> tuple[str, int]:
-    """Raise unless a contract is valid and fits its target. Gives the target's label, and how many rows it has."""
+    """Raise unless a contract is valid and fits its target. Returns the target's label, and how many rows it has."""
     from tieout.loading.contract import read
 
     table, rules = writer_for_table(target), read(contract)

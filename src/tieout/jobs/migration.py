@@ -1,11 +1,9 @@
 """Comparing every table of one database, workbook or folder with its namesake in another."""
 
-import filecmp
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from tieout.checks import coverage
 from tieout.engine import Engine, Progress
@@ -19,8 +17,9 @@ from tieout.model.errors import TieoutError
 from tieout.model.options import Batch, Options
 from tieout.model.results import Finding, Severity
 from tieout.model.wording import abridged, counted
-from tieout.sources import catalog, folders, markers, registry
+from tieout.sources import catalog, markers, registry
 from tieout.sources.catalog import Catalog
+from tieout.sources.location import Location
 from tieout.sources.parquet import listing
 from tieout.sources.table import Spec
 
@@ -67,9 +66,9 @@ class Migration:
         return list(zip(self.specs, (self.before, self.after), strict=True))
 
 
-def _same_bytes(old: Path, new: Path) -> bool:
+def _same_bytes(old: Location, new: Location) -> bool:
     try:
-        return filecmp.cmp(old, new, shallow=False)
+        return old.has_same_bytes(new)
     except OSError:
         return False
 
@@ -80,7 +79,7 @@ def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
         return None
     with Engine() as engine:
         engine.show_sql = options.show_sql
-        if _are_parquet_tables(old, new, engine, keyed=bool(options.key)):
+        if catalog.are_parquet_tables(old, new, engine, keyed=bool(options.key)):
             return None
         first, second = catalog.read(old, engine), catalog.read(new, engine)
         partly_listed = [spec.label for spec in (old, new) if registry.kind(spec.kind).may_hide_tables(spec, engine)]
@@ -92,14 +91,6 @@ def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
     if not (first.tables or second.tables):
         raise TieoutError(f"there is no table in {old.label}, nor in {new.label}")
     return Migration((old, new), first, second, partners, partly_listed)
-
-
-def _are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
-    """Whether the sources are folders that each hold the parts of one Parquet table."""
-    paths = [spec.path for spec in (old, new) if catalog.is_folder(spec)]
-    if len(paths) == 2:
-        return folders.are_one_table_each(paths[0], paths[1], engine, keyed=keyed)
-    return any(map(folders.has_parts, paths))
 
 
 def _pair_tables(before: list[str], after: list[str]) -> dict[str, str]:
@@ -181,7 +172,7 @@ def _run_assumptions(migration: Migration, *, all_pass: bool) -> Iterator[Assump
     if migration.identical:
         choice = f"not read as tables: {abridged(migration.identical)}"
         yield Assumption(subject="files", choice=choice, evidence="both sides have them, byte for byte")
-    if all(catalog.is_folder(spec) and folders.holds_only_parquet(spec.path) for spec in migration.specs):
+    if all(map(catalog.holds_only_parquet, migration.specs)):
         yield Assumption(
             message="" if all_pass else "Each file was taken for a table; if they are parts, write parquet:FOLDER",
             subject="files",

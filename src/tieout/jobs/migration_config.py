@@ -90,6 +90,6 @@ def _written(source: Mapping[str, Any], variable: str | None, folder: Path) -> d
     _refuse_secrets({name: value for name, value in source.items() if name != place})
     if variable:
         return escaped(source) | {place: f"${{{variable}}}"}
-    if registry.reads_files(spec.kind) and not spec.path.is_absolute():
-        return escaped({**source, place: os.path.relpath(spec.path, folder)})
+    if registry.reads_files(spec.kind) and (path := spec.location.local_path) and not path.is_absolute():
+        return escaped({**source, place: os.path.relpath(path, folder)})
     return escaped(source)

@@ -1,52 +1,67 @@
-"""The results of a run that is not complete yet, kept so that it can be resumed."""
+"""Resuming a run: each finished table's result is stored until the run is complete.
 
+A stored result is reused only for the very same thing: the same options, files and tables on servers.
+"""
+
+import hashlib
+import os
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
 from tieout.engine import Engine
-from tieout.jobs import fingerprints
 from tieout.jobs.job import Job
 from tieout.jobs.results import TableResult
-from tieout.model import secrets
+from tieout.model import VERSION, secrets
 from tieout.model.errors import TieoutError
 from tieout.model.files import replacing
 from tieout.model.results import Finding, TableReport
 from tieout.reports import masking
+from tieout.sources import registry
+from tieout.sources.location import Location
+from tieout.sources.table import Spec
 
 _KEPT_SECONDS = 24 * 3600  # rows on a server can change unseen, so a result does not last
+_DRIVER_VARIABLE = re.compile("PG[A-Z]|MYSQL_|MARIADB_|SNOWFLAKE_")  # such as PGOPTIONS, which can choose the rows
+_PASSWORD = re.compile("(?i)pass|pwd")
 
 
 @dataclass
 class _Record:
+    """A stored result, with the time it was made and the versions of what it read."""
+
     finished: float
-    files: list[fingerprints.FileStamp]
+    files: list[tuple[str, str]]
     servers: list[str]
     result: TableReport
 
 
 @cache
-def _records() -> TypeAdapter[_Record]:
+def _record_json() -> TypeAdapter[_Record]:
+    """What turns a `_Record` into JSON and back."""
     return TypeAdapter(_Record)
 
 
 class Journal:
-    """A file for each finished table, named by a hash of tieout's version, the sources and the options.
+    """The stored results of a run's tables: a file for each, named by its job's fingerprint.
 
-    It only saves work, so a file that cannot be written or read is done without.
+    It only saves work, so a file that cannot be written or read is ignored.
     """
 
     def __init__(self, jobs: Sequence[Job], *, masked: bool) -> None:
         self._jobs, self._masked = jobs, masked
         self._folder = user_cache_path("tieout", appauthor=False) / "unfinished"
-        self._paths = [self._folder / f"{fingerprints.of_job(job, masked=masked)}.json" for job in jobs]
-        self._files = [fingerprints.of_files(job) for job in jobs]  # before any of them is read
+        self._paths = [self._folder / f"{job_fingerprint(job, masked=masked)}.json" for job in jobs]
+        self._files = [_file_versions(job) for job in jobs]  # before any of them is read
 
     def earlier(self) -> dict[int, TableResult]:
         """The results that a recent run left, of tables whose sources are still the same files and servers."""
@@ -55,23 +70,24 @@ class Journal:
             return {}
         with Engine() as engine:
             return {
-                number: _marked(record)
+                number: _marked_as_earlier(record)
                 for number, record in records.items()
-                if record.servers == fingerprints.of_servers(self._jobs[number], engine)
+                if record.servers == _server_identities(self._jobs[number], engine)
             }
 
     def _read(self, number: int) -> _Record | None:
+        """The stored record of the job with this number, if it is recent and the job's files are unchanged."""
         with suppress(OSError, ValueError):
             path = self._paths[number]
-            record = _records().validate_json(path.read_bytes())
+            record = _record_json().validate_json(path.read_bytes())
             recent = all(0 <= time.time() - then <= _KEPT_SECONDS for then in (record.finished, path.stat().st_mtime))
             if recent and record.files == self._files[number] and not record.result.error:
                 return record
         return None
 
     def keep(self, number: int, result: TableResult, engine: Engine) -> None:
-        """`engine` is the one that made the result, and still has its connections."""
-        servers = fingerprints.of_servers(self._jobs[number], engine)
+        """Store a job's result. `engine` is the one that made it, and still has its connections to the servers."""
+        servers = _server_identities(self._jobs[number], engine)
         if result.error or servers is None:
             return
         report = TableReport(**{each.name: getattr(result, each.name) for each in fields(TableReport)})
@@ -80,7 +96,7 @@ class Journal:
         with suppress(OSError, TieoutError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             with replacing(self._paths[number]) as scratch:
-                scratch.write_bytes(_records().dump_json(record))
+                scratch.write_bytes(_record_json().dump_json(record))
 
     def clear(self) -> None:
         """Remove this run's files, and any that are too old to resume from."""
@@ -91,9 +107,90 @@ class Journal:
                     path.unlink(missing_ok=True)
 
 
-def _marked(record: _Record) -> TableResult:
+def _marked_as_earlier(record: _Record) -> TableResult:
+    """A stored result, with a note that says when it was made."""
     result = TableResult(**vars(record.result))
     finished = datetime.fromtimestamp(record.finished, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     result.stats["from_earlier_run"] = finished
     result.findings.append(Finding("coverage", "info", f"This result is from an earlier run, at {finished}"))
     return result
+
+
+def job_fingerprint(job: Job, *, masked: bool) -> str:
+    """A hash of tieout's version, of how a job names its sources, and of its options.
+
+    No password or token goes into it, as a short one could be found from its hash.
+    """
+    specs = [replace(spec, target=_address(spec), settings=_without_secrets(spec.settings)) for spec in job.specs]
+    source = job.options.source and replace(job.options.source, data=None)  # which is among the specs
+    variables = {name: value for name, value in sorted(os.environ.items()) if _DRIVER_VARIABLE.match(name)}
+    options = replace(job.options, source=source)
+    facts = (VERSION, str(Path.cwd()), masked, specs, options, _without_secrets(variables))
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _file_versions(job: Job) -> list[tuple[str, str]]:
+    """The name and version of each file that a job reads. Empty ones are left out: a reader may leave an empty log."""
+    versions = []
+    for spec in job.specs:
+        with suppress(OSError, ValueError, TieoutError):  # its table will say what is wrong with it
+            versions += [(ascii(str(file)), version) for file in _files(spec) if (version := file.version())]
+    return versions
+
+
+def _server_identities(job: Job, engine: Engine) -> list[str] | None:
+    """The server's own word on what each source that is no file reads. None if that cannot be known of one."""
+    identities = []
+    try:
+        for spec in job.specs:
+            kind = registry.kind(spec.kind)
+            if spec.kind == "api" or _has_secret_address(spec):  # a credential decides what they give
+                return None
+            if identity := kind.identity(spec, engine):
+                identities.append(identity)
+            elif not any(Location(path).exists() for path in kind.paths_of(spec)):
+                return None
+    except (OSError, ValueError, TieoutError):
+        return None
+    return identities
+
+
+def _files(spec: Spec) -> list[Location]:
+    """The files on which a source's rows depend. For a dbt model, those that say where it is count too."""
+    paths = registry.kind(spec.kind).paths_of(spec)
+    if "dbt" in spec.written:
+        from tieout.sources import dbt
+
+        paths = [*dbt.artifacts(spec.written, spec.base_dir), *paths]
+    return list(map(Location, paths))
+
+
+def _address(spec: Spec) -> Any:
+    """A source's path, or the parts of its URL without any secret."""
+    if spec.kind != "url":
+        return str(spec.target)
+    from tieout.databases import urls
+
+    with suppress(TieoutError):
+        url = urls.parse(spec.target)
+        parameters = [(name, value) for name, value in url.parameters if not secrets.is_name(name)]
+        return url.scheme, url.driver, url.user, url.host, url.database, parameters
+    return None
+
+
+def _has_secret_address(spec: Spec) -> bool:
+    """Whether a secret parameter of a source's URL may name the server or the user, as `odbc_connect` does."""
+    if spec.kind != "url":
+        return False
+    from tieout.databases import urls
+
+    return any(secrets.is_name(name) and not _PASSWORD.search(name) for name, _ in urls.parse(spec.target).parameters)
+
+
+def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of settings without those whose names mark them as secrets."""
+    return {
+        name: _without_secrets(value) if isinstance(value, Mapping) else value
+        for name, value in settings.items()
+        if not secrets.is_name(name)
+    }

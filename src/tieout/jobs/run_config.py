@@ -143,7 +143,9 @@ def _protect_inputs(tables: list[_ConfiguredTable]) -> None:
 def _reads(spec: Spec, path: Path) -> bool:
     """Whether a source would read a file at this path, which need not exist yet."""
     try:
-        own = spec.path.resolve()
+        if (local := spec.location.local_path) is None:
+            return False
+        own = local.resolve()
     except (OSError, RuntimeError, ValueError):
         return False  # its table will say what is wrong with it
     return path.match(str(own)) or path == own or (own in path.parents and path.suffix.lower() != ".csv")

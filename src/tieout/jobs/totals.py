@@ -46,7 +46,7 @@ class Task:
         spec = spec_of(source, options.read_options[0], options)
         own = spec.settings.get("table") or spec.settings.get("sheet")
         if not own and registry.reads_files(spec.kind) and not spec.settings.get("query"):
-            own = re.sub(r"\..*", "", spec.path.name)
+            own = re.sub(r"\..*", "", spec.location.name)
         return cls(spec.label, [spec], list(filter(None, [table or own])), request)
 
 

@@ -80,7 +80,7 @@ def _is_small_file(spec: Spec) -> bool:
     try:
         # A query or an API can take any time, however small its file.
         bounded = "query" not in spec.settings and registry.reads_files(spec.kind)
-        return bounded and spec.path.is_file() and spec.path.stat().st_size < SMALL_BYTES
+        return bounded and (size := spec.location.size()) is not None and size < SMALL_BYTES
     except (OSError, RuntimeError, TypeError, ValueError):
         return False
 
@@ -133,7 +133,7 @@ class _WorkerPool:
                 with Engine(memory, one_of=workers) as engine:
                     self._engines.append(engine)
                     while number is not None and (job := self._jobs[number]).options.memory == memory:
-                        engine.reset(spec.path.resolve() for spec in _attached(job))
+                        engine.reset(spec.location.local_copy().resolve() for spec in _attached(job))
                         small = all(map(_is_small_file, job.specs))
                         engine.run(f"set threads = {1 if small else max(2, engine.threads // workers)}")
                         self._finished(number, check_table.check(job, engine), engine)

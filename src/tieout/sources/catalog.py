@@ -9,6 +9,8 @@ from tieout.engine import Engine
 from tieout.model.options import ReadOptions
 from tieout.sources import folders, registry
 from tieout.sources.kind import part_setting
+from tieout.sources.location import Location
+from tieout.sources.parquet import listing
 from tieout.sources.table import Spec
 
 
@@ -17,7 +19,7 @@ class Catalog:
     """The tables of a database, a workbook or a folder, and whatever else it holds that is not compared."""
 
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)  # each in its mapping form
-    other_files: dict[str, Path] = field(default_factory=dict)  # of no kind that is read
+    other_files: dict[str, Location] = field(default_factory=dict)  # of no kind that is read
     markers: list[Path] = field(default_factory=list)  # files that are known to hold no rows
     # What each object is that is no plain table, such as "view". Those that hold rows are among the tables too.
     other_objects: dict[str, str] = field(default_factory=dict)
@@ -25,7 +27,7 @@ class Catalog:
 
 def is_folder(spec: Spec) -> bool:
     """Whether a source is a folder. The registry gives a path without a known suffix the kind `parquet`."""
-    return spec.kind == "parquet" and spec.path.is_dir()
+    return spec.kind == "parquet" and spec.location.is_folder()
 
 
 def holds_tables(spec: Spec) -> bool:
@@ -41,10 +43,34 @@ def is_workbook(spec: Spec) -> bool:
     return part_setting(registry.kind(spec.kind)) == "sheet"
 
 
+def are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
+    """Whether each of the sources that is a folder holds the parts of one Parquet table, and not a table a file."""
+    paths = [spec.path for spec in (old, new) if is_folder(spec)]
+    if len(paths) == 2:
+        return folders.are_one_table_each(paths[0], paths[1], engine, keyed=keyed)
+    return any(map(folders.has_parts, paths))
+
+
+def holds_only_parquet(spec: Spec) -> bool:
+    """Whether a source is a folder with nothing but Parquet data in it."""
+    return is_folder(spec) and folders.holds_only_parquet(spec.path)
+
+
+def parquet_files(folder: Spec) -> set[Path]:
+    """The Parquet files that are read when a folder is taken for one table, by their paths within it."""
+    return {path.relative_to(folder.path) for path in listing.find(folder).paths}
+
+
+def members(folder: Spec) -> list[tuple[str, Location]]:
+    """What could be a table in a folder, by name: each file of a known kind, and each folder that is one table."""
+    found = folders.members(folder.path)
+    return [(name, Location(path)) for name, path in found if path.is_dir() or registry.knows_suffix(path.name)]
+
+
 def table_names(spec: Spec, engine: Engine) -> list[str]:
     """The names of a source's tables or sheets. It is empty for a kind that cannot list any."""
-    listing = registry.kind(spec.kind).list_tables
-    return listing(spec, engine) if listing else []
+    list_tables = registry.kind(spec.kind).list_tables
+    return list_tables(spec, engine) if list_tables else []
 
 
 def read(spec: Spec, engine: Engine) -> Catalog:
@@ -72,7 +98,7 @@ def _read_folder(folder: Spec, engine: Engine) -> Catalog:
         if path.is_dir():
             found.tables[name] = {"parquet": own.pop("path"), **own}
         elif not registry.knows_suffix(path.name):
-            found.other_files[within.as_posix()] = path
+            found.other_files[within.as_posix()] = folder.location.child(within)
         elif not holds_tables(spec := sources.parse(own, ReadOptions(), folder.base_dir)):
             found.tables[name] = own
         else:

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tieout.engine import Engine
-from tieout.sources.table import FindLeftovers, Spec, Table
-
-if TYPE_CHECKING:
-    from tieout.sources.numbered import Numbered
+from tieout.sources.table import FindLeftovers, Numbered, Spec, Table
 
 
 class Kind:
@@ -26,7 +23,7 @@ class Kind:
     list_tables: Callable[[Spec, Engine], list[str]] | None = None  # of a source that names none of them
     # Only the first so many rows, of a source that is otherwise read whole, and whose `remote.sums` can total it.
     open_preview: Callable[[Spec, Engine, int], Table] | None = None
-    open_numbered: Callable[[Spec, Engine], "Numbered"] | None = None  # for a file whose rows can be malformed
+    open_numbered: Callable[[Spec, Engine], Numbered] | None = None  # for a file whose rows can be malformed
 
     def __init__(self, module: object) -> None:
         for name in ("open_table", *vars(Kind)):

@@ -2,8 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +11,7 @@ from tieout import sources
 from tieout.engine import Engine
 from tieout.engine.sql import commas, printed
 from tieout.sources import registry
-from tieout.sources.table import Spec, Table, stored
-
-
-@dataclass
-class Numbered:
-    """The table's relation has three more columns.
-
-    line    where the row starts in a text file or sheet; elsewhere its place, from 1
-    fault   why the row could not be cut into the table's cells, which are NULL then
-    pieces  what it was cut into instead
-    """
-
-    table: Table
-    rows: int  # as the reader counted them
-    originals: Callable[[Sequence[int]], dict[int, str]]  # the text of the rows at these lines, given in order
+from tieout.sources.table import Numbered, Spec, stored
 
 
 def open_numbered(spec: Spec, engine: Engine) -> Numbered:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from tieout.engine import Engine, confinement
+from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.engine.user_sql import SELECT
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
-from tieout.model.files import expanded
 from tieout.model.options import ReadOptions
 from tieout.model.types import EMPTY, JSON_TEXT, NUMBER_TEXT, OTHER, TEXT, Column, Family, Side, Type
+from tieout.sources.location import Location, locate
 from tieout.sources.remote import Remote
 
 _QUERY = re.compile(rf":\s*(?={SELECT.pattern})")
@@ -38,8 +38,14 @@ class Spec:
         return cls("opened", table, label, read_options=read_options or ReadOptions())
 
     @property
+    def location(self) -> Location:
+        """Where the file or folder is, of a source that is one."""
+        return locate(str(self.target), self.base_dir)
+
+    @property
     def path(self) -> Path:
-        return confinement.checked((self.base_dir or Path()) / expanded(str(self.target)))
+        """The local file or folder for this kind's reader to open. All other code asks `location`."""
+        return self.location.local_copy()
 
     def existing_file(self) -> Path:
         path = self.path
@@ -140,6 +146,20 @@ class RawRows(ABC):
     @abstractmethod
     def rows_at(self, offsets: str) -> Table | None:
         """The rows whose row_offset is in the relation `offsets`, parsed. None if one of them is malformed."""
+
+
+@dataclass
+class Numbered:
+    """A source's rows with their line numbers, malformed rows included. The table's relation has three more columns.
+
+    line    where the row starts in a text file or sheet; elsewhere its position, from 1
+    fault   why the row could not be cut into the table's cells, which are NULL then
+    pieces  what it was cut into instead
+    """
+
+    table: Table
+    rows: int  # as the reader counted them
+    originals: Callable[[Sequence[int]], dict[int, str]]  # the text of the rows at these lines, given in order
 
 
 class Retyped(TieoutError):

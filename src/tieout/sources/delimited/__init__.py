@@ -8,17 +8,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tieout.engine import Engine
 from tieout.model.errors import TieoutError
 from tieout.sources import header, text
 from tieout.sources.delimited import by_row, escapes
 from tieout.sources.delimited.layout import Layout, columns_of, decoded_layout, used_columns
-from tieout.sources.table import HashedRows, RawRows, Spec, Table, keeping
-
-if TYPE_CHECKING:
-    from tieout.sources.numbered import Numbered
+from tieout.sources.table import HashedRows, Numbered, RawRows, Spec, Table, keeping
 
 _MOST_PARTIAL_PARSES = 2
 
@@ -42,7 +39,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     )
 
 
-def open_numbered(spec: Spec, engine: Engine) -> "Numbered":
+def open_numbered(spec: Spec, engine: Engine) -> Numbered:
     """Open a delimited file with each row's line number, and with its malformed rows handed over."""
     from tieout.sources.delimited import numbered  # it loads Arrow
 

@@ -23,9 +23,8 @@ from tieout.model.wording import counted
 from tieout.sources import text
 from tieout.sources.delimited import by_block, by_row, escapes
 from tieout.sources.delimited.layout import UNDECODED, Layout, columns_of, decoded_layout, read_rows, used_columns
-from tieout.sources.numbered import Numbered
 from tieout.sources.spool import Spool
-from tieout.sources.table import Spec, Table, stored
+from tieout.sources.table import Numbered, Spec, Table, stored
 
 _NUMERAL = re.compile(r"\s*[-+(]?[$€£]?[.,]?\d[-+\d.,:/ TZ)%]*")
 Part = tuple[pa.Table, int]  # rows, and the number of blank ones that were left out
