@@ -28,7 +28,7 @@ LOCK_SECONDS = 10
 def refuse_unrepeatable(specs: list[Spec]) -> None:
     """Raise if a source cannot be read twice, as a pipe or an API cannot."""
     for spec in specs:
-        if registry.kind(spec.kind).READ_ONCE or (registry.reads_files(spec.kind) and spec.path.is_fifo()):
+        if registry.kind(spec.kind).READ_ONCE or (registry.reads_files(spec.kind) and spec.location.is_pipe()):
             raise TieoutError(f"'recheck' reads both sides twice, and cannot do that with {spec.label}")
 
 

@@ -27,7 +27,7 @@ from tieout.config.strict import (
 from tieout.databases.writer import Writer
 from tieout.databases.writer_columns import WriteColumn
 from tieout.model.errors import TieoutError, unknown
-from tieout.model.options import DateOrder, DecimalMark, ReadOptions, info_of
+from tieout.model.options import FIRST_YEARS, DateOrder, DecimalMark, ReadOptions, info_of
 from tieout.model.types import Type
 
 TypeName = Literal["text", "integer", "decimal", "date", "timestamp", "boolean", "email"]
@@ -75,7 +75,7 @@ class Rules(Strict):
     date_order: DateOrder | None = None
     timezone: Text | None = None
     null: Words = ()
-    first_year: Annotated[Count, Field(ge=1000, le=9900)] | None = None
+    first_year: Annotated[Count, Field(ge=FIRST_YEARS[0], le=FIRST_YEARS[1])] | None = None
 
     @field_validator("type", mode="before")
     @classmethod

@@ -18,8 +18,8 @@ from tieout.model.facts import Note
 from tieout.model.types import NUMERIC, Column, Family
 from tieout.model.wording import abridged, counted
 from tieout.sources.delimited.escapes import ONLY_NULLS
-from tieout.sources.numbered import Numbered, open_numbered
-from tieout.sources.table import Spec, stored
+from tieout.sources.numbered import open_numbered
+from tieout.sources.table import Numbered, Spec, stored
 
 _DATE_OR_AMOUNT = re.compile(r"[0-9][-.,/:][0-9]")
 

@@ -5,7 +5,7 @@ from tieout.engine.sql import commas
 from tieout.loading.account import Account
 from tieout.loading.contract import Contract
 from tieout.model.loads import Change, LoadedRow, OverwrittenRow
-from tieout.sources.numbered import Numbered
+from tieout.sources.table import Numbered
 
 _REPEATS = "['repeats the key of line ' || first_line || if(conflict, ', with other values', '')]"
 

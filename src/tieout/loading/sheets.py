@@ -10,8 +10,7 @@ from tieout.engine.sql import case, commas, let, literal, printed
 from tieout.loading.contract import Contract
 from tieout.model.facts import Note
 from tieout.model.types import Family, Type
-from tieout.sources.numbered import Numbered
-from tieout.sources.table import Spec
+from tieout.sources.table import Numbered, Spec
 
 KIND = "xlsx"
 # Stands for a cell whose value is not known, also in the rejects. Left empty there, it would load as NULL.
@@ -62,7 +61,7 @@ def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
     table = source.table
     gap = next((note for note in table.notes if isinstance(note, cell_faults.Gap)), None)
     notes = [note for note in table.notes if not isinstance(note, cell_faults.Gap)]
-    if gap is None or not (cells := cell_faults.cells(spec.path, gap)):
+    if gap is None or not (cells := cell_faults.cells(spec.location.local_copy(), gap)):
         return Marked(source, notes)
     lines, positions = zip(*cells, strict=True)
     listed = engine.arrow(pa.table({"line": lines, "position": positions}))

@@ -25,6 +25,7 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 FAIL_ON = ("review", "block", "never")  # the mildest verdict that fails a run
 LONGEST_WAIT_SECONDS = 86400
+FIRST_YEARS = (1000, 9900)  # the bounds of `first_year`
 
 
 class OptionInfo(NamedTuple):
@@ -186,8 +187,8 @@ class ReadOptions:
         None,
         "The earliest year that 25/03/50 can mean.",
         if_unset="1969",
-        least=1000,
-        most=9900,
+        least=FIRST_YEARS[0],
+        most=FIRST_YEARS[1],
         per_column=True,
         metavar="YEAR",
         error="the first year has four digits, such as 1930, not {!r}",
