@@ -202,7 +202,7 @@ def packed_parquet():
         ("empty.csv", b"", 422, "empty.csv is empty"),
         ("other.csv", b"a,b\n1,2\n", 422, "paid_on"),
         ("photo.png", PNG, 415, "photo.png is not a table file"),
-        ("photo.csv", PNG, 415, "photo.csv is not a table file"),
+        ("photo.csv", PNG, 415, "photo.csv is not a table file: it holds a picture"),
         ("old.xls", b"x", 415, "save it as .xlsx"),
         ("text.parquet", b"a,b\n", 422, "text.parquet is not a Parquet file, though"),
         ("broken.xlsx", b"PK", 422, "cannot read broken.xlsx"),
@@ -469,6 +469,32 @@ def test_a_sheet_is_picked(shop, visit):
     assert refusal == "months.xlsx has several sheets (May, June <b>); say which sheet to load"
 
 
+def test_a_date_order_is_asked_again_for_another_sheet(shop, visit):
+    book, page = openpyxl.Workbook(), visit(shop)
+    for name in ("London", "Boston"):
+        sheet = book.create_sheet(name)
+        sheet.append(HEADER.strip().split(","))
+        sheet.append([name, None, 2, "USD", "03/04/2026"])
+    book.save(file := io.BytesIO())
+    choose(page, "offices.xlsx", file.getvalue())
+    for answer in ("London", "The day:", "Boston"):
+        page.get_by_role("radio", name=answer).check()
+        press(page, "Check again")
+        expect(page.locator("#verdict")).to_have_text("preview" if answer == "The day:" else "question")
+    expect(page.get_by_role("radio", name="The day:")).not_to_be_checked()
+
+
+def test_a_file_that_is_chosen_before_the_page_has_connected_waits(shop, visit):
+    page, held = visit(shop), []
+    expect(page.locator("#drop")).to_be_visible()
+    page.route("**/api/table", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/table"):
+        page.reload()
+    drop(page, {"early.csv": rows("B-1,,2,USD,").decode()})
+    held[0].continue_()
+    expect(page.locator("#name")).to_have_text("early.csv")
+
+
 def test_an_encoding_is_chosen_by_how_the_text_reads(shop, visit):
     page = visit(shop)
     choose(page, "names.csv", f"{HEADER}Иван,,2,USD,\nМария,,2,USD,\n".encode("cp1251"))
@@ -494,10 +520,10 @@ def test_a_file_that_misses_its_control_totals_cannot_be_loaded(shop, visit):
     page = visit(shop)
     choose(page, "cut.csv", rows("B-1,,2.50,USD,", "B-2,,3,USD,"))
     page.get_by_text("Control totals (optional)").click()
-    page.get_by_label("Number of rows").fill("3")
+    page.get_by_label("Number of rows").fill("1,220")
     page.get_by_label("Sum of amount").fill("5.50")
     press(page, "Check again")
-    expect(page.locator("#problem")).to_contain_text("it has 2 rows, not 3")
+    expect(page.locator("#problem")).to_contain_text("it has 2 rows, not 1,220")
     expect(page.get_by_role("button", name="Load it")).to_be_hidden()
     check_narrow(page, "totals")
     page.get_by_label("Number of rows").fill("2")
@@ -510,6 +536,7 @@ def test_a_wrong_file_is_told_in_the_pages_words(shop, visit):
     page = visit(shop)
     choose(page, "photo.png", PNG)
     expect(page.get_by_role("alert")).to_contain_text("photo.png is not a table file")
+    expect(page.locator("#status")).to_be_empty()
     choose(page, "few.csv", b"reference,amount,note\nB-1,2,x\n")
     expect(page.get_by_role("status")).to_contain_text("few.csv lacks 3 columns: email, currency, paid_on.")
     expect(page.locator("#columns")).to_be_visible()

@@ -55,7 +55,9 @@ def save(stream: BinaryIO, name: str | None, folder: Path, limit_mb: int) -> Pat
     start = stream.read(16)
     stream.seek(0)
     is_known = registry.knows_suffix(path.name) or start.startswith(PARQUET_MARK)
-    if not is_known or registry.by_suffix(path.name) not in _KINDS or _PICTURE_OR_DOCUMENT.match(start):
+    if _PICTURE_OR_DOCUMENT.match(start):
+        raise HTTPException(415, f"{label_of(name)} is not a table file: it holds a picture or a document")
+    if not is_known or registry.by_suffix(path.name) not in _KINDS:
         if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
             raise HTTPException(415, f"{label_of(name)} cannot be read as it is; save it as .xlsx, and upload that")
         kinds = ".csv, .tsv, .xlsx, .json, .jsonl or .parquet"

@@ -14,7 +14,7 @@ export function showAnswers(upload, table) {
   $("reading").hidden = !others.length;
   $("reading").open = others.some(({ subject, column }) => givenIn(answers, subject, column));
   $("total-fields").replaceChildren(
-    textField("Number of rows", "expect_rows", null, answers, { pattern: "[0-9]{1,15}", title: "Digits only, as in 1250" }),
+    textField("Number of rows", "expect_rows", null, answers, { pattern: "[0-9]{1,15}|[0-9]{1,3}([,. ][0-9]{3}){1,4}", title: "A whole number, as in 1250 or 1,250" }),
     ...table.summable.map((column) =>
       textField(`Sum of ${column}`, "expect_total", column, answers, {
         pattern: "-?[0-9]+([.][0-9]+)?",
@@ -46,12 +46,18 @@ function textField(label, subject, column, answers, properties) {
   return make("label", "", label, make("input", { name: controlName(subject, column), value, autocomplete: "off", ...properties }));
 }
 
-export function readAnswers() {
+// What was answered about one sheet does not hold for another, so `earlier` answers go when the sheet changes.
+export function readAnswers(earlier) {
   const answers = {};
   for (const [name, value] of new FormData($("answers"))) {
     if (value === "") continue;
     const [, subject, column] = name.match(/^([^:]+)(?::(.*))?$/s);
     answers[subject] = column === undefined ? value : { ...answers[subject], [column]: value };
   }
+  if (earlier.sheet != null && answers.sheet !== earlier.sheet) {
+    for (const subject of ["date_order", "decimal_mark"]) delete answers[subject];
+    if (answers.header_row === String(earlier.header_row)) delete answers.header_row;
+  }
+  if (answers.expect_rows) answers.expect_rows = answers.expect_rows.replace(/\D/g, "");
   return answers;
 }

@@ -28,6 +28,7 @@ function act(work) {
       if (error.status === 401) $("login").hidden = false;
       if (error.status !== 401 || hasToken()) say("error", sentence(error.message));
       busy = null;
+      announce(""); // the error is an alert of its own, and the work that was announced is over
       $("working").hidden = $("connecting").hidden = true;
     }
   });
@@ -83,12 +84,12 @@ function choose(files) {
   const names = files.map((file) => file.name).join(", ");
   if (!files.length) return;
   if (busy) return say("notice", `Not taken: ${names}. It came while the page was ${busy}. Choose it again once that is done.`);
-  if (!table) return say("notice", `Not taken: ${names}. The page is not connected to the table yet.`);
   if (files.length > 1) return say("notice", `Not taken: ${names}. Choose one file at a time.`);
   begin(`checking ${names}`, () => send(files[0]));
 }
 
 async function send(file) {
+  if (!table) await showTable(); // the page's first attempt, which this step has waited for, failed
   if (shown?.state === "checked") {
     say("notice", `The earlier file, ${shown.file}, was not loaded.`);
     request("DELETE", `/api/uploads/${shown.id}`).catch(() => {}); // else it expires
@@ -252,7 +253,7 @@ $("sample").onclick = () =>
 $("answers").oninput = () => showActions(true);
 $("answers").onsubmit = (event) => {
   event.preventDefault();
-  begin(`checking ${shown.file}`, () => start("check", readAnswers()));
+  begin(`checking ${shown.file}`, () => start("check", readAnswers(shown.answers)));
 };
 $("load").onclick = (event) => {
   // The second click of a double click must not approve a new preview that has come in between.
