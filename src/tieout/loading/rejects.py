@@ -129,7 +129,7 @@ def restore(
     given, _ = engine.store("resaved", f"select *, {commas(inputs)} from {incoming.relation}")
     had_ragged_lines = engine.value(f"select count(fields) from {given}")
     doubts = [(resaved.is_unmended("texts", "fields"), literal(_UNMENDED))] if had_ragged_lines else []
-    remembered, restored, examples = ["*"], [], {}
+    traced, remembered, restored, examples = ["*"], ["*"], [], {}
     for name, rules in contract.columns.items():
         how, value = incoming.settled.get(name), contract.value(name)
         cell = f"cell_{value}"
@@ -141,7 +141,7 @@ def restore(
             moved = f"{position} + len(fields) - {len(incoming.texts)}"
             near = f"fields[greatest(1, least({position}, {moved})):greatest({position}, {moved})]"
             origins = f"origins_{value}"
-            remembered.append(f"{resaved.origins(cell, near, 'texts')} as {origins}")
+            traced.append(f"{resaved.origins(cell, near, 'texts')} as {origins}")
             memory = f"coalesce({memory}, {resaved.remembered(f'{origins}[1]', rules, how)})"
             either = literal("' or '")
             doubts.append((f"len({origins}) > 1", _doubt(name, cell, f"array_to_string({origins}, {either})")))
@@ -173,7 +173,9 @@ def restore(
         (f"pieces is null and {is_long}", "texts || spilt"),
         otherwise="pieces",
     )
-    relation = f"(select *, {commas(restored)} from (select {commas(remembered)} from {given}))"
+    relation = given
+    for selected in (traced, remembered, ["*", *restored]):
+        relation = f"(select {commas(selected)} from {relation})"
     incoming.relation, _ = engine.store(
         "restored", f"select * replace ({fault} as fault, {pieces} as pieces) from {relation}"
     )
