@@ -209,6 +209,11 @@ def test_columns_with_no_names_are_the_contracts_in_order(load):
         ("day,desc,amount 2026-01-05,coffee,3 2026-01-06,rent,900", None),
         ("amount,desc 3,coffee 900,rent", None),
         ("account_no,day,amount 11,2026-01-05,3.50 11,2026-01-06,4.50", None),
+        ("account,day,amount 1000594757,2026-01-05,3.50", None),
+        ("account_id,day,amount 7,2026-01-05,3.50", None),
+        ("iban,code,amount NL77,bg,1.50 NL77,cb,2.50 NL77,ei,3.50", None),
+        ("day,payee_no,amount 2026-01-05,4711,1.50 2026-01-06,93,2.50", None),
+        ("id,amount 7,3.50", ["id"]),
         ("desc,id coffee,1 coffee,1 rent,2", ["id"]),
         ("invoice,amount INV-1,3.50 INV-2,3.50", ["invoice"]),
         ("email,plan a@example.com,free b@example.com,free", ["email"]),
@@ -217,6 +222,12 @@ def test_columns_with_no_names_are_the_contracts_in_order(load):
 )
 def test_a_key_is_drafted_only_where_it_plausibly_is_one(lines, key, load):
     assert load.draft(text_file(lines.replace(" ", "\n")))[1].get("key") == key
+
+
+def test_a_draft_says_what_it_left_open(load):
+    drafted, _ = load.draft(text_file("konto;booked;paid\n1000594757;22.02.18;2019.04.19.\n"))
+    assert "# key: [konto]  # perhaps, but so few rows" in drafted.read_text()
+    assert drafted.read_text().count("look like dates") == 2
 
 
 def test_lists_are_not_drafted_as_decimals(load):

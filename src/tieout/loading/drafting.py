@@ -24,6 +24,8 @@ _LEAST_DISTINCT = 0.8  # of the rows, for a key that is named like one
 _MOST_PLACES = 18
 _MOST_CHOICES = 8
 _MOST_KEY_PARTS_TRIED = 6
+_FEW_ROWS = 10  # in fewer, nearly any column is unique by chance
+_ROW_ID_NAME = re.compile(r"(?i)id|uuid|key")
 _KEY_NAME = re.compile(r"(?i)(^|[\W_])(ref|reference|key|code|no|nr|number|sku|uuid)$")
 _MEASURE_NAME = re.compile(r"(?i)amount|amt|balance|total|sum|price|cost|value|debit|credit|qty|quantity|count$|cents")
 _CURRENCY_NAME = re.compile(r"(?i)(^|[\W_])(currency|ccy|curr)([\W_]?code)?$")
@@ -82,7 +84,11 @@ def draft(spec: Spec, engine: Engine) -> str:
     key, repeats = _key(columns, relation, rows, engine)
     null = _null_words(columns)
     lines = [f"# Drafted from {printable(spec.label)} ({counted(source.rows, 'row')}). Check the key and the types."]
-    if key:
+    if key and rows < _FEW_ROWS and not _is_key_on_its_face(key[0], columns, relation, engine):
+        lines.append(f"# key: {_words(column.name for column in key)}  # perhaps, but so few rows cannot show it")
+        lines.append("# Without a key, a load adds rows and never changes any.")
+        key = []
+    elif key:
         repeated = f"  # repeated in {counted(repeats, 'row')}" if repeats else ""
         lines.append(f"key: {_words(column.name for column in key)}{repeated}")
     else:
@@ -136,6 +142,7 @@ def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, en
         "boolean": f"lower(t) in {tuple(word for word in chain(*truth.LOADED) if not word.isdigit())}",
         "date": has_format("t", text_formats.TIMES),
         "decimal": has_format("bare", text_formats.NUMBERS),
+        "like a date": matches("t", "[0-9]{2}[.][0-9]{2}[.][0-9]{2}", "[0-9]{4}[.] ?[0-9]{2}[.] ?[0-9]{2}[.]?"),
         "clock": f"{has_format('t', text_formats.TIMES)} and contains(t, ':')",
         # Postcodes, telephone and card numbers: as numbers they would lose a zero, a plus or their spaces.
         "code": matches("t", "0[0-9]+", "[+][0-9]{7,}", "[0-9]{19,}"),
@@ -232,6 +239,8 @@ def _remarks(column: _Column, null: list[str], relation: str, engine: Engine) ->
             remarks.append(f"{counted(column.filled - column.fitting, 'value')} would be rejected")
         choice = 'decimal_mark: "." or ","' if column.type in NUMBERS else "date_order: dmy or mdy"
         return [*remarks, f"state {choice}"] if column.ambiguous else remarks
+    if column.is_mostly("like a date"):
+        remarks.append("these look like dates, but are spelt in a way that a load does not read as dates")
     if doubtful := [word for word in column.null_words if word not in null]:
         remarks.append(f"perhaps null: {_words(doubtful)}")
     if column.remark or not 0 < column.distinct <= min(_MOST_CHOICES, column.filled // 2):
@@ -268,6 +277,23 @@ def _key(columns: list[_Column], relation: str, rows: int, engine: Engine) -> tu
     pairs = (list(pair) for pair in combinations(parts[:_MOST_KEY_PARTS_TRIED], 2) if pair[0] in owners)
     key = singles[:1] or next((pair for pair in pairs if keys(pair) == rows), [])
     return key, rows - keys(key) if key else 0
+
+
+def _is_key_on_its_face(column: _Column, columns: list[_Column], relation: str, engine: Engine) -> bool:
+    """Whether a column shows itself to be a key, or a key's first part, in a file too short to go by uniqueness.
+
+    It does if it is named `id`, if it counts up as INV-1, INV-2 does, or if it leads the file with different
+    e-mail addresses or ids. A statement's account number or transaction code does none of these.
+    """
+    if _ROW_ID_NAME.fullmatch(column.name):
+        return True
+    if column.distinct < 2:
+        return False
+    if column is columns[0] and (column.type == "email" or names.id_like(column.name)):
+        return True
+    serial = f"try_cast(regexp_extract({column.cell}, '[0-9]{{1,18}}$') as bigint)"
+    span, numbers = engine.row(f"select max({serial}) - min({serial}) + 1, count(distinct {serial}) from {relation}")
+    return bool(numbers == column.distinct and span <= 2 * numbers)
 
 
 def _holds_identifiers(column: _Column) -> bool:
