@@ -1,4 +1,4 @@
-"""A resource of a REST API, as an endpoints.json describes it."""
+"""The source `api:endpoints.json:RESOURCE`: one resource of a REST API, as an endpoints.json describes it."""
 
 from typing import Any
 
@@ -12,19 +12,24 @@ COMPARED_BY = "tieout.rest.compare"
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
+    """The mapping form of `api:FILE:RESOURCE`."""
     return path_and_part("api", "resource", rest)
 
 
 def label(path: Any, settings: dict[str, Any]) -> str:
+    """The source's name in reports, such as api:endpoints.json:orders."""
     return ":".join(str(part) for part in ("api", path, settings.get("resource")) if part)
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    """The records as the API names and nests them. `rest.compare` lays them out like a table loaded from them."""
-    from tieout.rest.read import Read
+    """Read the resource's records as a table, with the API's own names and nesting.
+
+    Against a table that was loaded from the API, `rest.compare` lays the records out like that table instead.
+    """
+    from tieout.rest.read import ResourceRead
     from tieout.rest.records import Layout
 
-    read = Read(spec, Layout(), engine)
+    read = ResourceRead(spec, Layout(), engine)
     if read.sample:
         read.table.notes.append(Note(f"{spec.label}: only {read.sample} were read", unchecked=True))
     return read.table

@@ -1,4 +1,4 @@
-"""What an endpoints.json may hold."""
+"""The schema of endpoints.json, which describes a REST API and its resources, and reading that file."""
 
 # ruff: noqa: RUF012  # pydantic copies defaults
 
@@ -16,6 +16,7 @@ from tieout.sources.table import Spec
 
 
 def _web_address(url: str) -> str:
+    """Validate a URL of endpoints.json: it is http or https, and holds no login."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("should start with https:// or http://")
@@ -24,7 +25,8 @@ def _web_address(url: str) -> str:
     return url
 
 
-def _or_type(given: Any) -> Any:
+def _from_short_form(given: Any) -> Any:
+    """The mapping for an auth or a paginator that is given by its type alone: "bearer" gives {"type": "bearer"}."""
     return {"type": given} if isinstance(given, str) else given
 
 
@@ -34,6 +36,8 @@ Value = StrictBool | StrictInt | str | Decimal
 
 
 class Auth(Strict):
+    """How to authenticate. Secrets are named by their environment variables."""
+
     type: Literal["none", "bearer", "api_key", "basic", "http_basic", "oauth2_client_credentials"] = "none"
     token_env: Text | None = None
     name: Text = "Authorization"
@@ -51,6 +55,7 @@ class Auth(Strict):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
+        """Raise if the auth lacks a setting that its type needs."""
         needs = {
             "none": [],
             "bearer": ["token_env"],
@@ -64,6 +69,8 @@ class Auth(Strict):
 
 
 class Paginator(Strict):
+    """How a resource's next page is asked for, and where its total is. Each type uses only some of the settings."""
+
     type: Literal["auto", "single_page", "page_number", "offset", "json_link", "cursor", "header_link", "link_header"]
     page_param: Text = "page"
     base_page: Count = 1
@@ -82,22 +89,26 @@ class Paginator(Strict):
 
 
 class Incremental(Strict):
+    """Where an incremental load starts: the records' field, the API's parameter for it, and its first value."""
+
     cursor_path: Text | None = None
     param: Text | None = None
     initial_value: Value | None = None
 
 
-class _Shared(Strict):
-    """The file also serves a loader, whose own keys are passed over."""
+class _SharedSettings(Strict):
+    """What a resource can inherit from the file. Unknown keys are ignored, as a loader may read the file too."""
 
     model_config = ConfigDict(extra="ignore")
-    paginator: Annotated[Paginator | None, BeforeValidator(_or_type)] = None
+    paginator: Annotated[Paginator | None, BeforeValidator(_from_short_form)] = None
     params: dict[str, Value | list[Value]] = {}
     headers: dict[str, str] = {}
     data_selector: Text | None = None
 
 
-class Resource(_Shared):
+class Resource(_SharedSettings):
+    """One list of records that the API serves, such as its orders."""
+
     name: Text
     path: str | None = None
     method: Literal["GET", "get"] = "GET"
@@ -105,14 +116,16 @@ class Resource(_Shared):
     incremental: Incremental = Field(default_factory=Incremental)
 
 
-class Endpoints(_Shared):
+class Endpoints(_SharedSettings):
+    """A whole endpoints.json."""
+
     base_url: Address
-    auth: Annotated[Auth, BeforeValidator(_or_type)] = Field(default_factory=Auth)
+    auth: Annotated[Auth, BeforeValidator(_from_short_form)] = Field(default_factory=Auth)
     resources: Annotated[list[Resource], Field(min_length=1)]
 
 
 def load(spec: Spec) -> tuple[Endpoints, Resource]:
-    """The file, and the resource that a source names, with what it inherits from the file."""
+    """Read a source's endpoints.json. Gives the file, and the resource that the source names, with what it inherits."""
     path = spec.existing_file()
     note_inputs([path])
     try:

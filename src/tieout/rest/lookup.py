@@ -1,4 +1,4 @@
-"""Choosing the table's rows before they are compared: those that the user names, and those with the API's keys."""
+"""Narrowing a loaded table's rows before it is compared with its API: by dlt's columns, or to the API's keys."""
 
 from dataclasses import replace
 
@@ -16,8 +16,8 @@ MOST_KEYS_SENT = 50_000
 _FAMILIES = {"BIGINT": Family.INTEGER, "VARCHAR": Family.TEXT}
 
 
-def by_bookkeeping(table: Table, spec: Spec, options: Options, engine: Engine) -> Table:
-    """Apply a side's own `where` while dlt's columns, such as _dlt_load_id, are still there to be named."""
+def filter_by_dlt_columns(table: Table, spec: Spec, options: Options, engine: Engine) -> Table:
+    """Apply a source's own `where` if it names a column such as _dlt_load_id, before those columns are dropped."""
     if table.filtered or not spec.where or "_dlt_" not in spec.where.lower():
         return table
     condition = Input(Side.AFTER, replace(spec, target=table), options, engine).condition(spec.where)
@@ -25,21 +25,27 @@ def by_bookkeeping(table: Table, spec: Spec, options: Options, engine: Engine) -
     return Table(store=table.store, columns=table.columns, relation=rows, notes=table.notes, filtered=True)
 
 
-def ask_for_sample(table: Table, sample: Table, options: Options) -> int | None:
-    """Have a server send only rows that may have the sample's keys. If it will, gives the number of all its rows."""
+def fetch_only_sample(table: Table, sample: Table, options: Options) -> int | None:
+    """Have a table's server send only the rows that may have the keys of a sample of the API's records.
+
+    Gives the number of all the table's rows, or None if the server cannot pick them.
+    """
     if options.types or options.tolerances or options.null or options.map:
         return None  # those options can make other keys equal
     rows = table.remote.aggregates.row_count()
     for position, column in enumerate(sample.columns):
         if column.name in options.key:
             values = f"select {stored(position)} from {sample.relation}"
-            if ask_for(table, column.name, values, column.type):
+            if fetch_only(table, column.name, values, column.type):
                 return rows
     return None
 
 
-def ask_for(table: Table, name: str, values: str, type: Type) -> bool:
-    """Where a server can be trusted to find them all, fetch only the rows that have one of a query's values."""
+def fetch_only(table: Table, name: str, values: str, type: Type) -> bool:
+    """Have a table's server send only the rows whose column `name` is among the results of the query `values`.
+
+    Gives whether it will. It does only for integers and text of the same `type`, where it is sure to find them all.
+    """
     family = _FAMILIES.get(type.sql) if type == TEXT or type.digits else None
     columns, types = [column.name for column in table.columns], table.remote.types
     if not types or (found := names.find(name, columns)) is None:
@@ -49,7 +55,7 @@ def ask_for(table: Table, name: str, values: str, type: Type) -> bool:
 
 
 def keep_same_keys(specs: dict[Side, Spec], api: Side, options: Options, engine: Engine, *, needs_key: bool) -> int:
-    """Keep only the table's rows with keys that the API gave. Gives the number of rows that it had."""
+    """Cut the table down to the rows whose keys the API gave. Gives the number of rows that it had before."""
     plan = prepare({side: Input(side, specs[side], options, engine) for side in Side}, options, engine)
     if needs_key and not plan.key:
         raise TieoutError("a limit needs a key to look the records up by: give the resource a primary_key, or --key")
