@@ -100,7 +100,7 @@ class PostgresDialect(Dialect):
         return f"hashint4extended(0, {' # '.join(f'coalesce({each}, 0)' for each in hashes)})" if self._utf8 else None
 
     def _cell_hash(self, field: Field, form: Form | None, seed: int) -> str:
-        """SQL for the 64-bit hash of a cell: of its value if `form` is None and its type allows, or else of its text."""
+        """SQL for the 64-bit hash of a cell: of its value if `form` is None and its type allows, else of its text."""
         if not form and field.type.sql in _HASHES:
             return _HASHES[field.type.sql].format(value=field.value, seed=seed)
         text = self.canonical(field, form or (Form.NUMBER if field.type == NUMBER_TEXT else own_form(field.type)))
