@@ -5,8 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from tieout.checks.grading import Number, bracketed, exceeds, how_far, rounded, share
-from tieout.model.facts import Bridge, ColumnFacts, Facts, Group
-from tieout.model.gate_facts import HiddenDamage
+from tieout.model.facts import Bridge, ColumnFacts, Facts, Group, HiddenDamage
 from tieout.model.options import ExpectedChange, ExpectedRowChange, Options
 from tieout.model.results import Finding
 from tieout.model.wording import counted, percent
@@ -72,7 +71,7 @@ def bounds(facts: Facts, options: Options) -> Iterator[Finding]:
 
 def hidden_damage(damage: HiddenDamage, facts: Facts) -> Iterator[Finding]:
     """Findings for damage that a declaration would otherwise hide: unreadable values, and copied rows."""
-    for name, count in damage.spoilt.items():
+    for name, count in damage.corrupted.items():
         yield Finding(
             "intent",
             "block" if share(count, facts.rows_after) >= _DAMAGING_NULL_RISE_PTS else "review",

@@ -9,8 +9,7 @@ from tieout.checks.columns import shown_change
 from tieout.checks.coverage import noted
 from tieout.checks.grading import grade, rounded, share
 from tieout.checks.rows import named_keys
-from tieout.model.facts import Group
-from tieout.model.gate_facts import SourceFacts
+from tieout.model.facts import Group, SourceFacts
 from tieout.model.options import SOURCE_CHECKS, Options, Thresholds
 from tieout.model.results import CheckStatus, Finding, Severity
 from tieout.model.wording import counted, listed, percent, shown, shown_key

@@ -11,9 +11,9 @@ import click
 
 from tieout.cli import interrupts, redaction
 from tieout.cli.root import root
-from tieout.model import ulimit
 from tieout.model.errors import TieoutError, unexpected
 from tieout.model.files import FULL, remove_unfinished
+from tieout.model.limits import reserve_little
 from tieout.model.secrets import hide
 from tieout.model.wording import printable
 
@@ -31,7 +31,7 @@ def main() -> None:
         elif hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     sys.meta_path.insert(0, _SkipPandas())
-    ulimit.reserve_little()
+    reserve_little()
     interrupts.listen(COULD_NOT_RUN)
     code = run(sys.argv[1:])
     interrupts.settle(code)

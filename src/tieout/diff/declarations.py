@@ -7,7 +7,7 @@ from tieout.equality import names
 from tieout.equality.inference import Inference, TextColumn
 from tieout.equality.text_formats import TextFormat, holds_only
 from tieout.model.errors import TieoutError
-from tieout.model.gate_facts import HiddenDamage
+from tieout.model.facts import HiddenDamage
 from tieout.model.types import Family, Side, Typing
 
 BEFORE, AFTER = Side
@@ -78,10 +78,10 @@ def damage(diff: Diff) -> HiddenDamage:
     """The damage that a declared change would otherwise let through, since no NULL count, total or key shows it."""
     if diff.candidates.none:
         return HiddenDamage()
-    spoilt = {
+    corrupted = {
         pair.name: count for pair in diff.changed_columns if pair.expected and (count := _unreadable_cells(diff, pair))
     }
-    return HiddenDamage(spoilt, _added_copies(diff))
+    return HiddenDamage(corrupted, _added_copies(diff))
 
 
 def _unreadable_cells(diff: Diff, pair: Pair) -> int:

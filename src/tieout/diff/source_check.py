@@ -16,8 +16,7 @@ from tieout.engine import Engine
 from tieout.engine.sql import commas
 from tieout.equality import names
 from tieout.model.errors import TieoutError
-from tieout.model.facts import Group, Note
-from tieout.model.gate_facts import SourceFacts
+from tieout.model.facts import Group, Note, SourceFacts
 from tieout.model.options import SOURCE_CHECKS, Options, SourceCheck
 from tieout.model.types import Side
 

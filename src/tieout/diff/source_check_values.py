@@ -13,7 +13,7 @@ from tieout.diff.pairs import Pair, State, cells, order_by, valued
 from tieout.diff.text_types import TextAgainstText
 from tieout.engine.sql import commas
 from tieout.equality import hashing
-from tieout.model.gate_facts import Sent, TracedColumn
+from tieout.model.facts import SourceValues, TracedColumn
 from tieout.model.types import Family, Side
 
 SOURCE, OUTPUT = Side
@@ -153,7 +153,7 @@ def _conflicts(diff: Diff, pair: Pair, sent: str, kept: str, traced: TracedColum
             where k = {k}
             order by {order_by([pair], SOURCE)}
             limit {_VALUES_SHOWN}""")
-        traced.conflict_examples.append(Sent(tuple(shown), tuple(value for value, _ in values), values[0][1]))
+        traced.conflict_examples.append(SourceValues(tuple(shown), tuple(value for value, _ in values), values[0][1]))
 
 
 def _with_several_values(key: list[Pair], pair: Pair, sent: str) -> str:

@@ -14,9 +14,9 @@ from tieout.engine import capacity, confinement
 from tieout.engine.failures import failure, shortage
 from tieout.engine.sql import literal
 from tieout.engine.tuning import Tuning
-from tieout.model import ulimit
 from tieout.model.errors import TieoutError
 from tieout.model.files import scratch_folder
+from tieout.model.limits import ulimit_megabytes
 
 __all__ = ["OFFLINE", "Engine", "Progress", "failure", "hide_progress_bar", "running"]
 
@@ -103,7 +103,7 @@ class Engine:
         except duckdb.Error as error:
             raise TieoutError(f"'{self._memory}' is not an amount of memory, such as 2GB") from error
         self.threads = room.threads(min(most_mb, capacity.settings(self.connection)[1]) if self._memory else most_mb)
-        self.has_room_beside = self.threads == room.cores and most_mb >= _LEAST_MEMORY_MB and not ulimit.megabytes()
+        self.has_room_beside = self.threads == room.cores and most_mb >= _LEAST_MEMORY_MB and not ulimit_megabytes()
         hide_progress_bar(self.connection, measure=self._progress is not None)
         fixed = f"set threads = {self.threads}; set TimeZone = 'UTC'; set Calendar = 'gregorian';"
         fixed += "set parquet_can_have_nan = true;"  # a file's statistics leave NaN out, and filters would trust them

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import duckdb
 
-from tieout.model import ulimit
+from tieout.model.limits import reserve_little, ulimit_megabytes
 
 _DUCKDB_SHARE = 0.8  # its default limit, of the machine's memory or the container's
 _OUTSIDE_MB = 500  # Python, the libraries, and the batches that DuckDB does not count
@@ -28,7 +28,7 @@ class Capacity:
     def seen_by(cls, connection: duckdb.DuckDBPyConnection) -> Self:
         """The capacity that a new DuckDB connection's defaults show. Those follow a container's limits."""
         cores, default_mb = settings(connection)
-        whole = min(default_mb / _DUCKDB_SHARE, ulimit.megabytes() or float("inf"))
+        whole = min(default_mb / _DUCKDB_SHARE, ulimit_megabytes() or float("inf"))
         return cls(cores, int(min(whole * _DUCKDB_SHARE, max(whole - _OUTSIDE_MB, whole / 4))))
 
     def threads(self, megabytes: int) -> int:
@@ -52,8 +52,8 @@ def connect(config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
 
     Under `ulimit` it gets fewer threads, whose stacks could take all the memory.
     """
-    if limit := ulimit.megabytes():
-        ulimit.reserve_little()
+    if limit := ulimit_megabytes():
+        reserve_little()
         config = config | {"threads": max(1, min(os.cpu_count() or 1, limit // _RESERVED_MB_PER_THREAD))}
     else:
         _reuse_freed_memory()

@@ -1,10 +1,10 @@
-"""What a comparison measured, before any of it is graded."""
+"""The facts that a comparison and a source check measure, before the checks grade them."""
 
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
 
-from tieout.model.options import ExpectedChange
+from tieout.model.options import ExpectedChange, SourceCheckName
 from tieout.model.types import Column, Family, Typing
 
 Cells = tuple[str | None, ...]  # values as the engine prints them
@@ -166,3 +166,48 @@ class Facts:
     @property
     def matched_rows(self) -> int:
         return self.rows_before - self.removed_rows
+
+
+@dataclass
+class HiddenDamage:
+    """Damage among the changes that were declared as expected, which no declaration excuses."""
+
+    corrupted: dict[str, int] = field(default_factory=dict)  # by column: values that became NaN, infinite or unreadable
+    copies: int = 0  # added rows that repeat another, where there is no key to show it
+
+
+@dataclass(frozen=True)
+class SourceValues:
+    """The first few of the distinct values that the raw input has for one key, and how many there are."""
+
+    key: Cells
+    values: Cells
+    count: int
+
+
+@dataclass
+class TracedColumn:
+    """What a source check found in one column: keys with conflicting input, and rows that do not match their input."""
+
+    name: str  # in the output
+    conflicts: int = 0  # keys
+    conflict_examples: list[SourceValues] = field(default_factory=list)
+    mismatches: int = 0  # rows of the output
+    mismatch_examples: list[Cells] = field(default_factory=list)  # the key, a value of the raw input, the output's
+
+
+@dataclass(kw_only=True)
+class SourceFacts:
+    """What a source check measured between a table (the output) and the raw input that it was built from."""
+
+    checks: tuple[SourceCheckName, ...]  # those that were asked for
+    alone: bool  # there is no `before`
+    key: tuple[str, ...]
+    source_keys: int = 0
+    output_rows: int = 0
+    missing: Group = field(default_factory=Group)
+    orphans: Group = field(default_factory=Group)
+    multiplied_keys: int = 0  # those with more rows in the output than in the source
+    columns: list[TracedColumn] = field(default_factory=list)
+    untraced: list[str] = field(default_factory=list)  # the output's other columns
+    notes: list[Note] = field(default_factory=list)

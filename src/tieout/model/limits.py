@@ -1,4 +1,7 @@
-"""Limits on the size and depth of input. docs/limits.md states them, and a test keeps the two in step."""
+"""Limits on the size and depth of input, which docs/limits.md states, and the limit that `ulimit` puts on memory."""
+
+import os
+import sys
 
 from tieout.model.errors import TieoutError
 
@@ -12,6 +15,7 @@ FREELY_UNPACKED = 1 << 30
 MOST_GROWTH = 500  # of a packed file beyond that. Tables shrink to a fifth, or if very sparse to a hundredth.
 UPLOAD_MB = 200  # unless the server is told otherwise
 UPLOAD_GROWTH = 20  # what an upload may unpack to, in upload limits
+_M_ARENA_MAX = -8  # glibc's number for this setting of mallopt
 
 
 def check_columns(label: str, count: int, called: str = "columns") -> None:
@@ -35,3 +39,31 @@ def too_deep(what: str, limit: int = DEEPEST_VALUE) -> TieoutError:
 def too_long(label: str, line: int) -> TieoutError:
     """The error for a line of a text file that is too long."""
     return TieoutError(f"{label}, line {line}: longer than the limit of {LONGEST_ROW >> 20} MB")
+
+
+def ulimit_megabytes() -> int | None:
+    """The lower of `ulimit -v` and `ulimit -d` in MB, or None if neither is set.
+
+    They count memory that is only reserved, and DuckDB ignores them.
+    """
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min((limit // 1_000_000 for limit in limits if limit != resource.RLIM_INFINITY), default=None)
+
+
+def reserve_little() -> None:
+    """Under `ulimit`, keep libraries from reserving memory that they do not use. Call it before loading them.
+
+    Arrow's allocator reserves 1 GB, and glibc's 64 MB for each thread.
+    """
+    if not ulimit_megabytes():
+        return
+    import ctypes
+
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
