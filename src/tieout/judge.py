@@ -28,7 +28,7 @@ class Judgement:
     findings: list[Finding]
     causes: list[Cause]
     diff: Diff | None = None  # only if it holds AFTER's own rows, which a source check can then reuse
-    read_rows: DiffRows | None = None
+    diff_rows: DiffRows | None = None
 
 
 def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> Judgement:
@@ -37,7 +37,7 @@ def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> 
     if options.recheck is not None:
         recheck.recheck(diff, before, after, options.recheck)
     judgement = judge(diff)
-    return replace(judgement, read_rows=keep_rows(diff, judgement.facts))
+    return replace(judgement, diff_rows=keep_rows(diff, judgement.facts))
 
 
 def judge(diff: Diff) -> Judgement:

@@ -23,6 +23,10 @@ LOCAL_STRATEGIES: tuple[type[Strategy], ...] = (raw_hashes.RawHashes, row_hashes
 
 
 def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff:
+    """Open two sources, pair their columns, find the candidate rows and match them.
+
+    It starts again whenever a server's column turns out to need a wider type.
+    """
     before, after = sources.aligned(before, after)
     specs = dict(zip(Side, (before, after), strict=True))
     tables = dict(zip(Side, raw_hashes.open_both(before, after, engine), strict=True))
@@ -33,6 +37,7 @@ def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff
 
 
 def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Diff:
+    """One attempt at a comparison of two opened sides."""
     check_timezone(options.timezone, engine)
     plan = pairing.plan(inputs, options)
     if options.sample:
@@ -55,7 +60,7 @@ def _find_candidates(plan: Plan, options: Options, engine: Engine) -> Diff:
     """
     found, strategy, reason = _search_on_servers(plan, options, engine)
     # Where servers found no difference, the lengths of numbers matter only to control totals.
-    _settle(plan, options, engine, measured=bool(options.control_totals or (found and found.fetched)))
+    _prepare_rows(plan, options, engine, measured=bool(options.control_totals or (found and found.fetched)))
     if options.sample:
         sampling.restrict(plan, options.sample, options, engine)
     if found:
@@ -94,6 +99,7 @@ def _search_on_servers(
 
 
 def _match(diff: Diff) -> None:
+    """Settle how text is read against text, infer a key if there is none, and match the candidate rows."""
     plan, options = diff.plan, diff.options
     texts = text_types.TextAgainstText(diff)
     thoroughly = options.control_totals or options.checksums or _may_read_differently(plan)
@@ -119,11 +125,15 @@ def prepare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Plan
     """Pair the columns, apply the filters, and settle how text is read against typed columns."""
     check_timezone(options.timezone, engine)
     plan = pairing.plan(inputs, options)
-    _settle(plan, options, engine, measured=True)
+    _prepare_rows(plan, options, engine, measured=True)
     return plan
 
 
-def _settle(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> None:
+def _prepare_rows(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> None:
+    """Give each side its filters and marks, and infer the formats of text that stands against typed columns.
+
+    Without `measured`, servers are not asked how long their numbers are.
+    """
     before, after = plan.inputs.values()
     before.stand_blank_rows_against(after, plan.pairs)
     after.stand_blank_rows_against(before, plan.pairs)
@@ -138,13 +148,17 @@ def _settle(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> 
 
 
 def _may_read_differently(plan: Plan) -> bool:
-    """Identical rows can be read in two ways: as the user says, or on the evidence of rows that a filter hides."""
-    spellings = [input.spec.read_options for input in plan.inputs.values()]
-    told = {(each.decimal_mark, each.date_order, each.first_year) for each in spellings}
-    return len(told) > 1 or any(input.filters for input in plan.inputs.values())
+    """Whether identical text could mean different values on the two sides.
+
+    It could if the user stated different formats for them, or if a filter hides rows whose text shows a format.
+    """
+    read_options = [input.spec.read_options for input in plan.inputs.values()]
+    stated = {(each.decimal_mark, each.date_order, each.first_year) for each in read_options}
+    return len(stated) > 1 or any(input.filters for input in plan.inputs.values())
 
 
 def check_timezone(zone: str | None, engine: Engine) -> None:
+    """Raise unless the engine knows this time zone."""
     try:
         if zone is not None:
             engine.value(f"select timezone({literal(zone)}, timestamp '2000-01-01')::varchar")

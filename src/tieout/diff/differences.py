@@ -49,10 +49,10 @@ class Candidates:
 class Diff:
     """One comparison: its plan, its candidate rows, and the relations in which `match` leaves the differences.
 
-    matched  matched rows of which some cell is not the same: the cells and States of `changed_columns`
-    only     each side's rows without a partner, whole; `lone` is true where the other side lacks their key
-    copies   each key that is not on exactly one row of each side: k, and its numbers of rows nb and na
-    odd      all the rows of the keys in `copies`
+    matched      matched rows of which some cell is not the same: the cells and States of `changed_columns`
+    only         each side's rows without a partner, whole; `lone` is true where the other side lacks their key
+    copies       each key that is not on exactly one row of each side: k, and its numbers of rows nb and na
+    uneven_rows  all the rows of the keys in `copies`
 
     In these, `k` is the hash of the key, or 0 where there is none. The methods return SQL.
     """
@@ -68,7 +68,7 @@ class Diff:
     changed_columns: list[Pair] = field(default_factory=list)
     only: dict[Side, str] = field(default_factory=dict)
     copies: str = ""
-    odd: dict[Side, str] = field(default_factory=dict)
+    uneven_rows: dict[Side, str] = field(default_factory=dict)
 
     def all_rows(self, side: Side, pairs: Sequence[Pair]) -> str:
         """SQL for every row of a side, with the stored cells and canonical values of these pairs."""

@@ -7,12 +7,11 @@ from tieout.diff.inputs import Input
 from tieout.diff.pairs import Pair
 from tieout.engine import Engine
 from tieout.engine.sql import any_of
-from tieout.model.assumptions import Assumption, among
+from tieout.model.assumptions import ONLY_NULLS, Assumption, among
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
 from tieout.model.types import Family, Side
 from tieout.sources import header
-from tieout.sources.delimited.escapes import ONLY_NULLS
 
 _OF_CELLS = ("encoding", "escapes")  # these change what cells hold
 
@@ -45,7 +44,7 @@ def _matters(guess: Assumption, own: Input, diff: Diff) -> bool:
     if guess.subject == "encoding":  # one wrong guess for both sides keeps equal what is equal, and no more
         return "encoding" not in theirs or theirs["encoding"].choice != guess.choice
     if guess.subject == "escapes":
-        alike = other.table.plain_delimiter and _is_tabbed(own) == _is_tabbed(other)
+        alike = other.table.file_layout.plain_delimiter and _is_tabbed(own) == _is_tabbed(other)
         return not alike and _keeps_escapes(guess, own, diff.plan.pairs, diff.engine)
     if guess.subject in ("header", "separator"):
         if own.side is Side.AFTER and diff.plan.added:  # what is passed over as a new column may be changed data
@@ -56,7 +55,7 @@ def _matters(guess: Assumption, own: Input, diff: Diff) -> bool:
 
 
 def _is_tabbed(input: Input) -> bool:
-    return input.table.plain_delimiter == "\t"
+    return input.table.file_layout.plain_delimiter == "\t"
 
 
 def _are_numbered(names: Sequence[str]) -> bool:

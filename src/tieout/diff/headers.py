@@ -29,7 +29,10 @@ def doubts(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[Note
 def _of_added_columns(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
     """A note if an added column may be one that was empty before, and so had no name in a first row of data."""
     before, after = (input.table for input in plan.inputs.values())
-    if not (plan.added and before.empty_columns > after.empty_columns and after.store is None) or evident():
+    if (
+        not (plan.added and before.file_layout.empty_columns > after.file_layout.empty_columns and after.store is None)
+        or evident()
+    ):
         return []
     doubt = "A column that was empty now has values, and the lines taken for headers may be data"
     return [Note(f"{doubt}; say which with --no-header or --header-row", unchecked=True)]
@@ -45,7 +48,7 @@ def _of_titles(plan: Plan, titles: Titles, evident: Callable[[], bool]) -> list[
         advice = "if they are rows of one column, say --delimiter ,"
     elif (
         all(input.table.store is None for input in inputs)
-        and any(titles[input.side] and not input.table.bare_titles for input in inputs)
+        and any(titles[input.side] and not input.table.file_layout.bare_titles for input in inputs)
         and (all(header.may_be_a_row(input.names) for input in inputs) or not evident())
     ):
         advice = "if they are rows, say --no-header,"
@@ -61,7 +64,7 @@ def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
 
     def as_written(pair: Pair) -> set[str]:
         names = [(input.table, pair.columns[input.side].name) for input in inputs]
-        return {table.padded_names.get(name, name) for table, name in names}
+        return {table.file_layout.padded_names.get(name, name) for table, name in names}
 
     alike = all(pair.mapped or len(as_written(pair)) == 1 for pair in plan.pairs)
     if alike or any(input.table.store is not None for input in inputs):

@@ -76,7 +76,7 @@ class Input:
 
     def borrow_names(self, other: "Input") -> None:
         """Name the columns of a file with no header after the other side's, by their positions."""
-        if not self.table.unnamed or other.table.unnamed or not other.column_count:
+        if not self.table.file_layout.unnamed or other.table.file_layout.unnamed or not other.column_count:
             return
         if set(self.names) & set(other.names):
             return

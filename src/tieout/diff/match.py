@@ -14,7 +14,7 @@ _HASH = Type.of("UBIGINT")
 
 
 def match(diff: Diff) -> None:
-    """Match the candidate rows, and fill in the diff's `copies`, `odd`, `only`, `matched` and `changed_columns`.
+    """Match the candidates, and fill in the diff's `copies`, `uneven_rows`, `only`, `matched` and `changed_columns`.
 
     Rows whose key is on one row of each side are joined. `multiset` links those under a repeated key, or without a key.
     """
@@ -42,8 +42,8 @@ def match(diff: Diff) -> None:
     )
     counts = {}
     for side in Side:
-        diff.odd[side], counts[side] = engine.store(
-            "odd", f"from {rows[side]} where k in (select k from {diff.copies})"
+        diff.uneven_rows[side], counts[side] = engine.store(
+            "uneven", f"from {rows[side]} where k in (select k from {diff.copies})"
         )
     unlinked_rows = multiset.without_identical_rows(diff, counts)
     links = multiset.link(diff, unlinked_rows)
@@ -56,7 +56,7 @@ def match(diff: Diff) -> None:
 
     one_to_one = {side: f"(from {rows[side]} where k not in (select k from {diff.copies}))" for side in Side}
     if counts == diff.candidates.rows:  # there are none, and looking would cost a scan
-        one_to_one = {side: f"(from {diff.odd[side]} limit 0)" for side in Side}
+        one_to_one = {side: f"(from {diff.uneven_rows[side]} limit 0)" for side in Side}
     diff.changed_columns = plan.pairs
     if plan.key and not links and (diff.candidates.everything or len(plan.pairs) >= engine.tuning.stack_from_columns):
         diff.changed_columns = _differing_pairs(diff, one_to_one)

@@ -120,7 +120,7 @@ def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFa
 
 def _doubtful_headers(diff: Diff) -> list[Note]:
     """Notes that what was taken for a title or a header may be rows of data that differ."""
-    titles = {side: input.table.doubtful_titles for side, input in diff.plan.inputs.items()}
+    titles = {side: input.table.file_layout.doubtful_titles for side, input in diff.plan.inputs.items()}
     return headers.doubts(diff.plan, titles, lambda: _header_is_evident(diff))
 
 
@@ -189,7 +189,7 @@ def _measure_repeated_keys(diff: Diff, facts: Facts, most_copies: int) -> None:
 
     def first(condition: str) -> list[Copies]:
         key = diff.plan.key
-        rows = f"(from {diff.odd[AFTER]} join {diff.copies} using (k) where {condition})"
+        rows = f"(from {diff.uneven_rows[AFTER]} join {diff.copies} using (k) where {condition})"
         first = keys.first_keys(rows, key, AFTER, diff.options.max_examples, most_copies)
         found = diff.engine.rows(f"select {cells(key, AFTER)}, nb, na from {first} order by {order_by(key, AFTER)}")
         return [Copies(tuple(key), before, after) for key, before, after in found]

@@ -54,30 +54,30 @@ def exact_parts(pair: Pair, side: Side) -> Parts:
 
 
 def without_identical_rows(diff: Diff, counts: dict[Side, int]) -> dict[Side, str]:
-    """Tables of the rows in `diff.odd`, less the rows of which both sides have equally many copies.
+    """Tables of `diff.uneven_rows`, less the rows of which both sides have equally many copies.
 
     A key that is on a million rows then costs little more than those of its rows that differ. Where little would be
-    gained, it returns `diff.odd` itself. `counts` are the sizes of those tables.
+    gained, it returns `diff.uneven_rows` itself. `counts` are the sizes of those tables.
     """
     engine, pairs = diff.engine, diff.plan.pairs
     if min(counts.values()) < engine.tuning.cancel_copies_from_rows or not (
         diff.plan.key or diff.candidates.everything
     ):
-        return diff.odd
+        return diff.uneven_rows
     if min(counts.values()) < _LEAST_SIZE_RATIO * max(counts.values()) or not engine.rows(
         f"{_shared_keys(diff)} limit 1"
     ):
-        return diff.odd
+        return diff.uneven_rows
     hashes = {}
     for side in Side:
         whole = hashing.hash_sql(part for pair in pairs for part in exact_parts(pair, side))
-        hashed = f"select 0 as k, {whole} as h, id as row_offset from {numbered(diff, diff.odd[side], side)}"
+        hashed = f"select 0 as k, {whole} as h, id as row_offset from {numbered(diff, diff.uneven_rows[side], side)}"
         hashes[side], _ = engine.store("row_hashes", row_hashes.compacted(hashed, keyed=False))
-    places = row_hashes.differing_offsets(hashes, counts, engine)
+    offsets = row_hashes.differing_offsets(hashes, counts, engine)
     engine.drop(*hashes.values())
-    if not places:
-        return diff.odd
-    return {s: engine.store("free", f"from {diff.odd[s]} where rowid in (from {places[s]})")[0] for s in Side}
+    if not offsets:
+        return diff.uneven_rows
+    return {s: engine.store("free", f"from {diff.uneven_rows[s]} where rowid in (from {offsets[s]})")[0] for s in Side}
 
 
 def _shared_keys(diff: Diff) -> str:

@@ -203,8 +203,8 @@ def _partners(inputs: dict[Side, Input], mapped: dict[str, str]) -> dict[str, st
 
 def _index_partners(before: Input, after: Input, partners: dict[str, str]) -> dict[str, str]:
     """Pair the levels of a pandas frame's nameless index, `index` or `level_0`, with the columns they are saved as."""
-    frame, other = (before, after) if before.table.store == "pandas" else (after, before)
-    if frame.table.store != "pandas":
+    frame, other = (before, after) if before.table.has_index else (after, before)
+    if not frame.table.has_index:
         return {}
     found = {}
     for level, name in enumerate(frame.names):
@@ -225,7 +225,7 @@ def _without_saved_row_numbers(slots: list[_Slot], inputs: dict[Side, Input]) ->
     for side, slot in ((BEFORE, _Slot(name, None)), (AFTER, _Slot(None, name))):
         own, other = inputs[side], inputs[side.other]
         is_lone_index = slot in slots and _SAVED_INDEX.format(1) not in own.names
-        if is_lone_index and other.table.store == "pandas" and own.column(name).type.family is Family.INTEGER:
+        if is_lone_index and other.table.has_index and own.column(name).type.family is Family.INTEGER:
             own.assumptions.append(_index_is_not_data(own.label))
             return [each for each in slots if each != slot]
     return slots

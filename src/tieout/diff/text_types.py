@@ -89,7 +89,7 @@ def _with_shared_point(input: Input, formats: dict[Pair, ColumnFormat]) -> dict[
     with_comma = COMMA_EVIDENCE | TextFormat.COMMA_OR_GROUP
     shows_point = any(each.decimal_mark == "." and each.text_formats & POINT_EVIDENCE for each in formats.values())
     has_comma = any(each.text_formats & with_comma for each in formats.values())
-    if input.table.plain_delimiter != "," or has_comma or not shows_point:
+    if input.table.file_layout.plain_delimiter != "," or has_comma or not shows_point:
         return formats
     return {
         pair: replace(each, decimal_mark=".") if each.mark_is_ambiguous and not each.weak_mark else each

@@ -50,7 +50,7 @@ def _identified(diff: Diff, relation: str, side: Side) -> str:
 def _copies_of_rows(diff: Diff) -> str:
     """With no key, store each row that both sides have unequally often: its hash `k`, and its counts `nb`, `na`."""
     both = " union all ".join(
-        f"select k, {side is AFTER} as later from {_identified(diff, diff.odd[side], side)}" for side in Side
+        f"select k, {side is AFTER} as later from {_identified(diff, diff.uneven_rows[side], side)}" for side in Side
     )
     counts = "count(*) filter (not later) as nb, count(*) filter (later) as na"
     query = f"select k, {counts} from ({both}) group by k having nb > 0 and na > 0 and nb <> na"
@@ -66,7 +66,7 @@ def _missing_or_new(side: Side, rows: int, of: int) -> Cause:
 
 def _repeated_keys(diff: Diff, facts: Facts, side: Side, recounted: str, surplus: int) -> tuple[Cause, Target]:
     """The cause for keys that have more rows on this side than on the other, with all those rows."""
-    rows = f"(from {_identified(diff, diff.odd[side], side)} where k in (select k from {recounted}))"
+    rows = f"(from {_identified(diff, diff.uneven_rows[side], side)} where k in (select k from {recounted}))"
     keys, before, after, *ends = diff.engine.row(
         f"select count(*), sum(nb), sum(na), min(nb), max(nb), min(na), max(na) from {recounted}"
     )

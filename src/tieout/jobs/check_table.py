@@ -69,7 +69,7 @@ def check(job: Job, engine: Engine) -> TableResult:
         causes=judgement.causes if judgement else [],
         assumptions=assumed,
         facts=facts,
-        diff_rows=judgement.read_rows if judgement else None,
+        diff_rows=judgement.diff_rows if judgement else None,
     )
     engine.check_inputs_unchanged()
     if engine.read_a_secret:

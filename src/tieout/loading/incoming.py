@@ -12,12 +12,11 @@ from tieout.equality.text_formats import TextFormat, patterns
 from tieout.loading import rejects, sheets
 from tieout.loading.contract import NUMBERS, READING_OPTIONS, Contract
 from tieout.model import assumptions
-from tieout.model.assumptions import Assumption
+from tieout.model.assumptions import ONLY_NULLS, Assumption
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.facts import Note
 from tieout.model.types import NUMERIC, Column, Family
 from tieout.model.wording import abridged, counted
-from tieout.sources.delimited.escapes import ONLY_NULLS
 from tieout.sources.numbered import open_numbered
 from tieout.sources.table import Numbered, Spec, stored
 
@@ -73,7 +72,7 @@ class Incoming:
 def open_rows(spec: Spec, engine: Engine, contract: Contract | None = None) -> Numbered:
     """The source's rows. Raises WeakEvidence if the reader is not sure how they are written."""
     source = open_numbered(rejects.as_written(spec), engine)
-    if source.table.unnamed and source.table.columns:
+    if source.table.file_layout.unnamed and source.table.columns:
         first = printed(stored(0), source.table.columns[0].type)
         if engine.value(f"select arg_min({first}, line) from {source.table.relation}") == rejects.OWN_COLUMNS[0]:
             source = open_numbered(rejects.with_own_layout(spec), engine)  # rejects, saved as a workbook

@@ -132,7 +132,7 @@ class ReadBack:
                 where {any_of(pair.changed for pair in diff.changed_columns)}
                 union all
                 select {key}, 'repeated', [{proof.repeated_reason("na")}], null
-                from {diff.odd[BEFORE]} join {diff.copies} using (k)
+                from {diff.uneven_rows[BEFORE]} join {diff.copies} using (k)
                 where na > 1
             ) found on {same_key}
             qualify row_number() over (partition by line order by state <> 'repeated', state) = 1

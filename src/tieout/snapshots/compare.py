@@ -38,8 +38,8 @@ def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> 
         raise TieoutError("a limit cannot apply against a snapshot")
     comparison = SnapshotComparison(before, after, options, engine)
     facts, causes = comparison.measure()
-    read_rows = judge.keep_rows(comparison.diff, facts)
-    return judge.Judgement(facts, judge.run_checks(comparison.diff, facts, options), causes, read_rows=read_rows)
+    diff_rows = judge.keep_rows(comparison.diff, facts)
+    return judge.Judgement(facts, judge.run_checks(comparison.diff, facts, options), causes, diff_rows=diff_rows)
 
 
 class SnapshotComparison:

@@ -20,7 +20,7 @@ from tieout.model.facts import Note
 from tieout.model.files import replacing
 from tieout.model.options import ReadOptions
 from tieout.model.types import CELL_TYPES, NUMBER_TEXT, TEXT, Column, Family, Type, Typing
-from tieout.sources.table import Spec, Table, stored
+from tieout.sources.table import FileLayout, Spec, Table, stored
 
 READ_ONCE = HASHES_ONLY = True
 COMPARED_BY = "tieout.snapshots.compare"
@@ -83,7 +83,7 @@ class SnapshotTable(Table):
             relation=f"(select {commas(['*', *cells])} from {self.rows})",
             primary_key=tuple(header.key),
             notes=list(header.notes),
-            padded_names=header.padded_names or {},
+            file_layout=FileLayout(padded_names=header.padded_names or {}),
         )
 
     def scan(self, wanted: Collection[int] | None = None) -> str:

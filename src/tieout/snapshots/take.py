@@ -56,7 +56,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
         ),
         titles=titles(input.table),
         notes=input.notes() + reader.assumptions() + notes,
-        padded_names=dict(input.table.padded_names),
+        padded_names=dict(input.table.file_layout.padded_names),
     )
     file.write(path, header, hashed.file)
     return header
@@ -64,7 +64,7 @@ def take(input: Input, path: Path, options: Options, engine: Engine) -> Header:
 
 def titles(table: Table) -> list[str]:
     """Hashes of the lines that were skipped as titles but could be rows. A snapshot stores these, and not the text."""
-    return [hashlib.sha256(line.encode(errors="replace")).hexdigest() for line in table.doubtful_titles]
+    return [hashlib.sha256(line.encode(errors="replace")).hexdigest() for line in table.file_layout.doubtful_titles]
 
 
 def _choose_types(reader: ColumnReader, options: Options) -> tuple[list[Recorded], list[Note]]:

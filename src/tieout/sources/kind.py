@@ -9,7 +9,10 @@ from tieout.sources.table import FindLeftovers, Numbered, Spec, Table
 
 
 class Kind:
-    """A kind's module has `open_table`, and takes over whichever of the others does not suit it as it stands here."""
+    """A kind of source, such as CSV, as a wrapper around its module.
+
+    The module must define `open_table`. It may define any other name of this class, which then replaces the default.
+    """
 
     SETTINGS: tuple[str, ...] = ()  # what its mapping form may hold, besides what every source's may
     READ_ONCE = False  # a second reading would show nothing new, or cannot be had
@@ -35,15 +38,15 @@ class Kind:
         return {scheme.lower(): rest}
 
     def settings_of(self, target: Any) -> dict[str, Any]:
-        """The settings that are part of a source's name."""
+        """The settings that are written inside a source's target, such as the table in a URL."""
         return {}
 
     def label(self, target: Any, settings: Mapping[str, Any]) -> str | None:
-        """What reports call it, where only the kind can tell, as of an address that is partly secret."""
+        """What reports call a source, where only the kind can tell, as for an address that is partly secret."""
         return None
 
     def resolve(self, target: Any, settings: Mapping[str, Any], base_dir: Path | None) -> dict[str, Any] | None:
-        """Where it only names a source of another kind, that one's mapping form."""
+        """If a source only points to one of another kind, as a dbt model does, the mapping form of that one."""
         return None
 
     def align(self, before: Spec, after: Spec) -> tuple[Spec, Spec]:
@@ -57,7 +60,7 @@ class Kind:
         return None
 
     def opens_aside(self, spec: Spec, engine: Engine) -> bool:
-        """Whether another thread may open it: that runs no query in the engine, and leaves it memory and a core."""
+        """Whether another thread may open a source: that runs no query, and leaves the engine memory and a core."""
         return False
 
     def paths_of(self, spec: Spec) -> list[Path]:
@@ -66,7 +69,7 @@ class Kind:
 
     def lines_of(self, spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
         """The line on which each of the table's rows starts, where that is known."""
-        return table.lines
+        return table.file_layout.lines
 
     def may_hide_tables(self, spec: Spec, engine: Engine) -> bool:
         """Whether `list_tables` may have left out some that this user cannot read."""
@@ -91,10 +94,10 @@ class Kind:
         """From now on, fail a reading that waits longer for a lock."""
 
     def has_secret(self, spec: Spec) -> bool:
-        """Whether its address holds one that `secrets.redact` may not know."""
+        """Whether a source's address holds a secret that `secrets.redact` may not know."""
         return False
 
 
 def part_setting(kind: Kind) -> str | None:
-    """The setting that names one of its tables, if it can hold several."""
+    """The setting that names one table of a kind that can hold several: table, sheet or resource."""
     return next((name for name in ("table", "sheet", "resource") if name in kind.SETTINGS), None)

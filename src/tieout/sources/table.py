@@ -1,4 +1,4 @@
-"""What a source is asked for, and what it gives back."""
+"""Spec, which says where a source is, and Table, the one interface through which the rest of tieout reads it."""
 
 import re
 from abc import ABC, abstractmethod
@@ -23,6 +23,8 @@ _QUERY = re.compile(rf":\s*(?={SELECT.pattern})")
 
 @dataclass(frozen=True)
 class Spec:
+    """A source as the user named it, checked but not yet opened. `label` is its name in reports, without secrets."""
+
     kind: str
     target: Any  # a path, or a data frame
     label: str
@@ -34,7 +36,7 @@ class Spec:
 
     @classmethod
     def of_table(cls, table: "Table", label: str, read_options: ReadOptions | None = None) -> Self:
-        """For a job's own rows, which are in the engine already."""
+        """A Spec for a table that a job has already put in the engine."""
         return cls("opened", table, label, read_options=read_options or ReadOptions())
 
     @property
@@ -48,6 +50,7 @@ class Spec:
         return self.location.local_copy()
 
     def existing_file(self) -> Path:
+        """The source's path. Raises unless it is a single file, or a pipe, that exists."""
         path = self.path
         if path.is_dir() or (not path.exists() and re.search(r"[*?]", str(self.target))):
             raise TieoutError(f"cannot read {self.label}: only Parquet is read from a folder or a pattern")
@@ -61,23 +64,36 @@ def stored(position: int) -> str:
     return f"_tieout_{position}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class FileLayout:
+    """How a text file or a sheet is laid out around its data. A typed source has the defaults."""
+
+    unnamed: bool = False  # it has no header and was given no names, so its columns go by their positions
+    padded_names: Mapping[str, str] = field(default_factory=dict)  # each name as written, if with spaces around it
+    doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
+    bare_titles: bool = False  # the titles have no separator, and so are no rows of several columns
+    empty_columns: int = 0  # how many have neither name nor values; the table leaves them out
+    plain_delimiter: str | None = None  # the separator of a text file whose backslashes are read as they stand
+    lines: Sequence[int] = ()  # the number of each row on its sheet
+
+
 @dataclass(kw_only=True)
 class Table:
+    """An opened source: its columns, its notes and assumptions, and its rows as a relation in the engine.
+
+    A format can offer more: `raw_rows` to hash rows unparsed, and `remote` to filter and aggregate on a server.
+    """
+
     store: str | None  # the kind of typed store; None for text files and workbooks
     columns: list[Column]
-    relation: str = ""
+    relation: str = ""  # SQL for its rows; readers call `scan`
     primary_key: tuple[str, ...] = ()
     notes: list[Note] = field(default_factory=list)
-    blank_rows: int = 0
-    lines: Sequence[int] = ()  # of a sheet: the number of each row
-    doubtful_titles: tuple[str, ...] = ()  # title lines that could as well be a one-column table's first rows
-    bare_titles: bool = False  # they have no separator, and so are no rows of several columns
-    padded_names: Mapping[str, str] = field(default_factory=dict)  # as written, where that was with outer spaces
-    unnamed: bool = False  # it has no header, and its columns go by their places
-    empty_columns: int = 0  # with neither name nor values; they are not among `columns`
-    plain_delimiter: str | None = None  # of a text file whose backslashes are read as they stand
+    blank_rows: int = 0  # lines without data, which the relation leaves out
+    file_layout: FileLayout = field(default_factory=FileLayout)
     absent_is_null: bool = False  # a column that is not there is one of NULLs
     unreadable: set[str] = field(default_factory=set)  # columns that cannot be compared; a note names each
+    has_index: bool = False  # it is a pandas frame, whose index becomes columns when it is saved
     on_server: bool = False
     filtered: bool = False  # it has applied the source's `where` itself
     raw_rows: "RawRows | None" = field(default=None, init=False)  # set by its format; a changed copy has none
@@ -95,15 +111,18 @@ class Table:
         return Table(store=self.store, columns=self.columns, relation=relation)
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
-        """A relation that has at least the wanted columns, by their `stored` names."""
+        """SQL for a relation that has at least the columns at the wanted positions, by their `stored` names."""
         return self.relation
 
     def parse_now(self, wanted: Collection[int], look: Callable[[Any], None]) -> bool:
-        """Where a scan would parse these columns in Arrow batches, do so. Gives whether `look` was shown them all."""
+        """If a scan would parse these columns in Arrow batches, do so now, and show each batch to `look`.
+
+        Returns whether `look` saw exactly the table's rows.
+        """
         return False
 
     def excerpt(self, wanted: Collection[int]) -> "Table":
-        """A table of some of the rows, where scanning even the first few of all would cost a whole parse."""
+        """A table of a sample of the rows, where scanning even a few would cost a whole parse. Else itself."""
         return self
 
 
@@ -180,7 +199,7 @@ def no_rows(columns: Sequence[Column]) -> str:
 
 
 def keeping(positions: Iterable[int], relation: str) -> str:
-    """Some of a relation's columns, numbered anew."""
+    """SQL for a relation's columns at these positions, with their `stored` names numbered from 0 again."""
     return f"(select {commas(f'{stored(old)} as {stored(new)}' for new, old in enumerate(positions))} from {relation})"
 
 
@@ -199,11 +218,11 @@ def path_and_part(kind: str, setting: str, rest: str) -> dict[str, Any]:
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """Column names with a nameless column named by its place, and a repeated name numbered."""
+    """Column names made distinct and non-empty: "a", "a" and "" become "a", "a (2)" and "column3"."""
     seen: Counter[str] = Counter()
     result: list[str] = []
-    for place, given in enumerate(names, 1):
-        name = base = given or f"column{place}"
+    for position, given in enumerate(names, 1):
+        name = base = given or f"column{position}"
         while seen[name]:
             seen[base] += 1
             name = f"{base} ({seen[base]})"
@@ -217,14 +236,14 @@ def typed_table(engine: Engine, store: str, relation: str, names: Sequence[str] 
     described = engine.describe(relation)
     columns, selected = [], []
     for position, name in enumerate(distinct_names(names or [name for name, _ in described])):
-        value, type = _plainly(f"#{position + 1}", Type.of(described[position][1]))
+        value, type = _as_known_type(f"#{position + 1}", Type.of(described[position][1]))
         columns.append(Column(name, type))
         selected.append(f"{value} as {stored(position)}")
     return Table(store=store, columns=columns, relation=f"(select {commas(selected)} from {relation})")
 
 
-def _plainly(value: str, type: Type) -> tuple[str, Type]:
-    """A value in a type that the equality rules know."""
+def _as_known_type(value: str, type: Type) -> tuple[str, Type]:
+    """SQL for a value of any DuckDB type as one that the equality rules know, and that type."""
     as_text = {Family.TEXT: TEXT, Family.EMPTY: EMPTY, Family.OTHER: OTHER}
     if type.sql == "VARIANT":  # its JSON rounds long numbers, and its text does not tell 1 from '1'
         return f"if({value} is null, null, json_array({value}, {value}::varchar)::varchar)", JSON_TEXT
@@ -239,5 +258,6 @@ def _plainly(value: str, type: Type) -> tuple[str, Type]:
 
 
 def _with_leaves(sql_type: str, replacements: Mapping[str, str]) -> str:
+    """A nested type with some leaf types replaced, as FLOAT[] by DOUBLE[]. Field names are left alone."""
     token = r""""(?:[^"]|"")*"|'(?:[^']|'')*'|\w+(?=[,)\[]|$)"""
     return re.sub(token, lambda found: replacements.get(found[0], found[0]), sql_type)

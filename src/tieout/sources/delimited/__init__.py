@@ -15,7 +15,7 @@ from tieout.model.errors import TieoutError
 from tieout.sources import header, text
 from tieout.sources.delimited import by_row, escapes
 from tieout.sources.delimited.layout import Layout, columns_of, decoded_layout, used_columns
-from tieout.sources.table import HashedRows, Numbered, RawRows, Spec, Table, keeping
+from tieout.sources.table import FileLayout, HashedRows, Numbered, RawRows, Spec, Table, keeping
 
 _MOST_PARTIAL_PARSES = 2
 
@@ -25,7 +25,8 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     file = text.Text(spec, engine, lazy_from=engine.tuning.csv_blocks_from_bytes)
     table = DelimitedTable(file.path, decoded_layout(file.path, spec), spec.label, engine)
     table.file, table.notes = file, list(file.assumptions)
-    table.unnamed = spec.read_options.no_header and not spec.read_options.names
+    unnamed = spec.read_options.no_header and not spec.read_options.names
+    table.file_layout = replace(table.file_layout, unnamed=unnamed)
     table.escapes_unknown = spec.read_options.escapes is None
     kept, notes = used_columns(table.layout, table.scan, spec.label, engine)
     table.notes += notes
@@ -35,7 +36,7 @@ def open_table(spec: Spec, engine: Engine) -> Table:
     return table.plain_copy(
         columns=[table.columns[position] for position in kept],
         relation=keeping(kept, table.scan()),
-        empty_columns=len(table.columns) - len(kept),
+        file_layout=replace(table.file_layout, empty_columns=len(table.columns) - len(kept)),
     )
 
 
@@ -53,10 +54,12 @@ class DelimitedTable(Table):
         super().__init__(
             store=None,
             columns=columns_of(layout),
-            doubtful_titles=layout.titles if layout.doubtful else (),
-            bare_titles=not any(layout.delimiter in title for title in layout.titles),
-            padded_names=header.padded(layout.names),
-            plain_delimiter=None if layout.escaping else layout.delimiter,
+            file_layout=FileLayout(
+                doubtful_titles=layout.titles if layout.doubtful else (),
+                bare_titles=not any(layout.delimiter in title for title in layout.titles),
+                padded_names=header.padded(layout.names),
+                plain_delimiter=None if layout.escaping else layout.delimiter,
+            ),
         )
         self.path, self.layout, self.label = path, layout, label
         self.is_large = path.stat().st_size >= engine.tuning.csv_blocks_from_bytes

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tieout.model.assumptions import Assumption
+from tieout.model.assumptions import ONLY_NULLS, Assumption
 from tieout.model.limits import LONGEST_ROW
 
-ONLY_NULLS = r"but it has cells of \N, which is how databases export NULL"
 _BLOCK = 1 << 20
 _LETTERS = {
     "postgres": {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"},

@@ -24,7 +24,7 @@ from tieout.sources import text
 from tieout.sources.delimited import by_block, by_row, escapes
 from tieout.sources.delimited.layout import UNDECODED, Layout, columns_of, decoded_layout, read_rows, used_columns
 from tieout.sources.spool import Spool
-from tieout.sources.table import Numbered, Spec, Table, stored
+from tieout.sources.table import FileLayout, Numbered, Spec, Table, stored
 
 _NUMERAL = re.compile(r"\s*[-+(]?[$€£]?[.,]?\d[-+\d.,:/ TZ)%]*")
 Part = tuple[pa.Table, int]  # rows, and the number of blank ones that were left out
@@ -65,7 +65,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
         columns=[columns[position] for position in kept],
         relation=f"(select line, fault, pieces, {cells} from {spool.relation()})",
         notes=notes,
-        unnamed=spec.read_options.no_header and not spec.read_options.names,
+        file_layout=FileLayout(unnamed=spec.read_options.no_header and not spec.read_options.names),
         blank_rows=sum(blank for _, blank in counts),
     )
     return Numbered(table, sum(rows for rows, _ in counts), partial(_originals, path, layout))

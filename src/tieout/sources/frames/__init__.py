@@ -127,6 +127,7 @@ def _from_pandas(frame: Any, spec: Spec, engine: Engine) -> Table:
         frame = frame.reset_index(allow_duplicates=True)
     columns = [objects.of_series(frame.iloc[:, position]) for position in range(frame.shape[1])]
     table = _from_columns(list(map(str, frame.columns)), columns, "pandas", spec.label, engine)
+    table.has_index = True
     if shared:
         table.primary_key = (table.columns[0].name,)
         table.notes.append(

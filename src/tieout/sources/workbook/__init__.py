@@ -25,7 +25,7 @@ from tieout.model.limits import check_growth
 from tieout.model.types import Column, Family, Typing
 from tieout.sources import header
 from tieout.sources.cells import Cells, batches, split
-from tieout.sources.table import Spec, Table, distinct_names, keeping, path_and_part
+from tieout.sources.table import FileLayout, Spec, Table, distinct_names, keeping, path_and_part
 from tieout.sources.workbook import cell_faults
 
 SETTINGS = ("sheet",)
@@ -195,10 +195,12 @@ def _read(sheet: CalamineSheet, spec: Spec, engine: Engine) -> tuple[Table, int,
         relation=keeping(kept, relation),
         notes=header.notes(spec.label, len(titles), sum(not given[position] for position in kept)) + assumed,
         blank_rows=line - first - len(lines),
-        lines=lines,
-        padded_names=header.padded(texts[index]) if has_header and not read_options.names else {},
-        doubtful_titles=() if header.stands_out(given, texts[body:]) else titles,
-        unnamed=read_options.no_header and not read_options.names,
+        file_layout=FileLayout(
+            lines=lines,
+            padded_names=header.padded(texts[index]) if has_header and not read_options.names else {},
+            doubtful_titles=() if header.stands_out(given, texts[body:]) else titles,
+            unnamed=read_options.no_header and not read_options.names,
+        ),
     )
     return table, first, tuple(position + (sheet.start or (0, 0))[1] for position in kept)
 
