@@ -37,7 +37,7 @@ class ResourceRead:
     def __init__(self, spec: Spec, layout: Layout, engine: Engine, find_key: FindKey = lambda names: ()) -> None:
         self._engine, self._limit = engine, _limit(spec)
         api, self._resource = endpoints.load(spec)
-        engine.protect(spec.path)
+        engine.protect(spec.location.local_copy())
         self.records = Level(layout, [ID, PAGE], engine)
         self._before_cutoff = 0  # records from before the incremental's initial value
         self._has_secret = self._key_is_guessed = False
