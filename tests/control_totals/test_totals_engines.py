@@ -101,6 +101,12 @@ def test_what_a_server_cannot_sum_is_summed_here(postgres):
     assert len(found.notes) == 3
 
 
+def test_a_group_that_its_type_cannot_hold_keeps_its_label(postgres):
+    table = postgres.table("g numeric(5,2), v int", "'NaN', 1", "'NaN', 2", "1.5, 4", "null, 8")
+    found = {row[0] and row[0].lower(): row[1:] for row in tieout.totals(table, by="g", sum="v").rows}
+    assert found == {None: (1, 8), "1.5": (1, 4), "nan": (2, 3)}
+
+
 def test_a_zero_date_is_named(mariadb):
     mariadb.run("create table zero (d date, f float)", "insert into zero values ('0000-00-00', 0.1)")
     assert tieout.totals(f"{mariadb.url()}::zero", by="d", sum="f", float_places=12).rows == [

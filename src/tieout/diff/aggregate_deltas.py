@@ -33,9 +33,7 @@ class _Delta:
 
     nulls: int = 0
     blanks: int = 0
-    total: dict[str, Decimal] = field(
-        default_factory=lambda: defaultdict(Decimal)
-    )  # by step: removed, added, changed, …
+    total: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))  # by step, such as "removed"
 
 
 @dataclass
@@ -45,7 +43,7 @@ class _Baseline:
     nulls: int
     blanks: int
     total: Decimal
-    gross: Decimal | None = None  # see ColumnFacts
+    gross: Decimal | None = None  # the sum of absolute values, if the values mostly cancel
 
 
 def derive(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
@@ -65,9 +63,8 @@ def derive(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
             if pair in summed:
                 columns[pair].bridge = _bridge(pair, before.total, deltas[pair].total)
                 columns[pair].gross = before.gross
-    _find_new_and_gone_values(
-        diff, [pair for pair in pairs if pair.rule.type.family is Family.TEXT and not pair.is_key], columns
-    )
+    texts = [pair for pair in pairs if pair.rule.type.family is Family.TEXT and not pair.is_key]
+    _find_new_and_gone_values(diff, texts, columns)
 
 
 def _baselines(
