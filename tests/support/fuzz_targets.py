@@ -118,7 +118,7 @@ def clauses(text):
         said(parse, text)
     with suppress(TieoutError):
         time = totals.moment(text)
-        assert totals.moment(totals.spelt(time)) == time
+        assert totals.moment(totals.time_text(time)) == time
     for clause in totals.clauses(text):
         assert clause.source
         assert totals.clause(clause.written) == clause

@@ -28,6 +28,7 @@ def together(*options: Option) -> Option:
 
 
 def _help(info: OptionInfo) -> str:
+    """An option's text in --help, with what applies if it is not given."""
     return f"{info.help}  [default: {info.if_unset}]" if info.if_unset else info.help
 
 

@@ -69,6 +69,7 @@ class Output:
         return [*paths, self.summary] if self.summary and self._appends_summary() else paths
 
     def _appends_summary(self) -> bool:
+        """Whether to append to the file of --summary: not if it is also written as the Markdown report."""
         return (self.summary, "markdown") not in self._files()
 
     def adapt(self, options: Options, **given: Any) -> Options:
@@ -132,6 +133,7 @@ def _explained(run: "RunResult") -> "RunResult":
 
 
 def wants_colour() -> bool:
+    """Whether stdout is a terminal on which the text report may use colour."""
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 

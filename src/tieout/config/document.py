@@ -109,4 +109,5 @@ class Document:
         return own
 
     def _error(self, node: yaml.Node, message: str) -> TieoutError:
+        """An error whose message starts with the node's file and line."""
         return TieoutError(f"{self.path}:{node.start_mark.line + 1}: {message}")

@@ -90,4 +90,5 @@ class Config(Strict):
 
 
 def json_schema() -> dict[str, Any]:
+    """The JSON Schema of tieout.yml, for editors."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}

@@ -36,6 +36,7 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
+        """Refuse an unknown key with a hint at the nearest known one, and drop the keys whose value is null."""
         if not isinstance(given, Mapping):
             return given
         for key in given if cls.model_config["extra"] == "forbid" else ():
@@ -47,6 +48,7 @@ class Strict(BaseModel):
 
 
 def _not_a_truth_value(given: Any) -> Any:
+    """Refuse true and false where a number is wanted. Pydantic would take them for 1 and 0."""
     if isinstance(given, bool):
         raise ValueError("should be a number")
     return given

@@ -7,7 +7,7 @@ from tieout.diff.single_table import Value, number_text
 from tieout.engine.sql import any_of, case, let, literal, matches
 from tieout.equality import numbers
 from tieout.equality.sums import SAFE_DIGITS
-from tieout.model.totals import Settings, Window, spelt
+from tieout.model.totals import Settings, Window, time_text
 from tieout.model.types import EXACT, NUMBER_TEXT, Family
 from tieout.sources.remote import SumMethod
 
@@ -123,7 +123,7 @@ def within(value: Value, window: Window) -> str:
     """SQL for whether a time is within a window. A cell that cannot be read counts as within, so that it is noticed."""
 
     def reaches(bound: int) -> str:
-        micros = f"timestamp {literal(spelt(bound - bound % 1000))}"
+        micros = f"timestamp {literal(time_text(bound - bound % 1000))}"
         if not bound % 1000:
             return f"{value.sql} >= {micros}"
         return f"({value.sql} > {micros} or {value.sql} = {micros} and {_nanos(value)} >= {bound % 1000})"

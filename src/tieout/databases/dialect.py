@@ -16,7 +16,7 @@ from typing import Any, Self
 from tieout.databases.fields import Field
 from tieout.databases.totals_sql import ONE, any_reaches, float_limit, float_units, last_place
 from tieout.engine.sql import commas, identifier
-from tieout.model.totals import SECOND, Settings, Window, spelt
+from tieout.model.totals import SECOND, Settings, Window, time_text
 from tieout.model.types import EXACT, TEMPORAL, Family, Type
 from tieout.sources.remote import Form, SumMethod, own_form
 
@@ -323,7 +323,7 @@ class Dialect:
 
         Such a comparison can use an index. None if this dialect has no constant for that time.
         """
-        return None if time % SECOND else f"timestamp '{spelt(time)}'"
+        return None if time % SECOND else f"timestamp '{time_text(time)}'"
 
     def in_window(self, value: str, window: Window) -> str:
         """SQL for whether a time lies in a window, which includes its start and not its end."""

@@ -72,6 +72,7 @@ class Totals:
 
     @property
     def rows(self) -> list[tuple[str | int | Decimal | None, ...]]:
+        """A tuple for each group, in the order of `columns`."""
         return [(*(label or None for label in group), *figures) for group, figures in self._sheet.groups.items()]
 
     def to_csv(self) -> str:
@@ -82,6 +83,7 @@ class Totals:
         check_spares(path, self._inputs, "totals")
 
     def write(self, path: File) -> None:
+        """Write the totals as a CSV file."""
         self.check_spares(Path(path))
         with replacing(Path(path)) as scratch:
             scratch.write_bytes(self.to_csv().encode())
@@ -100,6 +102,7 @@ class Totals:
         raise errors[0]
 
     def _against(self, spec: Spec, max_examples: int) -> TableResult:
+        """Compare with the other system's totals, read in one way."""
         with Engine() as engine:
             report = graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
         return TableResult(**vars(report))

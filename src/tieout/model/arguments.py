@@ -113,6 +113,7 @@ def thresholds(given: Thresholds | Mapping[str, Any] | None) -> Thresholds:
 
 
 def _check_number(given: Any, what: str, *, whole: bool) -> None:
+    """Raise unless the value is a number from 0 on. `what` names it in the error."""
     if isinstance(given, bool) or not isinstance(given, int if whole else int | float) or not 0 <= given < 10**18:
         raise TieoutError(f"{what} must be a {'whole number' if whole else 'number'}, 0 or more, not {given!r}")
 

@@ -153,10 +153,12 @@ class Facts:
 
     @property
     def removed_rows(self) -> int:
+        """The rows that only BEFORE has: those of missing keys, and lost copies of repeated ones."""
         return self.missing.rows + self.lost_copies.rows
 
     @property
     def added_rows(self) -> int:
+        """The rows that only AFTER has: those of new keys, and extra copies of existing ones."""
         return self.new.rows + self.extra_copies.rows
 
     @property
@@ -165,6 +167,7 @@ class Facts:
 
     @property
     def matched_rows(self) -> int:
+        """The rows that have a partner on the other side, changed or not."""
         return self.rows_before - self.removed_rows
 
 

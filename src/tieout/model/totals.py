@@ -138,7 +138,7 @@ def moment(written: str) -> int:
         raise TieoutError(f"'{written}' is not a time, such as 2026-01-31T09:00:00 or 2026.01.31D09:00") from None
 
 
-def spelt(time: int) -> str:
+def time_text(time: int) -> str:
     """Nanoseconds since 1970 as text in UTC, such as "2026-01-31 09:00:00.5"."""
     seconds, part = divmod(time, SECOND)
     return trimmed((_1970 + timedelta(seconds=seconds)).isoformat(" ")[:19] + f".{part:09}")

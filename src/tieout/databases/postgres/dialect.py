@@ -6,7 +6,7 @@ from hashlib import sha256
 from tieout.databases.dialect import Dialect
 from tieout.databases.fields import Field
 from tieout.engine.sql import identifier
-from tieout.model.totals import SECOND, Settings, spelt
+from tieout.model.totals import SECOND, Settings, time_text
 from tieout.model.types import (
     NUMBER_TEXT,
     TEMPORAL,
@@ -159,4 +159,4 @@ class PostgresDialect(Dialect):
         return f"floor(({integer})::float8 / {divisor})::bigint" if divisor > 1 else f"({integer})::bigint"
 
     def time_constant(self, time: int) -> str | None:
-        return None if time % _DAY else f"'{spelt(time)}+00'"  # it takes the column's type, which may be date
+        return None if time % _DAY else f"'{time_text(time)}+00'"  # it takes the column's type, which may be date

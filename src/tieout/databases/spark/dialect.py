@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tieout.databases.dialect import Dialect
 from tieout.databases.fields import Field
 from tieout.engine.sql import commas
-from tieout.model.totals import SECOND, spelt
+from tieout.model.totals import SECOND, time_text
 from tieout.model.types import Family, Type
 from tieout.sources.remote import Form
 
@@ -80,4 +80,4 @@ class SparkDialect(Dialect):
         return f"cast(extract(second from cast({value} as timestamp_ntz)) * 1000000 as bigint) % 1000000 * 1000"
 
     def time_constant(self, time: int) -> str | None:
-        return None if time % SECOND else f"timestamp_ntz '{spelt(time)}'"
+        return None if time % SECOND else f"timestamp_ntz '{time_text(time)}'"

@@ -3,7 +3,7 @@
 import re
 
 from tieout.databases.dialect import Dialect
-from tieout.model.totals import SECOND, spelt
+from tieout.model.totals import SECOND, time_text
 
 
 class SqlServerDialect(Dialect):
@@ -33,4 +33,4 @@ class SqlServerDialect(Dialect):
         return f"datepart(nanosecond, cast({value} as datetime2(7)))"
 
     def time_constant(self, time: int) -> str | None:
-        return None if time % SECOND else f"cast('{spelt(time).replace(' ', 'T')}' as datetime2)"
+        return None if time % SECOND else f"cast('{time_text(time).replace(' ', 'T')}' as datetime2)"
