@@ -51,6 +51,8 @@ def databases() -> Databases:
 
 def kind(name: str) -> Kind:
     """Load the kind of source of this name, as `by_scheme` or `by_suffix` gave it."""
+    if name == "opened":  # a table that is open already (`Spec.of_table`) has every default
+        return Kind(None)
     if name in _MODULES:
         return Kind(import_module(f"tieout.{_MODULES[name]}"))
     return Kind(import_module(databases().source_module(name) or _plugins()[name]))
