@@ -7,6 +7,7 @@ Every built-in declaration is imported to find one database, so an `__init__.py`
 package's modules. It names them with `lazy`.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -49,6 +50,9 @@ class Backend:
     sqlalchemy_driver: "Callable[[str], Driver] | None" = None
 
     suffixes: tuple[str, ...] = ()  # of its files, if it is a file. Only a built-in database can claim suffixes
+    # A pattern for how the names of its driver's environment variables start. They can choose the rows, as PGOPTIONS
+    # does, so a run is resumed only if they are unchanged. Only those of built-in databases are looked at.
+    variables: str = ""
     writer: Callable[[str], Any] | None = None  # for `tieout load`: the writer for a target, as the user typed it
     dbt_source: DbtSource | None = None  # not needed where `connect` takes the target's host and login as a URL
     dbt_types: tuple[str, ...] = ()  # further types of dbt target that it reads
@@ -86,6 +90,11 @@ def matching(name: str) -> Iterator[Backend]:
         backend = _plugin(plugin_name, required=plugin_name == name)
         if backend and name in (backend.name, *backend.aliases):
             yield backend
+
+
+def is_driver_variable(name: str) -> bool:
+    """Whether an environment variable is one that a built-in database's driver reads."""
+    return any(each.variables and re.match(each.variables, name) for each in built_in())
 
 
 def find(name: str) -> Backend | None:

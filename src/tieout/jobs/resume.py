@@ -18,6 +18,7 @@ from typing import Any
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
+from tieout.databases.registry import is_driver_variable
 from tieout.engine import Engine
 from tieout.jobs.job import Job
 from tieout.jobs.results import TableResult
@@ -31,7 +32,6 @@ from tieout.sources.location import Location
 from tieout.sources.table import Spec
 
 _KEPT_SECONDS = 24 * 3600  # rows on a server can change unseen, so a result does not last
-_DRIVER_VARIABLE = re.compile("PG[A-Z]|MYSQL_|MARIADB_|SNOWFLAKE_")  # such as PGOPTIONS, which can choose the rows
 _PASSWORD = re.compile("(?i)pass|pwd")
 
 
@@ -123,7 +123,7 @@ def job_fingerprint(job: Job, *, masked: bool) -> str:
     """
     specs = [replace(spec, target=_address(spec), settings=_without_secrets(spec.settings)) for spec in job.specs]
     source = job.options.source and replace(job.options.source, data=None)  # which is among the specs
-    variables = {name: value for name, value in sorted(os.environ.items()) if _DRIVER_VARIABLE.match(name)}
+    variables = {name: value for name, value in sorted(os.environ.items()) if is_driver_variable(name)}
     options = replace(job.options, source=source)
     facts = (VERSION, str(Path.cwd()), masked, specs, options, _without_secrets(variables))
     return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -23,5 +23,6 @@ BACKEND = Backend(
     dialect=lazy(__name__, "dialect.MySqlDialect"),
     connect=lazy(__name__, "connection.MySql"),
     sqlalchemy_driver=lazy(__name__, "sqlalchemy_driver.MySqlDriver"),
+    variables="MYSQL_|MARIADB_",
     dbt_source=_dbt_source,
 )

@@ -25,5 +25,6 @@ BACKEND = Backend(
     connect=lazy(__name__, "connection.Postgres"),
     sqlalchemy_driver=lazy(__name__, "sqlalchemy_driver.PostgresDriver"),
     writer=lazy(__name__, "writer.PostgresWriter"),
+    variables="PG[A-Z]",
     dbt_source=_dbt_source,
 )

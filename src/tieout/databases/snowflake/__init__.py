@@ -35,5 +35,6 @@ BACKEND = Backend(
     tested_on="only the emulator fakesnow",
     dialect=lazy(__name__, "dialect.SnowflakeDialect"),
     source_module=f"{__name__}.connection",
+    variables="SNOWFLAKE_",
     dbt_source=_dbt_source,
 )
