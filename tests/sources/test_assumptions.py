@@ -110,6 +110,7 @@ FOREIGN = [
     ("euc_kr", ["서울"]),
     ("cp1250", ["Wałęsa"]),
     ("cp1250", ["Dvořák", "Řehoř", "Černý"]),
+    ("cp1250", ["XXXčXXXX", "účXX", "ČáXXXX", "Xč", "čáXXXX", "XXXXXá", "ČX", "XřXX", "XýXěX"]),  # masked names
     ("cp1254", ["Işık", "Doğan", "İstanbul"]),
     ("mac_roman", ["Müller", "café"]),
 ]
@@ -142,6 +143,7 @@ WESTERN = [
     ["«\xa0café\xa0»", "à", "où", "Hélène"],
     ["São João", "Conceição", "1º", "é"],
     ["¿Qué?", "¡Olé!", "Muñoz"],
+    ["José", "Søren", "Hélène", "Müller", "Muñoz", "João"],
     ["Ærø", "Søren", "Århus"],
     ["Hämäläinen", "Jyväskylä", "Töölö"],
     ["it’s – fine…", "Acme™", "©2026"],

@@ -12,6 +12,26 @@ _BLOCK = 1 << 20
 _CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _OTHER_LATIN = ["cp1250", "cp1254", "cp1257", "mac_roman", "cp850"]
 _MOST_WORDS = 2000
+# The letters beyond ASCII of each language. Neighbours that share most of them are joined.
+_WESTERN_ALPHABETS = {
+    "French and German": "àâäæçéèêëîïôöœßùûüÿ",
+    "Italian and German": "àäèéìíîòóößùúü",
+    "Spanish and Catalan": "àáçèéíïñòóúü",
+    "Portuguese": "àáâãçéêíóôõúü",
+    "Scandinavian": "åäæèéêóôöøü",
+    "Icelandic and Faroese": "áæðéíóöøúýþ",
+    "Finnish and Estonian": "åäõöšüž",
+}
+_OTHER_ALPHABETS = {
+    "Czech": "áčďéěíňóřšťúůýž",
+    "Slovak": "áäčďéíĺľňóôŕšťúýž",
+    "Hungarian": "áéíóöőúüű",
+    "Polish": "ąćęłńóśźż",
+    "Croatian and Slovene": "čćđšž",
+    "Romanian": "ăâîşţ",
+    "Turkish": "âçğıîöşûü",
+    "Lithuanian and Latvian": "ąāčęēėģįīķļņšųūž",
+}
 # The end of a Western word can be valid UTF-8 by chance, as the last two characters of „Fuß“ are.
 _UTF8_BY_CHANCE = re.compile(rb"(?<=[A-Za-z])(?:[\xc7-\xdf]|[\xe0\xe7-\xef][\x85\xa0])[\x85\x91-\x94\x99\xa0\xae\xbb]")
 _WORD = re.compile(rb"[A-Za-z\x80-\x9f\xa1-\xff]+")
@@ -115,5 +135,14 @@ def _is_western(words: list[bytes]) -> bool:
     found = chardet.detect_all(sample, ignore_threshold=True, include_encodings=["cp1252", *_OTHER_LATIN])
     western = sample.decode("cp1252", "replace")
     alike = [each for each in found if sample.decode(each["encoding"] or "cp1252", "replace") == western]
-    margin = 3 if len(words) > 2 else 6
+    margin = 3.0 if len(words) > 2 else 6.0
+    likeliest = sample.decode(found[0]["encoding"] or "cp1252", "replace")
+    if _fits_one(likeliest, _OTHER_ALPHABETS) and not _fits_one(western, _WESTERN_ALPHABETS):
+        margin = 1.5  # one language's letters, as in "účet řidiče", against a mixture, as in "úèet øidièe"
     return bool(alike) and found[0]["confidence"] <= margin * alike[0]["confidence"]
+
+
+def _fits_one(text: str, alphabets: dict[str, str]) -> bool:
+    """Whether one of these alphabets has all of a text's letters beyond ASCII."""
+    letters = {letter for letter in text.lower() if letter.isalpha() and not letter.isascii()} - set("ªºµ")
+    return any(letters <= set(alphabet) for alphabet in alphabets.values())
