@@ -195,6 +195,39 @@ def test_a_contract_that_was_drafted_from_a_row_loses_no_row(load):
     assert (outcome.code, "no_header" in outcome.err) == (2, True)
 
 
+STATEMENT = [
+    ["Account details for:", "Savings"],
+    ["Balance", "6,666.66"],
+    [],
+    ["Date", "Description", "Out", "In"],
+    ["18/04/2026", "Purchase", "6.66", ""],
+    ["19/04/2026", "Salary", "", "9.50"],
+]
+
+
+@pytest.mark.parametrize(
+    "make", [as_csv, lambda rows: workbook(Sheet=rows), lambda rows: as_csv([(row + [""] * 4)[:4] for row in rows])]
+)
+def test_a_preamble_is_not_taken_for_the_header(make, load):
+    file = make(STATEMENT)
+    for outcome in (load.command("init", "--contract", file), load(file, {"Date": "date"}, key=["Date"])):
+        assert (outcome.code, "settle it with --header-row 4" in outcome.err) == (2, True)
+    assert (load(file, load.draft(file, "--header-row", 4)[0]).code, len(load.rows())) == (0, 2)
+
+
+def test_long_lines_are_no_sign_of_a_preamble(load):
+    assert load(text_file("id,name\n1,Ann\nx,Smith,John\n3,Lee,Bo\n4,Cy\n"), NAMES).report["loaded"] == 2
+
+
+def test_a_workbook_that_cannot_be_read_is_named_as_one(load):
+    assert "save it as .xlsx" in load(text_file(b"PK\x03\x04", ".ods"), NAMES).err
+
+
+def test_a_dotted_date_with_a_short_year_is_told_so(load):
+    (row,) = load(text_file("id,day\n1,22.02.18\n"), {"id": "integer", "day": "date"}).report["rows"]
+    assert row["reasons"] == ["day: '22.02.18' has dots and a short year: write the year in full"]
+
+
 def test_columns_with_no_names_are_the_contracts_in_order(load):
     assert load(text_file("1,Ann,x\n"), NAMES, no_header=True).code == 2
     assert load(text_file("1,Ann\nx,Bo\n"), NAMES, "--rejects", "r.csv", no_header=True).code == 1

@@ -200,6 +200,7 @@ def _parse_time(text: str, rules: Rules, order: str | None) -> Parse:
         *refused,
         (ambiguous, _ambiguity_message("date_order", rules)),
         (f"{matches(text, *patterns(text_formats.TIMES))} and contains({text}, ':')", "is no such day or time"),
+        (matches(text, "[0-9]{1,2}[.][0-9]{1,2}[.][0-9]{2}"), "has dots and a short year: write the year in full"),
         (matches(text, _LIKE_A_DAY, *patterns(text_formats.TIMES)), "is no such day"),
         (matches(text, "[0-9]{5}(?:[.,][0-9]+)?"), "looks like a spreadsheet's day number: format the column as dates"),
     ]

@@ -114,21 +114,46 @@ def _digits_masked(cells: set[str]) -> set[str]:
 def assumed(
     label: str, line: int, names: Sequence[str], body: Sequence[Sequence[str]], read_options: ReadOptions
 ) -> list[Note]:
-    """The assumption that `names`, on this line, are the header. It is weak if they look like the rows in `body`."""
+    """The assumption that `names`, on this line, are the header.
+
+    It is weak if they look like the rows in `body`, or like a preamble to a wider table among those rows.
+    """
     if read_options.header_row or read_options.headerless:
         return []
     unlike, like = _votes(names, body)
     weak = like >= max(unlike, 1)
-    if weak:
+    option = f"--no-header or --header-row {line}"
+    if (below := _header_below_preamble(names, body)) is not None:
+        weak, evidence = True, f"but line {line + 1 + below} looks like the header of a wider table"
+        option = f"--header-row {line + 1 + below} or --header-row {line}"
+    elif weak:
         evidence = f"but it looks like a row of data in {counted(like, 'column')}"
     elif unlike:
         evidence = f"it is unlike the values below it in {counted(unlike, 'column')}"
     else:
         evidence = "it is the first row, and looks like no value"
-    option = f"--no-header or --header-row {line}"
     return [
         Assumption(subject="header", choice=f"line {line}", evidence=evidence, option=option, source=label, weak=weak)
     ]
+
+
+def _header_below_preamble(names: Sequence[str], body: Sequence[Sequence[str]]) -> int | None:
+    """The index in `body` of a likelier header, if `names` are a preamble such as a bank's "Account,123-456".
+
+    That is the first wider row, if it has only words and stands above wider rows with numbers or dates.
+    """
+    width = _used_width(names)
+    index = next((index for index, row in enumerate(body[:_MOST_TITLE_LINES]) if filled(row) > filled(names)), None)
+    if index is None or _used_width(body[index]) <= width or may_be_a_row(body[index]):
+        return None
+    wider = [row for row in body[index + 1 :] if _used_width(row) > width]
+    unlike, like = _votes(body[index], wider)
+    return index if unlike > like else None
+
+
+def _used_width(row: Sequence[str]) -> int:
+    """How many cells a row has, without the empty ones at its end."""
+    return max((position for position, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
 def repeats_names(row: Sequence[str], read_options: ReadOptions) -> bool:

@@ -21,7 +21,7 @@ from fastapi import HTTPException
 
 from tieout.engine import Progress
 from tieout.loading.contract import Contract
-from tieout.model.files import PARQUET_MARK
+from tieout.model.files import PARQUET_MARK, UNREAD_WORKBOOK_SUFFIXES
 from tieout.model.limits import UPLOAD_GROWTH
 from tieout.model.loads import LoadResult
 from tieout.model.wording import clipped
@@ -58,7 +58,7 @@ def save(stream: BinaryIO, name: str | None, folder: Path, limit_mb: int) -> Pat
     if _PICTURE_OR_DOCUMENT.match(start):
         raise HTTPException(415, f"{label_of(name)} is not a table file: it holds a picture or a document")
     if not is_known or registry.by_suffix(path.name) not in _KINDS:
-        if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        if suffix in UNREAD_WORKBOOK_SUFFIXES:
             raise HTTPException(415, f"{label_of(name)} cannot be read as it is; save it as .xlsx, and upload that")
         kinds = ".csv, .tsv, .xlsx, .json, .jsonl or .parquet"
         raise HTTPException(415, f"{label_of(name)} is not a table file; upload a {kinds} file")

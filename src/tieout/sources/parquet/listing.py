@@ -12,7 +12,7 @@ from tieout.engine import confinement
 from tieout.model.assumptions import Assumption
 from tieout.model.errors import TieoutError
 from tieout.model.facts import Note
-from tieout.model.files import PARQUET_MARK, PARQUET_SUFFIXES, starts_with
+from tieout.model.files import PARQUET_MARK, PARQUET_SUFFIXES, UNREAD_WORKBOOK_SUFFIXES, starts_with
 from tieout.model.wording import counted
 from tieout.sources import markers
 from tieout.sources.table import Spec
@@ -32,6 +32,8 @@ def find(spec: Spec) -> Files:
     path = spec.path
     if path.exists() and not path.is_dir():
         if not is_parquet(path):
+            if path.suffix.lower() in UNREAD_WORKBOOK_SUFFIXES:
+                raise TieoutError(f"{spec.label} is a kind of workbook that tieout does not read; save it as .xlsx")
             kinds = "csv:PATH, json:PATH, xlsx:PATH, sqlite:PATH:TABLE or duckdb:PATH:TABLE"
             raise TieoutError(f"{spec.label} is not a Parquet file; if it is another kind, say so with {kinds}")
         _refuse_lake_tables([path], spec.label)
