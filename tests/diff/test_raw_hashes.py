@@ -2,6 +2,7 @@
 
 import base64
 import datetime as dt
+from dataclasses import replace
 from decimal import Decimal
 
 import duckdb
@@ -13,6 +14,7 @@ import pytest
 from support import routes
 
 import tieout
+from tieout.diff.pairs import Pair
 from tieout.diff.strategies import raw_hashes
 from tieout.engine import Engine
 from tieout.model.options import ReadOptions
@@ -118,6 +120,36 @@ def test_a_repeated_text_key_is_seen_in_equal_tables(taken):
 )
 def test_what_storage_does_not_settle_goes_the_usual_way(before, after, options, taken):
     assert compared({"id": ["k"], "v": before}, {"id": ["k"], "v": after}, key="id", **options).facts.changed_rows == 1
+    assert taken == [False]
+
+
+def test_raw_hashes_can_be_turned_off(taken, monkeypatch):
+    routes.tune(monkeypatch, raw_hashes=False)
+    assert compared({"v": [1]}, {"v": [2]}).verdict == "block"
+    assert taken == [False]
+
+
+def test_the_tuning_reaches_the_engines_of_workers(tmp_path, monkeypatch):
+    seen, find = [], raw_hashes.RawHashes.find
+    monkeypatch.setattr(raw_hashes.RawHashes, "find", lambda s, plan: seen.append(s.engine.tuning) or find(s, plan))
+    for folder in "ba":
+        (tmp_path / folder).mkdir()
+        for name in ("orders", "customers"):
+            written(f"{folder}/{name}.parquet", {name: [1]})
+    assert tieout.verify_all("b", "a", jobs=2).verdict == "pass"
+    assert [each.raw_hashes_from_bytes for each in seen] == [1, 1]
+
+
+def test_a_rule_that_reads_the_sides_differently_forbids_raw_hashes(taken, monkeypatch):
+    """As a new option might, without the strategy knowing of it."""
+    rule_under = Pair.rule_under
+
+    def doubling_after(pair, formats):
+        rule = rule_under(pair, formats)
+        return replace(rule, after=replace(rule.after, value=f"(2 * {rule.after.value})"))
+
+    monkeypatch.setattr(Pair, "rule_under", doubling_after)
+    assert compared({"v": [1]}, {"v": [1]}).verdict == "block"
     assert taken == [False]
 
 

@@ -61,6 +61,19 @@ def test_edits_of_any_kind(taken):
     assert sum(taken) > 5
 
 
+@pytest.mark.parametrize("values", [*([each] for each in VALUES), VALUES])
+def test_columns_of_any_type_are_hashed_unparsed(values, taken):
+    rows = [f'{{"id": {n}, "v": {values[n % len(values)]}}}' for n in range(30)]
+    facts, _ = check(saved(rows), saved(rows[:-1]), key="id")
+    assert (facts.missing.rows, taken) == (1, [True, False])
+
+
+def test_columns_that_are_paired_crosswise_are_not_taken_for_equal(taken):
+    file = saved([f'{{"p": {n}, "q": {-n}}}' for n in range(1, 30)])
+    assert tieout.verify(file, file, map={"p": "q", "q": "p"}).verdict == "block"
+    assert not any(taken)
+
+
 @pytest.mark.parametrize("odd", ['{"id": 40, "v": "x"}', '{"id": 40, "v": 0.5}', '{"id": 40, "v": 1, "w": 1}'])
 def test_a_type_or_a_field_that_only_one_file_has(odd, taken):
     files = saved(USUAL), saved([*USUAL, odd])

@@ -151,7 +151,7 @@ def _differing_rows(
     if facts.removed_rows:
         yield diff.only[BEFORE], pairs, [BEFORE], "'removed'", facts.removed_rows
     if facts.added_rows:
-        yield diff.only[AFTER], pairs, [AFTER], "if(lone, 'added', 'duplicated')", facts.added_rows
+        yield diff.only[AFTER], pairs, [AFTER], "if(key_absent, 'added', 'duplicated')", facts.added_rows
     for pair in pairs:
         column = facts.columns[pair.index]
         if count := column.changed + column.tolerated:

@@ -50,7 +50,7 @@ class Diff:
     """One comparison: its plan, its candidate rows, and the relations in which `match` leaves the differences.
 
     matched      matched rows of which some cell is not the same: the cells and States of `changed_columns`
-    only         each side's rows without a partner, whole; `lone` is true where the other side lacks their key
+    only         each side's rows without a partner, whole; `key_absent` is true where the other side lacks their key
     copies       each key that is not on exactly one row of each side: k, and its numbers of rows nb and na
     uneven_rows  all the rows of the keys in `copies`
 

@@ -48,9 +48,9 @@ def match(diff: Diff) -> None:
     unlinked_rows = multiset.without_identical_rows(diff, counts)
     links = multiset.link(diff, unlinked_rows)
     for side, other in ((BEFORE, AFTER), (AFTER, BEFORE)):
-        lone = f"k in (select k from {diff.copies} where n{other} = 0)" if plan.key else "true"
+        key_absent = f"k in (select k from {diff.copies} where n{other} = 0)" if plan.key else "true"
         unlinked = f" where rowid not in (select {side} from {links})" if links else ""
-        diff.only[side] = f"(select *, {lone} as lone from {unlinked_rows[side]}{unlinked})"
+        diff.only[side] = f"(select *, {key_absent} as key_absent from {unlinked_rows[side]}{unlinked})"
         if links or len(plan.pairs) >= engine.tuning.stack_from_columns:
             diff.only[side], _ = engine.store("only", f"from {diff.only[side]}")
 

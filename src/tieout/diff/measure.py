@@ -146,21 +146,22 @@ def _checksum(diff: Diff, side: Side) -> str:
 def _unmatched(diff: Diff, side: Side) -> tuple[Group, Group]:
     """One side's rows without a partner: those whose key the other side lacks, and surplus copies of a key."""
     scope = ROW_SCOPE[side] if ROW_SCOPE[side] in diff.plan.inputs[side].marks else "true"
-    counted = diff.engine.rows(
-        f"select lone, count(*), count(distinct k), count_if(not {scope}) from {diff.only[side]} group by lone"
-    )
-    groups = {lone: Group(*counts) for lone, *counts in counted}
-    if lone := groups.get(True):
+    counted = diff.engine.rows(f"""
+        select key_absent, count(*), count(distinct k), count_if(not {scope})
+        from {diff.only[side]}
+        group by key_absent""")
+    groups = {key_absent: Group(*counts) for key_absent, *counts in counted}
+    if group := groups.get(True):
         shown = diff.plan.key or diff.plan.pairs
-        distinct = "distinct on (k)" if diff.plan.key and lone.keys < lone.rows else ""
+        distinct = "distinct on (k)" if diff.plan.key and group.keys < group.rows else ""
         examples = commas(_example(pair, side) for pair in shown)
         found = diff.engine.rows(f"""
             select {distinct} {examples}
             from {valued(diff.only[side], shown, side)}
-            where lone
+            where key_absent
             order by {order_by(shown, side)}
             limit {diff.options.max_examples}""")
-        lone.examples = [_shown(shown, row) for row in found]
+        group.examples = [_shown(shown, row) for row in found]
     return groups.get(True, Group()), groups.get(False, Group())
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tieout.diff.inputs import Input
-from tieout.diff.pairs import Pair
+from tieout.diff.pairs import Pair, key_hash, valued
 from tieout.engine.sql import commas
 from tieout.equality import names, tolerances
 from tieout.equality.rule import Terms
@@ -279,3 +279,16 @@ def _nothing_to_compare(inputs: dict[Side, Input], plan: Plan) -> TieoutError:
         " pair columns with --map, or see to --no-header, --header-row and --delimiter",
         detail="; ".join(f"{input.label} has {commas(input.names[:10])}" for input in inputs.values()),
     )
+
+
+def with_key_hashes(plan: Plan, side: Side, *, filtered: bool = False) -> str:
+    """SQL for a side's own relation plus `k`, the hash of its key, or of the whole row where there is none."""
+    pairs, input = plan.key or plan.pairs, plan.inputs[side]
+    rows = input.beside(pairs, filtered=filtered)
+    return f"(select *, {key_hash(pairs, side)} as k from {valued(rows, pairs, side)})"
+
+
+def rows_with_shared_keys(plan: Plan, side: Side) -> str:
+    """SQL for the rows of a side whose keys the other side has."""
+    own, others = with_key_hashes(plan, side), with_key_hashes(plan, side.other)
+    return f"select columns('^_tieout_') from {own} where k in (select k from {others})"

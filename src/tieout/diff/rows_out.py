@@ -114,8 +114,8 @@ def _query(diff: Diff, *more: str, as_text: bool) -> str:
     changed = commas(f"if({pair.changed}, {literal(pair.name)}, null)" for pair in diff.changed_columns)
     matched = f"{diff.matched_rows(pairs, pairs)} where {any_of(pair.changed for pair in diff.changed_columns)}"
     parts = [select("'changed'", f"concat_ws(',', {changed})", list(Side), matched)]
-    for side, (lone, copy) in _STATUSES.items():
-        parts.append(select(f"if(lone, '{lone}', '{copy}')", "null", [side], diff.only_rows(side)))
+    for side, (absent, copy) in _STATUSES.items():
+        parts.append(select(f"if(key_absent, '{absent}', '{copy}')", "null", [side], diff.only_rows(side)))
     shown = commas(
         f"{formulas.guarded_sql(f'c{n}')} as {identifier(formulas.guarded(name))}"
         if as_text

@@ -188,9 +188,9 @@ def _fetched(diff: Diff, side: Side, keys: str) -> str:
 
 def _unmatched(diff: Diff, keys: str, side: Side, other: Side) -> Group:
     """Count the keys and rows that only `side` has, with examples. `keys` has each key's numbers of rows."""
-    key, lone = diff.plan.key, f"{keys} where n{other} = 0"
-    count, rows = diff.engine.row(f"select count(*), coalesce(sum(n{side}), 0) from {lone}")
-    chosen = f"where {key_hash(key, side)} in (select k from {lone})" if count else "limit 0"
+    key, one_sided = diff.plan.key, f"{keys} where n{other} = 0"
+    count, rows = diff.engine.row(f"select count(*), coalesce(sum(n{side}), 0) from {one_sided}")
+    chosen = f"where {key_hash(key, side)} in (select k from {one_sided})" if count else "limit 0"
     diff.only[side], _ = diff.engine.store(
         "only", f"select distinct {commas(pair.raw(side) for pair in key)} from {diff.all_rows(side, key)} {chosen}"
     )

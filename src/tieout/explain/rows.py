@@ -26,12 +26,16 @@ def causes(diff: Diff, facts: Facts) -> Iterator[tuple[Cause, Target]]:
     for side, more in ((BEFORE, "nb > na"), (AFTER, "na > nb")):
         recounted = f"(from {copies} where nb > 0 and na > 0 and {more})"
         unmatched = _identified(diff, diff.only[side], side)
-        lone, surplus = (facts.missing, facts.lost_copies) if side is BEFORE else (facts.new, facts.extra_copies)
+        of_absent_keys, surplus = (
+            (facts.missing, facts.lost_copies) if side is BEFORE else (facts.new, facts.extra_copies)
+        )
         repeats = surplus.rows
-        if lone.rows and not diff.plan.key:
+        if of_absent_keys.rows and not diff.plan.key:
             repeats = diff.engine.value(f"select count(*) from {unmatched} where k in (select k from {recounted})")
-        if count := lone.rows + surplus.rows - repeats:
-            rows = f"(from {unmatched} where {'lone' if diff.plan.key else f'k not in (select k from {recounted})'})"
+        if count := of_absent_keys.rows + surplus.rows - repeats:
+            rows = (
+                f"(from {unmatched} where {'key_absent' if diff.plan.key else f'k not in (select k from {recounted})'})"
+            )
             yield _missing_or_new(side, count, diff.candidates.rows[side]), whole_rows(diff, side, rows, count)
         if repeats:
             yield _repeated_keys(diff, facts, side, recounted, repeats)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tieout import judge
 from tieout.checks.grading import grade, rounded, share
-from tieout.diff import keyed_rows
+from tieout.diff import pairing
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine import Engine
@@ -123,11 +123,11 @@ def _lost_pages(diff: Diff, api: Side) -> list[Cause]:
     """A cause that names the API's pages of which the table has no record at all, if there are any."""
     if diff.candidates.none or not diff.plan.key:
         return []
-    unmatched_keys = f"(select k from {diff.only[api]} where lone)"
+    unmatched_keys = f"(select k from {diff.only[api]} where key_absent)"
     pages = diff.engine.rows(
         f"""
         select {PAGE}, count(*), bool_and(k in {unmatched_keys})
-        from {keyed_rows.hashed(diff.plan, api)}
+        from {pairing.with_key_hashes(diff.plan, api)}
         group by 1
         order by 1
         """

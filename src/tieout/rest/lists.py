@@ -7,7 +7,7 @@ missing is reported once, and not again for each of its lists.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tieout.diff import keyed_rows
+from tieout.diff import pairing
 from tieout.diff.compare import compare
 from tieout.diff.differences import Diff
 from tieout.engine.sql import commas
@@ -64,7 +64,7 @@ class ListComparer:
         # Copies of one key are paired off in any order: all their items are then compared as one multiset.
         copy = "row_number() over (partition by k)" if self._has_copies() else "1"
         key = commas(f"{cell} as key{number}" for number, cell in enumerate(cells))
-        from_api, from_table = (keyed_rows.hashed(plan, side, filtered=True) for side in (api, self._other))
+        from_api, from_table = (pairing.with_key_hashes(plan, side, filtered=True) for side in (api, self._other))
         return self._engine.store(
             "owners",
             f"""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tieout.diff import keyed_rows
+from tieout.diff import pairing
 from tieout.diff.compare import prepare
 from tieout.diff.inputs import Input
 from tieout.engine import Engine
@@ -61,5 +61,5 @@ def keep_same_keys(specs: dict[Side, Spec], api: Side, options: Options, engine:
         raise TieoutError("a limit needs a key to look the records up by: give the resource a primary_key, or --key")
     table = specs[api.other].target
     rows: int = engine.value(f"select count(*) from {table.relation}")
-    table.relation, _ = engine.store("same_keys", keyed_rows.with_same_keys(plan, api.other))
+    table.relation, _ = engine.store("same_keys", pairing.rows_with_shared_keys(plan, api.other))
     return rows
