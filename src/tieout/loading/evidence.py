@@ -11,8 +11,7 @@ from tieout.equality.inference import evidence
 from tieout.equality.inference.evidence import Evidence
 from tieout.loading import values
 from tieout.loading.contract import NUMBERS, TIMES, Contract, Rules
-from tieout.loading.incoming import Incoming
-from tieout.loading.values import OPEN
+from tieout.loading.values import OPEN, Incoming
 from tieout.model.assumptions import Assumption
 from tieout.model.types import Family
 

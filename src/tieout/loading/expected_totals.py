@@ -14,7 +14,7 @@ from tieout.equality import names
 from tieout.equality.sums import EXACTLY
 from tieout.loading import evidence, values
 from tieout.loading.contract import NUMBERS, Contract, Rules
-from tieout.loading.incoming import Incoming
+from tieout.loading.values import Incoming
 from tieout.model.errors import TieoutError, unknown
 from tieout.model.wording import counted
 

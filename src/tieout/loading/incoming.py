@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from tieout.diff import formulas
 from tieout.engine import Engine
@@ -11,6 +11,7 @@ from tieout.equality import names
 from tieout.equality.text_formats import TextFormat, patterns
 from tieout.loading import rejects, sheets
 from tieout.loading.contract import NUMBERS, READING_OPTIONS, Contract
+from tieout.loading.values import Incoming
 from tieout.model import assumptions
 from tieout.model.assumptions import ONLY_NULLS, Assumption
 from tieout.model.errors import TieoutError, unknown
@@ -49,24 +50,7 @@ def _describe_guess(guess: Assumption) -> str:
     """A sentence on a weak assumption that names the options, and the contract's settings, that settle it."""
     options = [option.replace("-", "_") for option in re.findall(r"--([a-z-]+)", guess.option or "")]
     settings = " or ".join(option for option in dict.fromkeys(options) if option in READING_OPTIONS)
-    return guess.doubt + f" (in a contract: {settings})" * bool(settings)
-
-
-@dataclass
-class Incoming:
-    """The rows of the file that is being loaded. `texts`, `cells` and `typed_in` hold SQL for columns of `relation`."""
-
-    label: str
-    source: Numbered
-    relation: str  # with each row's line, fault and pieces, as in `Numbered`
-    texts: dict[str, str]  # by the file's names
-    notes: list[str]
-    assumptions: list[Assumption]  # the reader's; `rules.judge` adds the decimal marks and date orders
-    cells: dict[str, str] = field(default_factory=dict)  # by the contract's names
-    typed_in: dict[str, str] = field(default_factory=dict)  # as `cells`, but NULL for a stored number
-    verbatim: set[str] = field(default_factory=set)  # the contract's columns whose text is neither trimmed nor NULL
-    settled: dict[str, str] | None = None  # of a rejects file: how the file that it came from was read
-    first_year: int | None = None  # as --first-year gives it
+    return f"{guess.doubt} (in a contract: {settings})" if settings else guess.doubt
 
 
 def open_rows(spec: Spec, engine: Engine, contract: Contract | None = None) -> Numbered:

@@ -13,22 +13,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tieout.diff import formulas
 from tieout.engine import Engine
 from tieout.engine.sql import case, commas, let, literal, matches
 from tieout.loading import resaved, values
 from tieout.loading.contract import NUMBERS, TIMES, Contract
+from tieout.loading.values import Incoming
 from tieout.model import files
 from tieout.model.errors import TieoutError
 from tieout.model.options import ReadOptions
 from tieout.model.wording import counted
 from tieout.sources import registry
 from tieout.sources.table import Spec
-
-if TYPE_CHECKING:
-    from tieout.loading.incoming import Incoming
 
 SETTLED = "tieout_settled"
 REASONS = "tieout_reasons"
@@ -37,6 +35,12 @@ _WAS, _FAULTY, _FIELDS = "tieout_was", "tieout_faulty", "tieout_fields"
 _CONFIRM = f"if it is right as it stands, replace the row's {REASONS} with ok"
 _UNMENDED = f"the line did not fit the header, and has no change but what a spreadsheet makes; mend it, or {_CONFIRM}"
 _PAST_HEADER = "the line has a value beyond the header's last column"
+# What `tieout_settled` can say about a column of each type.
+_CHOICES = {
+    **dict.fromkeys(NUMBERS, (".", ",", values.OPEN)),
+    **dict.fromkeys(TIMES, ("dmy", "mdy", values.OPEN)),
+    "text": (values.VERBATIM,),
+}
 _ROWS_AT_A_TIME = 10_000
 _ENCODING_SAMPLE = 1 << 20
 
@@ -51,12 +55,12 @@ def check_path(path: Path, spared: list[Path]) -> None:
 
 def as_written(spec: Spec) -> Spec:
     """The spec to read a file by. A rejects file has its own encoding and layout, not those of its original."""
-    if not (registry.reads_files(spec.kind) and spec.path.is_file()):
+    if not (registry.reads_files(spec.kind) and spec.location.size() is not None):
         return spec
-    with spec.path.open("rb") as file:
-        if not file.peek().removeprefix(codecs.BOM_UTF8).lstrip(b'"').startswith(OWN_COLUMNS[0].encode()):
-            return spec
+    with spec.location.open() as file:
         start = file.read(_ENCODING_SAMPLE)
+    if not start.removeprefix(codecs.BOM_UTF8).lstrip(b'"').startswith(OWN_COLUMNS[0].encode()):
+        return spec
     # A spreadsheet saves it as UTF-8, with or without the mark, or else as it saved the original.
     is_utf8 = not start.isascii() and "\ufffd" not in start.decode(errors="replace")[:-1]
     return with_own_layout(spec, "utf-8" if is_utf8 else spec.read_options.encoding)
@@ -82,15 +86,12 @@ def _carried(settled: str, relation: str, contract: Contract, engine: Engine) ->
     The rejects of several files may have been joined. Where they were read differently, the column is open.
     """
     found = commas(f"list(distinct {_field(settled, name)})" for name in contract.columns)
-    said = {}
-    for (name, rules), ways in zip(
-        contract.columns.items(), engine.row(f"select {found} from {relation}"), strict=True
-    ):
-        fitting = (".", ",") if rules.type in NUMBERS else ("dmy", "mdy") if rules.type in TIMES else ()
-        known = (*fitting, values.OPEN) if fitting else (values.VERBATIM,) * (rules.type == "text")
-        if ways := [way for way in ways or () if way in known]:
-            said[name] = values.OPEN if ways[1:] else ways[0]
-    return said
+    recorded = engine.row(f"select {found} from {relation}")
+    carried = {}
+    for (name, rules), choices in zip(contract.columns.items(), recorded, strict=True):
+        if known := [choice for choice in choices or () if choice in _CHOICES.get(rules.type, ())]:
+            carried[name] = values.OPEN if known[1:] else known[0]
+    return carried
 
 
 def _columns_past_header(names: Sequence[str]) -> list[str]:
@@ -100,7 +101,7 @@ def _columns_past_header(names: Sequence[str]) -> list[str]:
 
 
 def restore(
-    incoming: "Incoming",
+    incoming: Incoming,
     own: Mapping[str, str],
     headers: Mapping[str, str],
     contract: Contract,
@@ -211,7 +212,7 @@ def _field(document: str, *path: str) -> str:
 
 
 def save(
-    path: Path, rejected: str, incoming: "Incoming", settled: Mapping[str, str], contract: Contract, engine: Engine
+    path: Path, rejected: str, incoming: Incoming, settled: Mapping[str, str], contract: Contract, engine: Engine
 ) -> None:
     """Write the rows of `rejected`, a relation of lines and reasons.
 
@@ -256,9 +257,9 @@ def save(
 def _memories(settled: Mapping[str, str], contract: Contract) -> str:
     """SQL for a list with a pair for each cell: whether it is at fault, and what to remember of it."""
     memories = []
-    for place, (name, rules) in enumerate(contract.columns.items(), 1):
+    for position, (name, rules) in enumerate(contract.columns.items(), 1):
         at_fault = f"list_bool_or(list_transform(reasons, lambda r: starts_with(r, {literal(f'{name}: ')})))"
-        cell = f"cells[{place}]"
+        cell = f"cells[{position}]"
         faulty, valid = resaved.remembered_fault(cell, rules), resaved.remembered(cell, rules, settled.get(name))
         memories.append(let("at_fault", at_fault, f"(at_fault, if(at_fault, {faulty}, {valid}))"))
     return f"[{commas(memories)}]"

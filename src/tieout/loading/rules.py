@@ -12,8 +12,7 @@ from tieout.engine.sql import all_of, case, commas, let, literal, matches, parqu
 from tieout.equality import amounts
 from tieout.loading import evidence, values
 from tieout.loading.contract import NUMBERS, TEXTS, TIMES, Contract, Rules
-from tieout.loading.incoming import Incoming
-from tieout.loading.values import VERBATIM, Branch
+from tieout.loading.values import VERBATIM, Branch, Incoming
 from tieout.model.types import TEXT
 from tieout.model.wording import abridged
 

@@ -1,4 +1,4 @@
-"""SQL that parses a cell's text into a value of its column's type. Nothing is guessed, rounded or cut."""
+"""A file's cells as text, and the SQL that parses each into its column's type. Nothing is guessed, rounded or cut."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ from tieout.equality import amounts, numbers, text_formats, times
 from tieout.equality.text_formats import ColumnFormat, TextFormat, patterns
 from tieout.loading.contract import Rules
 from tieout.model import truth
+from tieout.model.assumptions import Assumption
+from tieout.sources.table import Numbered
 
 _WORD = r"[^\s\pZ\pC@<>()\[\],;:\\\x22.]+"
 _LABEL = r"[\pL\pN](?:[\pL\pN\pM-]*[\pL\pN\pM])?"
@@ -34,6 +36,23 @@ OPEN = "open"  # its cells contradict each other, or too few show a mark or an o
 VERBATIM = "verbatim"  # text of a typed source, in which spaces count and '' is no NULL
 
 Branch = tuple[str, str]  # SQL for a condition, and the message for a cell that meets it
+
+
+@dataclass
+class Incoming:
+    """The rows of the file that is being loaded. `texts`, `cells` and `typed_in` hold SQL for columns of `relation`."""
+
+    label: str
+    source: Numbered
+    relation: str  # with each row's line, fault and pieces, as in `Numbered`
+    texts: dict[str, str]  # by the file's names
+    notes: list[str]
+    assumptions: list[Assumption]  # the reader's; `rules.judge` adds the decimal marks and date orders
+    cells: dict[str, str] = field(default_factory=dict)  # by the contract's names
+    typed_in: dict[str, str] = field(default_factory=dict)  # as `cells`, but NULL for a stored number
+    verbatim: set[str] = field(default_factory=set)  # the contract's columns whose text is neither trimmed nor NULL
+    settled: dict[str, str] | None = None  # of a rejects file: how the file that it came from was read
+    first_year: int | None = None  # as --first-year gives it
 
 
 @dataclass(frozen=True)
