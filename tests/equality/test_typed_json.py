@@ -67,7 +67,7 @@ def test_equal_rows_hash_alike_whatever_the_order_of_fields(other):
             )
         )
     result = tieout.verify(f"before.{other}", "after.parquet", key="i")
-    assert (result.verdict, result.facts.columns[1].respelt) == ("pass", 0)
+    assert (result.verdict, result.facts.columns[1].reformatted) == ("pass", 0)
 
 
 USUAL_TIMES = ["2026-03-01", "2026-03-01T12:00:00", "1969-12-31 23:59:59.5", "1000-01-01 00:00:00.000001"]

@@ -32,7 +32,7 @@ def changed_values(facts: Facts, options: Options) -> Iterator[Finding]:
             )
         for check, count, how in (
             ("tolerance", column.tolerated, "differ, within tolerance"),
-            ("spelling", column.respelt, "are equal, but spelt differently"),
+            ("spelling", column.reformatted, "are equal, but spelt differently"),
         ):
             if count:
                 message = f"Values of '{column.name}' in {counted(count, 'row')} {how}"

@@ -200,7 +200,7 @@ def _measure_repeated_keys(diff: Diff, facts: Facts, most_copies: int) -> None:
 
 
 def _measure_changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
-    """Count the changed rows, and each column's changed, unexpected, tolerated and respelt cells."""
+    """Count the changed rows, and each column's changed, unexpected, tolerated and reformatted cells."""
 
     def unexpected(pair: Pair) -> str:
         if not pair.expected:
@@ -225,7 +225,7 @@ def _measure_changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts])
     facts.changed_rows, facts.unexpectedly_changed_rows = changed or 0, unexpectedly or 0
     for pair, counted in zip(diff.changed_columns, per_column, strict=True):
         column = columns[pair]
-        column.changed, column.unexpected, column.tolerated, column.respelt = (count or 0 for count in counted)
+        column.changed, column.unexpected, column.tolerated, column.reformatted = (count or 0 for count in counted)
         if column.changed:
             _describe_change(diff, pair, column, unexpected(pair) if column.unexpected else pair.changed)
 

@@ -43,7 +43,7 @@ def check(job: Job, engine: Engine) -> TableResult:
         confinement.check_kind(spec.kind)
     if options.recheck is not None:
         recheck.refuse_unrepeatable(job.specs)
-    if options.sample and any(registry.kind(spec.kind).COMPARED_BY for spec in job.specs):
+    if options.sample and _own_comparison(job.specs):
         raise TieoutError("a sample cannot be picked from a snapshot or an API")
     # Opened first, so that no output can replace it.
     source = job.source and Input(Side.BEFORE, job.source, options, engine)
@@ -79,10 +79,16 @@ def check(job: Job, engine: Engine) -> TableResult:
     return result
 
 
+def _own_comparison(specs: list[Spec]) -> str | None:
+    """The module that must compare these sources, if one is no plain table. A snapshot's wins over an API's."""
+    kinds = [registry.kind(spec.kind) for spec in specs if not isinstance(spec.target, Table)]
+    kinds.sort(key=lambda kind: not kind.HASHES_ONLY)
+    return next((kind.COMPARED_BY for kind in kinds if kind.COMPARED_BY), None)
+
+
 def _compare(before: Spec, after: Spec, options: Options, engine: Engine) -> tuple[judge.Judgement, list[Assumption]]:
     """Compare two sources in the way that their kinds ask for. Also returns every assumption that was made."""
-    kinds = sorted((registry.kind(spec.kind) for spec in (before, after)), key=lambda kind: not kind.HASHES_ONLY)
-    module = next((import_module(kind.COMPARED_BY) for kind in kinds if kind.COMPARED_BY), judge)
+    module = import_module(name) if (name := _own_comparison([before, after])) else judge
     judgement: judge.Judgement = module.judge_sides(before, after, options, engine)
     facts = judgement.facts
     found = [*judgement.findings, *_self_comparison(before, after, facts, engine)]

@@ -57,7 +57,7 @@ class ColumnFacts:
     changed: int = 0
     unexpected: int = 0  # changed cells that no expected change covers
     tolerated: int = 0  # cells that are equal only within a tolerance
-    respelt: int = 0  # cells that are equal, but written differently
+    reformatted: int = 0  # cells that are equal, but written differently
     examples: list[Cells] = field(default_factory=list)  # the key, then the value before and after
     null_word: str | None = None  # the word, such as NA, that stands against NULL in every changed cell
     nulls: tuple[int, int] | None = None
