@@ -229,7 +229,7 @@ def _read(text, type, loaded, **choices):
     digits = [found.start() for found in re.finditer("[0-9]", text)]
     changed = {text[:n] + str((int(text[n]) + step) % 10) + text[n + 1 :] for n in digits for step in (1, 9)}
     assert all(sum(bool(re.fullmatch(pattern, cell)) for pattern in PATTERNS.values()) <= 1 for cell in cells)
-    shapes = (EVERY_FORMAT | TextFormat.DRESSED) & ~TextFormat.NULL_WORD
+    shapes = (EVERY_FORMAT | TextFormat.DECORATED) & ~TextFormat.NULL_WORD
     own = Operand("cell", TEXT, Typing.UNTYPED, format=ColumnFormat(shapes, **choices))
     form = rule_for(own, Operand("null", type), Terms()).before
     relation = f"unnest([{commas(map(literal, cells | changed))}]) t(cell)"

@@ -41,7 +41,7 @@ def _around(before: str, after: str, currencies: bool) -> list[str]:
     return [f"{before}{_GAP}{_AMOUNT}{_GAP}{after}", f"{SIGN}{_GAP}{inner}", f"{inner}{_GAP}{SIGN}"]
 
 
-def undressed(text: str, *, currencies: bool = True) -> str:
+def bare_number(text: str, *, currencies: bool = True) -> str:
     """SQL for the number within an amount: `($1,234.50)` gives `-1,234.50`. NULL if the text is no amount.
 
     The decimal mark and the thousands separators stay, for `numbers.plain` to read.

@@ -17,17 +17,17 @@ _PRINTED_FLOAT = "-?(?i:nan|inf|infinity)|[+](?i:inf|infinity)"
 _PRINTED_POWER = "-?[1-9]e(?:1[5-9]|[2-9][0-9]|[1-3][0-9]{2})"
 
 
-def undressed(text: str) -> str:
-    """SQL for the number within a text of the format DRESSED: `(3.25)` gives `-3.25`. Other text stays as it is."""
-    within = f"coalesce({amounts.undressed(text, currencies=False)}, '')"
-    return f"if({matches(text, PATTERNS[TextFormat.DRESSED])}, {within}, {text})"
+def undecorated(text: str) -> str:
+    """SQL for the number within a text of the format DECORATED: `(3.25)` gives `-3.25`. Other text stays as it is."""
+    within = f"coalesce({amounts.bare_number(text, currencies=False)}, '')"
+    return f"if({matches(text, PATTERNS[TextFormat.DECORATED])}, {within}, {text})"
 
 
 def plain(text: str, format: ColumnFormat) -> str:
     """SQL for a text as a plain number: `1.234,5` gives `1234.5`. NULL if it is no number, or its mark is undecided."""
-    if TextFormat.DRESSED in format.text_formats:
-        within = replace(format, text_formats=format.text_formats & ~TextFormat.DRESSED | TextFormat.OTHER)
-        return let("u", undressed(text), plain("u", within))
+    if TextFormat.DECORATED in format.text_formats:
+        within = replace(format, text_formats=format.text_formats & ~TextFormat.DECORATED | TextFormat.OTHER)
+        return let("u", undecorated(text), plain("u", within))
     ready = TextFormat.WHOLE | TextFormat.POINT | TextFormat.EXPONENT | TextFormat.POINT_EXPONENT
     grouped = TextFormat.POINT_LONG | TextFormat.SPACED
     comma = TextFormat.COMMA | TextFormat.COMMA_LONG | TextFormat.COMMA_EXPONENT

@@ -39,7 +39,7 @@ class TextFormat(IntFlag):
     OTHER = auto()  # any other text
     EXPORTED = auto()  # 2026-03-01-12.00.00 from DB2, and Mar  1 2026 12:00:00:123PM from SQL Server
     MAIL = auto()  # Sun, 01 Mar 2026 12:00:00 +0000, as in RFC 2822
-    DRESSED = auto()  # (3.25)  3.25-  3.  1,23,456  or in wide digits. The number within gives a format too
+    DECORATED = auto()  # (3.25)  3.25-  3.  1,23,456  or in wide digits. The number within gives a format too
     THEN_ZONE = auto()  # 03/25/2026 13:00 +0100. The time before the zone gives a format too
 
 
@@ -124,7 +124,7 @@ PATTERNS = {
         f"|(?:{_MONTH} [ 0-9][0-9] [0-9]{{4}}|[0-9]{{1,2}} {_MONTH} [0-9]{{4}}|{_ISO_DAY})  ?{_THOUSANDTHS}"
     ),
     TextFormat.MAIL: MAIL,
-    TextFormat.DRESSED: (
+    TextFormat.DECORATED: (
         f"[(]{_UNSIGNED}[)]|−{_UNSIGNED}|{_UNSIGNED}[-−]|-?{_INTEGER}[.]|-?{LAKHS}"
         "|[-−－]?(?:[１-９][０-９.,．，]*|０?[.,．，][０-９]+|０)"
     ),
@@ -148,7 +148,7 @@ TIMES = (
     | TextFormat.EXPORTED
     | NUMERIC_DAYS
 )
-# Assumed of a column whose formats were not inferred. DRESSED and THEN_ZONE are read only where they were found.
+# Assumed of a column whose formats were not inferred. DECORATED and THEN_ZONE are read only where they were found.
 EVERY_FORMAT = NUMBERS | TIMES | TextFormat.NULL_WORD | TextFormat.PADDED | TextFormat.OTHER
 
 

@@ -134,7 +134,7 @@ def _rules(
 def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, engine: Engine) -> _Column:
     """Count how many of a column's values look like each type, and give it the type that most of them have."""
     counts = f"(select {cell} as t, count(*) as n from {relation} where t is not null group by t)"
-    values_table, distinct = engine.store("spelt", f"select t, n, {amounts.undressed('t')} as bare from {counts}")
+    values_table, distinct = engine.store("spelt", f"select t, n, {amounts.bare_number('t')} as bare from {counts}")
     tests = {
         "any": "true",
         "null": f"t in {_NULL_WORDS}",

@@ -40,7 +40,7 @@ def remembered(cell: str, rules: Rules, how: str | None) -> str:
         reading = ColumnFormat(text_formats.NUMBERS | TextFormat.OTHER, None if how == values.OPEN else how)
         number = let("x", numbers.plain("b", reading), numbers.shortest("x"))
         at_risk = any_of([matches("b", *patterns(text_formats.EITHER_MARK)), matches("n", ".*[.][0-9]{3}", ".{12,}")])
-        return let("b", amounts.undressed(bare), let("n", number, f"if({at_risk}, n, null)"))
+        return let("b", amounts.bare_number(bare), let("n", number, f"if({at_risk}, n, null)"))
     at_risk = f"{_looks_like_a_value(bare)} and not {matches(bare, _SAFE_WHOLE)}"
     if how == values.VERBATIM:
         return f"if({at_risk} or {cell} is distinct from {bare}, {cell}, null)"
@@ -52,7 +52,7 @@ def remembered_fault(cell: str, rules: Rules) -> str:
     if rules.type in TIMES:
         at_risk = matches("c", _DAY + ".*", _DAY_WITHOUT_YEAR)
     elif rules.type in NUMBERS:
-        ambiguous = matches(amounts.undressed("c"), *patterns(text_formats.EITHER_MARK))
+        ambiguous = matches(amounts.bare_number("c"), *patterns(text_formats.EITHER_MARK))
         at_risk = any_of([ambiguous, matches("c", ".*[0-9] ?%", ".*[0-9][eE][-+]?[0-9]+")])
     else:
         return remembered(cell, rules, None)

@@ -127,7 +127,7 @@ def _parse_number(text: str, rules: Rules, mark: str | None) -> Parse:
     mark = None if mark == OPEN else mark
     # In a whole number, an exponent is how a spreadsheet shows that it has dropped digits.
     known = text_formats.NUMBERS & ~text_formats.EXPONENTS if rules.type == "integer" else text_formats.NUMBERS
-    bare = amounts.undressed(text)
+    bare = amounts.bare_number(text)
     plain = let("b", bare, numbers.plain("b", ColumnFormat(known | TextFormat.OTHER, mark)))
     number = let("x", plain, numbers.shortest("x"))
 

@@ -166,7 +166,7 @@ def _quick_class_sql(text: str, family: Family) -> str:
 
 def _amount_class_sql(text: str) -> str:
     """SQL for the class of the number within an amount such as ($1,234.50)."""
-    return let("bare", amounts.undressed(text), case(*_branches("bare", POINT_EVIDENCE, COMMA_EVIDENCE, EITHER_MARK)))
+    return let("bare", amounts.bare_number(text), case(*_branches("bare", POINT_EVIDENCE, COMMA_EVIDENCE, EITHER_MARK)))
 
 
 def _day_class_sql(text: str) -> str:

@@ -12,7 +12,7 @@ from tieout.equality.text_formats import EVERY_FORMAT, NO_FORMAT, PATTERNS, Text
 
 SAMPLE_ROWS = 2048
 # Formats that wrap another, as (3.25) wraps 3.25, each with a function that gives SQL for the text within.
-WRAPPERS = {TextFormat.DRESSED: numbers.undressed, TextFormat.THEN_ZONE: times.without_zone}
+WRAPPERS = {TextFormat.DECORATED: numbers.undecorated, TextFormat.THEN_ZONE: times.without_zone}
 _WITH_PATTERN = EVERY_FORMAT & ~(TextFormat.OTHER | TextFormat.PADDED)
 # Every format starts like this. Testing it first spares most words the trial of each pattern.
 _could_have_format = re.compile(r"[-.,0-9(−０-９－．，]|(?i:n/?a$|null$|[a-z]{3,9},?  ?[0-9])|\\N$").match
