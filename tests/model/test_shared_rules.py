@@ -15,7 +15,8 @@ from support.helpers import parquet
 import tieout
 from tieout import TieoutError
 from tieout.databases import urls
-from tieout.diff import formulas, key_lists
+from tieout.databases.filters import in_list, key_list
+from tieout.diff import formulas
 from tieout.engine import Engine
 from tieout.engine.sql import literal
 from tieout.model import secrets
@@ -66,7 +67,8 @@ def test_only_a_word_for_true_turns_encryption_off(monkeypatch, word, disabled):
 )
 def test_a_list_of_keys_is_sent_only_if_it_finds_them_all(values, condition):
     with Engine() as engine:
-        assert key_lists.among("c", f"select unnest([{values}])", literal, 2, engine) == condition
+        keys = key_list(f"select unnest([{values}])", 2, engine)
+    assert (None if keys is None else in_list("c", keys, literal)) == condition
 
 
 @pytest.mark.parametrize(("after", "verdict"), [("v\na\nb\n", "block"), ("id,v\n1,a\n2,b\n", "pass")])

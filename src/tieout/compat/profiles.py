@@ -178,7 +178,7 @@ def _iso_time(text: str | None) -> str | None:
 
 
 def _common_values(pair: Pair, rows: str, engine: Engine) -> Iterator[tuple[str, Any]]:
-    """The profile's entries for a column of text: its number of distinct values, and the commonest with their counts."""
+    """A text column's number of distinct values, and its commonest ones with their counts, as a profile's entries."""
     text = printed(pair.value(SIDE), pair.rule.type)
     found = engine.rows(f"""
         select {text} as v, count(*) as n, count(*) over ()
