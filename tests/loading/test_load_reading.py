@@ -195,7 +195,7 @@ def test_a_contract_that_was_drafted_from_a_row_loses_no_row(load):
     assert (outcome.code, "no_header" in outcome.err) == (2, True)
 
 
-STATEMENT = [
+WITH_PREAMBLE = [
     ["Account details for:", "Savings"],
     ["Balance", "6,666.66"],
     [],
@@ -209,7 +209,7 @@ STATEMENT = [
     "make", [as_csv, lambda rows: workbook(Sheet=rows), lambda rows: as_csv([(row + [""] * 4)[:4] for row in rows])]
 )
 def test_a_preamble_is_not_taken_for_the_header(make, load):
-    file = make(STATEMENT)
+    file = make(WITH_PREAMBLE)
     for outcome in (load.command("init", "--contract", file), load(file, {"Date": "date"}, key=["Date"])):
         assert (outcome.code, "settle it with --header-row 4" in outcome.err) == (2, True)
     assert (load(file, load.draft(file, "--header-row", 4)[0]).code, len(load.rows())) == (0, 2)
