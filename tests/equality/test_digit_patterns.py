@@ -49,7 +49,7 @@ def test_one_late_cell_is_not_overlooked(late, stored, changed, monkeypatch):
 
 @pytest.mark.parametrize("null", [(), ("0",)])
 @pytest.mark.parametrize("late", ["7", "7.25", "9" * 30, "1,000,000", "1e3", "NA", "007", "seven", '7"', '"7" ', "é"])
-def test_digit_patterns_that_are_taken_while_parsing_give_the_same_totals(late, null, monkeypatch):
+def test_digit_patterns_give_the_same_totals(late, null, monkeypatch):
     file = text_file("g;n\n" + "".join(f"{n % 3};{n}\n" for n in range(3000)) + f"{late};{late}\n")
 
     def summed():
@@ -63,9 +63,9 @@ def test_digit_patterns_that_are_taken_while_parsing_give_the_same_totals(late, 
     assert summed() == plainly
 
 
-def test_a_column_of_numbers_is_inferred_while_it_is_parsed(monkeypatch):
+def test_a_column_of_numbers_is_inferred_from_its_digit_patterns(monkeypatch):
     routes.take("large", monkeypatch)
     scanned, scan = [], digit_patterns.collect
     monkeypatch.setattr(digit_patterns, "collect", lambda *given: scanned.extend(given[2]) or scan(*given))
     assert tieout.totals(text_file("g;n\na;1\na;2.5\n"), by="g", sum="n").rows == [("a", 2, 3.5)]
-    assert not scanned
+    assert len(scanned) == 1

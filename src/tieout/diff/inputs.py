@@ -37,7 +37,6 @@ class Input:
         self._positions = {column.name: position for position, column in enumerate(self._columns)}
         self._null_rows = 0  # how many blank lines count as rows of NULLs
         self.assumptions: list[Assumption] = []  # made in the comparison; its table's notes have those made in reading
-        self.digit_patterns: dict[int, set[str]] = {}  # the digit patterns of columns, by position, once they are known
         self.aliases: dict[str, str] = {}  # the other side's names for these columns
         self.partner_types: dict[str, Type] = {}  # for each column, the type of its partner on the other side
         self.filters: list[Condition] = []

@@ -16,14 +16,14 @@ from tieout.diff.text_types import has_two_spellings, text_column
 from tieout.engine import Engine
 from tieout.engine.sql import case
 from tieout.equality import names, nested, numbers, times
-from tieout.equality.inference import Inference, digit_patterns
+from tieout.equality.inference import Inference
 from tieout.equality.rule import Operand, Terms
 from tieout.equality.rules import rule_for
 from tieout.equality.text_formats import MACHINE_NUMBERS, NUMBERS, WITH_ZONE, ColumnFormat, TextFormat
 from tieout.model.facts import Note
 from tieout.model.options import Options
 from tieout.model.types import JSON_TEXT, NUMBER_TEXT, NUMERIC, TEXT, Column, Family, Side, Type, Typing
-from tieout.sources.table import Spec, stored
+from tieout.sources.table import Spec
 
 # The families that a column can be read as, each with the type of its stand-in.
 STAND_INS = {
@@ -88,14 +88,6 @@ def number_text(value: Value) -> str:
     return case((f"ends_with({text}, '0')", numbers.shortest(text, exponents=False)), otherwise=text)
 
 
-def _collect_digit_patterns(input: Input, pairs: Sequence[Pair]) -> None:
-    """If the input is a large text file, parse it now and collect digit patterns meanwhile, which spares a scan."""
-    positions = [] if input.null_words else [n for n in input.positions(pairs) if n < input.column_count]
-    collector = digit_patterns.Collector(map(stored, positions))
-    if positions and input.table.parse_now(positions, collector.add):
-        input.digit_patterns |= {n: collector.found[stored(n)] for n in positions if stored(n) in collector.found}
-
-
 class ColumnReader:
     """Reads some columns of one source as typed values. Each column is known by its entry in `pairs`.
 
@@ -115,7 +107,6 @@ class ColumnReader:
         ]
         # Even to count rows takes a column.
         self._read = self.pairs or ColumnReader(input, [(input.names[0], Typing.TYPED)], engine).pairs
-        _collect_digit_patterns(input, self.pairs)
         self._cells = input.rows(self._read, filtered=False)
         columns = {
             pair: replace(text_column(input, pair, self.text(pair)), printed_numbers=self._is_mixed(pair))

@@ -123,8 +123,7 @@ def text_column(input: Input, pair: Pair, text: str) -> TextColumn:
     """One side's column of a pair, for type inference over all the side's rows. `text` is SQL for its cells."""
     if input.table.on_server or pair.columns[input.side].type != TEXT:
         return TextColumn(text)
-    (position,) = input.positions([pair])
-    return TextColumn(text, pair.raw(input.side), input.digit_patterns.get(position))
+    return TextColumn(text, pair.raw(input.side))
 
 
 def _all_rows(input: Input, pairs: Sequence[Pair], engine: Engine) -> Inference[Pair]:

@@ -114,13 +114,6 @@ class Table:
         """SQL for a relation that has at least the columns at the wanted positions, by their `stored` names."""
         return self.relation
 
-    def parse_now(self, wanted: Collection[int], look: Callable[[Any], None]) -> bool:
-        """If a scan would parse these columns in Arrow batches, do so now, and show each batch to `look`.
-
-        Returns whether `look` saw exactly the table's rows.
-        """
-        return False
-
     def excerpt(self, wanted: Collection[int]) -> "Table":
         """A table of a sample of the rows, where scanning even a few would cost a whole parse. Else itself."""
         return self

@@ -31,7 +31,6 @@ class TextColumn:
     # The one VARCHAR column that `sql` reads. Naming it allows the short cut through digit patterns, at the price
     # of a scan of its own, so it is left out where the rows come from a server.
     stored: str | None = None
-    digit_patterns: set[str] | None = None  # of `stored`, if they were collected while its file was parsed
     printed_numbers: bool = False  # tieout printed its numbers from typed cells, so their decimal mark is a point
 
 
@@ -139,13 +138,10 @@ class Inference(Generic[Key]):
         stored = {key: name for key in keys if (name := self._columns[key].stored)}
         if not stored or not self._has_rows(digit_patterns.least_rows(len(keys), self._engine)):
             return
-        found = {
-            name: known for key, name in stored.items() if (known := self._columns[key].digit_patterns) is not None
-        }
-        others = [name for name in stored.values() if name not in found]
-        samples = zip(others, self._sampled(self._relation, others), strict=True)
+        names = list(stored.values())
+        samples = zip(names, self._sampled(self._relation, names), strict=True)
         hopeful = [name for name, sample in samples if sample.text_formats in digit_patterns.KEPT_FORMATS]
-        if found := found | digit_patterns.collect(self._engine, self._relation, hopeful):
+        if found := digit_patterns.collect(self._engine, self._relation, hopeful):
             patterns = digit_patterns.as_relation(found)
             self._sources |= {key: patterns for key, name in stored.items() if name in found}
 

@@ -4,11 +4,10 @@
 `by_block` reads large files on all cores, and hands anything irregular back to `by_row`.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from tieout.engine import Engine
 from tieout.model.errors import TieoutError
@@ -78,12 +77,6 @@ class DelimitedTable(Table):
             self._load(sorted(self._loaded.union(wanted or ())) or [0] if sparing else everything)
         return self.relation
 
-    def parse_now(self, wanted: Collection[int], look: Callable[[Any], None]) -> bool:
-        if self._parses:
-            return False
-        self._parses += 1
-        return self._load(sorted(set(wanted)), look)
-
     def excerpt(self, wanted: Collection[int]) -> Table:
         if not self.is_large or len(self._loaded) == len(self.columns):
             return self
@@ -104,31 +97,27 @@ class DelimitedTable(Table):
         copy = by_block.excerpt(self.path, self._block_starts or [start for start, *_ in blocks], self._engine)
         return DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
 
-    def _load(self, wanted: Sequence[int], look: Callable[[Any], None] = lambda batch: None) -> bool:
-        """Parse these columns into `relation`, showing each Arrow batch to `look` if it is read in blocks.
-
-        Returns whether `look` saw exactly the file's rows, which is so if the first attempt in blocks succeeded.
-        """
+    def _load(self, wanted: Sequence[int]) -> None:
+        """Parse at least these columns into `relation`: in blocks if the file is large and regular, else row by row."""
         if self.is_large:
             from tieout.sources.delimited import by_block
 
             try:
                 self.relation, self.blank_rows, self._block_starts, has_backslash = by_block.load(
-                    self.path, self.layout, wanted, self.label, self._engine, look
+                    self.path, self.layout, wanted, self.label, self._engine
                 )
                 self._loaded = set(wanted)
                 if has_backslash:
                     self._note_backslashes()
-                return True
+                return
             except by_block.Irregular:
                 if self._recode():
                     self._load(wanted)
-                    return False
+                    return
                 self._engine.stage(f"Reading {self.label} row by row")
         self.relation, self.blank_rows = by_row.load(self.path, self.layout, self.label, self._engine)
         self._loaded = set(range(len(self.columns)))
         self._note_backslashes()
-        return False
 
     def _recode(self) -> bool:
         """Settle the encoding of a file that was taken for UTF-8. Returns whether it is another encoding."""

@@ -146,14 +146,9 @@ def without_blanks(rows: pa.Table, cells: Sequence[pa.ChunkedArray]) -> pa.Table
 
 
 def load(
-    path: Path,
-    layout: Layout,
-    wanted: Sequence[int],
-    label: str,
-    engine: Engine,
-    look: Callable[[pa.RecordBatch], None],
+    path: Path, layout: Layout, wanted: Sequence[int], label: str, engine: Engine
 ) -> tuple[str, int, list[int], bool]:
-    """Parse the wanted columns of a whole file, and show each Arrow batch to `look`.
+    """Parse the wanted columns of a whole file.
 
     Returns their relation, the number of blank rows that it leaves out, the blocks' offsets in the file, and whether
     the file has a backslash.
@@ -164,8 +159,6 @@ def load(
         table, blank = parse(block[1], block[2], layout, wanted)
         spool.add(table)
         with_backslash.append(b"\\" in block[1])
-        for batch in table.to_batches():
-            look(batch)
         return block[0], blank
 
     blanks = dict(in_parallel(work, blocks(path, layout, engine, f"Reading {label}"), engine))
