@@ -35,7 +35,7 @@ def names_real_extras(command):
 
 
 def is_run_by_ci(command):
-    assert command in (ROOT / ".ci/run").read_text().splitlines()
+    assert f"{command} --all" in (ROOT / ".ci/run").read_text().splitlines()
 
 
 def names_real_scripts(command):
