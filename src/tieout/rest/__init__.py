@@ -12,7 +12,7 @@ COMPARED_BY = "tieout.rest.compare"
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
-    """The mapping form of `api:FILE:RESOURCE`."""
+    """The settings, as a config would give them, of a source that is written as `api:FILE:RESOURCE`."""
     return path_and_part("api", "resource", rest)
 
 

@@ -48,9 +48,9 @@ class Client:
         raise TieoutError(f"the API redirected more than {_MOST_REDIRECTS} times")
 
     def _send(self, url: str, once: bool) -> Response:
-        """Send one request, with credentials only if it goes to the API's origin.
+        """Send one GET, with credentials only if it goes to the API's origin. An expired OAuth token is renewed once.
 
-        Renews an OAuth token that ran out.
+        Another origin is added to `other_origins`. Raises if a link to one holds a credential.
         """
         if (origin := urls.origin(url)) != self._origin:
             self.other_origins[origin] = None

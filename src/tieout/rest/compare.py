@@ -30,7 +30,10 @@ _MEMORY_MB = 200  # the API sets the pace, so spilling early costs little
 
 
 def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> judge.Judgement:
-    """Compare an API with a table that was loaded from it. Two APIs are compared as plain tables."""
+    """Compare an API with a table that was loaded from it, and each list in its records with its child table.
+
+    Returns one Judgement for all of them. Two APIs are compared as plain tables.
+    """
     if before.kind == after.kind:
         return judge.judge_sides(before, after, options, engine)
     engine.start_with_memory(_MEMORY_MB)
@@ -120,7 +123,7 @@ def _judge_partial_read(
 
 
 def _lost_pages(diff: Diff, api: Side) -> list[Cause]:
-    """A cause that names the API's pages of which the table has no record at all, if there are any."""
+    """A list of the one cause that names the API's pages of which the table has no record. Empty if there are none."""
     if diff.candidates.none or not diff.plan.key:
         return []
     unmatched_keys = f"(select k from {diff.only[api]} where key_absent)"

@@ -125,7 +125,10 @@ class Endpoints(_SharedSettings):
 
 
 def load(spec: Spec) -> tuple[Endpoints, Resource]:
-    """Read a source's endpoints.json. Gives the file, and the resource that the source names, with what it inherits."""
+    """Read and validate a source's endpoints.json. Returns the whole file, and the resource that the source names.
+
+    The resource inherits the file's paginator, data selector, parameters and headers. A lone resource needs no name.
+    """
     path = spec.existing_file()
     note_inputs([path])
     try:

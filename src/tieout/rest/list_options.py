@@ -55,7 +55,10 @@ class ListOptions:
         return sorted({*found, *(name for name in self._known if name.startswith(inner))})
 
     def _belonging_to(self, list_name: str, found: Iterable[str]) -> tuple[str, ...]:
-        """The names among `found` that are columns of this list. An unknown name belongs to the records."""
+        """The names among `found` that are columns of this list, or of the records if `list_name` is "".
+
+        An unknown name belongs to the records.
+        """
         return tuple(
             name
             for name in found

@@ -37,9 +37,10 @@ class ListComparer:
         self.differing: list[tuple[Diff, Facts]] = []
 
     def check(self, records: Level, all_rows: str | None) -> list[Finding]:
-        """Compare every list of the records with its child table, and give the findings.
+        """Compare every list of the records with its child table, and return the findings.
 
-        `all_rows` is SQL for all the loaded table's rows, compared or not. Without it, no item can be called an orphan.
+        This also fills `columns`, `causes` and `differing`. `all_rows` is SQL for all the loaded table's rows, compared
+        or not. Without it, no item can be called an orphan.
         """
         if not records.lists:
             return []
@@ -133,7 +134,11 @@ class ListComparer:
         )
 
     def _compare_items(self, name: str, from_api: Table, loaded: Table) -> Iterator[Finding]:
-        """Compare one list's items from the API with those of its child table, and give the findings under its name."""
+        """Compare one list's items from the API with those of its child table, and yield findings that name the list.
+
+        The comparison's columns and causes are added to `columns` and `causes`, and its diff to `differing` if rows
+        differ.
+        """
         tables = {self._api: from_api, self._other: loaded}
         before, after = (Spec.of_table(tables[side], f"the list {name}") for side in Side)
         diff = compare(before, after, self._options.of_list(name, from_api.primary_key), self._engine)
@@ -164,7 +169,10 @@ class ListComparer:
         return Finding("coverage", "review", f"{what} was not compared; {advice}", name)
 
     def _orphans(self, name: str, loaded: Table, parents: str | None) -> Iterator[Finding]:
-        """A finding if rows of a child table point to a parent that does not exist."""
+        """Yield a REVIEW finding if rows of the child table `loaded` have no parent in the relation `parents`.
+
+        Nothing is checked if `parents` is None.
+        """
         query = f"select count(*) from {loaded.relation} c anti join {parents} p on c.{PARENT} = p.{ID}"
         if parents and (count := self._engine.value(query)):
             message = f"In the list '{name}': the child table has {counted(count, 'row')} with no parent"

@@ -127,9 +127,10 @@ class LoadedTable(Layout):
         return set(map(_last_name, catalog.table_names(self._spec, self._engine)))
 
     def expected(self, level: Level) -> list[str]:
-        """The table's columns that are compared even though no record filled them.
+        """The names of the table's columns that are compared even though no record filled them.
 
-        Those are the columns within a field that the API has, even if that field is always null or empty.
+        Those are the columns within a field that the API has, even if that field is always null or empty. If `level`
+        has no rows, they are all columns.
         """
         nulls = (name for name in level.paths if level.is_null(name))
         within = tuple(f"{name}__" for name in (*level.branches, *nulls))
@@ -157,7 +158,11 @@ class LoadedTable(Layout):
         return parts
 
     def table(self, level: Level, zone: str | None) -> Table:
-        """The table to compare: without dlt's bookkeeping columns, and with each variant column merged into its own."""
+        """The loaded table as it is compared: without dlt's bookkeeping columns, and with its variant columns merged.
+
+        Its rows are fetched from the server, and its relation keeps dlt's ids and list index under the names ID, PARENT
+        and INDEX. `zone` is the time zone in which a merged column's timestamps are printed.
+        """
         table = self.stored
         assert table is not None
         table.fetch()

@@ -17,7 +17,10 @@ _FAMILIES = {"BIGINT": Family.INTEGER, "VARCHAR": Family.TEXT}
 
 
 def filter_by_dlt_columns(table: Table, spec: Spec, options: Options, engine: Engine) -> Table:
-    """Apply a source's own `where` if it names a column such as _dlt_load_id, before those columns are dropped."""
+    """The table with its source's own `where` applied, if that names a column such as _dlt_load_id. Else unchanged.
+
+    This must happen early, as dlt's columns are dropped before the comparison.
+    """
     if table.filtered or not spec.where or "_dlt_" not in spec.where.lower():
         return table
     condition = Input(Side.AFTER, replace(spec, target=table), options, engine).condition(spec.where)
@@ -55,7 +58,10 @@ def fetch_only(table: Table, name: str, values: str, type: Type) -> bool:
 
 
 def keep_same_keys(specs: dict[Side, Spec], api: Side, options: Options, engine: Engine, *, needs_key: bool) -> int:
-    """Cut the table down to the rows whose keys the API gave. Gives the number of rows that it had before."""
+    """Narrow the loaded table in `specs`, in place, to the rows whose keys the API gave. Returns its earlier row count.
+
+    `api` is the API's side. With `needs_key`, it raises if the comparison has no key.
+    """
     plan = prepare({side: Input(side, specs[side], options, engine) for side in Side}, options, engine)
     if needs_key and not plan.key:
         raise TieoutError("a limit needs a key to look the records up by: give the resource a primary_key, or --key")

@@ -146,7 +146,10 @@ class Page:
             raise self._client.error(self.response, f"answered {self.response.status} with an error", detail)
 
     def _find_records(self, name: str) -> str:
-        """The path of the records: the first usual place, such as `data` or the resource's name, that has a list."""
+        """The path of the records: the first usual place, such as `data` or the resource's name, that has a list.
+
+        It is "$" if the body is no object. Other candidates go to `rival_paths`. Raises if no usual place fits.
+        """
         if not isinstance(self.body, dict):
             return "$"
         usual = [*(f"{parent}{each}" for parent in ("", "data.", "_embedded.") for each in (name, *_RECORDS))]
@@ -187,7 +190,10 @@ class Page:
         return found if any(value not in (None, ABSENT) for value in found) else None
 
     def count_at(self, location: str) -> int | None:
-        """The count at a location, or None. Of a Content-Range such as `items 0-24/319`, it is the last number."""
+        """The whole number at a path in the body, or in a header such as `X-Total-Count:`. None if there is none.
+
+        Of a Content-Range such as `items 0-24/319`, it is the last number.
+        """
         value = self.response.headers.get(location[:-1]) if location.endswith(":") else value_at(self.body, location)
         found = re.fullmatch(r"(?:(?:items |records )?[-\d*]+/)?([0-9]{1,18})(?:\.0+)?", str(value).strip())
         return int(found[1]) if found else None
@@ -215,7 +221,10 @@ class Page:
         return link.get("href", link.get("url", link.get("link", link))) if isinstance(link, dict) else link
 
     def link_location(self) -> str | None:
-        """The usual location at which this page has a link to the next one, or a null that says there is none."""
+        """The first usual location at which this page has a link to the next one, or else a null in place of a link.
+
+        None if the page has neither.
+        """
         links = {location: self.link_at(location) for location in (*_NEXT_LINKS, LINK_HEADER)}
         for location, link in links.items():
             if isinstance(link, str) and (location == LINK_HEADER or re.match(r"https?://|[/?]|[\w./-]+\?", link)):
@@ -223,7 +232,10 @@ class Page:
         return next((location for location, link in links.items() if link is None), None)
 
     def cursor(self) -> Cursor | None:
-        """How to ask for the next page, if this one is in Stripe's or HubSpot's form and more pages follow."""
+        """The cursor by which to ask for the next page, if this one is in Stripe's or HubSpot's form and more follow.
+
+        Otherwise None.
+        """
         if self._fields.get("has_more") is True and self.path == "data":
             if self._fields.get("object") == "list":
                 return Cursor("data[-1].id", "starting_after", 100)

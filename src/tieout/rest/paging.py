@@ -113,7 +113,7 @@ class Pager:
             self._look_past_the_end()
 
     def _limit_reached(self, same_keys_in_a_row: int, *, more: bool) -> str | None:
-        """Words for the limit on paging that has been reached, if one has. `more` says that a next page is known."""
+        """Words for the limit on paging that has been reached, or None. `more` says that a next page is known."""
         number = len(self._sizes)
         if number >= MOST_EMPTY_PAGES and not any(self._sizes[-MOST_EMPTY_PAGES:]):
             return f"{MOST_EMPTY_PAGES:,} empty pages in a row"
@@ -179,7 +179,10 @@ class Pager:
         return same_start or same_keys or page.fingerprint() in self._page_by_fingerprint
 
     def _fetch(self, url: str) -> Page | None:
-        """Fetch the next page. Gives None past the end, which a numbered API may answer with an error such as 404."""
+        """Fetch the next page. Returns None past the end, which a numbered API may answer with an error such as 404.
+
+        A 404 that nothing shows to be the end adds a doubt. Any other failure raises.
+        """
         if self._total_is_reached():
             return self._probe(url)
         response = self._client.get(url)
@@ -198,7 +201,10 @@ class Pager:
         return None
 
     def _probe(self, url: str) -> Page | None:
-        """Ask for a page that should not exist, without retries. Gives None if the API has no such page."""
+        """Ask for a page that should not exist. Returns None if the API answers with an error, or with no valid page.
+
+        Only a request that hits the rate limit is retried, and it raises if that persists.
+        """
         response = self._client.get(url, once=True)
         if response.is_throttled and (response := self._client.get(url)).is_throttled:  # it says nothing of the page
             raise self._client.status_error(response)
@@ -208,13 +214,19 @@ class Pager:
             return None
 
     def _page(self, response: Response) -> Page:
-        """Parse a response as a page of this resource."""
+        """Parse a response as a page of this resource.
+
+        The first is kept, as later ones have their records where it has.
+        """
         page = Page(response, self._client, self._resource.name, self._resource.data_selector, self._first)
         self._first = self._first or page
         return page
 
     def _record_page(self, page: Page) -> None:
-        """Count a page's records, and note its totals and flags. A total that changes adds a doubt."""
+        """Count a page's records, and note its totals and flags.
+
+        A total that changes adds a doubt, and so does a flag that says that results are missing.
+        """
         if page.records and self._paginator.total_path is not False:
             self._page_count = page.page_count()
         self._sizes.append(len(page.records))
@@ -286,7 +298,10 @@ class Pager:
         return self._url_by_cursor(page, self._cursor) if self._cursor else self._url_by_pointer(page)
 
     def _url_by_pointer(self, page: Page) -> str | None:
-        """The next page's URL, from the link or cursor that the paginator names, or from a link in a usual location."""
+        """The next page's URL, from the link or cursor that the paginator names, or from a link in a usual location.
+
+        None if this page is the last.
+        """
         paginator = self._paginator
         if paginator.type == "auto":
             self._link_location = page.link_location() or self._link_location
@@ -305,7 +320,7 @@ class Pager:
         return urls.resolve_link(page.response.url, pointer)
 
     def _url_by_cursor(self, page: Page, cursor: Cursor) -> str | None:
-        """The next page's URL, from a cursor that was detected, as Stripe's and HubSpot's are."""
+        """The next page's URL, from a detected cursor such as Stripe's or HubSpot's. None if this page is the last."""
         self._next_pointer = pointer = page.cursor_value(cursor)
         if page.has_more() is False or type(pointer) not in (str, int) or pointer == "":
             return None

@@ -100,12 +100,16 @@ class ResourceRead:
         self._engine.stage(f"{waiting if wait_seconds else 'Reading'} {self._label}", self._fraction)
 
     def _read_pages(self, pager: Pager, transport: Transport) -> None:
-        """Add each page's records to `records` in batches, up to the source's limit."""
+        """Add each page's records to `records` in batches, up to the source's limit.
+
+        It sets `sample` if the limit cuts the read short, and tells the engine if a record holds a credential.
+        """
         records: list[Record] = []
         pages: list[int] = []
         size = 0
 
         def flush() -> None:
+            """Add the pending records to `self.records`, each with its running number and its page."""
             if records:
                 self.records.add(records, [list(range(self.records.rows, self.records.rows + len(records))), pages])
 
@@ -128,7 +132,7 @@ class ResourceRead:
         "".join(self.records.paths).encode()  # raises if a field's name has half of a surrogate pair
 
     def _from_initial_value(self, records: list[Record]) -> list[Record]:
-        """The records from the incremental's initial value on.
+        """The records whose cursor field is not before the incremental's initial value. The others are counted.
 
         A load drops earlier ones, even if the API sends them.
         """
@@ -155,7 +159,7 @@ class ResourceRead:
         return tuple(key)
 
     def _assumed_key(self) -> list[Assumption]:
-        """The assumption that `id` is the key, if nobody named one."""
+        """A list of the one assumption that `id` is the key. Empty if a key was named, or if there is none."""
         if not (self._key_is_guessed and self.table.primary_key):
             return []
         evidence = "every record has a field of that name"

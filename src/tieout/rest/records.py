@@ -131,7 +131,10 @@ class Level:
         self.add(items, [*repeated, list(chain.from_iterable(map(range, map(len, lists))))])
 
     def clash_notes(self, wanted: Callable[[str], bool], prefix: str = "") -> list[Note]:
-        """A note for each `wanted` column that several fields go to. It is a doubt if that loses a value."""
+        """A note for each column that several fields go to, if `wanted` accepts its name with `prefix` in front.
+
+        Where the clash loses a value, the note is marked `unchecked`, which prevents a PASS.
+        """
         notes = []
         for name, paths in self.paths.items():
             if len(paths) > 1 and wanted(prefix + name):

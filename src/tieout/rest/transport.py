@@ -92,14 +92,14 @@ class Transport(logging.Filter):
         return secrets.without(self._secrets, text)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        """Hide the credentials in one of urllib3's log records."""
+        """Hide the credentials in one of urllib3's log records. Returns True, so that it is still logged."""
         record.msg, record.args = self.redacted(record.getMessage()), ()
         return True
 
     def send(self, url: str, headers: Mapping[str, str], form: str | None = None, *, once: bool = False) -> Response:
-        """Send a GET, or the POST of a `form`, with retries unless `once`.
+        """Send a GET, or the POST of a `form`, with retries and waits for rate limits unless `once`.
 
-        Gives the last response, whatever its status.
+        Returns the last response, whatever its status. Raises if none comes, or if a wait would be too long.
         """
         retry, method = RETRY.new(total=0) if once else RETRY, "GET" if form is None else "POST"
         waited = 0.0

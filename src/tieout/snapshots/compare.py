@@ -81,7 +81,10 @@ class SnapshotComparison:
         return replace(spec, kind="opened", target=reduced)
 
     def _hashed(self, input: Input) -> str:
-        """Hash the rows of the side that is no snapshot, reading it as the snapshot was read. Gives their relation."""
+        """Hash the rows of the side that is no snapshot, reading it as the snapshot was read.
+
+        Returns SQL for its keys and hashes, and keeps its reader and NULL counts for the totals.
+        """
         pairs, zone = self._plan.pairs, self._options.timezone
         recorded = list(map(self._sides.recorded, pairs))
         wanted = [
@@ -131,7 +134,10 @@ class SnapshotComparison:
         return restated, causes
 
     def _read_notes(self) -> list[Note]:
-        """The notes on how the two sides were read, with the weak guesses that the verdict depends on marked."""
+        """The notes on how the two sides were read.
+
+        If `after` has new columns, a weak guess at its header or separator is made decisive, which prevents a PASS.
+        """
         notes = [note for input in self._sides.inputs.values() for note in input.notes()]
         notes += self._reader.assumptions() if self._reader else []
         if self._plan.added:  # what is passed over as a new column may be changed data

@@ -87,7 +87,7 @@ class SnapshotTable(Table):
         )
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
-        """The snapshot's rows. Raises if a wanted column is one whose values it does not hold."""
+        """SQL for the snapshot's rows. Raises if a wanted column (None is all) is one whose values it does not hold."""
         for position in range(len(self.columns)) if wanted is None else wanted:
             if position not in self._known:
                 name = self.columns[position].name

@@ -79,6 +79,7 @@ def write(reader: ColumnReader, recorded: Sequence[Recorded], key: Sequence[Pair
     schema = pa.schema([*fields, pa.field("hash", pa.uint64(), nullable=False), ("fine_hash", pa.uint64())])
 
     def hashed(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[int]]:
+        """Turn a batch of keys and cells into one of keys and hashes, and count each column's NULLs."""
         arrays, hasher, nulls = iter(batch.columns), RowHasher(len(batch)), [0] * len(cells)
         keys = list(islice(arrays, len(key)))
         for number, (position, parts) in enumerate(zip(order, cells, strict=True), 1):
@@ -115,7 +116,7 @@ def _writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def _nulls(parts: Sequence[pa.Array]) -> int:
-    """How many cells of a column are NULL, which they are if all their parts are."""
+    """How many cells of a column are NULL, given the arrays of its parts. A cell is NULL if all its parts are."""
     if len(parts) == 1 or not all(part.null_count for part in parts):
         return int(min(part.null_count for part in parts))
     return int(len(parts[0]) - reduce(or_, map(valid, parts)).sum())
@@ -191,7 +192,7 @@ def _as_local_time(value: Value, zone: str) -> Value:
 
 
 def _fine_marks(reader: ColumnReader, pair: Pair, recorded: Recorded, number: int) -> list[tuple[str, str]]:
-    """What the fine hash records about a cell, each as a SQL condition and its tag.
+    """What the fine hash records about a cell of column `number`, as pairs of a SQL condition and its tag.
 
     These are the differences that only a typed store keeps: '' from NULL and, in a mixed column, 1 from '1'.
     """

@@ -29,7 +29,10 @@ class RowHasher:
         self._sums = np.zeros((2, rows), np.uint64)
 
     def add(self, column: int, arrays: list[pa.Array]) -> None:
-        """Add the cells of a column, by its number: up to two arrays of 64-bit numbers, and at most one of texts."""
+        """Add the cells of column number `column` to the rows' hashes.
+
+        `arrays` has the cells' parts: up to two arrays of 64-bit numbers, and at most one of texts.
+        """
         for position, array in enumerate(arrays):
             if array.type in (pa.int64(), pa.float64()):
                 self._add_numbers(column, position, array)
@@ -97,7 +100,7 @@ def _products(column: int, position: int, words: Words, *, small: bool = False) 
 
 @lru_cache(4096)
 def _keys(column: int, positions: int) -> Words:
-    """The multipliers for a column's first word positions: four for each position."""
+    """The hash's multipliers for the first `positions` words of a cell in this column: four for each word."""
     stream = hashlib.shake_128(f"tieout snapshot 1, column {column}".encode()).digest(32 * positions)
     return np.frombuffer(stream, "<u8").reshape(positions, 4).astype(np.uint64)
 

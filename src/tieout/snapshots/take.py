@@ -68,9 +68,10 @@ def titles(table: Table) -> list[str]:
 
 
 def _choose_types(reader: ColumnReader, options: Options) -> tuple[list[Recorded], list[Note]]:
-    """Decide the type as which each column is recorded, and set the reader to it. The totals are not filled in yet.
+    """Decide the type as which each column is recorded, and set the reader to it.
 
-    A column whose decimal mark or date order is ambiguous is recorded as text, and gets a note.
+    Returns each column's record, still without its NULL count and total, and a note for each column that is recorded as
+    text because its decimal mark or date order is ambiguous.
     """
     families = dict(zip(reader.pairs, reader.families(reader.pairs, options.types), strict=True))
     reader.infer_formats([pair for pair, family in families.items() if family in NUMERIC | {Family.TIMESTAMP}])
@@ -82,6 +83,7 @@ def _choose_types(reader: ColumnReader, options: Options) -> tuple[list[Recorded
             notes.append(Note(f"'{name}' can be read in two ways, so it was recorded as text; {option} settles it"))
 
     def recorded(pair: Pair, family: Family) -> Recorded:
+        """The record of a column that is read as this family, without its NULL count and total."""
         zoned = family is Family.TIMESTAMP and (bool(options.timezone) or reader.is_zoned(pair))
         return Recorded(reader.column(pair), family, zoned, 0, None)
 

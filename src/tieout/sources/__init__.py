@@ -56,6 +56,7 @@ def aligned(before: Spec, after: Spec) -> tuple[Spec, Spec]:
 
 
 def _shared_kind(before: Spec, after: Spec) -> Kind | None:
+    """The kind of source that both sides have. None if their kinds differ, or if they are open tables already."""
     return registry.kind(before.kind) if before.kind == after.kind and not isinstance(before.target, Table) else None
 
 
@@ -107,12 +108,16 @@ def reading(spec: Spec, engine: Engine) -> Iterator[None]:
 
 
 def _inner_file(error: OSError, spec: Spec) -> str | None:
-    """The file that an error is about, if that is not the source's own path but one in its folder, say."""
+    """The file that an OS error is about, such as one in the source's folder. None if it names none, or the source."""
     return str(error.filename) if error.filename and not str(error.filename).endswith(str(spec.target)) else None
 
 
 def parse(source: Any, read_options: ReadOptions, base_dir: Path | None = None) -> Spec:
-    """Make sense of a source as a user names it: a string, a path, a mapping or a data frame."""
+    """Turn a source as a user names it (a string, a path, a mapping or a data frame) into a checked Spec.
+
+    The source's own settings override `read_options`. Its passwords are remembered for redaction, and its files are
+    noted as inputs of the run.
+    """
     learn_secrets(source)
     settings = dict(written := mapping_form(source))
     learn(settings)
@@ -187,7 +192,10 @@ def _pop_kind(settings: dict[str, Any]) -> tuple[str, Any]:
 
 
 def _path_text(setting: str, value: Any) -> str:
-    """A setting's path as text. Raises if it is empty, as an unset variable leaves it: that means this folder."""
+    """A setting's path as text.
+
+    Raises if it is no path, or is empty as an unset variable leaves it, since that would mean the current folder.
+    """
     if not (isinstance(value, str | os.PathLike) and value):
         raise TieoutError(f"a source's '{setting}' must name a file")
     return str(os.fspath(value))

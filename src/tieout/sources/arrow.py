@@ -43,7 +43,10 @@ def _interval_text(months: int, days: int, nanos: int) -> str:
 
 
 def restore_meanings(table: Table, schema: pa.Schema) -> None:
-    """Correct the types of the columns that `lossless` turned into text, or whose fields DuckDB renamed."""
+    """Correct, in place, the types of the table's columns that `lossless` made text, or whose fields DuckDB renamed.
+
+    `schema` is that of the Arrow data before `lossless`.
+    """
     for position, type in enumerate(schema.types):
         if pa.types.is_duration(type) or type == _INTERVAL:
             table.columns[position] = replace(table.columns[position], type=OTHER)

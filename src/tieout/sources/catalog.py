@@ -31,7 +31,10 @@ def is_folder(spec: Spec) -> bool:
 
 
 def holds_tables(spec: Spec) -> bool:
-    """Whether a source stands for many tables, as a database or a plain folder does. `parquet:FOLDER` is one."""
+    """Whether a source stands for many tables: a folder, or a database or workbook of which no part is named.
+
+    A folder that is written as `parquet:FOLDER` is a single table.
+    """
     if is_folder(spec):
         return "path" in spec.written
     named = any(spec.settings.get(setting) for setting in ("table", "query", "sheet"))
@@ -44,7 +47,10 @@ def is_workbook(spec: Spec) -> bool:
 
 
 def are_parquet_tables(old: Spec, new: Spec, engine: Engine, *, keyed: bool) -> bool:
-    """Whether each of the sources that is a folder holds the parts of one Parquet table, and not a table a file."""
+    """Whether the folders among two sources each hold the parts of one Parquet table, and not a table in each file.
+
+    False if neither is a folder. `keyed` says that the user gave a key.
+    """
     paths = [spec.path for spec in (old, new) if is_folder(spec)]
     if len(paths) == 2:
         return folders.are_one_table_each(paths[0], paths[1], engine, keyed=keyed)

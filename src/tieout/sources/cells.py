@@ -81,11 +81,11 @@ class Cells:
             self.add(count, columns)
 
     def add(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
-        """Add a batch of so many rows, given as a sequence of Python values for each column."""
+        """Add a batch of `rows` rows, given as a sequence of Python values for each column."""
         self.add_split(rows, map(split, columns))
 
     def add_few(self, rows: int, columns: Iterable[Sequence[Any]]) -> None:
-        """Add a batch of values from JSON without Arrow, since they are too few to be worth importing it."""
+        """Add a small batch of values from JSON, as `add` does, but without the cost of importing Arrow."""
         lists: dict[str, tuple[str, Sequence[Any]]] = {"row": ("BOOLEAN", [None] * rows)}
         for position, cells in enumerate(columns):
             for letter, values in _split(cells, None, _within_64_bits).items():
@@ -94,7 +94,7 @@ class Cells:
         self._spool.add_lists(lists)
 
     def add_split(self, rows: int, columns: Iterable[Mapping[str, "pa.Array"]], order: int = 0) -> None:
-        """Add a batch of so many rows, each column as the arrays that `split` returns.
+        """Add a batch of `rows` rows, each column as the Arrow arrays by type letter that `split` returns.
 
         Batches may come from several threads, and are read back by their `order`.
         """
@@ -113,11 +113,11 @@ class Cells:
         self._spool.add(pa.table(arrays), order)
 
     def letters(self, position: int) -> str:
-        """The letters of the types that the column at this position has had so far."""
+        """The sorted type letters that the column at this position has had so far: "is" for integers and text."""
         return "".join(sorted(self._letters[position]))
 
     def all_letters_show(self, where: str) -> bool:
-        """Whether the rows that meet a condition have, in each column, every type that all rows have."""
+        """Whether the rows that meet the SQL condition `where` still have every type letter of every column."""
         shown = all_of(f"count({letter}{position}) > 0" for position, own in self._letters.items() for letter in own)
         rows = f"from {self._spool.relation()} where {where}"
         return any(self._engine.value(f"select {shown} from ({rows} {some}) limit 1") for some in ("limit 2048", ""))
@@ -159,7 +159,10 @@ def _within_64_bits(values: Sequence[Any], letter: str) -> Sequence[Any]:
 
 
 def _split(cells: Sequence[Any], types: set[type] | None, pack: Callable[[Sequence[Any], str], Any]) -> dict[str, Any]:
-    """A column's values for each type letter, as `pack` stores them. Integers of over 64 bits make all decimals."""
+    """A column's values by type letter, with None where a cell has another type, as `pack(values, letter)` stores them.
+
+    If an integer needs over 64 bits, all of the column's integers become decimals.
+    """
     types = types or set(map(type, cells)) - {type(None)}
     by_letter: dict[str, list[type]] = defaultdict(list)
     for each in types:

@@ -61,16 +61,20 @@ def starts_in_ascii(path: Path) -> bool:
 
 
 def _is_ascii(block: bytes) -> bool:
+    """Whether a block of bytes is plain ASCII, and does not start as UTF-16 does."""
     return block.isascii() and b"\0" not in block[:4]  # UTF-16 has ASCII's bytes, and zeros between them
 
 
 def chosen(label: str, name: str, evidence: str, *, weak: bool = False) -> Assumption:
-    """The assumption that a source has the encoding `name`."""
+    """The assumption that the source `label` has the encoding `name`, for the reason `evidence`."""
     return Assumption(subject="encoding", choice=name, evidence=evidence, option="--encoding", source=label, weak=weak)
 
 
 def of_file(path: Path, label: str) -> Assumption:
-    """Choose a file's encoding, by the block in which it first departs from ASCII, however late that is."""
+    """Guess a file's encoding, as an Assumption whose `choice` is the encoding's name.
+
+    The guess starts from the first block that is not ASCII, however late in the file that is.
+    """
     sample = next((block for block in _blocks(path) if not _is_ascii(block)), None)
     if sample is None:
         return chosen(label, "utf-8", "it is all ASCII")

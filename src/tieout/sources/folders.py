@@ -30,7 +30,10 @@ def stem(entry: Path) -> str:
 
 
 def has_parts(folder: Path) -> bool:
-    """Whether the names in a folder show it to be one Parquet table: they tell its files apart by numbers alone."""
+    """Whether a folder's names show it to be one Parquet table: only numbers, ids or partitions tell its files apart.
+
+    A lake table, such as Delta, counts as one too.
+    """
     if markers.table_format(folder):  # one table, which the reader refuses
         return True
     found = [entry for entry in entries(folder) if not listing.is_hidden(entry.name) and _holds_parquet(entry)]
@@ -47,7 +50,10 @@ def has_parts(folder: Path) -> bool:
 
 
 def _holds_named_files(partition: Path, folder: Path) -> bool:
-    """Whether words tell files in one partition apart, as in day=1/active and day=1/closed."""
+    """Whether the Parquet files in a partition have different words in their names: day=1/active and day=1/closed.
+
+    Ids and words such as "part" do not count, nor do files that are hidden below `folder`.
+    """
     names = defaultdict(set)
     for file in listing.below(partition):
         if _is_part_candidate(file, folder):
@@ -120,6 +126,7 @@ def members(folder: Path, above: tuple[Path, ...] = (), passed: list[Path] | Non
 
 
 def _holds_parquet(entry: Path) -> bool:
+    """Whether a path is a Parquet file, or a folder with one at any depth."""
     return any(map(listing.is_parquet, listing.below(entry)))
 
 

@@ -31,9 +31,10 @@ def filled(row: Sequence[str]) -> int:
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The index of the header among a file's first rows: the first that names several columns, or None.
+    """The index of the header among a file's first rows: the first that fills several cells. None if there is none.
 
-    The rows above it are titles, which fill one cell at most.
+    The rows above it are titles, which fill one cell at most. But if it has a number or a date below the first filled
+    row's one cell, that first row is the header.
     """
     first = first_filled(rows)
     for index, row in enumerate(rows[: (first or 0) + _MOST_TITLE_LINES]):
@@ -51,7 +52,7 @@ def _is_data_below(first: Sequence[str], row: Sequence[str]) -> bool:
 
 
 def stands_out(names: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
-    """Whether a header shows itself to be one, by a word above a column of numbers or dates."""
+    """Whether the row `names` is clearly a header, as it has a word above a column of numbers or dates in `body`."""
     for position, name in enumerate(names):
         cells = [row[position] for row in body if position < len(row) and row[position].strip()]
         if cells and name.strip() and not _NUMERAL.fullmatch(name) and all(map(_NUMERAL.fullmatch, cells)):
@@ -65,7 +66,7 @@ def _value_kind(cell: str) -> str | None:
 
 
 def _votes(names: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[int, int]:
-    """In how many columns the first row is unlike the values below it, and in how many it is like them."""
+    """In how many columns `names` is unlike the values in `body`, as a header is, and in how many it is like them."""
     unlike = like = 0
     recurring = foreign = 0  # plain words that come again in their column; words that its few categories do not have
     numbers = []
@@ -95,7 +96,7 @@ def _votes(names: Sequence[str], body: Sequence[Sequence[str]]) -> tuple[int, in
 
 
 def _has_few_categories(counts: Sequence[int]) -> bool:
-    """Whether one more row would hardly bring a column a new value. `counts` has how often each value comes."""
+    """Whether a column's values repeat so much that a new one is unlikely. `counts` has how often each occurs."""
     return sum(counts) >= 20 * max(counts.count(1), 1)
 
 
@@ -114,9 +115,9 @@ def _digits_masked(cells: set[str]) -> set[str]:
 def assumed(
     label: str, line: int, names: Sequence[str], body: Sequence[Sequence[str]], read_options: ReadOptions
 ) -> list[Note]:
-    """The assumption that `names`, on this line, are the header.
+    """A list of the one assumption that `names`, on this line, are the header. Empty if the user's options settle that.
 
-    It is weak if they look like the rows in `body`, or like a preamble to a wider table among those rows.
+    The assumption is weak if they look like the rows in `body`, or like a preamble to a wider table among those rows.
     """
     if read_options.header_row or read_options.headerless:
         return []
@@ -140,7 +141,7 @@ def assumed(
 def _header_below_preamble(names: Sequence[str], body: Sequence[Sequence[str]]) -> int | None:
     """The index in `body` of a likelier header, if `names` are a preamble such as a bank's "Account,123-456".
 
-    That is the first wider row, if it has only words and stands above wider rows with numbers or dates.
+    That is the first wider row, if it has only words and stands above wider rows with numbers or dates. Else None.
     """
     width = _used_width(names)
     index = next((index for index, row in enumerate(body[:_MOST_TITLE_LINES]) if filled(row) > filled(names)), None)
@@ -185,7 +186,10 @@ def first_filled(rows: Sequence[Sequence[str]]) -> int | None:
 
 
 def notes(label: str, titles: int, nameless: int) -> list[Note]:
-    """The notes that so many title lines were skipped, and that so many columns have no name."""
+    """The notes that `titles` title lines were skipped, and that `nameless` columns have no name.
+
+    A count of 0 gives none.
+    """
     above = counted(titles, "title line above the header is", "title lines above the header are")
     found = [Note(f"{label}: {above} not data")] if titles else []
     if nameless:

@@ -34,7 +34,7 @@ class Kind:
                 setattr(self, name, getattr(module, name))
 
     def parse(self, scheme: str, rest: str) -> dict[str, Any]:
-        """The mapping form of `scheme:rest`."""
+        """The settings, as a config would give them, of a source that is written as `scheme:rest`."""
         return {scheme.lower(): rest}
 
     def settings_of(self, target: Any) -> dict[str, Any]:
@@ -42,11 +42,17 @@ class Kind:
         return {}
 
     def label(self, target: Any, settings: Mapping[str, Any]) -> str | None:
-        """What reports call a source, where only the kind can tell, as for an address that is partly secret."""
+        """What reports call a source, where only the kind can tell, as for a partly secret address.
+
+        None for the default.
+        """
         return None
 
     def resolve(self, target: Any, settings: Mapping[str, Any], base_dir: Path | None) -> dict[str, Any] | None:
-        """If a source only points to one of another kind, as a dbt model does, the mapping form of that one."""
+        """If a source only points to one of another kind, as a dbt model does, the mapping form of that one.
+
+        Else None.
+        """
         return None
 
     def align(self, before: Spec, after: Spec) -> tuple[Spec, Spec]:
@@ -60,19 +66,22 @@ class Kind:
         return None
 
     def opens_aside(self, spec: Spec, engine: Engine) -> bool:
-        """Whether another thread may open a source: that runs no query, and leaves the engine memory and a core."""
+        """Whether a second thread may open this source while the other side is opened.
+
+        That requires that opening it runs no query, and leaves the engine enough memory and a core.
+        """
         return False
 
     def paths_of(self, spec: Spec) -> list[Path]:
-        """Where its rows are. A file that is listed need not exist."""
+        """The paths of the files that hold a source's rows. A file that is listed need not exist."""
         return [spec.path]
 
     def lines_of(self, spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
-        """The line on which each of the table's rows starts, where that is known."""
+        """The number of the line on which each of the table's rows starts. Empty where that is not known."""
         return table.file_layout.lines
 
     def may_hide_tables(self, spec: Spec, engine: Engine) -> bool:
-        """Whether `list_tables` may have left out some that this user cannot read."""
+        """Whether `list_tables` may have left out tables that the database's user cannot read."""
         return False
 
     def other_objects(self, spec: Spec, engine: Engine) -> dict[str, str]:
@@ -91,7 +100,10 @@ class Kind:
         return None
 
     def limit_lock_waits(self, spec: Spec, engine: Engine, seconds: int) -> None:
-        """From now on, fail a reading that waits longer for a lock."""
+        """From now on, make a read of this source fail if it waits over `seconds` for a lock.
+
+        By default, do nothing.
+        """
 
     def has_secret(self, spec: Spec) -> bool:
         """Whether a source's address holds a secret that `secrets.redact` may not know."""
@@ -99,5 +111,5 @@ class Kind:
 
 
 def part_setting(kind: Kind) -> str | None:
-    """The setting that names one table of a kind that can hold several: table, sheet or resource."""
+    """The setting that names one table within a kind of source: "table", "sheet" or "resource". None if it has none."""
     return next((name for name in ("table", "sheet", "resource") if name in kind.SETTINGS), None)

@@ -23,12 +23,12 @@ class Location:
 
     @property
     def name(self) -> str:
-        """Its last part, such as "orders.csv"."""
+        """The last part of the path, such as "orders.csv"."""
         return self._path.name
 
     @property
     def local_path(self) -> Path | None:
-        """Its own path, where an output could overwrite it. None if it is not on this machine."""
+        """The path on this machine, where an output could overwrite it. None for a location that is elsewhere."""
         return self._path
 
     def local_copy(self) -> Path:
@@ -39,7 +39,7 @@ class Location:
         return self._path.open("rb")
 
     def child(self, name: str | os.PathLike[str]) -> "Location":
-        """What lies at this relative path within a folder."""
+        """The location at this relative path within this folder."""
         return Location(self._path / name)
 
     def exists(self) -> bool:
@@ -49,7 +49,7 @@ class Location:
         return self._path.is_dir()
 
     def is_pipe(self) -> bool:
-        """Whether it can be read only once."""
+        """Whether this is a pipe, which can be read only once."""
         return self._path.is_fifo()
 
     def size(self) -> int | None:
@@ -66,7 +66,7 @@ class Location:
         return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
     def is_same(self, other: "Location") -> bool:
-        """Whether both lead to one place, however they are spelt."""
+        """Whether two locations lead to the same file or folder, once links and relative paths are resolved."""
         return other.local_path is not None and os.path.realpath(self._path) == os.path.realpath(other.local_path)
 
     def has_same_bytes(self, other: "Location") -> bool:

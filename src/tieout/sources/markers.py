@@ -41,7 +41,7 @@ def is_marker(path: Path) -> bool:
 
 
 def _removes_present_files(marker: Path) -> bool:
-    """Whether it is a Databricks commit that takes files out of the table which are still in the folder."""
+    """Whether a marker is a Databricks commit that removes files from the table which are still in the folder."""
     if not marker.name.startswith("_committed_"):
         return False
     try:
@@ -51,7 +51,7 @@ def _removes_present_files(marker: Path) -> bool:
 
 
 def passed_over(markers: Iterable[Path], label: str) -> list[Assumption]:
-    """The assumption that these markers hold no data, if there are any."""
+    """A list of the one assumption that these marker files, such as _SUCCESS, hold no data. Empty if there are none."""
     if not (names := sorted({".*.crc" if marker.suffix == ".crc" else marker.name for marker in markers})):
         return []
     choice = f"passed over: {abridged(names)}"
@@ -59,7 +59,10 @@ def passed_over(markers: Iterable[Path], label: str) -> list[Assumption]:
 
 
 def table_format(path: Path) -> str | None:
-    """The format of the lake table, such as Iceberg, whose root this folder is, or whose name this path has."""
+    """The format of the lake table, such as "Iceberg", that this folder is the root of or this name shows.
+
+    Else None.
+    """
     for format, name in _NAMES.items():
         if name.fullmatch(path.name):
             return format

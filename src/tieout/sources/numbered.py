@@ -15,7 +15,10 @@ from tieout.sources.table import Numbered, Spec, stored
 
 
 def open_numbered(spec: Spec, engine: Engine) -> Numbered:
-    """Open a source with a line number for each row. A kind that can hands over malformed rows too."""
+    """Open a source with a line number for each row, or its position from 1 where it has no lines.
+
+    A kind that can, such as CSV, returns its malformed rows too, instead of raising.
+    """
     kind = registry.kind(spec.kind)
     if kind.open_numbered:
         with sources.reading(spec, engine):
@@ -35,6 +38,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
         )
 
     def originals(lines: Sequence[int]) -> dict[int, str]:
+        """The rows at these lines, each printed as a line of CSV, by line number."""
         texts = commas(printed(cell, column.type) for cell, column in zip(cells, table.columns, strict=True))
         found = engine.rows(f"select line, [{texts}] from {kept} where line in (select unnest({list(lines)}))")
         return {line: _joined(row) for line, row in found}

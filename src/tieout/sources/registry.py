@@ -35,7 +35,7 @@ _SUFFIXES = {
 
 
 class Databases(Protocol):
-    """What sources ask of `tieout.databases.registry`, which lies in the layer above and says what each gives."""
+    """The functions of `tieout.databases.registry` that sources call. That module, a layer above, documents them."""
 
     def source_module(self, name: str) -> str | None: ...
     def source_names(self) -> list[str]: ...
@@ -104,6 +104,7 @@ def knows_suffix(path: str) -> bool:
 
 
 def _by_known_suffix(path: str) -> str | None:
+    """The kind of source that a path's suffix names, ignoring a final .gz or .zst. None if the suffix is unknown."""
     name = PurePath(path.lower())
     suffix = (name.with_suffix("") if name.suffix in (".gz", ".zst") else name).suffix
     return _SUFFIXES.get(suffix) or (databases().suffixes().get(suffix) if suffix else None)

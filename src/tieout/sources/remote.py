@@ -60,17 +60,23 @@ class Filters:
     """Narrows a table at its source. After a method has returned True, all that is read or measured is narrowed."""
 
     def keep_where(self, condition: str, columns: Mapping[str, int]) -> bool:
-        """Keep exactly the rows that meet a condition in DuckDB's SQL. `columns` has the names that it may use."""
+        """Keep exactly the rows that meet a condition in DuckDB's SQL. Returns False if the source declines.
+
+        `columns` has the position of each column name that the condition may use.
+        """
         return False
 
     def keep_sample(self, key: Sequence[CanonicalColumn], bound: int) -> bool:
-        """Keep exactly the rows whose key hash is below a bound. diff/sampling.py has the same hash for the engine."""
+        """Keep exactly the rows whose key hash is below `bound`. Returns False if the source declines.
+
+        diff/sampling.py has the same hash for the engine.
+        """
         return False
 
     def keep_keys(self, position: int, keys: str, most: int) -> bool:
         """Keep the rows in which a column of integers or text has one of the values that the query `keys` gives.
 
-        A collation may let other rows through as well. A list of more than `most` values is declined.
+        A collation may let other rows through as well. Returns False if the source declines, as for over `most` values.
         """
         return False
 
@@ -98,33 +104,44 @@ class Aggregates:
     """Measures a whole table at its source, by the values as the source has them. None means that it declines."""
 
     def row_count(self) -> int | None:
+        """How many rows the table has. None if the source declines."""
         return None
 
     def first_rows(self, positions: Collection[int], count: int) -> str | None:
-        """A relation of `count` rows in no particular order, or of all rows if there are fewer."""
+        """A relation of any `count` rows (all, if there are fewer) with the columns at these positions.
+
+        None if the source declines, which is the default.
+        """
         return None
 
     def repeated_keys(self, key: Sequence[CanonicalColumn]) -> str | None:
-        """A relation with the key columns of every row whose key stands on more than one row."""
+        """A relation with the key columns of every row whose key is a duplicate. None if the source declines."""
         return None
 
     def value_counts(self, position: int, most: int) -> dict[str, int] | None:
-        """How many rows hold each value of a text column, for up to `most` values. NULL is not counted."""
+        """How many rows hold each value of a text column, for up to `most` values. None if the source declines.
+
+        NULL is not counted.
+        """
         return None
 
     def condition_counts(self, conditions: Sequence[str], columns: Mapping[str, int], most: int) -> str | None:
         """A relation of the rows counted by which of some conditions in DuckDB's SQL they meet, in up to `most` groups.
 
         Its columns are the count `n`, and `m0`, `m1`, … with 1 where the first, second, … condition is met, else 0.
+        `columns` has the position of each name that the conditions may use. None if the source declines.
         """
         return None
 
     def number_lengths(self, positions: Sequence[int]) -> list[tuple[int, int]] | None:
-        """For each column of numbers, the most characters before the decimal point, and the most after it."""
+        """For each column of numbers, the most characters before the decimal point and after it. None if declined."""
         return None
 
     def totals(self, wanted: Sequence[TotalsWanted]) -> list[ColumnTotals | None]:
-        """The figures of several columns, from one scan. Each column may be declined by itself."""
+        """The NULL count, total and extremes of each wanted column, from one scan.
+
+        None for a column that is declined.
+        """
         return [None] * len(wanted)
 
 
@@ -147,7 +164,7 @@ class HashSums(ABC):
 
     @abstractmethod
     def by_bucket(self) -> HashDifferences:
-        """Compare the sums of all rows, by buckets of keys."""
+        """Sum both tables' row hashes in buckets of keys, and return which buckets differ, with the row counts."""
 
     @abstractmethod
     def by_key(self, buckets: Sequence[int], most: int) -> list[int] | None:
@@ -180,10 +197,10 @@ class Hashes(ABC):
         *,
         in_database: bool,
     ) -> HashSums:
-        """Choose a hash for this table, as `before`, and another. Raises UnreliableHashes if a server fails its probes.
+        """Choose a row hash that both servers can compute, and return the pair of tables, this one as `before`.
 
-        Without key columns, a row's hash serves as its key hash. With `in_database`, the database that the tables
-        share also compares the sums.
+        Raises UnreliableHashes if a server fails its probes. Without key columns, a row's hash serves as its key hash.
+        With `in_database`, the database that the tables share also compares the sums.
         """
 
 
@@ -225,14 +242,14 @@ class GroupedSums(ABC):
 
     @abstractmethod
     def window(self, position: int, type: Type, window: Window) -> WindowFilter | None:
-        """A filter for the rows whose time in a column is within a window, unless it cannot be applied exactly."""
+        """A filter for the rows whose time in a column is within a window. None if it cannot be applied exactly."""
 
     @abstractmethod
     def grouped(self, by: Sequence[int], aggregates: Mapping[str, str], conditions: Sequence[str]) -> Rows:
         """One row for each group of the rows that meet the conditions: the columns `by`, then the named aggregates."""
 
     def first_values(self, position: int) -> Rows | None:
-        """A column's first values that are not NULL, from a source whose columns have no types but their values'."""
+        """A column's first values that are not NULL, if the source declares no column types. Otherwise None."""
         return None
 
 

@@ -41,7 +41,7 @@ class Spec:
 
     @property
     def location(self) -> Location:
-        """Where the file or folder is, of a source that is one."""
+        """Where the source's file or folder is. Only for a source that is named by a path."""
         return locate(str(self.target), self.base_dir)
 
     @property
@@ -115,7 +115,10 @@ class Table:
         return self.relation
 
     def excerpt(self, wanted: Collection[int]) -> "Table":
-        """A table of a sample of the rows, where scanning even a few would cost a whole parse. Else itself."""
+        """A table of a sample of the rows, with at least the columns at the `wanted` positions, or else this table.
+
+        Only a format for which scanning even a few rows costs a whole parse gives a sample.
+        """
         return self
 
 
@@ -225,7 +228,10 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def typed_table(engine: Engine, store: str, relation: str, names: Sequence[str] | None = None) -> Table:
-    """A table over a relation that DuckDB reads with its own types."""
+    """A Table over the SQL `relation`, with the column types that DuckDB reports for it.
+
+    `store` is the kind of typed store, such as "parquet". `names`, if given, replace the relation's column names.
+    """
     described = engine.describe(relation)
     columns, selected = [], []
     for position, name in enumerate(distinct_names(names or [name for name, _ in described])):

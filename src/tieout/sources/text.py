@@ -24,10 +24,10 @@ def as_utf8(spec: Spec, engine: Engine) -> Path:
 
 
 class Text:
-    """A text file as UTF-8, and what was assumed about its encoding.
+    """A text file as uncompressed UTF-8 at `path`, and the `assumptions` that were made about its encoding.
 
-    To read all of a large file just for its encoding can wait. So from `lazy_from` bytes on, one that starts in ASCII
-    is taken for UTF-8, and a reader that finds otherwise calls `recode`.
+    Reading all of a large file just for its encoding is slow. So a file of `lazy_from` bytes or more that starts in
+    ASCII is taken for UTF-8, and a reader that finds otherwise calls `recode`.
     """
 
     def __init__(self, spec: Spec, engine: Engine, lazy_from: int | None = None) -> None:
@@ -52,7 +52,10 @@ class Text:
 
 
 def unpacked(spec: Spec, engine: Engine) -> Path:
-    """The path of a source's uncompressed bytes: its own file, or a scratch copy of a pipe or a compressed file."""
+    """The path of a source's uncompressed bytes: its own file, or a scratch copy of a pipe or a compressed file.
+
+    The engine then watches an ordinary file, to notice if it changes during the run.
+    """
     path = spec.existing_file()
     if path.is_file():
         engine.watch(path)

@@ -17,6 +17,7 @@ SETTINGS = ("target", "manifest", "project_dir", "profiles_dir")
 
 
 def label(name: Any, settings: Mapping[str, Any]) -> str:
+    """What reports call a dbt source: dbt:NAME, or dbt:NAME@TARGET if it names a target."""
     return f"dbt:{name}" + (f"@{settings['target']}" if settings.get("target") else "")
 
 
@@ -44,7 +45,7 @@ def table_source(target: Target, table: manifest.DbtTable) -> dict[str, Any]:
 
 
 def artifacts(settings: Mapping[str, Any], base_dir: Path | None) -> list[Path]:
-    """The files that dbt writes anew when it rebuilds the source's table."""
+    """The paths of a dbt source's manifest.json and run_results.json, which dbt rewrites when it rebuilds the table."""
     path = manifest.read(_path(settings.get("manifest"), base_dir) or Profile(*folders(settings, base_dir)).output).path
     return [path, path.with_name(run_results.FILE_NAME)]
 

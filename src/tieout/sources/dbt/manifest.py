@@ -67,7 +67,10 @@ class Manifest:
         return found
 
     def find(self, typed: str) -> Node:
-        """The one node of this name, which must have a table."""
+        """The node that a user's name for it means.
+
+        Raises if the name is unknown or ambiguous, or the model is ephemeral.
+        """
         if not (found := self._by_name.get(typed)):
             raise unknown("dbt model", typed, map(name, self.nodes.values()), place=str(self.path))
         if len(found) > 1:

@@ -176,14 +176,14 @@ def _template(text: str) -> Any:
 
 
 def _env_var(name: str, default: Any = None) -> Any:
-    """dbt's `env_var` for templates."""
+    """dbt's `env_var` for templates: an environment variable, or else the default. Raises if there is neither."""
     if name not in os.environ and default is None:
         raise TieoutError(f"the environment variable '{name}' is not set")
     return os.environ.get(name, default)
 
 
 def _var(name: str, default: Any = None) -> Any:
-    """dbt's `var` for templates. tieout has no variables, so only a default can be given."""
+    """dbt's `var` for templates. tieout has no dbt variables, so it returns the default, and raises without one."""
     if default is None:
         raise TieoutError(f"var('{name}') has no default; use env_var")
     return default

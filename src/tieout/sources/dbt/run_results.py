@@ -35,13 +35,20 @@ class RunResults:
     """The results of the dbt run that wrote a manifest, and of any earlier steps of that build that the user names."""
 
     def __init__(self, known: Manifest, earlier_steps: Sequence[Path] = ()) -> None:
+        """Read the earlier steps' results, and the run_results.json beside the manifest `known`.
+
+        The latter counts only if the same dbt invocation wrote both.
+        """
         runs = [_read(path / FILE_NAME if path.is_dir() else path) for path in earlier_steps]
         if (beside := known.path.with_name(FILE_NAME)).exists():
             runs += [run for run in [_read(beside)] if run.invocation == known.invocation]
         self._latest_first = sorted(runs, key=lambda run: run.finished, reverse=True)
 
     def status(self, node: Node) -> Status:
-        """Whether a node's table was built, by the latest run that says so or says that it failed."""
+        """A node's status: "built" or "failed", by the latest run that says either.
+
+        It is "left_out" if the node was cloned since, or if commands that could have built it did not. Else "unknown".
+        """
         found: Status = "unknown"
         for run in self._latest_first:
             if run.command == "clone" and node["unique_id"] in run.results:
@@ -63,6 +70,7 @@ class RunResults:
 
 
 def _read(path: Path) -> _Run:
+    """Parse a run_results.json, and note it as an input of the run. Raises if it is unreadable, or is not dbt's."""
     note_inputs([confinement.checked(path)])
     try:
         written = json.loads(path.read_bytes())

@@ -70,6 +70,10 @@ class DelimitedTable(Table):
         self._parses = 0
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
+        """SQL for the rows with at least the `wanted` columns (None is all).
+
+        The file is parsed if they are not loaded.
+        """
         everything = range(len(self.columns))
         if not self._loaded or not self._loaded.issuperset(everything if wanted is None else wanted):
             self._parses += 1
@@ -98,7 +102,10 @@ class DelimitedTable(Table):
         return DelimitedTable(copy, replace(self.layout, offset=0), self.label, self._engine)
 
     def _load(self, wanted: Sequence[int]) -> None:
-        """Parse at least these columns into `relation`: in blocks if the file is large and regular, else row by row."""
+        """Parse at least these columns into `relation`, and update `blank_rows` and the notes.
+
+        A large, regular file is read in blocks, and any other row by row.
+        """
         if self.is_large:
             from tieout.sources.delimited import by_block
 
@@ -120,7 +127,10 @@ class DelimitedTable(Table):
         self._note_backslashes()
 
     def _recode(self) -> bool:
-        """Settle the encoding of a file that was taken for UTF-8. Returns whether it is another encoding."""
+        """Settle the encoding of a file that was taken for UTF-8, and update `path` and the notes.
+
+        Returns whether it is another encoding, so that `path` is now a copy in UTF-8.
+        """
         if not self.file:
             return False
         earlier, changed = self.file.assumptions, self.file.recode()
@@ -148,7 +158,10 @@ class _RawLines(RawRows):
         return self._table.path.stat().st_size
 
     def stores_alike(self, other: RawRows, columns: Sequence[int], other_columns: Sequence[int]) -> bool:
-        """All columns must be compared, since an ignored one, such as a load time, may make every line differ."""
+        """Whether `other` is a delimited file of the same dialect, and all columns of both are compared, in order.
+
+        An ignored column, such as a load time, may make every line differ.
+        """
         compares_all = list(columns) == list(other_columns) == list(range(len(self._table.columns)))
         return compares_all and isinstance(other, _RawLines) and self._dialect() == other._dialect()
 

@@ -32,7 +32,8 @@ class Irregular(Exception):
 def blocks(path: Path, layout: Layout, engine: Engine, stage: str) -> Iterator[tuple[int, bytes, int]]:
     """Cut a file into blocks of whole rows. Yields each one's offset in the file, `data`, and `end`.
 
-    The block is `data[:end]`; the bytes behind it are not cut off, to spare a copy.
+    The block is `data[:end]`; the bytes behind it are not cut off, to spare a copy. `stage` is the text of the progress
+    display. Raises Irregular if the file must be read row by row.
     """
     if layout.spaced or layout.escaping or not layout.delimiter.isascii():
         raise Irregular
@@ -156,6 +157,7 @@ def load(
     spool, with_backslash = Spool(engine), []
 
     def work(block: tuple[int, bytes, int]) -> tuple[int, int]:
+        """Parse one block into the spool. Returns its offset in the file and its number of blank rows."""
         table, blank = parse(block[1], block[2], layout, wanted)
         spool.add(table)
         with_backslash.append(b"\\" in block[1])

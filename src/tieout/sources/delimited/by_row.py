@@ -25,7 +25,10 @@ class _StrayQuote(TieoutError):
 
 
 def numbered_rows(path: Path, layout: Layout, label: str, *, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """Each row below the header, of whatever width, with the line that it starts on."""
+    """Yield the starting line's number and the cells of each row below the header, of whatever width.
+
+    Raises TieoutError, naming the line, at bad quoting or bytes that are not UTF-8.
+    """
     with path.open("rb") as file:
         file.seek(layout.offset)
         lines = _lines(io.TextIOWrapper(file, "utf-8", newline=""), label, layout.lines + 1)
@@ -93,7 +96,10 @@ def load(path: Path, layout: Layout, label: str, engine: Engine) -> tuple[str, i
 
 
 def _load(path: Path, layout: Layout, label: str, engine: Engine, *, quoted: bool) -> tuple[str, int]:
-    """Parse with Python's csv module, and hand the rows to DuckDB as a clean file that it cannot misread."""
+    """Parse with Python's csv module, and store the rows in DuckDB by way of a clean file that it cannot misread.
+
+    Returns the table's name and the number of blank rows skipped. Raises on a row of the wrong width.
+    """
     width, blank, longest = len(layout.names), 0, 0
     clean = engine.scratch(".csv")
     with clean.open("w", encoding="utf-8", newline="") as out:

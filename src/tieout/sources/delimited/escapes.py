@@ -84,9 +84,9 @@ class Reader(Iterator[list[str]]):
 
 
 def assumed(path: Path, delimiter: str, label: str) -> list[Assumption]:
-    """The assumption that a file's backslashes are plain text, if it has any.
+    """A list of the one assumption that a file's backslashes are plain text. Empty if it has none.
 
-    It is weak where they are just what a database's export would write.
+    The assumption is weak where they are just what a database's export would write.
     """
     ends = rb"\r\n" + re.escape(delimiter.encode())
     null = re.compile(rb"\\N(?<![^%b]\\N)(?![^%b])" % (ends, ends))

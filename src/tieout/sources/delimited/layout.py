@@ -86,8 +86,8 @@ def columns_of(layout: Layout) -> list[Column]:
 def used_columns(layout: Layout, rows: Callable[[], str], label: str, engine: Engine) -> tuple[list[int], list[Note]]:
     """The positions of the columns to keep, and the notes on the header.
 
-    A column with neither name nor values is only a separator too many. `rows` gives the relation, if that must be
-    known.
+    A column with neither name nor values is only a separator too many, and is dropped. `rows` returns SQL for the
+    file's rows, and is called only if a column has no name.
     """
     nameless = [position for position, name in enumerate(layout.names) if not name.strip()]
     counts = engine.row(f"select {commas(f'count({stored(p)})' for p in nameless)} from {rows()}") if nameless else ()
@@ -160,9 +160,9 @@ def _assumed_separator(lines: list[str], layout: Layout, spec: Spec) -> Assumpti
 
 
 def _escaped_header(lines: list[str], given: str | None, escaping: Escaping) -> Layout | None:
-    """The layout of a database's export that has a header.
+    """The layout of a database's export with backslash escapes and a header. None if it has no rows.
 
-    A database writes no title above its header. Its separator is a tab, if the header has one.
+    A database writes no title above its header. Unless one is `given`, the separator is a tab if the header has one.
     """
     delimiter = given or next((each for each in "\t,;|" if lines and each in lines[0]), "\t")
     for names, line in _sample(lines, delimiter, escaping=escaping):

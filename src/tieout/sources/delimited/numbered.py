@@ -48,6 +48,7 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
     spool = Spool(engine)
 
     def keep(work: Callable[[], Part]) -> tuple[int, int]:
+        """Parse one part into the spool. Returns its numbers of rows and of blank rows."""
         part, blank = work()
         spool.add(part)
         return len(part), blank
@@ -72,7 +73,10 @@ def open_numbered(spec: Spec, engine: Engine) -> Numbered:
 
 
 def _parts(path: Path, layout: Layout, label: str, engine: Engine) -> Iterator[Callable[[], Part]]:
-    """Functions that each parse a part, on any core. Arrow gets regular blocks; the rest goes row by row."""
+    """Yield functions that each parse one part of the file, and may run on any thread.
+
+    Arrow parses the regular blocks; the rest is read row by row.
+    """
     size = path.stat().st_size
     while layout.offset < size:
         try:
@@ -111,6 +115,7 @@ def _records(lines: Iterator[str], layout: Layout, line: int) -> Iterator[_Recor
     again: deque[str] = deque()
 
     def feed() -> Iterator[str]:
+        """Yield the lines to read again and then the new ones, and record each in `taken`."""
         while each := again.popleft() if again else next(lines, ""):
             taken.append(each)
             yield each
@@ -163,7 +168,10 @@ def _table(records: Sequence[_Record], layout: Layout) -> Part:
 
 
 def _row_starts(data: bytes, end: int, layout: Layout) -> tuple[NDArray[np.int64], int]:
-    """The line that each row of a block starts on, and how many lines the block has."""
+    """The line that each row of a block starts on, and how many lines the block has.
+
+    Raises Irregular at a stray quote or a lone carriage return.
+    """
     quotes = by_block.paired_quotes(data, end, layout)
     if quotes is None or (b"\r" in data and data.count(b"\r", 0, end) != data.count(b"\r\n", 0, end)):
         raise by_block.Irregular
@@ -173,10 +181,14 @@ def _row_starts(data: bytes, end: int, layout: Layout) -> tuple[NDArray[np.int64
 
 
 def _block(data: bytes, end: int, starts: NDArray[np.int64], line_count: int, layout: Layout) -> Part:
-    """Parse a block with Arrow, given the line on which each row starts. An irregular block is read row by row."""
+    """Parse a block into a table of line, fault, pieces and the cells, and count the blank rows that it leaves out.
+
+    `starts` has the line on which each row starts. Arrow parses a regular block, and any other is read row by row.
+    """
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        """Remember a row of the wrong width, and tell Arrow to skip it."""
         ragged[row.number - 1] = row.text
         return "skip"
 

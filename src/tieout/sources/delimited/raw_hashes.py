@@ -31,7 +31,7 @@ def hash_lines(path: Path, layout: Layout, label: str, engine: Engine) -> Hashed
 
 
 def _hash_block(start: int, data: bytes, end: int, layout: Layout) -> pa.Table:
-    """h and row_offset of each line in `data[:end]`, which begins at byte `start` of the file."""
+    """A table of each line's hash `h` and `row_offset`, for the block `data[:end]` at byte `start` of the file."""
     if (quotes := paired_quotes(data, end, layout)) is None:
         raise Irregular
     breaks = np.flatnonzero(np.frombuffer(data, np.uint8, end - 1) == ord("\n"))

@@ -25,14 +25,17 @@ _LOST_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|BIGNUM|BIT|JSON|UUID|TIME WITH TIME
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
+    """Always raise: a data frame cannot be written as `frame:…` text."""
     raise TieoutError("a data frame cannot be named in text; pass the frame itself")
 
 
 def label(frame: Any, settings: Mapping[str, Any]) -> str:
+    """What reports call a frame: its library and class, such as "pandas.DataFrame"."""
     return f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Open a pandas, Polars, Arrow, DuckDB or Spark frame as a table. Raises for any other object."""
     frame = spec.target
     libraries = _libraries(frame)
     if "pyspark" in libraries and hasattr(type(frame), "sparkSession"):
@@ -83,6 +86,7 @@ def _libraries(frame: Any) -> list[str]:
 
 
 def _is_pandas(frame: Any) -> bool:
+    """Whether an object is a pandas frame or series. Those of pandas on Spark do not count."""
     libraries = _libraries(frame)
     return "pandas" in libraries and "pyspark" not in libraries and hasattr(frame, "iloc")
 
@@ -154,7 +158,10 @@ def _from_pandas(frame: Any, spec: Spec, engine: Engine) -> Table:
 
 
 def _from_columns(names: Sequence[str], columns: Sequence[Any], library: str, label: str, engine: Engine) -> Table:
-    """The table of a frame's columns, each an Arrow array or a list of Python objects."""
+    """The table of a frame's columns, each an Arrow array or a list of Python objects.
+
+    A column with objects that cannot be compared is marked `unreadable`, and a note says so.
+    """
     if not columns:
         raise TieoutError("a data frame has no columns")
     rows = len(columns[0])

@@ -64,6 +64,7 @@ class File:
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Parse a JSON or JSON Lines file into a table."""
     return File(spec, engine).table()
 
 
@@ -96,10 +97,10 @@ def open_together(
 def _from_leftovers(
     before: Table, fields: "Fields", known: "Hashes", file: File, find_leftovers: FindLeftovers, engine: Engine
 ) -> Table | None:
-    """The table of `file`, made of the rows of `before` less its leftovers, and of the file's own leftover records.
+    """Build the table of `file` from the rows that it shares with `before`, parsing only its other records.
 
-    `fields` and `known` hold the parsed rows and the raw hashes of `before`. Both tables get their `raw_rows`.
-    Returns None unless the result is just what parsing the whole file would give.
+    `fields` and `known` hold the parsed rows and the raw hashes of `before`. Both tables get their `raw_rows`. Returns
+    None unless the result is just what parsing the whole file would give.
     """
     from tieout.sources.json_records import in_blocks, raw_hashes
 
@@ -153,7 +154,10 @@ class _RawRecords(RawRows):
 
 
 def lines_of(spec: Spec, table: Table, engine: Engine) -> Sequence[int]:
-    """The numbers of the lines that open an object. If they are as many as the records, they are the records' own."""
+    """The numbers of the lines that start with an object. Empty for a pipe, which cannot be read again.
+
+    They are the records' own line numbers only if there are as many as records.
+    """
     if not spec.path.is_file():
         return ()
     with text.as_utf8(spec, engine).open(encoding="utf-8-sig") as file:
@@ -196,9 +200,9 @@ class Fields:
             raise too_deep(f"{self._label}: a value") from error
 
     def add_file(self, path: Path, look: Callable[["Block"], None] = lambda _: None) -> bool:
-        """Add a file's records by reading it in blocks, each of which is also shown to `look`.
+        """Add a file's records by reading it in blocks, each of which is also passed to `look`.
 
-        Returns False where the file must be read record by record instead, into new Fields.
+        Returns False if the file must be read record by record instead. That needs new Fields: these are partly filled.
         """
         from tieout.engine.parallel import in_parallel
         from tieout.equality import json_columns
@@ -219,11 +223,15 @@ class Fields:
         return self.count > 1  # a single record may stand for the list that it holds
 
     def _add_columns(self, count: int, columns: Mapping[str, Mapping[str, Any]]) -> None:
+        """Add `count` parsed records, given as each field's Arrow arrays by type letter."""
         self._register(columns, count)
         self.cells.add_split(count, (columns.get(name, {}) for name in self.names))
 
     def _register(self, names: Iterable[str], count: int) -> None:
-        """Count so many more records, and add their field names to the columns."""
+        """Count `count` more records, and add their field names to the columns.
+
+        Raises if there are too many columns.
+        """
         self.names |= dict.fromkeys(names)
         self.count += count
         check_columns(self._label, len(self.names), "fields")
@@ -235,12 +243,15 @@ def is_document(spec: Spec) -> bool:
 
 
 def wrapper_notes(spec: Spec, name: str | None) -> list[Note]:
-    """The note that the rows are those of the list `name` inside a document, if they are."""
+    """A list of the one note that the rows are those of the list `name` inside a document. Empty if `name` is None."""
     return [] if name is None else [Note(f"{spec.label}: the rows are those of its list {name!r}")]
 
 
 def _unwrapped(found: Iterator[dict[str, Any]], spec: Spec, notes: list[Note]) -> Iterator[dict[str, Any]]:
-    """The records, or the items of the list in a document that is nothing but {"orders": [{…}, …]}."""
+    """Yield the records, or the items of the list in a .json document that is nothing but {"orders": [{…}, …]}.
+
+    In the second case, a note is appended to `notes`. Raises if a .json file is empty.
+    """
     head = list(islice(found, 2))
     if is_document(spec):
         if not head and not spec.path.stat().st_size:
@@ -277,7 +288,7 @@ class _Reader:
         return bool(more)
 
     def peek(self) -> str:
-        """The next character that is not space, or nothing at the end."""
+        """Skip white space, and return the next character without taking it. "" at the end of the file."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_on():
@@ -290,6 +301,7 @@ class _Reader:
         self._at += 1
 
     def records(self) -> Iterator[dict[str, Any]]:
+        """Yield the file's top-level objects, or the items of its top-level array."""
         if self.peek() != "[":
             while self.peek():
                 yield self.record()
@@ -304,6 +316,10 @@ class _Reader:
             raise self.error("more follows the end of the list")
 
     def record(self) -> dict[str, Any]:
+        """Decode the next JSON object, reading more of the file as needed.
+
+        Raises, naming the line, at anything else.
+        """
         if (found := self.peek()) != "{":
             raise self.error("expected a JSON object for each row" if found else "the file ends early; is it cut off?")
         while True:

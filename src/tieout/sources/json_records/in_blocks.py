@@ -43,13 +43,19 @@ class Layout:
         return re.compile(b"".join(closer + _SPACE for closer in closers) + rb"\Z")
 
     def completed(self, block: Block) -> str:
-        """A block as a document of its own, whose first record is an empty one too many."""
+        """A block as JSON text that can be parsed alone.
+
+        It starts with an extra empty record, for the caller to skip.
+        """
         text = "{" + block.data.decode()
         return f"[{text}]" if self.listed else text
 
 
 def layout_of(path: Path, *, may_be_wrapped: bool) -> Layout:
-    """Find a file's layout from its first bytes. Raises Irregular if no record starts there."""
+    """Find a file's layout from its first bytes. Raises Irregular if no record starts there.
+
+    With `may_be_wrapped`, a file that starts as {"orders": [{…} is taken for that list of records.
+    """
     with path.open("rb") as file:
         if not (start := _START.match(file.read(_EDGE_BYTES))):
             raise Irregular

@@ -38,6 +38,7 @@ class Hashes:
         self.count, self._end = self.count + len(block.starts), start + len(block.data)
 
     def relation(self) -> str:
+        """SQL for the hashes so far, with the columns h, row_offset, start and size."""
         return self._spool.relation()
 
     def rows(self, where: str = "true") -> HashedRows:
@@ -72,8 +73,8 @@ class Hashes:
 def hashes_like(known: Hashes, path: Path, layout: Layout, label: str, engine: Engine) -> Hashes:
     """Hash the records of a file that is expected to repeat most of the `known` ones, without parsing them.
 
-    Raises Irregular for a faulty file, and for one whose first block has no known record.
-    Where the records start is partly a guess, so each must prove to be a known one, or else be parsed on its own.
+    Raises Irregular for a faulty file, and for one whose first block has no known record. Where the records start is
+    partly a guess, so the caller must parse each record whose hash is not a known one.
     """
     own, read = Hashes(engine), partial(blocks, path, layout, engine, f"Hashing {label}")
     first = next(read())

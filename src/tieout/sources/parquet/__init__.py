@@ -21,6 +21,7 @@ from tieout.sources.table import Spec, Table, stored, typed_table
 
 
 def paths_of(spec: Spec) -> list[Path]:
+    """The Parquet files that a source names by a file, a folder or a pattern."""
     return listing.find(spec).paths
 
 
@@ -120,13 +121,17 @@ def _inner_names_clash(fields: list[tuple[Any, ...]]) -> bool:
 
 
 def _has_int96(fields: list[tuple[Any, ...]]) -> bool:
+    """Whether any of these schema fields is an INT96, the old timestamp type of Spark and Hive."""
     return any(physical == "INT96" for *_, physical, _ in fields)
 
 
 def _read_one_schema(
     file_numbers: dict[Path, int], fields: list[tuple[Any, ...]], with_file: bool, engine: Engine
 ) -> Part:
-    """The Part for files that share a schema. Its last column is each row's file number, if `with_file`."""
+    """The column names and the SQL to read some files that share the schema `fields`.
+
+    The last column is each row's file number, from `file_numbers`, if `with_file`, and otherwise 0.
+    """
     names = [name for name, _ in _top_level(fields)]
     int96 = _has_int96(fields)
     options = "int96_as = 'struct'" if int96 else ""
@@ -151,7 +156,10 @@ def _top_level(fields: list[tuple[Any, ...]]) -> Iterator[tuple[str, list[tuple[
 
 
 def _add_partitions(table: Table, found: listing.Files, label: str, engine: Engine) -> None:
-    """Swap the last column, each row's file, for the columns that the folders' names give."""
+    """Replace the table's last column, each row's file number, by the partition columns of folders such as day=1.
+
+    If the files hold such a column themselves, it is kept, and a note counts the rows whose folder disagrees.
+    """
     table.columns.pop()
     own = {column.name.casefold(): position for position, column in enumerate(table.columns)}
     file, selected = stored(len(table.columns)), list(map(stored, range(len(table.columns))))

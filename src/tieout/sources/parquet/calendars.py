@@ -80,7 +80,7 @@ def as_spark_reads(
 
 
 def read_as_legacy(label: str, column: str) -> Assumption:
-    """The assumption that a column's old dates are in the legacy calendar, and were converted exactly."""
+    """The assumption that a column's old dates are in Spark's legacy calendar, and were converted exactly."""
     return Assumption(
         message=f"{label}: '{column}' has dates before 1582 in Spark's legacy calendar, which were read as Spark does",
         subject="calendar",
@@ -92,7 +92,10 @@ def read_as_legacy(label: str, column: str) -> Assumption:
 
 
 def in_doubt(label: str, column: str) -> Assumption:
-    """The decisive assumption that a column is in the legacy calendar, where it cannot be converted exactly."""
+    """The assumption that a column is in Spark's legacy calendar but cannot be converted exactly.
+
+    It prevents a PASS.
+    """
     return read_as_legacy(label, column).decisive(
         f"{label}: '{column}' is in Spark's legacy calendar, and Spark may read its values before 1900 differently;"
         " have Spark write the file again with the rebase mode CORRECTED"
@@ -100,7 +103,7 @@ def in_doubt(label: str, column: str) -> Assumption:
 
 
 def _is_old(value: str, type: Type, calendar: Calendar, *, is_int96: bool) -> str | None:
-    """SQL for whether the calendar changes a cell's meaning. None for a column in which it cannot."""
+    """SQL for whether a cell is so early that the legacy calendar changes it. None if it cannot affect this column."""
     zoned = "TIMESTAMP WITH TIME ZONE" in type.sql or (calendar.local_times and "TIMESTAMP" in type.sql)
     dates, times = calendar.dates and "DATE" in type.sql, (calendar.int96 and is_int96) or (calendar.dates and zoned)
     if not (dates or times):

@@ -54,7 +54,10 @@ def united(parts: Sequence[Part], label: str, engine: Engine) -> tuple[str, list
 
 
 def _widest(files: dict[str, Path], name: str, label: str) -> str:
-    """The type that holds all of a column's types without loss. `files` has a file for each type, for the error."""
+    """The SQL type that holds all of the types of column `name` without loss. Raises if there is none.
+
+    `files` maps each of these types to a file that has it, for the error.
+    """
     files = {sql: file for sql, file in files.items() if sql != '"NULL"'} or files
     types = list(map(Type.of, files))
     digits = [type.digits for type in types if type.digits]
@@ -92,7 +95,7 @@ def with_int96_as_times(relation: str, engine: Engine) -> str:
 
 
 def _as_times(value: str, type: Any, *, nanos: bool) -> str:
-    """SQL for a value of any nested type, with each INT96 inside it as a timestamp."""
+    """SQL for a value of any nested type, with each INT96 inside it as a timestamp, in nanoseconds if `nanos`."""
 
     def inner(value: str, type: Any) -> str:
         return _as_times(value, type, nanos=nanos) if _INT96 in str(type) else value
@@ -129,6 +132,7 @@ def has_durations(encoded: bytes) -> bool:
 
 
 def _number(data: bytes, format: str, at: int) -> int:
+    """The integer at offset `at`, in this format of the `struct` module."""
     return int(struct.unpack_from(format, data, at)[0])
 
 

@@ -72,7 +72,7 @@ def is_hidden(name: str) -> bool:
 
 
 def _marker_of(file: Path, root: Path) -> Path | None:
-    """The marker that this file is, or that it lies in."""
+    """The marker, such as _SUCCESS or .git, that this file is or lies in below `root`. None if there is none."""
     return next(filter(markers.is_marker, (file, *file.parents[: len(file.relative_to(root).parts) - 1])), None)
 
 
@@ -91,7 +91,7 @@ def _refuse_lake_tables(paths: list[Path], label: str) -> None:
 
 
 def _listed(path: Path, spec: Spec) -> tuple[Path, list[Path]]:
-    """The folder that the user named, and the files below it that they meant."""
+    """The root folder of a source's folder or glob pattern, and all files in the folder or matched by the pattern."""
     if path.is_dir():
         return path, sorted(below(path))
     root = Path(*takewhile(lambda part: not re.search(r"[*?\[]", part), path.parts))

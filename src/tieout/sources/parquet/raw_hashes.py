@@ -53,6 +53,10 @@ class ParquetRows(RawRows):
         return isinstance(other, ParquetRows)
 
     def hashes(self, columns: Sequence[int], key: Sequence[int]) -> HashedRows | None:
+        """Hash each row's compared columns and key with Polars, into a scratch file.
+
+        None if Polars may misread a column, or if a row group is too large for memory.
+        """
         engine = self._engine
         if any(column.type.family in (Family.OTHER, Family.NESTED) for column in self._columns):
             return None  # Polars panics at an interval or a list view, wanted or not, and prints its stack
@@ -66,7 +70,10 @@ class ParquetRows(RawRows):
         return HashedRows(parquet(path), count) if count == self._file_starts[-1] else None
 
     def _write_hashes(self, columns: Sequence[int], key: Sequence[int], path: Path) -> bool:
-        """Write k, h and row_offset of every row to a Parquet file. Returns False if Polars cannot be trusted to."""
+        """Write each row's key hash `k`, row hash `h` and `row_offset` to the Parquet file `path`.
+
+        Returns False if Polars fails, or would not read a column exactly as DuckDB does.
+        """
         import polars as pl
 
         try:
@@ -88,7 +95,10 @@ class ParquetRows(RawRows):
         return True
 
     def rows_at(self, offsets: str) -> Table:
-        """Only the files that hold such rows are read. If there is just one file, DuckDB decodes no other rows."""
+        """A table of the rows whose row_offset is in the relation `offsets`.
+
+        Only the files that hold such rows are read. If there is just one file, DuckDB decodes no other rows.
+        """
         files, offset = [0], "file_row_number"
         if len(self._paths) > 1:
             starts = f"select unnest({self._file_starts[:-1]}) as start, unnest(range({len(self._paths)})) as file"

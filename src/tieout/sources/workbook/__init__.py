@@ -44,11 +44,15 @@ _FILLED = re.compile(rb' r="([A-Z]+)(\d+)"(?:[^>]*[^/>])?>')
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
+    """The settings of a source that is written as xlsx:FILE or xlsx:FILE:SHEET."""
     return path_and_part("xlsx", "sheet", rest)
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
-    """Read one sheet. Meanwhile its XML is searched for cells that read wrongly, and notes name any such."""
+    """Read one sheet as a table, with a note on each kind of cell that cannot be read truly.
+
+    A second thread searches the sheet's XML for such cells, such as formulas without a saved result.
+    """
     path = spec.existing_file()
     engine.watch(path)
     with _opened(spec) as workbook:
@@ -82,9 +86,9 @@ def opens_aside(spec: Spec, engine: Engine) -> bool:
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
-    """The names of the sheets that hold anything.
+    """The names of the sheets that hold anything, or just the first if none does.
 
-    To tell costs a parse, unless a sheet is alone or starts with a plain value.
+    A sheet must be parsed to tell, unless it is the only one or starts with a plain value.
     """
     filled = []
     with suppress(*_DAMAGE), _unzipped(spec) as packed:
@@ -109,7 +113,7 @@ def _unzipped(spec: Spec) -> Iterator[zipfile.ZipFile]:
 
 @contextmanager
 def _opened(spec: Spec) -> Iterator[CalamineWorkbook]:
-    """The workbook in calamine, with errors of a damaged file turned into ours."""
+    """Open the workbook with calamine. Errors of a damaged file, also within the `with` block, become TieoutError."""
     try:
         with suppress(zipfile.BadZipFile), _unzipped(spec):  # else the reader says what is wrong
             pass
@@ -120,6 +124,7 @@ def _opened(spec: Spec) -> Iterator[CalamineWorkbook]:
 
 
 def _sheet_names(book: CalamineWorkbook) -> list[str]:
+    """The names of a workbook's worksheets, without its chart sheets and the like."""
     return [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
 
 

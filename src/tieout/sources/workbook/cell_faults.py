@@ -39,9 +39,9 @@ class Gap(Note):
 
 
 def cells(path: Path, gap: Gap) -> list[tuple[int, int]]:
-    """The line and the table's column of each formula without a result, and of each date that is too early.
+    """The line, and the position in the table, of each formula without a result and each date that is too early.
 
-    Parsing the XML is much slower than `find`, so this is for a sheet in which that has found some.
+    This parses the sheet's XML, which is much slower than `find`. So call it only where `find` has reported a `gap`.
     """
     found, line = [], 0
     positions = {index: position for position, index in enumerate(gap.sheet_columns)}
@@ -95,10 +95,12 @@ def columns_with_times(sheet: CalamineSheet) -> set[int]:
 
 
 def sheet_names(book: ZipFile) -> list[str]:
+    """The names of all sheets that the workbook's XML lists, in their order."""
     return [sheet.attrib["name"] for sheet in _sheets(book)]
 
 
 def _sheets(book: ZipFile) -> list[ElementTree.Element]:
+    """The <sheet> elements of the workbook's XML."""
     return ElementTree.fromstring(book.read("xl/workbook.xml")).findall(".//{*}sheet")
 
 
@@ -114,7 +116,7 @@ def part_of(book: ZipFile, sheet: str) -> str:
 
 
 def runs_of_rows(book: ZipFile, sheet: str) -> Iterator[bytes]:
-    """The sheet's XML, in runs of whole rows."""
+    """Yield a sheet's raw XML in large pieces, none of which cuts a row in two."""
     return _runs(book, part_of(book, sheet), b"row>")
 
 
