@@ -27,7 +27,7 @@ def resolve_names(request: Request, input: Input, options: Options, engine: Engi
     """
 
     def as_column_name(clause: Clause) -> Clause:
-        """A column's own name may hold a colon or brackets."""
+        """The clause as a plain column if its whole text is a column's name, which may hold a colon or brackets."""
         return clause if names.find(clause.written, input.names) is None else Clause.plain(clause.written)
 
     _supply_columns(input, [clause.target for clause in request.clauses])
@@ -36,7 +36,7 @@ def resolve_names(request: Request, input: Input, options: Options, engine: Engi
     new_names = {source: target for target, source in old_names.items()}
 
     def with_both_names(clause: Clause) -> Clause:
-        """A window or a flag that gives one name has the other from the clause that gives both."""
+        """Give a window or deletion flag with one name the `Source:Target` names of a clause on that column."""
         if clause.source != clause.target or clause in (*request.groups, *request.sums):
             return clause
         target = clause.target if clause.target in old_names else new_names.get(clause.target, clause.target)
@@ -48,6 +48,7 @@ def resolve_names(request: Request, input: Input, options: Options, engine: Engi
     )
 
     def as_in_table(clause: Clause) -> Clause:
+        """The clause with `target` spelt as the table spells it. Raises if the table has no such readable column."""
         typed = clause.source if has_sources and not has_targets else clause.target
         if (name := names.find(typed, input.names)) is None or name in input.table.unreadable:
             raise unknown("column", typed, set(input.names) - input.table.unreadable, place=input.label)
@@ -62,7 +63,10 @@ def resolve_names(request: Request, input: Input, options: Options, engine: Engi
 
 
 def _supply_columns(input: Input, wanted: list[str]) -> None:
-    """Give the wanted columns to a source that has none, as JSON without records may be taken to have any."""
+    """If the source has no columns, as JSON without records has none, add the wanted ones as NULLs.
+
+    If none is wanted, one called "value" is added.
+    """
     if not input.column_count:
         input.supply_absent(input, wanted or ["value"])
 
@@ -101,7 +105,7 @@ class ColumnUse:
 
     @classmethod
     def of_clause(cls, clause: Clause, *, summed: bool = False) -> "ColumnUse":
-        """How a clause uses its column. Of a sum's functions, only the one before the sum applies to the cells."""
+        """A clause's column and the functions to apply to each cell: both, or with `summed` only that inside SUM."""
         chain = (clause.before,) if summed else (clause.before, clause.after)
         return cls(clause.target, tuple(filter(None, chain)), summed)
 
@@ -115,8 +119,13 @@ class TypedColumns:
     def __init__(
         self, input: Input, uses: Sequence[ColumnUse], options: Options, functions: Functions, engine: Engine
     ) -> None:
+        """Infer each used column's type, unless `options.types` gives it, and build the SQL of its value.
+
+        Raises if a value could only be guessed, or if a summed column holds neither numbers, times nor booleans.
+        """
         _supply_columns(input, [use.name for use in uses])
-        # Empty text is NULL. Among typed text that is only grouped by, the labels see to that at less cost.
+        # Columns are read as untyped, so that empty text is NULL. A typed column that is not summed stays typed,
+        # which is cheaper: a group's label is '' for both anyway.
         typed = [not use.summed and input.column(use.name).typing is Typing.TYPED for use in uses]
         wanted = [(use.name, Typing.TYPED if own else Typing.UNTYPED) for use, own in zip(uses, typed, strict=True)]
         self._reader = reader = ColumnReader(input, wanted, engine)
@@ -142,13 +151,17 @@ class TypedColumns:
                 raise TieoutError(f"{input.label}: '{use.name}' is {family}, and only numbers and times can be summed")
 
     def refuse_doubtful_century(self, name: str) -> None:
-        """Raise if a column has two-digit years that could be past or future. For a window, which picks rows by it."""
+        """Raise if the century of a column's two-digit years is a weak guess, as a time window would depend on it."""
         for guess in among(self._reader.assumptions()):
             if guess.weak and (guess.subject, guess.column) == ("century", name):
                 raise TieoutError(f"{guess.doubt}. The rows that the window selects depend on it")
 
     def _family(self, pair: Pair, inferred: Family, *, summed: bool) -> Family:
-        """The type to read a column as, unless the user gave one: as inferred, but a number or time if it is summed."""
+        """The type family to read a column as, where the user gave none.
+
+        It is the `inferred` one, except that a summed column with any numbers or times is read as those, and untyped
+        text that spells true and false as booleans.
+        """
         reader = self._reader
         column, formats = reader.column(pair), reader.format(pair).text_formats
         if summed and column.type.family in NUMERIC | {Family.EMPTY}:  # even where it is declared a boolean

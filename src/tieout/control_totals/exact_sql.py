@@ -38,7 +38,10 @@ def sum_methods(value: Value, settings: Settings) -> list[SumMethod]:
 
 
 def _float_methods(double: str, places: int) -> list[SumMethod]:
-    """Sum doubles as whole units of the last place: by arithmetic alone, or else with the large ones as text."""
+    """Two methods that sum doubles exactly, as whole units of the last decimal place, such as cents.
+
+    The first uses arithmetic alone, and fails on large values. The second reads those from their text.
+    """
     limit, (below, midpoint) = float_limit(places), floor_and_midpoint(double, places)
     # DuckDB is quicker without branches.
     quick = f"try_cast({below} + ({double} > {midpoint} or {double} = {midpoint} and {double} > 0)::int as bigint)"
@@ -62,7 +65,7 @@ def _units_of_text(number: str, places: int) -> str:
 
 
 def _time_method(value: Value, settings: Settings) -> SumMethod:
-    """Sum times as whole units since the epoch, each rounded down."""
+    """The method that sums times as whole units, such as seconds, since the settings' epoch, each rounded down."""
     since = f"(epoch_us({value.sql}) - {settings.epoch // 1000})"  # NULL for infinity
     if settings.unit == 1:
         return SumMethod(((f"sum({since})", Decimal(1000)), (f"sum({_nanos(value)})", ONE)))
@@ -123,6 +126,7 @@ def within(value: Value, window: Window) -> str:
     """SQL for whether a time is within a window. A cell that cannot be read counts as within, so that it is noticed."""
 
     def reaches(bound: int) -> str:
+        """SQL for whether the time is at or after `bound`, which is in nanoseconds since 1970."""
         micros = f"timestamp {literal(time_text(bound - bound % 1000))}"
         if not bound % 1000:
             return f"{value.sql} >= {micros}"

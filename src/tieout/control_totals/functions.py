@@ -37,7 +37,10 @@ class Functions:
         self._engine.protect(path)
 
     def expression(self, function: str) -> str:
-        """The function as an expression in `_`. Raises if there is no such function."""
+        """A user's function as SQL in which `_` is the value: `abs` gives `abs(_)`, and `_ / 100` stays as it is.
+
+        Raises if there is no such function, or if an expression does not use `_` as its only column.
+        """
         if function == FORMAT:
             return f"round(_, {self._settings.shown_places})"
         if not re.fullmatch(r"[\w|]+", function) or function == "_":
@@ -55,11 +58,18 @@ class Functions:
         return f"{function}(_)"
 
     def with_exact_division(self, function: str) -> str:
-        """A function with its divisions by such as 100 or 8 made exact products, as DuckDB would divide in doubles."""
+        """A user's function with each division by a constant such as 100 or 8 made an exact multiplication.
+
+        DuckDB would divide in doubles. A function with no such division is returned as it is.
+        """
         return with_exact_divisions(self.expression(function)) or function
 
     def apply(self, function: str, value: Value, relation: str, column: str) -> Value:
-        """The result of a function on one of a relation's values. Raises, naming `column`, if it does not apply."""
+        """The SQL and type of a user's function applied to `value`, which is SQL over `relation`.
+
+        The function becomes a temporary macro in the engine. Raises, naming `column`, if it does not apply to the
+        value.
+        """
         try:
             if function not in self._macros:
                 macro = self._engine.name("function")
@@ -72,7 +82,7 @@ class Functions:
         return value_of_type(call, Type.of(type))
 
     def macros(self) -> Macros:
-        """The parameters and the body of each macro of the libraries."""
+        """The parameters and body of each macro in the engine that is not built in, by its name in lower case."""
         listed = "select function_name, parameters, macro_definition from duckdb_functions() where not internal"
         return {name.lower(): (parameters, body) for name, parameters, body in self._engine.rows(listed) if body}
 

@@ -26,7 +26,10 @@ _NULL_WORDS = ("NULL", "null", "\\N", "(null)")  # as database clients print it
 
 
 def answer(ours: Sheet, spec: Spec, engine: Engine) -> Answer:
-    """Compare our totals with the other system's, read from a source such as a CSV file."""
+    """Compare our totals with the other system's, read from a source such as a CSV file.
+
+    The result has the groups and columns that only one side has, and each figure that differs.
+    """
     input = Input(Side.BEFORE, spec, Options(), engine)
     width, found = len(ours.families), _pair_columns(ours, input)
     measures = [position for position, name in enumerate(ours.columns[width:]) if name in found]
@@ -83,14 +86,17 @@ def _pair_columns(ours: Sheet, input: Input) -> dict[str, str]:
 
 
 def _figure_family(ours: Sheet, position: int) -> Family:
-    """The type to read one of their figures as: a number, unless a function has made text of ours."""
+    """The type family to read the other system's figure at `position` as: decimal, or text if any of ours is text."""
     return (
         Family.TEXT if any(isinstance(figures[position], str) for figures in ours.groups.values()) else Family.DECIMAL
     )
 
 
 def _read_as_text(input: Input, wanted: list[str], families: list[Family], engine: Engine) -> list[tuple[str, ...]]:
-    """Their rows, with each wanted column read as one of our types and then written as a label is."""
+    """The `wanted` columns of the other system's totals, as rows of text in the form of `exact_sql.label`.
+
+    Each column is first read as its type in `families`, so that 1.50 gives '1.5'. Raises if that needs a guess.
+    """
     reader = ColumnReader(input, [(name, Typing.UNTYPED) for name in wanted], engine)
     read_as = {
         pair: Family.DECIMAL if family in NUMERIC else family_of(Column("", Type(family, "")))
@@ -108,9 +114,10 @@ def _read_as_text(input: Input, wanted: list[str], families: list[Family], engin
 
 
 def _labels_by_guarded_text(ours: set[str], theirs: set[str]) -> dict[str, str]:
-    """Our labels by their text in our own CSV, where one that looks like a formula has a quote in front.
+    """A map from each of our group labels as our CSV writes it to the label itself, as from `'=A` to `=A`.
 
-    Empty if one of their labels is an unguarded formula, which shows that their answer is no such file.
+    The CSV puts a quote before text that looks like a formula. The map is empty if one of the other system's labels is
+    an unguarded formula, which shows that their file was not written that way.
     """
     if any(formulas.guarded(label) != label and not label.startswith("'") for label in theirs):
         return {}
@@ -118,7 +125,10 @@ def _labels_by_guarded_text(ours: set[str], theirs: set[str]) -> dict[str, str]:
 
 
 def _our_label(text: str, known: set[str], guarded: dict[str, str], family: Family) -> str:
-    """One of their labels as we write it, as where a client prints NULL, `true` or `0xFF` for our '', '1' or 'FF'."""
+    """One of the other system's group labels in our spelling: NULL, `true` and `0xFF` give '', '1' and 'FF'.
+
+    A text among our `known` labels stays as it is, and one in `guarded` loses the quote that guards a formula.
+    """
     if text in known or text in guarded:
         return guarded.get(text, text)
     if family in NUMERIC and (flag := truth.FLAG.read(text)) is not None:  # their boolean, and our 0 or 1
@@ -129,14 +139,14 @@ def _our_label(text: str, known: set[str], guarded: dict[str, str], family: Fami
 
 
 def _add(one: Figure, other: Figure) -> Figure:
-    """The sum of two of their figures for one group. Texts, which cannot be added, are both shown."""
+    """The sum of two of the other system's figures for one group, skipping None. Texts are joined as "a and b"."""
     if isinstance(one, Decimal) and isinstance(other, Decimal):
         return EXACTLY.add(one, other)
     return other if one is None else one if other is None else f"{one} and {other}"
 
 
 def _agree(ours: Sheet, position: int, own: Figure, theirs: Figure) -> bool:
-    """Whether their figure is ours: either in full, as a query gives it, or rounded as our CSV has it."""
+    """Whether the other system's figure equals ours: either in full, as a query gives it, or rounded as in our CSV."""
     if own == theirs:
         return True
     if not (isinstance(own, Decimal) and isinstance(theirs, Decimal)):

@@ -61,6 +61,11 @@ class _DatabaseSums:
         self._sums, self._input, self._options, self._engine = sums, input, options, engine
 
     def run(self, request: Request) -> PartialSums:
+        """Query the database for the request's partial sums, again and again until no method of summing fails.
+
+        A column that has no method left is grouped by instead, and so is that of a window which the database cannot
+        apply.
+        """
         methods = {
             number: self._sums.methods(*self._position_and_type(clause.target), request.settings)
             if self._is_read_as_stored(clause.target, clause.before)
@@ -79,7 +84,7 @@ class _DatabaseSums:
             chosen = {number: left[0] for number, left in methods.items() if left}
             try:
                 found, failed = self._attempt(list(dict.fromkeys(by)), chosen, window)
-            except SumOverflow:  # of which sum is not known: first drop the methods that have a successor, then all
+            except SumOverflow:  # it names no sum: first drop the methods that have a slower one to try, then all
                 failed = {number for number in chosen if len(methods[number]) > 1} or set(chosen)
             else:
                 if not failed:
@@ -90,10 +95,14 @@ class _DatabaseSums:
     def _attempt(
         self, by: list[str], methods: dict[int, SumMethod], window: WindowFilter | None
     ) -> tuple[PartialSums, set[int]]:
-        """Run one query. Returns its result, and the numbers of the sums whose method failed in it."""
+        """Run one query that groups `by` some columns, and sums each of the others by its method.
+
+        Returns the result, and the numbers of the sums whose method failed, with _WINDOW if the window's filter did.
+        """
         aggregates: dict[str, str] = {}
 
         def selected(aggregate: str) -> str:
+            """Add an aggregate to the query's select list, and return its alias."""
             name = f"tieout_total_{len(aggregates)}"
             aggregates[name] = aggregate
             return name
@@ -120,7 +129,7 @@ class _DatabaseSums:
         return needed
 
     def _is_read_as_stored(self, name: str, function: str | None) -> bool:
-        """Whether no function and no option makes a column's values other than the database has them."""
+        """Whether a column is used as the database has it: with no function, and no type, timezone or null option."""
         has_type_option = any(names.find(typed, [name]) for typed in self._options.types)
         return not (function or has_type_option or self._options.timezone or self._options.null)
 

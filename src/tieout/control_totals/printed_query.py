@@ -51,6 +51,7 @@ class Query:
     def __init__(
         self, spec: Spec, request: Request, dialect: str, options: Options, functions: Functions, engine: Engine
     ) -> None:
+        """Open our table to learn the types of the request's columns. Raises for --timezone and --null."""
         if options.timezone or options.null:
             raise TieoutError("the printed query cannot apply --timezone or --null; give them with --against only")
         self._dialect, self._functions, self._where = dialect_named(dialect), functions, options.where
@@ -65,7 +66,7 @@ class Query:
         self._families = [value.type.family for value in TypedColumns(input, uses, options, functions, engine).values]
 
     def sql(self, tables: list[str]) -> str:
-        """The query over all rows of some tables, with comments for whoever runs it.
+        """The other system's query for the totals of these tables taken together, with comments for whoever runs it.
 
         An inner SELECT on each table gives the needed cells as c1, c2, …, and the outer one groups and sums them.
         """
@@ -147,10 +148,14 @@ class Query:
         return f"({self._translate(self._functions.expression(function), value)})"
 
     def _translate(self, expression: str, value: str | None) -> str:
-        """A user's expression in the dialect: with `value` for `_` or, without one, with the other system's names."""
+        """A user's DuckDB expression in the other system's dialect.
+
+        `value` is the SQL to put in place of `_`. With None, as for a filter, columns get the other system's names.
+        """
         sources = {clause.target: clause.source for clause in self._request.clauses}
 
         def column(name: str) -> str:
+            """SQL for a column in the expression: `value` if given, else `t.` and its name in the other system."""
             their_name = sources.get(names.find(name, list(sources)) or "", name)
             return value or f"t.{self._dialect.folded_identifier(their_name)}"
 

@@ -46,7 +46,11 @@ class Sheet:
         return last_place(self.request.settings.shown_places)
 
     def formatted(self, figure: Figure, position: int) -> str:
-        """A figure's text as it is handed over. `position` is 0 for the row count, 1 for the first sum, and so on."""
+        """A row count or sum as text for the CSV: rounded half up to the shown places, and empty for None.
+
+        Trailing zeros are dropped, unless the sum's clause asks for fixed places. `position` is 0 for the row count, 1
+        for the first sum, and so on.
+        """
         if not isinstance(figure, Decimal):
             return "" if figure is None else str(figure)
         rounded = figure.quantize(self._last_place, ROUND_HALF_UP, EXACTLY)
@@ -72,7 +76,10 @@ def header(request: Request) -> list[str]:
 
 
 def sort_key(group: Group) -> list[tuple[Any, ...]]:
-    """Sorts groups by their labels alone, as types differ between engines: empty, numbers by size, then other text."""
+    """The key that sorts groups by their labels: empty first, then numbers by size, then other text.
+
+    It ignores the columns' types, as those differ between engines.
+    """
     return [(1, Decimal(label), label) if is_plain_number(label) else (2 * bool(label), 0, label) for label in group]
 
 
@@ -98,7 +105,10 @@ def finished(name: str, tally: Tally, functions: Functions, engine: Engine) -> S
 
 
 def _precision_notes(name: str, sums: list[Decimal | None], results: list[str]) -> list[Note]:
-    """A warning if a function after a sum gave doubles that could be the same for another sum."""
+    """A list of one note if a function that makes doubles of the `sums` could hide a difference, else an empty one.
+
+    That is so if one of its `results` is NaN or infinite, or a sum has more digits than a double holds.
+    """
     if any(text and not is_plain_number(text) for text in results):
         why = "gives NaN or infinity"
     elif any(total and Decimal(repr(float(total))) != total for total in sums):

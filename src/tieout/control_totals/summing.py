@@ -92,6 +92,10 @@ class _Summing:
     def __init__(
         self, input: Input, partials: PartialSums, tally: Tally, options: Options, functions: Functions, engine: Engine
     ) -> None:
+        """Read the table's columns as their types, and build the SQL for the groups, sums and checks of cells.
+
+        It also sets `tally.families`.
+        """
         self._label, self._tally, self._engine, self._partials = input.label, tally, engine, partials
         request, window = tally.request, None if partials.windowed else tally.request.window
         # The query groups by the request's groups, then its deletion flag, then the database's count of rows.
@@ -125,7 +129,7 @@ class _Summing:
             for use in summed
             if (condition := exact_sql.may_lose_digits(cells[use], values[use], request.settings))
         }
-        # What is not a value must be noticed: in a sum, and ahead of a function or a window, which would hide it.
+        # Look for cells such as NaN or 'n/a': in a sum, and ahead of a function or a window, which would hide them.
         in_sums = [_CellCheck(use.name, *sql, True) for use in summed if (sql := exact_sql.unsummable(values[use]))]
         hidden = [
             _CellCheck(use.name, exact_sql.unreadable(cell), cell.rest, False)
@@ -149,7 +153,10 @@ class _Summing:
         return "false"
 
     def run(self) -> None:
-        """Add each group's row count and sums to the tally, and note the values that no sum covers."""
+        """Add each group's row count and sums to the tally, and note the NaN and infinite values that no sum covers.
+
+        Rows flagged as deleted are left out. Raises if a cell that should be a number or a time is neither.
+        """
         rows = self._group_rows()
         request, key_count = self._tally.request, len(self._keys)
         # For each aggregate: the figure that it adds to, its weight, and whether it counts once for each source row.
@@ -180,7 +187,7 @@ class _Summing:
         self._note_what_sums_miss(not_finite)
 
     def _note_what_sums_miss(self, not_finite: Counter[str]) -> None:
-        """Note each column's NaN and infinite values, and each function that may have lost digits."""
+        """Add a note to the tally for each column with NaN or infinity, and each function that may have lost digits."""
         for name, count in sorted((+not_finite).items()):
             left_out = f"{counted(count, 'value')} of '{name}' {'is' if count == 1 else 'are'} NaN or infinite"
             self._tally.notes.append(Note(f"{self._label}: {left_out}, and in no sum", unchecked=True))
@@ -192,7 +199,10 @@ class _Summing:
                 )
 
     def _group_rows(self) -> list[tuple[Any, ...]]:
-        """The rows of `_groups_sql`. It is run again, with slower methods or with the checks, until nothing fails."""
+        """Run the grouping query of `_groups_sql`, and return its rows, one for each group.
+
+        It is run again until nothing fails: with a slower method for a sum that failed, or with the checks of cells.
+        """
         self._engine.stage(f"Summing {self._label}")
         with_checks = False  # they are slow, and wanted only once a quick test has found a cell for them
         while True:

@@ -30,7 +30,10 @@ class Unexplained(Exception):
 
 
 def explain(run: RunReport) -> str:
-    """Ask the language model to explain a run's worst tables. Raises Unexplained if it gives no whole answer."""
+    """A language model's explanation of a run's worst tables, from their masked figures and column names.
+
+    Raises Unexplained if it gives no whole answer.
+    """
     ask, tables = provider(), outline.worst_first(masking.masked(run))[:_MOST_TABLES]
     summaries = [_table_summary(table, f"table_{number}") for number, table in enumerate(tables, 1)]
     question = json.dumps({"verdict": run.verdict, "tables_checked": len(run.tables), "worst_tables": summaries})

@@ -25,7 +25,10 @@ _COMMENTS_PER_PAGE = 100
 
 
 def main() -> int:
-    """Run the action, and give its exit code."""
+    """Run `tieout run` with the action's inputs, set the step's outputs, and comment on the pull request if asked.
+
+    Returns tieout's exit code, or 2 if an input is invalid or no report was written.
+    """
     token = os.environ.pop("TIEOUT_TOKEN", "")  # out of reach of the config's variables
     config = os.environ["INPUT_CONFIG"]
     switches = {name: os.environ[f"INPUT_{name.upper()}"].lower() for name in ("comment", "explain")}

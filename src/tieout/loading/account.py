@@ -21,7 +21,10 @@ class Account:
     """
 
     def __init__(self, rows: str, count: int, contract: Contract, engine: Engine) -> None:
-        """`rows` has each of the `count` rows' line and values, and its reasons if it breaks a rule."""
+        """Store the rejected rows, and find the duplicates among the others.
+
+        `rows` is a relation of `count` rows, with each one's line and values, and its reasons if it breaks a rule.
+        """
         self.rows, self._contract, self._engine = rows, contract, engine
         self.rejected, _ = engine.store("rejected", f"select line, reasons from {self.rows} where reasons is not null")
         self._late_rejects, _ = engine.store("late_rejects", "select 0::bigint as line limit 0")
@@ -59,7 +62,10 @@ class Account:
         return int(self._engine.value(f"select count(*) from {relation}"))
 
     def reject(self, query: str) -> None:
-        """Reject rows that meet the contract after all. The query gives each one's line, and a list of reasons."""
+        """Reject more rows, although they meet the contract, and find the duplicates anew without them.
+
+        The query gives each one's line, and a list of reasons.
+        """
         engine = self._engine
         rows, count = engine.store("new_rejects", query)
         if not count:
@@ -78,9 +84,10 @@ class Account:
         return engine.store("promoted", f"from {self._candidates} where line in ({promoted})")[0]
 
     def find_rejected_conflicts(self) -> None:
-        """Once all rejects are known, mark those whose key another row has: fixed and loaded, they overwrite it.
+        """Mark each rejected row that has the key of a row to load, which it would overwrite once fixed.
 
-        `rejected` gains the columns first_line, which is that other row's, and conflict.
+        Call it when all rejects are known. `rejected` gains the columns first_line, which is that other row's, and
+        conflict. Such a row also gets a warning among its reasons.
         """
         key, others = commas(self._contract.key_values), "(select 0::bigint as line, line as first_line limit 0)"
         if key and self.count(self.rejected):
@@ -99,7 +106,10 @@ class Account:
         )
 
     def _find_duplicates(self) -> None:
-        """Make `duplicates` anew: every valid row whose key an earlier valid row has."""
+        """Make `duplicates` anew: every valid row whose key an earlier valid row has.
+
+        `first_line` is the line of the key's first row, and `conflict` says whether any value differs from that row's.
+        """
         key, values = self._contract.key_values, self._contract.values
         valid = f"(from {self._candidates} anti join {self._late_rejects} using (line))"
         firsts = f"(from {valid} where line in (select min(line) from {valid} group by {commas(key)}))"

@@ -46,9 +46,10 @@ class BatchWriter:
         return max((batch.last_line for batch in self.batches if batch.round == round), default=0)
 
     def write(self, round: int, rows: str, size: int, checksum: Checksum | None) -> dict[int, str]:
-        """Write a relation's rows past the watermark. Returns the lines that the database refused, each with why.
+        """Write a relation's rows after the round's last committed line, in batches of at most `size` lines.
 
-        A row is inserted if its `state` is 'missing', left alone if that is NULL, and otherwise updated.
+        Returns the lines that the database refused in this round, each with why. A failed proof sets `stop`, and ends
+        the writing. A row is inserted if its `state` is 'missing', left alone if that is NULL, and otherwise updated.
         """
         with closing(ahead(self._fetch_batches(rows, self.watermark(round), size, checksum))) as batches:
             for batch in batches:
@@ -58,7 +59,11 @@ class BatchWriter:
         return {b.last_line: b.refusal for b in self.batches if b.round == round and b.refusal is not None}
 
     def _fetch_batches(self, rows: str, watermark: int, size: int, checksum: Checksum | None) -> Iterator[pa.Table]:
-        """The rows of each range of `size` lines that has something to write, with `is_new` and `row_hash`."""
+        """Yield the rows after line `watermark`, sorted, in ranges of at most `size` lines.
+
+        Each row has `is_new` and `row_hash`. Ranges with nothing to write are skipped. Each batch is also added to
+        `checksum`.
+        """
         target, engine = self._target, self._engine
         size = min(size, rows_within(_BATCH_BYTES, [(c.alias, c.type) for c in target.columns], rows, engine))
         due = engine.rows(f"select distinct line // {size} from {rows} where line > {watermark} and state is not null")
@@ -75,8 +80,9 @@ class BatchWriter:
             yield _sorted_by_line(batch)
 
     def _commit(self, round: int, rows: pa.Table) -> None:
-        """Write and commit one batch. If the database refuses it, cut it down until the rows at fault stand alone.
+        """Write and commit one batch with its ledger entry, and add it to `batches`. A failed proof sets `stop`.
 
+        If the database refuses it, it is cut down until the rows at fault stand alone, and each is recorded as refused.
         That needs no savepoint, and also finds a row that is refused only at the commit.
         """
         due = rows.filter(rows["is_new"].is_valid()) if rows["is_new"].null_count else rows

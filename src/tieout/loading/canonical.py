@@ -36,7 +36,10 @@ def file_value(column: WriteColumn) -> str:
 
 
 def table_value(text: str, column: WriteColumn) -> str:
-    """SQL for the canonical text of a value of the table, given SQL for the text that its database prints."""
+    """SQL for the canonical text of a value of the table, given SQL for the text that its database prints.
+
+    A large float that prints as a whole number which it is not gets "about " in front, so it equals no file value.
+    """
     floating = _FLOATS.get(column.stored.base_type)
     if floating and column.family in EXACT:
         # A large float may print as a round number that it is not. Then it is neither number.
@@ -80,7 +83,10 @@ def _is_json(column: WriteColumn) -> bool:
 
 
 def _canonical(text: str, column: WriteColumn) -> str:
-    """SQL that reads a text as a value of the column's type, and prints that in the one canonical way."""
+    """SQL that reads a text as a value of the column's type, and prints that in the one canonical way.
+
+    A text that is no such value gets "unreadable: " in front. Plain text columns stay as they are.
+    """
     if column.family in EXACT:
         read = _shortest_number(text)
     elif column.family in TEMPORAL:

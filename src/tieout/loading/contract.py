@@ -156,7 +156,10 @@ class Contract(Strict):
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
     def answering(self, answers: Mapping[str, str]) -> "Contract":
-        """This contract with a decimal mark or a date order stated for some columns, as in {"paid_on": "dmy"}."""
+        """A copy of the contract with a decimal mark or date order stated for some columns, as in {"paid_on": "dmy"}.
+
+        Raises for an unknown column, or if the contract already states another.
+        """
         columns = {name: rules.model_dump(exclude_unset=True) for name, rules in self.columns.items()}
         for name, answer in answers.items():
             if name not in columns:
@@ -167,7 +170,10 @@ class Contract(Strict):
         return read(self.model_dump(exclude_unset=True) | {"columns": columns})
 
     def with_first_year(self, year: int | None) -> "Contract":
-        """This contract with the earliest year that two digits can mean, in the columns that state none."""
+        """A copy of the contract with `year`, if given, as the `first_year` of time columns that state none.
+
+        That is the earliest year that two digits can mean.
+        """
         lacking = [
             name for name, rules in self.columns.items() if year and rules.type in TIMES and not rules.first_year
         ]
@@ -216,7 +222,10 @@ def read(given: str | PathLike[str] | Mapping[str, Any]) -> Contract:
 
 
 def _checked(given: Mapping[str, Any], place: Callable[[Location], str]) -> Contract:
-    """Validate a contract's data. `place` says where a setting stands, for the start of an error message."""
+    """Validate a contract's data, and return the contract. Raises if it names an unknown column, or one twice.
+
+    `place` says where a setting stands, for the start of an error message.
+    """
     contract = validated(Contract, given, place)
     named: list[tuple[Location, str | None]] = [(("key",), name) for name in contract.key]
     named += [(("columns", name, "currency_column"), rules.currency_column) for name, rules in contract.columns.items()]

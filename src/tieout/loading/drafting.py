@@ -112,7 +112,10 @@ def draft(spec: Spec, engine: Engine) -> str:
 def _rules(
     column: _Column, in_key: bool, currency: str | None, null: list[str], read_options: ReadOptions
 ) -> list[str]:
-    """The entries of one column in the contract, such as `type: decimal` and `places: 2`."""
+    """The YAML entries of one column in the drafted contract, such as `type: decimal` and `places: 2`.
+
+    `currency` names the file's column of currency codes, and `null` has the NULL words of the whole file.
+    """
     stated = [f"type: {column.type}"]
     if in_key:
         stated.append("required: true")
@@ -132,7 +135,11 @@ def _rules(
 
 
 def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, engine: Engine) -> _Column:
-    """Count how many of a column's values look like each type, and give it the type that most of them have."""
+    """Profile one column: count how many of its values look like each type, and choose the type that most have.
+
+    The result also has its decimal places, and how many values a load would accept. Numbers that look like codes, such
+    as 007, keep the column text.
+    """
     counts = f"(select {cell} as t, count(*) as n from {relation} where t is not null group by t)"
     values_table, distinct = engine.store("spelt", f"select t, n, {amounts.bare_number('t')} as bare from {counts}")
     tests = {
@@ -172,7 +179,7 @@ def _profiled(name: str, cell: str, relation: str, read_options: ReadOptions, en
 
 
 def _measure(column: _Column, values_table: str, choice: str | None, read_options: ReadOptions, engine: Engine) -> None:
-    """Fill in a column's decimal places, and how many of its values a load would accept.
+    """Set a column's `places`, `fitting` and `ambiguous`, and make it an integer if its numbers have no places.
 
     `values_table` has its distinct values with their counts. `choice` is its decimal mark or date order.
     """
@@ -198,7 +205,11 @@ def _measure(column: _Column, values_table: str, choice: str | None, read_option
 
 
 def _keep_lists_as_text(columns: list[_Column], relation: str, read_options: ReadOptions, engine: Engine) -> None:
-    """Make text of a number column whose `2,4` may be lists, if it or a column beside it shows lists."""
+    """Change a number column's type to text if its values, such as `2,4`, seem to be lists and not decimals.
+
+    They do if one has three or more items and is no number, or if a text column has lists in mostly the same rows. A
+    column that is changed, or is in doubt, gets a remark.
+    """
     lists = [column for column in columns if column.type == "text" and column.counts["list"]]
     for column in columns:
         only_digits = column.counts["digit list"] == column.filled and column.counts["list"]
@@ -214,7 +225,7 @@ def _keep_lists_as_text(columns: list[_Column], relation: str, read_options: Rea
 
 
 def _commas_go_together(column: _Column, other: _Column, relation: str, engine: Engine) -> bool:
-    """Whether most rows with a comma in either column have one in both."""
+    """Whether `column` has a comma and `other` a comma-separated list in most of the rows where either is so."""
     own, others = f"contains({column.cell}, ',')", matches(other.cell, _LIST)
     both, either = engine.row(f"select count_if({own} and {others}), count_if({own} or {others}) from {relation}")
     return bool((both or 0) > _LEAST_FITTING * either)
@@ -265,6 +276,7 @@ def _key(columns: list[_Column], relation: str, rows: int, engine: Engine) -> tu
     different = engine.value(f"select count(*) from (select distinct * from {relation})")
 
     def keys(parts: list[_Column]) -> int:
+        """How many distinct combinations of values these columns have."""
         return int(engine.value(f"select count(distinct row({commas(c.cell for c in parts)})) from {relation}"))
 
     # Under a key that is named like one, a repeated row is a duplicate. Elsewhere it may be a second purchase.

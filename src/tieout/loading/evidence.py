@@ -41,7 +41,8 @@ def settle(names: Sequence[str], incoming: Incoming, contract: Contract, engine:
 def _chosen(name: str, seen: Evidence, incoming: Incoming, rules: Rules, engine: Engine) -> tuple[str | None, str]:
     """A column's decimal mark or date order, and the reason for it.
 
-    A rejects file keeps the choice of its original, unless its cells now contradict that.
+    The choice is OPEN or None if the cells do not settle it, as in `_choice`. A rejects file keeps the choice of its
+    original, unless its cells now contradict that.
     """
     carried = (incoming.settled or {}).get(name)
     if carried is None:
@@ -58,7 +59,10 @@ def _chosen(name: str, seen: Evidence, incoming: Incoming, rules: Rules, engine:
 
 
 def _assumption(name: str, rules: Rules, choice: str | None, why: str, seen: Evidence, label: str) -> Assumption | None:
-    """The assumption to report for a column's choice, if the contract did not state it. It is weak if still open."""
+    """The assumption to report for a column's decimal mark or date order. It is weak if that is still in doubt.
+
+    None if the contract stated the choice, or no cell needs one.
+    """
     is_open = choice in (None, OPEN) and bool(seen.ambiguous or (choice and seen.dotted))
     if choice is None and seen.dotted and not is_open:
         choice, why = "dmy", "dates with dots are usually day first"
@@ -81,11 +85,14 @@ def shown_by(cell: str, rules: Rules, relation: str, engine: Engine) -> str | No
 
 
 def _counted(columns: Sequence[tuple[str, Rules]], relation: str, engine: Engine) -> list[Evidence]:
-    """The evidence of columns of numbers or times, each given as SQL for its text."""
+    """Count the cells that show each decimal mark or date order, in columns given as SQL for their text and rules."""
     typed = [(cell, Family.TIMESTAMP if rules.type in TIMES else Family.DECIMAL) for cell, rules in columns]
     return evidence.count(engine, relation, typed, values.trimmed)
 
 
 def _choice(seen: Evidence) -> str | None:
-    """The mark or order that the evidence settles. OPEN if it is too weak, or contradicts itself."""
+    """The decimal mark or date order that the evidence settles.
+
+    Otherwise OPEN if cells depend on evidence that is too weak or contradicts itself, and else None.
+    """
     return OPEN if seen.is_inconclusive else seen.choice

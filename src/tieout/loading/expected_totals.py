@@ -86,7 +86,10 @@ def _is_number(given: object) -> bool:
 
 
 def _sum(typed: str, incoming: Incoming, settled: Mapping[str, str], contract: Contract, engine: Engine) -> _Sum:
-    """The exact sum of one column over all rows of the file."""
+    """The exact sum over all the file's rows of the column that the user `typed`, and the rows it cannot read.
+
+    The name is looked up in the contract, and then in the file. Raises if neither has it.
+    """
     name = names.find(typed, list(contract.columns))
     if name is not None and contract.columns[name].type in NUMBERS:
         cell, rules = incoming.cells[name], contract.columns[name]

@@ -62,7 +62,11 @@ def reject_new_rows(account: Account, differences: str, target: Writer) -> str:
 
 
 def _misfit_queries(column: WriteColumn, rows: str, target: Writer, engine: Engine) -> Iterator[str]:
-    """SQL for the line and the reason of each of the rows whose value does not fit one column of the table."""
+    """Yield up to two queries for the line and reason of each row whose value does not fit a table's column.
+
+    One finds NULLs that the table would fill with a number. The other finds values that it would alter or refuse, which
+    the database is asked about here.
+    """
     value, in_table = column.alias, f"the table's {column.stored.declared_type.lower()} column"
     if target.fills_null(column):
         reason = f"{column.name}: is empty, and {in_table} would put a number of its own there"
@@ -99,7 +103,10 @@ def _misfit_queries(column: WriteColumn, rows: str, target: Writer, engine: Engi
 
 
 def _ask_database(column: WriteColumn, values: pa.Array, target: Writer) -> Iterator[pa.Table]:
-    """For each value in turn, what the column would store or why it refuses it. A refused one is found by halving."""
+    """Yield tables with a row for each value, in order: what the column would have `stored`, or its `refusal`.
+
+    A refused value is found by halving.
+    """
     try:
         with target.raising_refusals():
             stored = target.would_store(column, values)
@@ -124,6 +131,7 @@ def _clashing_keys_query(rows: str, target: Writer, engine: Engine) -> str | Non
         return None
 
     def exact_and_folded(texts: Iterable[str]) -> str:
+        """SQL for a key as two lists of texts: `exact`, and `folded`, without what the collation ignores."""
         exact = list(texts)
         folded = list(exact)
         for position, templates in enumerate(foldings):

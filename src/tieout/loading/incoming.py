@@ -54,7 +54,10 @@ def _describe_guess(guess: Assumption) -> str:
 
 
 def open_rows(spec: Spec, engine: Engine, contract: Contract | None = None) -> Numbered:
-    """The source's rows. Raises WeakEvidence if the reader is not sure how they are written."""
+    """Open a source as rows with line numbers. A rejects file is read in its own layout.
+
+    Raises WeakEvidence if the reader had to guess how the rows are written, unless `contract` bears the guess out.
+    """
     source = open_numbered(rejects.as_written(spec), engine)
     if source.table.file_layout.unnamed and source.table.columns:
         first = printed(stored(0), source.table.columns[0].type)
@@ -70,7 +73,7 @@ def open_rows(spec: Spec, engine: Engine, contract: Contract | None = None) -> N
 
 
 def _confirmed(note: Note, contract: Contract, found: list[str]) -> Note:
-    """The reader's note, which is no longer a weak assumption if the contract bears it out."""
+    """The reader's note, no longer weak if it is a guess at the header or at backslashes that the contract confirms."""
     if not (isinstance(note, Assumption) and note.weak):
         return note
     if note.subject == "header" and _confirms_header(contract, found):
@@ -81,13 +84,16 @@ def _confirmed(note: Note, contract: Contract, found: list[str]) -> Note:
 
 
 def _confirms_header(contract: Contract, found: list[str]) -> bool:
-    """Whether the contract names these columns. One that names dates or amounts was drafted from a row of data."""
+    """Whether the `found` column names are surely a header: they include all the contract's, and look like no data.
+
+    A contract that names dates or amounts was drafted from a row of data.
+    """
     named = all(names.find(rules.header or name, found) for name, rules in contract.columns.items())
     return named and not any(map(_DATE_OR_AMOUNT.search, found)) and not any(map(str.isdigit, found[0]))
 
 
 def texts_of(source: Numbered, spec: Spec) -> dict[str, str]:
-    """SQL for each column as text. In a rejects file, the apostrophe that guards a formula is taken off."""
+    """SQL for each column as text, by its name. In a rejects file, the apostrophe that guards a formula is removed."""
     as_text = sheets.as_shown if spec.kind == sheets.KIND else printed
     texts = {column.name: as_text(stored(n), column.type) for n, column in enumerate(source.table.columns)}
     if not texts.keys() >= set(rejects.OWN_COLUMNS):
@@ -139,7 +145,10 @@ def read(spec: Spec, contract: Contract, engine: Engine) -> Incoming:
 
 
 def _headers(found: list[str], source: Numbered, contract: Contract, spec: Spec) -> dict[str, str]:
-    """The file's name for each column of the contract."""
+    """The file's name for each column of the contract. Raises MissingColumns if the file lacks any.
+
+    The columns of a file without a header are paired in order. JSON with no records gives an empty mapping.
+    """
     if source.table.absent_is_null and not (found or source.rows):
         return {}  # JSON with no records
     paired = names.pair([name for name, rules in contract.columns.items() if not rules.header], found)

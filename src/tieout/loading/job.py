@@ -67,6 +67,7 @@ class Load:
     """One load. Making it reads and checks the file; only `run` touches the database."""
 
     def __init__(self, spec: Spec, target: Writer, contract: Contract, settings: Settings, engine: Engine) -> None:
+        """Read the file, check its rows against the contract and the expected totals, and find its duplicates."""
         self._target, self._contract, self._settings, self._engine = target, contract, settings, engine
         self._file, self._ledger = spec.label, Ledger(target)
         rules.check(contract, engine)
@@ -86,11 +87,15 @@ class Load:
         engine.detach()  # its rows are copied by now, and the target may be in the same file
 
     def run(self) -> LoadResult:
-        """Write the file's good rows and read them back, or in a dry run find out what would be written."""
+        """Write the file's good rows and read them back, or in a dry run find out what would be written.
+
+        It also saves the rejects and attention files, if asked. Raises PlanChanged, before any write, if the changes
+        are not those of the dry run that `settings.plan` names.
+        """
         target, account, dry_run = self._target, self._account, self._settings.dry_run
         self._engine.stage(f"Waiting for {target.label}")
         with target.opened(writing=not dry_run):
-            self._ledger.exists()  # which refuses a newer one
+            self._ledger.exists()  # raises if a newer version of tieout wrote the ledger
             self._contract.bind(target)
             fitting.reject_misfits(account, target, self._engine)
             table = ReadBack(target, account.to_load, self._engine, target.count())
@@ -114,7 +119,7 @@ class Load:
         """A relation of the rows to load that the table does not hold yet, as `ReadBack.differences` gives it.
 
         Only a fixed reject without a key is not simply compared with the table. If it equals a row there, it may be
-        a second coffee, or be that very row, loaded before. The ledger can tell in two cases. In any other the row
+        a second purchase, or be that very row, loaded before. The ledger can tell in two cases. In any other the row
         is rejected, and so neither lost nor doubled.
         """
         account, ledger = self._account, self._ledger
@@ -130,7 +135,10 @@ class Load:
         return table.all_missing(account.to_load)
 
     def _plan(self, differences: str) -> str | None:
-        """A digest of what the load would change, old values included. None if nobody needs it."""
+        """A digest of what the load would change, old values included, by which a load can be held to its dry run.
+
+        None unless this is a dry run, or was given a plan.
+        """
         if not (self._settings.dry_run or self._settings.plan):
             return None
         changes = self._engine.row(f"""
@@ -140,7 +148,7 @@ class Load:
         return hashlib.sha256(repr((self._file_checksum, self._contract.checksum, changes)).encode()).hexdigest()[:32]
 
     def _dry_run(self, table: ReadBack, differences: str) -> _Outcome:
-        """What writing these differences would do."""
+        """The outcome that writing the `differences` would have: the rows inserted, overwritten and withheld."""
         count, withheld = self._account.count, _with_repeated_keys(differences)
         overwritten = f"(from {differences} where state = 'changed')"
         return _Outcome(
@@ -154,7 +162,11 @@ class Load:
         )
 
     def _write(self, table: ReadBack, differences: str) -> _Outcome:
-        """Write the differences, in a new run or the rest of an interrupted one, and read the table back."""
+        """Write the `differences`, in a new run or the rest of an interrupted one, and read the table back.
+
+        Rows that the database refuses are rejected, and their duplicates are written in their place. Returns the
+        counts, and the rows that the table still does not hold.
+        """
         target, account, engine = self._target, self._account, self._engine
         run, resumed, notes = self._start_or_resume()
         writer = batches.BatchWriter(target, run, resumed, engine)

@@ -109,7 +109,10 @@ class Ledger:
         self._target.run(f"insert into {table} ({commas(names)}) values ({commas(map(self._constant, values))})")
 
     def _constant(self, value: str | int | None) -> str:
-        """The database's SQL for a value. No statement can carry NUL, so that is spelt out."""
+        """The database's SQL literal for a value.
+
+        A NUL character is written as backslash and 0, as SQL cannot carry it.
+        """
         if isinstance(value, str):
             return self._target.dialect.literal(value.replace("\0", "\\0"))
         return "null" if value is None else str(value)

@@ -29,10 +29,10 @@ def first_rows(
     most: int,
     loaded: str | None,
 ) -> list[LoadedRow]:
-    """The first `most` rows of each outcome, each with its original text.
+    """The first `most` rows of each outcome, such as rejected or duplicate, in line order with their original text.
 
-    `failed` is a relation of the rows that the database did not hold, and `loaded` one of the loaded rows, if those
-    are to be listed too.
+    `failed` is a relation of the rows that the database did not hold, and `loaded` one of the loaded rows, if those are
+    to be listed too.
     """
     kinds = [
         f"select *, 'rejected' as outcome from {account.rejected}",

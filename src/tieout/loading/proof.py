@@ -55,7 +55,10 @@ class Prover:
         canonical.install(target.columns, engine)
 
     def commit(self, rows: pa.Table, record: Callable[[], None]) -> None:
-        """Insert or update rows by their `is_new`, in one transaction with what `record` writes. Raises ProofFailed."""
+        """Insert or update rows by their `is_new`, in one transaction with what `record` writes.
+
+        Rolls back and raises ProofFailed unless the table then holds these rows, and no other row has changed.
+        """
         target = self._target
         if not self._must_scan:
             with suppress(_NeedsScan), target.transaction():
@@ -96,7 +99,10 @@ class Prover:
             raise _NeedsScan
 
     def _write_scanned(self, rows: pa.Table) -> None:
-        """Write a batch between two copies of the whole table. Raises ProofFailed unless they differ by just it."""
+        """Write a batch, and compare copies of the whole table from before and after.
+
+        Raises ProofFailed if a row of the batch is not held as written, or another row changed or may have.
+        """
         target = self._target
         names = self._names + [c.name for c in target.describe(target.name) if c.name not in self._names]
         with self._connection_with_batch(rows) as sql:
@@ -128,6 +134,7 @@ class Prover:
             id = "list_append(cells, (row_number() over (partition by cells order by line))::varchar)"
 
         def with_ids(rows: str) -> str:
+            """SQL for a query's rows of the target, each with its canonical texts as `cells`, and its `id`."""
             cells = canonical.table_row(columns)
             return f"select *, {id} as id from (select 0 as line, {cells} as cells from ({rows}))"
 

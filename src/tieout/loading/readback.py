@@ -34,7 +34,10 @@ class ReadBack:
     def __init__(
         self, target: Writer, rows: str, engine: Engine, expected_rows: int, checksum: Checksum | None = None
     ) -> None:
-        """Read the table. `expected_rows`, its likely size, only decides how: by checksum, by keys, or whole."""
+        """Read what the target table holds of the file's `rows`, and set `table_rows` to its whole row count.
+
+        `expected_rows`, its likely size, decides how: by checksum, by keys, or whole. With 0 it is only counted.
+        """
         self._target, self._columns, self._engine = target, target.columns, engine
         engine.stage(f"Reading {target.label}")
         canonical.install(target.columns, engine)
@@ -97,7 +100,10 @@ class ReadBack:
         return Table(store="load", columns=columns, relation=_selecting(cells, relation))
 
     def _key_condition(self, rows: str) -> str:
-        """The database's SQL for a condition that at least the keys of these rows meet."""
+        """The database's SQL for a condition that selects the keys of these rows, and perhaps others.
+
+        It is EVERY_ROW if no key column can be looked up by a list of values.
+        """
         target, conditions = self._target, []
         for column in filter(target.can_look_up, target.key):
             keys = key_list(f"select {column.alias} from {rows}", _MOST_KEYS_LISTED, self._engine)
@@ -107,6 +113,7 @@ class ReadBack:
         return " and ".join(conditions) or EVERY_ROW
 
     def _differences_by_key(self, rows: str, table: Table) -> str:
+        """The relation that `differences` returns, found by pairing the file's rows with the table's on the key."""
         diff = self._compare(rows, table)
         if diff.candidates.none:
             return _NO_DIFFERENCES
@@ -143,7 +150,10 @@ class ReadBack:
         return f"(select * replace (coalesce(reasons, {altered}) as reasons) from {kept})"
 
     def _differences_without_key(self, rows: str, table: Table) -> str:
-        """The missing rows, where there is no key: the third of three equal rows, unless the table has three such."""
+        """A relation of the rows that a table without a key lacks, counting copies.
+
+        If the file has three equal rows and the table two, the third is missing.
+        """
         lines = f"""(
             select line from {self._with_copies(rows, table)}
             qualify row_number() over (partition by cells order by line) > copies
@@ -177,7 +187,7 @@ class ReadBack:
             columns=[Column(column.name, column.type) for column in columns],
             relation=_selecting((column.alias for column in columns), rows),
         )
-        # These hold a text's meaning and not its spelling, as their own rules of equality know.
+        # UUID and JSON columns keep a text's meaning and not its spelling, so they are not compared as text.
         normalized = {column.name for column in table.columns if column.type.family in (Family.UUID, Family.NESTED)}
         types = {
             column.name: column.family

@@ -54,7 +54,10 @@ def check_path(path: Path, spared: list[Path]) -> None:
 
 
 def as_written(spec: Spec) -> Spec:
-    """The spec to read a file by. A rejects file has its own encoding and layout, not those of its original."""
+    """The spec to read a file by: unchanged, unless the file's first bytes show that it is a rejects file.
+
+    That has its own encoding and layout, not those of its original.
+    """
     if not (registry.reads_files(spec.kind) and spec.location.size() is not None):
         return spec
     with spec.location.open() as file:
@@ -81,9 +84,10 @@ def check_not_garbled(header: Sequence[str], label: str) -> None:
 
 
 def _carried(settled: str, relation: str, contract: Contract, engine: Engine) -> dict[str, str]:
-    """How the original file's columns were read, of which a few rejected rows are no evidence.
+    """Each column's decimal mark, date order or VERBATIM, as a rejects file records it of its original.
 
-    The rejects of several files may have been joined. Where they were read differently, the column is open.
+    `settled` is SQL for the column `tieout_settled`. It is needed as a few rejected rows are no evidence. Where the
+    rejects of files that were read differently have been joined, the column is OPEN.
     """
     found = commas(f"list(distinct {_field(settled, name)})" for name in contract.columns)
     recorded = engine.row(f"select {found} from {relation}")
@@ -109,9 +113,10 @@ def restore(
     *,
     in_workbook: bool,
 ) -> None:
-    """Have a rejects file read as its original was: put back what a spreadsheet rewrote, and reject what is in doubt.
+    """Change `incoming`, a rejects file, so that it is read as its original was.
 
-    `own` has SQL for tieout's own columns, and `headers` the file's name for each column of the contract.
+    Cells that a spreadsheet rewrote are put back, with a note, and a row with a change in doubt gets a fault. `own` has
+    SQL for tieout's own columns, and `headers` the file's name for each column of the contract.
     """
     settled = own[SETTLED]
     contract = contract.with_first_year(incoming.first_year)
@@ -214,7 +219,7 @@ def _field(document: str, *path: str) -> str:
 def save(
     path: Path, rejected: str, incoming: Incoming, settled: Mapping[str, str], contract: Contract, engine: Engine
 ) -> None:
-    """Write the rows of `rejected`, a relation of lines and reasons.
+    """Write a rejects file: a CSV of the rows in `rejected`, a relation of lines and reasons, with their cells.
 
     tieout's own columns come first, so that a ragged row stays ragged until someone mends it.
     """
@@ -236,6 +241,7 @@ def save(
     found = engine.run(f"select line, {reasons}, earlier, {memories}, pieces, {cells} from {rows} order by line")
 
     def as_json(memories: list[tuple[bool, str | None]], fields: list[str] | None) -> str:
+        """A row's `tieout_settled`: how the columns were read, and its remembered cells or a ragged line's fields."""
         said: dict[str, Any] = dict(settled)
         for name, (at_fault, value) in zip(contract.columns, memories, strict=True):
             if value is not None and not fields:
@@ -255,7 +261,10 @@ def save(
 
 
 def _memories(settled: Mapping[str, str], contract: Contract) -> str:
-    """SQL for a list with a pair for each cell: whether it is at fault, and what to remember of it."""
+    """SQL for a list with a pair for each cell of a rejected row: whether it is at fault, and its value to remember.
+
+    The value is NULL unless a spreadsheet could rewrite the cell.
+    """
     memories = []
     for position, (name, rules) in enumerate(contract.columns.items(), 1):
         at_fault = f"list_bool_or(list_transform(reasons, lambda r: starts_with(r, {literal(f'{name}: ')})))"

@@ -81,7 +81,10 @@ def _store_rows(query: str, incoming: Incoming, engine: Engine) -> str:
 
 
 def _columns_to_parse(rows: str, contract: Contract, settled: Mapping[str, str], engine: Engine) -> dict[str, bool]:
-    """The columns with a cell that the quick pass could not parse, each with whether one may be an ambiguous number."""
+    """The names of the columns with a cell that the quick pass could not parse, each mapped to a flag.
+
+    The flag says whether such a cell may be a number like 1,234, which needs the column's decimal mark.
+    """
     cells = {name: f"cells[{position}]" for position, name in enumerate(contract.columns, 1)}
     found = commas(
         f"bool_or({matches(cell, _THREE_DIGITS_LAST) if contract.columns[name].type in NUMBERS else 'false'})"
@@ -108,7 +111,7 @@ def _formatted_columns(incoming: Incoming, contract: Contract, engine: Engine) -
 
 
 def _looks_formatted(cell: str | None, rules: Rules) -> bool:
-    """Whether a number or date is not written plainly, or any other cell has space around it."""
+    """Whether a cell is a number or date that is not written plainly, or is other text with space around it."""
     return bool(cell and (not _looks_plain(cell) if rules.type in NUMBERS + TIMES else cell != cell.strip()))
 
 
@@ -227,6 +230,7 @@ def _rule_violations(name: str, contract: Contract) -> Iterator[Branch]:
     rules, value = contract.columns[name], contract.value(name)
 
     def constant(word: str) -> str:
+        """SQL for a rule's value in the column's type. A time with no offset is taken in the column's zone, if any."""
         plain = rules.constant(word)
         if rules.timezone and dt.datetime.fromisoformat(word).tzinfo is None:
             return f"timezone('UTC', timezone({literal(rules.timezone)}, {literal(str(plain))}::timestamp))"

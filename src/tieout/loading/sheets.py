@@ -52,7 +52,8 @@ class Marked:
 def mark_unknown_cells(source: Numbered, spec: Spec, engine: Engine) -> Marked:
     """Find a sheet's cells whose value is not known, such as formulas without a saved result.
 
-    A row of nothing but such cells was blank to the reader, and is a row again here. Other sources pass unchanged.
+    The result's rows list the positions of theirs in `unknown_cells`. A row of nothing but such cells was blank to the
+    reader, and is a row again here. Other sources pass unchanged.
     """
     if spec.kind != KIND:
         return Marked(source, source.table.notes)

@@ -102,6 +102,7 @@ def parse(text: str, rules: Rules, settled: str | None) -> Parse:
 
 
 def _parse_text(text: str, rules: Rules, settled: str | None) -> Parse:
+    """The SQL that takes a text cell as it is. Its quick form is NULL for a cell that still has to be trimmed."""
     if settled == VERBATIM:
         return Parse(text, text)
     if rules.allowed and all(word and word == word.strip() for word in rules.allowed):
@@ -110,12 +111,14 @@ def _parse_text(text: str, rules: Rules, settled: str | None) -> Parse:
 
 
 def _parse_email(text: str, rules: Rules, settled: str | None) -> Parse:
+    """The SQL that gives a cell as it is if it has the form of an e-mail address, and else NULL."""
     return Parse(
         case((matches(text, _PLAIN_EMAIL), text)), case((matches(text, _EMAIL), text)), "is not an e-mail address"
     )
 
 
 def _parse_boolean(text: str, rules: Rules, settled: str | None) -> Parse:
+    """The SQL that reads a cell as true or false by the words of `truth.LOADED`, in any case. Other text gives NULL."""
     true, false = (f"list_contains({list(words)}, lower({text}))" for words in truth.LOADED)
     usual = (f"{text} = 'true'", "true"), (f"{text} = 'false'", "false")
     return Parse(case(*usual, (true, "true"), (false, "false")), "null", "is neither true nor false")
@@ -233,6 +236,7 @@ def _comes_twice(moment: str, zone: str) -> str:
     """
 
     def local(utc: str) -> str:
+        """SQL for a UTC timestamp as the local time in the zone."""
         return f"timezone({literal(zone)}, timezone('UTC', {utc}))"
 
     eve = f"({moment} - interval 24 hours)"

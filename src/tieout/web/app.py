@@ -70,12 +70,14 @@ def create_app(site: Site) -> FastAPI:
     jobs = Jobs(site, store)
 
     async def keep_tidy() -> None:
+        """Once a minute, have the store forget its expired uploads and delete their files."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             await asyncio.to_thread(store.tidy)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        """Run `keep_tidy` for as long as the application does."""
         tidying = asyncio.create_task(keep_tidy())
         yield
         tidying.cancel()
@@ -95,20 +97,26 @@ def create_app(site: Site) -> FastAPI:
 
     @app.exception_handler(TieoutError)
     def could_not_run(request: Request, error: TieoutError) -> JSONResponse:
+        """Answer a TieoutError with 422, and its message without the server's paths."""
         return JSONResponse({"detail": Wording(site, for_page=False).message(str(error))}, 422)
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+        """Answer an invalid request with 422, and name its first faulty field."""
         fault = error.errors()[0]
         return JSONResponse({"detail": f"'{fault['loc'][:2][-1]}' is not valid: {fault['msg']}"}, 422)
 
     @app.exception_handler(OSError)
     def no_room(request: Request, error: OSError) -> JSONResponse:
+        """Answer an OSError, such as a full disk, with 507."""
         return JSONResponse({"detail": f"the server cannot store the upload: {error.strerror}"}, 507)
 
     @app.exception_handler(400)
     async def unreadable(request: Request, error: HTTPException) -> JSONResponse:
-        """The framework keeps a large upload in a file, and takes a full disk for the client's mistake."""
+        """Answer 507 in place of 400 if an OSError kept the request's body from being read.
+
+        The framework keeps a large upload in a file, and takes a full disk for the client's mistake.
+        """
         if isinstance(error.__cause__, OSError):
             return no_room(request, error.__cause__)
         return JSONResponse({"detail": error.detail}, error.status_code)
@@ -118,7 +126,7 @@ def create_app(site: Site) -> FastAPI:
 
 @contextmanager
 def _as_http_errors(wording: Wording) -> Iterator[None]:
-    """Turn an error that ends a load into an HTTP error, in which the upload is called by its own name."""
+    """Turn a TieoutError in the block into HTTP 422 with a reworded message, and an interruption into 503."""
     try:
         yield
     except TieoutError as error:

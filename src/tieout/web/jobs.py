@@ -35,7 +35,10 @@ class Jobs:
     def run(
         self, upload: Upload, contract: Contract, *, dry_run: bool, plan: str | None = None, max_rows: int = 100
     ) -> LoadResult:
-        """Load an upload under its answers, or make a dry run of that. Raises TieoutError if it could not run."""
+        """Load an upload with its user's answers, or make a dry run of that, once no other upload is running.
+
+        Writes the upload's rejects and attention files. Raises TieoutError if it could not run.
+        """
         upload.progress = progress = Progress()
         progress.stage = "Waiting for another file"
         with self._one_at_a_time:
@@ -56,7 +59,10 @@ class Jobs:
             )
 
     def check(self, upload: Upload, notice: str | None = None) -> None:
-        """Make the page's preview: a dry run, and the questions that it raises."""
+        """Make the page's preview of an upload, a dry run with its questions, and store it in the state "checked".
+
+        An error becomes the outcome's problem. There is no dry run while a workbook's sheet is still to be chosen.
+        """
         outcome = Outcome(notice=notice)
         with _recording_errors(outcome):
             outcome.questions = questions.about_sheets(questions.sheets_of(upload.path), upload.answers)
@@ -65,7 +71,7 @@ class Jobs:
         self._store.finish(upload, "checked", outcome)
 
     def _dry_run(self, upload: Upload, outcome: Outcome) -> None:
-        """Make a dry run of an upload, and put its result or its problem, and the questions for the user, in `outcome`."""
+        """Make a dry run of an upload, and put its result or problem, and the questions to ask, in `outcome`."""
         guesses: list[Assumption] = []
         outcome.contract = contracts.read(self._site.contract)
         try:
@@ -90,7 +96,10 @@ class Jobs:
             outcome.questions += [each for each in earlier if (each.subject, each.column) not in answered]
 
     def load(self, upload: Upload) -> None:
-        """Write what the upload's preview showed. If the table has changed since, preview it again instead."""
+        """Write what the upload's preview showed, and store the outcome in the state "loaded" or "failed".
+
+        If the table has changed since the preview, a new preview is made instead.
+        """
         preview = upload.outcome
         assert preview.result is not None
         assert preview.contract is not None

@@ -75,7 +75,11 @@ async def only_a_file(request: Request) -> None:
 
 
 async def _parameters_and_fields(request: Request, known: Collection[str]) -> dict[str, Any]:
-    """The request's query parameters and form fields, but for its one file. A hyphen counts as an underscore."""
+    """The request's query parameters and form fields by name, without its one file.
+
+    A hyphen counts as an underscore. COLUMN=VALUE parameters are gathered in a mapping. Raises for a name that is not
+    `known`, a second file, or two different values of one parameter.
+    """
     form = await request.form()
     if len(form.getlist("file")) > 1:
         raise TieoutError("send one file at a time; none of these was taken")

@@ -85,7 +85,7 @@ def _choices(labels: dict[str, str]) -> list[Choice]:
 
 
 def sheets_of(path: Path) -> list[str]:
-    """The sheets that hold anything, if the file is a workbook."""
+    """The names of a workbook's sheets that hold anything. Empty for any other file."""
     spec = sources.parse(path, ReadOptions())
     if not catalog.is_workbook(spec):
         return []
@@ -94,7 +94,7 @@ def sheets_of(path: Path) -> list[str]:
 
 
 def about_sheets(sheets: Sequence[str], answers: Answers) -> list[Question]:
-    """The question which sheet to load, if the workbook has several."""
+    """A list of the one question which sheet to load, or an empty list if there are fewer than two sheets."""
     if len(sheets) < 2:
         return []
     text, choices = "Which sheet holds the rows to load?", _choices({name: name for name in sheets})
@@ -132,6 +132,7 @@ def about_reading(path: Path, guesses: Iterable[Assumption], answers: Answers) -
     in_doubt = {_SETTLED_BY.get(guess.subject) for guess in guesses if guess.weak}
 
     def question(subject: str, label: str, text: str, labels: dict[str, str]) -> Question:
+        """The question on one reading option: prominent with `text` if it is in doubt, else offered as `label`."""
         is_open = subject in in_doubt
         shown = text if is_open else label
         return Question(subject=subject, text=shown, choices=_choices(labels), prominent=is_open, open=is_open)
@@ -167,7 +168,10 @@ def _first_lines(head: bytes, answers: Answers) -> dict[str, str]:
 
 
 def _encodings(head: bytes) -> dict[str, str]:
-    """The choices of an encoding: each that can decode the first cell that is not ASCII, labelled with that cell."""
+    """The choices of an encoding: each that can decode the first cell that is not ASCII, labelled with that cell.
+
+    All encodings, by their plain names, if there is no such cell or the file has NUL bytes.
+    """
     cells = re.split(rb'[\r\n,;\t"]', head)
     if (example := next((cell for cell in cells if not cell.isascii()), None)) is None or b"\0" in head:
         return _ENCODINGS

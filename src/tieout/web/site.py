@@ -49,7 +49,10 @@ class Guard:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on, or refuse it if it is for /api/ and may not be served."""
+
         async def send_safely(message: Message) -> None:
+            """Send a part of the response, with the security headers added to its start."""
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_SAFETY)
             await send(message)
@@ -58,7 +61,11 @@ class Guard:
         await (refusal or self._app)(scope, receive, send_safely)
 
     def _refusal(self, headers: Headers) -> JSONResponse | None:
-        """The response that turns an API request away, or None if the request may pass."""
+        """The response that turns an API request away, or None if the request may pass.
+
+        It is 403 for a request from another web site, 401 for a missing or wrong token, and, on a server without a
+        token, 403 unless the Host header names this machine.
+        """
         host = headers.get("host", "")
         if (site := headers.get("sec-fetch-site")) is not None:
             foreign = site not in ("same-origin", "none")

@@ -44,12 +44,15 @@ State = Literal["checking", "checked", "loading", "loaded", "failed"]
 
 
 def label_of(name: str | None) -> str:
-    """What messages and the ledger call an upload."""
+    """What messages and the ledger call an upload: its file name cut to length, or "upload" if it has none."""
     return clipped(name or "upload", _LONGEST_NAME)
 
 
 def save(stream: BinaryIO, name: str | None, folder: Path, limit_mb: int) -> Path:
-    """Store an upload in a folder, unless it is no table file or unpacks to too much."""
+    """Store an upload in a folder as `upload` with its own suffix, and return the path.
+
+    Raises an HTTPException if it is no table file, or unpacks to more than UPLOAD_GROWTH times `limit_mb`.
+    """
     suffix = found[0].lower() if (found := _SUFFIX.search(name or "")) else ".csv"
     path = folder / f"upload{suffix}"
     start = stream.read(16)
@@ -76,7 +79,7 @@ def _unpacks_beyond(path: Path, limit: int) -> bool:
     with (
         path.open("rb") as file,
         suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile),
-    ):  # the reader says why
+    ):  # a damaged file passes here, and its reader reports the fault
         if file.peek().startswith(PARQUET_MARK):
             footer = pq.read_metadata(file)
             # A repeated value takes next to no room in the file, so each cell counts as a byte at least.
@@ -127,6 +130,7 @@ class Upload:
 
     @property
     def attention(self) -> Path:
+        """The path of the CSV of all rows that need attention: rejected, conflicting, missing or altered."""
         return self.folder / "attention.csv"
 
 
@@ -143,7 +147,7 @@ class Store:
 
     @contextmanager
     def adding(self, name: str) -> Iterator[Upload]:
-        """A new upload, which is forgotten again if the block fails."""
+        """Yield a new upload with an empty folder of its own. Both are removed again if the block fails."""
         id = secrets.token_hex(16)
         upload = Upload(id=id, name=name, folder=self._folder / id)
         upload.folder.mkdir(mode=0o700)
@@ -199,5 +203,6 @@ class Store:
                     self.remove(upload)
 
     def _newest_first(self, *states: State) -> list[Upload]:
+        """The uploads in any of these states, the one whose dry run or load ended last first."""
         found = (upload for upload in self._uploads.values() if upload.state in states)
         return sorted(found, key=lambda upload: upload.finished_at, reverse=True)

@@ -36,7 +36,11 @@ def compare(
     progress: Progress | None = None,
     batch: Batch | None = None,
 ) -> RunResult:
-    """Compare the models that changed and those downstream, or else those that `select` names."""
+    """Compare two builds of the models that changed and those downstream, or else of those that `select` names.
+
+    The result has a table for each, and also names the models that were removed, excluded or not built. `adapt` may
+    change each model's options before it is compared.
+    """
     started = time.perf_counter()
     profile = Profile(builds.project_dir, builds.profiles_dir)
     targets = profile.target(builds.against or builds.target), profile.target(builds.target)
@@ -82,7 +86,7 @@ def compare(
     if notes or not tables:
         notes = notes or [Finding("coverage", "info", "No model has changed, so no table was compared")]
         tables.append(TableResult(name=new.project, before=str(old.path), after=str(new.path), findings=notes))
-    if not select:  # it is about the project, and is listed once
+    if not select:  # the note on unchanged models concerns the whole run, so only the last table carries it
         tables[-1].assumptions += _unchanged_note([new.built[id] for id in with_tables if id not in wanted])
     return RunResult(tables, time.perf_counter() - started)
 
@@ -93,7 +97,7 @@ def _run_planned(
     progress: Progress | None,
     batch: Batch | None,
 ) -> dict[str, TableResult]:
-    """Run the planned comparisons, and give each model's result by its id. A result that is planned stays as it is."""
+    """Run each planned `Comparison`, and give the results by model id. A `TableResult` is passed through as it is."""
     entries = [each.entry for each in planned.values() if isinstance(each, Comparison)]
     compared = iter(run_entries(entries, (), adapt, progress, batch).tables)
     return {
@@ -116,7 +120,10 @@ def _has_no_table(node: Node, result: TableResult) -> bool:
 
 
 def _left_out_finding(severity: Severity, why: str, nodes: list[Node]) -> list[Finding]:
-    """A finding that names the models which were not compared, and says why. Such a model has not passed."""
+    """A list of one finding that names the models which were not compared, and says why. Empty if there are none.
+
+    Such a model has not passed.
+    """
     if not (names := list(map(manifest.name, nodes))):
         return []
     return [Finding("coverage", severity, f"{why}: {abridged(names, _MOST_NAMED)}", metrics={"models": names})]

@@ -63,6 +63,7 @@ def possibly_changed(old: Manifest, new: Manifest) -> set[str]:
     changed_names, reader_names = ({id.rpartition(".")[2] for id in ids} for ids in (macros, readers))
 
     def may_have_changed(id: str, node: Node) -> bool:
+        """Whether a node's rows may depend on a var, config, meta or macro that changed or that no manifest records."""
         if node.get("deferred"):  # before dbt 1.8, --defer put the earlier build's node in its place
             return True
         if id in old.nodes and _config_differs(id, old, new):
@@ -156,9 +157,10 @@ def _is_in_own_database(source: Node, manifest: Manifest) -> bool:
 
 
 def _config_differs(id: str, old: Manifest, new: Manifest) -> bool:
-    """Whether a config has another value, and is not known to be a template that only reads the target.
+    """Whether a node has a config that bears on its rows and has another value in the new manifest.
 
-    Fusion's `unrendered_config` lacks some configs, such as `materialized` and `unique_key`.
+    One that is known to be a template which only reads the dbt target does not count. Values are compared as rendered,
+    since Fusion's `unrendered_config` lacks some configs, such as `materialized` and `unique_key`.
     """
     nodes = old.nodes[id], new.nodes[id]
     before, after = (node["config"] for node in nodes)

@@ -42,7 +42,10 @@ class Meta:
         return any(names.find(old, [was]) and names.find(new, [now]) for was, now in self.options.map.items())
 
     def holds_column_change(self, change: ExpectedChange, reason: Any) -> bool:
-        """Whether this meta has the same declaration of a column's change, however that is spelt."""
+        """Whether this meta already has an `expect_change` with the same column, rows and bounds.
+
+        A `reason` that is given must also be the same, but for case and punctuation.
+        """
         return any(
             names.find(change.column, [held.column])
             and _is_repeated(replace(change, column=held.column), reason, held, held_reason)
@@ -94,6 +97,7 @@ def read_earlier(node: Node) -> Meta:
     given = (node["config"].get("meta") or node.get("meta") or {}).get("tieout")
 
     def only(settings: dict[str, Any]) -> Meta:
+        """Parse these settings as if they were the node's whole `meta.tieout`."""
         return read(node | {"config": {"meta": {"tieout": settings}}})
 
     with suppress(TieoutError):
@@ -107,7 +111,10 @@ def read_earlier(node: Node) -> Meta:
 
 
 def in_force(options: Options, now: Meta, earlier: Meta) -> tuple[Options, list[Finding]]:
-    """The model's options without the declarations that have lapsed, and what the report says of its meta."""
+    """The model's options without the declared changes and renames that the `earlier` build's meta already has.
+
+    Also returns findings that name those, and any new setting that can hide a difference.
+    """
     declared = zip(now.options.expect_change, now.column_reasons, strict=True)
     active = tuple(change for change, reason in declared if not earlier.holds_column_change(change, reason))
     lapsed = [f"expect_change of '{change.column}'" for change in options.expect_change if change not in active]

@@ -47,7 +47,7 @@ class Builds:
     run_results: Sequence[Path] = ()  # of the dbt commands that built `target`, where the last was not the only one
 
     def source(self, id: str, known: Manifest, target: str | None) -> dict[str, Any]:
-        """The source mapping for a node's table, as a manifest names it under a dbt target."""
+        """The source, as tieout.yml would write it, for the table of node `id` in a manifest under a dbt target."""
         paths = {"manifest": known.path, "project_dir": self.project_dir, "profiles_dir": self.profiles_dir}
         return {"dbt": id, "target": target, **{name: path.absolute() for name, path in paths.items() if path}}
 

@@ -50,6 +50,7 @@ class Admission:
     """Checks a client's sources. Those in the config that the server started with are trusted."""
 
     def __init__(self, named: Mapping[str, Any], entries: Sequence[Entry]) -> None:
+        """Keep the config's `named` connections and the sources of its `entries`, and the dbt profiles as they are."""
         self._connections = named
         self._trusted = [(source, entry.options.base_dir) for entry in entries for source in entry.sources]
         self._profiles: dict[tuple[Path, Path | None], Any] = {}
