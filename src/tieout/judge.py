@@ -32,7 +32,10 @@ class Judgement:
 
 
 def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> Judgement:
-    """Compare two plain tables. A module that a `Kind.COMPARED_BY` names has a function of this name and signature."""
+    """Compare two plain tables, recheck them if asked, judge the differences, and write any file of differing rows.
+
+    A module that a `Kind.COMPARED_BY` names has a function of this name and signature.
+    """
     diff = compare(before, after, options, engine)
     if options.recheck is not None:
         recheck.recheck(diff, before, after, options.recheck)
@@ -41,12 +44,15 @@ def judge_sides(before: Spec, after: Spec, options: Options, engine: Engine) -> 
 
 
 def judge(diff: Diff) -> Judgement:
-    """Measure, grade and explain the differences that a comparison found."""
+    """Measure a comparison's differences, run the checks and, if wanted, look for causes.
+
+    Raises for an expected change or a tolerance that could never take effect.
+    """
     declarations.refuse_idle(diff)
     facts = measure(diff)
     findings, causes = run_checks(diff, facts, diff.options), []
     if diff.options.causes and not diff.candidates.none:
-        from tieout import explain  # equal tables are spared the loading of it
+        from tieout import explain  # imported here, as equal tables do not need it
 
         causes = explain.causes(diff, facts)
     return Judgement(facts, findings, causes, diff)
@@ -58,6 +64,10 @@ def run_checks(diff: Diff, facts: Facts, options: Options) -> list[Finding]:
 
 
 def keep_rows(diff: Diff, facts: Facts, lists: Sequence[tuple[Diff, Facts]] = ()) -> DiffRows | None:
-    """Write the differing rows where the user asked. If they are few and a Python caller wants them, hold them too."""
+    """Write the differing rows to the user's file, if any. Returns them as Parquet, or None if they were not kept.
+
+    They are kept if that file is Parquet, or in memory if they are few and a Python caller wants them. `lists` are the
+    comparisons of lists nested in the rows.
+    """
     few = facts.differing_rows + sum(each.differing_rows for _, each in lists) <= MOST_ROWS_KEPT
     return rows_out.collect(diff, [each for each, _ in lists], in_memory=diff.options.keep_rows and few)

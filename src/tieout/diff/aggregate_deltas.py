@@ -47,7 +47,10 @@ class _Baseline:
 
 
 def derive(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
-    """Fill in the columns' NULL counts, the bridges between their totals, and their new and vanished values."""
+    """Fill in `columns` with NULL counts, bridges between the totals, and new and vanished text values.
+
+    NULLs are counted only where a change is expected, or where their share could have reached a threshold.
+    """
     rows_came_or_went = bool(facts.removed_rows or facts.added_rows)
     pairs = [pair for pair, column in columns.items() if rows_came_or_went or column.changed or column.tolerated]
     if not pairs:
@@ -82,6 +85,7 @@ def _baselines(
     }
 
     def aggregates(pair: Pair) -> list[str]:
+        """SQL for a column's NULL and blank counts, its total, and the sum of its absolute values."""
         size = f"try_cast({pair.value(BEFORE)} as double)"
         return [
             _null_counts_sql(pair, BEFORE) if pair in counted else "[0, 0]",
@@ -110,7 +114,7 @@ def _may_be_graded_by_gross(diff: Diff, before: ControlTotals, delta: _Delta) ->
 def _measure_side(
     diff: Diff, side: Side, pairs: list[Pair], aggregates: columnwise.Aggregates
 ) -> Iterator[columnwise.Figures]:
-    """Compute aggregates of some columns over all rows of a side, in the engine."""
+    """Compute aggregates over all rows of a side in the engine. Yields each pair, the group 0, and the results."""
     rows = diff.plan.inputs[side].rows(pairs) if pairs else ""
     return columnwise.figures(diff.engine, rows, pairs, aggregates, count=diff.candidates.rows[side])
 
@@ -144,7 +148,7 @@ def _null_counts_sql(pair: Pair, side: Side) -> str:
 def _differing_rows(
     diff: Diff, facts: Facts, pairs: list[Pair]
 ) -> Iterator[tuple[str, list[Pair], list[Side], str, int]]:
-    """The relations of removed rows, of added rows, and of each column's changed cells.
+    """Yield SQL for the removed rows, the added rows, and each column's changed or tolerated cells.
 
     Each comes with its pairs, its sides, SQL for the step of the bridge that a row counts in, and its row count.
     """
@@ -179,7 +183,7 @@ def _nulls_and_totals_sql(diff: Diff, sides: list[Side], pair: Pair) -> list[str
 
 
 def _null_rate_may_alarm(diff: Diff, more_nulls: int) -> bool:
-    """Whether a column's share of NULLs could pass a threshold with so many more, however many it had before."""
+    """Whether `more_nulls` extra NULLs could raise a column's NULL rate by a threshold, whatever it was before."""
     before, after = diff.candidates.rows.values()
     limits = diff.options.thresholds
     most = 100 * (more_nulls + max(0, before - after)) / after if before and after else 0
@@ -198,14 +202,17 @@ def _bridge(pair: Pair, before: Decimal, steps: dict[str, Decimal]) -> Bridge:
 
 
 def _category_sql(pair: Pair, side: Side) -> str:
-    """SQL for a text cell's value as a category, which is one for all cells that are equal under the pair's rule."""
+    """SQL for a text cell's value, less any case or padding that the rule ignores, so that equal cells group as one."""
     return pair.parts(side, folded=True)[0][0]
 
 
 def _measure_categories(
     engine: Engine, relation: str, pairs: list[Pair], side: Side, aggregate: Callable[[str], str]
 ) -> dict[Pair, Any]:
-    """Compute one aggregate of each pair's categories. Where the relation has no rows, a pair may be left out."""
+    """One aggregate of each text column's values, by pair. If the relation has no rows, a pair may be left out.
+
+    `aggregate` turns SQL for a value into SQL for the aggregate. Case and padding that the rule ignores are removed.
+    """
     found = columnwise.figures(engine, relation, pairs, lambda pair: [aggregate(_category_sql(pair, side))])
     return {pair: figure for pair, _, (figure,) in found}
 
@@ -218,9 +225,10 @@ def _few_valued(engine: Engine, relation: str, pairs: list[Pair], most: int) -> 
 
 
 def may_have_other_categories(engine: Engine, candidates: dict[Side, str], pairs: list[Pair], most: int) -> list[Pair]:
-    """The pairs of few values whose candidate rows hold different sets of values on the two sides.
+    """The pairs that may have gained or lost a value, among those with at most `most` distinct values in a sample.
 
-    A value that the candidate rows of both sides hold can be neither new nor gone.
+    They are those whose candidate rows hold different sets of values on the two sides. A value that the candidate rows
+    of both sides hold can be neither new nor gone.
     """
     pairs = _few_valued(engine, candidates[BEFORE], pairs, most)
     before, after = (

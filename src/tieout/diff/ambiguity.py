@@ -26,13 +26,14 @@ BEFORE, AFTER = Side
 def assumptions(diff: Diff, *, matched: bool = True) -> list[Note]:
     """The assumptions about decimal marks, date orders and centuries by which a comparison read text.
 
-    If its rows have been `matched`, this raises where a difference is only one of centuries.
+    A doubtful century on just one side is marked as decisive. If the rows have been `matched`, this also raises where
+    two of that column's cells differ only by their century.
     """
     notes: list[Note] = []
     for pair in diff.plan.pairs:
         found = [each for input in diff.plan.inputs.values() for each in column_assumptions(input, pair, diff.engine)]
         centuries = [each for each in found if each.subject == "century" and each.weak]
-        if len(centuries) == 1:  # two sides with such years are wrong alike, or right alike
+        if len(centuries) == 1:  # if both sides have such years, a wrong century shifts both alike
             if matched and not diff.candidates.none:
                 _refuse_century(diff, pair, centuries[0])
             found[found.index(centuries[0])] = centuries[0].decisive()
@@ -41,7 +42,7 @@ def assumptions(diff: Diff, *, matched: bool = True) -> list[Note]:
 
 
 def column_assumptions(input: Input, pair: Pair, engine: Engine) -> Iterator[Assumption]:
-    """The assumptions about the numbers or dates in one side's column of text, where a cell needed one."""
+    """Yield the decimal mark, date order and century that were assumed for one side's text column, where needed."""
     format, family, given = pair.formats[input.side], pair.rule.type.family, input.spec.read_options
     if format.text_formats == EVERY_FORMAT:  # its formats were not inferred
         return
@@ -61,9 +62,9 @@ def column_assumptions(input: Input, pair: Pair, engine: Engine) -> Iterator[Ass
 
 
 def _choice_assumption(subject: Subject, choice: str | None, hinted: str | None, given: str | None) -> list[Assumption]:
-    """The assumption about a column's decimal mark or date order. There is none if the user gave that choice.
+    """A list of the one assumption about a column's decimal mark or date order; empty if the user gave that choice.
 
-    `hinted` is a choice that too few cells show. Without a `choice`, the assumption is weak.
+    `given` is the user's choice, and `hinted` one that too few cells show. Without a `choice`, the assumption is weak.
     """
     if given and given == choice:
         return []
@@ -80,7 +81,10 @@ def _choice_assumption(subject: Subject, choice: str | None, hinted: str | None,
 
 
 def _century_assumption(input: Input, pair: Pair, engine: Engine) -> list[Assumption]:
-    """The assumption about a column's years of two digits, if any. It is weak if they could be of either century."""
+    """A list of the one assumption about a column's two-digit years; empty if it has none. It scans the column.
+
+    The assumption is weak if some of the years could be of either century.
+    """
     text, (low, high) = pair.raw(input.side), times.DOUBTFUL_YEARS
     year = times.short_year(f"{text}[2:]" if pair.columns[input.side].type.family is Family.MIXED else text)
     doubtful = engine.value(f"select bool_or({year} between {low} and {high}) from {input.rows([pair])}")
@@ -103,7 +107,7 @@ def _refuse_century(diff: Diff, pair: Pair, century: Assumption) -> None:
 
 
 def ambiguous_sides(pair: Pair) -> list[Side]:
-    """The sides on which a pair's column has ambiguous cells. Those cells are compared as text."""
+    """The sides whose column has cells with an undecided decimal mark or date order. Those are compared as text."""
     family = pair.rule.type.family
     return [
         side
@@ -141,7 +145,7 @@ def _choices(format: ColumnFormat, is_ambiguous: bool) -> list[ColumnFormat]:
 
 
 def _equal_under(diff: Diff, pair: Pair, rule: Rule) -> Iterator[str]:
-    """Queries for cells that were found to differ, but that are equal under `rule`.
+    """Yield queries for cells that were found to differ, but are equal under `rule`. Each selects both as text.
 
     They look among the matched rows and, if this column took part in matching, among the rows without a partner.
     """

@@ -32,8 +32,8 @@ def figures(
 ) -> Iterator[Figures]:
     """Compute each pair's `aggregates` over the relation `rows`, and yield the pair, the group and the results.
 
-    `rows` has the stored cells, and the aggregates may name their values. `by` is SQL to group by.
-    `count` is the number of rows, where there can be many. Without it, an empty relation may yield nothing.
+    `rows` has the stored cells, and the aggregates may name their canonical values. `by` is SQL to group by; without it
+    the group is 0. Give the row `count` if it can be large. Without it, an empty relation may yield nothing.
     """
     own = {pair: aggregates(pair) for pair in pairs}
     if len(pairs) >= engine.tuning.stack_from_columns and (count is None or 0 < count <= _MOST_ROWS):
@@ -57,7 +57,7 @@ def figures(
 
 
 def _mentions(aggregates: list[str], start: str) -> bool:
-    """Whether the SQL of some aggregates names a cell whose name has this start, such as `vb` for vb3."""
+    """Whether the aggregates' SQL names a cell whose name starts with the pattern `start`, as vb3 with vb."""
     return bool(re.search(rf"\b{start}[0-9]+\b", commas(aggregates)))
 
 

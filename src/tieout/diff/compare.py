@@ -37,7 +37,10 @@ def compare(before: Spec, after: Spec, options: Options, engine: Engine) -> Diff
 
 
 def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Diff:
-    """One attempt at a comparison of two opened sides."""
+    """Pair the columns of two opened sides, find the candidate rows and match them.
+
+    Raises Retyped if a server's column needs a wider type. Once it returns, the servers' types no longer change.
+    """
     check_timezone(options.timezone, engine)
     plan = pairing.plan(inputs, options)
     if options.sample:
@@ -53,10 +56,10 @@ def _compare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Dif
 
 
 def _find_candidates(plan: Plan, options: Options, engine: Engine) -> Diff:
-    """Try the strategies in order: first those that leave the rows on their servers, then those that read them.
+    """A Diff with the rows that may differ, not yet matched. Servers are asked first, and else the engine hashes.
 
-    Filters, the sample and text formats are settled in between, because a server's columns have their final types
-    only once it is known which rows travel.
+    Filters, the sample and text formats are settled in between, because a server's columns have their final types only
+    once it is known which rows travel.
     """
     found, strategy, reason = _search_on_servers(plan, options, engine)
     # Where servers found no difference, the lengths of numbers matter only to control totals.
@@ -85,7 +88,11 @@ def _first_answer(strategies: Sequence[Strategy], plan: Plan) -> tuple[Strategy,
 def _search_on_servers(
     plan: Plan, options: Options, engine: Engine
 ) -> tuple[Candidates | None, str | None, str | None]:
-    """The candidates that servers found, if any did, and the strategy and the reason that the report gives."""
+    """Let the servers find the rows that may differ. Returns candidates, the strategy's name and a reason.
+
+    If they decline, all rows are brought into the engine, and the result is (None, "stream", why). All three are None
+    if neither table is on a server.
+    """
     if not any(input.table.on_server for input in plan.inputs.values()):
         if options.strategy not in ("auto", "stream"):
             raise impossible(options)
@@ -99,7 +106,10 @@ def _search_on_servers(
 
 
 def _match(diff: Diff) -> None:
-    """Settle how text is read against text, infer a key if there is none, and match the candidate rows."""
+    """Settle how text is read against text, infer a key if there is none, and match the candidate rows in `diff`.
+
+    Raises if a difference depends on an undecided decimal mark or date order.
+    """
     plan, options = diff.plan, diff.options
     texts = text_types.TextAgainstText(diff)
     thoroughly = options.control_totals or options.checksums or _may_read_differently(plan)
@@ -122,7 +132,7 @@ def _match(diff: Diff) -> None:
 
 
 def prepare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Plan:
-    """Pair the columns, apply the filters, and settle how text is read against typed columns."""
+    """The Plan for two opened sides, with columns paired, filters set, and formats inferred for text against types."""
     check_timezone(options.timezone, engine)
     plan = pairing.plan(inputs, options)
     _prepare_rows(plan, options, engine, measured=True)
@@ -130,9 +140,10 @@ def prepare(inputs: dict[Side, Input], options: Options, engine: Engine) -> Plan
 
 
 def _prepare_rows(plan: Plan, options: Options, engine: Engine, *, measured: bool) -> None:
-    """Give each side its filters and marks, and infer the formats of text that stands against typed columns.
+    """Set each side's filters and the conditions of expected changes, and infer formats for text against types.
 
-    Without `measured`, servers are not asked how long their numbers are.
+    It also settles which blank lines count as rows of NULLs. Without `measured`, servers are not asked how long their
+    numbers are.
     """
     before, after = plan.inputs.values()
     before.stand_blank_rows_against(after, plan.pairs)
@@ -158,7 +169,7 @@ def _may_read_differently(plan: Plan) -> bool:
 
 
 def check_timezone(zone: str | None, engine: Engine) -> None:
-    """Raise unless the engine knows this time zone."""
+    """Raise unless the engine knows this time zone, or it is None."""
     try:
         if zone is not None:
             engine.value(f"select timezone({literal(zone)}, timestamp '2000-01-01')::varchar")

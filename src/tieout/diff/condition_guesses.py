@@ -46,13 +46,17 @@ def refuse_doubtful_rows(
 
 
 def _doubt(guess: Assumption) -> TieoutError:
+    """The error for a guess about a file on which the rows that a condition selects depend."""
     return TieoutError(f"{guess.doubt}. The rows that a condition selects depend on it")
 
 
 def _decides_rows(
     guess: Assumption, condition: Condition, cells: str, texts: list[str], read_options: ReadOptions, engine: Engine
 ) -> bool:
-    """Whether a weak guess of the file's reader can change the condition's outcome for some row."""
+    """Whether a weak guess at a file's separator, encoding or escapes can change which rows a condition selects.
+
+    `cells` is SQL for the columns that the condition names, and `texts` has the names of those that hold text.
+    """
     if guess.subject == "separator":  # a header's names exist under one separator only, but column1 exists under any
         return read_options.headerless
     if guess.subject == "encoding":  # the right one is unknown, so any text beyond ASCII may mean something else
@@ -109,7 +113,10 @@ def _refuse_century(
 
 
 def _mixtures(condition: Condition, other: Condition) -> Iterator[tuple[Condition, list[str]]]:
-    """The condition with each column in turn, and then all of them, read as in `other`; and those columns' names."""
+    """Yield the condition with each column in turn, then all together, read as in `other`, and those columns' names.
+
+    Columns that both conditions read alike are skipped.
+    """
     names = [name for name, value in condition.columns.items() if other.columns[name] != value]
     for name in names:
         yield replace(condition, columns=condition.columns | {name: other.columns[name]}), [name]

@@ -102,14 +102,17 @@ def compile_condition(
 
 
 def _stored_value(position: int, column: Column) -> str:
-    """SQL for a column's cell as it is stored. A mixed column's cell loses the letter for its type."""
+    """SQL for a column's cell as it is stored.
+
+    In a column of mixed types, it is text without the leading type letter.
+    """
     return printed(stored(position), column.type) if column.type.family is Family.MIXED else stored(position)
 
 
 def _as_partner(position: int, column: Column, partner: Type | None, relation: str, engine: Engine) -> str | None:
     """SQL for a text column as booleans or UUIDs, if the other side has that type and every cell can be read so.
 
-    These have many spellings, so only the other side's type shows what they are.
+    Otherwise None. These have many spellings, so only the other side's type, `partner`, shows what they are.
     """
     if not partner or partner.family not in (Family.BOOLEAN, Family.UUID):
         return None
@@ -126,8 +129,8 @@ def _inferred_value(
 ) -> tuple[str, TextFormat]:
     """SQL for a column's value in a condition: a number or a time if its text was inferred or declared to be one.
 
-    If it stays text because it holds more than numbers or times, its text formats come with it. Raises if its decimal
-    mark or date order is ambiguous.
+    The second result is NO_FORMAT, or the formats of its cells if it stays text because it holds more than numbers or
+    times. Raises if its decimal mark or date order is ambiguous.
     """
     text = _stored_value(position, column)
     if column.type.family is Family.EMPTY:

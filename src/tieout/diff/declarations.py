@@ -15,7 +15,7 @@ _NO_NUMBER = "(?i)[-+]?(?:nan|inf|infinity)|none|<na>|#[a-z/0]+[!?]|#n/a"  # as 
 
 
 def refuse_idle(diff: Diff) -> None:
-    """Raise for a declaration that could never take effect, whatever the rows held."""
+    """Raise for an expected change or a tolerance that could never take effect, such as one on an ignored column."""
     plan, options = diff.plan, diff.options
     declared = {"expect_change": [each.column for each in options.expect_change], "tolerances": options.tolerances}
     for option, columns in declared.items():
@@ -68,14 +68,20 @@ def _refuse_tolerance_on_words(diff: Diff, pair: Pair) -> None:
 
 
 def _name_before(diff: Diff, typed: str) -> str | None:
-    """The name in BEFORE of the column that the user typed by either side's name."""
+    """BEFORE's name for a column that the user typed by either side's name. None if neither side has it.
+
+    A column that only AFTER has keeps its name there.
+    """
     before, after = diff.plan.inputs.values()
     name_after = names.find(typed, after.names)
     return names.find(typed, before.names) or before.aliases.get(name_after or "", name_after)
 
 
 def damage(diff: Diff) -> HiddenDamage:
-    """The damage that a declared change would otherwise let through, since no NULL count, total or key shows it."""
+    """Count the damage that an expected change would let through, since no NULL count, total or key shows it.
+
+    That is each column's cells that became unreadable, such as NaN, and the added rows that only repeat another.
+    """
     if diff.candidates.none:
         return HiddenDamage()
     corrupted = {
@@ -88,7 +94,7 @@ def _unreadable_cells(diff: Diff, pair: Pair) -> int:
     """How many changed cells of a pair held a proper value, and now hold something such as NaN or #REF!."""
     family, (before, after) = pair.rule.type.family, map(pair.value, Side)
     was_number, is_number = (f"coalesce(isfinite(try_cast({value} as double)), false)" for value in (before, after))
-    if family is Family.TEXT:  # may well be meant to become other text
+    if family is Family.TEXT:  # any other text may be the expected change, so only NaN and the like count
         lost = f"{was_number} and {matches(after, _NO_NUMBER)}"
     elif family in (Family.FLOAT, Family.MIXED):
         lost = f"{was_number} and not {is_number}"
@@ -101,7 +107,7 @@ def _unreadable_cells(diff: Diff, pair: Pair) -> int:
 
 
 def _added_copies(diff: Diff) -> int:
-    """How many added rows only repeat another row, where there is no key and any number may be added."""
+    """How many added rows only repeat another row. It is 0 unless there is no key, and any number may be added."""
     expected = diff.options.expect_row_change
     if not expected or diff.plan.key or (expected.max_added, expected.max_added_pct) != (None, None):
         return 0

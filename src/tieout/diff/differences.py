@@ -75,11 +75,11 @@ class Diff:
         return valued(self.plan.inputs[side].rows(pairs), pairs, side)
 
     def stored_cells(self, side: Side, pairs: Sequence[Pair]) -> str:
-        """SQL that lists the pairs' stored cells and the side's marks, the outcomes of declared conditions."""
+        """A select list of one side's stored cells for these pairs, and of its declared conditions' outcomes."""
         return commas([*(pair.raw(side) for pair in pairs), *self.plan.inputs[side].marks])
 
     def candidate_cells(self, side: Side) -> str:
-        """SQL for one side's candidate rows: the key hash k, the stored cells and the marks."""
+        """SQL for one side's candidate rows: the key hash k, the stored cells and declared conditions' outcomes."""
         key, cells = self.plan.key, self.stored_cells(side, self.plan.pairs)
         k = key_hash(key, side) if key else "0::ubigint"
         return f"(select {k} as k, {cells} from {valued(self.candidates.relations[side], key, side)})"
@@ -106,9 +106,10 @@ class Diff:
         return f"(from {relation} join {fetched} using (k))"
 
     def matched_rows(self, before: Sequence[Pair] = (), after: Sequence[Pair] = ()) -> str:
-        """SQL for `matched`, with canonical values, and with these further pairs of each side.
+        """SQL for the matched rows that differ, with the cells and canonical values of the changed columns.
 
-        Naming a pair that is not in `changed_columns` costs a scan of that side's candidates.
+        `before` and `after` name further pairs to include from that side. Naming a pair that is not in
+        `changed_columns` costs a scan of that side's candidates.
         """
         relation = valued(self.matched, self.changed_columns, *Side)
         for side, pairs in zip(Side, (before, after), strict=True):

@@ -17,8 +17,11 @@ _OF_CELLS = ("encoding", "escapes")  # these change what cells hold
 
 
 def weighed(diff: Diff) -> list[Note]:
-    """Both sides' notes, with each weak assumption that the verdict depends on marked as decisive."""
-    if not diff.candidates.none:  # the differences may be of a guess's making
+    """Both sides' notes, with each weak assumption that the verdict depends on marked as decisive.
+
+    Raises if rows may differ and their text rests on a weak guess at an encoding or at escapes.
+    """
+    if not diff.candidates.none:  # a wrong guess may have caused the differences
         refuse_doubtful_text(diff)
     return [
         note.decisive() if isinstance(note, Assumption) and _matters(note, input, diff) else note
@@ -41,7 +44,7 @@ def _matters(guess: Assumption, own: Input, diff: Diff) -> bool:
         return False
     other = diff.plan.inputs[own.side.other]
     theirs = {each.subject: each for each in among(other.table.notes)}
-    if guess.subject == "encoding":  # one wrong guess for both sides keeps equal what is equal, and no more
+    if guess.subject == "encoding":  # the same wrong guess on both sides neither makes nor hides a difference
         return "encoding" not in theirs or theirs["encoding"].choice != guess.choice
     if guess.subject == "escapes":
         alike = other.table.file_layout.plain_delimiter and _is_tabbed(own) == _is_tabbed(other)
@@ -55,11 +58,12 @@ def _matters(guess: Assumption, own: Input, diff: Diff) -> bool:
 
 
 def _is_tabbed(input: Input) -> bool:
+    """Whether a side is a tab-separated file whose backslashes are read as they stand."""
     return input.table.file_layout.plain_delimiter == "\t"
 
 
 def _are_numbered(names: Sequence[str]) -> bool:
-    """Whether the names that are numbers count up by one, as pandas' own names and a pivot table's months do."""
+    """Whether some column names are numbers that count up by one, as pandas' own and a pivot table's months do."""
     labels = [name for name in names if name.isdecimal() and len(name) < 10]
     numbers = sorted(map(int, labels))
     return (
@@ -74,6 +78,7 @@ def _keeps_escapes(guess: Assumption, input: Input, pairs: Sequence[Pair], engin
     r"""Whether a compared cell would be another if it were unescaped. Outside text, \N is NULL either way."""
 
     def tests() -> Iterator[str]:
+        """Yield SQL conditions, each true for a text cell that unescaping would change."""
         for pair in (pair for pair in pairs if pair.columns[input.side].type.family is Family.TEXT):
             cell = pair.raw(input.side)
             if pair.rule.type.family in (Family.TEXT, Family.MIXED):

@@ -63,6 +63,7 @@ def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
     inputs = plan.inputs.values()
 
     def as_written(pair: Pair) -> set[str]:
+        """The spellings of a pair's name in the two headers, with any spaces around it."""
         names = [(input.table, pair.columns[input.side].name) for input in inputs]
         return {table.file_layout.padded_names.get(name, name) for table, name in names}
 
@@ -80,7 +81,7 @@ def _of_names(plan: Plan, evident: Callable[[], bool]) -> list[Note]:
 
 
 def is_evident(plan: Plan, options: Options, above_numbers: Iterable[str]) -> bool:
-    """Whether the lines that were taken for headers surely are.
+    """Whether the first lines that were taken for headers are certainly column names, and not data.
 
     They are if the user named the header's line or a column, or if a word stands above a column of numbers or dates.
     `above_numbers` has the names of such columns.

@@ -26,6 +26,7 @@ class Input:
     """One side's table, with its columns by name and the SQL for its filtered rows."""
 
     def __init__(self, side: Side, spec: Spec, options: Options, engine: Engine, table: Table | None = None) -> None:
+        """Open the source that `spec` names, unless its `table` is given already opened."""
         self.side, self.spec, self.label = side, spec, spec.label
         self._options, self._engine = options, engine
         self.null_words = options.null
@@ -47,7 +48,7 @@ class Input:
 
     @property
     def aggregates(self) -> Aggregates:
-        """What measures this side on its server. Once the rows are in the engine, it declines everything."""
+        """The means to compute aggregates on this side's server. Once the rows are in the engine, each one declines."""
         return self.table.remote.aggregates if self.rows_stay_remote else Aggregates()
 
     @property
@@ -74,7 +75,10 @@ class Input:
         return name
 
     def borrow_names(self, other: "Input") -> None:
-        """Name the columns of a file with no header after the other side's, by their positions."""
+        """Name the columns of a file with no header after the other side's, by position, and record that assumption.
+
+        It does nothing if the two sides already share a name, and raises if their numbers of columns differ.
+        """
         if not self.table.file_layout.unnamed or other.table.file_layout.unnamed or not other.column_count:
             return
         if set(self.names) & set(other.names):
@@ -103,17 +107,22 @@ class Input:
         self.partner_types = {own: other.column(its).type for its, own in aliases.items()}
 
     def condition(self, sql: str, *, own_names: bool = False) -> Condition:
-        """A user's condition on this side's rows. Raises if the rows that it selects rest on a weak guess.
+        """Compile a user's SQL condition for this side's rows. Raises if the rows that it selects rest on a weak guess.
 
-        A name that both sides have means BEFORE's column and its partner, as in any option. With `own_names`, it
-        means this side's.
+        A name that both sides have means BEFORE's column and its partner, as in any option. With `own_names`, it means
+        this side's.
         """
 
         def cells(positions: set[int]) -> str:
+            """SQL for the columns at these positions.
+
+            Rows on a server are left there, unless long numbers need them.
+            """
             needs_rows = any(self._columns[position].type == NUMBER_TEXT for position in positions)
             return self._cells(positions, None if needs_rows else self.table_for_types)
 
         def compiled(read_options: ReadOptions) -> Condition:
+            """The condition, with its text columns read under these options."""
             spec, resolve = replace(self.spec, read_options=read_options), partial(self._resolve, own_names=own_names)
             return compile_condition(
                 sql, resolve, cells, self.names, spec, self._options, self._engine, self.partner_types
@@ -126,18 +135,21 @@ class Input:
         return condition
 
     def apply_where(self, where: str | None) -> None:
-        """From now on, keep only the rows that meet this condition and the source's own."""
+        """Replace this side's filters with the condition `where`, if any, and the source's own condition."""
         self.filters = [self.condition(where)] if where else []
         if self.spec.where:
             self.filters.append(self.condition(self.spec.where, own_names=True))
 
     def named_in(self, condition: str) -> dict[str, int]:
-        """The position of each column that a condition names."""
+        """Each column name that a SQL condition uses, with that column's position. Unknown names are left out."""
         found = {name: self._resolve(name) for name in column_names(condition, self._engine)}
         return {name: each[0] for name, each in found.items() if each}
 
     def _resolve(self, typed: str, *, own_names: bool = False) -> tuple[int, Column] | None:
-        """The position and the column that a name in a condition means, by this side's name or the other's."""
+        """The position and the column that a name in a condition means, by either side's name. None if there is none.
+
+        Where the name could mean two columns, BEFORE's naming decides, or with `own_names` this side's.
+        """
         own, partner = names.find(typed, self.names), self.aliases.get(names.find(typed, list(self.aliases)) or "")
         name = (own or partner) if own_names or self.side is Side.BEFORE else (partner or own)
         return None if name is None else (self._positions[name], self.column(name))
@@ -171,7 +183,10 @@ class Input:
         return f"(select {commas(selected)} from {relation} where {kept})"
 
     def beside(self, pairs: Sequence[Pair], *, filtered: bool) -> str:
-        """SQL for all the table's own columns, with the pairs' cells beside them."""
+        """SQL for all the table's own columns, plus the pairs' cells.
+
+        With `filtered`, only rows that pass the filters.
+        """
         relation, filters = self.table.scan(), self.filters if filtered else []
         if read := {position for each in filters for position in each.positions if position < self.column_count}:
             relation = f"(select * replace ({commas(f'{self._cell(n)} as {stored(n)}' for n in read)}) from {relation})"
@@ -200,7 +215,10 @@ class Input:
         return f"(select {selected or 'null'} from {relation}{padding if self._null_rows and positions else ''})"
 
     def _cell(self, position: int) -> str:
-        """SQL for one cell, as NULL if it holds one of the user's NULL words or the column is only supplied."""
+        """SQL for the cell at a position.
+
+        It is NULL for the user's NULL words, and in a column from `supply_absent`.
+        """
         if position >= self.column_count:
             return "null::varchar"
         tag = {Family.TEXT: "", Family.MIXED: "s"}.get(self._columns[position].type.family)
@@ -228,7 +246,10 @@ class Input:
         return missing
 
     def stand_blank_rows_against(self, other: "Input", pairs: Sequence[Pair]) -> None:
-        """Count blank lines as rows of NULLs, as far as the other, typed side has such rows that this one lacks."""
+        """Treat this file's blank lines as rows of NULLs, as far as the typed `other` has more such rows.
+
+        Later queries on this side then include those rows.
+        """
         if self.table.store is not None or other.table.store is None:
             return
         self.table.scan()

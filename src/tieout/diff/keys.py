@@ -19,14 +19,14 @@ _KEY_FAMILIES = EXACT | TEMPORAL | {Family.TEXT, Family.UUID, Family.BINARY}
 
 
 def were_unique(diff: Diff) -> bool:
-    """Whether no key stood on more than one row of `before`."""
+    """Whether BEFORE has no key on more than one row. A yes is kept in `diff`, so that it is proved only once."""
     if not diff.keys_were_unique:
         diff.keys_were_unique = diff.plan.key_origin == "inferred" or _is_unique(diff, diff.plan.key, BEFORE)
     return diff.keys_were_unique
 
 
 def repeated_before(diff: Diff) -> tuple[int, int, list[Copies]]:
-    """How many distinct keys `before` has, how many of them stand on several rows, and the first of those."""
+    """BEFORE's number of distinct keys, its number of keys that are on several rows, and examples of those."""
     key, rows = diff.plan.key, diff.candidates.rows[BEFORE]
     if were_unique(diff):
         return rows, 0, []
@@ -60,7 +60,10 @@ def first_keys(rows: str, key: Sequence[Pair], side: Side, count: int, most_copi
 
 
 def infer(diff: Diff) -> Pair | None:
-    """Find a column that is unique on both sides. It serves to describe the differences, and decides nothing."""
+    """A column that is unique on both sides, to serve as the key, or None. Columns named like an id are tried first.
+
+    Such a key only helps to describe the differences, and decides no verdict.
+    """
     pairs = [
         pair
         for pair in diff.plan.pairs

@@ -82,9 +82,10 @@ def _are_few(diff: Diff) -> bool:
 
 
 def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
-    """SQL for a condition that passes each key whose number of rows differs between the sides, and few others.
+    """SQL for a condition on the key hash k that passes each key whose row count differs between the sides.
 
-    It spares most keys from being counted, where all rows are candidates and BEFORE's keys are unique.
+    Where all rows are candidates and BEFORE's keys are unique, it passes few others, which spares most keys from being
+    counted. Otherwise it is just `true`.
     """
     if not (diff.candidates.everything and diff.plan.key and keys.were_unique(diff)):
         return "true"
@@ -100,7 +101,10 @@ def _uneven_keys(diff: Diff, rows: dict[Side, str]) -> str:
 
 
 def _judged(diff: Diff, partners: list[str]) -> str:
-    """SQL for the matched rows in which some cell is not the same. `partners` are FROM clauses that join b and a."""
+    """SQL for the matched rows in which some cell is not the same, with both sides' cells and each column's State.
+
+    `partners` are FROM clauses that each join BEFORE's rows, as b, with AFTER's, as a.
+    """
     cells = commas(diff.stored_cells(side, diff.changed_columns) for side in Side)
     states = commas(f"{pair.judged()} as {pair.state}" for pair in diff.changed_columns)
     judged = " union all ".join(f"select b.k, {cells}, {states} from {joined}" for joined in partners)
@@ -108,7 +112,10 @@ def _judged(diff: Diff, partners: list[str]) -> str:
 
 
 def _differing_pairs(diff: Diff, one_to_one: dict[Side, str]) -> list[Pair]:
-    """The key's pairs, and each pair in which some matched cells are not the same. Only these need be kept."""
+    """The key's pairs, and each pair in which some matched cells may not be the same. Only these need be kept.
+
+    `one_to_one` has each side's rows whose key is on exactly one row of both sides.
+    """
     others = [pair for pair in diff.plan.pairs if not pair.is_key]
     if not others:
         return diff.plan.pairs

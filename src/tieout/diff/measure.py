@@ -86,9 +86,9 @@ def _measure_differences(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFac
 
 
 def _drop_totals_of_words(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
-    """Take away the total of a column whose text holds no number, such as TRUE and FALSE against 1 and 0.
+    """Remove the total of a column whose text holds no number, such as TRUE and FALSE against 1 and 0.
 
-    Such text does not add up to 0. For words of true and false, a note says how to compare them.
+    A total of 0 for such text would mislead. For words of true and false, it adds a note on how to compare them.
     """
     booleans = []
     for (pair, column), (side, input) in product(columns.items(), diff.plan.inputs.items()):
@@ -144,7 +144,10 @@ def _checksum(diff: Diff, side: Side) -> str:
 
 
 def _unmatched(diff: Diff, side: Side) -> tuple[Group, Group]:
-    """One side's rows without a partner: those whose key the other side lacks, and surplus copies of a key."""
+    """Count one side's rows without a partner: first those whose key the other side lacks, then surplus copies.
+
+    Only the first group has examples.
+    """
     scope = ROW_SCOPE[side] if ROW_SCOPE[side] in diff.plan.inputs[side].marks else "true"
     counted = diff.engine.rows(f"""
         select key_absent, count(*), count(distinct k), count_if(not {scope})
@@ -173,7 +176,10 @@ def _example(pair: Pair, side: Side) -> str:
 
 
 def _shown(pairs: Sequence[Pair], examples: Cells) -> Cells:
-    """The cells of an example, with the type letter taken off those of mixed columns: `s1` is "1", and `i1` is 1."""
+    """An example's cells as a report shows them. Where types tell cells apart, `s1` becomes "1" in quotes, and `i1` 1.
+
+    The first letter of such a cell is its type, as in two JSON files' columns of mixed types.
+    """
     return tuple(
         (Quoted(cell[1:]) if cell[0] == "s" else cell[1:]) if cell and pair.tells_types else cell
         for pair, cell in zip(pairs, examples, strict=True)
@@ -181,7 +187,10 @@ def _shown(pairs: Sequence[Pair], examples: Cells) -> Cells:
 
 
 def _measure_repeated_keys(diff: Diff, facts: Facts, most_copies: int) -> None:
-    """Add to the facts how many keys are repeated, and examples of those that gained or lost copies."""
+    """Add to the facts how many keys are repeated, and examples of those that gained or lost copies.
+
+    `most_copies` is the most rows that any key in `diff.copies` has on one side.
+    """
     gained, lost = "na > 1 and na > nb", "na > 0 and na < nb"
     before, after, facts.repeats.gained = diff.engine.row(
         f"select count(*) filter (nb > 1), count(*) filter (na > 1), count(*) filter ({gained}) from {diff.copies}"
@@ -189,6 +198,7 @@ def _measure_repeated_keys(diff: Diff, facts: Facts, most_copies: int) -> None:
     facts.repeats.after += after - before
 
     def first(condition: str) -> list[Copies]:
+        """The first keys whose row counts, nb before and na after, meet a SQL condition, with those counts."""
         key = diff.plan.key
         rows = f"(from {diff.uneven_rows[AFTER]} join {diff.copies} using (k) where {condition})"
         first = keys.first_keys(rows, key, AFTER, diff.options.max_examples, most_copies)
@@ -200,9 +210,13 @@ def _measure_repeated_keys(diff: Diff, facts: Facts, most_copies: int) -> None:
 
 
 def _measure_changes(diff: Diff, facts: Facts, columns: dict[Pair, ColumnFacts]) -> None:
-    """Count the changed rows, and each column's changed, unexpected, tolerated and reformatted cells."""
+    """Fill in the counts of changed rows, and of each column's changed, unexpected, tolerated and reformatted cells.
+
+    Each changed column gets examples too.
+    """
 
     def unexpected(pair: Pair) -> str:
+        """SQL for whether a pair's cell changed in a way that no expected change covers."""
         if not pair.expected:
             return pair.changed
         return f"({pair.changed} and not {pair.scope})" if pair.expected.where else "false"

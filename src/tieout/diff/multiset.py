@@ -48,7 +48,7 @@ class _Round:
 
 
 def exact_parts(pair: Pair, side: Side) -> Parts:
-    """The SQL expressions that a hash must cover to show two cells identical, and not just equal in value."""
+    """The SQL expressions, with types, that a hash must cover to show two cells identical, not just equal in value."""
     spelling = [(pair.raw(side), pair.columns[side].type)] if pair.by_value else []
     return spelling if spelling and pair.read_alike else [*pair.parts(side), *spelling]
 
@@ -91,7 +91,7 @@ def numbered(diff: Diff, table: str, side: Side) -> str:
 
 
 def link(diff: Diff, tables: dict[Side, str]) -> str | None:
-    """Find partners for the rows in these tables. Returns None if there are none.
+    """Match up the rows of two tables that share a repeated key, or have no key. Returns None if no rows match.
 
     Otherwise it returns a new table of the partners' rowids, b and a, and of whether the two rows are `identical`.
     """
@@ -123,9 +123,13 @@ def link(diff: Diff, tables: dict[Side, str]) -> str | None:
 
 
 def _partners(round: _Round, groups: dict[Side, str], rows: dict[Side, str]) -> str:
-    """SQL for the links that one round makes. `groups` has the id and the group hash g of each free row."""
+    """SQL for the rows that one round links: BEFORE's id, AFTER's id, and whether the two are known to be identical.
+
+    `groups` has the id and the group hash g of each row that has no partner yet.
+    """
 
     def lined_up(side: Side, other: Side) -> str:
+        """SQL for a side's rows in the groups that the other side has too, numbered as n within each group."""
         members = f"(select id, g from {groups[side]} where g in (select g from {groups[other]}))"
         if round.ordered_by:
             members += f" join {rows[side]} using (id)"
@@ -143,9 +147,11 @@ def _equal_rounds(pairs: Sequence[Pair]) -> Iterator[_Round]:
     floats = [pair for pair in lenient if pair.rule.type.family is Family.FLOAT]
 
     def exact(chosen: Sequence[Pair], side: Side) -> Parts:
+        """The values, with their types, of those chosen columns that allow no distance between two cells."""
         return [part for pair in chosen if not pair.rule.close for part in pair.parts(side, folded=True)]
 
     def rounded(side: Side) -> Parts:
+        """The values of the float columns, rounded to 15 digits, with their type."""
         return [(numbers.at_sure_digits(pair.value(side)), Type.of("DOUBLE")) for pair in floats]
 
     yield _Round(partial(_parts, pairs))
@@ -174,11 +180,15 @@ def _unequal_rounds(diff: Diff, free: dict[Side, str]) -> Iterator[_Round]:
 
 
 def _parts(pairs: Sequence[Pair], side: Side) -> Parts:
+    """The SQL expressions, with their types, that a hash of these pairs' canonical values must cover."""
     return [part for pair in pairs for part in pair.parts(side)]
 
 
 def _shares_kept(diff: Diff, free: dict[Side, str]) -> dict[Pair, float]:
-    """For each column, about what share of the free rows' values the other side has under the same key."""
+    """For each non-key column, about what share of the unlinked rows' values the other side has under the same key.
+
+    It is empty if no key has several unlinked rows on a side, as there is then no partner to choose.
+    """
     pairs = [pair for pair in diff.plan.pairs if not pair.is_key]
     keys = " union all ".join(f"select count(*) as n from {free[side]} group by k" for side in Side)
     most, rows = diff.engine.row(f"select max(n), sum(n) from ({keys})")
@@ -238,9 +248,10 @@ def _relink(engine: Engine, pairs: Sequence[Pair], groups: dict[Side, str], rows
 
 
 def _equal_pairs(engine: Engine, pairs: Sequence[Pair], members: dict[Side, str]) -> list[tuple[int, int]]:
-    """The ids of each row of BEFORE and row of AFTER that are in one group and equal within tolerance.
+    """The (BEFORE id, AFTER id) of rows that are in one group and equal within tolerance.
 
-    In a large group, only neighbours in the most varied column are tried.
+    In a large group, only neighbours in the most varied column are tried. It is empty if the rows are too many even for
+    that.
     """
     loose = list(filter(_has_declared_tolerance, pairs))
     varieties = commas(f"approx_count_distinct({pair.value(BEFORE)})" for pair in loose)

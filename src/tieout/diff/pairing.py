@@ -42,6 +42,7 @@ class Plan:
         return self.key_origin in DECIDING
 
     def use_key(self, key: list[Pair], origin: KeyOrigin) -> None:
+        """Make these pairs the key, and record whether it was given, declared or inferred."""
         self.key, self.key_origin = key, origin
         for pair in key:
             pair.is_key = True
@@ -65,7 +66,7 @@ class _Slots:
         self.all += [_Slot(None, name) for name in inputs[AFTER].names if name not in taken]
 
     def find(self, typed: str, option: str) -> _Slot:
-        """The column that an option names, by its name on either side."""
+        """The column that an option names, by its name on either side. Raises if there is none."""
         by_name = {slot.after: slot for slot in self.all if slot.after is not None}
         by_name |= {slot.before: slot for slot in self.all if slot.before is not None}
         for known in (list(by_name), *(side.names for side in self._inputs.values())):
@@ -94,9 +95,10 @@ class _Slots:
         return all(name is not None and name not in input.table.unreadable for name, input in sides)
 
     def primary_key(self, ignored: set[_Slot]) -> list[_Slot]:
-        """The key that a side declares, if both sides have its columns and none of them is ignored.
+        """The primary key that a side declares, if both sides have its columns and none is ignored. Otherwise empty.
 
-        `cols` does not take it away. To ignore a column of it asks for whole rows, as where ids were assigned anew.
+        `cols` does not take it away. To ignore a column of it asks for whole rows, as where ids were assigned anew, and
+        that is recorded as an assumption.
         """
         comparable, dropped = list(filter(self.can_compare, self.all)), None
         for side, input in self._inputs.items():
@@ -111,6 +113,7 @@ class _Slots:
 
 
 def _primary_key_is_ignored(column: str) -> Assumption:
+    """The assumption that whole rows are compared, because this column of the primary key is ignored."""
     return Assumption(
         message=f"'{column}' is ignored, so the primary key is not used and whole rows are compared; --key names a key",
         subject="key",
@@ -169,6 +172,7 @@ def _applicable(options: Options, inputs: dict[Side, Input]) -> Options:
         return options
 
     def has(name: str, *sides: Side) -> bool:
+        """Whether any of these sides has a column of this name. With no side given, both are searched."""
         return any(names.find(name, inputs[side].names) for side in sides or Side)
 
     narrowed: dict[str, Any] = {
@@ -189,7 +193,10 @@ def _mapped(inputs: dict[Side, Input], options: Options) -> dict[str, str]:
 
 
 def _partners(inputs: dict[Side, Input], mapped: dict[str, str]) -> dict[str, str]:
-    """For each column of BEFORE that has a partner, its name in AFTER."""
+    """For each column of BEFORE that has a partner, its name in AFTER: by `mapped`, or else by name.
+
+    A source such as JSON, in which an absent field is NULL, may gain columns of NULLs as partners.
+    """
     before, after = inputs[BEFORE], inputs[AFTER]
     free = ([n for n in before.names if n not in mapped], [n for n in after.names if n not in mapped.values()])
     partners = mapped | names.pair(*free)
@@ -202,7 +209,10 @@ def _partners(inputs: dict[Side, Input], mapped: dict[str, str]) -> dict[str, st
 
 
 def _index_partners(before: Input, after: Input, partners: dict[str, str]) -> dict[str, str]:
-    """Pair the levels of a pandas frame's nameless index, `index` or `level_0`, with the columns they are saved as."""
+    """Pair the levels of a pandas frame's nameless index, `index` or `level_0`, with the columns they are saved as.
+
+    Returns BEFORE's name to AFTER's, for columns that are not yet in `partners`.
+    """
     frame, other = (before, after) if before.table.has_index else (after, before)
     if not frame.table.has_index:
         return {}
@@ -232,6 +242,7 @@ def _without_saved_row_numbers(slots: list[_Slot], inputs: dict[Side, Input]) ->
 
 
 def _index_is_not_data(label: str) -> Assumption:
+    """The assumption that a nameless index of integers, which pandas saved in this source, is not compared."""
     return Assumption(
         message=f"{label}: the nameless index of integers that pandas saved is not data; name it to compare it",
         subject="key",
@@ -289,6 +300,6 @@ def with_key_hashes(plan: Plan, side: Side, *, filtered: bool = False) -> str:
 
 
 def rows_with_shared_keys(plan: Plan, side: Side) -> str:
-    """SQL for the rows of a side whose keys the other side has."""
+    """SQL for a side's own columns, in those rows whose key the other side has too. Filters are not applied."""
     own, others = with_key_hashes(plan, side), with_key_hashes(plan, side.other)
     return f"select columns('^_tieout_') from {own} where k in (select k from {others})"

@@ -48,6 +48,7 @@ class Pair:
 
     @property
     def name(self) -> str:
+        """The column's name in BEFORE."""
         return self.columns[Side.BEFORE].name
 
     @property
@@ -75,7 +76,7 @@ class Pair:
         """Set `rule` from the columns' types, the options and the text formats. Call it after any of them changes."""
         formats = self.formats
         if self.by_value:
-            # What one side leaves open is open for both: identical text is then equal.
+            # A mark or order that is undecided on one side counts as undecided on both, so identical text is equal.
             if any(format.mark_is_ambiguous for format in formats.values()):
                 formats = {side: replace(format, decimal_mark=None) for side, format in formats.items()}
             if any(format.order_is_ambiguous for format in formats.values()):
@@ -95,7 +96,7 @@ class Pair:
         return f"{side}{self.index}"
 
     def text(self, side: Side) -> str:
-        """SQL for a cell of text, less what an export of the other side's column puts around a value."""
+        """SQL for one side's text cell, less the export spelling of the other side's database: $5.00 gives 5.00."""
         own, other = self.columns[side], self.columns[Side.AFTER if side is Side.BEFORE else Side.BEFORE]
         return exports.text(self.raw(side), other.export) if exports.applies(own, other) else self.raw(side)
 
@@ -109,6 +110,7 @@ class Pair:
 
     @property
     def state(self) -> str:
+        """The name of the column that holds the State of the two cells of a matched row."""
         return f"s{self.index}"
 
     @property
@@ -127,7 +129,7 @@ class Pair:
 
     @property
     def tells_types(self) -> bool:
-        """Whether cells differ that are spelt alike, as 1 and "1" do in two JSON files."""
+        """Whether a cell's type counts in the comparison, so that 1 and "1" differ, as they do in two JSON files."""
         return self.terms.same_store and all(column.type.family is Family.MIXED for column in self.columns.values())
 
     def is_empty(self, side: Side) -> str:
@@ -156,7 +158,7 @@ class Pair:
         return [*by_size, *(part for part, _ in self.parts(side))]
 
     def judged(self) -> str:
-        """SQL for the State of the two cells of a matched row."""
+        """SQL that compares a matched row's two cells, and gives their State: same, respelt, tolerated or changed."""
         before, after = (
             CanonicalValue(self.value(side), self.rest(side) if self.rule.has_rest else None) for side in Side
         )

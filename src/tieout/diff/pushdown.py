@@ -20,14 +20,17 @@ _TEXTS = frozenset({Family.TEXT, Family.OTHER})
 
 
 def repeated_keys(input: Input, key: Sequence[Pair]) -> str | None:
-    """SQL for the key's cells and values on every row whose key is repeated, if a server can find those rows."""
+    """SQL for the key's cells and values on every row whose key is repeated. None unless a server finds those rows."""
     columns = key_columns(input, key)
     relation = input.aggregates.repeated_keys(columns) if columns else None
     return _with_values(input, key, relation) if relation else None
 
 
 def value_counts(input: Input, pair: Pair, most: int, engine: Engine) -> dict[str, int]:
-    """How many rows hold each value of a text column, for up to `most` values. NULL is not counted."""
+    """How many rows hold each value of a text column, for up to `most` values. NULL is not counted.
+
+    The server counts them if it can, and else the engine.
+    """
     if _compares_as_stored(input, pair):
         counts = input.aggregates.value_counts(input.position(pair), most)
         if counts is not None:
@@ -38,7 +41,7 @@ def value_counts(input: Input, pair: Pair, most: int, engine: Engine) -> dict[st
 
 
 def condition_counts(input: Input, pairs: Sequence[Pair], conditions: Sequence[str], most: int) -> str | None:
-    """SQL for a side's rows counted by which conditions on the pairs' values they meet, if a server can count them.
+    """SQL for a side's rows counted by which conditions on the pairs' values they meet. None unless a server counts.
 
     Its columns are the count `n`, and `m0`, `m1`, … with 1 where the first, second, … condition is met, else 0.
     """
@@ -52,12 +55,13 @@ def condition_counts(input: Input, pairs: Sequence[Pair], conditions: Sequence[s
 def totals(
     input: Input, pairs: Sequence[Pair], summed: Collection[Pair], ranged: Collection[Pair], engine: Engine
 ) -> dict[Pair, ControlTotals]:
-    """The figures of those columns that a server can measure. The others are left out.
+    """The control totals of those columns that a server can measure, by pair. The others are left out.
 
     All get their count of NULLs, the `summed` also their total, and the `ranged` their minimum and maximum.
     """
 
     def can_be_asked(pair: Pair) -> bool:
+        """Whether the server's figures for a column would be the same as the engine's."""
         if pair in summed or pair in ranged:
             return _compares_as_stored(input, pair)
         return not (input.null_words or _has_type_option(pair))
@@ -101,7 +105,10 @@ def shared_form(pair: Pair, before: Type, after: Type) -> Form | None:
 
 
 def key_columns(input: Input, key: Sequence[Pair]) -> list[CanonicalColumn] | None:
-    """A key's columns in the forms in which a server gives all equal keys one hash. None if one has no such form."""
+    """The position of each key column, with the text form in which a server hashes all equal keys alike.
+
+    None if the side is not on a server, or if a column has no such form.
+    """
     if not input.table.remote.types:
         return None
     columns = []

@@ -33,9 +33,10 @@ def refuse_unrepeatable(specs: list[Spec]) -> None:
 
 
 def recheck(diff: Diff, before: Spec, after: Spec, seconds: float) -> None:
-    """Take the keys that are equal after the wait out of the differences.
+    """Wait `seconds`, compare the differing keys again, and take those that are now equal out of `diff`.
 
-    The sources are as the user gave them: an input's own spec has lost any filter that its server applied.
+    A note gives the outcome. Without a key, nothing is rechecked. `before` and `after` are as the user gave them: an
+    input's own spec has lost any filter that its server applied.
     """
     if diff.candidates.none:
         return
@@ -83,10 +84,10 @@ def _key_text(diff: Diff, side: Side) -> str:
 
 
 def _still_differing(diff: Diff, first: str, before: Spec, after: Spec) -> str:
-    """SQL for the text of the keys that have not caught up.
+    """Compare again, and give SQL for the text of the keys that still differ. `first` lists those that did before.
 
-    A row that has left the filter on both sides no longer shows as a difference, whatever it holds. So a key that
-    has lost a row has caught up only if the sides also agree on it without the filter.
+    A row that has left the filter on both sides no longer shows as a difference, whatever it holds. So a key that has
+    lost a row has caught up only if the sides also agree on it without the filter.
     """
     specs, where = [before, after], diff.options.where
     both_filter = all(spec.where or spec.settings.get("query") for spec in specs)
@@ -114,9 +115,10 @@ def _still_differing(diff: Diff, first: str, before: Spec, after: Spec) -> str:
 
 @contextmanager
 def _read_again(diff: Diff, first: str, specs: list[Spec], where: str | None) -> Iterator[Diff]:
-    """Compare again, on new connections, as the open ones still see the first snapshot.
+    """Yield a second comparison under the filter `where`, on new connections, as the open ones see the old snapshot.
 
-    `first` is the stored result of `_differing`. Only its keys matter, so other rows may be left out.
+    `first` is the stored result of `_differing`. Only its keys matter, so other rows may be left out. Raises if the
+    columns or the key's type have changed.
     """
     key = tuple(pair.name for pair in diff.plan.key)
     options = replace(
@@ -135,7 +137,10 @@ def _read_again(diff: Diff, first: str, specs: list[Spec], where: str | None) ->
 
 
 def _can_list_keys(diff: Diff) -> bool:
-    """Whether both sides are on servers, and the key's first column is compared just as they store it."""
+    """Whether the servers can be asked for just the differing keys, by a list of values of the key's first column.
+
+    Both sides must be on servers, and that column must be integers or text that is compared just as it is stored.
+    """
     lead = diff.plan.key[0]
     family = lead.rule.type.family
     as_stored = all(column.type.family is family for column in lead.columns.values()) and not lead.rule.fold
@@ -145,7 +150,10 @@ def _can_list_keys(diff: Diff) -> bool:
 
 
 def _opened_with_keys(diff: Diff, first: str, specs: list[Spec], engine: Engine) -> list[Spec]:
-    """Open both sides in a new engine, and ask each one's server for only the rows of the keys that differed."""
+    """Open both sides in a new engine, and ask each one's server for only the rows of the keys that differed.
+
+    Returns the specs, each with its opened table as its target.
+    """
     lead, tables = diff.plan.key[0], sources.open_both(specs[0], specs[1], engine)
     keys = _handed_over(f"select lead from {first}", diff.engine, engine)
     for side, table in zip(Side, tables, strict=True):
@@ -178,7 +186,7 @@ def _copies_now(second: Diff, diff: Diff, first: str) -> str:
 
 
 def _handed_over(query: str, giver: Engine, taker: Engine) -> str:
-    """Run a query in one engine, and give SQL for its rows in the other."""
+    """Run a query in the engine `giver`, and return SQL that reads its rows in `taker`, from a scratch file."""
     file = taker.scratch(".parquet")
     giver.run(f"copy ({query}) to {literal(str(file))}")
     return f"from {parquet(file)}"
@@ -200,7 +208,10 @@ def _print_keys_alike(first: Diff, second: Diff) -> bool:
 
 
 def _leave_out(diff: Diff, lagging: str) -> None:
-    """Match again without the keys in `lagging`, as if `after` had had the rows of `before` under them."""
+    """Match again without the keys in the table `lagging`, as if AFTER had had BEFORE's rows under them.
+
+    This changes the diff's candidates, and AFTER's row count.
+    """
     candidates, relations = diff.candidates, {}
     kept = f"k in (select k from {diff.matched} union select k from {diff.copies}) and k not in (from {lagging})"
     for side, sign in zip(Side, (1, -1), strict=True):

@@ -48,9 +48,9 @@ class DiffRows:
 
 
 def collect(diff: Diff, lists: Sequence[Diff] = (), *, in_memory: bool) -> DiffRows | None:
-    """Write the differing rows to the file that `rows_out` names, if any, and return them if they were kept typed.
+    """Write the differing rows to the file that `rows_out` names, if any. Returns them as Parquet, or else None.
 
-    They are kept if that file is Parquet, or with `in_memory`. `lists` are the comparisons of lists nested in the
+    They are returned if that file is Parquet, or with `in_memory`. `lists` are the comparisons of lists nested in the
     rows, whose differing items follow the rows, in columns of their own.
     """
     path = diff.options.rows_out
@@ -76,7 +76,7 @@ def _write(diff: Diff, lists: Sequence[Diff], path: Path, *, in_memory: bool) ->
                 raise
             raise Unwritable(path, str(error).rpartition(": ")[2]) from error
         diff.engine.check_inputs_unchanged()
-        return DiffRows(scratch.read_bytes()) if in_memory and scratch.is_file() else None  # not of a pipe
+        return DiffRows(scratch.read_bytes()) if in_memory and scratch.is_file() else None  # a pipe cannot be read back
 
 
 def _stacked(diffs: Sequence[Diff], *, as_text: bool) -> str:
@@ -99,12 +99,17 @@ def _query(diff: Diff, *more: str, as_text: bool) -> str:
     names += [f"{pair.name}__{side.word}" for pair in others for side in Side]
 
     def cell(pair: Pair, side: Side) -> str:
+        """SQL for one side's cell in the output: as stored, or as text where the output cannot keep its type."""
         type = pair.columns[side].type
         two_types = pair.is_key and len({column.type for column in pair.columns.values()}) > 1
         needs_text = as_text or two_types or type.family is Family.MIXED or type.sql in NOT_IN_PARQUET
         return pair.printed(side) if needs_text else pair.raw(side)
 
     def select(status: str, changed: str, sides: list[Side], relation: str) -> str:
+        """SQL for one kind of differing row, given SQL for its status and changed columns.
+
+        Other sides' cells are NULL.
+        """
         values = [status, changed, *(cell(pair, sides[0]) for pair in key)]
         values += [cell(pair, side) if side in sides else "null" for pair in others for side in Side]
         sort_key = f"row({order_by(key, sides[0])})" if key else "0"

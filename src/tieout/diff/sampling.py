@@ -25,7 +25,7 @@ def bound(percent: float) -> int:
 
 
 def check(plan: Plan, options: Options) -> None:
-    """Raise unless a sample can be picked for this comparison."""
+    """Raise if a comparison cannot be sampled: it has no key, a key column of mixed types, or source checks."""
     if not plan.key:
         raise TieoutError("a sample is picked by key, and there is none; name it with --key")
     if options.source:

@@ -60,7 +60,7 @@ def open_input(spec: Spec, options: Options, engine: Engine) -> Input:
 
 
 def with_filter(input: Input, where: str | None, zone: str | None, engine: Engine) -> Input:
-    """Apply a filter to an opened source, after checking the name of the time zone. Gives the same source."""
+    """Set the filter `where` on an opened source, and return that source. Raises if the time `zone` is unknown."""
     check_timezone(zone, engine)
     input.apply_where(where)
     return input
@@ -98,7 +98,10 @@ class ColumnReader:
     """
 
     def __init__(self, input: Input, wanted: Sequence[tuple[str, Typing]], engine: Engine) -> None:
-        """`wanted` has each column's name, and its stand-in's typing. Against an untyped one, empty text is NULL."""
+        """Start by reading the `wanted` columns as text. Each is a name, with the typing of the column's stand-in.
+
+        With Typing.UNTYPED, empty text counts as NULL, as it does in a CSV file.
+        """
         self.input, self._engine, self.side = input, engine, input.side
         self._other = input.side.other
         self.pairs = [
@@ -134,12 +137,18 @@ class ColumnReader:
         return self.column(pair).type.family is Family.MIXED
 
     def text(self, pair: Pair) -> str:
-        """SQL for a column's cells as text."""
+        """SQL for a column's cells as text.
+
+        Empty text is NULL if the column is to be read as untyped, like a CSV file's.
+        """
         untyped = pair.columns[self._other].typing is Typing.UNTYPED and self.column(pair).typing is not Typing.UNTYPED
         return f"nullif({pair.printed(self.side)}, '')" if untyped else pair.printed(self.side)
 
     def infer_formats(self, pairs: Sequence[Pair], *, unless_text: bool = False) -> None:
-        """Infer the formats of those columns that hold text. With `unless_text`, stop at an early word."""
+        """Infer and record the number and date formats of those columns that hold text and were not yet scanned.
+
+        With `unless_text`, a column is read no further if its first rows hold text that is neither a number nor a time.
+        """
         pairs = [pair for pair in pairs if self.is_text(pair) and not self._inference.was_scanned(pair)]
         if not pairs:
             return
@@ -175,7 +184,7 @@ class ColumnReader:
         return Family.TEXT if only_dates and (held is Family.DECIMAL or TextFormat.NULL_WORD in formats) else held
 
     def holds_booleans(self, pair: Pair) -> bool:
-        """Whether a column of text holds nothing but true and false."""
+        """Whether a text column holds nothing but true and false, in any case, or NULL. It scans the column."""
         other = f"lower({self.text(pair)}) not in ('true', 'false')"
         return not self._engine.rows(f"select 1 from {self._cells} where {other} limit 1")
 
@@ -219,7 +228,10 @@ class ColumnReader:
                 raise ambiguity_error(self.input.label, self.column(pair).name, self.format(pair))
 
     def assumptions(self) -> list[Note]:
-        """The decimal marks, date orders and centuries by which the columns are read."""
+        """The assumed decimal marks, date orders and centuries of the columns.
+
+        A doubtful century is marked decisive.
+        """
         found = [each for pair in self.pairs for each in ambiguity.column_assumptions(self.input, pair, self._engine)]
         return [each.decisive() if each.weak and each.subject == "century" else each for each in found]
 

@@ -62,6 +62,10 @@ class _Output:
 
     @classmethod
     def from_table(cls, table: Diff | Input, options: Options) -> "_Output":
+        """The output, from a table alone or from a finished comparison's AFTER side.
+
+        A table alone gets the user's filter. An AFTER side loses the conditions of its expected changes.
+        """
         if isinstance(table, Input):
             table.apply_where(options.where)
             key = [table.find(name, "the key") for name in options.key or table.table.primary_key]
@@ -91,7 +95,7 @@ class _Output:
 
 
 def _key(source: Input, output: _Output, declared: SourceCheck) -> Links:
-    """The output's key columns, each with its name in the source."""
+    """The output's key columns, each with its name in the source. Raises if there is no key, or the lengths differ."""
     if not output.key:
         raise TieoutError("source checks need the table's key")
     renamed = {output.input.find(name, "the source columns"): sent for name, sent in declared.columns.items()}
@@ -130,10 +134,11 @@ def _rounds(key: Links, columns: Links) -> list[Links]:
 
 
 def _paired(source: Input, output: _Output, key: Links, columns: Links, declared: SourceCheck, engine: Engine) -> Diff:
-    """A comparison of the source with the output in these columns, with every row a candidate."""
+    """A Diff of the source and the output in the key and these columns, with every row a candidate and none matched."""
     links, given = key | columns, output.options
 
     def by_source_name(by_column: Mapping[str, Any]) -> dict[str, Any]:
+        """An option's values by the source's column names, for the columns of this comparison only."""
         return {links[name]: by_column[typed] for name, typed in output.resolved(by_column).items() if name in links}
 
     options = Options(
@@ -187,7 +192,10 @@ def _fetched(diff: Diff, side: Side, keys: str) -> str:
 
 
 def _unmatched(diff: Diff, keys: str, side: Side, other: Side) -> Group:
-    """Count the keys and rows that only `side` has, with examples. `keys` has each key's numbers of rows."""
+    """Count the keys and rows that only `side` has, with examples, and store those keys as `diff.only[side]`.
+
+    `keys` is a table of each key's numbers of rows.
+    """
     key, one_sided = diff.plan.key, f"{keys} where n{other} = 0"
     count, rows = diff.engine.row(f"select count(*), coalesce(sum(n{side}), 0) from {one_sided}")
     chosen = f"where {key_hash(key, side)} in (select k from {one_sided})" if count else "limit 0"

@@ -25,6 +25,7 @@ def by_key(pairs: list[Pair], rows: dict[Side, str]) -> str:
     """SQL for each key hash k, its numbers of rows nb and na, and `varies`: whether any two differ in these pairs."""
 
     def hashed(side: Side) -> str:
+        """SQL for one side's rows as the key hash k, a hash h of the cells, and `a`, which is NULL in the source."""
         parts = [part for pair in pairs for part in pair.parts(side)]
         # With the spelling of text that is read by value, as that reading has yet to be confirmed.
         parts += [(pair.raw(side), pair.columns[side].type) for pair in pairs if pair.by_value]
@@ -38,9 +39,10 @@ def by_key(pairs: list[Pair], rows: dict[Side, str]) -> str:
 
 
 def column(diff: Diff, texts: TextAgainstText, pair: Pair, rows: dict[Side, str] | None) -> TracedColumn:
-    """Count one column's mismatches and conflicts, with examples.
+    """Count one column's output values that the source never sent, and keys for which it sent several, with examples.
 
-    `rows` holds each side's rows of the keys whose rows are not all alike, and is None if there are no such keys.
+    `rows` holds each side's rows of the keys whose rows are not all alike, and is None if there are no such keys. This
+    overwrites the diff's `matched` and `changed_columns`.
     """
     traced = TracedColumn(pair.columns[OUTPUT].name)
     if rows is None:
@@ -84,7 +86,10 @@ def _any_spelling(key: list[Pair], side: Side) -> str:
 
 
 def _candidates(diff: Diff, pair: Pair, sent: str, kept: str) -> str:
-    """A new table of each output cell's id, beside each source cell that could equal it, with their State."""
+    """A new table of each output cell's id, beside each source cell of its key that could equal it, with their State.
+
+    `sent` and `kept` are the tables of the source's and the output's distinct cells.
+    """
     # Of a value's spellings, the first and the last are enough to show that there are several.
     order = f"coalesce({pair.raw(SOURCE)}, '')"
     both = f"list_distinct([arg_min(id, {order}), arg_max(id, {order})])"
@@ -122,7 +127,10 @@ def _magnitude(pair: Pair, side: Side) -> str:
 
 
 def _mismatches(diff: Diff, pair: Pair, sent: str, wrong: str, traced: TracedColumn) -> None:
-    """Record how many output rows have the cells in the relation `wrong`, with examples beside a sent value."""
+    """Record in `traced` how many output rows hold a value that the source never sent, with examples.
+
+    `wrong` has those output cells, and `sent` the source's. Each example shows one sent value beside the output's.
+    """
     key = diff.plan.key
     traced.mismatches = diff.engine.value(f"select coalesce(sum(n), 0) from {wrong}")
     if traced.mismatches:
@@ -138,7 +146,10 @@ def _mismatches(diff: Diff, pair: Pair, sent: str, wrong: str, traced: TracedCol
 
 
 def _conflicts(diff: Diff, pair: Pair, sent: str, kept: str, traced: TracedColumn) -> None:
-    """Record for how many keys the source sent several values, with examples."""
+    """Record in `traced` for how many keys the source sent several values, with examples.
+
+    `sent` and `kept` have the source's and the output's distinct cells. A NULL counts only if the output kept it.
+    """
     key = diff.plan.key
     # A NULL beside a value is only a gap in the source, unless it is what the output kept.
     counted = (

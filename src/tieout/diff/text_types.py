@@ -112,7 +112,10 @@ def has_two_spellings(cells: str, pair: Pair, side: Side, engine: Engine) -> boo
 
 
 def _text(pair: Pair, side: Side) -> str:
-    """SQL for the text from which a column's format is inferred. Of a mixed column, it has only the string cells."""
+    """SQL for the text from which a column's format is inferred. A column of mixed types gives only its strings.
+
+    A typed side's empty text is NULL if the other side is untyped, as a CSV file is.
+    """
     raw = pair.text(side)
     text = f"if({raw}[1] = 's', {raw}[2:], null)" if pair.columns[side].type.family is Family.MIXED else raw
     against_untyped = any(column.typing is Typing.UNTYPED for column in pair.columns.values())
@@ -153,9 +156,10 @@ class TextAgainstText:
         self._spellings_checked: set[Pair] = set()
 
     def settle(self, *, thoroughly: bool = False) -> None:
-        """Infer each pair's formats from the candidate rows, and confirm them on all rows where that could matter.
+        """Choose for each pair of text columns whether it is compared by value, and set its formats and rule.
 
-        With `thoroughly`, as for control totals, every pair is confirmed.
+        Formats are inferred from the candidate rows, and confirmed on all rows where that could matter. With
+        `thoroughly`, as for control totals, every pair is confirmed.
         """
         self._engine.stage("Reading numbers and dates in text")
         inputs = self._diff.plan.inputs
@@ -181,7 +185,7 @@ class TextAgainstText:
         )
 
     def identical_text_can_differ(self) -> bool:
-        """Whether one text means two things, as 03/04/2026 does in a day-first and a month-first file.
+        """Whether one text means two values, as 03/04/2026 does in a day-first and a month-first file.
 
         Rows with equal hashes may then differ. Raises if only weak evidence suggests so.
         """
@@ -237,7 +241,7 @@ class TextAgainstText:
         return found not in _NEEDS_NO_EVIDENCE and not (found == TextFormat.WHOLE and has_no_total)
 
     def _confirm(self, pairs: list[Pair]) -> None:
-        """Infer the pairs' formats from all rows.
+        """Infer the pairs' formats from all rows, and set their rules anew. A pair may turn out to be text.
 
         AFTER mostly needs no scan: it is BEFORE with the candidate rows swapped.
         """
@@ -249,6 +253,7 @@ class TextAgainstText:
         inferences = {**self._candidates, BEFORE: _all_rows(inputs[BEFORE], pairs, self._engine)}
 
         def scanned(side: Side) -> dict[Pair, TextFormat]:
+            """The text formats in a side's columns. A column is read no further once its first rows show it is text."""
             return inferences[side].text_formats(
                 expected=candidate[side],
                 give_up=lambda pair, first: not _could_be_by_value(pair, {side: {pair: first}}),
@@ -345,5 +350,8 @@ def _could_be_by_value(pair: Pair, found: _Found) -> bool:
 
 
 def _is_read_alike(maybe_gone: TextFormat, column: TextFormat) -> bool:
-    """Whether a column of the formats `column` is read alike with and without cells of the formats `maybe_gone`."""
+    """Whether a column's decimal mark and date order are sure to hold without its cells of the formats `maybe_gone`.
+
+    `column` has all its formats. They hold if nothing is gone, or if no cell depends on them.
+    """
     return not maybe_gone or not column & AMBIGUOUS

@@ -34,7 +34,10 @@ _WIDE, _NARROW = "０１２３４５６７８９．，－", "0123456789.,-"
 
 
 def _around(before: str, after: str, currencies: bool) -> list[str]:
-    """Patterns for an amount between marks of its sign, such as brackets. A currency may stand inside or outside."""
+    """Regular expressions for a number between the sign marks `before` and `after`, such as brackets.
+
+    With `currencies`, a currency may stand inside or outside the marks.
+    """
     inner = f"{before}{_GAP}{_DIGITS}{_GAP}{after}"
     if not currencies:
         return [inner]
@@ -44,7 +47,8 @@ def _around(before: str, after: str, currencies: bool) -> list[str]:
 def bare_number(text: str, *, currencies: bool = True) -> str:
     """SQL for the number within an amount: `($1,234.50)` gives `-1,234.50`. NULL if the text is no amount.
 
-    The decimal mark and the thousands separators stay, for `numbers.plain` to read.
+    The decimal mark and the thousands separators stay, for `numbers.plain` to read. Without `currencies`, text with a
+    currency sign or code is no amount.
     """
     narrow = f"if(strlen({text}) = length({text}), {text}, translate({text}, '{_WIDE}', '{_NARROW}'))"
     whole = f"if({matches(text, '-?[0-9]+[.]')}, rtrim({text}, '.'), {narrow})"

@@ -44,7 +44,10 @@ def text(cell: str, export: Export | None) -> str:
 
 
 def read(cell: Operand, other: Operand) -> Operand:
-    """A column with the database's export spelling undone, if it has that, so that the usual rules apply to it."""
+    """`cell` with the export spelling of the `other` side's database undone, so that the usual rules apply to it.
+
+    If `cell` is not a text file's column against such a database, it only loses its own `export`.
+    """
     if not applies(cell, other):
         return replace(cell, export=None)
     if other.export and other.export.hex:
@@ -90,7 +93,7 @@ def _unescaped(quoted: str) -> str:
 
 
 def _as_json(item: str, type: Type) -> str:
-    """One item of an array literal as JSON, according to the items' type."""
+    """One item of a PostgreSQL array literal as JSON, by the items' type. Invalid JSON or timestamps give `?`."""
     if type.family in NUMERIC and _NUMBER.fullmatch(item):
         return item
     if type.family is Family.BOOLEAN and item in ("t", "f"):

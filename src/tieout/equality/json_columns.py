@@ -112,7 +112,11 @@ def _parse(
 
 
 def _field(outline: bytes, respelling: Respelling) -> _Field:
-    """Parse one outline. Each marker is replaced by its scalar's index, which makes it JSON for the exact parser."""
+    """The name and kind of value of the field in one outline: a field's JSON text with a marker for each scalar.
+
+    Each marker is replaced by its scalar's index, which makes it JSON for the exact parser. A nested value also gets a
+    template for its canonical text. Raises ValueError if the outline is not one valid field.
+    """
     markers, numbers = _MARKER.findall(outline), count()
     text = _MARKER.sub(lambda _: b"%d" % next(numbers), outline).decode()
     if text[0] not in "{,":
@@ -138,6 +142,7 @@ class _Values:
     """Checks a block's scalars, and puts each cell together from the texts in one pool."""
 
     def __init__(self, found: Outlined, fields: list[_Field | None], respelling: Respelling, *, escapes: bool) -> None:
+        """Check and respell the scalars in nested values, decode escapes, and gather all texts in one array."""
         self._found = found
         self._kinds = np.array([field.kind if field else _NULL for field in fields], np.uint8).take(found.pieces)
         self._pool = [found.texts]
@@ -165,7 +170,7 @@ class _Values:
         return self._found.texts.take(2 * scalars + 1)
 
     def _add(self, texts: pa.Array) -> Numbers:
-        """Add texts to the pool. Gives their indexes there."""
+        """Append texts to the pool from which cells are put together, and return their indexes there."""
         self._pool.append(texts)
         end = sum(map(len, self._pool))
         return np.arange(end - len(texts), end)
@@ -192,9 +197,10 @@ class _Values:
         self._indexes[escaped] = self._add(pa.array(texts, pa.string()))
 
     def columns(self, table: Numbers) -> list[Column]:
-        """The columns, given the piece that fills each of their cells.
+        """Each field's cells, as an Arrow array for each type that occurs, under that type's letter.
 
-        All columns are read as one array for each kind of value, or a wide table would take many small steps.
+        `table` has, by field and record, the index of the piece of JSON that fills the cell. All columns are read as
+        one array for each kind of value, or a wide table would take many small steps.
         """
         columns: list[Column] = [{} for _ in table]
         kinds, height = self._kinds.take(table), table.shape[1]
@@ -221,7 +227,7 @@ class _Values:
             yield ("s", texts, present) if kind == STRING else ("l", _booleans(texts), present)
 
     def _documents(self, pieces: Numbers, present: Flags) -> pa.Array:
-        """The canonical JSON text of these pieces, put together from their templates and scalars."""
+        """The canonical JSON text of the nested values in these pieces of the block. NULL where `present` is false."""
         templates = self._templates.take(self._found.pieces.take(pieces))
         parts, bounds = templates.values.to_numpy(), templates.offsets.to_numpy()
         scalars = parts + np.repeat(self._found.firsts.take(pieces), np.diff(bounds))

@@ -55,7 +55,10 @@ class Outlined:
 
 
 def whole_records(data: bytes) -> Block | None:
-    """The records that end within some bytes, which start with a closing brace. None if no record does."""
+    """A Block of the complete JSON records in some bytes, or None if no record ends in them.
+
+    The bytes must start with the closing brace of the record before.
+    """
     unescaped = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
     codes = np.frombuffer(unescaped, np.uint8)
     quotes = codes == ord('"')
@@ -84,7 +87,10 @@ def _odd_so_far(flags: Flags) -> Flags:
 
 
 def outlined(block: Block) -> Outlined:
-    """Cut a block into outlines and scalars. Raises ValueError if a string is not well formed."""
+    """Split a block of JSON records into its scalars, and its fields' outlines: their text with a marker per scalar.
+
+    Raises ValueError if a string is not well formed, or a run of spaces is too long.
+    """
     codes = np.frombuffer(block.data, np.uint8)
     if not block.data.isascii():
         between(block.data, np.array([0, len(codes)]), pa.string()).validate(full=True)
@@ -129,7 +135,7 @@ def _marks(block: Block, codes: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def _cuts(marks: Numbers) -> Numbers:
-    """Those of the punctuation marks at which a piece starts: a record's own braces, and the commas of its fields."""
+    """The indexes of the punctuation marks at which a piece starts: a record's own braces, and its fields' commas."""
     steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
     depths = np.cumsum(steps, dtype=np.int32)
     return np.flatnonzero(((depths == -1) & (steps == -1)) | ((depths == 0) & (steps >= 0) & (marks != ord(":"))))

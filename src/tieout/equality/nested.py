@@ -120,7 +120,10 @@ def _times(texts: Any) -> Any:
 
 
 def _time(value: Any) -> Any:
-    """The canonical spelling of a string that is an ISO date or time, in UTC. Any other value stays as it is."""
+    """The canonical spelling of a string that is an ISO date or time. Any other value stays as it is.
+
+    A time with an offset is converted to UTC.
+    """
     if isinstance(value, str) and _TIME_OF_DAY.fullmatch(value):
         return trimmed(value)  # as DuckDB prints it
     if not isinstance(value, str) or not (iso := _ISO.fullmatch(value)):

@@ -90,7 +90,10 @@ def _expanded(number: str) -> str:
 
 
 def digits_of(number: str, *, exponents: bool) -> tuple[str, str]:
-    """SQL for how many digits a plain number has before its point, and after it. Neither is too low."""
+    """SQL for upper bounds on a plain number's digits before and after its point. The second is NULL without a point.
+
+    With `exponents`, a number such as 1e3 is first written out in full.
+    """
     if exponents:  # one too far out to be written in full counts as endless
         written = let("n", shortest(number), f"if(contains(n, 'e'), repeat('9', {FURTHEST_EXPONENT}), n)")
         number = case((has_exponent(number), written), otherwise=unpadded(number))
@@ -149,7 +152,7 @@ def _is_short(number: str) -> str:
 
 
 def _survives(number: str, *, printed: bool) -> str:
-    """SQL for whether a plain number is the shortest spelling of a double.
+    """SQL for whether a plain number can be read as a double without loss, being that double's shortest spelling.
 
     With `printed`, it may also be a double that was printed to more digits, as `0.10000000000000001` is.
     """

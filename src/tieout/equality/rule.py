@@ -46,7 +46,10 @@ class CanonicalValue:
     rest: str | None = None
 
     def rest_given(self, value: str) -> str:
-        """SQL for the rest, given SQL for the value, which may be the name of a column that already holds it."""
+        """SQL for the text that the canonical value could not hold, or for NULL if there never is any.
+
+        `value` is SQL for the canonical value, and may be the name of a column that already holds it.
+        """
         return self.rest.replace(VALUE, value) if self.rest else "null::varchar"
 
 

@@ -142,10 +142,10 @@ def _trimmed(cell: Operand) -> str:
 
 
 def _fallible(cell: Operand, value: str, fine: str | None = None) -> CanonicalValue:
-    """The canonical value for a conversion that can fail, which it shows by giving NULL for `value`.
+    """A cell's canonical value under a conversion that can fail, which the SQL `value` shows by giving NULL.
 
-    The rest is then the cell's own text, unless that is a NULL word. Otherwise it is `fine`, the digits beyond the
-    microsecond, if there are any.
+    The *rest*, the text compared beside the value, is then the cell's own text, unless that is a NULL word. Otherwise
+    it is `fine`, the digits beyond the microsecond, if there are any.
     """
     return CanonicalValue(value, case((f"{VALUE} is null", _unless_null_word(cell)), otherwise=fine or "null"))
 
@@ -180,6 +180,7 @@ def _boolean_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for booleans. The numbers 1 and 0, and the words for true and false, count as booleans too."""
 
     def canonical(cell: Operand) -> CanonicalValue:
+        """One side's cell as a boolean. A cell that is none is compared as its text."""
         if cell.type.family is Family.BOOLEAN:
             return CanonicalValue(cell.sql)
         if cell.type.family in NUMERIC and cell.type.sql != "VARCHAR":
@@ -201,6 +202,7 @@ def _exact_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     sql_type = "BIGINT" if _fit_bigint(before, after) else numbers.exact_type(*digits)
 
     def canonical(cell: Operand) -> CanonicalValue:
+        """One side's cell in the shared exact type, or as its shortest spelling if no type holds the digits."""
         if cell.type.digits:
             text = numbers.shortest(f"{cell.sql}::varchar", exponents=False)
             return CanonicalValue(f"{cell.sql}::{sql_type}" if sql_type else text)
@@ -238,6 +240,7 @@ def _float_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     against_exact = not terms.read_as and any(cell.type.family in EXACT for cell in cells)
 
     def canonical(cell: Operand) -> CanonicalValue:
+        """One side's cell as a float. A cell that no float holds without loss is compared as its text."""
         if cell.type.sql == "FLOAT":
             return CanonicalValue(cell.sql if singles == 2 else numbers.double_of_single(cell.sql))
         if cell.type.sql == "DOUBLE":
@@ -269,6 +272,7 @@ def _timestamp_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     zone = terms.zone if zoned else None
 
     def canonical(cell: Operand) -> CanonicalValue:
+        """One side's cell as a TIMESTAMP, with its digits beyond the microsecond, or its text if it is unreadable."""
         if _is_text(cell):
             text = _trimmed(cell)
             return _fallible(cell, times.of_text(text, cell.format, zone), times.fine_digits_of_text(text, cell.format))
@@ -285,6 +289,7 @@ def _time_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for times of day, to the nanosecond."""
 
     def canonical(cell: Operand) -> CanonicalValue:
+        """One side's cell as a time of day. Text that spells none is compared as text."""
         if not _is_text(cell):
             return CanonicalValue(f"{cell.sql}::time_ns")
         return _fallible(cell, times.of_day(_trimmed(cell)))
@@ -302,6 +307,7 @@ def _uuid_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     """The rule for UUIDs. Text in either case, with or without hyphens, and 16 bytes count as UUIDs too."""
 
     def canonical(cell: Operand) -> CanonicalValue:
+        """One side's cell as a UUID. A cell that spells none is compared as its text."""
         if cell.type.family is Family.UUID:
             return CanonicalValue(cell.sql)
         text = _trimmed(cell) if _is_text(cell) else f"hex({cell.sql})"
@@ -320,6 +326,7 @@ def _nested_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     )
 
     def canonical(cell: Operand) -> CanonicalValue:
+        """One side's cell as JSON text, spelt canonically only where the types differ and that is cheap."""
         if not respelt:
             return CanonicalValue(_unless_null_word(cell))
         if cell.type != JSON_TEXT:
@@ -337,6 +344,7 @@ def _mixed_rule(before: Operand, after: Operand, terms: Terms) -> Rule:
     both_typed = terms.same_store and before.type.family is after.type.family
 
     def canonical(cell: Operand, other: Operand) -> CanonicalValue:
+        """One side's cell as text that, if the other side's is the same, proves the two cells equal."""
         if both_typed:
             return CanonicalValue(cell.sql)
         if cell.type.family is not Family.MIXED:

@@ -187,6 +187,7 @@ def _day(day: str, format: ColumnFormat) -> str:
     """SQL for the date that a text without a clock spells, by the column's date order and first year."""
 
     def read(first: str, second: str) -> str:
+        """SQL that parses the date `d`, written with slashes, with these strptime fields before its year."""
         short, long = (f"try_strptime(d, '{first}/{second}/{year}')" for year in ("%y", "%Y"))
         return f"if(d like '%/__', {short}, {long})"
 

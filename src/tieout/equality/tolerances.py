@@ -43,7 +43,7 @@ def check_applies(tolerance: Tolerance, column: str, families: set[Family]) -> N
 
 
 def _or_close(rule: Rule, within: Callable[[str, str], str]) -> Rule:
-    """A rule that also accepts the values for which `within` gives true SQL."""
+    """The rule, extended to tolerate two values for which the SQL of `within(before, after)` is true."""
 
     def close(before: str, after: str) -> str:
         already = [(rule.close(before, after), "true")] if rule.close else []
@@ -68,7 +68,7 @@ def _numbers_within(before: str, after: str, rule: Rule, tolerance: Tolerance) -
     places = rule.type.digits[1] if rule.type.digits else _PLACES
     wide = f"decimal(38,{places})"
     gap = f"try(abs({_exactly(before, rule, wide)} - {_exactly(after, rule, wide)}))"
-    # Floats that no decimal holds are as well apart in doubles. An exact number never passes through one.
+    # Floats that no decimal holds are subtracted as doubles. Exact numbers never are.
     float_gap = f"abs({doubles[0]} - {doubles[1]})" if rule.type.family is Family.FLOAT else "null"
     tests = []
     if tolerance.absolute is not None:
@@ -99,7 +99,7 @@ def _exactly(value: str, rule: Rule, wide: str) -> str:
 
 
 def _nanos(time: str, value: CanonicalValue, rule: Rule) -> str:
-    """SQL for a time in nanoseconds, including the digits that its canonical value keeps in its rest."""
+    """SQL for a time in nanoseconds, including the digits beyond the microsecond that `value` keeps as text."""
     if rule.type.sql.endswith("_NS"):
         return f"epoch_ns({time})::hugeint"
     return f"(epoch_us({time})::hugeint * 1000 + coalesce(try_cast(rpad({value.rest_given(time)}, 3, '0') as int), 0))"

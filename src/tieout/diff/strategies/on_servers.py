@@ -24,6 +24,10 @@ class Checksum(Strategy):
     in_database = False
 
     def find(self, plan: Plan) -> Candidates | Declined:
+        """Find the rows that may differ by sums of hashes on the servers, and fetch only those; or decline.
+
+        On success, both sides are marked as `rows_stay_remote`.
+        """
         if reason := self._reason_to_stream(plan):
             return Declined(reason)
         try:
@@ -35,7 +39,10 @@ class Checksum(Strategy):
         return found
 
     def _reason_to_stream(self, plan: Plan) -> str | None:
-        """Why the options or the sources need every row in the engine, if they do."""
+        """Why the options or the sources need every row in the engine, or None if they do not.
+
+        Raises if the user asked for the checksum strategy, and a side cannot hash.
+        """
         options, inputs = self.options, plan.inputs.values()
         hashing_sides = sum(input.table.remote.hashes is not None for input in inputs)
         if hashing_sides < 2 and options.strategy == "checksum":
@@ -73,7 +80,10 @@ class Checksum(Strategy):
         return sums
 
     def _search(self, plan: Plan, sums: HashSums) -> Candidates | Declined:
-        """Narrow the differences down to buckets and then to keys, and fetch their rows."""
+        """Narrow the differences down to buckets and then to keys, and fetch their rows.
+
+        Under the strategy "auto", it declines if the differences are all over a large table.
+        """
         engine, tuning = self.engine, self.engine.tuning
         wanted = {side: _needed_columns(plan, input, self.options) for side, input in plan.inputs.items()}
         engine.stage("Summing hashes on the servers")
@@ -102,7 +112,11 @@ class InDatabase(Checksum):
 
 
 def strategies(plan: Plan, options: Options, engine: Engine) -> list[Strategy]:
-    """The strategies to try on servers. Checksum never follows InDatabase, as it would decline for the same reason."""
+    """A list of the one strategy to try on servers: InDatabase for tables in one database, or else Checksum.
+
+    The user can ask for either; it raises if InDatabase is asked for and impossible. Checksum never follows InDatabase,
+    as it would decline for the same reason.
+    """
     before, after = (input.table.remote.hashes for input in plan.inputs.values())
     in_one_database = before and after and before.shares_database(after)
     if options.strategy == "in-database" and not in_one_database:
@@ -111,7 +125,10 @@ def strategies(plan: Plan, options: Options, engine: Engine) -> list[Strategy]:
 
 
 def push_down(plan: Plan, options: Options) -> None:
-    """Hand the filter and the sample to each server that would pick exactly the rows that the engine would."""
+    """Hand the filter and the sample to each server that would pick exactly the rows that the engine would.
+
+    Each side's `where_applied` and `sample_applied` then tell whether its server took them.
+    """
     for input in plan.inputs.values():
         remote = input.table.remote
         if options.where and remote.types and not options.types:

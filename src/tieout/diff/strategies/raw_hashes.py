@@ -75,7 +75,10 @@ class RawHashes(Strategy):
     def _from_columns(
         self, plan: Plan, raw: Mapping[Side, RawRows], hashed: Mapping[Side, HashedRows]
     ) -> Candidates | Declined:
-        """The candidates of a columnar format. It hashes the key too, so the leftovers hold all rows of their keys."""
+        """Find the rows that may differ in a columnar format, such as Parquet, from its rows' hashes; or decline.
+
+        Such a format hashes the key too, so the rows whose hashes do not cancel come with all rows of their keys.
+        """
         rows = {side: each.count for side, each in hashed.items()}
         key_hashes = {side: each.relation for side, each in hashed.items() if plan.key}
         offsets = leftover_offsets(hashed[BEFORE], hashed[AFTER], self.engine, by_key=bool(plan.key))
@@ -91,7 +94,10 @@ class RawHashes(Strategy):
     def _from_records(
         self, plan: Plan, raw: Mapping[Side, RawRows], hashed: Mapping[Side, HashedRows]
     ) -> Candidates | Declined:
-        """The candidates of a format that hashes whole records. Row counts and keys come from parsing BEFORE."""
+        """Find the rows that may differ in a format such as CSV, from hashes of whole records; or decline.
+
+        Only BEFORE is parsed, for the keys and the row count. AFTER's counts of rows and blank lines follow from those.
+        """
         engine = self.engine
         offsets = leftover_offsets(hashed[BEFORE], hashed[AFTER], engine)
         for each in hashed.values():
@@ -114,6 +120,7 @@ class RawHashes(Strategy):
         return Candidates(rows, _with_rows_of_same_keys(plan, relations, counts[BEFORE], engine))
 
     def _count(self, relations: Mapping[Side, str]) -> dict[Side, int]:
+        """The number of rows in each side's relation."""
         return {side: self.engine.value(f"select count(*) from {each}") for side, each in relations.items()}
 
     def _are_most(self, leftovers: Mapping[Side, int], hashed: Mapping[Side, HashedRows]) -> bool:
@@ -122,7 +129,7 @@ class RawHashes(Strategy):
         return sum(leftovers.values()) > self.engine.tuning.most_differing_share * total
 
     def _store(self, plan: Plan, leftovers: Mapping[Side, Table]) -> dict[Side, str]:
-        """Keep both sides' leftover rows, and return a relation for each side.
+        """Store both sides' rows whose hashes did not cancel in one table, and return SQL for each side's.
 
         One query reads both, because a Parquet file of one row group keeps only one core busy.
         """
@@ -142,7 +149,7 @@ class RawHashes(Strategy):
 
 
 def open_both(before: Spec, after: Spec, engine: Engine) -> tuple[Table, Table]:
-    """Open both sides. A format that has to cancel equal records while it reads them is given the means to."""
+    """Open both sides' tables. A format that drops equal records as it reads gets `leftover_offsets` to find them."""
     return sources.open_both(before, after, engine, partial(leftover_offsets, engine=engine))
 
 
@@ -182,11 +189,15 @@ def _has_one_stored_form(key: Pair, plan: Plan) -> bool:
 def _with_rows_of_same_keys(
     plan: Plan, leftovers: dict[Side, str], before_count: int, engine: Engine
 ) -> dict[Side, str]:
-    """The leftover rows, and with them each row that both sides have and whose key is that of a leftover row."""
+    """SQL for each side's `leftovers`, plus each row that both sides have and whose key is that of a leftover row.
+
+    Leftovers are the rows whose hashes did not cancel. `before_count` is BEFORE's number of them.
+    """
     if not (key := plan.key):
         return leftovers
 
     def leftover_keys(hash_sql: Callable[[Sequence[Pair], Side], str]) -> str:
+        """SQL for the distinct key hashes, as k, of both sides' leftover rows, under this hash function."""
         return " union ".join(f"select {hash_sql(key, s)} as k from {valued(leftovers[s], key, s)}" for s in Side)
 
     sharing = f"""

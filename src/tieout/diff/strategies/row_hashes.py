@@ -28,6 +28,7 @@ class RowHashes(Strategy):
     name = "row hashes"
 
     def find(self, plan: Plan) -> Candidates:
+        """Hash all rows of both sides, and fetch those whose hashes differ. If most do, every row is a candidate."""
         engine = self.engine
         hashes, rows = {}, {}
         for side, input in plan.inputs.items():
@@ -57,7 +58,7 @@ def short_key_hash(key: Sequence[Pair], side: Side) -> str:
 
 
 def compacted(query: str, *, keyed: bool) -> str:
-    """SQL for a hash table, from a query that gives k and a 64-bit h. Unless `keyed`, k becomes h's upper bits."""
+    """SQL that cuts a query's 64-bit row hash h to a BIGINT of 63 bits. Unless `keyed`, k becomes h's upper 32 bits."""
     return f"select * replace ({'k' if keyed else shortened('h')} as k, (h >> 1)::bigint as h) from ({query})"
 
 
@@ -70,15 +71,18 @@ def sums_agree(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -
 
 
 def differing_keys(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -> str | None:
-    """A new table of each k whose row hashes add up differently on the two sides. None if there are too many."""
+    """A new table of each key hash k whose row hashes add up differently on the two sides. None if too many do.
+
+    `hashes` has each side's table of k and row hash h, and `rows` its number of rows.
+    """
     narrowed = _in_differing_buckets(hashes, rows, engine)
     return engine.store("differing_keys", _unequal_sums(narrowed, "k"))[0] if narrowed else None
 
 
 def differing_offsets(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
-    """For each side, a new table of the `row_offset` of each row whose k's hashes add up differently.
+    """For each side, a new table of the `row_offset` of each row under a key hash k whose row hashes do not cancel.
 
-    The hash tables must have that column. Returns None if too many rows differ.
+    `hashes` has each side's table of k, row hash h and `row_offset`. Returns None if too many rows differ.
     """
     if not (narrowed := _in_differing_buckets(hashes, rows, engine)):
         return None
@@ -93,7 +97,10 @@ def differing_offsets(hashes: dict[Side, str], rows: dict[Side, int], engine: En
 
 
 def _in_differing_buckets(hashes: dict[Side, str], rows: dict[Side, int], engine: Engine) -> dict[Side, str] | None:
-    """The hash tables, cut down to the buckets of keys whose sums differ. None if most buckets do."""
+    """Each side's table of hashes, cut down to the buckets of keys whose sums differ. None if too many buckets do.
+
+    Small tables are returned whole.
+    """
     if (most := max(rows.values())) < engine.tuning.buckets_from_rows:
         return hashes
     buckets = min(_MOST_BUCKETS, 1 << max(0, (most // _ROWS_PER_BUCKET).bit_length() - 1))
@@ -118,7 +125,10 @@ def _unequal_sums(hashes: dict[Side, str], group: str) -> str:
 
 
 def fetch_candidates(plan: Plan, side: Side, keys: str, engine: Engine, *, large: bool = True) -> str:
-    """Scan one side again, and return a new table of its rows whose k is in the table `keys`."""
+    """Scan one side again, and return a new table of its rows whose 32-bit key hash is in the table `keys`.
+
+    Without a key, the row's hash is used. With `large`, a key of one column is first tested against a bitmap.
+    """
     input = plan.inputs[side]
     relation = valued(input.rows(plan.pairs), plan.key or plan.pairs, side)
     engine.stage(f"Fetching the rows of {input.label} that may differ")
@@ -130,7 +140,10 @@ def fetch_candidates(plan: Plan, side: Side, keys: str, engine: Engine, *, large
 
 
 def _bitmap_test(k: str, keys: str, bits: int, engine: Engine) -> str:
-    """SQL for a quick test that passes each k in the table `keys`, and any other that equals one modulo `bits`."""
+    """SQL for a quick test that passes each hash `k` in the table `keys`, and any that equals one modulo `bits`.
+
+    The bitmap is built now, in an engine variable. `bits` must be a power of two.
+    """
     name = engine.name("bitmap")
     engine.run(f"set variable {name} = (select bitstring_agg(k % {bits}, 0, {bits - 1}) from {keys})")
     return f"get_bit(getvariable('{name}')::bit, ({k} & {bits - 1})::int) = 1"

@@ -77,9 +77,10 @@ class Inference(Generic[Key]):
         expected: Mapping[Key, TextFormat] | None = None,
         give_up: Callable[[Key, TextFormat], bool] | None = None,
     ) -> dict[Key, TextFormat]:
-        """Every text format that occurs in each column. `expected` has those already known to, which saves time.
+        """Every text format that occurs in each column, or in those that `keys` names.
 
-        `give_up` is shown the formats of a column's first rows. If it says so, the other rows are not read.
+        `expected` has formats that are known to occur, which saves time. `give_up` is shown the formats of a column's
+        first rows. If it returns true, the other rows are not read, and those formats are the result.
         """
         found = {key: first | (expected or {}).get(key, NO_FORMAT) for key, first in self.sample(keys).items()}
         wanted = [key for key in found if not (give_up and give_up(key, found[key]))]
@@ -97,7 +98,7 @@ class Inference(Generic[Key]):
         return key in self._sources
 
     def without_weak_evidence(self, key: Key, format: ColumnFormat) -> ColumnFormat:
-        """A column's format, less a decimal mark or date order that too few cells show. The user's then counts."""
+        """A column's format, in which a decimal mark or date order that too few cells show is the user's, or None."""
         return evidence.weighed(self._engine, self._relation, self._columns[key].sql, format, self._read_options)
 
     def with_digits(self, formats: Mapping[Key, ColumnFormat]) -> dict[Key, ColumnFormat]:
@@ -119,7 +120,7 @@ class Inference(Generic[Key]):
         return [self._columns[key].sql for key in keys]
 
     def _sampled(self, relation: str, texts: Sequence[str]) -> list[matching.Sample]:
-        """A sample of each of these expressions, taken once."""
+        """The text formats in the first rows of each of these SQL expressions over a relation. Samples are cached."""
         new = [text for text in texts if (relation, text) not in self._samples]
         for text, sample in zip(new, matching.sample(self._engine, relation, new), strict=True):
             self._samples[relation, text] = sample
@@ -133,7 +134,11 @@ class Inference(Generic[Key]):
         return groups
 
     def _choose_sources(self, keys: list[Key]) -> None:
-        """Let their digit patterns stand for those columns that are long, and hold plain numbers or ISO times."""
+        """Choose what to scan for each column: its digit patterns if it is long and plain, or else the relation itself.
+
+        Plain columns hold simple numbers or ISO times. Their patterns, such as 1011-11-11, are collected here in one
+        scan.
+        """
         self._sources |= dict.fromkeys(keys, self._relation)
         stored = {key: name for key in keys if (name := self._columns[key].stored)}
         if not stored or not self._has_rows(digit_patterns.least_rows(len(keys), self._engine)):

@@ -49,7 +49,10 @@ class Collector:
 
 
 def collect(engine: Engine, relation: str, columns: list[str]) -> dict[str, set[str]]:
-    """The digit patterns of those of the columns for which they can stand, in one scan."""
+    """The distinct digit patterns of each column, such as 1011-11-11 for a date, collected in one scan.
+
+    A column is left out if it has too many patterns, or a format that patterns do not keep.
+    """
     collector = Collector(columns)
     if columns:
         batch_rows = min(_BATCH_ROWS, _BATCH_CELLS // len(columns))

@@ -25,13 +25,15 @@ def measure(engine: Engine, relation: str, texts: Sequence[str], formats: Sequen
 
 
 def of_machine_numbers(engine: Engine, relation: str, texts: Sequence[str]) -> list[ColumnFormat]:
-    """The formats of SQL expressions that give numbers as programs print them. Those with exponents lack digits.
+    """A format for each SQL expression of machine-printed numbers, with the most digits before and after the point.
 
-    Such numbers seldom have exponents, and all SQL is quicker that need not expect any.
+    If any value has an exponent, it is the general MACHINE_NUMBERS, without digits. Exponents are rare, and all SQL is
+    quicker that need not expect any.
     """
     plain = replace(MACHINE_NUMBERS, text_formats=TextFormat.WHOLE | TextFormat.POINT)
 
     def digits_unless_exponents(text: str, format: ColumnFormat) -> str:
+        """SQL for an aggregate: the most digits before and after the point, or NULL if any number has an exponent."""
         return f"if(bool_or({numbers.has_exponent(text)}), null, {_most_digits_sql(numbers.unpadded(text), format)})"
 
     found = _per_column(engine, relation, texts, [plain] * len(texts), digits_unless_exponents)

@@ -41,9 +41,10 @@ def is_weak(showing: int, ambiguous: int) -> bool:
 
 
 def weighed(engine: Engine, rows: str, text: str, format: ColumnFormat, read_options: ReadOptions) -> ColumnFormat:
-    """A column's format, less a decimal mark or date order that too few cells show. The user's then counts.
+    """A column's format, with a decimal mark or date order that too few cells show replaced by the user's, or None.
 
-    `rows` must be the column's own rows, and not its digit patterns.
+    The dropped choice is kept as `weak_mark` or `weak_order`. `rows` must be the column's own rows, and not its digit
+    patterns.
     """
     found = format.text_formats
     if not found & AMBIGUOUS:
@@ -71,7 +72,7 @@ def weighed(engine: Engine, rows: str, text: str, format: ColumnFormat, read_opt
 
 
 def _too_few(engine: Engine, rows: str, shows: str, depends: str) -> bool:
-    """Whether the rows that meet the condition `shows` are weak evidence for those that meet `depends`.
+    """Whether the rows that meet the SQL condition `shows` are under 1 in 20 of those that meet `depends`.
 
     Most columns have enough evidence for all their rows in the first few, and the count stops there.
     """
@@ -90,14 +91,14 @@ class Evidence:
 
     @property
     def choice(self) -> str | None:
-        """The mark or order that enough cells show, and that no cell contradicts."""
+        """The decimal mark or date order that enough cells show, and that no cell contradicts. Otherwise None."""
         if len(self.shown) == 1 and not is_weak(sum(self.shown.values()), self._depending):
             return next(iter(self.shown))
         return None
 
     @property
     def is_inconclusive(self) -> bool:
-        """Whether cells depend on evidence that is there, but is too weak or contradicts itself."""
+        """Whether some cells are ambiguous, and those that show a mark or order are too few or disagree."""
         return bool(self.choice is None and self.shown and self._depending)
 
     @property
@@ -116,10 +117,11 @@ class Evidence:
 def count(
     engine: Engine, relation: str, columns: Sequence[tuple[str, Family]], trimmed: Callable[[str], str]
 ) -> list[Evidence]:
-    """The evidence of columns that are meant to hold numbers or times. Cells that are neither are passed over.
+    """For each column of numbers or times, count the cells that show each decimal mark or date order, or are ambiguous.
 
-    Each column is a SQL expression, with DECIMAL or TIMESTAMP. Numbers may have currency signs. `trimmed` gives
-    SQL for a cell without its padding. Where the cells are plain, one scan is enough.
+    Each column is a SQL expression, with DECIMAL or TIMESTAMP. Numbers may have currency signs, and cells that are
+    neither numbers nor times are passed over. `trimmed` gives SQL for a cell without its padding. Where the cells are
+    plain, one scan is enough.
     """
     if not columns:
         return []
@@ -149,12 +151,15 @@ def count(
 
 
 def _branches(text: str, *classes: TextFormat) -> list[tuple[str, str]]:
-    """The branches of a CASE that gives a cell's class. A class is a set of text formats, as a number."""
+    """CASE branches, as (condition, result), that give the first of these format sets that a cell has."""
     return [(has_format(text, formats), f"{formats:d}") for formats in classes]
 
 
 def _quick_class_sql(text: str, family: Family) -> str:
-    """SQL for the class of a plain cell. It is NULL if the cell shows nothing, and OTHER if it needs a closer look."""
+    """SQL for what a plain cell shows of its decimal mark, as the number of a set of text formats.
+
+    It is NULL if the cell shows nothing, and OTHER if it needs a closer look, as any date does but an ISO one in 20xx.
+    """
     if family is Family.TIMESTAMP:
         return f"if({text} not like '20__-%', {TextFormat.OTHER:d}, null)"
     return case(
@@ -165,11 +170,14 @@ def _quick_class_sql(text: str, family: Family) -> str:
 
 
 def _amount_class_sql(text: str) -> str:
-    """SQL for the class of the number within an amount such as ($1,234.50)."""
+    """SQL for whether an amount such as ($1,234.50) shows a point, a comma or is ambiguous, as TextFormat flags."""
     return let("bare", amounts.bare_number(text), case(*_branches("bare", POINT_EVIDENCE, COMMA_EVIDENCE, EITHER_MARK)))
 
 
 def _day_class_sql(text: str) -> str:
-    """SQL for the class of the date with which a cell starts. A time zone behind it would hide its format."""
+    """SQL for whether a cell's date is day first, month first, ambiguous or dotted, as a TextFormat number.
+
+    Only the date is looked at, since a time zone behind it would hide its format.
+    """
     classes = TextFormat.DAY_FIRST, TextFormat.MONTH_FIRST, TextFormat.EITHER_FIRST, TextFormat.DOTTED
     return let("d", f"regexp_extract({text}, '^[0-9][-0-9/.]*')", case(*_branches("d", *classes)))

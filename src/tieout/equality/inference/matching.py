@@ -27,12 +27,12 @@ class Sample:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the column has no other formats. Only a scan finds those within a wrapper."""
+        """Whether the sample has all the column's formats: it read all rows, and none wraps another, like (3.25)."""
         return self.rows <= SAMPLE_ROWS and not any(wrapper in self.text_formats for wrapper in WRAPPERS)
 
 
 def sample(engine: Engine, relation: str, texts: Sequence[str]) -> list[Sample]:
-    """A sample of each of these SQL expressions over the relation."""
+    """The text formats in the first rows of each of these SQL expressions over the relation."""
     if not texts:
         return []
     rows = engine.rows(f"select {commas(texts)} from {relation} limit {SAMPLE_ROWS + 1}")
@@ -66,7 +66,7 @@ def _matcher(formats: TextFormat) -> Callable[[str], re.Match[str] | None]:
 
 
 def scan(engine: Engine, relation: str, texts: Sequence[str], known: Sequence[TextFormat]) -> list[TextFormat]:
-    """Every text format of each of these SQL expressions, including the formats within wrappers.
+    """Every text format of each of these SQL expressions, including inner ones, such as that of 3.25 in (3.25).
 
     `known` has the formats that each is already known to have. A cell of such a format costs a single match.
     """
@@ -82,7 +82,10 @@ def scan(engine: Engine, relation: str, texts: Sequence[str], known: Sequence[Te
 
 
 def _scan_once(engine: Engine, relation: str, texts: Sequence[str], known: Sequence[TextFormat]) -> list[TextFormat]:
-    """The known formats of each expression, and those of its other cells. Wrappers are not looked into."""
+    """Each SQL expression's `known` formats, plus those of its other cells.
+
+    It does not look inside (3.25) and the like.
+    """
     if not texts:
         return []
     tests = list(map(_is_known_sql, texts, known))
