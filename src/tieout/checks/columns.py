@@ -53,7 +53,10 @@ def shown_change(example: Cells) -> str:
 
 
 def null_rate(facts: Facts, options: Options) -> Iterator[Finding]:
-    """A finding for each column whose share of NULLs rose past the review threshold."""
+    """A finding for each column whose share of NULLs rose past the review threshold.
+
+    It is only info if the change was expected, but blocks if an expected change emptied the column too far.
+    """
     limits = options.thresholds
     for column in facts.columns:
         if not (column.nulls and facts.rows_before and facts.rows_after):
@@ -75,7 +78,10 @@ def null_rate(facts: Facts, options: Options) -> Iterator[Finding]:
 
 
 def total_shift(facts: Facts, options: Options) -> Iterator[Finding]:
-    """A finding for each numeric column whose total moved past the review threshold."""
+    """A finding for each numeric column whose total moved past the review threshold.
+
+    It is graded by the part of the move that no declared change excuses.
+    """
     limits = options.thresholds
     for column in facts.columns:
         if not (bridge := column.bridge):
@@ -106,7 +112,10 @@ def moved_total(column: str, before: Decimal, after: Decimal, moved: Fraction, s
 
 
 def category_values(facts: Facts, options: Options) -> Iterator[Finding]:
-    """For each text column with few distinct values, the values that are new and those that are gone."""
+    """For each text column with few distinct values, a finding for the values that are new, and one for those gone.
+
+    New values need review, unless the column's changes were expected.
+    """
     for column in facts.columns:
         for kind, values in (("new", column.new_values), ("gone", column.gone_values)):
             if not values:

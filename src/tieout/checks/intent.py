@@ -32,7 +32,10 @@ def covers_column(column: ColumnFacts) -> bool:
 
 
 def emptied(column: ColumnFacts, facts: Facts) -> bool:
-    """Whether a column that was expected to change became NULL or empty in more rows than the declaration allows."""
+    """Whether a column that was expected to change became NULL or empty in more rows than the declaration allows.
+
+    Without `max_null_rise_pts`, that is a rise of 50 points, or a fall of the filled share to a tenth of what it was.
+    """
     if not (column.expected and column.blanks):
         return False
     before, after = share(column.blanks[0], facts.rows_before), share(column.blanks[1], facts.rows_after)
@@ -115,7 +118,10 @@ def _column_bounds(column: ColumnFacts, expected: ExpectedChange, facts: Facts) 
 
 
 def _row_bounds(expected: ExpectedRowChange, facts: Facts) -> Iterator[Finding]:
-    """A finding for each bound of `expect_row_change` that was broken."""
+    """A finding for each bound of `expect_row_change` that was broken.
+
+    With no bound on removed rows, losing half of the rows blocks too.
+    """
     groups = (facts.missing, facts.lost_copies, facts.new, facts.extra_copies)
     if expected.required and not any(group.rows > group.out_of_scope for group in groups):
         yield Finding(

@@ -49,7 +49,7 @@ def new_keys(facts: Facts, options: Options) -> Iterator[Finding]:
 def _key_finding(
     check: str, severity: Severity, message: str, group: Group, facts: Facts, options: Options, **more: float
 ) -> Finding:
-    """The finding for a group of missing or new keys.
+    """The finding for a group of missing or new keys. `more` is added to its metrics.
 
     It is only info if the key was inferred or the change declared.
     """
@@ -104,7 +104,10 @@ def _key_name(key: Sequence[str]) -> str:
 
 
 def changed_rows(facts: Facts, options: Options) -> Iterator[Finding]:
-    """For a table with no key, a finding if the two sides do not hold the same rows equally often."""
+    """For a table with no given or declared key, a finding if the sides do not hold the same rows equally often.
+
+    Such a table also gets a note that whole rows were compared.
+    """
     if facts.keyed:
         return
     how = f"; differences are described by '{facts.key[0]}', which is unique" if facts.key else ""

@@ -76,7 +76,10 @@ _OF_VALUES = ("conflict", "mismatch")
 
 
 def findings(facts: SourceFacts, options: Options) -> list[Finding]:
-    """Run the source checks that apply, and give all that they find."""
+    """Run the source checks that apply, and give all that they find, with notes on what they did not cover.
+
+    Unless the user named the checks, a finding that would block only needs review.
+    """
     found = [finding for name in _ran(facts) for finding in _CHECKS[name](facts, options.thresholds)]
     if not (options.source and options.source.checks):  # a check that nobody asked for by name does not block
         found = [replace(each, severity="review") if each.severity == "block" else each for each in found]
@@ -130,7 +133,10 @@ def _ran(facts: SourceFacts) -> list[str]:
 
 
 def statuses(facts: SourceFacts | None, found: list[Finding], others: list[CheckStatus]) -> list[CheckStatus]:
-    """The statuses of the comparison's checks, updated for what the source checks found, then those of these checks."""
+    """A table's whole list of statuses: `others`, which are the comparison's, then those of the source checks.
+
+    The former are updated for what the source checks found. `facts` is None where there was no source check.
+    """
     others = [status("coverage", found) if each.check == "coverage" else each for each in others]
     if facts and facts.alone and set(facts.checks) == set(SOURCE_CHECKS):
         others = [status(each.check, found) if each.check == "duplicate_keys" else each for each in others]

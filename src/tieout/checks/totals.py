@@ -29,7 +29,10 @@ class Answer:
 
 
 def graded(name: str, theirs: str, answer: Answer, most: int) -> TableReport:
-    """Grade the comparison of our totals with theirs. Each finding lists up to `most` groups."""
+    """The report on our totals, called `name`, against the other system's, labelled `theirs`.
+
+    Any group or figure that differs blocks. Each finding lists up to `most` groups.
+    """
     found = [*_groups(answer, most), *_measures(answer, most), *_coverage(answer)]
     by = f" by {', '.join(answer.keys)}" * bool(answer.keys)
     compared = f"Compared {', '.join(answer.differing) or 'nothing'} in {counted(answer.groups, 'group')}{by}"

@@ -54,7 +54,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _invoke(arguments: list[str]) -> int:
-    """Run the command, and turn any error into one line on stderr and exit code 2."""
+    """Run the command, and return its exit code. Any error becomes a message on stderr, and exit code 2."""
     try:
         with root.make_context("tieout", arguments) as context:
             return int(root.invoke(context) or 0)
@@ -110,6 +110,7 @@ class _SkipPandas:
     """
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """Raise ModuleNotFoundError if pandas is imported on tieout's behalf. Any other import goes ahead."""
         if name != "pandas":
             return
         modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))

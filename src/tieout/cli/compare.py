@@ -18,7 +18,10 @@ class _Compare(click.Command):
     """The compare command, whose switches may name a side, as in --no-header=before."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """A bare --no-header is for all sides. Left to click, it would take the next file for its value."""
+        """Parse the arguments, with a bare switch such as --no-header taken as --no-header=all.
+
+        Left to click, it would take the next file for its value.
+        """
         switches = [f"--{each.name.replace('_', '-')}" for each in fields(ReadOptions) if each.type is bool]
         return super().parse_args(ctx, [f"{word}=all" if word in switches else word for word in args])
 

@@ -44,7 +44,11 @@ def leave_soon(exit_code: int) -> None:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """The signal handler. It raises KeyboardInterrupt only once, as a second would cut the clean-up short."""
+    """The signal handler: raise KeyboardInterrupt, but only once, as a second would cut the clean-up short.
+
+    Where raising is not safe, it interrupts the engines, or tries again shortly. A web server that has installed its
+    own handler is told to stop instead.
+    """
     global received
     if callable(server := signal.getsignal(signal.SIGTERM)) and server is not _interrupt:
         server(signal.SIGTERM, frame)  # it has its own way to stop, but does not know SIGHUP

@@ -35,7 +35,8 @@ def _help(info: OptionInfo) -> str:
 def flag(name: str, *short: str, **changes: Any) -> Option:
     """The command-line option for a field of `Options`, with the help, range and choices that the field declares.
 
-    `changes` are keywords of `click.option`, for what differs on the command line.
+    `short` are its other names, such as "-k". `changes` are keywords of `click.option`, for what differs on the command
+    line.
     """
     declared = next(each for each in fields(Options) if each.name == name)
     info, kind = info_of(declared), value_type(declared)

@@ -49,6 +49,7 @@ class Output:
     _adapted: list[Options] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        """Raise before the work starts if a report cannot be written, or --explain lacks its library."""
         check_destinations(self._paths())
         if self.explain:
             from tieout.integrations import explanation
@@ -73,7 +74,10 @@ class Output:
         return (self.summary, "markdown") not in self._files()
 
     def adapt(self, options: Options, **given: Any) -> Options:
-        """A table's options, set to measure what these reports show. Values `given` on the command line win."""
+        """A table's options, set to measure what these reports show. Values `given` on the command line win.
+
+        Raises if `rows_out` cannot be written, or goes with --mask. The options are remembered for `protect`.
+        """
         options = replace(options, **{name: value for name, value in given.items() if value is not None})
         if options.rows_out and self.mask:
             raise TieoutError("--rows-out writes the data's values, so it cannot go with --mask")
@@ -90,7 +94,10 @@ class Output:
         return Batch(jobs, resumable=True, resume=resume, masked=self.mask)
 
     def deliver(self, run: "RunResult") -> int:
-        """Write every report, and return the exit code: 0 passed, 1 differs, 2 a table could not be checked."""
+        """Write and print every report, and return the exit code.
+
+        That is 2 if a table could not be checked, 1 if the verdict is as bad as `fail_on`, and otherwise 0.
+        """
         self.protect([label for table in run.tables for label in (table.before, table.after)])
         if self.explain:
             run = _explained(run)
@@ -200,6 +207,7 @@ def output_options(command: Command, options: Sequence[Option] = _OPTIONS) -> Co
 
     @wraps(command)
     def gathered(**given: Any) -> int:
+        """Call the command with its report options as `out`, unless a report would replace one of its sources."""
         out = Output(**{field.name: given.pop(field.name, None) for field in fields(Output) if field.init})
         sources = [str(given[name]) for name in ("before", "after", "source", "config") if given.get(name)]
         out.protect(sources)
@@ -220,7 +228,10 @@ def check_destinations(paths: Iterable[Path]) -> None:
 
 
 def check_not_inputs(paths: Iterable[Path], sources: Iterable[Any], folders: Iterable[Path]) -> None:
-    """Refuse an output path that one of the sources names. A source's relative path may start at any of the folders."""
+    """Raise if an output path is an existing file that a source names, or is any Parquet file.
+
+    A source's relative path may start at any of the folders.
+    """
     if not (existing := [path for path in paths if path.is_file()]):
         return
     named = {folder / files.expanded(name) for name in _possible_paths(sources) for folder in folders}

@@ -29,7 +29,10 @@ def learn(arguments: Sequence[str], *, as_addresses: bool = False) -> None:
 
 
 def _learn_split_url(start: str, following: Sequence[str]) -> None:
-    """Remember the password of a URL that had no quotes, so that the shell split it at the password's spaces."""
+    """Remember the password of a URL that had no quotes, so that the shell split it at the password's spaces.
+
+    `start` is the argument with the URL's first piece, and `following` are those after it.
+    """
     for count, argument in enumerate(following, 1):
         if "@" in argument:
             secrets.learn(" ".join([start, *following[:count]]))

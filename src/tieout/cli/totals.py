@@ -132,7 +132,7 @@ def totals(source: str | None, target: Path | None, against: str | None, out: Ou
 
 
 def _tasks(source: str | None, given: dict[str, Any], options: Options) -> tuple[list["Task"], Path | None]:
-    """The files of totals to compute, and the folder that a dbSum.yaml names for them (None without a config)."""
+    """A task for each file of totals to compute, and the folder that a dbSum.yaml names for them (None without one)."""
     from tieout.jobs.totals import REQUEST_OPTIONS, Task, request
 
     asked = {name: given[name] for name in REQUEST_OPTIONS if given[name]}
@@ -159,7 +159,10 @@ def _answers(against: str, tasks: list["Task"], *, configured: bool) -> list[Any
 
 
 def _write(found: list["Totals"], paths: list[Path], *, silently: bool) -> None:
-    """Write each file of totals, and list the notes and the files on stderr."""
+    """Write each file of totals and, unless `silently`, list the notes and the files on stderr.
+
+    Raises before writing any if a path is one of the inputs.
+    """
     for path in paths:
         found[0].check_spares(path)
     for each, path in zip(found, paths, strict=False):

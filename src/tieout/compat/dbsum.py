@@ -86,7 +86,10 @@ def config_totals(
 def configured(
     config: Path, source: Any, options: Options, *, parameters: Path | None = None, only: Sequence[str] = ()
 ) -> tuple[list[Task], Path]:
-    """The tasks that a dbSum.yaml asks for, or `only` those named, and the folder for their files."""
+    """The tasks that a dbSum.yaml asks for, or `only` those named, and the folder for their files.
+
+    `source` holds the tables. If it is None, that is the source in dbSum's parameters, or else the config's folder.
+    """
     read = load(config, parameters)
     if source is None:
         source = Variables().expand(read.source) if read.source else "."
@@ -105,7 +108,10 @@ def configured(
 
 
 def _table_in(source: Any, table: str, options: Options) -> Spec:
-    """Find a table by name: in a database or a workbook, or as a file or folder within a folder."""
+    """The source of the table with this name: in a database or a workbook, or a file or folder within a folder.
+
+    A source that is one table already is returned, whatever the name.
+    """
     spec = spec_of(source, options.read_options[0], options)
     if catalog.is_folder(spec) and catalog.holds_tables(spec):
         if (named := spec.location.child(table)).exists():
@@ -151,7 +157,7 @@ def _texts(written: Any, name: str, separators: str) -> list[str]:
 
 
 def _text(written: Any, name: str) -> str:
-    """Check that a setting is text."""
+    """A setting's value, which must be text. `name` names the setting in the error."""
     if not isinstance(written, str):
         raise TieoutError(f"{name} should be text; put it in quotes")
     return written

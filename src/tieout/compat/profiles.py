@@ -46,7 +46,10 @@ def profile(source: Any, options: Options, progress: Progress | None = None) -> 
 
 
 def profile_records(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """{row_count, columns: {name: {type, null_count, …}}}. A number is a Decimal only where a float would round it."""
+    """Profile a list of records: {row_count, columns: {name: {type, null_count, …}}}.
+
+    A number is a Decimal only where a float would round it. The result keeps the records, for `reconcile` to compare.
+    """
     kept = listed(records)
     with Engine() as engine:
         result = Profile(
@@ -70,6 +73,7 @@ def normalize_record_keys(records: Iterable[Mapping[str, Any]]) -> list[Record]:
     from tieout.rest import dlt_names
 
     def flatten(fields: Mapping[str, Any], around: tuple[str, ...], into: Record) -> Record:
+        """Add the fields to `into` under dlt's names, and return it. `around` is the path of their object."""
         for field, value in fields.items():
             path = (*around, str(field))
             if isinstance(value, Mapping):
@@ -97,6 +101,7 @@ def opened(records: list[Record], label: str, engine: Engine) -> Spec:
     from tieout.sources.frames import objects
 
     def cell(name: str, value: Any) -> Any:
+        """A field's value in the form that it would have in JSON. Raises for an object that cannot be compared."""
         try:
             value = objects.as_cell(value)
         except objects.Unreadable as error:
@@ -169,7 +174,7 @@ def _figures_sql(pair: Pair) -> str:
 
 
 def _iso_time(text: str | None) -> str | None:
-    """A time as ISO 8601 with an offset, which is UTC's where it has none."""
+    """A time as ISO 8601 with an offset, which is UTC's where it has none. What Python cannot parse stays as it is."""
     try:
         moment = datetime.fromisoformat(text or "")
     except ValueError:  # infinity, or a year that Python does not have

@@ -26,7 +26,7 @@ _ROWS = "rows.values"
 
 
 def reconcile(source: Side, loaded: Side) -> dict[str, Any]:
-    """{ok, checks: [{name, kind, status, detail}]} for two profiles, or two lists of records.
+    """Compare two profiles, or two lists of records. Returns {ok, checks: [{name, kind, status, detail}]}.
 
     The last check compares the records themselves. It is skipped for a profile that was stored and read back.
     """
@@ -66,7 +66,11 @@ def _column_checks(name: str, before: Mapping[str, Any] | None, after: Mapping[s
 
 
 def _rows_check(before: Mapping[str, Any], after: Mapping[str, Any]) -> Check:
-    """The check that compares the records behind two profiles, row by row."""
+    """The check that compares the records behind two profiles, row by row, in the columns that both have.
+
+    It also fails if the loaded side lacks a column that has values other than lists. Otherwise it is skipped if a
+    profile has no records, or no column is shared.
+    """
     sides: list[list[Record] | None] = [getattr(side, "records", None) for side in (before, after)]
     # dlt makes no column for a field that is always null, and puts lists into tables of their own.
     unloaded = [

@@ -48,6 +48,7 @@ class Document:
         found = [(at, word) for at, word in self._words if at[: len(within)] == within and name.search(word)]
 
         def fit(candidate: tuple[Location, str]) -> tuple[int, bool]:
+            """Rank a match: higher the earlier the message names its option, then if it is the quoted name exactly."""
             option = str(candidate[0][len(within)])
             return -len(message.partition(option)[0]), candidate[1] == quoted[1]
 
@@ -67,7 +68,10 @@ class Document:
         return root
 
     def _plain(self, node: yaml.Node, location: Location, start: yaml.Node) -> Any:
-        """Turn a YAML node into dicts, lists and text, and record its line, which is that of `start`."""
+        """Turn a YAML node into dicts, lists, text and None, and record its line, which is that of `start`.
+
+        Raises for a custom tag, or a document that is too deep or too large.
+        """
         self._lines[location] = start.start_mark.line + 1
         if len(location) > DEEPEST:
             raise self._error(node, f"this is nested too deeply, or holds itself; the limit is {DEEPEST} levels")
@@ -88,7 +92,10 @@ class Document:
         return None if node.tag == f"{_STANDARD_TAG}null" and not (is_a_word and node.value) else node.value
 
     def _entries(self, node: yaml.Node, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's keys and values, with those that `<<` brings in."""
+        """The key node and value node of each entry of a mapping, by name, with those that `<<` brings in.
+
+        Raises if a key is repeated, or is not text.
+        """
         if not isinstance(node, yaml.MappingNode) or depth > DEEPEST:
             raise self._error(node, "<< takes other mappings only")
         if node in self._merged:

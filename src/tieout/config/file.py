@@ -27,7 +27,7 @@ class Entry:
 
     @property
     def sources(self) -> list[Any]:
-        """The sources that it names: before, after, and that of a source check."""
+        """The sources that this table names, as written: before, after, and that of a source check."""
         return [each for each in (self.before, self.after, self.options.source and self.options.source.data) if each]
 
     def place_of(self, message: str) -> str:
@@ -57,7 +57,10 @@ def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
 
 
 def entry_of(written: dict[str, Any], place: str = "") -> Entry:
-    """Validate a table that has a config's keys but was written elsewhere, as in dbt. `place` starts each error."""
+    """An `Entry` from a table that has a config's keys but was written elsewhere, as in dbt.
+
+    Raises if it is not valid, with `place` at the start of the error.
+    """
     table = validated(Table, written, lambda _: place)
     return Entry(table.before, table.after, _options(table, Config(tables=[table]), Path()))
 
@@ -75,7 +78,10 @@ def found() -> Path:
 
 
 def _options(table: Table, config: Config, folder: Path) -> Options:
-    """A table's options, with the config's own thresholds beneath the table's."""
+    """A config table's `Options`, with paths that start at `folder`.
+
+    Its thresholds override the config's, key by key.
+    """
     given = {name: value for name, value in table if name not in ("before", "after")}
     given["thresholds"] = dict(config.thresholds) | given["thresholds"].model_dump(exclude_unset=True)
     return arguments.options(**given, base_dir=folder.absolute())

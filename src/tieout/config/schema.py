@@ -26,7 +26,7 @@ class SourceMapping(Strict):
 
 
 def _source(given: Any) -> Any:
-    """Check a source as far as the config can: it is text, or a mapping with valid reading options."""
+    """Check a source as far as the config can, and return it: text, or a mapping whose reading options are parsed."""
     if isinstance(given, Mapping):
         # Checked here, where YAML's text is given its types. The rest is for sources.parse to judge.
         return SourceMapping.model_validate(given).model_dump(exclude_unset=True)

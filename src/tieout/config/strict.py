@@ -135,9 +135,10 @@ _WORDING = {
 
 
 def validated(model: type[Model], given: Any, place: Callable[[Location], str] = lambda _: "") -> Model:
-    """Validate `given`, or raise a TieoutError for its first mistake. No value is quoted, as it may be a secret.
+    """An instance of the model from `given`. Raises a TieoutError for its first mistake.
 
-    `place` gives the start of the message, such as the file and line of the mistake.
+    No value is quoted, as it may be a secret. `place` gives the start of the message, such as the file and line of the
+    mistake.
     """
     try:
         return model.model_validate(given)

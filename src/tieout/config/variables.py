@@ -40,13 +40,13 @@ class Variables:
             return source
         query = table_or_query("source", source).get("query", "")
         expanded = _WORD_WITH_VARIABLES.sub(self._expand_word, source.removesuffix(query))
-        for secret in learn(expanded):  # `user "$PASSWORD" is unknown` would say what the password is
+        for secret in learn(expanded):  # a password may also be the user's name: $PASSWORD there would reveal it
             if _VARIABLE.sub(_value, self._written.get(secret, "")) == secret:
                 del self._written[secret]
         return expanded + query
 
     def hidden(self, text: str) -> str:
-        """The text with each value turned back into the name of its variable."""
+        """The text with each value that `expand` put in turned back into its variable, such as $HOST."""
         if not self._written:
             return text
         longest_first = "|".join(map(re.escape, sorted(self._written, key=len, reverse=True)))
@@ -55,7 +55,10 @@ class Variables:
         )
 
     def _expand_word(self, word: re.Match[str]) -> str:
-        """Expand the variables in one word, and remember each form in which a message could quote the result."""
+        """One word with its variables expanded.
+
+        Each form in which a message could quote it is remembered for `hidden`.
+        """
         expanded = _VARIABLE.sub(_value, word[0])
         if expanded != word[0].replace(_DOLLAR, "$"):
             # A message may quote one part of a source, and a path in its normal form.
@@ -75,7 +78,10 @@ def _redacted(text: str) -> str:
 
 
 def _value(variable: re.Match[str]) -> str:
-    """The value of one $VAR or ${VAR}. An unset one is an error, unless it is a bare $ within a name."""
+    """The value of one $VAR or ${VAR}; ${$} gives "$".
+
+    An unset one raises, unless it is an unbraced $VAR in the middle of a word, as in v$session, which stays as written.
+    """
     name = variable[1] or variable[2] or ""
     if variable[0] == _DOLLAR:
         return "$"

@@ -94,7 +94,10 @@ class Engine:
         return self
 
     def _configure(self) -> None:
-        """Set the connection's memory limit, threads and time zone to suit this machine."""
+        """Set the connection's memory limit and threads to suit this machine, and its time zone to UTC.
+
+        In a confined process, also lock it to the allowed folders.
+        """
         room = capacity.Capacity.seen_by(self.connection)
         self.most_mb = most_mb = room.megabytes // self._one_of  # that it could grow to
         self._memory_mb = min(most_mb, max(self._least_mb, _MEMORY_PER_THREAD_MB * room.cores))
@@ -172,13 +175,19 @@ class Engine:
             raise KeyboardInterrupt from None
 
     def start_with_memory(self, megabytes: int) -> None:
-        """Spill sooner than usual, unless the user has set a limit. It still grows for a step that cannot spill."""
+        """Lower the memory limit to `megabytes` for every two threads, so that the engine spills sooner than usual.
+
+        A limit that the user has set is left alone. The limit still grows for a step that cannot spill.
+        """
         if self._may_grow:
             self._memory_mb = min(self._memory_mb, megabytes * max(1, self.threads // 2))
             self.run(f"set memory_limit = '{self._memory_mb}MB'")
 
     def detach(self, keep: Iterable[Path] = ()) -> None:
-        """Let go of the DuckDB files. Those in `keep` stay attached, unless they have changed."""
+        """Detach the DuckDB files, and empty `read_in_place`.
+
+        Files in `keep` stay attached, unless they have changed.
+        """
         kept = {str(path) for path in keep if path in self._watched and self._watched[path] == _stamp(path)}
         for name, path in self.rows("select database_name, path from duckdb_databases() where path is not null"):
             if path not in kept:
@@ -187,7 +196,10 @@ class Engine:
         self.read_in_place = {}
 
     def reset(self, keep: Iterable[Path] = ()) -> None:
-        """Forget every table, file and database but those in `keep`, which is much quicker than a new engine."""
+        """Drop the temporary tables, scratch files, inputs and open connections, ready for the next table.
+
+        The DuckDB files in `keep` stay attached. This is much quicker than a new engine.
+        """
         self.detach(keep)
         for name in self._arrows:
             self.connection.unregister(name)
@@ -201,13 +213,19 @@ class Engine:
         self.read_a_secret = False
 
     def shared(self, key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> T:
-        """Something, such as a connection, that is opened once and stays open until the engine ends or is reset."""
+        """The resource, such as a connection, that is kept under `key`. `opener` opens it on first use.
+
+        It stays open until the engine ends or is reset.
+        """
         if key not in self._shared:
             self._shared[key] = self._open.enter_context(opener())
         return cast(T, self._shared[key])
 
     def run(self, sql: str) -> duckdb.DuckDBPyConnection:
-        """Execute SQL. If it runs out of memory under the default limit, raise that limit and try again."""
+        """Execute SQL, and return the connection, from which the result can be fetched.
+
+        If it runs out of memory under the default limit, that limit is raised and it is tried again.
+        """
         while True:
             self.stop_if_interrupted()
             try:
@@ -296,7 +314,10 @@ class Engine:
         return percent / 100 if percent >= 0 else None
 
     def watch(self, path: Path) -> None:
-        """Remember an input file, to tell later whether it changed while it was being read."""
+        """Remember an input file, to tell later whether it changed while it was being read.
+
+        No output may replace it.
+        """
         self._watched.setdefault(path, _stamp(path))
         self._inputs_checked = False
         self.protect(path)

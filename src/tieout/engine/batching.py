@@ -11,7 +11,10 @@ _BYTES_PER_CELL = 8
 
 
 def rows_within(size: int, cells: Sequence[tuple[str, Type]], relation: str, engine: Engine) -> int:
-    """About how many rows of a relation fit in `size` bytes, judging by these cells of its first rows."""
+    """About how many rows of a relation fit in `size` bytes, and at least 1, judging by its first rows.
+
+    `cells` has the SQL and the type of each column that is to be fetched.
+    """
     lengths = [
         f"strlen({printed(cell, type)})"
         for cell, type in cells

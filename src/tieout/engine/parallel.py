@@ -25,7 +25,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], engine: E
 
 
 def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Yield the items, making each on another thread while the one before it is used."""
+    """Yield the items, making each on another thread while the one before it is used. An item of None ends them."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:

@@ -74,7 +74,10 @@ def matches(text: str, *patterns: str) -> str:
 
 
 def printed(value: str, type: Type) -> str:
-    """SQL for a value of this type as text, with nothing lost."""
+    """SQL for a value of this type as text, with nothing lost.
+
+    A nested value gives its JSON. A mixed column's cell gives its text without the type letter in front.
+    """
     if type.family is Family.MIXED:
         return f"{value}[2:]"
     if type.sql == "VARCHAR":

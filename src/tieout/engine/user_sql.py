@@ -74,6 +74,7 @@ def _stays_in_brackets(sql: str) -> bool:
     """Whether SQL has balanced brackets and no semicolon, outside its strings and comments."""
 
     def balanced(bare: str) -> bool:
+        """Whether the text has no semicolon, and its parentheses pair up without closing one that it did not open."""
         depths = [0, *accumulate(1 if bracket == "(" else -1 for bracket in re.findall("[()]", bare))]
         return ";" not in bare and min(depths) == depths[-1] == 0
 
@@ -126,7 +127,10 @@ def column_names(sql: str, engine: Engine, what: str = "a condition") -> list[st
 
 
 def _statements(sql: str, engine: Engine, what: str, deepest: int) -> list[duckdb.Statement]:
-    """Parse SQL under a limit on nesting. At the depth that tieout's own SQL may have, it could overflow the stack."""
+    """DuckDB's statements in this SQL. Raises, calling it `what`, if it is nested more than `deepest` levels.
+
+    At the depth that tieout's own SQL may have, a user's could overflow the stack.
+    """
     engine.run(f"set max_expression_depth = {deepest}")
     try:
         return engine.connection.extract_statements(sql)
@@ -182,6 +186,7 @@ def normal_form(condition: str) -> str:
     from sqlglot.optimizer.simplify import simplify
 
     def plain(node: Any) -> Any:
+        """A sqlglot node in one spelling: a name in lower case and quotes, a number without trailing zeros."""
         if isinstance(node, exp.Identifier):
             return exp.to_identifier(node.name.casefold(), quoted=True)
         if isinstance(node, exp.Literal) and node.is_number:

@@ -86,7 +86,10 @@ def _places(number: Decimal) -> int:
 
 
 def _column(pair: Pair, numbers: dict[int, tuple[Decimal, Decimal]]) -> _Column:
-    """Prepare a column's sampled changes for testing, in doubles if it holds floats and else in exact decimals."""
+    """A `_Column` of the sampled changes, to be tested in doubles if it holds floats and else in exact decimals.
+
+    `numbers` has the old and new value at each position of the sample.
+    """
     old, new = (cell_sql.number(pair, side) for side in Side)
     values = [value for both in numbers.values() for value in both]
     error = _float_error(pair, values)
@@ -101,6 +104,7 @@ def _column(pair: Pair, numbers: dict[int, tuple[Decimal, Decimal]]) -> _Column:
     type = f"DECIMAL({_MOST_DIGITS},{scale})"
 
     def exactly(number: str | None) -> str:
+        """SQL for a number as the column's DECIMAL, or NULL if that cannot hold it exactly."""
         if not held:  # the cast would round a longer text
             number = f"if(regexp_matches({number}, 'e|[.][0-9]{{{scale}}}0*[1-9]'), null, {number})"
         return f"try_cast({number} as {type})"
@@ -193,7 +197,7 @@ def _factors(column: _Column) -> Iterator[Hypothesis]:
 
 
 def _digits(number: str) -> tuple[int, bool]:
-    """How plain a factor is to read: "divided by 100" comes before "x0.01"."""
+    """A key that sorts factors by how plainly they read: fewest significant digits first, then 100 before 0.01."""
     return len(number.partition("e")[0].replace(".", "").strip("-0")), abs(float(number)) < 1
 
 
@@ -216,7 +220,10 @@ def _guesses(row: _Row, half: float) -> Iterator[tuple[str, bool]]:
 
 
 def _factor(column: _Column, factor: Fraction, phrase: str, half: Decimal, votes: int) -> Hypothesis:
-    """The hypothesis that values were multiplied by this factor, and perhaps rounded. `votes` rows suggested it."""
+    """The hypothesis that values were multiplied by this factor, and perhaps rounded by up to `half`.
+
+    `votes` is how many rows suggested it. With fewer than two, it can never be chosen.
+    """
     times, per = factor.numerator, factor.denominator
     # The slack is relative to the larger side, and the error here to the result.
     shrink = min(Decimal(1), abs(Decimal(times) / per))

@@ -34,13 +34,17 @@ class Target:
 
 
 def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_as: Hashable, unmatched: int) -> Target:
-    """The rows in which the first of the columns changed and that pass a SQL test, as they were before."""
+    """A `Target` for the `count` rows in which `pairs[0]` changed and that pass a SQL test, as they were before.
+
+    The other pairs are columns that the test reads.
+    """
     changed = valued(f"(from {diff.matched} where {pairs[0].changed})", pairs, *Side)
     stored = commas(pair.raw(BEFORE) for pair in diff.changed_columns)
     rows = f"(select k, {stored} from {changed} where {test})"
     order = "k" if same_as else f"k, hash({stored})"
 
     def with_cells(relation: str, wanted: Sequence[Pair]) -> str:
+        """SQL for the relation, with the BEFORE cells added of any wanted columns that it lacks."""
         if absent := [pair for pair in wanted if pair not in diff.changed_columns]:
             return diff.with_cells(relation, absent, BEFORE)
         return relation
@@ -57,7 +61,10 @@ def changed_rows(diff: Diff, pairs: Sequence[Pair], test: str, count: int, same_
 
 
 def whole_rows(diff: Diff, side: Side, rows: str, count: int) -> Target:
-    """The rows of a relation that has all their cells, such as the missing rows."""
+    """A `Target` for `count` rows whose relation already has every column, such as the missing rows.
+
+    Its sample is the first SAMPLE_ROWS by hash, so row order does not change it.
+    """
     whole = f"hash({commas(pair.raw(side) for pair in diff.plan.pairs)})"
     sample = f"(from {rows} order by k, {whole} limit {SAMPLE_ROWS})"
     return Target(side, count, lambda _: rows, lambda _: sample)

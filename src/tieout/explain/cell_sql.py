@@ -39,7 +39,10 @@ def text(pair: Pair, side: Side) -> str:
 
 
 def identity(pair: Pair, side: Side) -> str:
-    """SQL for a short text that stands for a cell's value, and is the same for 1.5 and 1.50."""
+    """SQL for a short text that stands for a cell's value, and is the same for 1.5 and 1.50.
+
+    A text longer than LONGEST_TEXT is cut, and ends with its MD5.
+    """
     as_text = text(pair, side)
     if pair.rule.type.family in NUMERIC:
         trimmed = f"rtrim(rtrim({as_text}, '0'), '.')"

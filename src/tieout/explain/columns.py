@@ -67,12 +67,15 @@ def _explain(
 
 
 def _claim(chosen: Sequence[Hypothesis]) -> str:
-    """SQL for the number, from 1, of the first hypothesis that a row bears out; 0 where there is none."""
+    """SQL for the number, from 1, of the first hypothesis whose test a row passes; 0 where there is none."""
     return case(*((each.test, str(number)) for number, each in enumerate(chosen, 1)), otherwise="0")
 
 
 def _cause(pair: Pair, hypothesis: Hypothesis | None, rows: int, *, alone: bool, facts: Facts) -> Cause:
-    """The cause that a hypothesis states for so many rows. With no hypothesis, the cause of the unexplained rest."""
+    """The cause that a hypothesis states for so many rows. With no hypothesis, the cause of the unexplained rest.
+
+    `alone` says that it is the column's only cause.
+    """
     everywhere = ""
     if rows == facts.matched_rows > 1:
         everywhere = " in every row" if rows == facts.rows_before == facts.rows_after else " in every matched row"

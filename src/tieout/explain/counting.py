@@ -30,7 +30,10 @@ class Part:
 
 
 def table(diff: Diff, side: Side, first: int | None = None) -> list[Part]:
-    """The parts that add up to all rows of one side. With `first`, only so many are read, for a lower bound."""
+    """The parts that add up to all rows of one side, for `count`.
+
+    With `first`, only so many rows are read, which gives a lower bound.
+    """
 
     def scanned(side: Side) -> Part:
         if first:
@@ -78,7 +81,10 @@ def _scan(diff: Diff, part: Part, terms: Sequence[Term], anchors: Sequence[Term]
 
 
 def _anchors(conditions: Sequence[Condition]) -> list[Term]:
-    """A few terms of which each condition has one, so that rows which meet none of them can be skipped."""
+    """A few terms of which each condition has one, so that rows which meet none of them can be skipped.
+
+    The search stops at four terms, which may not cover every condition: the caller then skips no row.
+    """
     anchors: list[Term] = []
     while conditions and len(anchors) <= 3:
         anchors.append(Counter(term for condition in conditions for term in condition).most_common(1)[0][0])
@@ -98,7 +104,8 @@ def _packed_bits(tests: Sequence[str]) -> str:
 def _counts(conditions: Sequence[Condition], terms: Sequence[Term], groups: Sequence[Sequence[int]]) -> list[int]:
     """How many rows meet each condition, from the groups of rows that meet the same terms.
 
-    For speed, each term and each binary digit of the groups' sizes becomes one integer with a bit for each group.
+    A group is its number of rows, a cell that is not read, and its terms as `_packed_bits` packs them. For speed, each
+    term and each binary digit of the groups' sizes becomes one integer with a bit for each group.
     """
     groups = [group for group in groups if group[0]]
     if not groups:

@@ -61,7 +61,10 @@ def choose(hypotheses: Sequence[Hypothesis], sample: Sequence[Change]) -> list[H
 
 
 def _cover(pool: Sequence[Hypothesis], sample: Sequence[Change]) -> Picks:
-    """Share the sampled rows out: the hypothesis that explains the most claims them, then the next."""
+    """The sampled rows that each hypothesis claims: the one that explains the most goes first, then the next.
+
+    A hypothesis for which too few rows remain is left out.
+    """
     picks: Picks = {}
     free = frozenset(range(len(sample)))
     while pool := [h for h in pool if _is_borne_out(h, h.fits & free, sample)]:
@@ -94,7 +97,10 @@ def _surplus(picks: Picks, sample: Sequence[Change]) -> set[Hypothesis]:
 
 
 def _weak(picks: Picks, hypotheses: Sequence[Hypothesis]) -> set[Hypothesis]:
-    """The picked hypotheses that explain too few rows more than a rival explains by chance."""
+    """The picked hypotheses that may be chance: they claim at most three times the unclaimed rows that a rival fits.
+
+    If several picks have rivals, any of those with fewer than three rows is weak too.
+    """
     claimed = frozenset[int]().union(*picks.values())
     chance: Counter[str] = Counter()
     for rival in hypotheses:

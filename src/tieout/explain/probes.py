@@ -95,7 +95,10 @@ def _quoted(identity: str, against: str | None = None) -> str:
 
 
 def _one_of(kind: str, tests: dict[str, str], **evidence: Any) -> Probe:
-    """A probe for a cause with no parameter. `tests` maps phrases to SQL conditions; the first that holds counts."""
+    """A probe for a cause with no parameter. `tests` maps phrases to SQL conditions; the first that holds counts.
+
+    `evidence` takes keywords of `Hypothesis`, such as `least_rows`.
+    """
     phrases = list(tests)
     return Probe(
         case(*((test, str(number)) for number, test in enumerate(tests.values()))),
@@ -157,6 +160,7 @@ def _leading_zeros(before: str, after: str) -> Probe:
     """The probe for leading zeros that were lost or gained."""
 
     def padded(long: str, short: str) -> str:
+        """SQL that is true where `long` is `short` with zeros in front."""
         zeros = f"repeat('0', greatest(length({long}) - length({short}), 1))"
         return f"starts_with({long}, '0') and {long} = {zeros} || {short} and {matches(short, '[0-9].*')}"
 
@@ -168,6 +172,7 @@ def _encoding(before: str, after: str) -> Probe:
     """The probe for text that was decoded wrongly, normalised, or stripped of accents."""
 
     def mangled(good: str, bad: str) -> str:
+        """SQL that is true where `bad` is `good` with its non-ASCII characters misread, or replaced by ? or U+FFFD."""
         skeletons = " = ".join(_without(f"(?:{_NOT_ASCII}|[?])+", text, "?") for text in (good, bad))
         marks = " < ".join(f"length({_without('[^?�]', text)})" for text in (good, bad))
         misread = f"length({bad}) >= strlen({good}) and regexp_matches({bad}, {literal(_MISREAD)})"
@@ -199,7 +204,10 @@ def _cut(before: str, after: str) -> Probe:
 
 
 def _times(old: cell_sql.Moment, new: cell_sql.Moment, *, of_day: bool) -> Iterator[Probe]:
-    """The probes for a time that was shifted, truncated or rounded, or had its day and month swapped."""
+    """The probes for a time that was shifted, truncated or rounded, or had its day and month swapped.
+
+    With `of_day` the values have no date, and a shift takes the shorter way round the clock.
+    """
     gap = f"try({new.micros} - {old.micros})"
     same_finer = f"{old.finer} is not distinct from {new.finer}"
     shortest_way = f"({_DAY // 2} - ({_DAY + _DAY // 2} - {gap}) % {_DAY})"

@@ -52,7 +52,10 @@ def _identified(diff: Diff, relation: str, side: Side) -> str:
 
 
 def _copies_of_rows(diff: Diff) -> str:
-    """With no key, store each row that both sides have unequally often: its hash `k`, and its counts `nb`, `na`."""
+    """For a table with no key, store the rows that both sides have, but unequally often.
+
+    Returns the name of a temporary table of each row's hash `k`, and its counts before and after, `nb` and `na`.
+    """
     both = " union all ".join(
         f"select k, {side is AFTER} as later from {_identified(diff, diff.uneven_rows[side], side)}" for side in Side
     )
@@ -69,7 +72,10 @@ def _missing_or_new(side: Side, rows: int, of: int) -> Cause:
 
 
 def _repeated_keys(diff: Diff, facts: Facts, side: Side, recounted: str, surplus: int) -> tuple[Cause, Target]:
-    """The cause for keys that have more rows on this side than on the other, with all those rows."""
+    """The cause for keys that have more rows on this side than on the other, and a `Target` of all their rows.
+
+    `recounted` is a relation of those keys' hashes `k` and counts `nb` and `na`. `surplus` is the number of extra rows.
+    """
     rows = f"(from {_identified(diff, diff.uneven_rows[side], side)} where k in (select k from {recounted}))"
     keys, before, after, *ends = diff.engine.row(
         f"select count(*), sum(nb), sum(na), min(nb), max(nb), min(na), max(na) from {recounted}"
@@ -135,7 +141,10 @@ def _conflicts_in_uncompared(diff: Diff, side: Side, rows: str, columns: list[Co
 
 
 def _conflicts(diff: Diff, side: Side, rows: str, pairs: list[Pair], *, folded: bool = True) -> tuple[int, list[str]]:
-    """How many keys have copies that conflict, and the columns in which those of the first such keys do."""
+    """How many keys in `rows` have copies that differ in `pairs`, and the columns in which the first such keys do.
+
+    Cells are compared by `key_hash`, or without `folded` by `row_hash`.
+    """
     if not pairs:
         return 0, []
     hash_of = key_hash if folded else row_hash

@@ -80,7 +80,7 @@ class _Search:
         ]
 
     def segment(self) -> Segment | None:
-        """Try the conditions on one column, then on two, and give the best that is more than chance."""
+        """The best condition on one or two columns that is more than chance, as a `Segment`. None if there is none."""
         singles: list[Condition] = [(term,) for term in self._terms]
         doubles = [both for both in combinations(self._terms, 2) if both[0].pair is not both[1].pair]
         conditions = [each for each in (*singles, *doubles) if self._is_good(_Fit(each, self._rows, self._rows))]
@@ -127,14 +127,20 @@ class _Search:
         return conditions
 
     def _not_too_wide(self, conditions: Sequence[Condition], first: int | None = None) -> dict[Condition, int]:
-        """The conditions that select few enough rows, each with its count. `first` limits the rows read."""
+        """The conditions that select few enough rows, each with its count. `first` limits the rows read.
+
+        If counting takes too much memory, all are kept with a count of 0 when `first` is given, and otherwise none.
+        """
         found = counting.count(self._diff, conditions, self._population(first))
         if not found:
             return dict.fromkeys(conditions if first else (), 0)
         return {each: held for each, held in zip(conditions, found[0], strict=True) if held <= self._most_held}
 
     def _measured(self, conditions: Sequence[Condition]) -> list[_Fit]:
-        """For each condition, count the cause's rows and all the rows that it selects."""
+        """For each condition, count the cause's rows and all the rows that it selects.
+
+        On a large table, those that select too many are left out. The list is empty if counting takes too much memory.
+        """
         if self._large:  # the cause's rows can be many, and fetching a column for them is then a join
             narrow = self._not_too_wide(conditions)
             conditions = list(narrow)
@@ -156,6 +162,7 @@ class _Search:
         """How far beyond chance a fit is, as a logarithm: above 0, scattered rows are unlikely to fit as well."""
 
         def ways(of: int, chosen: int) -> float:
+            """The logarithm of the number of ways to pick `chosen` rows out `of` so many, counting copies once."""
             n, k = of / self._copies, chosen / self._copies
             return lgamma(n + 1) - lgamma(k + 1) - lgamma(max(0, n - k) + 1)
 
@@ -170,7 +177,10 @@ class _Search:
         return round(self._surprise(fit), 6), -ranges, -sum(self._variety[term.pair] for term in fit.condition)
 
     def _finished(self, fit: _Fit) -> _Fit | None:
-        """A fit with the true ends of each range, leaving out an end that keeps no row out."""
+        """A fit with the true ends of each range, leaving out an end that keeps no row out.
+
+        None if no form of it could be measured.
+        """
         if not any(isinstance(term, Range) for term in fit.condition):
             return fit
         fits = self._measured(list(product(*(self._variants(term, fit.condition) for term in fit.condition))))

@@ -29,9 +29,11 @@ class Values:
 
     @property
     def parameters(self) -> int:
+        """How many values the condition was free to choose. The more there are, the likelier it fits by chance."""
         return len(self.values)
 
     def sql(self, side: Side) -> str:
+        """SQL that is true where this side's cell has one of the values."""
         filled = [_typed(self.pair, value) for value in self.values if value is not None]
         ways = [f"{self.pair.value(side)} in ({commas(filled)})"] if filled else []
         return any_of(ways + [self.pair.is_null(side)] * (None in self.values))
@@ -54,6 +56,7 @@ class Range:
     parameters = 2
 
     def sql(self, side: Side) -> str:
+        """SQL that is true where this side's cell lies in the range or, with `or_null`, is NULL."""
         value, ends = self.pair.value(side), ((">=", self.low), ("<=", self.high))
         within = all_of(f"{value} {sign} {_typed(self.pair, end)}" for sign, end in ends if end is not None)
         return f"({within} or {value} is null)" if self.or_null else within
@@ -101,7 +104,10 @@ def near(term: Range, side: Side) -> str:
 
 
 def _values(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[Values]:
-    """The terms that list a column's sampled values: only the frequent ones, and all of them if they are few."""
+    """The terms that list a column's sampled values: only the frequent ones, and all of them if they are few.
+
+    There are none unless a few values cover `needed` rows.
+    """
     common = sorted(counts, key=lambda value: (-counts[value], value or ""))[:_MOST_VALUES]
     totals = list(accumulate(counts[value] for value in common))
     if not totals or totals[-1] < needed:
@@ -114,7 +120,10 @@ def _values(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[
 
 
 def _ranges(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[Range]:
-    """The terms that span a column's sampled values: from the least to the greatest, and without outliers."""
+    """The terms that span a column's sampled values: from the least to the greatest, and without outliers.
+
+    Only numbers, times and a text key get any, and only if they cover `needed` rows.
+    """
     type = pair.rule.type
     if type.family is Family.TEXT and pair.is_key:
         texts = [value for value in counts if value is not None]
@@ -133,7 +142,10 @@ def _ranges(pair: Pair, counts: Counter[str | None], needed: float) -> Iterator[
 
 
 def _core(positions: list[float], weights: list[int], needed: float) -> tuple[int, int]:
-    """The first and last index of the shortest run of values that holds enough rows, grown until a wide gap comes."""
+    """The first and last index of the sorted `positions` that are not outliers.
+
+    That is the shortest run whose `weights` add up to `needed` rows, grown at each end until a wide gap comes.
+    """
     totals, stretches, last = [0, *accumulate(weights)], [], 0
     for first in range(len(positions)):
         while last < len(positions) and totals[last + 1] - totals[first] < needed:

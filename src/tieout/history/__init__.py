@@ -16,7 +16,11 @@ _MOST_FINDINGS = 3  # one fault moves many measures
 
 
 def consult(path: Path, tables: Iterable[TableReport], when: datetime) -> None:
-    """Hold each table against its history, and record it. Findings are only ever added."""
+    """Compare each table's measures with its earlier runs in the history file, and record this run there.
+
+    Each table gains the status of the check "history", and findings for what is unusual; none is taken away. A table
+    with an error or a sample is skipped, and a result reused from an earlier run is not recorded again.
+    """
     with store.opened(path) as history:
         for table in tables:
             if table.error or table.sample or not (today := measures(table)):
@@ -28,6 +32,10 @@ def consult(path: Path, tables: Iterable[TableReport], when: datetime) -> None:
 
 
 def _judge(table: TableReport, today: list[Measure], earlier: list[Run], when: datetime) -> None:
+    """Add to the table a few findings for today's unusual measures, and the status of the check "history".
+
+    The check is skipped while there are too few earlier runs.
+    """
     found = list(_unusual(today, earlier, when))[:_MOST_FINDINGS]
     known = max(sum(measure.id in run.measures for run in earlier) for measure in today)
     too_few = f"there are {known} of the {LEAST_RUNS} earlier runs that it needs" if known < LEAST_RUNS else None

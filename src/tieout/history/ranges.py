@@ -63,7 +63,7 @@ def _forecast(series: Series, today: datetime, least_reach: float) -> tuple[floa
 
 
 def _settled(values: list[float]) -> list[float]:
-    """The values without the latest runs, which may be repeats of one bad load."""
+    """The values without the latest two runs, which may be repeats of one bad load. The first LEAST_RUNS stay."""
     return values[: max(LEAST_RUNS, len(values) - _UNPROVEN_RUNS)]
 
 

@@ -49,7 +49,10 @@ class History:
 
 @contextmanager
 def opened(path: Path) -> Iterator[History]:
-    """Open a history file for one transaction, and create it if need be. A file of any other kind is left as it is."""
+    """Open a history file for one transaction, and create it if need be.
+
+    Raises for a file of any other kind or of a later version, and leaves it as it is.
+    """
     check_local(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -30,13 +30,16 @@ def check_table(before: Any, after: Any, options: Options, progress: Progress | 
 
 
 def check_alone(job: Job, progress: Progress | None) -> TableResult:
-    """Check one table in an engine of its own."""
+    """Check one table in a new engine, which is closed afterwards, and return its result."""
     with Engine(job.options.memory, progress) as engine:
         return check(job, engine)
 
 
 def check(job: Job, engine: Engine) -> TableResult:
-    """Check one table in an engine that may serve other tables too."""
+    """Compare a job's two sides, run any source check, and return the result. The engine may serve other tables too.
+
+    Raises if an input changed meanwhile. If the data holds a credential, the result is masked.
+    """
     options = job.options
     engine.show_sql = options.show_sql
     for spec in job.specs:
@@ -80,7 +83,10 @@ def check(job: Job, engine: Engine) -> TableResult:
 
 
 def _own_comparison(specs: list[Spec]) -> str | None:
-    """The module that must compare these sources, if one is no plain table. A snapshot's wins over an API's."""
+    """The name of the module that must compare these sources, or None if all are plain tables.
+
+    A snapshot's module wins over an API's.
+    """
     kinds = [registry.kind(spec.kind) for spec in specs if not isinstance(spec.target, Table)]
     kinds.sort(key=lambda kind: not kind.HASHES_ONLY)
     return next((kind.COMPARED_BY for kind in kinds if kind.COMPARED_BY), None)
@@ -126,6 +132,6 @@ def _where_words(spec: Spec) -> list[str]:
 
 
 def _is_one_file(before: Spec, after: Spec) -> bool:
-    """Whether two sources read the same file in the same way."""
+    """Whether two sources read the same file with the same settings and reading options."""
     read_alike = (before.settings, before.read_options) == (after.settings, after.read_options)
     return read_alike and before.location.is_same(after.location)

@@ -60,7 +60,7 @@ def about_folders(before: Spec, after: Spec, options: Options, engine: Engine) -
 
 
 def _same_rows(before: Spec, after: Spec, file: Path, options: Options) -> bool:
-    """Whether the files of one name in two folders hold the same rows."""
+    """Whether the files of one name in two folders hold the same rows. False if they cannot be compared."""
     old, new = (replace(spec, target=str(spec.location.child(file)), base_dir=None) for spec in (before, after))
     if old.location.has_same_bytes(new.location):
         return True

@@ -38,7 +38,10 @@ Tables = dict[str, list[Row]]  # by declaration, such as "regions (region text)"
 
 
 def write(folder: Path) -> tuple[str, str]:
-    """Write the files, and give the sources of the first example: an export of orders, and a faulty load of it."""
+    """Write the demo's files, and return the sources of the first example: an export of orders, and a faulty load.
+
+    Raises if the folder is neither empty nor that of an earlier demo.
+    """
     if any(folder.glob("*")) and not (folder / _MARKER).exists():
         raise TieoutError(f"{folder} holds other files; name an empty folder for the demo")
     orders = [

@@ -30,7 +30,10 @@ class Job:
 
     @classmethod
     def of(cls, before: Any, after: Any, options: Options) -> Self:
-        """Parse the sources as users name them, and refuse options that cannot apply to them."""
+        """A job from its sources as users name them.
+
+        Raises for options that cannot apply to them, or a `rows_out` that would replace an input.
+        """
         if before is None:
             _check_without_before(options)
         if options.rows_out:
@@ -54,7 +57,7 @@ class Job:
 
 
 def limited(specs: list[Spec], limit: int | None) -> list[Spec]:
-    """The sources, with the option `limit` applied to the one of them that is an API."""
+    """The sources, with the option `limit` applied to the one that is an API. Given a limit, exactly one must be."""
     if limit is None:
         return specs
     apis = [spec for spec in specs if registry.kind(spec.kind).TAKES_LIMIT]

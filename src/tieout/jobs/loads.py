@@ -20,7 +20,7 @@ from tieout.sources.table import Spec
 if TYPE_CHECKING:
     from tieout.loading.contract import Contract
 
-# The awful ten-row sample, and its contract.
+# A sample file of ten messy rows, and its contract.
 SAMPLE_FILE = Path(__file__).parent.parent / "loading" / "sample" / "payments.csv"
 SAMPLE_CONTRACT = SAMPLE_FILE.with_suffix(".yml")
 
@@ -134,7 +134,10 @@ def draft_contract(file: Any, *, sheet: str | None = None, **reading: Any) -> st
 
 
 def runs(target: str, *, limit: int = 20) -> list[LoadRun]:
-    """The latest loads into a table, or into any table if the target names only a database."""
+    """The latest loads into a table, or into any table if the target names only a database.
+
+    The list is empty if the database has no ledger.
+    """
     database = writer_for(target)
     with database.opened(writing=False):
         ledger = Ledger(database)

@@ -51,7 +51,7 @@ class Migration:
 
     @property
     def unread(self) -> list[str]:
-        """Files of no known kind, unless both sides have them byte for byte."""
+        """The names of the files of no known kind, except those that both sides have byte for byte."""
         return sorted((self.before.other_files.keys() | self.after.other_files.keys()) - set(self.identical))
 
     @cached_property
@@ -67,6 +67,7 @@ class Migration:
 
 
 def _same_bytes(old: Location, new: Location) -> bool:
+    """Whether two files have the same bytes. False if one cannot be read."""
     try:
         return old.has_same_bytes(new)
     except OSError:
@@ -74,7 +75,10 @@ def _same_bytes(old: Location, new: Location) -> bool:
 
 
 def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
-    """List the tables of two sources, and pair them by name. None if the sources are one table each."""
+    """List the tables of two sources, and pair them by name. None if the sources are to be compared as one table each.
+
+    That includes two workbooks of one sheet each, and a workbook none of whose sheets has a namesake.
+    """
     if not (catalog.holds_tables(old) and catalog.holds_tables(new)):
         return None
     with Engine() as engine:
@@ -94,7 +98,10 @@ def plan(old: Spec, new: Spec, options: Options) -> Migration | None:
 
 
 def _pair_tables(before: list[str], after: list[str]) -> dict[str, str]:
-    """Pair table names as column names are paired. If one side has no schemas, also by the name without its schema."""
+    """A mapping from each table's name before to its name after, paired as column names are.
+
+    If one side has no schemas, the rest are also paired by the name without its schema.
+    """
     partners = names.pair(before, after)
     if all(any("." in name for name in side) for side in (before, after)):
         return partners
@@ -113,7 +120,10 @@ def _unqualified(qualified: list[str]) -> dict[str, str]:
 
 
 def check(migration: Migration, options: Options, batch: Batch, progress: Progress | None) -> list[TableResult]:
-    """Compare each pair of tables, and add a result for each table or file that has no partner."""
+    """Compare each pair of tables, and add a result for each table or file that has no partner.
+
+    Notes on the whole run go with the first result. A --type or --map that applied to no table adds one that fails.
+    """
     compared = _compare_pairs(migration, options, batch, progress)
     for result, (name, partner) in zip(compared, _pairs(migration), strict=True):
         _add_assumptions(result, _table_assumptions(migration, name, partner))
@@ -192,9 +202,11 @@ def _unused_options(options: Options, compared: list[TableResult]) -> Iterator[F
     known |= {column.name for facts in tables for column in (*facts.added_columns, *facts.removed_columns)}
 
     def is_known(typed: str) -> bool:
+        """Whether any table has a column of the name that the user typed."""
         return any(names.find(typed, [name]) for name in known)
 
     def is_mapped(old: str, new: str) -> bool:
+        """Whether `--map old=new` paired two columns in some table, or `old` was left out there."""
         left_out = any(names.find(old, facts.left_out) for facts in tables)
         return left_out or any(names.find(old, [before]) and names.find(new, [after]) for before, after in pairs)
 
@@ -213,7 +225,10 @@ def _unused_options(options: Options, compared: list[TableResult]) -> Iterator[F
 def _compare_pairs(
     migration: Migration, options: Options, batch: Batch, progress: Progress | None
 ) -> list[TableResult]:
-    """The result of each pair of tables. An error in one is that table's result."""
+    """Compare each pair of tables, and return the results. An error in one is that table's result.
+
+    Raises for an option that can only apply to a single table, such as `cols`.
+    """
     for option in _SINGLE_TABLE_OPTIONS:
         if getattr(options, option):
             advice = "name a table, or write a config with `tieout init BEFORE AFTER`"
@@ -238,7 +253,10 @@ def _failed(job: Job, error: TieoutError) -> TableResult:
 
 
 def _unpaired_objects(migration: Migration) -> dict[str, str]:
-    """Why each object that is neither a table nor a plain view, such as a materialized view, was not compared."""
+    """A message, by name, for each object such as a materialized view that has no partner on the other side.
+
+    A plain view that is not read as a table gets none.
+    """
     reasons: dict[str, str] = {}
     unpaired = (migration.missing, migration.new)
     for (spec, own), (_, other), tables in zip(migration.sides, migration.sides[::-1], unpaired, strict=True):

@@ -25,7 +25,10 @@ _HEAD = """\
 
 
 def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
-    """The text of a config for `folder`, and the variables that stand in it for addresses with a password."""
+    """Draft a config, to be saved in `folder`, that pairs all tables of two sources.
+
+    Returns its text, and the names of the variables that stand in it for addresses with a password.
+    """
     specs = sources.parse(before, ReadOptions()), sources.parse(after, ReadOptions())
     found = migration.plan(*specs, Options())
     pairs = _pairs(found) if found else {specs[1].label: (dict(specs[0].written), dict(specs[1].written))}
@@ -53,10 +56,14 @@ def draft(before: Any, after: Any, folder: Path) -> tuple[str, list[str]]:
 
 
 def _pairs(found: migration.Migration) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
-    """Both sources of each of BEFORE's tables. One that AFTER lacks stays in, so that no run passes without it."""
+    """Each of BEFORE's tables by name, with its source before and after in mapping form.
+
+    One that AFTER lacks stays in, so that no run passes without it.
+    """
     after = found.specs[1]
 
     def partner(name: str, source: Mapping[str, Any]) -> dict[str, Any]:
+        """The table's source in AFTER or, if AFTER lacks it, the source that it would have there."""
         if name in found.partners:
             return found.after.tables[found.partners[name]]
         if catalog.is_folder(after):

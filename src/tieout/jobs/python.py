@@ -72,7 +72,10 @@ def _options(given: dict[str, Any]) -> Options:
 
 
 def _long_forms(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Parse the keywords of `verify` that have long forms. Short forms are parsed without loading pydantic."""
+    """The parsed values of `verify`'s keywords that have long forms, such as `expect_change` and `tolerances`.
+
+    Short forms are parsed without loading pydantic.
+    """
     forms = {name: given[name] for name in ("expect_change", "expect_row_change", "tolerances", "source")}
     columns, rows = forms["expect_change"], forms["expect_row_change"]
     if isinstance(columns, Iterable) and not isinstance(columns, str | Mapping):

@@ -17,6 +17,7 @@ class _Printable:
     """A result that renders itself for a terminal, a file or a notebook."""
 
     def _as_run(self) -> RunReport:
+        """This result as the report of a whole run, which is what the renderers take."""
         raise NotImplementedError
 
     def render(self, format: str = "text", *, mask: bool = False, show_info: bool = False) -> str:
@@ -43,7 +44,7 @@ class TableResult(_Printable, TableReport):
         return cls(name=name, before=before, after=after, findings=[finding], error=str(error))
 
     def differing_rows(self) -> Any:
-        """Every differing row as a pyarrow.Table, laid out as `rows_out` writes it."""
+        """Every differing row as a pyarrow.Table, laid out as `rows_out` writes it. Raises if they were not kept."""
         if self.diff_rows is None:
             raise TieoutError("this result does not hold its differing rows; pass rows_out='FILE.parquet' to keep them")
         return self.diff_rows.to_arrow()

@@ -64,7 +64,7 @@ class Journal:
         self._files = [_file_versions(job) for job in jobs]  # before any of them is read
 
     def earlier(self) -> dict[int, TableResult]:
-        """The results that a recent run left, of tables whose sources are still the same files and servers."""
+        """The results that a recent run left, by job number, of tables whose files and servers are still the same."""
         records = {number: record for number in range(len(self._jobs)) if (record := self._read(number))}
         if not records:
             return {}
@@ -86,7 +86,10 @@ class Journal:
         return None
 
     def keep(self, number: int, result: TableResult, engine: Engine) -> None:
-        """Store a job's result. `engine` is the one that made it, and still has its connections to the servers."""
+        """Store a job's result, unless it is an error or `_server_identities` cannot say what the job read.
+
+        `engine` is the one that made it, and still has its connections to the servers.
+        """
         servers = _server_identities(self._jobs[number], engine)
         if result.error or servers is None:
             return
@@ -99,7 +102,7 @@ class Journal:
                 scratch.write_bytes(_record_json().dump_json(record))
 
     def clear(self) -> None:
-        """Remove this run's files, and any that are too old to resume from."""
+        """Remove this run's stored results, and any that are too old to resume from."""
         own, oldest = set(self._paths), time.time() - _KEPT_SECONDS
         with suppress(OSError):
             for path in self._folder.iterdir():
@@ -139,7 +142,10 @@ def _file_versions(job: Job) -> list[tuple[str, str]]:
 
 
 def _server_identities(job: Job, engine: Engine) -> list[str] | None:
-    """The server's own word on what each source that is no file reads. None if that cannot be known of one."""
+    """A text for each of a job's sources on a server, by which that server identifies what is read.
+
+    None if that cannot be known of one, as of an API. The job's result is then neither stored nor reused.
+    """
     identities = []
     try:
         for spec in job.specs:
@@ -166,7 +172,7 @@ def _files(spec: Spec) -> list[Location]:
 
 
 def _address(spec: Spec) -> Any:
-    """A source's path, or the parts of its URL without any secret."""
+    """A source's path as text, or a tuple of its URL's parts without any secret. None if the URL is not valid."""
     if spec.kind != "url":
         return str(spec.target)
     from tieout.databases import urls

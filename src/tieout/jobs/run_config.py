@@ -33,9 +33,10 @@ def run(
     batch: Batch | None = None,
     history: Path | None = None,
 ) -> RunResult:
-    """Check the tables of a config file, and hold them against their `history` if one is named.
+    """Check the tables of a config file, or `only` those named. Without a `path`, it is the working folder's config.
 
-    `adapt` may change each table's options, as the command line's flags do.
+    `adapt` may change each table's options, as the command line's flags do. With a `history` file, the tables are
+    compared with their earlier runs, and this run is recorded there.
     """
     entries = load(path)
     note_inputs([*(entry.document.path for entry in entries if entry.document), *filter(None, [history])])
@@ -61,7 +62,11 @@ def run_entries(
     batch: Batch | None = None,
     admit: Admit = lambda source, folder: source,
 ) -> RunResult:
-    """Check tables that were already read from a config, or `only` those with these names."""
+    """Check tables that were already read from a config, or `only` those with these names.
+
+    An error in one is that table's result. `adapt` may change each table's options, and `admit` may refuse or replace
+    each source.
+    """
     started = time.perf_counter()
     tables = [_ConfiguredTable(entry, adapt, admit) for entry in entries]
     _protect_inputs(tables)
@@ -108,7 +113,7 @@ class _ConfiguredTable:
         )
 
     def _source(self, written: Any) -> Any:
-        """A source as written, once it is admitted and its connection and variables are filled in."""
+        """A source that has passed `admit`, with its connection and variables filled in. None stays None."""
         admitted = written and self._admit(written, self.entry.options.base_dir)
         return self._variables.expand(connected(admitted, self.entry.connections))
 
@@ -141,7 +146,10 @@ def _protect_inputs(tables: list[_ConfiguredTable]) -> None:
 
 
 def _reads(spec: Spec, path: Path) -> bool:
-    """Whether a source would read a file at this path, which need not exist yet."""
+    """Whether a source would read a file at this path, which need not exist yet.
+
+    That is its own file, a match of its pattern or, if the source is a folder, any file below it but a .csv.
+    """
     try:
         if (local := spec.location.local_path) is None:
             return False

@@ -76,6 +76,7 @@ class Totals:
         return [(*(label or None for label in group), *figures) for group, figures in self._sheet.groups.items()]
 
     def to_csv(self) -> str:
+        """The totals as the text of the CSV file that `write` writes."""
         return self._sheet.to_csv()
 
     def check_spares(self, path: Path) -> None:
@@ -83,7 +84,7 @@ class Totals:
         check_spares(path, self._inputs, "totals")
 
     def write(self, path: File) -> None:
-        """Write the totals as a CSV file."""
+        """Write the totals as a CSV file. Raises if it would replace a file from which they were computed."""
         self.check_spares(Path(path))
         with replacing(Path(path)) as scratch:
             scratch.write_bytes(self.to_csv().encode())
@@ -102,7 +103,7 @@ class Totals:
         raise errors[0]
 
     def _against(self, spec: Spec, max_examples: int) -> TableResult:
-        """Compare with the other system's totals, read in one way."""
+        """Compare with the other system's totals, read with the reading options that `spec` has."""
         with Engine() as engine:
             report = graded(self.name, spec.label, answer(self._sheet, spec, engine), max_examples)
         return TableResult(**vars(report))
@@ -178,6 +179,9 @@ REQUEST_OPTIONS = (
 
 
 def split_keywords(given: dict[str, Any]) -> tuple[Request, Options]:
-    """The keywords of `tieout.totals` as what is to be summed, and how the table is read."""
+    """Parse the keywords of `tieout.totals` into what is to be summed, and the options for reading the table.
+
+    The former are removed from `given`.
+    """
     own = {name: given.pop(name) for name in REQUEST_OPTIONS if name in given}
     return request(**own), arguments.options(**given)

@@ -20,7 +20,10 @@ _MOST_WORKERS = 4  # beyond that they wait for the interpreter
 
 
 def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batch | None = None) -> list[Outcome]:
-    """Check every job, and return each one's result or error, in the jobs' order."""
+    """Check every job, and return each one's result or error, in the jobs' order.
+
+    Light jobs run side by side. A resumable `batch` stores each result until all are done, for a later run to reuse.
+    """
     batch, journal = batch or Batch(), None
     outcomes: dict[int, Outcome] = {}
     if batch.resumable and len(jobs) > 1:
@@ -33,6 +36,7 @@ def check_all(jobs: Sequence[Job], progress: Progress | None = None, batch: Batc
             journal.clear()
 
     def finished(number: int, outcome: Outcome, engine: Engine | None) -> None:
+        """Record a job's outcome and, in a resumable run, store its result."""
         outcomes[number] = outcome
         if journal and engine and isinstance(outcome, TableResult):
             journal.keep(number, outcome, engine)
@@ -61,7 +65,10 @@ def _check_alone(number: int, job: Job, finished: Finished, progress: Progress |
 
 
 def _is_light(job: Job) -> bool:
-    """Whether a job leaves this machine's cores free for another: its tables are on servers, or are small files."""
+    """Whether a job leaves this machine's cores free for another: its tables are on servers, or are small files.
+
+    One that writes `rows_out` never counts as light.
+    """
     on_servers = all(registry.kind(spec.kind).ON_SERVER for spec in job.specs)
     return not job.options.rows_out and (on_servers or all(map(_is_small_file, job.specs)))
 
@@ -77,6 +84,7 @@ def _is_all_attached(job: Job) -> bool:
 
 
 def _is_small_file(spec: Spec) -> bool:
+    """Whether a source is a file of less than SMALL_BYTES that is read without a query. False if that is not known."""
     try:
         # A query or an API can take any time, however small its file.
         bounded = "query" not in spec.settings and registry.reads_files(spec.kind)
@@ -107,7 +115,10 @@ class _WorkerPool:
             progress.fraction = lambda: 1 - len(self._waiting) / len(numbers)
 
     def run(self, workers: int) -> None:
-        """Check all the jobs with so many threads."""
+        """Check the pool's jobs on `workers` threads, and wait for them.
+
+        Each outcome goes to the `finished` callback.
+        """
         with ThreadPoolExecutor(workers) as pool:
             try:
                 for worker in [pool.submit(self._work, workers) for _ in range(workers)]:

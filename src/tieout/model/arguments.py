@@ -64,7 +64,7 @@ def delimiter(given: str) -> str:
 
 
 def type_name(given: Any) -> str:
-    """Check a type's name as --type takes it, and give it in lower case."""
+    """A type's name as --type takes it, in lower case. Raises if there is no such type."""
     if str(given).lower() not in _TYPE_NAMES:
         raise unknown("type", str(given), _TYPE_NAMES)
     return str(given).lower()
@@ -76,7 +76,7 @@ def types(given: Mapping[str, str] | None) -> dict[str, Family]:
 
 
 def source_check(given: Any) -> SourceCheckName:
-    """Check the name of a source check, which may be written as "orphan" or as "source_orphan"."""
+    """The short name of a source check: "orphan" and "source_orphan" both give "orphan". Raises if it is unknown."""
     for name in SOURCE_CHECKS:
         if given in (name, f"source_{name}"):
             return name
@@ -84,7 +84,7 @@ def source_check(given: Any) -> SourceCheckName:
 
 
 def strategy(given: Any) -> str:
-    """Check the name of a strategy."""
+    """The name of a strategy for tables on servers, such as "checksum". Raises if it is unknown."""
     if given not in STRATEGIES:
         raise unknown("strategy", str(given), STRATEGIES)
     return str(given)
@@ -119,7 +119,7 @@ def _check_number(given: Any, what: str, *, whole: bool) -> None:
 
 
 def _by_name(given: Any, option: str) -> dict[str, Any]:
-    """Check that an option's value is a mapping with text keys. None gives an empty one."""
+    """A dict copy of an option's value, which must be a mapping with text keys. None gives an empty one."""
     if not (given is None or (isinstance(given, Mapping) and all(isinstance(name, str) for name in given))):
         raise TieoutError(f"{option} must be a mapping by name, not {given!r}")
     return dict(given or {})
@@ -148,7 +148,7 @@ def options(**given: Any) -> Options:
 
 
 def _wait(seconds: Any) -> float:
-    """Check the seconds that `recheck` waits."""
+    """The seconds that `recheck` waits, as a float. Raises unless they lie between 0 and a day."""
     _check_number(seconds, "recheck", whole=False)
     if seconds > LONGEST_WAIT_SECONDS:
         raise TieoutError("recheck waits for a day at most")
@@ -162,7 +162,10 @@ def _path(given: Any) -> Path:
 
 
 def _renames(given: Any) -> dict[str, str]:
-    """Check the option `map`, which gives each renamed column's name before and after."""
+    """The option `map` as a dict from each renamed column's name before to its name after.
+
+    Raises unless all are text.
+    """
     renames = _by_name(given, "map")
     return dict(zip(renames, names(renames.values()), strict=True))
 

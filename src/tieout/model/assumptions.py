@@ -44,6 +44,7 @@ class Assumption(Note):
         return replace(self, weak=True, unchecked=True, message=message or self.doubt)
 
     def to_dict(self) -> dict[str, Any]:
+        """The assumption as the JSON report lists it: without its message, and with `unchecked` called "decisive"."""
         names = ("subject", "choice", "evidence", "option", "source", "column", "weak")
         return {name: getattr(self, name) for name in names} | {"decisive": self.unchecked}
 

@@ -34,7 +34,10 @@ def needing_extra(extra: str, user: str) -> Iterator[None]:
 
 
 def unknown(what: str, name: str, known: Iterable[str], *, place: str = "") -> TieoutError:
-    """The error for a name that does not exist, with the nearest name that does."""
+    """The error for a name that does not exist, with the nearest name that does, or else a list of the known ones.
+
+    `what` is the kind of name, such as "column", and `place` is where it was looked for.
+    """
     from difflib import get_close_matches
 
     names = {choice.casefold(): choice for choice in known}
@@ -46,6 +49,6 @@ def unknown(what: str, name: str, known: Iterable[str], *, place: str = "") -> T
 
 
 def check_version(what: str, found: int, known: int) -> None:
-    """Refuse a stored format that a later tieout wrote."""
+    """Raise if a stored format's version, `found`, is later than the one that this tieout reads, `known`."""
     if found > known:
         raise TieoutError(f"{what} has version {found}, and this tieout reads up to {known}; upgrade tieout")

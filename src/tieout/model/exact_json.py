@@ -67,7 +67,7 @@ def _plain(written: str) -> str:
 
 
 def number(value: Decimal) -> int | float | str:
-    """A decimal for a JSON report: a number where a reader's double keeps every digit, else text."""
+    """A decimal for a JSON report: an int if it is whole, a float where a double keeps every digit, else text."""
     if value == value.to_integral_value():
         return int(value)
     return float(value) if Decimal(repr(float(value))) == value else f"{value:f}"

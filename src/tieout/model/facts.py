@@ -148,7 +148,7 @@ class Facts:
 
     @property
     def keyed(self) -> bool:
-        """Whether a key decides the verdict."""
+        """Whether rows are judged by a key: one that was given or declared, and not only inferred."""
         return self.key_origin in DECIDING
 
     @property
@@ -163,6 +163,7 @@ class Facts:
 
     @property
     def differing_rows(self) -> int:
+        """The number of changed, removed and added rows together."""
         return self.changed_rows + self.removed_rows + self.added_rows
 
     @property

@@ -143,6 +143,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path to write, and move it to `path` once that succeeded.
 
     A file that is replaced keeps its permissions. Its successor is written in a private folder until it has them.
+    Missing folders are made, and a device or pipe is written directly. An OSError is raised as Unwritable.
     """
     check_local(path)
     try:
@@ -212,6 +213,7 @@ def remove_unfinished() -> None:
 
 
 def _remove(path: Path) -> None:
+    """Remove a file, or a folder with all that it holds, ignoring any error."""
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()

@@ -98,6 +98,10 @@ class LoadResult:
 
     @property
     def verdict(self) -> Verdict:
+        """The load's verdict: "block" if it does not balance, else "review" or "pass".
+
+        It needs review for rejected rows, conflicting duplicates, a guess that matters, or a file with no rows.
+        """
         if not self.balanced:
             return "block"
         return "review" if self.rejected or self.conflicts or self.doubts or not self.rows_in else "pass"
@@ -125,6 +129,7 @@ class LoadResult:
         return "Every row meets the contract." if self.dry_run else "Balanced: every row is in the table."
 
     def to_dict(self) -> dict[str, Any]:
+        """The result for JSON: its fields, with tieout's version, `verdict`, `balanced` and `meaning`."""
         derived = {name: getattr(self, name) for name in ("verdict", "balanced", "meaning")}
         assumptions = [assumption.to_dict() for assumption in self.assumptions]
         return {"tieout": VERSION, **derived, **asdict(self), "assumptions": assumptions}

@@ -38,7 +38,7 @@ class Finding:
 
     @property
     def fails(self) -> bool:
-        """Whether it keeps its table from passing."""
+        """Whether the finding keeps its table from passing: its severity is review or block."""
         return RANK[self.severity] >= RANK["review"]
 
     def to_dict(self) -> dict[str, Any]:
@@ -84,6 +84,7 @@ class TableReport:
         return self.facts.columns if self.facts else []
 
     def to_dict(self) -> dict[str, Any]:
+        """The table's part of the JSON report, with known secrets hidden."""
         figures = {
             "name": self.name,
             "verdict": self.verdict,

@@ -67,6 +67,7 @@ class _Learnt:
                 self._shown, self._pattern = self._shown | new, None
 
     def hide(self, text: str) -> str:
+        """The text with each remembered secret replaced by ***."""
         with self._lock:
             if not any(spelling in text for spelling in self._shown):
                 return text
@@ -84,7 +85,7 @@ _learnt = _Learnt()
 
 
 def is_name(name: str) -> bool:
-    """Whether a setting, a parameter or a header of this name holds a secret."""
+    """Whether a setting's, parameter's or header's name contains a word such as password, token or api_key."""
     return bool(re.search(_NAME, name, re.IGNORECASE))
 
 
@@ -112,7 +113,10 @@ def learn(source: Any, *, is_address: bool = False) -> list[str]:
 
 
 def learn_values(known: Iterable[str]) -> None:
-    """Remember passwords that came on their own, as from a profile. Those that are not distinctive stay as they are."""
+    """Remember passwords that came on their own, as from a profile, so that `hide` replaces them everywhere.
+
+    Those that are not distinctive are skipped.
+    """
     for secret in filter(is_distinctive, known):
         _learnt.add(secret)
 
@@ -151,18 +155,24 @@ def _remember(secret: str, before: str, after: str, rest: str) -> list[str]:
 
 
 def is_distinctive(secret: str) -> bool:
-    """Whether a text that equals this secret can be taken for it, and not for a word, a name or a number."""
+    """Whether a secret is safe to hide wherever it occurs, as it would not be taken for a word, name or number.
+
+    It has 16 characters or more, or 8 or more with a letter and a character outside A-Z, a-z and _.
+    """
     is_mixed = re.search(r"[^\W\d_]", secret) and re.search(r"[^A-Za-z_]", secret)
     return len(secret) >= 16 or (len(secret) >= 8 and bool(is_mixed))
 
 
 def hide(text: str) -> str:
-    """The text without the secrets that were learnt. It is safe for text that quotes the data."""
+    """The text with each secret that was learnt replaced by ***. It is safe for text that quotes the data."""
     return _learnt.hide(text)
 
 
 def hide_within(value: _T) -> _T:
-    """A copy of a result in which every text went through `hide`, before a report can cut or escape it."""
+    """A copy of a result in which every text went through `hide`, before a report can cut or escape it.
+
+    If no secret is known, the value itself is returned.
+    """
     return _hidden_copy(value) if _learnt else value
 
 
@@ -197,7 +207,10 @@ def spellings(secret: str) -> set[str]:
 
 
 def without(known: Iterable[str], text: str) -> str:
-    """Hide every spelling of these tokens, however short, in a text. The longest go first: one may hold another."""
+    """The text with every spelling of these secrets replaced by ***, however short they are.
+
+    The longest go first: one may hold another.
+    """
     for spelling in sorted({each for secret in known if secret for each in spellings(secret)}, key=len, reverse=True):
         text = text.replace(spelling, HIDDEN)
     return text

@@ -79,7 +79,7 @@ class Request:
 
     @property
     def clauses(self) -> list[Clause]:
-        """Every column that the request reads."""
+        """The clause of every column that the request reads: its groups, sums, window and deleted flag."""
         others = (self.window.column if self.window else None, self.deleted)
         return [*self.groups, *self.sums, *filter(None, others)]
 

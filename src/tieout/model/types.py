@@ -14,7 +14,7 @@ class Side(StrEnum):
 
     @property
     def word(self) -> str:
-        """ "before" or "after"."""
+        """The side as messages name it: "before" or "after"."""
         return self.name.lower()
 
     @property
@@ -91,7 +91,7 @@ class Part:
 
     @property
     def is_altered(self) -> bool:
-        """Whether DuckDB renames a field of it, or holds a number in it as text."""
+        """Whether DuckDB renames a field of this nested type, or holds a number in it as text, at any depth."""
         return self.long_number or clash([p.name for p in self.parts]) or any(p.is_altered for p in self.parts)
 
 
@@ -117,7 +117,7 @@ class Type:
 
     @property
     def digits(self) -> tuple[int, int] | None:
-        """Digits before and after the point, where this is one of DuckDB's exact numbers."""
+        """The digits before and after the point of one of DuckDB's integers or decimals. None for any other type."""
         if decimal := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", self.sql):
             return int(decimal[1]) - int(decimal[2]), int(decimal[2])
         return (_INTEGER_DIGITS[self.sql], 0) if self.sql in _INTEGER_DIGITS else None
@@ -185,6 +185,6 @@ class Column:
 
     @property
     def type_name(self) -> str:
-        """The type as reports name it."""
+        """The type for reports: DuckDB's name, or the family's where they disagree, as for a number in VARCHAR."""
         family = self.declared or self.type.family
         return self.type.sql if family == Type.of(self.type.sql).family else family.upper()

@@ -78,7 +78,10 @@ def _tiles(table: TableReport) -> list[tuple[str, int, bool]]:
 
 
 def _chart(bridge: Bridge) -> Chart:
-    """The waterfall chart of a bridge. Where the steps would be slivers beside the totals, the axis leaves out zero."""
+    """The waterfall chart of how a column's total got from before to after.
+
+    Where the steps would be slivers beside the totals, the axis leaves out zero.
+    """
     first, *moves, last = outline.steps(bridge)
     levels = list(accumulate(Fraction(step.size) for step in (first, *moves)))
     low, high = min(levels), max(levels)

@@ -48,6 +48,7 @@ def _has_details(table: TableReport, style: Style) -> bool:
 
 
 def _size(text: str) -> int:
+    """The text's length in bytes of UTF-8."""
     return len(text.encode())
 
 
@@ -122,7 +123,7 @@ def _items(table: TableReport, style: Style, most_lines: int | None) -> Iterator
 
 
 def _lines(lines: Sequence[str], most: int | None) -> list[str]:
-    """The first `most` lines, and a line that counts those left out."""
+    """The first `most` lines, and a line that counts any that are left out. None keeps all."""
     kept = list(lines[:most])
     return kept + [f"… {counted(len(lines) - len(kept), 'line')} left out"] * (len(kept) < len(lines))
 

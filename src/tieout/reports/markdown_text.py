@@ -22,7 +22,7 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """A sentence with all but its plain words and numbers as code. It must not start a line."""
+    """A sentence as Markdown, with all but its plain words and numbers as inline code. It must not start a line."""
 
     def piece(found: re.Match[str]) -> str:
         if found["word"] == "->":

@@ -84,7 +84,10 @@ def check_tally(*tables: TableReport) -> str:
 
 
 def headline(table: TableReport) -> str:
-    """The one thing to know about a table: its worst finding, or the main cause of that."""
+    """A line with the one thing to know about a table: its worst finding, or the main cause of that.
+
+    For a table that passes it is empty, or says that only a sample was compared.
+    """
     worst = next((finding for finding in table.findings if finding.fails), None)
     if worst is None:
         return f"Only a sample: {table.sample}" if table.sample else ""
@@ -122,7 +125,7 @@ def summary(table: TableReport) -> list[str]:
 
 
 def assumptions(table: TableReport) -> list[str]:
-    """Each choice that tieout made for the user, with its evidence and the option that overrules it."""
+    """A line for each choice that tieout made for the user, with its evidence and the option that overrules it."""
     lines = []
     for each in table.assumptions:
         subject = each.subject.replace("_", " ") + (f" of '{each.column}'" if each.column else "")
@@ -150,7 +153,7 @@ def condition(segment: Segment) -> str:
 
 
 def shares(segment: Segment) -> str:
-    """How well a segment fits its cause: the share of the cause's rows in it, and of its rows that have the cause."""
+    """Words for how well a segment fits: the share of the cause's rows in it, and of its rows with the cause."""
     if segment.coverage_pct == segment.purity_pct == 100:
         return "all of these rows, and no others"
     return f"{percent(segment.coverage_pct)} of these rows; {percent(segment.purity_pct)} of the rows there"
@@ -163,7 +166,7 @@ def cause_lines(cause: Cause) -> list[str]:
 
 
 def steps(bridge: Bridge) -> list[Step]:
-    """The lines of a bridge: the total before, each thing that moved it, and the total after."""
+    """The steps of a column's total: the total before, each thing that moved it, and the total after."""
     moves = {
         "removed rows": bridge.removed.copy_negate(),
         "added rows": bridge.added,
@@ -186,13 +189,16 @@ def bridge_lines(bridge: Bridge) -> list[str]:
 
 
 def shown_bridges(table: TableReport, show_info: bool) -> tuple[dict[str, Bridge], str | None]:
-    """The bridges that a short report shows, by column, and a line that counts the others."""
+    """The moved totals that a short report shows, by column, and a line that counts any others, else None."""
     first, more = bridges(table, None if show_info else _MOST_BRIDGES)
     return first, f"{counted(more, 'more total')} moved; see --show-info" if more else None
 
 
 def bridges(table: TableReport, most: int | None) -> tuple[dict[str, Bridge], int]:
-    """Up to `most` bridges by column, and how many more there are. Columns with a finding about them come first."""
+    """Up to `most` of the moved totals by column (all, for None), and how many more there are.
+
+    Columns with a failing finding about their total or their bounds come first.
+    """
     flagged = {found.column for found in table.findings if found.fails and found.check in ("total_shift", "intent")}
     columns = sorted(table.columns, key=lambda column: (column.name not in flagged, not column.changed))
     moved = [(column.name, column.bridge) for column in columns if column.bridge]

@@ -32,7 +32,10 @@ class Renaming:
         self._any_name = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
 
     def table(self, table: _Table) -> _Table:
-        """A table's result with each column's name replaced by its number."""
+        """A copy of a table's result with each column's name replaced by its number, and a note that says so.
+
+        Of its assumptions, only those about the header are kept.
+        """
         findings = [self._finding(each) for each in table.findings if each.message != _NOTE]
         stats: dict[str, Any] = table.stats | {"key": list(map(self._name, table.stats.get("key", ())))}
         if "strategy_reason" in stats:
@@ -48,6 +51,7 @@ class Renaming:
         )
 
     def _name(self, name: str) -> str:
+        """What to show for a column's name: "column 3", or "a column" if the name is not known."""
         return self._numbers.get(name, "a column")
 
     def _text(self, text: str | None) -> str | None:
@@ -65,12 +69,14 @@ class Renaming:
         return Finding(finding.check, finding.severity, message, column, metrics)
 
     def _cause(self, cause: Cause) -> Cause:
+        """A cause with its columns numbered, and its summary rebuilt from its kind."""
         column, segment = cause.column and self._name(cause.column), cause.segment
         summary = f"{column}: {cause.kind}" if column else f"{cause.kind}: {cause.rows:,}"
         segment = segment and replace(segment, columns=tuple(map(self._name, segment.columns)))
         return Cause(cause.kind, column, cause.rows, summary, segment=segment)
 
     def _facts(self, facts: Facts) -> Facts:
+        """A copy of the facts with the compared, left-out and key columns numbered."""
         return replace(
             facts,
             columns=list(map(self._column, facts.columns)),
@@ -79,5 +85,6 @@ class Renaming:
         )
 
     def _column(self, pair: ColumnFacts) -> ColumnFacts:
+        """A copy of a column's facts with its number as its name on both sides."""
         name = self._name(pair.name)
         return replace(pair, name=name, before=replace(pair.before, name=name), after=replace(pair.after, name=name))
