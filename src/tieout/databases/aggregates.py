@@ -22,9 +22,14 @@ class ServerAggregates(Aggregates):
         self._first: list[tuple[set[int], int, str]] = []  # first rows fetched so far: columns, limit, raw relation
 
     def row_count(self) -> int:
+        """Count, on the server, the rows that meet the table's filters."""
         return int(self._rows.database.rows(self._rows.select("count(*)"))[0][0])
 
     def first_rows(self, positions: Collection[int], count: int) -> str:
+        """A relation in the engine of any `count` rows (all, if there are fewer) with at least these columns.
+
+        An earlier fetch is used again if it covers them.
+        """
         raw = next((raw for held, most, raw in self._first if held >= set(positions) and most >= count), None)
         if not raw:
             raw = self._rows.run(self._limited(self._rows.cells_query(positions), count))
@@ -32,6 +37,11 @@ class ServerAggregates(Aggregates):
         return f"(from {self._rows.typed(positions, raw)} limit {count:d})"
 
     def repeated_keys(self, key: Sequence[CanonicalColumn]) -> str | None:
+        """A relation in the engine with the key columns of every row whose key is not unique.
+
+        None if a key that could only be grouped by its hash seems to repeat. No query runs if an enforced primary key
+        rules repeats out. Raises Retyped if a key column's type had to be widened.
+        """
         rows, positions = self._rows, [position for position, _ in key]
         groups_by_value = all(map(self._is_own_form, key))
         primary_key, names = rows.description.primary_key, {rows.columns[position].name for position in positions}
@@ -46,11 +56,17 @@ class ServerAggregates(Aggregates):
         return rows.typed(positions, f"(select *, unnest(range(extra::bigint)) from {repeated})")
 
     def value_counts(self, position: int, most: int) -> dict[str, int]:
+        """How many rows hold each value of a text column, for any `most` of its values. NULL is not counted."""
         field = self._rows.fields[position]
         query = self._distinct_values([CanonicalColumn(position, own_form(field.type))], f"{field.value} is not null")
         return dict(self._engine.rows(f"select #1, extra::bigint from {self._rows.run(self._limited(query, most))}"))
 
     def condition_counts(self, conditions: Sequence[str], columns: Mapping[str, int], most: int) -> str | None:
+        """A relation of the rows counted by which of some conditions in DuckDB's SQL they meet, in up to `most` groups.
+
+        Its columns are the count `n`, and `m0`, `m1`, … with 1 or 0 for each condition. None if the conditions cannot
+        be translated for the server.
+        """
         rows, dialect = self._rows, self._rows.dialect
         if not (translated := filters.translate(conditions, columns, rows)):
             return None
@@ -62,6 +78,7 @@ class ServerAggregates(Aggregates):
         return f"(select columns(*)::bigint from {rows.run(self._limited(rows.query(counted, 'n', *flags), most))})"
 
     def number_lengths(self, positions: Sequence[int]) -> list[tuple[int, int]]:
+        """For each column of numbers, the most characters before the decimal point, and the most after it."""
         rows, lengths = self._rows, []
         for position in positions:
             text = rows.dialect.canonical(rows.fields[position], Form.NUMBER)
@@ -71,12 +88,16 @@ class ServerAggregates(Aggregates):
         return list(zip(found[::2], found[1::2], strict=True))
 
     def totals(self, wanted: Sequence[TotalsWanted]) -> list[ColumnTotals | None]:
+        """Each column's count of NULLs and, as wanted, its sum, minimum and maximum, from one query on the server.
+
+        A column gets None if the server cannot sum it exactly. All do if it refuses the query.
+        """
         figures = {column: self._figures_sql(column) for column in wanted if self._sums_exactly(column)}
         found = self._measure(figures) if figures else {}
         return [self._column_totals(column, found[column]) if column in found else None for column in wanted]
 
     def _sums_exactly(self, column: TotalsWanted) -> bool:
-        """False if a total is wanted of anything but exact numbers or doubles."""
+        """Whether the server can give a column's totals: no sum is wanted, or it holds exact numbers or doubles."""
         type = self._rows.fields[column.position].type
         return not column.total or type.family in EXACT or type.sql == "DOUBLE"
 
@@ -102,7 +123,10 @@ class ServerAggregates(Aggregates):
         return figures
 
     def _measure(self, figures: Mapping[TotalsWanted, Mapping[str, str]]) -> dict[TotalsWanted, dict[str, Any]]:
-        """Run all columns' aggregates in one query, and return each as text. Empty if the server refuses the query."""
+        """Run all columns' aggregates in one query, and return their results as text, by column and name.
+
+        Empty if the server refuses the query.
+        """
         asked = [(column, name) for column, aggregates in figures.items() for name in aggregates]
         cells = [f"c{number}" for number in range(len(asked))]
         query = self._rows.query(self._select(figures[column][name] for column, name in asked), *cells)
@@ -123,7 +147,11 @@ class ServerAggregates(Aggregates):
         return found
 
     def _column_totals(self, column: TotalsWanted, figures: Mapping[str, Any]) -> ColumnTotals | None:
-        """A column's totals from the texts of its aggregates. None if its sum overflowed into NULL."""
+        """A column's totals from the texts of its aggregates.
+
+        None if its sum overflowed into NULL. Doubles that were too large to be summed on the server are fetched, and
+        given as `unsummed`.
+        """
         rows, field, total, unsummed = self._rows, self._rows.fields[column.position], None, None
         if column.total and field.type.family is Family.FLOAT:
             total = sums.total([f"{figures['total'] or 0}e-{sums.FLOAT_PLACES}"])
@@ -159,6 +187,7 @@ class ServerAggregates(Aggregates):
         return rows.query(f"{select} group by {commas(groups)}", *cells)
 
     def _is_own_form(self, column: CanonicalColumn) -> bool:
+        """Whether a column is compared in its own type's canonical text, unlike text that is compared with UUIDs."""
         return column.form is own_form(self._rows.fields[column.position].type)
 
     def _select(self, aggregates: Iterable[str]) -> str:
@@ -166,6 +195,7 @@ class ServerAggregates(Aggregates):
         return self._rows.select(commas(f"{sql} as c{number}" for number, sql in enumerate(aggregates)))
 
     def _limited(self, query: Query, most: int) -> Query:
+        """The query, changed to give at most `most` rows."""
         return query._replace(sql=self._rows.dialect.limited(query.sql, most))
 
 

@@ -44,14 +44,21 @@ class Catalog(ABC):
         """List the tables and views of the URL's database, and those of `schema` if it is not part of that."""
 
     def list_tables(self) -> list[str]:
+        """The sorted names of the tables, materialized views, foreign tables and synonyms, as a user may type them."""
         return sorted(str(relation) for relation in self.relations() if relation.kind in _COMPARED)
 
     def other_objects(self) -> dict[str, str]:
-        """The kind of each object that is no ordinary table. Partitions are left out, as their table has their rows."""
+        """The kind of each object that is no ordinary table, by its name: `{"totals": "view"}`.
+
+        Partitions are left out, as their table has their rows.
+        """
         return {str(each): each.kind for each in self.relations() if each.kind not in (TABLE, PARTITION)}
 
     def find(self, typed: str) -> Relation:
-        """Find the table of this name, or else the only one whose name differs from it just in case."""
+        """Find the table or view of this name, or else the only one whose name differs just in case.
+
+        Raises if there is none, or several.
+        """
         parts = name_parts(typed)
         relations = self.relations(parts[0] if len(parts) == 2 else None)
         if listed := [each for each in relations if str(each) == typed]:  # a.b is not "a.b", where both exist

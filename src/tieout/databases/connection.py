@@ -41,7 +41,7 @@ _CAUSES = {
     "the connection was lost": r"lost connection|gone away|closed the connection|terminating|no connection|was killed",
 }
 _TABLE_IN_DATABASE = re.compile(r"""database ["'][^"']*[:/]""")  # as the server repeats shop/orders or shop:orders
-_QUOTED_NAME = re.compile(r"""(["'`])\S+\1""")  # a column called timeout is no sign of one
+_QUOTED_NAME = re.compile(r"""(["'`])\S+\1""")  # blanked out, so that a column "timeout" is not taken for a cause
 
 
 @dataclass
@@ -70,6 +70,7 @@ class Connection(ABC):
     errors: tuple[type[Exception], ...] = ()  # what the driver raises
 
     def __init__(self, secrets: Sequence[str] = ()) -> None:
+        """Set up without connecting. The `secrets` are hidden in all messages from now on."""
         learn_values(secrets)
         self.label, self._show_sql = "", False
         self.pending_calls: list[Future[object]] = []
@@ -114,7 +115,7 @@ class Connection(ABC):
 
     @cached_property
     def session(self) -> Session | None:
-        """What `ask_session` gives, asked once."""
+        """The connection's server, database, schema and role, asked for only once. None if the server cannot tell."""
         return self.ask_session()
 
     def ask_session(self) -> Session | None:
@@ -172,7 +173,10 @@ class Connection(ABC):
         return True
 
     def call_driver(self, work: Callable[[], T]) -> T:
-        """Make a blocking call into the driver so that Ctrl-C or a silent server can end it, and report its errors."""
+        """Run `work`, a blocking call into the driver, and return its result.
+
+        Ctrl-C or a server that stops answering ends the wait. The driver's errors are raised as TieoutError.
+        """
         with self.translating_errors(self.label):
             return waiting.run_watched(self, work)
 
@@ -188,7 +192,11 @@ class Connection(ABC):
 
     @contextmanager
     def translating_errors(self, label: str) -> Iterator[None]:
-        """Turn the driver's errors into TieoutError. They are not chained, as their text may hold the password."""
+        """Within the block, turn the driver's errors into a TieoutError that names the source by `label`.
+
+        That is `Denied` for a missing right, and `Refused` if no cause is recognized. The driver's error is not
+        chained, as its text may hold the password.
+        """
         try:
             yield
         except TieoutError:
@@ -242,12 +250,18 @@ class Database(Connection):
 
     @contextmanager
     def recoverable(self) -> Iterator[None]:
-        """A block in which a refused statement does not end the snapshot. PostgreSQL needs a savepoint for that."""
+        """A block in which a refused statement still raises, but does not end the transaction.
+
+        PostgreSQL needs a savepoint for that.
+        """
         yield
 
     @contextmanager
     def concurrently_with(self, other: "Database") -> Iterator[None]:
-        """A block in which this server's statements run at the same time as another's, and both are waited for."""
+        """A block in which this server's statements run at the same time as another's, and both are waited for.
+
+        A subclass may tune its session for that. By default nothing changes.
+        """
         yield
 
     def source(self, relation: Relation) -> str:
@@ -255,7 +269,7 @@ class Database(Connection):
         return ".".join(map(self.dialect.identifier, filter(None, (relation.schema, relation.name))))
 
     def rows(self, sql: str, label: str | None = None) -> list[tuple[Any, ...]]:
-        """Run a query with a small result, and give its rows as Python values."""
+        """Run a query with a small result, and give its rows as tuples. `label` names the source in errors."""
         return rows_at_once([(self, sql, label or self.label)])[0]
 
     def read(self, sql: str, label: str, take: Callable[[pa.RecordBatch], None], many: bool = False) -> None:

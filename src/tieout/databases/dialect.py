@@ -23,7 +23,7 @@ from tieout.sources.remote import Form, SumMethod, own_form
 MODULUS = (1 << 61) - 1  # of checksums, so that one fits in 64 bits
 DIGESTS = ("md5", "sha256")  # the quicker first; MySQL has no MD5 from version 9.6
 _KEYS_IN_A_RUN = 32  # so many consecutive keys share a bucket, as rows that differ are often neighbours
-FREE = (Form.TEXT, Form.UUID)  # may be any text, as what stands against a UUID need not be one
+FREE = (Form.TEXT, Form.UUID)  # forms that may hold any text: a text that is compared with UUIDs need not be one
 Cell = tuple[Field, Form]
 
 
@@ -32,7 +32,7 @@ class Dialect:
 
     text_type, bigint_type, int_type, decimal_type = "varchar", "bigint", "integer", "decimal(38, 0)"
     digest = DIGESTS[0]
-    exact_types: frozenset[Family] = frozenset()  # the types that its driver hands over exactly, besides bytes
+    exact_types: frozenset[Family] = frozenset()  # what its driver hands over exactly, besides text and bytes
     folds_to_upper_case = False  # whether a name without quotes stands for its upper case
 
     has_totals = False  # whether it can write control totals, which takes `epoch_seconds`, `nanoseconds` and `sqlglot`
@@ -124,7 +124,7 @@ class Dialect:
     # Canonical text
 
     def canonical(self, field: Field, form: Form) -> str:
-        """SQL for the canonical text of a column's value."""
+        """SQL for a column's value as the text that every database must write alike in this `form`: 2024-01-31."""
         value, family = field.value, field.type.family
         if family is Family.BOOLEAN:
             return self.text(f"cast({value} as {self.int_type})")
@@ -164,6 +164,7 @@ class Dialect:
         return self.concat(self.text(date), "' 00:00:00'")
 
     def _without_trailing_zeros(self, text: str) -> str:
+        """SQL for a number's or time's text without the zeros that end its fraction: 1.50 is 1.5, and 10.0 is 10."""
         bare = self.trim_trailing(".", self.trim_trailing("0", text))
         return f"case when position('.' in {text}) > 0 then {bare} else {text} end"
 
@@ -243,7 +244,10 @@ class Dialect:
         return self.hash(self.comma_joined([self._key_text(*cell) for cell in cells]))
 
     def _key_text(self, field: Field, form: Form) -> str:
-        """SQL for a key's value as text, without what may differ between equal keys, such as a UUID's hyphens."""
+        """SQL for a key's value as text, without what may differ between equal keys, such as a UUID's hyphens.
+
+        A date is written as its midnight, and a timestamp only to the second.
+        """
         if form in (Form.DATE, Form.TIMESTAMP):
             moment = f"replace({self.canonical(field, own_form(field.type))}, ' BC', '')"
             return "substr({}, 1, 19)".format(self.concat(moment, "' 00:00:00'"))
@@ -251,18 +255,22 @@ class Dialect:
         return f"replace(trim({text}), '-', '')" if form is Form.UUID else text
 
     def bucket(self, key: str, buckets: int) -> str:
-        """SQL for the number of the bucket that a row is summed in, given its integer key or its key's hash."""
+        """SQL for the bucket, from 0 to `buckets` - 1, that a row is summed in, given its integer key or key hash."""
         return f"cast(abs(mod({self.divide(key, _KEYS_IN_A_RUN)}, {buckets})) as {self.int_type})"
 
     def checksum(self, hash: str) -> str:
-        """SQL for the sum of row hashes, cut down to fit in 64 bits."""
+        """SQL for the sum of row hashes, modulo `MODULUS` so that it fits in 64 bits."""
         return self.cast_bigint(f"mod({self.wide_sum(hash)}, {MODULUS})")
 
     # Control totals. They must agree with those that the engine computes, in control_totals/exact_sql.py.
-    # A printed query cannot know another team's column types, so `as_decimal` and `epoch_seconds` take all.
+    # A printed query cannot know another team's column types, so `as_decimal` takes any type of number,
+    # and `epoch_seconds` any type of date or timestamp.
 
     def as_decimal(self, value: str, places: int) -> str:
-        """SQL for any number's shortest decimal form, rounded half away from zero. NULL for NaN and infinity."""
+        """SQL for any number's shortest decimal form, rounded half away from zero to `places`.
+
+        It gives NULL for NaN and infinity.
+        """
         return f"cast({value} as decimal(38, {places}))"
 
     def as_number(self, value: str) -> str:
@@ -270,11 +278,14 @@ class Dialect:
         return value
 
     def number_total(self, value: str, places: int) -> str:
-        """SQL for the total of a column of numbers of any type."""
+        """SQL for the sum of a column of numbers of any type, each first rounded to `places`."""
         return f"sum({self.as_decimal(value, places)})"
 
     def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
-        """The methods by which the database can total a column whose type is known, the quickest first."""
+        """The ways in which the database can sum a column of this type exactly, the quickest first.
+
+        Empty for a type that has no sum, such as text.
+        """
         places = settings.float_places
         if type.family in TEMPORAL:
             return [SumMethod(self.time_terms(value, settings), f"count({value}) - count({self.epoch_seconds(value)})")]
@@ -329,6 +340,7 @@ class Dialect:
         """SQL for whether a time lies in a window, which includes its start and not its end."""
 
         def compared(sign: str, bound: int) -> str:
+            """SQL for `value >= bound` or `value < bound`, where the bound is in nanoseconds since 1970."""
             if moment := self.time_constant(bound):
                 return f"{value} {sign} {moment}"
             seconds, (whole, part) = self.epoch_seconds(value), divmod(bound, SECOND)

@@ -31,7 +31,10 @@ class Field:
         return Field(replace(self.column, type=TEXT, declared=self.type.family), self.value, self.type)
 
     def parsed(self, cell: str) -> str:
-        """The engine's SQL that gives a fetched cell this column's type. It came in that type, or as canonical text."""
+        """DuckDB SQL that casts a fetched cell, which came in this column's type or as canonical text, to that type.
+
+        A value that the type cannot hold, such as a decimal NaN or a time with nanoseconds, gives NULL.
+        """
         if self.widened_from == ZONED:
             return f"if(try_cast({cell} as timestamp) is null, {cell}, {cell} || '+00:00')"
         if self.column.type.family in (Family.TIMESTAMP, Family.TIME):  # nanoseconds do not fit

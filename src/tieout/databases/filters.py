@@ -44,12 +44,21 @@ class ServerFilters(Filters):
         self._rows = rows
 
     def keep_where(self, condition: str, columns: Mapping[str, int]) -> bool:
+        """Have the server keep only the rows that meet a condition in DuckDB's SQL.
+
+        Returns False, and filters nothing, if it cannot be translated exactly. `columns` has the position of each name
+        that it may use.
+        """
         translated = translate([condition], columns, self._rows)
         if translated:
             self._rows.restrict(translated[0])
         return bool(translated)
 
     def keep_sample(self, key: Sequence[CanonicalColumn], bound: int) -> bool:
+        """Have the server keep only the rows whose key hash is below `bound`.
+
+        Returns False, and filters nothing, if the server cannot hash such a key as the engine does.
+        """
         database, forms = self._rows.database, {form for _, form in key}
         if not (forms <= _SAMPLED_FORMS and probes.hashes_correctly(database, forms)):
             return False
@@ -59,6 +68,10 @@ class ServerFilters(Filters):
         return True
 
     def keep_keys(self, position: int, keys: str, most: int) -> bool:
+        """Have the server keep the rows in which a column has one of the values that the DuckDB query `keys` gives.
+
+        Returns False, and filters nothing, if there are more than `most` or they cannot be sent as a list.
+        """
         rows, dialect, field = self._rows, self._rows.dialect, self._rows.fields[position]
         if (listed := key_list(keys, most, rows.engine)) is None:
             return False
@@ -86,7 +99,10 @@ def key_list(query: str, most: int, engine: Engine) -> list[str] | None:
 
 
 def in_list(column: str, keys: Sequence[str], quote: Callable[[str], str] = str) -> str:
-    """SQL for whether a column has one of some keys. Unless they are whole numbers, `quote` must make constants."""
+    """SQL for `column in (keys)`, or for false if there are none.
+
+    Unless they are whole numbers, `quote` must turn each key into an SQL constant.
+    """
     return f"{column} in ({commas(map(quote, keys))})" if keys else "1 = 0"
 
 
@@ -122,7 +138,10 @@ class _Translator:
         self._fields = {name.casefold(): rows.fields[position] for name, position in columns.items()}
 
     def condition(self, node: Any) -> str:
-        """The server's SQL for a node that is true or false."""
+        """The server's SQL for a condition, given as a node of DuckDB's syntax tree.
+
+        Raises _Untranslatable if the server might evaluate it otherwise.
+        """
         kind, children = node["type"], node.get("children", [])
         negation = "not " if "NOT" in kind else ""
         if kind in ("CONJUNCTION_AND", "CONJUNCTION_OR"):
@@ -152,14 +171,17 @@ class _Translator:
         raise _Untranslatable
 
     def _field(self, node: Any) -> Field:
-        """The field that a node names, which must be a bare column."""
+        """The column that a syntax node names. Raises _Untranslatable unless the node is a known column's bare name."""
         names = node.get("column_names", [])
         if len(names) != 1 or names[0].casefold() not in self._fields:
             raise _Untranslatable
         return self._fields[names[0].casefold()]
 
     def _operands(self, column: Any, *constants: Any) -> list[str]:
-        """The server's SQL for a column, and for the constants that it is compared with."""
+        """The server's SQL for a column's node, and then for each constant that it is compared with.
+
+        Text is made to compare by code points.
+        """
         field = self._field(column)
         operands = [field.value, *(self._constant(node, field.type) for node in constants)]
         return list(map(self._dialect.binary_collated, operands)) if field.type.family is Family.TEXT else operands
@@ -167,7 +189,8 @@ class _Translator:
     def _constant(self, node: Any, type: Type) -> str:
         """The server's SQL for a constant expression, which DuckDB evaluates.
 
-        The value must be exactly one of the column's type, so that no server has to round or convert it.
+        Raises _Untranslatable unless the value is exactly one of the column's `type`, so that no server has to round or
+        convert it.
         """
         if type.family not in _CONSTANTS or type.sql == "FLOAT" or _has_column_or_collation(node):
             raise _Untranslatable
@@ -188,4 +211,5 @@ class _Translator:
 
 
 def _has_column_or_collation(node: Any) -> bool:
+    """Whether a node of DuckDB's syntax tree has a column reference or a COLLATE anywhere in it."""
     return bool(re.search('"class": "(COLUMN_REF|COLLATE)"', json.dumps(node)))

@@ -34,16 +34,25 @@ class ServerSums(GroupedSums):
         self._trusted: dict[tuple[Type, Settings], bool] = {}
 
     def methods(self, position: int, type: Type, settings: Settings) -> list[SumMethod]:
+        """The ways in which the server can sum a column, the quickest first. Empty if it sums test values wrongly."""
         if not self._is_trusted(type, settings):
             return []
         return self._rows.dialect.sum_methods(self._rows.fields[position].value, type, settings)
 
     def window(self, position: int, type: Type, window: Window) -> WindowFilter | None:
+        """A filter for the rows whose time in a column is within a window.
+
+        None unless the column holds dates or timestamps, and the server sums test values of its type correctly.
+        """
         if type.family not in TEMPORAL or not self._is_trusted(type, Settings()):
             return None
         return WindowFilter(self._rows.dialect.in_window(self._rows.fields[position].value, window))
 
     def grouped(self, by: Sequence[int], aggregates: Mapping[str, str], conditions: Sequence[str]) -> Rows:
+        """Run a GROUP BY on the server, over the rows that meet the conditions, and bring its result into the engine.
+
+        Its columns are those at the positions `by`, and then the named aggregates as text.
+        """
         rows, dialect = self._rows, self._rows.dialect
         rows.engine.stage(f"Summing in {rows.label}")
         # The aggregates travel as text, at positions past the table's own.
@@ -72,13 +81,17 @@ class ServerSums(GroupedSums):
         return self._rows.dialect.for_transfer(replace(field, value=shown)), grouped_by
 
     def _is_trusted(self, type: Type, settings: Settings) -> bool:
+        """Whether the server sums test values of this type correctly. It is asked once for each type and settings."""
         type = _PROBED_TYPES.get(type.family, type)
         if (type, settings) not in self._trusted:
             self._trusted[type, settings] = self._passes_probe(type, settings)
         return self._trusted[type, settings]
 
     def _passes_probe(self, type: Type, settings: Settings) -> bool:
-        """Whether every method of summing a type gives the right total of some test values on this server."""
+        """Whether every method of summing a type gives the right total of some test values on this server.
+
+        True also if the type has no methods or no test values.
+        """
         dialect = self._rows.dialect
         methods = dialect.sum_methods("t.v", type, settings)
         if not (methods and (texts := _PROBES.get(type.family))):

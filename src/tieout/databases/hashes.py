@@ -28,6 +28,7 @@ class ServerHashes(Hashes):
         self._rows = rows
 
     def shares_database(self, other: Hashes) -> bool:
+        """Whether both tables are read over the same connection, so that one query can read both."""
         return isinstance(other, ServerHashes) and other._rows.database is self._rows.database
 
     def against(
@@ -38,6 +39,11 @@ class ServerHashes(Hashes):
         *,
         in_database: bool,
     ) -> HashSums:
+        """Choose a row hash for this table, as the before side, and `after`, and return what sums and compares it.
+
+        No rows are read yet. Raises UnreliableHashes if a server hashes the test values wrongly. With `in_database`,
+        the database that the tables share also compares the sums.
+        """
         assert isinstance(after, ServerHashes)
         tables = {BEFORE: self._rows, AFTER: after._rows}
         cells, key_cells = (
@@ -70,6 +76,7 @@ def _built_in_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str] | None
     ]
 
     def row_hash(side: Side) -> str:
+        """One side's SQL for its database's own hash of a row."""
         own = [(field, None if bare else form) for (field, form), bare in zip(cells[side], as_stored, strict=True)]
         return str(tables[side].dialect.native_row_hash(own))
 
@@ -79,11 +86,12 @@ def _built_in_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str] | None
 def _portable_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str]:
     """Each side's SQL for the hash of a row's canonical text, by the first digest that both servers get right.
 
-    The tables' dialects keep that digest, so that key hashes use it too.
+    The tables' dialects keep that digest, so that key hashes use it too. Raises UnreliableHashes if there is none.
     """
     forms = {form for _, form in cells[BEFORE]}
 
     def is_right(side: Side, digest: str) -> bool:
+        """Whether a side's server hashes the test values correctly with this digest."""
         return probes.hashes_correctly(tables[side].database, forms, digest)
 
     if not (digest := next((each for each in DIGESTS if all(is_right(side, each) for side in Side)), None)):
@@ -95,7 +103,10 @@ def _portable_row_hashes(tables: Tables, cells: Cells) -> dict[Side, str]:
 
 
 def _key_hashes(tables: Tables, key: Cells) -> dict[Side, str]:
-    """Each side's SQL for a whole number that is the same for equal keys. A key of one 64-bit integer is its own."""
+    """Each side's SQL for a whole number that is the same for equal keys.
+
+    That is the key itself if it is one integer that fits in 64 bits, and else its hash.
+    """
     types = [key[side][0][0].type for side in Side]
     are_integers = all(type.family is Family.INTEGER and type.sql not in ("UBIGINT", "HUGEINT") for type in types)
     if len(key[BEFORE]) == 1 and are_integers:
@@ -142,6 +153,7 @@ class ServerHashSums(HashSums):
         self._bucket_count = next(buckets for buckets, rows in _BUCKETS if most <= rows)
 
     def by_bucket(self) -> HashDifferences:
+        """Sum all rows' hashes by buckets of keys on both sides. Returns the differing buckets and the row counts."""
         before, after = (table.rows.database for table in self._sides.values())
         sums = {
             side: table.sums_sql(table.rows.dialect.bucket("k", self._bucket_count))
@@ -151,6 +163,7 @@ class ServerHashSums(HashSums):
             return self._compare(sums)
 
     def by_key(self, buckets: Sequence[int], most: int) -> list[int] | None:
+        """The key hashes whose rows differ between the sides, within some buckets. None if more than `most` do."""
         sums = {side: table.sums_sql("k", self._in_buckets(table, buckets)) for side, table in self._sides.items()}
         keys = self._compare(sums, most + 2).groups  # one row more for the keys that agree, and one to show an excess
         return keys if len(keys) <= most else None
@@ -158,6 +171,11 @@ class ServerHashSums(HashSums):
     def fetch(
         self, wanted: Mapping[Side, Collection[int]], buckets: HashDifferences, keys: Sequence[int] | None
     ) -> dict[Side, str]:
+        """Fetch the `wanted` columns of the rows with these key hashes or, without any, of the differing buckets.
+
+        Returns each side's relation in the engine. Raises UnreliableHashes unless those rows account for the whole
+        difference that `by_bucket` found, and Retyped if a column's type had to be widened.
+        """
         queries = []
         for side, table in self._sides.items():
             chosen = table.rows.dialect.is_in(table.key_hash, keys) if keys else self._in_buckets(table, buckets.groups)
@@ -181,7 +199,10 @@ class ServerHashSums(HashSums):
         return dialect.is_in(dialect.bucket(table.key_hash, self._bucket_count), buckets)
 
     def _compare(self, sums: Mapping[Side, str], most: int | None = None) -> HashDifferences:
-        """Run both sides' `sums_sql`, and find the groups in which they differ."""
+        """Run both sides' `sums_sql` queries, and find the groups whose row counts or sums of hashes differ.
+
+        `most` limits the rows of that comparison's result.
+        """
         tables = {side: table.rows for side, table in self._sides.items()}
         if self._in_database:
             query = tables[BEFORE].query(_comparison_sql(tables[BEFORE].dialect, sums, most), "g", "nb", "na", "s")

@@ -17,7 +17,7 @@ _PART = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^."`]+'
 
 
 def settings_of(target: Any) -> dict[str, str]:
-    """The settings that a target implies: a "table", a "query", or neither for a namespace."""
+    """The settings for what follows a source's colon: a "table", a "query", or neither for a namespace such as DB.*"""
     if not isinstance(target, str):
         raise TieoutError("name a table or give a query, as text")
     if SELECT.match(target):
@@ -29,6 +29,7 @@ def label_function(scheme: str) -> Callable[[str, Mapping[str, Any]], str]:
     """Make the function that labels a scheme's sources in reports, as in snowflake:DB.SCHEMA.ORDERS."""
 
     def label(target: str, settings: Mapping[str, Any]) -> str:
+        """A source's name in reports: the scheme and its table, query or namespace, on one line and without secrets."""
         named = settings.get("query") or _prefix(target) + (settings.get("table") or "*")
         return redact(f"{scheme}:{' '.join(named.split())}")
 
@@ -36,7 +37,10 @@ def label_function(scheme: str) -> Callable[[str, Mapping[str, Any]], str]:
 
 
 def qualified(spec: Spec) -> Spec:
-    """The source with its table's full name: the table ORDERS of the target DB.SCHEMA.* is DB.SCHEMA.ORDERS."""
+    """The source with its table's full name: the table ORDERS of the target DB.SCHEMA.* is DB.SCHEMA.ORDERS.
+
+    Raises if it has neither a table nor a query.
+    """
     if table := spec.settings.get("table"):
         return replace(spec, settings={**spec.settings, "table": _prefix(spec.target) + table})
     if not spec.settings.get("query"):
@@ -52,7 +56,10 @@ def for_identity(spec: Spec) -> Spec:
 
 
 def namespace(spec: Spec) -> list[str]:
-    """The parts of the namespace that a source names: DB.SCHEMA.* gives ["DB", "SCHEMA"]."""
+    """The parts of the namespace that a source names: DB.SCHEMA.* gives ["DB", "SCHEMA"].
+
+    Empty for a table, a query or a bare *.
+    """
     return parts(prefix[:-1]) if (prefix := _prefix(spec.target)) else []
 
 
@@ -64,6 +71,7 @@ def parts(name: str) -> list[str]:
 
 
 def _is_namespace(target: str) -> bool:
+    """Whether a target stands for all tables of a database or schema: it is empty, is *, or ends in .*"""
     return target in ("", "*") or target.endswith(".*")
 
 

@@ -35,7 +35,10 @@ class _Example(NamedTuple):
 
 
 def _examples(form: Form, type: str, *values: str | tuple[str, str]) -> list[_Example]:
-    """Examples of one type. Each is a value that is its own canonical text, or a pair of a value and that text."""
+    """Test values of one type and form.
+
+    Each is given as a value that is its own canonical text, or as a pair of a value and that text.
+    """
     both = [(each, each) if isinstance(each, str) else each for each in values]
     return [_Example(Type.of(type), value, form, canonical) for value, canonical in both]
 
@@ -59,7 +62,10 @@ _EXAMPLES = [
 
 
 def hashes_correctly(database: Database, forms: Collection[Form], digest: str = DIGESTS[0]) -> bool:
-    """Whether a server writes these canonical forms, and hashes, compares and adds up, exactly as it should."""
+    """Whether a server gives the expected hashes for the test values in these canonical forms.
+
+    It must also pass the basic checks of key hashes, buckets, checksums and the order of text.
+    """
     dialect = database.dialect.with_digest(digest)
     expected = _basic_checks(dialect)
     for example in (each for each in _EXAMPLES if each.form in forms):
@@ -71,12 +77,12 @@ def hashes_correctly(database: Database, forms: Collection[Form], digest: str = 
 
 
 def compares_correctly(database: Database) -> bool:
-    """Whether a server passes the basic checks by any digest. Among them is that it can order text by code points."""
+    """Whether a server can order text by code points, and passes the other `_basic_checks`, with any one digest."""
     return any(hashes_correctly(database, (), digest) for digest in DIGESTS)
 
 
 def check_reading(database: Database) -> None:
-    """Raise unless numbers and times arrive exactly, through the SQL and the driver that all rows travel through."""
+    """Select test numbers and times in the way that all rows are fetched, and raise unless each arrives exactly."""
     examples = [each for each in _EXAMPLES if each.form is own_form(each.type) and each.type.family in _MAY_LOSE_DIGITS]
     cells = commas(
         f"{database.dialect.for_transfer(each.field(database.dialect))} as c{n}" for n, each in enumerate(examples)
@@ -88,7 +94,10 @@ def check_reading(database: Database) -> None:
 
 
 def built_in_hashes(database: Database, forms: Collection[Form]) -> list[Any] | None:
-    """What a database's own, faster hash gives for the test values. None unless it has one that tells them apart."""
+    """A server's answers to the basic checks, and then its own, faster hashes of the test values in these forms.
+
+    None if it has no such hash, fails a check, or gives two values of one type and form the same hash.
+    """
     dialect, basics = database.dialect, _basic_checks(database.dialect)
     examples = [each for each in _EXAMPLES if each.form in forms]
     hashes = [
@@ -112,9 +121,10 @@ def _answers(database: Database, expressions: list[str]) -> list[Any] | None:
 
 
 def _basic_checks(dialect: Dialect) -> dict[str, int]:
-    """SQL that tests a dialect's row hash, key hash, bucket, checksum and order of text, with the answers."""
+    """SQL that tests the row hash, key hash, bucket, checksum and order of text, each with its right answer."""
 
     def text(value: str) -> str:
+        """SQL for a string constant that compares by code points."""
         return dialect.binary_collated(dialect.literal(value))
 
     null = Field(Column("", TEXT), dialect.text("nullif(1, 1)"))

@@ -98,7 +98,7 @@ def is_driver_variable(name: str) -> bool:
 
 
 def find(name: str) -> Backend | None:
-    """The database with this name or alias."""
+    """The database with this name or alias, a built-in one before a plug-in's. None if there is none."""
     return next(matching(name), None)
 
 
@@ -106,7 +106,10 @@ def find(name: str) -> Backend | None:
 
 
 def source_module(name: str) -> str | None:
-    """The module that reads sources such as `name:DB.SCHEMA.TABLE`, if a database is named so."""
+    """The name of the module that reads sources such as `name:DB.SCHEMA.TABLE`.
+
+    None if no database has this name, or if it is read by a URL.
+    """
     found = [each for each in built_in() if each.name == name]
     if not any(each.source_module for each in found) and name in _plugin_modules():
         found = list(filter(None, [_plugin(name, required=True)]))
@@ -114,7 +117,7 @@ def source_module(name: str) -> str | None:
 
 
 def source_names() -> list[str]:
-    """The names for which there is a `source_module`."""
+    """The names of the databases whose sources are written `name:…` and not as a URL, such as sqlite and snowflake."""
     return [each.name for each in backends() if each.source_module]
 
 
@@ -124,7 +127,7 @@ def suffixes() -> dict[str, str]:
 
 
 def dbt_source(target_type: str) -> DbtSource | None:
-    """The function that makes a source of a table in a dbt target of this type."""
+    """The function that makes a source of a table in a dbt target of this type. None if tieout reads no such target."""
     if named := next(filter(None, map(_dbt_source, matching(target_type))), None):
         return named
     return next((_dbt_source(each) for each in backends() if target_type in each.dbt_types), None)
@@ -136,6 +139,10 @@ def dbt_types() -> list[str]:
 
 
 def _dbt_source(backend: Backend) -> DbtSource | None:
+    """A database's function that makes a source of a dbt table: its own, or else one that builds the target's URL.
+
+    None if it has neither a `dbt_source` nor a `connect`.
+    """
     if backend.dbt_source or not backend.connect:
         return backend.dbt_source
     return lambda target, table: table.at_url(target.url(target.get("type"), table.database or target.database))
@@ -150,7 +157,10 @@ def _plugin_modules() -> dict[str, str]:
 
 
 def _plugin(name: str, required: bool = False) -> Backend | None:
-    """Import a plug-in's declaration. A plug-in that has none is an error only for those who ask for it by name."""
+    """Import a plug-in, and return its `BACKEND`.
+
+    If it declares none, raise if it is `required`, and else give None.
+    """
     module = _plugin_modules()[name]
     if isinstance(backend := getattr(import_module(module), "BACKEND", None), Backend):
         return backend

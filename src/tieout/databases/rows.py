@@ -36,6 +36,7 @@ class ServerRows:
     """
 
     def __init__(self, database: Database, spec: Spec, engine: Engine) -> None:
+        """Ask the server for the columns and the key of the source's table or query. No rows are fetched yet."""
         self.database, self.dialect, self.label, self.engine = database, database.dialect, spec.label, engine
         database.label = spec.label
         self.estimated_rows: int | None = None
@@ -67,6 +68,7 @@ class ServerRows:
         return f"select {selected} from {self._source}{where}"
 
     def query(self, sql: str, *names: str) -> Query:
+        """A `Query` on this table's server, from its SQL and the names of its result's columns. It is not run yet."""
         return Query(self.database, self.label, sql, names)
 
     def cells_query(self, positions: Collection[int], *conditions: str, extra: str = "") -> Query:
@@ -78,15 +80,18 @@ class ServerRows:
         return self.query(self.select(selected, *conditions), *cells)
 
     def run(self, query: Query) -> str:
-        """Run a query, and return the raw relation of its result."""
+        """Run a query on the server, and return a relation in the engine that holds its cells, still unparsed."""
         return run_together([query], self.engine)[0]
 
     def typed(self, positions: Collection[int], raw: str) -> str:
-        """The engine's SQL for some columns of a raw relation, in their types and under their `stored` names."""
+        """DuckDB SQL that casts some columns of the fetched relation `raw` to their types, with `stored` names."""
         return typed({position: self.fields[position] for position in sorted(positions)}, raw)
 
     def widen(self, positions: Collection[int], raw: str) -> bool:
-        """Widen the type of each column that would lose a value, such as NaN. True if any would."""
+        """Change to text each of these columns whose type cannot hold a fetched value in `raw`, such as NaN.
+
+        Returns whether any was changed. Nothing is changed once `types_are_frozen` is set.
+        """
         fields = {position: self.fields[position] for position in positions if self.fields[position].may_not_fit}
         if self.types_are_frozen or not fields:
             return False
@@ -99,13 +104,16 @@ class ServerRows:
         return any(loses)
 
     def fetched(self, positions: Collection[int]) -> str | None:
-        """A typed relation of all rows with at least these columns, if `fetch_all` has brought one."""
+        """A typed relation of all rows with at least these columns, if `fetch_all` has brought one, and else None."""
         held = next((each for each in self._fetched if each.issuperset(positions)), None)
         return None if held is None else self.typed(held, self._fetched[held])
 
 
 def fetch_all(wanted: Sequence[tuple[ServerRows, Collection[int]]], engine: Engine) -> bool:
-    """Fetch all rows of some columns of several tables, at the same time. True if a column had to be widened."""
+    """Fetch all rows of some columns of several tables at the same time, for `ServerRows.fetched` to give.
+
+    What was fetched before is not fetched again. Returns whether a column's type had to be widened.
+    """
     missing = [(rows, positions) for rows, positions in wanted if rows.fetched(positions) is None]
     if not missing:
         return False
@@ -119,14 +127,14 @@ def fetch_all(wanted: Sequence[tuple[ServerRows, Collection[int]]], engine: Engi
 
 
 def run_together(queries: Sequence[Query], engine: Engine) -> list[str]:
-    """Run queries on their servers at the same time, and return the raw relation of each one's result."""
+    """Run queries on their servers at the same time, and return each unparsed result as a relation in the engine."""
     arrivals = [_Arrival(query.names, engine) for query in queries]
     read_at_once([(q.database, q.sql, q.label, each.take, q.many) for q, each in zip(queries, arrivals, strict=True)])
     return [arrival.relation() for arrival in arrivals]
 
 
 def run_once(queries: Sequence[tuple[ServerRows, Query]], engine: Engine) -> list[str]:
-    """Return each query's raw relation, and run only those that their tables have not run before."""
+    """Run queries as `run_together` does, but reuse the result of any that its table has run before."""
     if new := [(rows, query) for rows, query in queries if query.sql not in rows._answers]:
         for (rows, query), raw in zip(new, run_together([query for _, query in new], engine), strict=True):
             rows._answers[query.sql] = raw
@@ -149,12 +157,14 @@ class _Arrival:
         self._spool: Spool | None = None
 
     def take(self, batch: pa.RecordBatch) -> None:
+        """Keep one more batch, and move those in memory to a scratch file once they reach `_PART_BYTES`."""
         self._held.append(batch.rename_columns(self._names))
         self._bytes += batch.nbytes
         if self._bytes >= _PART_BYTES:
             self._write()
 
     def _write(self) -> None:
+        """Move the batches that are held in memory to a scratch file."""
         from tieout.sources.spool import Spool  # Parquet is slow to load
 
         self._spool = self._spool or Spool(self._engine)
@@ -163,6 +173,7 @@ class _Arrival:
         self._held, self._bytes = [], 0
 
     def relation(self) -> str:
+        """A relation in the engine of all batches taken. If there were none, it has text columns and no rows."""
         if self._spool:
             self._write()
             return self._spool.relation()

@@ -29,9 +29,14 @@ class DatabaseTable(Table):
         )
 
     def fetch(self, wanted: Collection[int] | None = None) -> None:
+        """Fetch all rows of the `wanted` columns, by default all, into the engine now. It may widen their types."""
         fetch_all([(self.rows, range(len(self.columns)) if wanted is None else wanted)], self.rows.engine)
 
     def scan(self, wanted: Collection[int] | None = None) -> str:
+        """A relation in the engine with at least the `wanted` columns, by default all, which are fetched if need be.
+
+        Raises Retyped if a column's type had to be widened.
+        """
         wanted = range(len(self.columns)) if wanted is None else wanted
         self.remote.stream([(self.remote, wanted)])
         relation = self.rows.fetched(wanted)
@@ -49,6 +54,10 @@ class _Server(Remote):
         self.sums = ServerSums(rows) if rows.dialect.has_totals else None
 
     def stream(self, wanted: Sequence[tuple[Remote, Collection[int]]]) -> None:
+        """Fetch all rows of some columns of those tables that are on servers, at the same time.
+
+        Raises Retyped if a column's type had to be widened.
+        """
         tables = [(remote._rows, positions) for remote, positions in wanted if isinstance(remote, _Server)]
         if fetch_all(tables, self._rows.engine):
             raise Retyped

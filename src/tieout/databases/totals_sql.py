@@ -44,5 +44,5 @@ def floor_and_midpoint(double: str, places: int) -> tuple[str, str]:
 
 
 def any_reaches(value: str, limit: str) -> str:
-    """SQL for an aggregate that is 1 if any value's size reaches the limit, or else 0. NaN reaches any limit."""
+    """SQL for an aggregate that is 1 if any absolute value is `limit` or more, and else 0. NaN reaches any limit."""
     return f"case when max(abs({value})) >= {limit} then 1 else 0 end"

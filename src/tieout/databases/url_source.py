@@ -28,10 +28,12 @@ _through_sqlalchemy = lazy("tieout.databases.sqlalchemy", "connection.SqlAlchemy
 
 
 def parse(scheme: str, rest: str) -> dict[str, Any]:
+    """Split a source such as `postgresql://HOST/DB::TABLE` into the settings "url", and "table" or "query"."""
     return urls.settings(f"{scheme}:{rest}")
 
 
 def label(url: Any, settings: Mapping[str, Any]) -> str:
+    """A source's name in reports: its URL without password or parameters, then `::` and its table or query, if any."""
     part = settings.get("table") or " ".join(str(settings.get("query") or "").split())
     return f"{urls.parse(url)}::{part}" if part else str(urls.parse(url))
 
@@ -54,6 +56,7 @@ def connect(spec: Spec, engine: Engine) -> "Database | SqlAlchemyConnection":
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Open the table or query that a URL names: in a file, on a server with a dialect, or through SQLAlchemy."""
     if file := _as_file(spec):
         return registry.kind(file.kind).open_table(file, engine)
     database = connect(spec, engine)
@@ -67,20 +70,24 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 
 
 def paths_of(spec: Spec) -> list[Path]:
+    """The files behind a URL such as sqlite:///shop.db. Empty for a server's URL."""
     return registry.kind(file.kind).paths_of(file) if (file := _as_file(spec)) else []
 
 
 def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    """Whether the server's list of tables may lack some that this user cannot read. False for a file."""
     return not _as_file(spec) and connect(spec, engine).may_hide_tables()
 
 
 def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The kind of each view or other object that is no ordinary table, by its name: `{"totals": "view"}`."""
     if file := _as_file(spec):
         return registry.kind(file.kind).other_objects(file, engine)
     return connect(spec, engine).other_objects()
 
 
 def identity(spec: Spec, engine: Engine) -> str | None:
+    """A digest of the server and the table or query, which is the same however the URL is spelt. None for a file."""
     if _as_file(spec):
         return None
     url = urls.parse(spec.target)
@@ -89,11 +96,16 @@ def identity(spec: Spec, engine: Engine) -> str | None:
 
 
 def limit_lock_waits(spec: Spec, engine: Engine, seconds: int) -> None:
+    """From now on, fail a statement that waits longer for a table's lock, where the server can.
+
+    Files are left alone.
+    """
     if not _as_file(spec):
         connect(spec, engine).limit_lock_waits(seconds)
 
 
 def has_secret(spec: Spec) -> bool:
+    """Whether a source's URL holds a password, or a parameter that is a secret."""
     return bool(urls.parse(spec.target).secrets)
 
 

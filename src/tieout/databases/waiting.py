@@ -32,7 +32,10 @@ class Server(Protocol):
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Run a function in a daemon thread. Unlike a pool's thread, that cannot keep the process from ending."""
+    """Start a function in a daemon thread, and return the Future of its result.
+
+    Unlike a pool's thread, that cannot keep the process from ending.
+    """
     future: Future[T] = Future()
 
     def run() -> None:
@@ -69,7 +72,10 @@ def run_together(calls: Sequence[tuple[Server, Callable[[], object]]]) -> None:
 
 
 def run_watched(server: Server, work: Callable[[], T]) -> T:
-    """Make one blocking call to a server, which Ctrl-C or a silent server can end. Gives its result."""
+    """Run `work`, a blocking call to a server, and return its result.
+
+    Ctrl-C, or a server that stops answering, cancels it and raises.
+    """
     results: list[T] = []
     run_together([(server, lambda: results.append(work()))])
     return results[0]
@@ -97,6 +103,7 @@ class _Statement:
 
     @property
     def server_is_gone(self) -> bool:
+        """Whether the server has left `MOST_UNANSWERED` pings in a row unanswered."""
         return self._unanswered >= MOST_UNANSWERED
 
     def watch(self) -> None:
@@ -118,12 +125,15 @@ class _Statement:
             self._cancelling = in_background(self.server.cancel)
 
     def unfinished(self) -> list[Future[object]]:
-        """The call itself and its cancellation, as far as they still run."""
+        """The futures of the call and of the request to cancel it, leaving out any that is done."""
         return [each for each in (self.future, self._cancelling) if each and not each.done()]
 
 
 def _cancel_all(statements: Sequence[_Statement]) -> None:
-    """Cancel the statements that still run, and wait a while. Those that go on are noted on their connection."""
+    """Cancel the statements that still run, and wait up to `_CANCEL_SECONDS` for them to end.
+
+    Those that go on are added to their connection's `pending_calls`.
+    """
     deadline = time.monotonic() + _CANCEL_SECONDS
     try:
         while True:

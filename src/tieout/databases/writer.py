@@ -46,7 +46,10 @@ class Checksum:
     """A quick proof that a table holds exactly the given rows, without fetching it. This base proves nothing."""
 
     def add(self, rows: "pa.Table") -> None:
-        """Take some of the rows as they leave the engine, each only once, so that they need not be fetched again."""
+        """Add a batch of the rows that the table should hold, so that `proves` need not fetch them again.
+
+        Each row must be added only once.
+        """
 
     def proves(self, rows: str, count: int) -> bool:
         """Whether the table holds exactly the `count` rows of a relation in the engine. False means "not known"."""
@@ -158,7 +161,11 @@ class Writer(ABC):
         return self.dialect.identifier(column.stored.name)
 
     def bind(self, columns: Sequence[WriteColumn], key: Sequence[str]) -> None:
-        """Take the columns and key of the rows to write, and pair each column with the table's, if that exists."""
+        """Take the columns and key of the rows to write, and pair each column with the table's, if that exists.
+
+        Sets `exists`, `columns`, `key` and `unfilled`. Raises if the table lacks one of the columns, or if there is no
+        key and the table requires a column that the rows do not have.
+        """
         stored = {column.name: column for column in self.describe(self.name)}
         self.exists = bool(stored)
         if stored:
@@ -188,7 +195,7 @@ class Writer(ABC):
         )
 
     def create(self) -> None:
-        """Create the table from the bound columns, with their key as its primary key."""
+        """Create the table from the bound columns, with their key as its primary key, and bind them to it."""
         quote, key = self.dialect.identifier, [column.name for column in self.key]
         parts = [f"{quote(c.name)} {self.type_for(c)}{' not null' if c.required else ''}" for c in self.columns]
         if key:
@@ -243,7 +250,10 @@ class Writer(ABC):
         """Run an INSERT or an UPDATE. Returns how many rows the database counted."""
 
     def write(self, new: "pa.Table", changed: "pa.Table") -> bool:
-        """Update the changed rows of a batch, and insert its new ones. Returns whether the database counted those."""
+        """Update the changed rows of a batch, and insert its new ones.
+
+        Returns whether the database counted exactly so many updates and inserts.
+        """
         updated = self.update(changed) if len(changed) else 0
         inserted = self.insert(new) if len(new) else 0
         return (inserted, updated) == (len(new), len(changed))
@@ -270,7 +280,11 @@ class Writer(ABC):
         return self.run_counted(f"insert into {self.table} as t ({names}) select {values} from {STAGE} s")
 
     def update_staged(self, verb: str = "update") -> int:
-        """Update the table from the staging table, by a key that needs no unique constraint. Returns the count."""
+        """Update the table from the staging table, by a key that needs no unique constraint.
+
+        Returns how many rows the database counted; 0 if all columns are in the key. `verb` starts the statement, as
+        "update or abort" does.
+        """
         changes = commas(f"{self.quoted(c)} = {self.staged_value(c)}" for c in self.columns if c not in self.key)
         if not changes:
             return 0
@@ -302,10 +316,13 @@ class Writer(ABC):
 
     @abstractmethod
     def read_texts(self, names: Sequence[str], relation: str) -> Iterator["pa.Table"]:
-        """Fetch some of the table's columns as texts c0, c1 and so on, in chunks, uncommitted rows included."""
+        """Fetch the named columns as texts c0, c1 and so on, in chunks, uncommitted rows included.
+
+        `relation` is the SQL that follows FROM: the table, perhaps with a WHERE.
+        """
 
     def must_be_read_as_text(self) -> bool:
-        """Whether a column has a type of the database's own, such as an array, which only its text can vouch for."""
+        """Whether the table must be verified by its text, as a column has a type such as an array that tieout lacks."""
         return self.exists and any(self.surely_fits(column) == "false" for column in self.columns)
 
     def can_look_up(self, column: WriteColumn) -> bool:
@@ -314,7 +331,7 @@ class Writer(ABC):
         return is_plain and column.stored.type == self.type_for(column)
 
     def checksum(self, engine: Engine) -> Checksum:
-        """A new checksum of the table's rows."""
+        """A new, empty `Checksum`, with which to prove what the table holds. The default one proves nothing."""
         return Checksum()
 
 
@@ -355,6 +372,7 @@ def file_lock(path: Path) -> Iterator[None]:
 
 
 def _try_lock(holder: sqlite3.Connection) -> bool:
+    """Try once to take the exclusive lock on a lock file's SQLite database. False if another connection holds it."""
     try:
         holder.executescript("pragma journal_mode = off; begin exclusive")
     except sqlite3.OperationalError as error:

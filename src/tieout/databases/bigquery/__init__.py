@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt BigQuery target: a SQLAlchemy URL with the target's credentials.
+
+    Raises for a way to log in that tieout does not have.
+    """
     parameters = {name: target.get(name) for name in ("location", "maximum_bytes_billed")}
     if target.get("impersonate_service_account"):
         raise target.unsupported_login("impersonate_service_account", "that account's default credentials")

@@ -4,7 +4,7 @@ from tieout.databases.dialect import Dialect
 
 
 class ClickHouseDialect(Dialect):
-    """A backslash is an escape character, in strings and in names."""
+    """ClickHouse's quoting, in which a backslash is an escape character, in strings and in names."""
 
     def literal(self, text: str) -> str:
         return super().literal(text.replace("\\", "\\\\"))

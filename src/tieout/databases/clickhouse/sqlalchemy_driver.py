@@ -42,6 +42,10 @@ class ClickHouseDriver(Driver):
         return [ResultColumn(name, type) for name, type, default, *_ in found if default != "EPHEMERAL"] or by_cursor()
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
+        """How to fetch any column as text, and the engine's type for it.
+
+        Strings, and values that may hold them, come in hex, as they need not be UTF-8.
+        """
         declared = re.sub(r"^(?:LowCardinality\(|Nullable\(|SimpleAggregateFunction\(\w+, )+", "", str(column.code))
         kind, text = re.split(r"\W", declared)[0], f"toString({cell})"
         if kind in self._TYPES:
@@ -58,7 +62,11 @@ class ClickHouseDriver(Driver):
         return replace(as_text(column, type, f"hex({text})"), in_hex=True)
 
     def _nested(self, column: ResultColumn, cell: str) -> TextColumn:
-        """Fetch a nested value as JSON. JSON has null for NaN and infinity, so a value with those comes as its text."""
+        """How to fetch an array, tuple, map or other nested column as JSON.
+
+        JSON has null for NaN and infinity, so a value with those comes as its text. Times inside it that are not in UTC
+        are noted as a loss.
+        """
         document = f"toJSONString({cell})"
         if re.search("Float|Dynamic|JSON", column.code):
             not_finite = f"match(toString({cell}), '(^|[[(,:])-?(nan|inf)($|[]),}}])')"

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt Databricks target: a SQLAlchemy URL. Raises unless the target has a token."""
     if not (token := target.get("token")):
         raise target.unsupported_login("OAuth", "a token")
     catalog = table.database or target.database or "hive_metastore"

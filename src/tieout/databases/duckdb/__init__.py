@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt DuckDB target, in its main file or an attached one.
+
+    Raises if the target has no file, or does not open the table's database.
+    """
     files = {each.get("alias") or Path(each["path"]).stem: each["path"] for each in target.settings.get("attach") or []}
     files[target.database] = path = target.get("path")
     if path in ("", ":memory:") or path.startswith(("md:", "motherduck:", "ducklake:")):

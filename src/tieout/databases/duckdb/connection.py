@@ -22,6 +22,11 @@ Rows = Callable[[str], list[tuple[Any, ...]]]
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Open a table, view or SELECT in a DuckDB file, which is watched for changes from now on.
+
+    A table is read where it is. The rows of a view or a query are stored in the engine, and those of a file that this
+    process already has open are copied out.
+    """
     path = spec.existing_file().resolve()
     engine.watch(path)
     try:
@@ -45,14 +50,17 @@ def open_table(spec: Spec, engine: Engine) -> Table:
 
 
 def paths_of(spec: Spec) -> list[Path]:
+    """The database file and its write-ahead log, which need not exist."""
     return [spec.path, Path(f"{spec.path.resolve()}.wal")]
 
 
 def list_tables(spec: Spec, engine: Engine) -> list[str]:
+    """The names of the file's tables, without views. Outside the schema main, they have the form SCHEMA.TABLE."""
     return [name for name, kind in _object_types(spec, engine).items() if kind != "VIEW"]
 
 
 def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The file's views, by name: `{"totals": "view"}`."""
     return {name: "view" for name, kind in _object_types(spec, engine).items() if kind == "VIEW"}
 
 

@@ -46,6 +46,10 @@ class DuckDBWriter(Writer):
         self.files = [self._path]
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
+        """Open the file until `stack` closes, and set `name` as the catalog spells it.
+
+        With `writing`, first wait for other loads of the file, and create it if it is missing.
+        """
         check_no_backslash(self._path.resolve())
         if writing:
             stack.enter_context(file_lock(self._path))
@@ -59,7 +63,10 @@ class DuckDBWriter(Writer):
             ((self.name,),) = found
 
     def _create_file(self) -> None:
-        """Create the database if it is missing, whole or not at all: DuckDB cannot open one with half a header."""
+        """Create the database if it is missing, whole or not at all: DuckDB cannot open one with half a header.
+
+        Raises if the file exists and is no DuckDB database.
+        """
         if not (path := self._path.resolve()).exists():
             scratch = path.with_name(f".{path.name}.part")
             scratch.unlink(missing_ok=True)
@@ -76,7 +83,7 @@ class DuckDBWriter(Writer):
         """Open the file, waiting a while for another program that has it. A missing file reads as an empty database."""
         if not self._path.exists():
             return duckdb.connect()
-        # Within one process all connections to a file must have the same settings, so each kind is tried in turn.
+        # Within one process all connections to a file must have the same settings, so each set of them is tried.
         kinds = list(product((OFFLINE, {}), (False,) if writing else (True, False)))
         deadline, mismatches = time.monotonic() + BUSY_SECONDS, 0
         while True:
@@ -129,6 +136,7 @@ class DuckDBWriter(Writer):
     # What a column can hold
 
     def would_store(self, column: WriteColumn, values: pa.Array) -> pa.Array:
+        """The text of each value after a cast to the column's type, as 1.01 for 1.005. Raises if the cast fails."""
         self._connection.register(STAGE, pa.table({column.alias: values}))
         text = _as_text(self.staged_value(column), column.stored.type)
         return self._connection.sql(f"select {text} from {STAGE} s").to_arrow_table().column(0).combine_chunks()
@@ -158,7 +166,10 @@ class DuckDBWriter(Writer):
     # What a transaction touched
 
     def may_alter_rows(self) -> bool:
-        """Whether the table has a trigger, and the body of some trigger names it: plain SQL has no other way to it."""
+        """Whether the table has a trigger, and some trigger's body names the table.
+
+        A trigger cannot write to it without naming it.
+        """
         if not self.rows(f"select 1 from duckdb_triggers() where {self._is_table(self.name)}"):
             return False
         name = re.compile(rf"(?i)(?<!\w){re.escape(self.dialect.identifier(self.name)[1:-1])}(?!\w)")
@@ -175,6 +186,7 @@ class DuckDBWriter(Writer):
             yield pa.Table.from_batches([batch])
 
     def read(self, condition: str, engine: Engine) -> Table:
+        """Copy the bound columns of the rows that meet a condition into the engine, through a scratch Parquet file."""
         cells = commas(
             f"{self.quoted(column)}{'::varchar' if column.stored.type in NOT_IN_PARQUET else ''} as {column.alias}"
             for column in self.columns
@@ -191,6 +203,7 @@ class DuckDBWriter(Writer):
 
 
 def _is_nested(type: str) -> bool:
+    """Whether a DuckDB type, given by its name, is a nested one such as a list or a struct."""
     return Type.of(type).family is Family.NESTED
 
 
@@ -206,6 +219,10 @@ class _RowHashSum(Checksum):
         self._writer, self._engine = writer, engine
 
     def proves(self, rows: str, count: int) -> bool:
+        """Whether the table has the same count of rows and sum of row hashes as the engine's relation `rows`.
+
+        False also if a column's type in the table is not that of the rows.
+        """
         writer = self._writer
         if any(column.stored.type != column.type.sql for column in writer.columns):
             return False

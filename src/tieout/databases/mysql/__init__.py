@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt MySQL target: a URL whose database is the table's dbt schema."""
     parameters = {name: target.get(name) for name in ("unix_socket", "ssl_disabled")}
     return {"url": target.url("mysql", table.schema, parameters), "table": identifier(table.name)}
 

@@ -12,7 +12,10 @@ _LOSSLESS_CHARSETS = re.compile(r"utf.*|ucs2|gb18030|latin1|binary")
 def may_lose_bytes(
     values: Sequence[str], source: str, attempt: Callable[[str], Sequence[Sequence[Any]] | None]
 ) -> list[str]:
-    """Pick the columns whose character set leaves some bytes undefined. `source` is the SQL that follows FROM."""
+    """Pick, from the SQL of some columns, those whose character set leaves some bytes undefined.
+
+    `source` is the SQL that follows FROM, and `attempt` runs a query. Empty if the server refuses it.
+    """
     asked = commas(f"charset({value})" for value in values)
     one_row = f"(select 1) one left join (select * from {source} limit 0) t on true"
     found = values and attempt(f"select {asked} from {one_row}")

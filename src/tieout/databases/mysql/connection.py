@@ -115,7 +115,7 @@ class MySql(Catalog, Database):
         self.errors = (self._driver.MySQLError, UnicodeError, pa.ArrowInvalid, RuntimeError)
 
     def _connect(self) -> Any:
-        """Log in, and give the driver's connection."""
+        """Log in with the URL's parameters, and return a new PyMySQL connection. Raises for an unknown or bad one."""
         url, server = self._url, urlsplit(f"//{self._url.host}")
         given = {
             "connect_timeout": waiting.CONNECT_SECONDS,
@@ -146,6 +146,7 @@ class MySql(Catalog, Database):
         return connection
 
     def begin(self) -> None:
+        """Connect, fix the session's settings, begin a read-only snapshot, and check that test values arrive whole."""
         self._connection = self._connect()
         ((modes,),) = self.rows("select @@sql_mode limit 1")
         for statement in _BEGIN:
@@ -158,11 +159,16 @@ class MySql(Catalog, Database):
         return self.call_driver(partial(self._execute, sql))
 
     def _execute(self, sql: str) -> list[Any]:
+        """Run a statement directly in the driver, and return the description of its result's columns, if it has any."""
         with self._connection.cursor() as cursor:
             cursor.execute(sql)
             return list(cursor._result.fields) if cursor.description else []  # only these tell text from bytes
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """Run a SELECT, and stream its rows in batches of about `_BATCH_BYTES`.
+
+        Raises at the end if the server warns that it cut or replaced a value. Stopping early closes the connection.
+        """
         cursor = self._connection.cursor(self._driver.cursors.SSCursor)
         cursor.execute(sql)
         fields, size = cursor._result.fields, 64
@@ -182,7 +188,7 @@ class MySql(Catalog, Database):
 
     def _raise_if_data_was_lost(self, sql: str) -> None:
         """Raise if the server's warnings on a statement say that it cut or replaced a value."""
-        hashes = ROW_TEXT_START in sql  # a row that is too long to hash is fetched
+        hashes = ROW_TEXT_START in sql  # then nothing is lost: a row that is too long to hash is fetched later
         for _, code, message in self._connection.show_warnings():
             if int(code) in _LOSSES and not (hashes and b"concat_ws()" in message):
                 detail = message.decode(errors="replace")
@@ -192,9 +198,11 @@ class MySql(Catalog, Database):
         self._run(f"set lock_wait_timeout = {seconds}")
 
     def ping(self) -> None:
+        """Log in a second time, and raise if that fails."""
         self._connect().close()
 
     def cancel(self) -> None:
+        """Stop the running statement by KILL QUERY, from a second connection."""
         with closing(self._connect()) as other:
             other.query(f"kill query {self._connection.thread_id():d}")
 
@@ -204,11 +212,13 @@ class MySql(Catalog, Database):
                 self._connection.close()
 
     def reason(self, error: str) -> str:
+        """The server's own words in a PyMySQL error, without the error number and the quotes."""
         if re.search(r"execute command denied .*\.md5'", error):  # it takes the name for that of a user's function
             return "it has no MD5"
         return re.sub(r"""^\(\d+, (["'])(.*)\1\)$""", r"\2", error) or "no connection"
 
     def relations(self, schema: str | None = None) -> list[Relation]:
+        """List the tables and views of the database `schema`, by default the URL's. Raises if neither is named."""
         if schema is None and not self._url.database:
             raise TieoutError(f"{self.label} names no database; write it after the last / of the URL")
         found = self.rows(_RELATIONS.format(schema="database()" if schema is None else self.dialect.literal(schema)))
@@ -221,7 +231,11 @@ class MySql(Catalog, Database):
         return Session(*found[0]) if (found := self.attempt(SESSION)) else None
 
     def may_hide_tables(self) -> bool:
-        """Ask for a missing table. Only a user or role that may read the whole database is told that it is missing."""
+        """Whether the list of tables may lack some that this user cannot read.
+
+        It selects from a table that does not exist. Only a user or role that may read the whole database is told that
+        it is missing.
+        """
         self.print_sql(sql := "select 1 from `tieout: no such table` limit 0")
         with self.translating_errors(self.label):
             try:
@@ -238,6 +252,7 @@ class MySql(Catalog, Database):
         return super().not_found_error(typed, parts, relations)
 
     def describe_table(self, relation: Relation) -> Description:
+        """Ask for a table's columns and primary key. Raises unless this user may read every column."""
         table = ".".join(map(self.dialect.identifier, (relation.schema, relation.name)))
         # Where the user may read only some columns, this fails, and the list below would leave out the others.
         self._run(f"select * from {table} limit 0")
@@ -263,7 +278,10 @@ class MySql(Catalog, Database):
         return Description(self._fields([(field.name, _declaration(field)) for field in fields], source))
 
     def _fields(self, declared: list[tuple[str, str]], source: str) -> list[Field]:
-        """Describe columns, given each one's name and declared type. `source` is the SQL that follows FROM."""
+        """A `Field` for each column, given its name and declared type. `source` is the SQL that follows FROM.
+
+        A text with bytes that its character set does not define is read with its bytes in hex after it.
+        """
         fields = {f"t.{self.dialect.identifier(name)}": self._field(name, type) for name, type in declared}
         texts = [cell for cell, field in fields.items() if field.type == TEXT]
         for cell in charsets.may_lose_bytes(texts, source, self.attempt):  # MySQL does not warn of these
@@ -273,6 +291,10 @@ class MySql(Catalog, Database):
         return list(fields.values())
 
     def _field(self, name: str, declared: str) -> Field:
+        """The `Field` for a column of the table `t`, given its declared type, such as "int(11) unsigned".
+
+        TINYINT(1) and BIT(1) are marked as declared booleans.
+        """
         kind, *sizes = re.findall(r"\w+", declared.lower().partition(" ")[0])
         type, value = _TYPES.get(kind, (OTHER, _AS_TEXT))
         if kind in _INTEGERS or kind == "decimal":

@@ -24,6 +24,7 @@ class MySqlDialect(Dialect):
         return "`" + name.replace("`", "``") + "`"
 
     def literal(self, text: str) -> str:
+        """Quote any text as a string constant. One with a backslash or NUL is written in hex."""
         # What a backslash means depends on the server's mode.
         return f"_utf8mb4 x'{text.encode().hex()}'" if re.search(r"[\\\0]", text) else super().literal(text)
 
@@ -43,9 +44,11 @@ class MySqlDialect(Dialect):
         return f"concat({commas(texts)})"
 
     def midnight_text(self, date: str) -> str:
+        """SQL for a date as the text of a timestamp. An invalid date, such as 0000-00-00, gets no time added."""
         return f"concat({date}, if(to_days({date}) is null, '', ' 00:00:00'))"
 
     def representable(self, field: Field) -> str:
+        """SQL for a column's value, with NULL for an invalid date, as 0000-00-00, or a time outside 0 to 24 hours."""
         value = field.value
         if field.type.family is Family.TIME:
             return f"if({value} between time'00:00:00' and time'24:00:00', {value}, null)"
@@ -64,6 +67,7 @@ class MySqlDialect(Dialect):
         return ROW_TEXT_START + ", ''), ifnull(".join(texts) + ", ''))"
 
     def grouped(self, select: str, by: str) -> str:
+        """A whole SELECT with a GROUP BY added, and ORDER BY NULL so that the server does not sort the groups."""
         return f"{super().grouped(select, by)} order by null"
 
     def wide_sum(self, integer: str) -> str:

@@ -28,6 +28,7 @@ class MySqlDriver(Driver):
             )
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
+        """How to fetch a FLOAT or BIT column as text with all its digits. None for any other, which comes as it is."""
         if column.code == self._FLOAT:  # as it is, it would be sent with 6 digits
             return as_text(column, Type.of("FLOAT"), f"concat({cell} * 1e0)")
         if column.code == self._BIT:
@@ -38,6 +39,10 @@ class MySqlDriver(Driver):
         return {}
 
     def columns_with_lost_bytes(self, source: str, names: Sequence[str], rows: Rows, attempt: Attempt) -> list[str]:
+        """The named columns in which some row has a byte that is no character, for which the server sends "?".
+
+        `source` is the SQL that follows FROM. It is scanned only if a column's character set allows such bytes.
+        """
         cells = {f"t.{self.dialect.identifier(name)}": name for name in names}
         if not (at_risk := charsets.may_lose_bytes(list(cells), f"(select * from {source}) t", attempt)):
             return []

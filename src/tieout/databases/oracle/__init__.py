@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt Oracle target: a SQLAlchemy URL, with unquoted names put in upper case."""
     if '"' not in table.quoted:
         table = replace(table, schema=table.schema.upper(), name=table.name.upper())
     address = f"{target.address}/{target.get('service') or table.database or target.database}"

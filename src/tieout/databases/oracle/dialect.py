@@ -15,6 +15,7 @@ class OracleDialect(Dialect):
         return f"{select} fetch first {rows:d} rows only"
 
     def adapt_expression(self, tree: Any) -> None:
+        """Rewrite each `a & b` as BITAND(a, b), in place in sqlglot's tree."""
         from sqlglot import exp
 
         for both in reversed(list(tree.find_all(exp.BitwiseAnd))):

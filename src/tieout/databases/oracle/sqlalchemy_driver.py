@@ -28,6 +28,10 @@ class OracleDriver(ExactDriver):
         where object_owner = {schema} and object_name = {table} and sel = 'YES' and enable = 'YES'"""
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
+        """How to fetch a timestamp, or a FLOAT or other NUMBER of negative scale, as text with all its digits.
+
+        None for any other column, which comes as it is.
+        """
         kind = getattr(column.code, "name", "").removeprefix("DB_TYPE_")
         if kind.startswith("TIMESTAMP"):
             type, timestamp = (

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt PostgreSQL target: a URL with the target's login, SSL settings and role."""
     parameters = {name: target.get(name) for name in ("sslmode", "sslcert", "sslkey", "sslrootcert", "connect_timeout")}
     if role := target.get("role"):
         parameters["options"] = "-c role=" + role.replace("\\", "\\\\").replace(" ", "\\ ")

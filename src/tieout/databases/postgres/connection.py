@@ -125,7 +125,7 @@ _TYPES = {
     },
     "oid": (Type.of("BIGINT"), "{}::int8"),
     "money": (NUMBER_TEXT, "{}::numeric"),
-    # As the engine prints one: "-1 day 02:00:00", not "-1 days +02:00:00".
+    # As the engine prints an interval: "-1 day 02:00:00", not "-1 days +02:00:00".
     "interval": (OTHER, "regexp_replace(replace({}::text, 'mon', 'month'), '[+]|(-1 [a-z]+)s', E'\\\\1', 'g')"),
     "inet": (OTHER, "abbrev({})"),  # a cast to text would add /32 to a host's address
     **dict.fromkeys(("json", "jsonb"), (JSON_TEXT, "{}::text")),
@@ -168,6 +168,7 @@ class Postgres(Catalog, Database):
         self.errors = (self._adbc.Error, _StreamError)
 
     def begin(self) -> None:
+        """Connect, begin a read-only REPEATABLE READ transaction with fixed output settings, and set `dialect`."""
         database = self._open.enter_context(self._driver.connect(uri(self._url)))
         self._connection = self._open.enter_context(self._adbc.AdbcConnection(database))
         self._run(_BEGIN)
@@ -180,12 +181,14 @@ class Postgres(Catalog, Database):
         self.call_driver(partial(self._execute, sql))
 
     def _execute(self, sql: str) -> None:
+        """Run a statement that gives no rows directly in the driver, without printing it or translating errors."""
         with self._adbc.AdbcStatement(self._connection) as statement:
             statement.set_sql_query(sql)
             statement.execute_update()
 
     @contextmanager
     def recoverable(self) -> Iterator[None]:
+        """Run the block under a savepoint: a refused statement still raises, but leaves the transaction usable."""
         self._run("savepoint attempt")
         try:
             yield
@@ -195,7 +198,10 @@ class Postgres(Catalog, Database):
 
     @contextmanager
     def concurrently_with(self, other: Database) -> Iterator[None]:
-        """Use no parallel workers beside a server that uses one core. They would only take from other work."""
+        """Within the block, turn parallel workers off if the `other` server runs each statement on one core.
+
+        That one is waited for anyway, so they would only take from other work.
+        """
         if other.uses_one_core:
             self._run("set local max_parallel_workers_per_gather = 0")
         yield
@@ -217,6 +223,7 @@ class Postgres(Catalog, Database):
         self._run(f"set local lock_timeout = '{seconds}s'")
 
     def ping(self) -> None:
+        """Log in a second time, and raise if that fails."""
         with self._driver.connect(uri(self._url)) as database, self._adbc.AdbcConnection(database):
             pass
 
@@ -228,16 +235,19 @@ class Postgres(Catalog, Database):
 
     @staticmethod
     def reason(error: str) -> str:
+        """The server's own words in a driver's error, without the prefixes, the echoed SQL and the SQLSTATE."""
         message = re.split(r"\n\s*(?:LINE \d|Query was:)|\. SQLSTATE", error)[0]
         return re.sub(r"(?s)^.*?(?:ERROR|FATAL): +|^.*\[libpq\] ", "", message)
 
     def relations(self, schema: str | None = None) -> list[Relation]:
+        """List the tables and views of all schemas but the system's. `schema` is not needed for that."""
         return [Relation(*row) for row in self.rows(_RELATIONS)]
 
     def ask_session(self) -> Session | None:
         return Session(*found[0]) if (found := self.attempt(SESSION)) else None
 
     def depends_on_role(self, relation: Relation) -> bool:
+        """Whether another role could see other rows: true for a view, a foreign table, or active row-level security."""
         if relation.is_view or relation.kind == FOREIGN_TABLE:
             return True
         return bool(self.rows(f"select row_security_active({self._oid(relation)})")[0][0])
@@ -247,6 +257,7 @@ class Postgres(Catalog, Database):
         return f"{self.dialect.literal(self.source(relation))}::regclass"
 
     def describe_table(self, relation: Relation) -> Description:
+        """Ask for a table's columns and primary key, with notes on row-level security and foreign servers."""
         table = self._oid(relation)
         ((has_children, has_policy, reads_others),) = self.rows(_TABLE_FLAGS.format(table=table))
         foreign = foreign_server_notes(self.label, self.source(relation), self.rows) if reads_others else []
@@ -261,7 +272,10 @@ class Postgres(Catalog, Database):
         )
 
     def describe_query(self, source: str) -> Description:
-        """Ask for the names and types of one row of NULLs, which an outer join to the empty result gives."""
+        """Ask for the columns of `source`, the SQL that follows FROM, with a note if row-level security filters it.
+
+        The names and types are read from one row of NULLs, which an outer join to the empty result gives.
+        """
         no_rows = f"(select * from {source} limit 0) t"
         null_row = f"(select) one left join {no_rows} on true"
         names = self.rows(f"select json_object_keys(row_to_json(x)) from (select t.* from {null_row}) x")
@@ -274,7 +288,7 @@ class Postgres(Catalog, Database):
         return Description(fields, notes=[note] if is_filtered_by_policy(source, self._run, self.attempt) else [])
 
     def _fields(self, columns: str) -> list[Field]:
-        """Describe the columns that a query lists, each with its position, name, type and type modifier."""
+        """A `Field` for each column that the query `columns` lists by position, name, type OID and type modifier."""
         rows = self.rows(_COLUMN_TYPES.format(columns=columns))
         zero = self.rows("select 0::money::text")[0][0] if any(row[1] == "money" for row in rows) else ""
         currency = re.sub(r"0[.,]?0*", "", zero).strip()
@@ -312,7 +326,11 @@ class _StreamError(Exception):
 def field_of(
     name: str, type_name: str, category: str, modifier: int = -1, holds_json: bool = False, currency: str = ""
 ) -> Field:
-    """Describe a column of the table `t`, given its type's name and category in pg_type, and its type modifier."""
+    """The `Field` for a column of the table `t`: its type in the engine, and PostgreSQL's SQL for its value.
+
+    `type_name` and `category` are as in pg_type, and `modifier` holds a numeric's precision and scale. `holds_json` is
+    for an array or composite with JSON inside it, and `currency` is the symbol with which money prints.
+    """
     type, value = _TYPES.get(type_name) or _BY_CATEGORY.get(category) or (OTHER, "{}::text")
     if type_name == "numeric":
         type, value = decimal(*divmod(modifier - 4, 1 << 16)) if modifier >= 0 else NUMBER_TEXT, "{}"

@@ -45,6 +45,7 @@ class PostgresDialect(Dialect):
         return "E" + super().literal(text).replace("\\", "\\\\") if "\\" in text else super().literal(text)
 
     def constant(self, text: str, type: Type) -> str:
+        """SQL for a constant of one of the engine's types, given as text. A BLOB gets that text's UTF-8 bytes."""
         if type.sql == "BLOB":
             return f"decode('{text.encode().hex()}', 'hex')"
         return self.text(self.literal(text)) if type.sql == "VARCHAR" else super().constant(text, type)
@@ -56,6 +57,7 @@ class PostgresDialect(Dialect):
         return f"trim_scale({field.value})::text"
 
     def float_text(self, value: str) -> str:
+        """SQL for a double's shortest exact text, with an exponent only from 1e15 or below 1e-15."""
         double = f"({value})::float8"
         return (
             f"case when abs({double}) >= 1e15 then replace({double}::text, 'e+', 'e')"
@@ -87,6 +89,10 @@ class PostgresDialect(Dialect):
         return f"('x' || {self.hex_digest(binary)})::bit(60)::int8"
 
     def comma_joined(self, texts: Sequence[str]) -> str:
+        """SQL that joins texts with commas, and writes nothing for NULL.
+
+        A long list is joined in nested calls, as a function takes at most 100 arguments.
+        """
         if len(texts) > _MOST_ARGUMENTS:
             texts = [
                 self.comma_joined(texts[at : at + _MOST_ARGUMENTS]) for at in range(0, len(texts), _MOST_ARGUMENTS)
@@ -94,7 +100,11 @@ class PostgresDialect(Dialect):
         return super().comma_joined(texts)
 
     def native_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
-        """XOR the cells' hashes, each under its own seed. Hashing the result again keeps sums from missing a swap."""
+        """SQL for a row's hash by PostgreSQL's own hash functions. None unless the database is in UTF-8.
+
+        The cells' hashes, each under its own seed, are XORed. The result is hashed again, or a sum of row hashes could
+        miss two rows that swapped a value.
+        """
         seeds = [int.from_bytes(sha256(b"%d" % number).digest()[:8]) >> 1 for number in range(len(cells))]
         hashes = [self._cell_hash(*cell, seed) for cell, seed in zip(cells, seeds, strict=True)]
         return f"hashint4extended(0, {' # '.join(f'coalesce({each}, 0)' for each in hashes)})" if self._utf8 else None
@@ -120,6 +130,7 @@ class PostgresDialect(Dialect):
         return f"sum({integer})"
 
     def representable(self, field: Field) -> str:
+        """SQL for a column's value, with NULL for a numeric NaN or infinity, which the engine's decimals lack."""
         # NaN times zero is NaN, and so is infinity times zero.
         value = field.value
         if field.type.family is not Family.DECIMAL:
@@ -129,6 +140,7 @@ class PostgresDialect(Dialect):
     # Control totals
 
     def folded_identifier(self, name: str) -> str:
+        """Quote a name. One that is all in upper case is put in lower case, as PostgreSQL would without quotes."""
         return identifier(name.lower() if name.isupper() and name.isidentifier() else name)
 
     def text_group(self, value: str) -> tuple[str, str]:
@@ -140,6 +152,10 @@ class PostgresDialect(Dialect):
         return f"case when {value}::text !~ '[NI]' then round({exact}, {places}) end"  # not NaN or Infinity
 
     def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
+        """The ways to sum a column exactly, the quickest first.
+
+        Times that are summed in seconds or larger units get a quicker one, which holds for the years 1700 to 2199.
+        """
         found = super().sum_methods(value, type, settings)
         if type.family not in TEMPORAL or settings.unit < SECOND:
             return found
@@ -159,4 +175,5 @@ class PostgresDialect(Dialect):
         return f"floor(({integer})::float8 / {divisor})::bigint" if divisor > 1 else f"({integer})::bigint"
 
     def time_constant(self, time: int) -> str | None:
+        """SQL for a constant time, given in nanoseconds since 1970. None unless it is a midnight in UTC."""
         return None if time % _DAY else f"'{time_text(time)}+00'"  # it takes the column's type, which may be date

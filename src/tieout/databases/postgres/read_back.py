@@ -59,11 +59,15 @@ class _PrefetchingConnection(Postgres):
     """Fetches the next batch of rows while the engine stores the last."""
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """Run a SELECT, and give its rows in batches, fetching the next while the caller works on the last."""
         return ahead(super().batches(sql))
 
 
 def read(writer: Writer, url: Url, condition: str, engine: Engine) -> Table:
-    """Copy the writer's columns of the rows that meet a condition into the engine, with the comparison's reader."""
+    """Copy the writer's columns of the committed rows that meet a condition into the engine, as a `Table`.
+
+    It opens a read-only connection of its own, as a comparison does.
+    """
     with _PrefetchingConnection(url).opened(writer.label, engine) as database:
         table = DatabaseTable(database, Spec("url", None, writer.label, {"table": writer.table}, condition), engine)
         table.rows.dialect = _BinaryTimeDialect(utf8=False)
@@ -116,11 +120,16 @@ class RowHashSum(Checksum):
         self._count = self._sum = 0
 
     def add(self, rows: pa.Table) -> None:
+        """Add a batch's rows to the local count and sum of hashes, unless a column's type rules the checksum out."""
         if self._applies:
             self._count += len(rows)
             self._sum += sum(map(self._sum_of_batch, rows.to_batches(_ROWS_AT_A_TIME)))
 
     def proves(self, rows: str, count: int) -> bool:
+        """Whether the server's table has `count` rows, and the same sum of row hashes as the engine's relation `rows`.
+
+        False means "not known", as when a column's type has no checksum or the server refuses the query.
+        """
         if not self._applies:
             return False
         writer = self._writer
@@ -143,6 +152,7 @@ class RowHashSum(Checksum):
         return sum(in_parallel(self._sum_of_batch, found.to_arrow_reader(_ROWS_AT_A_TIME), self._engine))
 
     def _sum_of_batch(self, batch: pa.RecordBatch) -> int:
+        """The sum, modulo 2**64, of the hashes that PostgreSQL would give a batch's rows, worked out in NumPy."""
         rows = np.zeros(len(batch), np.uint64)
         for cells, seed in zip(batch.columns, self._seeds, strict=True):
             if cells.null_count < len(cells):
@@ -168,7 +178,7 @@ def _buffer(cells: pa.Array, type: Any, extra: int = 0) -> Any:
 
 
 def _number_hashes(cells: pa.Array, seed: int) -> Hashes:
-    """What `_cell_hash_sql` gives for each number, boolean, date or timestamp of an array."""
+    """The hash that the server gives, by `_cell_hash_sql`, each number, boolean, date or timestamp of an array."""
     overflow_mark = 0
     if pa.types.is_decimal(cells.type):
         numbers, high = _buffer(cells, (np.int64, 2)).T
@@ -181,7 +191,7 @@ def _number_hashes(cells: pa.Array, seed: int) -> Hashes:
 
 
 def _text_hashes(cells: pa.Array, seed: int) -> Hashes:
-    """What `_cell_hash_sql` gives for each text of an array."""
+    """The hash that the server gives, by `_cell_hash_sql`, each text of an array."""
     offsets, data = _buffer(cells, np.int32, 1), memoryview(cells.buffers()[2])
     lengths = np.diff(offsets)
     long = np.flatnonzero(lengths > _LONGEST_TEXT)
@@ -241,7 +251,7 @@ def _seeded_state(lengths: NDArray[np.uint32] | np.uint32, seeds: Hashes) -> _St
 
 
 def _mix(state: _State) -> None:
-    """lookup3's mix(), in place."""
+    """Scramble the hash states of many values in place, as mix() does in the lookup3 hash that PostgreSQL uses."""
     a, b, c = state
     for bits in (4, 6, 8, 16, 19, 4):
         a -= c
@@ -251,7 +261,7 @@ def _mix(state: _State) -> None:
 
 
 def _final_hashes(state: _State) -> Hashes:
-    """lookup3's final(), and then b and c as one 64-bit hash."""
+    """Finish the hash states as lookup3's final() does, and return each one's words b and c as one 64-bit hash."""
     a, b, c = state
     for bits in (14, 11, 25, 16, 4, 14, 24):
         c ^= b

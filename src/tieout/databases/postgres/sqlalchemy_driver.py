@@ -40,20 +40,27 @@ class PostgresDriver(Driver):
             self.setup = READ_ONLY_WITH_ALL_DIGITS
 
     def more_relations(self, inspector: Any, schema: str | None) -> dict[str, str]:
+        """A schema's foreign tables, each with its kind. Empty for a database that is only built on PostgreSQL."""
         return dict.fromkeys(inspector.get_foreign_table_names(schema), FOREIGN_TABLE) if self._is_postgres else {}
 
     def policy_notes(self, label: str, table: str, rows: Rows, attempt: Attempt) -> list[Note] | None:
+        """Notes on row-level security that filters a table, and on foreign servers beneath it.
+
+        None if the server has no `row_security` setting by which to tell.
+        """
         if not rows("select 1 from pg_catalog.pg_settings where name = 'row_security'"):
             return None
         foreign = foreign_server_notes(label, table, rows) if self._is_postgres else []
         return (row_security_notes(label) if is_filtered_by_policy(table, rows, attempt) else []) + foreign
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
+        """How to fetch an array of JSON or a bit string as text. None for any other column, which comes as it is."""
         if column.code not in self._AS_TEXT:
             return None
         name, category = self._AS_TEXT[column.code]
         return TextColumn(field_of(column.name, name, category, holds_json=category == "A"))
 
     def losses(self, column: ResultColumn) -> Losses:
+        """What the driver may lose, by Python type: an interval's months and, without a `setup`, a float's digits."""
         rounded: Losses = {} if self.setup else {float: super().losses(column)[float]}
         return {dt.timedelta: "with a month as 30 days", **rounded}

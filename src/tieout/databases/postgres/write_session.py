@@ -61,7 +61,10 @@ class WriteSession:
                         client.run("rollback")
 
     def check_mark(self, client: "WriteSession") -> None:
-        """Raise unless a client finds the mark of `claim` exactly if it is this very connection."""
+        """Raise if a pooler mixes up sessions: the mark that `claim` set must be seen by this connection and no other.
+
+        `client` is the connection that is asked for it.
+        """
         sql = f"select current_setting('tieout.session', true) is not distinct from '{self._mark}'"
         if client.rows(sql)[0][0] != (client is self):
             raise TieoutError(
@@ -104,7 +107,10 @@ class WriteSession:
         return self._with_statement(ingest)
 
     def _with_statement(self, work: Callable[[Any], T]) -> T:
-        """Call `work` with a new ADBC statement, in a thread that can be given up."""
+        """Call `work` with a new ADBC statement, in a thread that can be given up, and return its result.
+
+        Raises _DriverStuck if an earlier call is still inside the driver.
+        """
 
         def run() -> T:
             with self._adbc.AdbcStatement(self._connection) as statement:
@@ -117,6 +123,7 @@ class WriteSession:
     # What `waiting` asks of a server
 
     def responds(self) -> bool:
+        """Whether the server answers a second login in time. A refusal is an answer too."""
         return Postgres(self._url).responds()
 
     def cancel(self) -> None:

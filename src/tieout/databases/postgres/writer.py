@@ -119,6 +119,7 @@ class PostgresWriter(Writer):
     binary_collation = '"C"'
 
     def __init__(self, target: str) -> None:
+        """Parse a target such as postgresql://USER@HOST/DATABASE::SCHEMA.TABLE. Nothing is opened yet."""
         secrets.learn(target)
         settings = urls.settings(target)
         self._url = urls.parse(settings["url"])
@@ -131,6 +132,11 @@ class PostgresWriter(Writer):
         self.errors = self._session.errors
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
+        """Log in until `stack` closes, fix the session's settings, and look the table's name up in the catalog.
+
+        With `writing`, wait for the table's advisory lock; without, the session is read-only. Raises behind a pooler
+        that shares sessions.
+        """
         self._session.log_in(stack)
         self._session.claim()
         ((self._synchronous_commit,),) = self.rows("select current_setting('synchronous_commit')")
@@ -152,6 +158,10 @@ class PostgresWriter(Writer):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Commit the block's statements, or roll them back if it raises.
+
+        It first checks that no pooler has swapped the session.
+        """
         with super().transaction():
             self._session.check_mark(self._session)
             yield
@@ -160,6 +170,7 @@ class PostgresWriter(Writer):
         return (getattr(error, "sqlstate", None) or "").startswith(_REFUSALS)
 
     def reason(self, error: Exception) -> str:
+        """The server's own words in a driver's error, without its context, the failing row's values, or any secret."""
         message = re.split(r"\s*(?:CONTEXT:|DETAIL: +Failing row)", Postgres.reason(str(error)))[0]
         return secrets.hide(message)
 
@@ -178,7 +189,7 @@ class PostgresWriter(Writer):
             raise TieoutError(f"the name '{cut[0][0]}' is too long for PostgreSQL")
 
     def _find_table(self) -> None:
-        """Take the schema and the name as the catalog spells them. A new table goes into the current schema."""
+        """Set `schema` and `name` as the catalog spells them. A new table that names no schema gets the current one."""
         literal = self.dialect.literal
         in_schema = f"lower(nspname) = lower({literal(self.schema)})" if self.schema else "pg_table_is_visible(c.oid)"
         if found := self.rows(_FIND.format(name=literal(self.name), in_schema=in_schema)):
@@ -202,6 +213,10 @@ class PostgresWriter(Writer):
     # What a column can hold
 
     def would_store(self, column: WriteColumn, values: pa.Array) -> pa.Array:
+        """The text of each value after the server has cast it to the column's declared type, as 1.01 for 1.005.
+
+        Nothing is written. Raises RowRefused for a text with NUL, and the driver's error if the cast fails.
+        """
         texts = values.cast(pa.string()).to_pylist()
         if any("\0" in text for text in texts):
             raise RowRefused("PostgreSQL cannot hold the character NUL")
@@ -220,6 +235,7 @@ class PostgresWriter(Writer):
     # Inserting and updating
 
     def staged_value(self, column: WriteColumn) -> str:
+        """SQL for a value of the staging table `s`, cast by way of text unless its column can take it directly."""
         value, sent, stored = super().staged_value(column), _SENT_TYPES[column.family], column.stored.type
         return value if stored in _ASSIGNED_TO.get(sent, (sent,)) else f"{value}::text::{stored}"
 
@@ -229,11 +245,19 @@ class PostgresWriter(Writer):
         return super().matches_staged(column)
 
     def run_counted(self, sql: str) -> int:
+        """Run an INSERT or an UPDATE, and return how many rows it wrote.
+
+        During `write_tracked`, their row ids are also logged in a temporary table.
+        """
         if self._tracking:
             sql = f"with rows as ({sql} returning t.tableoid, t.ctid) insert into {WRITTEN} select * from rows"
         return self._session.run(sql)
 
     def insert(self, rows: pa.Table) -> int:
+        """Insert rows by COPY, straight into the table if it allows that and else through the staging table.
+
+        Returns how many the server counted.
+        """
         if self._takes_copy is None:
             types_fit = all(map(_can_be_copied, self.columns))
             sql = _TAKES_COPY.format(table=self.dialect.literal(self.table))
@@ -245,6 +269,10 @@ class PostgresWriter(Writer):
         return self.insert_staged()
 
     def update(self, rows: pa.Table) -> int:
+        """Copy rows to the staging table, and overwrite the table's rows with their keys.
+
+        Returns the server's count.
+        """
         self._stage(rows)
         self.run(f"analyze {STAGE} ({commas(column.alias for column in self.key)})")
         return self.update_staged()
@@ -256,13 +284,19 @@ class PostgresWriter(Writer):
         self._session.copy(rows, "pg_temp", STAGE)
 
     def write(self, new: pa.Table, changed: pa.Table) -> bool:
-        """Write a batch, and check the session's counters too: a function in a default or a constraint may write."""
+        """Update a batch's changed rows and insert its new ones. Returns whether the server counted exactly those.
+
+        The session's counters for the table are checked too, as a function in a default or a constraint may write.
+        """
         before = self._counters()
         counted = self._write_and_fire_triggers(new, changed)
         return counted and (not before.are_kept or self._extra_writes(before, len(new), len(changed)) == 0)
 
     def _write_and_fire_triggers(self, new: pa.Table, changed: pa.Table) -> bool:
-        """Write a batch, and have deferred triggers fire now and not after its proof. Returns as `write` does."""
+        """Write a batch, and fire deferred triggers now, so that they cannot change rows after those are verified.
+
+        Returns whether the server counted exactly the batch's updates and inserts.
+        """
         counted = super().write(new, changed)
         self.run("set constraints all immediate")
         return counted
@@ -270,10 +304,15 @@ class PostgresWriter(Writer):
     # What a transaction touched
 
     def may_alter_rows(self) -> bool:
+        """Whether the table, a partition or a child has a trigger, rule or cascade, or is a view or foreign table."""
         return bool(self._about_family(f"{_HAS_TRIGGERS_OR_CASCADES} or {_IS_INDIRECT}")[0])
 
     def write_tracked(self, new: pa.Table, changed: pa.Table) -> str | None:
-        """Write a batch with RETURNING, which names its rows. The counters show whether any other row was written."""
+        """Write a batch with RETURNING, and return SQL, to follow FROM, for the rows that were written.
+
+        None unless the session's counters show that no other row of the table was written. The caller must then roll
+        back.
+        """
         before = self._counters()
         if not before.are_kept or self._about_family(_IS_INDIRECT)[0]:
             return None
@@ -290,6 +329,7 @@ class PostgresWriter(Writer):
         return f"{self.table} where {_IS_WRITTEN}"
 
     def hides_rows(self) -> bool:
+        """Whether row-level security applies to this role on the table."""
         return bool(self.rows(f"select row_security_active({self.dialect.literal(self.table)})")[0][0])
 
     def _about_family(self, selected: str) -> tuple[Any, ...]:
@@ -297,6 +337,7 @@ class PostgresWriter(Writer):
         return self.rows(f"{_WITH_FAMILY.format(table=self.dialect.literal(self.table))} select {selected}")[0]
 
     def _counters(self) -> _Counters:
+        """Ask how many rows this session has inserted, updated and deleted in the table and those beneath it."""
         return _Counters(*self._about_family(_COUNTERS))
 
     def _extra_writes(self, before: _Counters, new: int, changed: int) -> int | None:
@@ -315,6 +356,7 @@ class PostgresWriter(Writer):
         return sent == stored in ("text", "date") or (sent == "bigint" and stored in _EXACT_NUMBERS)
 
     def read_texts(self, names: Sequence[str], relation: str) -> Iterator[pa.Table]:
+        """Fetch the named columns as texts c0, c1 and so on, in chunks from a cursor. `relation` follows FROM."""
         stored, quote = {column.name: column for column in self.describe(self.name)}, self.dialect.identifier
         cells = commas(f"{_as_text(quote(name), stored[name])} as c{n}" for n, name in enumerate(names))
         # WITH HOLD lets it be read outside a transaction too.

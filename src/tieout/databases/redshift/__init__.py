@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt Redshift target: a SQLAlchemy URL for psycopg2."""
     parameters = {"sslmode": target.get("sslmode")}
     return table.at_url(target.url("redshift+psycopg2", table.database or target.database, parameters))
 

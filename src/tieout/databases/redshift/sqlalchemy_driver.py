@@ -4,5 +4,7 @@ from tieout.databases.postgres.sqlalchemy_driver import READ_ONLY_WITH_ALL_DIGIT
 
 
 class RedshiftDriver(PostgresDriver):
+    """Redshift is read as PostgreSQL is: in a read-only transaction, with all digits of its floats."""
+
     setup = READ_ONLY_WITH_ALL_DIGITS
     lists_all_tables = True

@@ -19,6 +19,10 @@ _DBT_SETTINGS = {
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt Snowflake target, with the target's login as the connector's parameters.
+
+    Raises for an encrypted key that is given inline, and for an OAuth refresh token.
+    """
     login = {parameter: value for setting, parameter in _DBT_SETTINGS.items() if (value := target.get(setting))}
     if key := target.get("private_key"):
         if target.get("private_key_passphrase"):

@@ -76,9 +76,10 @@ from table(get_object_references({arguments}))"""
 
 
 def connect(spec: Spec, engine: Engine) -> "Snowflake":
-    """The engine's one connection for a source's login.
+    """The engine's one connection for a source's login, which is opened on first use.
 
-    The setting `connection` names an entry of connections.toml, or has the connector's parameters.
+    The setting `connection` names an entry of connections.toml, or has the connector's parameters. Without it, the
+    variables SNOWFLAKE_* are used, or else the default connection.
     """
     given = spec.settings.get("connection")
     if not isinstance(given, str | Mapping | None):
@@ -101,14 +102,17 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 
 
 def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    """Whether the source's database or schema may have tables that this role is not shown."""
     return connect(spec, engine).may_hide_tables(named.namespace(spec))
 
 
 def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The type, in lower case, of each object in the source's database or schema that is no base table, by name."""
     return connect(spec, engine).other_objects(named.namespace(spec))
 
 
 def identity(spec: Spec, engine: Engine) -> str:
+    """A digest of the account and the table or query, which is the same for two sources that read the same rows."""
     return connect(spec, engine).identity(named.for_identity(spec))
 
 
@@ -126,6 +130,7 @@ class Snowflake(Database):
         self.errors = (self._driver.Error, OSError)
 
     def begin(self) -> None:
+        """Log in, check that test values arrive exactly, and note the server's time, as of which tables are read."""
         # Unless told so, in both these ways, the connector asks each cloud's metadata service where it runs.
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
         ours = {
@@ -157,7 +162,7 @@ class Snowflake(Database):
         return str(self._driver.constants.FIELD_ID_TO_NAME[column.type_code])
 
     def ping(self) -> None:
-        """Run a query in the same session, as a second login may need a person."""
+        """Run `select 1`, and raise unless it answers in time. It uses this session, as a login may need a person."""
         waiting.run_with_timeout(lambda: self._connection.cursor().execute("select 1"))
 
     def cancel(self) -> None:
@@ -172,6 +177,7 @@ class Snowflake(Database):
         return _compared_names(self._object_types(namespace))
 
     def other_objects(self, namespace: Sequence[str] = ()) -> dict[str, str]:
+        """The type, in lower case, of a namespace's objects that are no base tables: `{"TOTALS": "view"}`."""
         return {name: kind.lower() for name, kind in self._object_types(namespace).items() if kind != "BASE TABLE"}
 
     def _object_types(self, namespace: Sequence[str]) -> dict[str, str]:
@@ -182,7 +188,10 @@ class Snowflake(Database):
         return self._types_by_name(self.rows(self._listing(tables, namespace)), namespace)
 
     def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
-        """Compare the tables that this role sees with the account's full list. True if it may not read that list."""
+        """Whether the account's full list has tables of this namespace that this role does not see.
+
+        True also if the role may not read that list, or it is empty.
+        """
         database = self._name_literal(namespace[0]) if namespace else "current_database()"
         listing = self._listing("snowflake.account_usage.tables", namespace)
         every = self._if_allowed(f"{listing} and table_catalog = {database} and deleted is null")
@@ -205,6 +214,10 @@ class Snowflake(Database):
         return {short_name(schema, name, current): kind for schema, name, current, kind in found}
 
     def ask_session(self) -> Session:
+        """Ask for the account, database, schema and role.
+
+        If the server will not name the account and role, the login's parameters stand for them.
+        """
         ((database, schema),) = self.rows("select current_database(), current_schema()")
         found = self.attempt("select current_region() || '.' || current_account(), current_role()")
         given = [self._parameters.get(name) for name in ("connection_name", "account", "host", "port")]
@@ -212,11 +225,13 @@ class Snowflake(Database):
         return Session(account, database, schema, role)
 
     def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        """A table's quoted database, schema and name, with the session's for the parts that its name leaves out."""
         defaults = [self.dialect.identifier(str(part)) for part in (session.database, session.schema)]
         parts = named.parts(relation.name)
         return [*defaults[: 3 - len(parts)], *parts]
 
     def depends_on_role(self, relation: Relation) -> bool:
+        """Whether another role could see other rows: true for a view, and if the catalog cannot be asked."""
         with suppress(Refused, Denied):
             return bool(self._view_name(relation.name))  # a table with a policy needs review under any role
         return True
@@ -230,6 +245,7 @@ class Snowflake(Database):
         return part if part.startswith('"') else self.dialect.identifier(part.upper())
 
     def find(self, typed: str) -> Relation:
+        """A `Relation` whose name is the typed one with each part quoted. The server is not asked whether it exists."""
         return Relation("", ".".join(map(self._identifier, named.parts(typed))), in_default_schema=True)
 
     def source(self, relation: Relation) -> str:
@@ -238,6 +254,7 @@ class Snowflake(Database):
         return relation.name if self.attempt(f"select 1 from {pinned} limit 1") is None else pinned
 
     def describe_table(self, relation: Relation) -> Description:
+        """Ask for a table's columns and primary key, with notes that need review on policies that may hide data."""
         described = self._describe(f"{relation.name} t")
         with suppress(Refused):  # a view has none
             key = self._shown_rows(f"show primary keys in table {relation.name}")
@@ -251,7 +268,10 @@ class Snowflake(Database):
         return described
 
     def _policy_warnings(self, table: str) -> Iterator[str]:
-        """Say which policies may hide rows or values of a table. What they hide looks the same on both sides."""
+        """Yield a warning for each kind of policy that may hide rows or values of a table, or of those beneath a view.
+
+        There is one too if this role may not look. What a policy hides looks the same on both sides.
+        """
         try:
             beneath = self._objects_read_by(table)
             masked = _columns_found_in(self._masked_columns, table, beneath)
@@ -272,7 +292,10 @@ class Snowflake(Database):
         return False
 
     def _masked_columns(self, table: str) -> list[str]:
-        """The columns that have a masking policy. DESCRIBE does not show a policy that comes with a tag."""
+        """The names of a table's columns that have a masking policy, by DESCRIBE and by POLICY_REFERENCES.
+
+        DESCRIBE alone does not show a policy that comes with a tag.
+        """
         own = [row["name"] for row in self._shown_rows(f"describe table {table}") if row.get("policy name")]
         domain = "view" if self._view_name(table) else "table"
         arguments = f"ref_entity_name => {self.dialect.literal(table)}, ref_entity_domain => '{domain}'"
@@ -280,7 +303,10 @@ class Snowflake(Database):
         return list(dict.fromkeys([*own, *(name for (name,) in referred or ())]))
 
     def _tagged_columns(self, table: str) -> list[str]:
-        """The columns with a tag that may mask them. POLICY_REFERENCES shows nothing to a role that only has SELECT."""
+        """The names of a table's columns with a tag that masks them, or with any tag if this role may not see which do.
+
+        This is asked because POLICY_REFERENCES shows nothing to a role that only has SELECT.
+        """
         function = f"{_information_schema(table)}.tag_references_all_columns({self.dialect.literal(table)}, 'table')"
         tags = self._if_allowed(f"select column_name, tag_database, tag_schema, tag_name from table({function})")
         if not tags:
@@ -304,7 +330,10 @@ class Snowflake(Database):
         return found[0] if found else None
 
     def _objects_read_by(self, table: str) -> list[str]:
-        """The tables and views that a view reads, at any depth. For a secure view, only its owner may ask."""
+        """The full names of the tables and views that a view reads, at any depth; empty for a table.
+
+        For a secure view, only its owner may ask.
+        """
         if not (view := self._view_name(table)):
             return []
         given = zip(("database", "schema", "object"), view, strict=True)
@@ -325,7 +354,10 @@ class Snowflake(Database):
         return described
 
     def _describe(self, source: str) -> Description:
-        """Ask for the columns of `source`, which is the SQL that follows FROM."""
+        """Ask for the columns of `source`, which is the SQL that follows FROM.
+
+        Columns read as JSON get a note that their floats are compared only as Snowflake prints them.
+        """
         self.print_sql(sql := f"select * from {source} limit 0")
         described = self.call_driver(lambda: self._connection.cursor().execute(sql).description)
         fields = list(map(self._field, described))
@@ -336,6 +368,7 @@ class Snowflake(Database):
         return Description(fields, notes=[Note(f"{self.label}: any {rounded}")] if json_columns else [])
 
     def _field(self, column: Any) -> Field:
+        """The `Field` for a column of the table `t`, given the cursor's description of it."""
         type, value = _TYPES.get(kind := self._type_name(column), (OTHER, "to_char({})"))
         if kind == "FIXED" and column.scale is not None:  # without a scale it is a DECFLOAT
             whole = Type.of("BIGINT" if (column.precision or 38) <= 18 else "HUGEINT")

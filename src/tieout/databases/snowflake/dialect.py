@@ -25,6 +25,7 @@ class SnowflakeDialect(Dialect):
         return super().literal(text.replace("\\", "\\\\"))
 
     def constant(self, text: str, type: Type) -> str:
+        """SQL for a constant of one of the engine's types, given as text. A date or time is built from its numbers."""
         if type.family in _FROM_PARTS:  # how text is read as a time is a setting of the account
             to_the_second, _, fraction = text.removesuffix("+00").partition(".")
             numbers = re.findall(r"\d+", to_the_second) + ([fraction.ljust(9, "0")] if fraction else [])
@@ -56,7 +57,7 @@ class SnowflakeDialect(Dialect):
         return f"to_number(substr({self.hex_digest(text)}, 1, 15), '{'X' * 15}')"
 
     def native_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
-        """The usual row hash, which between two Snowflake tables may also cover floats."""
+        """SQL for the usual row hash, which between two Snowflake tables may also cover floats."""
         formed: list[Cell] = [(field, form or own_form(field.type)) for field, form in cells]
         return self.row_hash(formed)
 
@@ -64,6 +65,7 @@ class SnowflakeDialect(Dialect):
         return f"trunc({integer} / {divisor})"
 
     def is_in(self, integer: str, numbers: Sequence[int]) -> str:
+        """SQL for whether an integer is one of a list, split into IN lists of at most `_MOST_LISTED`."""
         starts = range(0, len(numbers), _MOST_LISTED)
         return any_of(Dialect.is_in(self, integer, numbers[start : start + _MOST_LISTED]) for start in starts)
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt Spark target. Raises unless the target has `method: session`."""
     if target.get("method") != "session":
         raise TieoutError(f"the dbt target '{target.name}' needs 'method: session'; tieout speaks no Thrift or ODBC")
     return {"spark": "*", "table": table.quoted}

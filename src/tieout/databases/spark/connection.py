@@ -56,7 +56,10 @@ _TYPES = {
 
 
 def connect(spec: Spec, engine: Engine) -> "Spark":
-    """The engine's one connection to a DataFrame's session, or else `remote`, the active session or SPARK_REMOTE."""
+    """The engine's one connection to a source's Spark session. Raises if there is none.
+
+    That is the first of: a DataFrame's own session, the setting `remote`, the active session, and SPARK_REMOTE.
+    """
     remote = spec.settings.get("remote")
     session = getattr(spec.target, "sparkSession", None)
     if not (session or remote):
@@ -68,7 +71,7 @@ def connect(spec: Spec, engine: Engine) -> "Spark":
 
 
 def _users_session() -> Any:
-    """The active Spark session, unless there is none or tieout started it."""
+    """The active Spark session. None if there is none, or if tieout started it."""
     library = driver("pyspark", "spark")
     with suppress(library.errors.PySparkException):
         session = driver("pyspark.sql", "spark").SparkSession.active()
@@ -89,14 +92,17 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 
 
 def may_hide_tables(spec: Spec, engine: Engine) -> bool:
+    """Whether the source's catalog may leave out tables that this user cannot read, as any but Spark's own may."""
     return connect(spec, engine).may_hide_tables(named.namespace(spec))
 
 
 def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The views and materialized views of the source's schema, by name: `{"totals": "view"}`."""
     return connect(spec, engine).other_objects(named.namespace(spec))
 
 
 def identity(spec: Spec, engine: Engine) -> str:
+    """A digest of the Spark application and the table or query, the same for two sources that read the same rows."""
     return connect(spec, engine).identity(named.for_identity(spec))
 
 
@@ -113,6 +119,7 @@ class Spark(Database):
         self.errors = (Exception,)  # it raises its own, and those of Py4J, gRPC and Arrow
 
     def begin(self) -> None:
+        """Start a session on the Spark Connect server, if one was named. The user's own session is left as it is."""
         if self._remote:
             self._session = driver("pyspark.sql", "spark").SparkSession.builder.remote(self._remote).create()
             _OUR_SESSIONS.add(self._session)
@@ -127,6 +134,7 @@ class Spark(Database):
         return view
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """Run a SELECT, collect its whole result in memory, and give it in batches."""
         self._session.addTag(self._tag)
         yield from self._session.sql(sql).toArrow().to_batches()
 
@@ -134,6 +142,7 @@ class Spark(Database):
         """Stream a SELECT's rows without ever holding all of them, here or in Spark's driver."""
 
         def serialized(batches: Iterator[Any]) -> Iterator[Any]:  # it runs on the cluster, which does not have tieout
+            """Turn each Arrow batch into one row whose column `ipc` holds the batch's bytes."""
             import pyarrow
 
             for batch in batches:
@@ -152,15 +161,18 @@ class Spark(Database):
                 yield from pa.ipc.open_stream(row[0])
 
     def ping(self) -> None:
+        """Read a setting of the session, and raise unless it answers in time."""
         waiting.run_with_timeout(lambda: self._session.conf.get(_FILE_SKIPPING_SETTINGS[0], "false"))
 
     def cancel(self) -> None:
         self._session.interruptTag(self._tag)
 
     def close(self) -> None:
+        """Drop the temporary views of DataFrames, and stop the session if tieout started it."""
         self._open.close()
 
     def reason(self, error: str) -> str:
+        """Spark's own words in an error, without the SQLSTATE and the Java stack trace."""
         return re.split(r" SQLSTATE|\n\tat |\n+JVM stacktrace", error)[0]
 
     def list_tables(self, namespace: Sequence[str] = ()) -> list[str]:
@@ -171,23 +183,31 @@ class Spark(Database):
         return {name: kind.lower().replace("_", " ") for name, kind in listed if kind.endswith("VIEW")}
 
     def may_hide_tables(self, namespace: Sequence[str] = ()) -> bool:
-        """Spark's own catalog lists all tables. Another, such as Unity Catalog, may list only readable ones."""
+        """Whether a schema is in a catalog that may list only readable tables, such as Unity Catalog.
+
+        Spark's own catalog lists all.
+        """
         catalog = self._session.catalog
         schema = self.call_driver(lambda: catalog.getDatabase(self._quoted(namespace or [catalog.currentDatabase()])))
         return schema.catalog not in (None, "spark_catalog")
 
     def _object_types(self, namespace: Sequence[str]) -> dict[str, str]:
-        """The type of each table and view of a schema. The session's temporary views belong to none."""
+        """The type of each table and view of a schema, such as VIEW, by its name. Temporary views are left out."""
         found = self.call_driver(lambda: self._session.catalog.listTables(self._quoted(namespace) or None))
         kinds = {table.name: table.tableType or "" for table in found if not table.isTemporary}
         return {name if re.fullmatch(r"\w+", name) else self.dialect.identifier(name): kinds[name] for name in kinds}
 
     def ask_session(self) -> Session:
+        """Ask for the Spark application's id, which stands for the server, and the current catalog, schema and user."""
         ((catalog, schema, user),) = self.rows("select current_catalog(), current_schema(), current_user()")
         application = self.call_driver(lambda: self._session.conf.get("spark.app.id", None))
         return Session(application or self._remote or self._tag, catalog, schema, user)
 
     def full_name(self, relation: Relation, session: Session) -> Sequence[object]:
+        """The parts that tell a table from all others: its catalog, schema, name and, if temporary, this connection.
+
+        For what the catalog does not have, such as files named by their path, it is only the name.
+        """
         try:
             table = self.call_driver(lambda: self._session.catalog.getTable(relation.name))
         except Refused:  # files that are named by their path, as in parquet.`/data/orders`
@@ -199,6 +219,7 @@ class Spark(Database):
         return ".".join(part if part.startswith("`") else self.dialect.identifier(part.strip('"')) for part in parts)
 
     def find(self, typed: str) -> Relation:
+        """A `Relation` whose name is the typed one with each part quoted. Spark is not asked whether it exists."""
         return Relation("", self._quoted(named.parts(typed)), in_default_schema=True)
 
     def source(self, relation: Relation) -> str:
@@ -208,6 +229,11 @@ class Spark(Database):
         return self.describe_query(f"{relation.name} t")
 
     def describe_query(self, source: str) -> Description:
+        """Ask for the columns of `source`, which is the SQL that follows FROM.
+
+        Notes say if the session is set to skip corrupt or missing files and, except for a DataFrame, that row-level
+        security is not checked.
+        """
         self.print_sql(sql := f"select * from {source}")
         columns = self.call_driver(lambda: self._session.sql(sql).schema.fields)
         setting = self._session.conf.get
@@ -220,6 +246,7 @@ class Spark(Database):
         return Description(list(map(self._field, columns)), notes=notes)
 
     def _field(self, column: Any) -> Field:
+        """The `Field` for a StructField of the table `t`. Its value has no collation, and a CHAR has no padding."""
         own = column.dataType
         type, value = _TYPES.get(own.typeName().partition(" ")[0], (OTHER, "cast({} as string)"))
         if own.typeName() == "decimal":

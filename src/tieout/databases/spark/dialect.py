@@ -24,6 +24,7 @@ class SparkDialect(Dialect):
         return "`" + name.replace("`", "``") + "`"
 
     def literal(self, text: str) -> str:
+        """Quote any text as a string constant. One with a backslash, a single quote or a $ is written in hex."""
         # What a backslash, a doubled quote or ${…} means depends on the session.
         return f"cast(x'{text.encode().hex()}' as string)" if re.search(r"[\\'$]", text) else super().literal(text)
 
@@ -35,10 +36,12 @@ class SparkDialect(Dialect):
         return f"try_cast({value} as string)"  # outside ANSI mode, a plain cast gives a small decimal an exponent
 
     def float_text(self, value: str) -> str:
+        """SQL for a double's shortest exact text, with an exponent only from 1e15 or below 1e-15."""
         double = f"cast({value} as double)"
         size, text = f"abs({double})", self.text(double)
 
         def in_full(places: int) -> str:
+            """SQL for the double written out to at most so many places, without an exponent or trailing zeros."""
             return self._without_trailing_zeros(self.text(f"cast({text} as decimal(38, {places}))"))
 
         return (
@@ -52,10 +55,12 @@ class SparkDialect(Dialect):
         return f"cast(conv(substr({self.hex_digest(text)}, 1, 15), 16, 10) as bigint)"
 
     def native_row_hash(self, cells: Sequence[tuple[Field, Form | None]]) -> str | None:
+        """SQL for a row's xxhash64, of each value or, where a form is given, of its canonical text."""
         values = [self.canonical(field, form) if form else field.value for field, form in cells]
         return f"xxhash64({commas(f'{value}, isnull({value})' for value in values)})"  # xxhash64 skips a NULL
 
     def is_in(self, integer: str, numbers: Sequence[int]) -> str:
+        """SQL for whether an integer is one of a list. A long list is sent as one string, which a subquery splits."""
         if len(numbers) <= _MOST_LISTED:
             return super().is_in(integer, numbers)
         listed = ",".join(map(str, numbers))

@@ -31,7 +31,10 @@ _NO_PARAMETERS = {"no_parameters": True}
 
 
 def driver_for(dialect: Any) -> Driver:
-    """What is known of the driver of a SQLAlchemy dialect's class, or of the nearest one that it is built on."""
+    """The `Driver` for a SQLAlchemy dialect's class, or for the nearest one that it is built on.
+
+    An unknown dialect gets the base `Driver`, which trusts it least.
+    """
     for name in dict.fromkeys(getattr(each, "name", "") for each in dialect.__mro__):
         for backend in registry.matching(name):
             if backend.sqlalchemy_driver:
@@ -49,6 +52,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         self.errors = (Exception,)  # a driver's own errors are not all wrapped
 
     def begin(self) -> None:
+        """Make the SQLAlchemy engine for the URL, and log in. Raises if its dialect or its driver is not installed."""
         try:
             dialect = self._library.make_url(self._url).get_dialect()
             self._driver = driver_for(dialect)
@@ -65,6 +69,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         self.call_driver(self._log_in)
 
     def _log_in(self) -> None:
+        """Connect, begin the transaction that is never committed, and run the `Driver`'s setup statements."""
         self._connection = self._open.enter_context(self._sqlalchemy_engine.connect())  # it is never committed
         self._inspector, self.store = self._library.inspect(self._connection), self._sqlalchemy_engine.dialect.name
         for statement in self._driver.setup:
@@ -121,6 +126,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         self._open.close()
 
     def reason(self, error: str) -> str:
+        """A SQLAlchemy error's message, without the echoed SQL and the link to its manual."""
         return error.partition("\n[SQL:")[0].partition("\n(Background on")[0]
 
     def relations(self, schema: str | None = None) -> list[Relation]:
@@ -128,6 +134,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         inspector = self._inspector
 
         def listed() -> dict[str, str]:
+            """The kind of each table and view that SQLAlchemy's inspector finds in the schema, by its name."""
             kinds = dict.fromkeys(inspector.get_view_names(schema), VIEW)
             kinds |= dict.fromkeys(inspector.get_table_names(schema), TABLE)
             with suppress(NotImplementedError):
@@ -143,6 +150,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         return Session(*found[0]) if (found := self._ask_catalog(self._driver.session_sql)) else None
 
     def depends_on_role(self, relation: Relation) -> bool:
+        """Whether another role could see other rows: true for all but plain tables, and for a table with a policy."""
         return super().depends_on_role(relation) or any(note.unchecked for note in self._policy_notes(relation))
 
     def may_hide_tables(self) -> bool:
@@ -168,7 +176,7 @@ class SqlAlchemyConnection(Catalog, Connection):
         return str(self._sqlalchemy_engine.dialect.identifier_preparer.format_table(table))
 
     def _reflect(self, relation: Relation) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """Ask SQLAlchemy for the type of each column, and for the primary key. For a synonym, it may know neither."""
+        """Ask SQLAlchemy for a table's column types by name, and its primary key. Both may be empty for a synonym."""
         location = (relation.name, None if relation.in_default_schema else relation.schema)
         options = self._driver.reflection_options if relation.kind == SYNONYM else {}
         try:
@@ -193,7 +201,10 @@ class SqlAlchemyConnection(Catalog, Connection):
         return [unchecked_policies_note(self.label)]
 
     def _execute(self, sql: str, types: Mapping[str, Any]) -> tuple[Any, list[ResultColumn]]:
-        """Run a SELECT. Gives its result, whose rows are still to be fetched, and its columns."""
+        """Run a SELECT, and give its result, whose rows are still to be fetched, and its columns.
+
+        `types` are SQLAlchemy's, by column name.
+        """
         self.print_sql(sql)
         options = {"stream_results": True, **_NO_PARAMETERS}
         result = self.call_driver(partial(self._connection.exec_driver_sql, sql, execution_options=options))
@@ -235,7 +246,11 @@ class SqlAlchemyConnection(Catalog, Connection):
         ]
 
     def _read(self, source: str, where: str, types: Mapping[str, Any], engine: Engine) -> Table:
-        """Stream the rows of `source`, which is the SQL that follows FROM. `types` are SQLAlchemy's, by column."""
+        """Stream the rows of `source`, which is the SQL that follows FROM, into the engine as a `Table`.
+
+        `where` is empty or a whole WHERE clause, and `types` are SQLAlchemy's, by column. Each column of which the
+        driver may have lost something gets a note that needs review.
+        """
         result, readers = self._select(source, where, types)
         cells = Cells(engine)
         for rows in self._batches(iter(result), BATCH_CELLS // len(readers) + 1):
@@ -259,5 +274,6 @@ class SqlAlchemyConnection(Catalog, Connection):
         )
 
     def _batches(self, rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
+        """Fetch a result's rows in lists of at most `size`. Ctrl-C, or a server that stops answering, ends a fetch."""
         while batch := self.call_driver(lambda: list(islice(rows, size))):
             yield batch

@@ -112,7 +112,10 @@ class Driver:
         return by_cursor()
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
-        """How to fetch a column as text, if the driver would not hand it over whole. `cell` is SQL for its value."""
+        """How to fetch a column as text, if the driver would not hand it over whole.
+
+        None fetches it as it is. `cell` is SQL for its value.
+        """
         return None
 
     def losses(self, column: ResultColumn) -> Losses:
@@ -128,4 +131,5 @@ class ExactDriver(Driver):
     """A driver that hands over all that Python's types can hold."""
 
     def losses(self, column: ResultColumn) -> Losses:
+        """What the driver may lose, by Python type: undecodable bytes, and a time's digits beyond the microsecond."""
         return REPLACED_BYTES | (TO_MICROSECONDS if column.second_digits > PYTHON_DIGITS else {})

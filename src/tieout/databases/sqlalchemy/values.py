@@ -61,7 +61,13 @@ class TextReader(Reader):
             self.note_loss(column.loss)
 
     def finish(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
+        """The column with its type on the server, and DuckDB SQL that parses its fetched text `cell` into that type.
+
+        It stays text if a value in `relation` does not fit the type, and becomes a BLOB if one is not UTF-8.
+        """
+
         def any_lost(value: str) -> bool:
+            """Whether the SQL `value` is NULL for any row in which the fetched cell is not."""
             return bool(engine.value(f"select count({cell}) > count({value}) from {relation}"))
 
         field, text = self._column.field, cell
@@ -88,10 +94,18 @@ class ObjectReader(Reader):
         self._losses = losses
 
     def finish(self, found: Column, cell: str, relation: str, engine: Engine) -> tuple[Column, str]:
+        """The column as `found` from its values, marked as JSON, UUID or timestamp if it is known to be one.
+
+        The SQL for its value is `cell` itself.
+        """
         is_json = self._declared is Family.NESTED and found.type == TEXT
         return replace(found, type=JSON_TEXT) if is_json else replace(found, declared=self._declared), cell
 
     def cells(self, values: Sequence[Any]) -> Sequence[Any]:
+        """Convert one batch of the driver's objects to the types that `Cells` takes, and note what it may have lost.
+
+        A batch with an object that cannot be read gives only NULLs, and marks the column `unreadable`.
+        """
         types = set(map(type, values))
         if not self.loss_note:
             self._note_losses(values, types)
@@ -117,7 +131,10 @@ class ObjectReader(Reader):
                 self.note_loss(how, "binary")
 
     def _cell(self, value: Any) -> Any:
-        """Convert one of the driver's objects to a value that `Cells` takes."""
+        """Convert one of the driver's objects to a value that `Cells` takes; a CHAR loses its padding.
+
+        It also records a type that the object reveals, such as UUID, and notes a time zone that the driver dropped.
+        """
         if isinstance(value, Document):
             self._declared = Family.NESTED
             return value.text

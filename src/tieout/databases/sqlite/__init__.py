@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt SQLite target, which keeps each schema in a file of its own."""
     path = (target.settings.get("schemas_and_paths") or {}).get(table.schema)
     return {
         "sqlite": target.project / (path or f"{target.get('schema_directory')}/{table.schema}.db"),

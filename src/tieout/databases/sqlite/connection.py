@@ -25,15 +25,17 @@ _MOST_READERS = 4  # connections at once. More would only wait for the GIL, as r
 
 
 def open_table(spec: Spec, engine: Engine) -> Table:
+    """Read all rows of a table, view or SELECT in a SQLite file into the engine."""
     with _opened(spec, engine) as database:
         return _read(database, spec, engine, None)
 
 
 def open_preview(spec: Spec, engine: Engine, rows: int) -> Table:
-    """The first rows of a table, with the means to have SQLite sum all of it."""
+    """Read only the first `rows` rows of a source. The table's `remote.sums` can have SQLite sum all of them."""
     from tieout.databases.sqlite.grouped_sums import SqliteSums
 
     def select(selected: str, clauses: str) -> Table:
+        """Run `select SELECTED from SOURCE t CLAUSES` on the file, and read its rows into the engine."""
         with _opened(spec, engine) as database:
             return _read(database, spec, engine, lambda source: f"select {selected} from {source} t {clauses}")
 
@@ -43,6 +45,7 @@ def open_preview(spec: Spec, engine: Engine, rows: int) -> Table:
 
 
 def paths_of(spec: Spec) -> list[Path]:
+    """The database file and its write-ahead log, which need not exist."""
     return [spec.path, Path(f"{spec.path.resolve()}-wal")]
 
 
@@ -54,13 +57,17 @@ def list_tables(spec: Spec, engine: Engine) -> list[str]:
 
 
 def other_objects(spec: Spec, engine: Engine) -> dict[str, str]:
+    """The file's views, by name: `{"totals": "view"}`."""
     with _opened(spec, engine) as database:
         return dict(database.execute("select name, type from sqlite_schema where type = 'view'"))
 
 
 @contextmanager
 def _opened(spec: Spec, engine: Engine) -> Iterator[sqlite3.Connection]:
-    """Open a source's file read-only for a `with` block, and turn SQLite's errors into TieoutError."""
+    """Open a source's file read-only for a `with` block, and turn SQLite's errors into TieoutError.
+
+    Raises if the file is cut off within a page.
+    """
     path = spec.existing_file()
     try:
         address = f"{path.resolve().as_uri()}?mode=ro"
@@ -135,7 +142,7 @@ def _in_ranges(spec: Spec, table: str, engine: Engine) -> tuple[list[str], Cells
     with ExitStack() as stack:
         databases = [stack.enter_context(_opened(spec, engine)) for _ in range(min(engine.threads, _MOST_READERS))]
         versions = list(map(_data_version, databases))
-        # Each cursor holds its moment by a lock, which closing its connection does not release.
+        # Each open cursor keeps its snapshot by a lock, which closing its connection does not release.
         cursors = [stack.enter_context(closing(database.execute(f"select * from {table}"))) for database in databases]
         unchanged = list(map(_data_version, databases)) == versions and os.path.samestat(file, spec.path.stat())
         names = [column[0] for column in cursors[0].description]
@@ -169,7 +176,11 @@ def _table_name(database: sqlite3.Connection, spec: Spec) -> str:
 
 
 def _as_declared(column: Column, declared: str) -> Column:
-    """Apply a column's declared type. SQLite has no booleans and no JSON, so the declaration is all that tells."""
+    """A column with the `declared` family that its declared type in SQLite implies.
+
+    SQLite has no booleans and no JSON, so the declaration is all that tells. It also marks a column of numbers that has
+    no values.
+    """
     if declared in ("BOOL", "BOOLEAN"):
         return replace(column, declared=Family.BOOLEAN)
     if declared == "JSON" and column.type.family is Family.TEXT:

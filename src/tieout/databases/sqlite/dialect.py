@@ -44,10 +44,18 @@ class SqliteDialect(Dialect):
         return f"sum({integer})"
 
     def sum_methods(self, value: str, type: Type, settings: Settings) -> list[SumMethod]:
+        """The ways to sum a column of numbers or times exactly in 64-bit integers, the quickest first.
+
+        Each reports that it failed if a cell does not suit it. Empty for other types, and for numbers at more than
+        `MOST_PLACES` places.
+        """
         places = settings.float_places
 
         def method(*terms: tuple[str, Decimal]) -> SumMethod:
-            """Sum integer expressions, each with its weight. A cell for which the first is NULL makes it fail."""
+            """A `SumMethod` that sums integer expressions, each with its weight.
+
+            It fails if the first is NULL for a cell that is neither NULL nor empty.
+            """
             (first, first_weight), *others = terms
             checked = f"sum(coalesce({first}, case when {value} <> '' then 0.5 end))"
             sums = ((checked, first_weight), *((f"sum({sql})", weight) for sql, weight in others))
@@ -71,6 +79,10 @@ class SqliteDialect(Dialect):
         ]
 
     def number_total(self, value: str, places: int) -> str:
+        """SQL for the exact total of a column of numbers as text, put together from three `hoisted` sums.
+
+        Raises for more than `MOST_PLACES` places.
+        """
         if places > MOST_PLACES:
             raise TieoutError(f"SQLite cannot sum at more than {MOST_PLACES} places")
         return _total_text([self.hoisted(f"sum({part})") for part in _split_number(value, places)], 10**places, places)
@@ -79,6 +91,7 @@ class SqliteDialect(Dialect):
         return f"(nullif({value}, '') + 0)"
 
     def hoisted(self, aggregate: str) -> str:
+        """Keep an aggregate for the printed query's subquery `t`, and return SQL that refers to it, such as t.a1."""
         self._aggregates[name := f"a{len(self._aggregates) + 1}"] = aggregate
         return f"t.{name}"
 
@@ -86,6 +99,7 @@ class SqliteDialect(Dialect):
         return self._aggregates
 
     def epoch_seconds(self, value: str) -> str:
+        """SQL for the whole seconds from 1970 to a date or timestamp held as ISO text. NULL if it is no valid one."""
         # SQLite would round a fraction, and take 30 February for a day in March.
         day = f"substr({value}, 1, 10)"
         usual = f"{value} glob '????-??-[01]?*' or {value} glob '????-??-2[0-8]*'"
@@ -95,11 +109,13 @@ class SqliteDialect(Dialect):
         return f"case when {valid} then cast(strftime('%s', {text}) as integer) end"
 
     def nanoseconds(self, value: str) -> str:
+        """SQL for the fraction of a second in a timestamp's ISO text, in nanoseconds. NULL for NULL or empty text."""
         length = f"length({value}) - 20 - length(ltrim(substr({value}, 20), {_DIGITS}))"
         digits = f"substr(substr({value}, 21, {length}) || '000000000', 1, 9)"
         return f"case when substr({value}, 20, 1) = '.' then cast({digits} as integer) when {value} <> '' then 0 end"
 
     def adapt_expression(self, tree: Any) -> None:
+        """Rewrite each date_trunc as strftime, in place in sqlglot's tree. Raises for a unit such as week."""
         from sqlglot import exp, parse_one
 
         for truncation in reversed(list(tree.find_all(exp.TimestampTrunc, exp.DateTrunc))):
@@ -114,10 +130,15 @@ class SqliteDialect(Dialect):
             )
 
     def floor_divide(self, integer: str, divisor: int) -> str:
+        """SQL for an integer division that rounds down, for integers from about -10^12 upwards."""
         shift = 10**12 // divisor  # division cuts towards zero
         return f"({integer} + {shift * divisor}) / {divisor} - {shift}" if divisor > 1 else integer
 
     def time_total(self, value: str, settings: Settings) -> str:
+        """SQL for the total of a column of times, in the settings' unit since their epoch, made of `hoisted` sums.
+
+        For a unit below a second it gives text, as the total may not fit in 64 bits.
+        """
         (seconds, scale), *part = self.time_terms(value, settings)
         return (
             _total_text(["0", self.hoisted(seconds), self.hoisted(part[0][0])], int(scale), 0)
@@ -126,11 +147,15 @@ class SqliteDialect(Dialect):
         )
 
     def time_constant(self, time: int) -> str | None:
+        """Always None: SQLite has no type for times, so a window compares their seconds since 1970."""
         return None
 
 
 def _float_units(number: str, places: int) -> str:
-    """SQL for what `totals_sql.float_units` gives. Text, which is greater than every number, gives NULL."""
+    """SQL for a number rounded half away from zero, in units of the last place, as `totals_sql.float_units` gives.
+
+    NULL from `float_limit` on, and so for text, which is greater than every number.
+    """
     limit, scaled = float_limit(places), f"cast({number} * 1e{places} as integer)"
     return case(
         (f"{number} >= 0 and {number} < {limit}", f"{scaled} + ({number} >= ({scaled} + 0.5) / 1e{places})"),

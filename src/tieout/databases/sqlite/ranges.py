@@ -77,6 +77,7 @@ def read(databases: Sequence[sqlite3.Connection], table: str, names: Sequence[st
         idle.put(database)
 
     def on_idle_connection(function: Callable[..., T], *arguments: Any) -> T:
+        """Call a function with an idle connection as its first argument, and give its result."""
         database = idle.get()
         try:
             return function(database, *arguments)
@@ -84,6 +85,11 @@ def read(databases: Sequence[sqlite3.Connection], table: str, names: Sequence[st
             idle.put(database)
 
     def read_range(part: _Range) -> None:
+        """Add a range's rows to `found`.
+
+        A column whose cells so far had one type, integer or text, or were all NULL, is tried as one joined string; the
+        rest are fetched as Python objects.
+        """
         letters = {c: seen for place, c in enumerate(columns) if (seen := found.letters(place)) in _IS_OF_TYPE}
         arrays: dict[str, Column] = {}
         for column, joined in on_idle_connection(_joined, part, letters if part.number else {}).items():
@@ -106,11 +112,15 @@ def read(databases: Sequence[sqlite3.Connection], table: str, names: Sequence[st
 
 
 def _first_row(database: sqlite3.Connection, query: str) -> Any:
+    """Run a query, and return its first row, or None if it has none."""
     return next(iter(database.execute(query).fetchall()), None)
 
 
 def _rowid_ranges(row: Callable[[str], Any], table: str, first_size: int, size: int) -> Iterator[_Range]:
-    """Divide a table into ranges of `size` rows, after a first one of `first_size`. `row` runs a query."""
+    """Divide a table into ranges of `size` rows, after a first one of `first_size`.
+
+    `row` runs a query, and gives its first row or None.
+    """
     number, rows, count = 0, f"{table} not indexed where 1", first_size
     while last := row(f"select rowid from {rows} order by rowid limit 1 offset {count - 1}"):
         yield _Range(number, f"{rows} and rowid <= {last[0]:d}", count)
@@ -129,9 +139,10 @@ def _fetch_objects(database: sqlite3.Connection, part: _Range, columns: Sequence
 
 
 def _joined(database: sqlite3.Connection, part: _Range, letters: dict[str, str]) -> dict[str, _Joined]:
-    """Fetch each of these columns of a range as one string, given the type that its cells should have.
+    """Fetch some columns of a range, each concatenated into one string. Empty if that passes a limit of SQLite's.
 
-    A cell of another type becomes one separator too many. Gives nothing if a string passes one of SQLite's limits.
+    `letters` has the type that each column's cells should have: "i" for integers, "s" for text, "" for only NULLs. A
+    cell of another type becomes one separator too many, which `_split` notices.
     """
     aggregates = commas(f"cast(group_concat({_cell_text(*each)}, '{_SEPARATOR}') as blob)" for each in letters.items())
     try:

@@ -58,6 +58,10 @@ class SqliteWriter(Writer):
         self.files = [self._path]
 
     def connect(self, stack: ExitStack, *, writing: bool) -> None:
+        """Open the file until `stack` closes, with foreign keys on, and read the table's name and definition.
+
+        With `writing`, first wait for other loads of the file. Without, a missing file reads as an empty database.
+        """
         if writing:
             stack.enter_context(file_lock(self._path))
         # Read-only, SQLite could not roll back what a killed load left in its journal.
@@ -95,7 +99,7 @@ class SqliteWriter(Writer):
         return _INTEGER_TYPES.get(column.family, "TEXT")
 
     def _has_option(self, word: str) -> bool:
-        """Whether a word follows the table's list of columns: "strict", or "rowid" for WITHOUT ROWID."""
+        """Whether a word follows the column list in the table's definition: "strict", or "rowid" for WITHOUT ROWID."""
         return bool(re.search(rf"(?i)\b{word}\b", self._definition.rpartition(")")[2]))
 
     def _affinity(self, declared_type: str) -> str:
@@ -105,6 +109,7 @@ class SqliteWriter(Writer):
         return next(affinity for words, affinity in _AFFINITIES.items() if re.search(words, declared_type))
 
     def _primary_key(self) -> list[str]:
+        """The names of the primary key's columns, in the order of the table's columns. Empty if it has none."""
         found = self.rows(f"select name from pragma_table_info({self.dialect.literal(self.name)}) where pk")
         return [name for (name,) in found]
 
@@ -116,9 +121,11 @@ class SqliteWriter(Writer):
     # What a column can hold
 
     def fills_null(self, column: WriteColumn) -> bool:
+        """Whether SQLite would replace a NULL in this column with a new rowid, as it does in an INTEGER PRIMARY KEY."""
         return not column.required and self._is_rowid(column)
 
     def surely_fits(self, column: WriteColumn) -> str:
+        """DuckDB SQL for whether a value is sure to be stored unchanged under the affinity of its SQLite column."""
         affinity, is_integer = self._affinity(column.stored.type), column.family in _INTEGER_TYPES
         if affinity == "text" or (is_integer and affinity == "integer"):
             return "true"
@@ -130,7 +137,10 @@ class SqliteWriter(Writer):
         return f"not {matches(column.alias, '[-+.0-9eE[:space:]]+')}" if column.is_text else "false"
 
     def would_store(self, column: WriteColumn, values: pa.Array) -> pa.Array:
-        """Try the values in a column of the same type, in a database in memory."""
+        """The text of what a column would store for each value, found by inserting them into a like column in memory.
+
+        Raises SQLite's error if that column refuses one.
+        """
         is_strict, type = self._has_option("strict") or self._is_rowid(column), column.stored.type
         definition = f"(c {type}) strict" if is_strict else f"(c {self._affinity(type)})"
         with closing(sqlite3.connect(":memory:")) as trial:
@@ -151,6 +161,7 @@ class SqliteWriter(Writer):
         return self._insert_values(f"insert{self._or_abort} into {self.table} ({names})", rows)
 
     def update(self, rows: pa.Table) -> int:
+        """Overwrite the table's rows that have these rows' keys, through a temporary table. Returns SQLite's count."""
         columns = commas(f"{column.alias} {self._affinity(column.stored.type)}" for column in self.columns)
         self.run(f"create temp table {STAGE} ({columns})")
         self._insert_values(f"insert into {STAGE}", rows)
@@ -166,10 +177,15 @@ class SqliteWriter(Writer):
     # What a transaction touched
 
     def may_alter_rows(self) -> bool:
+        """Whether the table has a trigger, is a view or virtual, or is the target of a foreign key's ON UPDATE."""
         return bool(self.rows(_MAY_ALTER_ROWS.format(table=self.dialect.literal(self.name))))
 
     def write_tracked(self, new: pa.Table, changed: pa.Table) -> str | None:
-        """Write a batch while temporary triggers, which only this connection has, log each row that is written."""
+        """Write a batch, and return SQL, to follow FROM, for all rows that it or the table's triggers wrote.
+
+        Temporary triggers, which only this connection has, log those rows. None for a view or a virtual table, or if a
+        row may have been removed, rekeyed or added beyond the batch. The caller must then roll back.
+        """
         if re.match(r"(?i)create\s+(view|virtual)", self._definition):
             return None
         row_id = list(map(self.dialect.identifier, self._primary_key())) if self._has_option("rowid") else ["_rowid_"]
@@ -194,7 +210,7 @@ class SqliteWriter(Writer):
         return f"{self.table} where ({commas(row_id)}) in (select {logged} from {WRITTEN})"
 
     def _triggers_replace(self) -> bool:
-        """Whether a trigger says OR REPLACE, which removes rows without firing any trigger."""
+        """Whether any trigger in the file says REPLACE, which removes rows without firing any trigger."""
         triggers = self.rows("select sql from sqlite_master where type = 'trigger'")
         return any(re.search(r"(?i)\breplace\b(?!\s*\()", sql) for (sql,) in triggers)
 
@@ -213,6 +229,7 @@ class SqliteWriter(Writer):
                 yield pa.table({f"c{n}": _as_texts(cells) for n, cells in enumerate(zip(*rows, strict=True))})
 
     def read(self, condition: str, engine: Engine) -> Table:
+        """Copy the bound columns of the committed rows that meet a condition into the engine, as a source is read."""
         # A whole table is read in half the time of a query's rows.
         whole = condition == EVERY_ROW and len(self.describe(self.name)) == len(self.columns)
         query = f"select {commas(map(self.quoted, self.columns))} from {self.table} where {condition}"

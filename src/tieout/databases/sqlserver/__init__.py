@@ -13,6 +13,10 @@ _LOGINS = {name.lower(): f"ActiveDirectory{name}" for name in ("Password", "Serv
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt SQL Server, Synapse or Fabric target: a SQLAlchemy URL for pyodbc.
+
+    Raises for a way to log in that tieout does not have.
+    """
     login, method = target.login, target.get("authentication", "auth")
     method = method or ("ServicePrincipal" if target.get("type") == "fabric" else "sql")
     parameters = {

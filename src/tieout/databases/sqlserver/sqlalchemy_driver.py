@@ -43,11 +43,13 @@ class SqlServerDriver(Driver):
           and has_perms_by_name(db_name(), 'DATABASE', 'UNMASK') = 0"""
 
     def may_hide_tables(self, rows: Rows) -> bool:
+        """Whether this user lacks SELECT on the whole default schema, and so may not be shown all its tables."""
         return not rows("select has_perms_by_name(schema_name(), 'SCHEMA', 'SELECT')")[0][0]
 
     def describe(
         self, source: str, by_cursor: Callable[[], list[ResultColumn]], ask_catalog: AskCatalog
     ) -> list[ResultColumn]:
+        """The cursor's columns for `source`, each with the server's name for its type, as datetime2(7), in `code`."""
         query = self.dialect.literal(f"select * from {source}")
         described = f"sys.dm_exec_describe_first_result_set({query}, null, 0)"
         found = ask_catalog(f"select name, system_type_name from {described}")
@@ -55,6 +57,7 @@ class SqlServerDriver(Driver):
         return [replace(each, code=types.get(each.name) or each.reflected_name.lower()) for each in by_cursor()]
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
+        """How to fetch a datetime2, datetimeoffset or time column as text with all its digits. None for other types."""
         kind = column.code.partition("(")[0]
         if kind == "datetimeoffset":
             cell = f"cast(switchoffset({cell}, '+00:00') as datetime2(7))"
@@ -62,4 +65,8 @@ class SqlServerDriver(Driver):
         return as_text(column, type, f"convert(varchar(40), {cell}, 121)") if type else None
 
     def losses(self, column: ResultColumn) -> Losses:
+        """What the driver may lose, by Python type: undecodable bytes, and a time's digits beyond the microsecond.
+
+        The types datetime and smalldatetime have no such digits.
+        """
         return REPLACED_BYTES | ({} if column.code in ("datetime", "smalldatetime") else TO_MICROSECONDS)

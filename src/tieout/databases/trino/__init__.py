@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def _dbt_source(target: "Target", table: "DbtTable") -> dict[str, Any]:
+    """The source for a table of a dbt Trino target: a SQLAlchemy URL, with the target's JWT if it has one."""
     parameters = {"access_token": target.get("jwt_token")}
     return table.at_url(target.url("trino", table.database or target.database, parameters))
 

@@ -12,6 +12,7 @@ class TrinoDriver(ExactDriver):
     fetches_text = True
 
     def text_column(self, column: ResultColumn, cell: str) -> TextColumn | None:
+        """How to fetch a time or timestamp with more than 6 digits of a second as text. None for any other column."""
         time = re.fullmatch(r"(timestamp|time)\((\d+)\)( with time zone)?", str(column.code))
         if not time or column.second_digits <= PYTHON_DIGITS:
             return None
