@@ -129,7 +129,7 @@ def capabilities(backend: registry.Backend) -> dict[str, str]:
         "read by": "tieout" if has_reader else "SQLAlchemy",
         "compares on the server": "yes" if has_reader and not backend.suffixes else "no",
         "sums totals in its own SQL": "yes" if has_reader and has_totals else "no",
-        "`--dialect`": f"`{backend.name}`" if has_totals else "no",
+        "`--sql`": f"`{backend.name}`" if has_totals else "no",
         "load target": "yes" if backend.writer else "no",
         "dbt target": "yes" if registry.dbt_source(backend.name) else "no",
         "run against": backend.tested_on or "nothing",

@@ -78,7 +78,8 @@ def engine():
         yield engine
 
 
-def _running(server):
+def _running(server, request):
+    assert _runs_all(request.config), "a test that starts a server must be marked `server`"
     try:
         with server:
             yield server
@@ -87,32 +88,32 @@ def _running(server):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(request):
     """A real server: `url()` logs in to read, `run()` and `connect()` as its administrator."""
-    yield from _running(servers.Postgres())
+    yield from _running(servers.Postgres(), request)
 
 
 @pytest.fixture
 def pooler(postgres, request):
     """Its parameter is a line of settings."""
-    yield from _running(servers.Pooler(postgres, *request.param.split()))
+    yield from _running(servers.Pooler(postgres, *request.param.split()), request)
 
 
 @pytest.fixture(scope="session")
-def mariadb():
-    yield from _running(servers.mysql_or_mariadb())
+def mariadb(request):
+    yield from _running(servers.mysql_or_mariadb(), request)
 
 
 @pytest.fixture(scope="session")
-def spark():
+def spark(request):
     """PySpark in local mode: `session` is the active one, and `remote` its Spark Connect server."""
-    yield from _running(warehouses.Spark())
+    yield from _running(warehouses.Spark(), request)
 
 
 @pytest.fixture(scope="session")
-def snowflake():
+def snowflake(request):
     """The emulator fakesnow, which the SNOWFLAKE_* variables then point at."""
-    yield from _running(warehouses.Snowflake())
+    yield from _running(warehouses.Snowflake(), request)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,8 @@ from tieout.equality import hashing, numbers, rules, times
 from tieout.equality.rule import CanonicalValue
 from tieout.model.types import Family
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("first", range(0, 40, 10))
 def test_no_smallest_fault_is_missed_and_no_faithful_copy_alarms(first, request):

@@ -5,6 +5,8 @@ import pytest
 from campaign.circumstances import trials
 from tieout.diff import pairing
 
+pytestmark = pytest.mark.slow
+
 # Between them these seeds have every fault, every option and every kind of source.
 SEEDS = (1, 6, 10, 14, 20, 44, 48, 52, 56, 61, 78)
 

@@ -15,6 +15,8 @@ from tieout.sources.dbt import table_source
 from tieout.sources.dbt.manifest import DbtTable
 from tieout.sources.dbt.profiles import Target
 
+pytestmark = pytest.mark.server
+
 USUAL = "options=-c%20datestyle=ISO"  # as its driver needs
 DIALECTS = {
     "postgres": conformance.POSTGRES,

@@ -6,6 +6,8 @@ from support.conformance import by_every_strategy
 from support.helpers import raised
 from support.routes import tune
 
+pytestmark = pytest.mark.server
+
 P, M = "postgres", "mariadb"
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 HUGE = "1" + "0" * 45

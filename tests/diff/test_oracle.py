@@ -12,6 +12,8 @@ from support.stores import STORES, Table
 
 import tieout
 
+pytestmark = pytest.mark.slow
+
 VALUES = {
     "integer": st.integers(-3, 3) | st.integers(-(10**14), 10**14),
     "decimal": st.integers(-(10**14), 10**14).map(lambda cents: Decimal(cents).scaleb(-2)),

@@ -25,6 +25,8 @@ from tieout.jobs import demo
 from tieout.loading import contract
 from tieout.rest.endpoints import Endpoints
 
+pytestmark = pytest.mark.slow
+
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PAGES = pages()
 
@@ -235,7 +237,11 @@ def parses(line):
 def test_commands_and_options_in_running_text_exist(page):
     known = set().union(*map(options_of, [root, *root.commands.values()]))
     scripts = [*(ROOT / "benchmarks").rglob("*.py"), *(ROOT / "tests").rglob("*.py")]
-    known |= {option for path in scripts for option in re.findall(r'add_argument\(\s*"(--[a-z-]+)', path.read_text())}
+    known |= {
+        option
+        for path in scripts
+        for option in re.findall(r'(?:add_argument|addoption)\(\s*"(--[a-z-]+)', path.read_text())
+    }
     for span in page.spans:
         if span.startswith("tieout "):
             parses(span)

@@ -5,7 +5,10 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 from support.environments import ROOT, environment, succeed
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_notebook_runs_on_the_base_install(tmp_path):

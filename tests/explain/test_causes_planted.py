@@ -1,8 +1,11 @@
 import os
 
+import pytest
 from support.planting import as_csv, as_parquet, judge, planted
 
 import tieout
+
+pytestmark = pytest.mark.slow
 
 SEEDS = range(*map(int, os.environ.get("PLANTED_SEEDS", "0:30").split(":")))
 

@@ -13,6 +13,8 @@ import yaml
 from support.environments import ROOT, environment, succeed
 from support.local_server import serving
 
+pytestmark = pytest.mark.slow
+
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 STEPS = {step["id"]: step for step in ACTION["runs"]["steps"]}
 BOT = {"login": "github-actions[bot]"}

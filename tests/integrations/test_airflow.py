@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support.environments import ROOT, environment, succeed
 
+pytestmark = pytest.mark.slow
+
 DAG = """
 import json
 from pathlib import Path

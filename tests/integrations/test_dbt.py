@@ -20,6 +20,8 @@ from tieout.integrations.dbt.defaults import KeyFinder
 from tieout.model.options import ReadOptions
 from tieout.sources.dbt import manifest
 
+pytestmark = pytest.mark.slow
+
 COMMAND = ("dbt", "--state", "prod-state", "--target", "ci", "--against", "prod")
 ORDERS, REVENUE, STAGED = (f"model.shop.{name}" for name in ("orders", "revenue_by_region", "stg_orders"))
 # One process for both builds, as dbt takes seconds to start.

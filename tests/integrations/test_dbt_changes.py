@@ -14,6 +14,8 @@ from support.environments import DBT, environment
 from tieout.integrations.dbt import changes, meta
 from tieout.sources.dbt import manifest
 
+pytestmark = pytest.mark.slow
+
 # dbt takes seconds to start, so one process runs every command. It answers each with the names of the nodes.
 SERVE = """
 import json, os, sys

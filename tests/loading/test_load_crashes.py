@@ -14,6 +14,8 @@ import tieout
 from tieout.engine import Progress
 from tieout.loading.ledger import Ledger
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("TIEOUT_KILLS", "3"))
 CONTRACT = {"key": ["id"], "columns": {"id": "integer", "n": "integer"}}
 # Rejects, late duplicates, a row that the table refuses and the duplicate that takes over its key.

@@ -23,6 +23,8 @@ from support.load_targets import KINDS, Database
 
 import tieout
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("TIEOUT_LOADS", "8")))
 COLUMNS = {"code": "text", "amount": {"type": "decimal", "places": 2}, "day": "date", "name": "text", "qty": "integer"}
 NAMES = ["Ann", "Müller", "café crème", 'pipe 12"', "a,b;c", "two\nlines", "=1+1", "Bo", None]

@@ -20,6 +20,8 @@ from tieout import TieoutError, verify
 from tieout.databases.rows import _Arrival
 from tieout.rest import dlt_names, read
 
+pytestmark = pytest.mark.slow
+
 LONG = "aFieldWhoseNameIsMuchLongerThanAnyNameThatPostgresWillTakeForAColumn"
 
 

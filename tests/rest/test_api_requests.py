@@ -3,7 +3,9 @@
 import gzip
 import json
 import logging
+import time
 from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 from support.api_server import Api, Reply
@@ -25,7 +27,8 @@ AUTHS = {
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     monkeypatch.setenv("KEY", SECRET + "\n")
-    monkeypatch.setattr(transport.time, "sleep", (slept := []).append)
+    # Only this module's clock: other libraries' threads, such as Spark's, would spin on a sleep that returns at once.
+    monkeypatch.setattr(transport, "time", SimpleNamespace(sleep=(slept := []).append, time=time.time))
     return slept
 
 

@@ -1,6 +1,7 @@
 """APIs that page and throttle as GitHub, Stripe and HubSpot say that theirs do, and what is assumed of an API."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 from support.api_server import Reply
@@ -12,7 +13,8 @@ from tieout.rest import transport
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
-    monkeypatch.setattr(transport.time, "sleep", (slept := []).append)
+    # Only this module's clock: other libraries' threads, such as Spark's, would spin on a sleep that returns at once.
+    monkeypatch.setattr(transport, "time", SimpleNamespace(sleep=(slept := []).append, time=time.time))
     return slept
 
 

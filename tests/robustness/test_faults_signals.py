@@ -13,6 +13,8 @@ from support.helpers import duck, parquet, text_file
 
 from tieout.jobs.loads import SAMPLE_FILE
 
+pytestmark = pytest.mark.slow
+
 INTERRUPTED = (2, "tieout: interrupted\n")
 ENDLESS = "select count(distinct range % 7) from range(1_000_000_000_000)"
 

@@ -5,6 +5,8 @@ import random
 import pytest
 from support.fuzz_targets import NEXT, REPEAT, TARGETS, WORDS
 
+pytestmark = pytest.mark.slow
+
 FOUND = {
     "a path that is a number": ("option_values", "1e400"),
     "a key that is not UTF-8": ("option_values", '{"a": {"ab\udca7olute": 1}}'),

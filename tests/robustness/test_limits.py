@@ -21,6 +21,8 @@ from tieout.engine import Engine, capacity
 from tieout.model import limits
 from tieout.rest import client, paging, transport
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs/limits.md").read_text("utf-8")
 MB = 1 << 20
 STATED = {

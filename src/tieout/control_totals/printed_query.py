@@ -23,7 +23,7 @@ _ROWS_FOR_TYPES = 100_000  # of SQLite, whose columns have only the types of the
 
 
 def dialect_names() -> list[str]:
-    """The names that --dialect takes."""
+    """The names that --sql takes."""
     return [each.name for each in registry.backends() if each.dialect and each.dialect().has_totals]
 
 

@@ -35,7 +35,7 @@ _ENTRY_POINTS = "tieout.databases"
 class Backend:
     """What tieout can do with one database. Whatever is left out, it cannot do."""
 
-    name: str  # the scheme of its sources and load targets, its --dialect, and its type in a dbt profile
+    name: str  # the scheme of its sources and load targets, its name for --sql, and its type in a dbt profile
     title: str  # as the manual writes it
     aliases: tuple[str, ...] = ()  # accepted wherever the name is
     tested_on: str = ""  # for the manual: the real servers or emulators that it has been run against

@@ -49,6 +49,7 @@ class Prover:
     """Commits batches to one table, each only once it is proven. After one batch has needed a scan, all get one."""
 
     def __init__(self, target: Writer, engine: Engine) -> None:
+        """Prepare to prove the target's batches, and install in the engine any functions that its JSON columns need."""
         self._target, self._engine, self._columns = target, engine, target.columns
         self._names = [column.stored.name for column in target.columns]
         self._must_scan = False

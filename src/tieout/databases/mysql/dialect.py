@@ -29,6 +29,7 @@ class MySqlDialect(Dialect):
         return f"_utf8mb4 x'{text.encode().hex()}'" if re.search(r"[\\\0]", text) else super().literal(text)
 
     def constant(self, text: str, type: Type) -> str:
+        """SQL for a constant, given as the engine prints it. A float gets an exponent, and a UUID is plain text."""
         if type.family is Family.FLOAT:
             return text if "e" in text else f"{text}e0"
         return self.literal(text) if type.family is Family.UUID else super().constant(text, type)
