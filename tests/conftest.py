@@ -66,7 +66,7 @@ def in_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
 
 
-@pytest.fixture(params=routes.ROUTES)
+@pytest.fixture(params=[pytest.param(each, marks=[pytest.mark.slow] * (each != "small")) for each in routes.ROUTES])
 def any_size(request, monkeypatch):
     """Take small tables down each way that the engine has for large ones."""
     routes.take(request.param, monkeypatch)

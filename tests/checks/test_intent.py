@@ -153,6 +153,7 @@ def nanos(number):
         ("a b", "\ta b ", "a  b", {"ignore_padding": True}),
     ],
 )
+@pytest.mark.slow
 def test_tolerances(before, within, beyond, tolerance):
     def failures(after, key):
         sides = [parquet({"id": [1], "x": cell if isinstance(cell, pa.Array) else [cell]}) for cell in (before, after)]

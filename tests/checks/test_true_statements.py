@@ -159,6 +159,7 @@ def as_parquet(rows):
 
 @pytest.mark.parametrize("keyed", [True, False])
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.slow
 def test_the_counts_and_claims_of_every_format_hold(seed, keyed):
     before, after = random_tables(seed)
     result = verify(as_parquet(before), as_parquet(after), key="id" if keyed else None)

@@ -130,6 +130,7 @@ def start_endless_comparison(**streams):
 
 @posix_only
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupt_ends_a_running_query_and_leaves_nothing(sent):
     with start_endless_comparison(stderr=subprocess.PIPE) as process:
         time.sleep(1.5)

@@ -15,6 +15,8 @@ import tieout
 from tieout.control_totals import partial_sums, printed_query
 from tieout.databases.postgres.dialect import PostgresDialect
 
+pytestmark = pytest.mark.slow
+
 ORDERS = orders()
 ASKED = {"by": BY, "sum": SUM, "deleted": "gone"}
 VARIANTS = {

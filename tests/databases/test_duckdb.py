@@ -115,6 +115,7 @@ NEIGHBOURS = [
 
 
 @pytest.mark.parametrize(("form", "value", "neighbour"), NEIGHBOURS, ids=[case[0] for case in NEIGHBOURS])
+@pytest.mark.slow
 def test_the_smallest_difference_is_seen(form, value, neighbour):
     old, new = (f"select {form.format(each)} as v" for each in (value, neighbour))
     file = duck(f"create table t as {old}; create table other as {new}")

@@ -62,6 +62,7 @@ def compared(before, after, **options):
         (pa.timestamp("ns"), 0, 1),
     ],
 )
+@pytest.mark.slow
 def test_the_least_change_of_each_type_is_found(type, one, other, taken):
     before = {"id": [1, 2], "v": pa.array([one, one], type), "none": pa.nulls(2)}
     assert compared(before, before | {"id": [2, 1]}, key="id").verdict == "pass"
@@ -72,6 +73,7 @@ def test_the_least_change_of_each_type_is_found(type, one, other, taken):
 
 @pytest.mark.parametrize("key", [None, "id"])
 @pytest.mark.parametrize("values", [(1, 2), (1, None), (True, False), (True, None), ("a", "b"), ("a", None)])
+@pytest.mark.slow
 def test_swaps_are_found(values, key, taken):
     x, y = values
     before = {"id": [1, 2], "p": [x, y], "q": [y, x]}

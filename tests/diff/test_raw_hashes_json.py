@@ -11,6 +11,8 @@ import tieout
 from tieout.diff.strategies import raw_hashes
 from tieout.sources import text
 
+pytestmark = pytest.mark.slow
+
 FORMS = [(".jsonl", "{}\n", "\n"), (".json", "[\n{}\n]", ",\n  "), (".json", '{{"rows": [{}]}}', ",")]
 VALUES = ["1", "2.50", "2.5", "1e3", '"1"', '"2026-01-02"', '"a\\"}\\n"', "null", "true", '[{"a": 1},{"a": 2}]']
 USUAL = [f'{{"id": {n}, "v": {n % 3}}}' for n in range(30)]

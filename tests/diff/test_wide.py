@@ -11,6 +11,8 @@ from support.helpers import parquet, text_file
 from tieout import verify
 from tieout.diff import columnwise, multiset
 
+pytestmark = pytest.mark.slow
+
 KINDS = {
     "int": lambda n: n * 7,
     "float": lambda n: n / 8 if n % 9 else 1e25,

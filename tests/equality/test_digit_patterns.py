@@ -49,6 +49,7 @@ def test_one_late_cell_is_not_overlooked(late, stored, changed, monkeypatch):
 
 @pytest.mark.parametrize("null", [(), ("0",)])
 @pytest.mark.parametrize("late", ["7", "7.25", "9" * 30, "1,000,000", "1e3", "NA", "007", "seven", '7"', '"7" ', "é"])
+@pytest.mark.slow
 def test_digit_patterns_give_the_same_totals(late, null, monkeypatch):
     file = text_file("g;n\n" + "".join(f"{n % 3};{n}\n" for n in range(3000)) + f"{late};{late}\n")
 

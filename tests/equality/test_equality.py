@@ -290,6 +290,7 @@ def test_the_rows_that_differ(case):
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+@pytest.mark.slow
 def test_a_difference_is_found_on_its_own(case):
     """Other differing rows would get the whole column looked at."""
     before, after, differing, options = (*case, {})[:4]
@@ -360,6 +361,7 @@ def test_each_number_has_one_shortest_spelling(engine, spellings):
 
 @given(st.data())
 @pytest.mark.parametrize("shape", PATTERNS, ids=lambda shape: shape.name)
+@pytest.mark.slow
 def test_no_text_has_two_shapes(engine, shape, data):
     cell = literal(
         data.draw(

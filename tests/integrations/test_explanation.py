@@ -9,6 +9,8 @@ from types import SimpleNamespace
 import pytest
 from support.local_server import serving
 
+pytestmark = pytest.mark.slow
+
 SAID = "In table_1, amounts were multiplied."
 ANSWER = {"content": [{"type": "text", "text": SAID}], "choices": [{"message": {"content": SAID}}]}
 SOURCE = ("--source", "zq-a.csv", "--source-check", "mismatch")

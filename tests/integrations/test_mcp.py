@@ -23,6 +23,8 @@ from tieout.jobs.results import RunResult, TableResult
 from tieout.model.results import Finding
 from tieout.sources import registry
 
+pytestmark = pytest.mark.slow
+
 SECRET = "kept-outside"
 ENDLESS = "with recursive r(n) as (select 1 union all select n + 1 from r) select max(n) from r"
 

@@ -121,6 +121,7 @@ def test_rows_that_share_a_key_in_the_table_are_not_overwritten(db, dry_run):
     assert db.rows()[:2] == [("1", "7"), ("1", "8")]
 
 
+@pytest.mark.server
 def test_a_name_that_postgres_would_cut_short_is_refused(pg):
     long = "é" * 32
     for name, target in (("n", pg.target + long), (long, pg.target)):
@@ -153,6 +154,7 @@ def test_loads_at_once_take_turns(db):
     assert len(set(db.rows("n"))) == 1
 
 
+@pytest.mark.server
 def test_postgres_types_of_its_own_take_values_or_refuse_them(pg):
     pg.run(
         "create type mood as enum ('ok')",
@@ -168,6 +170,7 @@ def test_postgres_types_of_its_own_take_values_or_refuse_them(pg):
     assert pg.rows("at, f") == [("2026-01-01 10:00:00+00:00", "0.2")]
 
 
+@pytest.mark.server
 def test_postgres_refuses_a_nul_and_a_late_foreign_key_row_by_row(pg):
     pg.run("create table p as select 'a' as n", "alter table p add unique (n)")
     pg.run("create table t (id bigint, n text references p (n) deferrable initially deferred)")
@@ -345,6 +348,7 @@ def test_a_ledger_of_version_1_opens_and_a_newer_one_is_refused(lite):
             attempt()
 
 
+@pytest.mark.server
 def test_values_that_only_postgres_can_hold_are_replaced(pg):
     pg.run("create table t (id int, day date, at timestamp, n numeric(5, 2))")
     pg.run("insert into t values (1, 'infinity', null, 1), (2, null, '-infinity', 1), (3, null, null, 'NaN')")

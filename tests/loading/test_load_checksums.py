@@ -55,6 +55,7 @@ def test_a_faithful_table_is_not_fetched(db, monkeypatch):
     assert (again.verdict, again.unchanged) == ("pass", len(ROWS))
 
 
+@pytest.mark.slow
 def test_no_smallest_fault_has_the_checksum(db):
     load(db)
     for fault in FAULTS:
@@ -75,6 +76,7 @@ def test_a_collation_hides_no_change(request):
     ("written", "held"),
     [("12.50", "12.501"), ("12.50", "'NaN'"), (f"{2**64 // 100}.{2**64 % 100 + 1}", "0.01")],
 )
+@pytest.mark.server
 def test_a_first_load_notices_a_decimal_that_only_its_number_equals(written, held, request):
     db = Database("postgres", request)
     db.run(

@@ -69,6 +69,7 @@ def rejected(result):
 
 
 @pytest.mark.parametrize("only", ["decimal|smallint|real|float8|timestamptz", ""])
+@pytest.mark.slow
 def test_only_values_that_a_column_holds_as_they_are_get_written(db, only):
     """One table has every type, and each row has one value. A frame keeps the spaces that a text file would lose.
 
@@ -182,6 +183,7 @@ def test_a_file_of_new_rows_alone_is_an_error_if_a_column_would_have_no_value(ki
     assert (len(db.rows()), tieout.runs(db.target)) == (2, [])
 
 
+@pytest.mark.server
 def test_a_trigger_may_fill_a_column_that_is_not_null(request):
     db = Database("postgres", request)
     db.run(

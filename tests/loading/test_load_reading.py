@@ -87,6 +87,7 @@ def test_a_western_file_from_excel_loads_unasked(load):
         ("date", "03.04.2026", "04.25.2026", "date_order", "mdy", "2026-03-04"),
     ],
 )
+@pytest.mark.slow
 def test_one_cell_in_twenty_settles_a_column(
     stated, either, showing, subject, choice, meant, many_rows, load, monkeypatch
 ):
@@ -373,6 +374,7 @@ FINE = {"type": "decimal", "places": 3}
         ("date", ["1/2", "03/04/2026"], ["2027-01-02", "2026-04-03"], [None, "2026-04-03"]),
     ],
 )
+@pytest.mark.slow
 def test_rejects_mean_the_same_after_a_spreadsheet_has_rewritten_them(stated, cells, rewritten, meant, load):
     assert resaved(load, stated, cells, rewritten) == meant
 

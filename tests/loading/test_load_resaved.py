@@ -11,6 +11,8 @@ from support.load_targets import Database
 
 import tieout
 
+pytestmark = pytest.mark.slow
+
 CONTRACT = {"key": "id", "columns": {"id": "text", "text": "text", "day": "date", "n": "integer"}}
 PUT_BACK = ["007", "1.10", "true", "TRUE", "1E5", "12E3", ".5", "1,000", "12345678901234567890", "Flat 1"]
 AT_RISK = ["1/2", "10:30", "(5)", "5-", "50%", "$5", "3 Feb 2026", "1-2-3", "2026-01-05T10:11:12", "1 1/2", "+44"]

@@ -220,6 +220,7 @@ CLOCK = r"(|[ T][0-2][0-9]:[0-6][0-9](:[0-6][0-9](\.[0-9]{5,7})?(|Z|[-+][01][0-9
         ({"type": "timestamp", "timezone": "Asia/Tokyo"}, f"2026-02-[0-3][0-9]{CLOCK}", []),
     ],
 )
+@pytest.mark.slow
 def test_the_usual_reading_agrees_with_the_thorough_one(stated, pattern, choices, engine):
     cells = []
     given(st.lists(st.from_regex(pattern, fullmatch=True), min_size=20, max_size=20))(lambda some: cells.extend(some))()

@@ -78,6 +78,7 @@ def test_a_batch_that_a_trigger_meddles_with_is_rolled_back(db, body, said):
     assert (set(db.rows("own")), tieout.runs(db.target)[0].verdict) == ({("None",)}, "block")
 
 
+@pytest.mark.server
 def test_a_deferred_trigger_is_found_out_before_the_commit(pg):
     trigger(pg, "delete from t where id = 7", deferred=True)
     assert_stopped_at_row_2(pg, load(pg), "removed 1 other row")
@@ -90,6 +91,7 @@ def test_a_deferred_trigger_is_found_out_before_the_commit(pg):
         ("new.n = 0", "altered", "n: written as '2', but the database holds '0'"),
     ],
 )
+@pytest.mark.server
 def test_a_row_that_is_dropped_or_altered_on_its_way_in_is_named(pg, body, outcome, reason):
     trigger(pg, body, "before insert")
     result = load(pg)
@@ -104,11 +106,13 @@ def test_a_row_that_is_dropped_or_altered_on_its_way_in_is_named(pg, body, outco
         ("do also delete from t where id = 7", "removed 1 other row"),
     ],
 )
+@pytest.mark.server
 def test_a_rule_is_found_out(pg, rule, said):
     pg.run(f"create rule r as on insert to t where new.id = 2 {rule}")
     assert_stopped_at_row_2(pg, load(pg), said)
 
 
+@pytest.mark.server
 def test_a_default_that_deletes_is_found_out(pg):
     pg.run(
         "create function f() returns text language sql set search_path from current"
@@ -156,6 +160,7 @@ def test_a_sqlite_table_without_rowid_is_watched(request, no_scan):
     assert load(db, FILE + "7,0\n").passed
 
 
+@pytest.mark.server
 def test_rows_may_move_between_partitions(request, no_scan):
     db = Database("postgres", request)
     db.run(
@@ -169,6 +174,7 @@ def test_rows_may_move_between_partitions(request, no_scan):
     assert load(db, FILE + "8,1\n", batch_rows=9).passed
 
 
+@pytest.mark.server
 def test_a_trigger_on_one_partition_is_found_out(request):
     db = Database("postgres", request)
     db.run(
@@ -180,6 +186,7 @@ def test_a_trigger_on_one_partition_is_found_out(request):
     assert (load(db).verdict, db.rows()) == ("block", [])
 
 
+@pytest.mark.server
 def test_a_view_that_hides_a_new_row_is_found_out(pg):
     pg.run("alter table t rename to base", "create view t as select * from base where n <> 2")
     assert_stopped_at_row_2(pg, load(pg), "did not hold 1 row as written")

@@ -184,6 +184,7 @@ def partition(folder, value=1):
 @pytest.mark.parametrize(
     "value", ["Jane%20Roe", "Jane Roe", "Jane & Roe", "Roe, Jane: Roe", "Jane=Roe", "O'Roe (Jane)"]
 )
+@pytest.mark.slow
 def test_a_partitions_value_is_masked(tieout_cli, value):
     folder = f"customer={value}"
     partition(folder)

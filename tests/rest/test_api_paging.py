@@ -178,6 +178,7 @@ def linked(records, link):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_doubtful_read_is_no_pass_and_no_fault_of_the_table(api, how, pages, message):
     api.sends(*pages)
     result = verify(api.source(how), table(1, 2, 3, 4))
@@ -388,6 +389,7 @@ def test_an_api_in_a_config_and_on_either_side(api):
 @pytest.mark.parametrize("paginator", [{"type": "page_number"}, OFFSET], ids=lambda paginator: paginator["type"])
 @pytest.mark.parametrize("gap", [[], Reply({}, status=404)], ids=["empty", "not found"])
 @pytest.mark.parametrize("length", [1, 3, 4, 64])
+@pytest.mark.slow
 def test_an_empty_page_in_the_middle_is_not_taken_for_the_end(api, paginator, gap, length):
     def served(*pages):
         def answer(request):

@@ -3,13 +3,11 @@
 import gzip
 import json
 import logging
-import time
 from base64 import b64encode
-from types import SimpleNamespace
 
 import pytest
 from support.api_server import Api, Reply
-from support.helpers import text_file
+from support.helpers import recorded_sleeps, text_file
 
 from tieout import TieoutError, reports, verify
 from tieout.rest import transport
@@ -27,9 +25,7 @@ AUTHS = {
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     monkeypatch.setenv("KEY", SECRET + "\n")
-    # Only this module's clock: other libraries' threads, such as Spark's, would spin on a sleep that returns at once.
-    monkeypatch.setattr(transport, "time", SimpleNamespace(sleep=(slept := []).append, time=time.time))
-    return slept
+    return recorded_sleeps(monkeypatch)
 
 
 def credential(request):

@@ -1,21 +1,17 @@
 """APIs that page and throttle as GitHub, Stripe and HubSpot say that theirs do, and what is assumed of an API."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 from support.api_server import Reply
-from support.helpers import text_file
+from support.helpers import recorded_sleeps, text_file
 
 from tieout import TieoutError, verify
-from tieout.rest import transport
 
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
-    # Only this module's clock: other libraries' threads, such as Spark's, would spin on a sleep that returns at once.
-    monkeypatch.setattr(transport, "time", SimpleNamespace(sleep=(slept := []).append, time=time.time))
-    return slept
+    return recorded_sleeps(monkeypatch)
 
 
 def records(*ids):

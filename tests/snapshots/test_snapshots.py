@@ -44,6 +44,7 @@ def rewritten(path, **changes):
 
 
 @pytest.mark.parametrize("store", STORES)
+@pytest.mark.slow
 def test_any_store_is_recorded_and_read(store):
     own, typed = STORES[store](ORDERS), STORES["parquet"](ORDERS)
     snapshot = taken(own)
@@ -96,6 +97,7 @@ def one(value):
         ("uuid()", "uuid()"),
     ],
 )
+@pytest.mark.slow
 def test_a_changed_value_is_seen(before, after):
     assert "changed_values" in raised(tieout.verify(taken(one(before)), one(after)))
 

@@ -2,6 +2,8 @@
 
 import itertools
 import sqlite3
+import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -62,3 +64,12 @@ def finding(result, check, column=None):
     found = [each for each in result.findings if each.check == check and column in (None, each.column)]
     assert found, f"no {check} among {result.findings}"
     return found[0]
+
+
+def recorded_sleeps(monkeypatch):
+    """A list of the seconds that this thread would have slept. Other threads, such as Spark's, sleep as usual."""
+    slept, sleep, own = [], time.sleep, threading.current_thread()
+    monkeypatch.setattr(
+        time, "sleep", lambda seconds: (slept.append if threading.current_thread() is own else sleep)(seconds)
+    )
+    return slept

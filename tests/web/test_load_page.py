@@ -28,6 +28,8 @@ from tieout.web import uploads
 from tieout.web.messages import Wording
 from tieout.web.site import Site
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "a-token-for-the-tests"
 HEADER = "reference,email,amount,currency,paid_on\n"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
