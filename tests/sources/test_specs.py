@@ -95,6 +95,6 @@ def test_a_package_can_add_a_kind(tmp_path, monkeypatch, request):
     Path("counting-1.dist-info/METADATA").write_text("Name: counting\nVersion: 1\n")
     Path("counting-1.dist-info/entry_points.txt").write_text("[tieout.sources]\ncount = counting\n")
     monkeypatch.syspath_prepend(tmp_path)
-    registry._plugins.cache_clear()
-    request.addfinalizer(registry._plugins.cache_clear)
+    registry.plugin_modules.cache_clear()
+    request.addfinalizer(registry.plugin_modules.cache_clear)
     assert verify("count:2", text_file("n\n0\n1\n")).verdict == "pass"

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from tieout.databases import registry
+from tieout.sources import registry
 
 FOLDER = Path(__file__).parents[2] / "examples/database_plugin"
 _numbers = itertools.count()
@@ -33,10 +33,10 @@ def entry_points(site, package, groups):
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.syspath_prepend(site)
-            registry._plugin_modules.cache_clear()
+            registry.plugin_modules.cache_clear()
             yield patch
     finally:
-        registry._plugin_modules.cache_clear()
+        registry.plugin_modules.cache_clear()
 
 
 class Duck:

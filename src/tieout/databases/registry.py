@@ -17,6 +17,7 @@ from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
 from tieout.model.errors import TieoutError
+from tieout.sources.registry import plugin_modules
 
 if TYPE_CHECKING:
     from tieout.databases.connection import Database
@@ -77,7 +78,7 @@ def built_in() -> tuple[Backend, ...]:
 
 def backends() -> list[Backend]:
     """All databases: the built-in ones, then those of plug-ins."""
-    return [*built_in(), *filter(None, map(_plugin, _plugin_modules()))]
+    return [*built_in(), *filter(None, map(_plugin, plugin_modules(_ENTRY_POINTS)))]
 
 
 def matching(name: str) -> Iterator[Backend]:
@@ -86,7 +87,7 @@ def matching(name: str) -> Iterator[Backend]:
     There can be two, as a plug-in may add a connection to a database that tieout only reads through SQLAlchemy.
     """
     yield from (each for each in built_in() if name in (each.name, *each.aliases))
-    for plugin_name in sorted(_plugin_modules(), key=lambda each: each != name):
+    for plugin_name in sorted(plugin_modules(_ENTRY_POINTS), key=lambda each: each != name):
         backend = _plugin(plugin_name, required=plugin_name == name)
         if backend and name in (backend.name, *backend.aliases):
             yield backend
@@ -111,7 +112,7 @@ def source_module(name: str) -> str | None:
     None if no database has this name, or if it is read by a URL.
     """
     found = [each for each in built_in() if each.name == name]
-    if not any(each.source_module for each in found) and name in _plugin_modules():
+    if not any(each.source_module for each in found) and name in plugin_modules(_ENTRY_POINTS):
         found = list(filter(None, [_plugin(name, required=True)]))
     return found[0].source_module if found else None
 
@@ -148,20 +149,12 @@ def _dbt_source(backend: Backend) -> DbtSource | None:
     return lambda target, table: table.at_url(target.url(target.get("type"), table.database or target.database))
 
 
-@cache
-def _plugin_modules() -> dict[str, str]:
-    """The module of each installed plug-in, by the name of its entry point."""
-    from importlib.metadata import entry_points
-
-    return {point.name: point.module for point in entry_points(group=_ENTRY_POINTS)}
-
-
 def _plugin(name: str, required: bool = False) -> Backend | None:
     """Import a plug-in, and return its `BACKEND`.
 
     If it declares none, raise if it is `required`, and else give None.
     """
-    module = _plugin_modules()[name]
+    module = plugin_modules(_ENTRY_POINTS)[name]
     if isinstance(backend := getattr(import_module(module), "BACKEND", None), Backend):
         return backend
     if required:

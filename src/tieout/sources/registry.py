@@ -55,12 +55,14 @@ def kind(name: str) -> Kind:
         return Kind(None)
     if name in _MODULES:
         return Kind(import_module(f"tieout.{_MODULES[name]}"))
-    return Kind(import_module(databases().source_module(name) or _plugins()[name]))
+    return Kind(import_module(databases().source_module(name) or plugin_modules(_ENTRY_POINTS)[name]))
 
 
 def schemes() -> list[str]:
     """The names of all kinds of source that can be written in text."""
-    return [name for name in (*_MODULES, *databases().source_names(), *_plugins()) if name != "frame"]
+    return [
+        name for name in (*_MODULES, *databases().source_names(), *plugin_modules(_ENTRY_POINTS)) if name != "frame"
+    ]
 
 
 def reads_files(name: str) -> bool:
@@ -85,7 +87,7 @@ def by_scheme(scheme: str) -> str | None:
     if name in _MODULES:
         return name
     could_be_one = len(name) > 1 and name.isidentifier()  # not a drive letter, nor part of a path
-    return name if could_be_one and (databases().source_module(name) or name in _plugins()) else None
+    return name if could_be_one and (databases().source_module(name) or name in plugin_modules(_ENTRY_POINTS)) else None
 
 
 def by_suffix(path: str) -> str:
@@ -111,8 +113,8 @@ def _by_known_suffix(path: str) -> str | None:
 
 
 @cache
-def _plugins() -> dict[str, str]:
-    """The module of each installed plug-in, by its scheme."""
+def plugin_modules(group: str) -> dict[str, str]:
+    """The module of each plug-in that is installed in an entry-point group, by the name of its entry point."""
     from importlib.metadata import entry_points
 
-    return {point.name: point.module for point in entry_points(group=_ENTRY_POINTS)}
+    return {point.name: point.module for point in entry_points(group=group)}
