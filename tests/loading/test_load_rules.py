@@ -183,6 +183,21 @@ def test_null_words_are_empty_cells(engine):
     assert engine.rows(f"from {account.to_load} order by line") == [(2, "a", None, None), (3, "b", None, None)]
 
 
+def assert_agrees_with_thorough(short_cut, stated, pattern, choices, engine, *, cells_per_example):
+    """A short cut of `values.parse` reads some of the cells that match a pattern, each as the thorough parse does."""
+    cells = []
+    examples = st.lists(st.from_regex(pattern, fullmatch=True), min_size=cells_per_example, max_size=cells_per_example)
+    given(examples)(lambda some: cells.extend(some))()
+    for choice in (None, *choices):
+        parse = values.parse("t", contract.Rules(**stated), choice)
+        read = engine.rows(
+            f"select t, {getattr(parse, short_cut)} as v, {parse.thorough} from unnest({cells}) c(t)"
+            " where v is not null"
+        )
+        assert read
+        assert [row for row in read if row[1] != row[2]] == []
+
+
 @pytest.mark.parametrize(
     ("stated", "pattern", "choices"),
     [
@@ -194,15 +209,7 @@ def test_null_words_are_empty_cells(engine):
     ],
 )
 def test_the_quick_reading_agrees_with_the_thorough_one(stated, pattern, choices, engine):
-    cells = []
-    given(st.lists(st.from_regex(pattern, fullmatch=True), min_size=5, max_size=5))(lambda some: cells.extend(some))()
-    for choice in (None, *choices):
-        parse = values.parse("t", contract.Rules(**stated), choice)
-        read = engine.rows(
-            f"select t, {parse.quick} as q, {parse.thorough} from unnest({cells}) c(t) where q is not null"
-        )
-        assert read
-        assert [row for row in read if row[1] != row[2]] == []
+    assert_agrees_with_thorough("quick", stated, pattern, choices, engine, cells_per_example=5)
 
 
 AMOUNT = r"(-?[$€£]?|\(\$?)[0-9]{1,4}([.,][0-9]{3}){0,2}([.,][0-9]{1,3})?(| ?€|\))"
@@ -222,15 +229,7 @@ CLOCK = r"(|[ T][0-2][0-9]:[0-6][0-9](:[0-6][0-9](\.[0-9]{5,7})?(|Z|[-+][01][0-9
 )
 @pytest.mark.slow
 def test_the_usual_reading_agrees_with_the_thorough_one(stated, pattern, choices, engine):
-    cells = []
-    given(st.lists(st.from_regex(pattern, fullmatch=True), min_size=20, max_size=20))(lambda some: cells.extend(some))()
-    for choice in (None, *choices):
-        parse = values.parse("t", contract.Rules(**stated), choice)
-        read = engine.rows(
-            f"select t, {parse.usual} as u, {parse.thorough} from unnest({cells}) c(t) where u is not null"
-        )
-        assert read
-        assert [row for row in read if row[1] != row[2]] == []
+    assert_agrees_with_thorough("usual", stated, pattern, choices, engine, cells_per_example=20)
 
 
 def test_a_column_that_is_all_dressed_is_read_as_each_cell_would_be(engine, monkeypatch):
